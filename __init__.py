@@ -1,0 +1,39 @@
+"""Qwixx and Snowman Dice as reinforcement-learning environments."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .registration import register as _register
+
+if TYPE_CHECKING:
+    from . import envs, train
+    from .agents.loading import load_agent
+    from .arena.match import match
+    from .envs.batch import make_batch
+    from .train.vec_env import to_sb3
+
+__version__ = "0.1.0"
+__all__ = ["envs", "load_agent", "make_batch", "match", "to_sb3", "train"]
+
+# Loaded on first use, so that importing dicegym costs neither Numba nor torch.
+_HOMES = {
+    "load_agent": ".agents.loading",
+    "make_batch": ".envs.batch",
+    "match": ".arena.match",
+    "to_sb3": ".train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
+    if name in __all__:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+_register()

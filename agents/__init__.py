@@ -1,0 +1,1 @@
+"""Whatever plays: scripted bots, exact solvers, trained networks."""

@@ -1,0 +1,161 @@
+"""What all built-in agents have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..envs import checks
+from ..envs.game import Game
+from ..envs.jit import Array, helper, kernel
+
+
+@kernel
+def _sample(weights: Array, noise: Array, actions: Array) -> None:
+    for i in range(len(weights)):
+        total = 0.0
+        for weight in weights[i]:
+            total += weight
+        left = noise[i] * total
+        actions[i] = 0
+        for action in range(weights.shape[1]):
+            if weights[i, action] > 0 and left >= 0:
+                actions[i] = action
+                left -= weights[i, action]
+
+
+@helper
+def mask_bits(mask: Array) -> int:
+    bits = 0
+    for action in range(len(mask)):
+        bits |= mask[action] << action
+    return bits
+
+
+class Agent(ABC):
+    """Plays from an observation and a mask, and remembers nothing."""
+
+    features: str | None = None
+    """Which of the game's own observations it needs, or `None` for what the learner sees."""
+    _sizes: Collection[int] | None = None
+    _num_actions: int | None = None
+    _rng: np.random.Generator | None = None
+
+    def seed(self, seed: int | None) -> None:
+        """Seed the choices of `act`. Envs and matches use each game's own seed instead."""
+        self._rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, 0))
+
+    def act(self, observation: Any, mask: Any) -> Any:
+        """The action for one observation, or an array of them for a batch along the first axis."""
+        observations, masks, single = self._checked(observation, mask)
+        self._rng = self._rng or np.random.default_rng()
+        actions = self.act_with_noise(observations, masks, self._rng.random(len(masks)))
+        return int(actions[0]) if single else actions
+
+    def probabilities(self, observation: Any, mask: Any) -> Array:
+        """The distribution that `act` draws from, shaped like the mask."""
+        observations, masks, single = self._checked(observation, mask)
+        weights = self._weights(observations, masks).astype(np.float64)
+        weights /= weights.sum(1, keepdims=True)
+        return weights[0] if single else weights
+
+    def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
+        """`act` on a trusted batch, with each choice decided by a number in [0, 1)."""
+        actions = np.empty(len(masks), np.int64)
+        _sample(self._weights(observations, masks), noise, actions)
+        return actions
+
+    def check_table(self, game: Game) -> None:
+        """Refuse a seat in a game whose observations or actions it could not make sense of."""
+        if self._num_actions not in (None, game.num_actions) or (
+            self.features and game.size(self.features) not in (self._sizes or ())
+        ):
+            raise ValueError(
+                f"this {type(self).__name__} agent was loaded for another game or table "
+                f"than {game.name} with num_players={game.num_players}"
+            )
+
+    @abstractmethod
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        """For each row, numbers in proportion to the actions' probabilities."""
+
+    def _fit(self, game: Game) -> None:
+        """Take the game's own observations: raw ones, or full ones, which start with them."""
+        self._game = game
+        self.features = "raw"
+        self._sizes = (game.size("full"), game.size("raw"))
+        self._num_actions = game.num_actions
+
+    def _checked(self, observation: Any, mask: Any) -> tuple[Array, Array, bool]:
+        if isinstance(observation, Mapping) and "observation" in observation:
+            observation = observation["observation"]
+        try:
+            observations = np.asarray(observation, np.float32)
+            masks = np.asarray(mask, np.float32) != 0
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"observation and mask must be arrays of numbers: {error}") from None
+        single = masks.ndim == 1
+        if single:
+            observations, masks = observations.reshape(1, -1), masks[None]
+        if masks.ndim != 2 or self._num_actions not in (None, masks.shape[1]):
+            raise ValueError(
+                f"a mask must have {self._num_actions} entries, alone or in rows, "
+                f"not shape {np.shape(mask)}"
+            )
+        if observations.ndim != 2 or len(observations) != len(masks):
+            raise ValueError(
+                f"observations of shape {observations.shape} do not go with {len(masks)} masks"
+            )
+        if self._sizes is not None and observations.shape[1] not in self._sizes:
+            raise ValueError(
+                f"this agent takes observations of {' or '.join(map(str, self._sizes))} numbers, "
+                f"not {observations.shape[1]}: do the game, num_players and features fit?"
+            )
+        if not np.isfinite(observations).all():
+            raise ValueError("an observation holds NaN or infinity")
+        if not masks.any(1).all():
+            raise ValueError("a mask allows no action")
+        return np.ascontiguousarray(observations), np.ascontiguousarray(masks), single
+
+
+class Deterministic(Agent):
+    """Always plays the same action in the same situation."""
+
+    def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
+        return self._best(observations, masks)
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        chosen: Array = np.arange(masks.shape[1]) == self._best(observations, masks)[:, None]
+        return chosen
+
+    @abstractmethod
+    def _best(self, observations: Array, masks: Array) -> Array: ...
+
+
+class Scripted(Deterministic):
+    """Plays by a kernel: (observations, masks, rule table, scratch games, actions)."""
+
+    scripted = True
+    _kernel: Callable[..., None]
+
+    def __init__(self, game: Game) -> None:
+        self._fit(game)
+
+    def _best(self, observations: Array, masks: Array) -> Array:
+        actions = np.empty(len(masks), np.int64)
+        scratch = np.zeros(4, self._game.record)
+        type(self)._kernel(observations, masks, self._game.rule_table, scratch, actions)
+        return actions
+
+
+class Random(Agent):
+    """Uniform over the mask."""
+
+    scripted = True
+
+    def __init__(self, game: Game | None) -> None:
+        self._num_actions = game.num_actions if game else None
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        return masks

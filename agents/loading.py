@@ -1,0 +1,154 @@
+"""From whatever names an agent to an object that plays."""
+
+import importlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..envs import checks
+from ..envs.game import Game
+from ..envs.games import make_game
+from .base import Agent
+from .sb3_model import LiveModel
+
+AGENT_FILE = "agent.npz"
+IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
+
+
+class BuiltIn(NamedTuple):
+    home: str
+    summary: str
+
+
+_RANDOM = BuiltIn("base:Random", "uniform over the legal actions")
+BUILT_IN = {
+    "qwixx": {
+        "random": _RANDOM,
+        "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
+        "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
+    },
+    "snowman": {
+        "random": _RANDOM,
+        "heuristic": BuiltIn("snowman.heuristic:Heuristic", "scripted, for any rules and table"),
+    },
+}
+
+
+def load_agent(
+    agent: Any,
+    game: str,
+    *,
+    seed: int | None = None,
+    greedy: bool | None = None,
+    transfer: bool = False,
+    **rules: Any,
+) -> Any:
+    """An agent with `act(observation, mask)` and, if it is one of ours, `probabilities`.
+
+    Args:
+        agent: A built-in agent's name, a run folder, an `.npz` file, an SB3 model,
+            `"package.module:factory"`, or any object with `act`.
+        game: `"qwixx"` or `"snowman"`.
+        seed: Seeds the agent's own choices.
+        greedy: Whether a trained agent plays its best action or samples. The default is what
+            its file says: best in Qwixx, sampled in Snowman.
+        transfer: Accept an agent that was trained with another sheet or other rules.
+        rules: `num_players` and the game's rules.
+    """
+    loaded = resolve(agent, make_game(game, **rules), greedy, transfer)
+    if seed is not None and callable(getattr(loaded, "seed", None)):
+        loaded.seed(seed)
+    return loaded
+
+
+def resolve(
+    agent: Any, game: Game | None, greedy: bool | None = None, transfer: bool = False
+) -> Any:
+    """`game` is `None` for other people's envs."""
+    if greedy is not None:
+        checks.flag("greedy", greedy)
+    if isinstance(agent, str):
+        names = BUILT_IN[game.name] if game else {"random": _RANDOM}
+        if agent.lower() in names:
+            built_in = import_object(f"{__package__}.{names[agent.lower()].home}")(game)
+            if greedy is not None and hasattr(built_in, "greedy"):
+                built_in.greedy = greedy
+            return built_in
+        if not Path(agent).expanduser().exists():
+            if IMPORT_PATH.fullmatch(agent):
+                return resolve(_call_factory(agent), game, greedy, transfer)
+            raise ValueError(
+                f"unknown agent {agent!r}{checks.suggestion(agent, names)}: it is not one of "
+                f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
+            )
+    if isinstance(agent, str | os.PathLike):
+        return _from_path(Path(agent).expanduser(), game, greedy, transfer)
+    if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
+        if isinstance(agent, Agent) and game is not None:
+            agent.check_table(game)
+        return agent
+    if callable(getattr(agent, "predict", None)):
+        default = not (game is None or game.hides_choices)
+        return LiveModel(agent, game, default if greedy is None else greedy)
+    raise checks.refusal("an agent", agent, "a name, a path, an SB3 model or an object with act()")
+
+
+def load_opponents(opponents: Any, game: Game | None, seats: int | None = None) -> list[Any]:
+    """One agent for each seat after the learner's, from one for all or a list."""
+    if seats is None:
+        assert game is not None
+        seats = game.num_players - 1
+    if isinstance(opponents, list | tuple):
+        listed = checks.items("opponents, one for each other seat,", opponents, seats)
+        return [resolve(opponent, game) for opponent in listed]
+    return [resolve(opponents, game)] * seats
+
+
+def name_of(agent: Any) -> str:
+    return os.fspath(agent) if isinstance(agent, str | os.PathLike) else type(agent).__name__
+
+
+def import_object(path: str) -> Any:
+    """What `package.module:name` names. Modules in the current folder count, as with `python -m`."""
+    if not IMPORT_PATH.fullmatch(path):
+        raise checks.refusal("an import path", path, "written as package.module:name")
+    module, name = path.split(":")
+    if "" not in sys.path and not module.startswith("dicegym."):
+        sys.path.append("")
+    try:
+        found: Any = importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+    except (ModuleNotFoundError, AttributeError) as error:
+        raise ValueError(f"cannot import {path}: {error}") from None
+    return found
+
+
+def _call_factory(path: str) -> Any:
+    found = import_object(path)
+    is_agent = hasattr(found, "act") and not isinstance(found, type)
+    return found() if callable(found) and not is_agent else found
+
+
+def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: bool) -> Agent:
+    from .network import Network
+
+    if path.suffix.lower() == ".zip":
+        raise ValueError(
+            f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
+            f"Use the run's {AGENT_FILE}, or load it with SB3 if you trust it and pass the model"
+        )
+    file = path / AGENT_FILE if path.is_dir() else path
+    if not file.is_file():
+        raise ValueError(f"there is no agent file at {file}")
+    network = Network.load(file)
+    if game is not None:
+        try:
+            network.check_fit(game, checks.flag("transfer", transfer))
+        except ValueError as error:
+            raise ValueError(f"{path} does not fit this game: {error}") from None
+    if greedy is not None:
+        network.greedy = greedy
+    return network

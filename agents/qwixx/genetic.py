@@ -1,0 +1,180 @@
+"""The yardstick that the public Qwixx record is stated against.
+
+It plays the moves of the genetic bot of ly0va/qwixxer, whose weights these are, and is written
+from a description of that bot. docs/agents.md gives the description.
+"""
+
+import numpy as np
+
+from ...envs.game import Game
+from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
+from ...envs.qwixx.observation import recall
+from ...envs.qwixx.rules import (
+    COLOR,
+    PASS,
+    WHOLE_ROW,
+    color_cells,
+    enough_locks,
+    open_cells,
+    white_crosses,
+)
+from ...envs.qwixx.sheets import COLUMNS, ROWS
+from ..base import Scripted, mask_bits
+from .lookahead import NOW, after_color, after_white
+
+# An option is ranked by the rule that applies to it, then by its value under that rule.
+DROPPED, BY_WORTH, SECOND_RULE, FIRST_RULE = range(4)
+Rank = tuple[int, float]
+
+
+@helper
+def _worth(game: Record, seat: int) -> float:
+    weighted = squares = skipped = 0.0
+    for row in range(ROWS):
+        crosses, free = game.crosses[seat, row], game.free[seat, row]
+        squares += crosses * crosses
+        if not has(game.closed, row):
+            weighted += (6 - abs(5 - free)) / 36 * (crosses + 1)
+            skipped += free - crosses
+    worth = 0.490852 * weighted - 0.869245 * game.penalties[seat]
+    return float(np.rint((worth + 0.018462 * squares - 0.056006 * skipped) * 1e9))
+
+
+@helper
+def _ends(game: Record, rules: Record, seat: int, closing: int) -> bool:
+    """`closing` is the set of rows that others are about to lock."""
+    return enough_locks(rules, game.closed | closing) or (
+        game.penalties[seat] >= rules.penalties_to_end
+    )
+
+
+@helper
+def _color_cross(game: Record, rules: Record, index: int) -> int:
+    """The color crosses by row, the first white die before the second; `PASS` if there is none."""
+    row, white_die = divmod(index, 2)
+    cells = color_cells(game, rules, white_die) & open_cells(game, rules, 0)
+    return lowest(cells & WHOLE_ROW << COLUMNS * row | 1 << PASS)
+
+
+@helper
+def _white_cross(game: Record, rules: Record, seat: int, row: int) -> int:
+    return lowest(white_crosses(game, rules, seat) & WHOLE_ROW << COLUMNS * row | 1 << PASS)
+
+
+@subroutine
+def _rival(scratch: Array, rules: Record, seat: int) -> float:
+    """The best score that another player has or, in the white phase, could have after it."""
+    game, best = scratch[NOW], -np.inf
+    for other in range(rules.num_players):
+        if other != seat:
+            best = max(best, game.score[other])
+            crosses = 0 if game.phase == COLOR else white_crosses(game, rules, other)
+            while crosses:
+                best = max(best, after_white(scratch, rules, other, lowest(crosses)).score[other])
+                crosses = without_lowest(crosses)
+    return best
+
+
+@subroutine
+def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
+    game = scratch[NOW]
+    rival = _rival(scratch, rules, seat)
+    best, choice = (DROPPED, np.inf), PASS
+    crosses = 2 * ROWS if game.phase == COLOR else ROWS
+    for index in range(crosses + 1):
+        if index == crosses:
+            action = PASS
+        elif game.phase == COLOR:
+            action = _color_cross(game, rules, index)
+        else:
+            action = _white_cross(game, rules, seat, index)
+        if (action == PASS and index < crosses) or not has(allowed, action):
+            continue
+        if game.phase == COLOR:
+            after = after_color(scratch, rules, game, action)
+        else:
+            after = after_white(scratch, rules, seat, action)
+        ends, score = _ends(after, rules, seat, 0), float(after.score[seat])
+        if after.closed != game.closed and not ends:
+            rank = FIRST_RULE, score
+        elif ends and score > rival:
+            rank = SECOND_RULE, score
+        else:
+            rank = DROPPED if ends and score < rival else BY_WORTH, _worth(after, seat)
+        if rank >= best:
+            best, choice = rank, action
+    return choice
+
+
+@subroutine
+def _plan_rank(plan: Record, rules: Record, closing: int, rival: float, locks: bool) -> Rank:
+    """`locks`: the plan's white cross locks a row without ending the game."""
+    ends, score = _ends(plan, rules, 0, closing), float(plan.score[0])
+    if ends and score > rival:
+        return FIRST_RULE, score
+    if ends and score < rival:
+        return DROPPED, 0.0
+    return (SECOND_RULE, 0.0) if locks else (BY_WORTH, _worth(plan, 0))
+
+
+@helper
+def _better(rank: Rank, best: Rank) -> bool:
+    """Ties go to the last plan listed, but under the second rule to the first."""
+    return rank > best if rank[0] == SECOND_RULE else rank >= best
+
+
+@helper
+def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
+    game = scratch[NOW]
+    rival, closing = -np.inf, 0
+    for other in range(1, rules.num_players):
+        after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, -1))
+        rival, closing = max(rival, after.score[other]), closing | after.closed
+    ends_anyway = enough_locks(rules, game.closed | closing)
+
+    # Plans without a white cross. They all pass now, so only the best of them matters.
+    first = game if ends_anyway else after_color(scratch, rules, game, PASS)
+    best, choice = _plan_rank(first, rules, closing, rival, False), PASS
+    for index in range(0 if ends_anyway else 2 * ROWS):
+        plan = after_color(scratch, rules, game, _color_cross(game, rules, index))
+        rank = _plan_rank(plan, rules, closing, rival, False)
+        if rank > best:
+            best = rank
+
+    for with_color in (False, True):
+        for row in range(ROWS):
+            white = _white_cross(game, rules, 0, row)
+            if white == PASS or not has(allowed, white):
+                continue
+            after = after_white(scratch, rules, 0, white)
+            ends = _ends(after, rules, 0, closing)
+            locks = after.closed != game.closed and not ends
+            for index in range((0 if ends else 2 * ROWS) if with_color else 1):
+                color = _color_cross(after, rules, index) if with_color else PASS
+                if with_color and color == PASS:
+                    continue
+                plan = after_color(scratch, rules, after, color)
+                rank = _plan_rank(plan, rules, closing, rival, locks)
+                if rank[0] != DROPPED and _better(rank, best):
+                    best, choice = rank, white
+    return choice
+
+
+@kernel
+def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
+    rules, game = table[0], scratch[NOW]
+    for i in range(len(masks)):
+        recall(observations[i], rules, game)
+        if game.active == 0 and game.phase != COLOR:
+            actions[i] = _plan_both(scratch, rules, mask_bits(masks[i]))
+        else:
+            actions[i] = _one_cross(scratch, rules, 0, mask_bits(masks[i]))
+
+
+class Genetic(Scripted):
+    _kernel = _play
+
+    def __init__(self, game: Game) -> None:
+        if changed := game.changed_rules():
+            raise ValueError(f"genetic plays the default rules only, not {changed}")
+        super().__init__(game)

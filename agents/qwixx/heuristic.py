@@ -1,0 +1,77 @@
+"""A sensible Qwixx player, for any sheet, rules and table.
+
+It guesses each row's final score from the crosses that it has and the cells that are left, and
+makes the move, or as the roller the pair of moves, with the best guess. It ends the game when it
+leads, and not when it trails.
+"""
+
+import numpy as np
+
+from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
+from ...envs.qwixx.observation import recall
+from ...envs.qwixx.rules import COLOR, LAST, color_crosses, is_over, PASS
+from ...envs.qwixx.sheets import COLUMNS, ROWS
+from ..base import Scripted
+from .lookahead import NOW, after_color, after_white
+
+HARVEST = 0.55
+"""The share of a row's remaining cells that it expects to cross, for cells of average odds."""
+DECISIVE = 1e6
+
+
+@helper
+def _row_guess(game: Record, rules: Record, row: int) -> float:
+    crosses = float(game.crosses[0, row])
+    if not has(game.closed, row):
+        for column in range(game.free[0, row], COLUMNS):
+            ways = 6 - abs(rules.numbers[row, column] - 7)  # Of 36, for two dice.
+            crosses += HARVEST * ways * COLUMNS / 36
+    whole = min(int(crosses), LAST + 1)
+    step = rules.row_points[whole + 1] - rules.row_points[whole]
+    return float(rules.row_points[whole] + step * (crosses - whole))
+
+
+@subroutine
+def _guess(game: Record, rules: Record) -> float:
+    if is_over(game, rules):
+        lead = np.inf if rules.num_players > 1 else 0.0
+        for seat in range(1, rules.num_players):
+            lead = min(lead, game.score[0] - game.score[seat])
+        return float(game.score[0] + DECISIVE * np.sign(lead))
+    guess = -float(rules.penalty_points * game.penalties[0])
+    for row in range(ROWS):
+        guess += _row_guess(game, rules, row)
+    return guess
+
+
+@helper
+def _white_guess(scratch: Array, rules: Record, action: int) -> float:
+    game = after_white(scratch, rules, 0, action)
+    if game.active != 0 or is_over(game, rules):
+        return _guess(game, rules)
+    best, colors = -np.inf, color_crosses(game, rules) | 1 << PASS
+    while colors:
+        best = max(best, _guess(after_color(scratch, rules, game, lowest(colors)), rules))
+        colors = without_lowest(colors)
+    return best
+
+
+@kernel
+def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
+    rules, game = table[0], scratch[NOW]
+    for i in range(len(masks)):
+        recall(observations[i], rules, game)
+        best = -np.inf
+        for action in range(PASS + 1):
+            if not masks[i, action]:
+                continue
+            if game.phase == COLOR:
+                guess = _guess(after_color(scratch, rules, game, action), rules)
+            else:
+                guess = _white_guess(scratch, rules, action)
+            if guess > best:
+                best, actions[i] = guess, action
+
+
+class Heuristic(Scripted):
+    _kernel = _play

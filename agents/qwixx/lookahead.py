@@ -1,0 +1,23 @@
+"""Trying out moves of Qwixx on scratch games."""
+
+from ...envs.jit import Array, Record, helper
+from ...envs.qwixx.rules import PASS, cross, play_color
+
+NOW, AFTER_WHITE, AFTER_COLOR = range(3)
+"""Places in the scratch array."""
+
+
+@helper
+def after_white(scratch: Array, rules: Record, seat: int, action: int) -> Record:
+    """The game after one seat's white choice, with everyone else passing."""
+    scratch[AFTER_WHITE] = scratch[NOW]
+    if action != PASS:
+        cross(scratch[AFTER_WHITE], rules, seat, action)
+    return scratch[AFTER_WHITE]
+
+
+@helper
+def after_color(scratch: Array, rules: Record, before: Record, action: int) -> Record:
+    scratch[AFTER_COLOR] = before
+    play_color(scratch[AFTER_COLOR], rules, action)
+    return scratch[AFTER_COLOR]

@@ -1,0 +1,112 @@
+"""A sensible Snowman player, for any rules and table.
+
+In order: it throws a snowball at a snowman that is about to arrive; pushes, at the speed that the
+race calls for; builds, with a wild only when that costs it no extra round; and otherwise rerolls
+the dice that it has no use for.
+"""
+
+from ...envs.jit import Array, Record, has, helper, kernel, lowest
+from ...envs.snowman.observation import recall
+from ...envs.snowman.rules import (
+    ARROW,
+    BUILD,
+    BUILD_WILD,
+    DICE,
+    FLICK,
+    PUSH,
+    SNOWBALL,
+    SPEEDS,
+    WHOLE,
+    WILD,
+    face_at,
+    loose_faces,
+)
+from ..base import Scripted, mask_bits
+
+TICKS_PER_PIECE = 2.5
+TICKS_FOR_AN_ARROW = 3.0
+CRUISING_SPEED = 2
+
+
+@helper
+def _ticks_to_go(game: Record, rules: Record, seat: int) -> float:
+    """A rough count of the ticks that a player needs to reach the Pole."""
+    ticks = (rules.distance - game.progress[seat]) / CRUISING_SPEED
+    for level in range(game.height[seat], WHOLE):
+        ticks += 1 if game.loose[seat, level] else TICKS_PER_PIECE
+    return float(ticks + (0 if game.loose[seat, ARROW] else TICKS_FOR_AN_ARROW))
+
+
+@helper
+def _front_runner(game: Record, rules: Record) -> int:
+    front = 1
+    for seat in range(2, rules.num_players):
+        if _ticks_to_go(game, rules, seat) < _ticks_to_go(game, rules, front):
+            front = seat
+    return front
+
+
+@helper
+def _speed(game: Record, rules: Record, rival_ticks: float) -> int:
+    """The safest speed that arrives ahead of the rival, or else the fastest that is of use."""
+    left = rules.distance - game.progress[0]
+    exposed = False
+    for seat in range(1, rules.num_players):
+        exposed |= game.loose[seat, SNOWBALL] > 0
+    for speed in range(min(CRUISING_SPEED if exposed else 1, left), min(SPEEDS, left)):
+        if -(-left // speed) < rival_ticks:
+            return speed
+    return int(min(SPEEDS, left))
+
+
+@helper
+def _takes_wilds(game: Record, rules: Record, behind: bool) -> bool:
+    """A wild halves the round's points. With an odd number to go, that costs no extra round."""
+    return bool(game.wilds[0] != 0 or (rules.points_to_win - game.score[0]) % 2 == 1 or behind)
+
+
+@helper
+def _reroll(game: Record, takes_wilds: bool, hunting: bool) -> int:
+    """Keep one of each piece still needed, and what the race calls for. Pick the rest."""
+    height = game.height[0]
+    wanted = ((1 << WHOLE) - 1) >> height << height
+    wanted |= (takes_wilds and height < WHOLE) << WILD | (height >= 1) << ARROW
+    wanted |= (height == 0 and not hunting) << ARROW
+    wanted |= (hunting and height < WHOLE) << SNOWBALL
+    faces, picked = loose_faces(game, 0), 0
+    for place in range(DICE - height):
+        face = face_at(faces, place)
+        picked |= (not has(wanted, face)) << place
+        wanted &= ~(1 << face)
+    return picked or 1 << DICE - height - 1
+
+
+@helper
+def _choose(game: Record, rules: Record, legal: int) -> int:
+    rival = _front_runner(game, rules)
+    rival_ticks = _ticks_to_go(game, rules, rival)
+    behind = rival_ticks < _ticks_to_go(game, rules, 0)
+    if has(legal, FLICK + rival - 1) and (behind or not has(legal, PUSH)):
+        return FLICK + rival - 1
+    if has(legal, PUSH):
+        return PUSH + _speed(game, rules, rival_ticks) - 1
+    if has(legal, BUILD):
+        return BUILD
+    takes_wilds = _takes_wilds(game, rules, behind)
+    if has(legal, BUILD_WILD) and takes_wilds:
+        return BUILD_WILD
+    return _reroll(game, takes_wilds, hunting=behind and game.height[rival] >= 2)
+
+
+@kernel
+def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
+    rules, game = table[0], scratch[0]
+    for i in range(len(masks)):
+        recall(observations[i], rules, game)
+        legal = mask_bits(masks[i])
+        action = _choose(game, rules, legal)
+        actions[i] = action if has(legal, action) else lowest(legal)
+
+
+class Heuristic(Scripted):
+    _kernel = _play

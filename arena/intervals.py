@@ -1,0 +1,44 @@
+"""95% intervals for a mean over independent deals."""
+
+import math
+
+from ..envs.jit import Array
+
+Interval = list[float]
+Z = 1.959964
+_STUDENT = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582)
+
+
+def student(degrees: int) -> float:
+    """The 97.5% point of Student's t: a table, then Fisher's expansion. SciPy is optional."""
+    if degrees <= len(_STUDENT):
+        return _STUDENT[degrees - 1]
+    terms = (
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+    )
+    return Z + sum(term / degrees**power for power, term in enumerate(terms, 1))
+
+
+def mean_interval(values: Array, possible: tuple[float, float]) -> Interval:
+    """Student's interval, cut to what is `possible`. One value rules nothing out."""
+    if len(values) < 2:
+        return [float(bound) for bound in possible]
+    mean = float(values.mean())
+    margin = student(len(values) - 1) * float(values.std(ddof=1)) / math.sqrt(len(values))
+    return [float(max(mean - margin, possible[0])), float(min(mean + margin, possible[1]))]
+
+
+def rate_interval(values: Array) -> Interval:
+    """For values in [0, 1]. As in Agresti and Coull's, two made-up deals are added at each end.
+
+    Without them, an agent that won all its games would be called certain to win the next.
+    """
+    added = Z**2 / 2
+    count = len(values) + 2 * added
+    centre = (float(values.sum()) + added) / count
+    variance = (float((values**2).sum()) + added) / count - centre**2
+    margin = Z * math.sqrt(variance / count)
+    mean = float(values.mean())
+    return [min(max(centre - margin, 0.0), mean), max(min(centre + margin, 1.0), mean)]

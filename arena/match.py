@@ -1,0 +1,204 @@
+"""Matches: a fixed list of deals, each played to its end in every rotation of the seats."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..agents.loading import name_of, resolve
+from ..envs import checks
+from ..envs.engine import Engine
+from ..envs.game import Game
+from ..envs.games import Setup, game_class
+from ..envs.jit import Array
+from ..envs.progress import progress_bar
+from ..envs.seating import Player, Seating
+from .intervals import Interval, mean_interval, rate_interval
+
+MAX_GAMES = 20_000_000
+BATCH = 4096
+Watcher = Callable[[Engine, Array, Array], None]
+"""Called before each step with the engine, the rows in play, and the actions."""
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    """One agent's part of a match. `wins` are outright; intervals are at 95%, over deals."""
+
+    name: str
+    wins: int
+    ties: int
+    losses: int
+    win_rate: float
+    win_rate_ci: Interval
+    win_share: float
+    win_share_ci: Interval
+    mean_score: float
+    mean_score_ci: Interval
+    illegal: int
+
+
+@dataclass(frozen=True)
+class MatchResult:
+    """Arrays are shaped (games, agents). With n agents, row i is a rotation of deal i // n."""
+
+    game: str
+    rules: dict[str, Any]
+    seed: int
+    games: int
+    truncated: int
+    agents: list[AgentResult]
+    scores: Array = field(repr=False)
+    win_shares: Array = field(repr=False)
+    seats: Array = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the arrays, as plain JSON data."""
+        summary = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
+        return {**summary, "agents": [asdict(agent) for agent in self.agents]}
+
+
+def match(
+    game: str,
+    agents: Sequence[Any],
+    games: int = 10_000,
+    seed: int = 0,
+    *,
+    transfer: bool = False,
+    record: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    **keywords: Any,
+) -> MatchResult:
+    """Play agents against each other. Deal `d` is episode 0 of slot `d` of the seed.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        agents: One for each seat, in any form that `load_agent` takes.
+        games: Rounded up to whole deals.
+        seed: Decides the dice, and the choices of built-in agents.
+        transfer: Accept agents that were trained with other rules.
+        record: A new file to write every game to, for `read_record` and `dicegym replay`.
+        progress: Show a progress bar on stderr.
+        keywords: The game's rules; `features`, for your own agents; `illegal`.
+    """
+    setup = table_for(game, agents, keywords)
+    players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
+    names = [name_of(agent) for agent in agents]
+    return play_match(setup, players, names, games, seed, progress)
+
+
+def table_for(game: str, agents: Sequence[Any], keywords: dict[str, Any]) -> Setup:
+    """The game with a seat for each agent."""
+    count = len(checks.items("agents, one for each seat,", agents))
+    if keywords.get("num_players", count) != count:
+        raise ValueError(f"num_players is {keywords['num_players']}, but {count} agents are given")
+    kind = game_class(game)
+    try:
+        kind(num_players=count)
+    except ValueError as error:
+        raise ValueError(f"give one agent for each seat: {error}") from None
+    return Setup.read(game, {**keywords, "num_players": count})
+
+
+def seating_chart(deals: int, players: int) -> Array:
+    """Who sits where, shaped (deals, rotations, seats). Deals take turns at the seating orders."""
+    orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
+    rotations = np.stack([np.roll(orders, shift, axis=1) for shift in range(players)], axis=1)
+    chart: Array = rotations[np.arange(deals) % len(orders)]
+    return chart
+
+
+def play_out(engine: Engine, seating: Seating, rows: Array, watcher: Watcher | None) -> Array:
+    """Play the games in `rows` to their end. Returns each seat's count of illegal actions."""
+    actions = np.zeros((engine.num_games, engine.num_players), np.int64)
+    illegal = np.zeros_like(actions)
+    seating.forget(engine.all_rows)
+    while len(rows):
+        seating.fill(actions, rows)
+        engine.check_legal(actions, rows)
+        if watcher is not None:
+            watcher(engine, rows, actions)
+        engine.step(actions, rows)
+        if engine.out.illegal.any():
+            illegal[rows] += engine.out.illegal[rows]
+        rows = rows[~(engine.out.terminated[rows] | engine.out.truncated[rows])]
+    return illegal
+
+
+def play_match(
+    setup: Setup,
+    players: Sequence[Player],
+    names: Sequence[str],
+    games: int,
+    seed: int,
+    progress: bool = False,
+    watcher: Watcher | None = None,
+    after_batch: Callable[[Engine, Array], None] | None = None,
+) -> MatchResult:
+    """`after_batch` gets the engine and the seating chart of the games that it has just ended."""
+    seats = len(players)
+    deals = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
+    seed = checks.integer("seed", seed, 0)
+    chart = seating_chart(deals, seats).reshape(-1, seats)
+    engine = Engine(setup, min(deals, BATCH // seats) * seats, all_features=True)
+    scores, illegal = np.zeros((2, *chart.shape), np.int64)
+    shares = np.zeros(chart.shape)
+    truncated = np.zeros(len(chart), bool)
+    seating = Seating(engine, players, chart[: engine.num_games])
+    seating.seed(seed)
+    with progress_bar("match", len(chart), progress) as advance:
+        for start in range(0, len(chart), engine.num_games):
+            part = slice(start, start + engine.num_games)
+            rows = engine.all_rows[: len(chart[part])]
+            engine.reset(seed, slots=(start + engine.all_rows) // seats)
+            seating.reseat(rows, chart[part])
+            illegal[part] = play_out(engine, seating, rows, watcher)[rows]
+            scores[part], shares[part] = engine.out.scores[rows], engine.out.win_shares[rows]
+            truncated[part] = engine.out.truncated[rows]
+            if after_batch is not None:
+                after_batch(engine, chart[part])
+            advance(part.stop)
+    seat_of = np.argsort(chart, axis=1)
+    by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
+    return summarise(setup.game, names, seed, seat_of, truncated, *by_agent)
+
+
+def summarise(
+    game: Game,
+    names: Sequence[str],
+    seed: int,
+    seats: Array,
+    truncated: Array,
+    scores: Array,
+    shares: Array,
+    illegal: Array,
+) -> MatchResult:
+    shares[truncated] = 1 / len(names)
+
+    def by_deal(values: Array) -> Array:
+        means: Array = values.reshape(-1, len(names)).mean(1)
+        return means
+
+    agents = [
+        AgentResult(
+            name=name,
+            wins=int((share == 1).sum()),
+            ties=int(((share > 0) & (share < 1)).sum()),
+            losses=int((share == 0).sum()),
+            win_rate=float((share == 1).mean()),
+            win_rate_ci=rate_interval(by_deal(share == 1)),
+            win_share=float(share.mean()),
+            win_share_ci=rate_interval(by_deal(share)),
+            mean_score=float(score.mean()),
+            mean_score_ci=mean_interval(by_deal(score), game.score_range()),
+            illegal=int(slips.sum()),
+        )
+        for name, share, score, slips in zip(names, shares.T, scores.T, illegal.T, strict=True)
+    ]
+    count = int(truncated.sum())
+    return MatchResult(
+        game.name, game.rules, seed, len(scores), count, agents, scores, shares, seats
+    )

@@ -1,0 +1,3 @@
+"""The games, and the standard faces that they wear."""
+
+__all__ = ["qwixx_v0", "snowman_v0"]

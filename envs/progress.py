@@ -1,0 +1,53 @@
+"""Progress bars on stderr, for work that takes long."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+Advance = Callable[..., None]
+"""Takes how much is done, and optionally a note to show beside the bar."""
+
+_LOG_SECONDS = 10.0
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, total: float, show: bool = True) -> Iterator[Advance]:
+    """A live bar in a terminal; in a log, a line now and then."""
+    if not show:
+        yield lambda done, note="": None
+        return
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    logged = time.monotonic()
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task(title, total=total, note="")
+
+        def advance(done: float, note: str = "") -> None:
+            nonlocal logged
+            bar.update(task, completed=done, note=note)
+            if not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
+                logged = time.monotonic()
+                console.out(f"{title}: {min(done / total, 1):.0%} {note}", highlight=False)
+
+        yield advance

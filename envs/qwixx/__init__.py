@@ -1,0 +1,1 @@
+"""Qwixx: its rules, observation, positions and pictures."""

@@ -1,0 +1,141 @@
+"""Qwixx as the faces see it."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from .. import checks
+from ..game import Field, Game, rule_dtype
+from ..jit import Array, Record
+from ..kernels import RULEBOOKS, Rulebook
+from . import observation, position, rules, text
+from .sheets import COLOURS, COLUMNS, ROWS, cells, checked_sheet
+
+MAX_POINTS = 10_000
+RULEBOOKS[rules.GAME] = Rulebook(rules.start, rules.legal_actions, rules.play, observation.observe)
+
+
+class Qwixx(Game):
+    name = "qwixx"
+    defaults = MappingProxyType(
+        {
+            "num_players": 2,
+            "sheet": "classic",
+            "marks_to_lock": 5,
+            "locks_to_end": 2,
+            "penalties_to_end": 4,
+            "penalty_points": 5,
+            "row_points": tuple(n * (n + 1) // 2 for n in range(13)),
+        }
+    )
+    num_actions = rules.PASS + 1
+    idle_action = rules.PASS
+    record = rules.GAME
+    rule_record = rule_dtype(num_actions, [f.name for f in observation.fields()], rules.RULES)
+    asks_everyone = False
+    hides_choices = False
+    render_fps = 1
+
+    def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
+        limits = {
+            "num_players": (1, rules.MAX_PLAYERS),
+            "marks_to_lock": (0, rules.LAST),
+            "locks_to_end": (1, ROWS),
+            "penalties_to_end": (1, 100),
+            "penalty_points": (0, MAX_POINTS),
+        }
+        points = checks.items("row_points, for 0 to 12 crosses,", given["row_points"], 13)
+        return {
+            **given,
+            **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
+            "sheet": checked_sheet(given["sheet"]),
+            "row_points": [
+                checks.integer(f"row_points[{n}]", value, -MAX_POINTS, MAX_POINTS)
+                for n, value in enumerate(points)
+            ],
+        }
+
+    def _fields(self) -> list[Field]:
+        return observation.fields(self.num_players, self.score_range())
+
+    def _fill_table(self, table: Record) -> None:
+        self.sheet = cells(self.rules["sheet"])
+        self.rows_have_colours = sorted([*{cell.colour for cell in row}] for row in self.sheet) == [
+            [0],
+            [1],
+            [2],
+            [3],
+        ]
+        for name in self.rules.keys() - {"sheet"}:
+            table[name] = self.rules[name]
+        for row, row_cells in enumerate(self.sheet):
+            for column, (colour, number) in enumerate(row_cells):
+                table["numbers"][row, column] = number
+                table["cells_of_number"][number] |= 1 << COLUMNS * row + column
+                table["cells_of_colour"][colour, number] |= 1 << COLUMNS * row + column
+            for closed in range(1 << ROWS):
+                table["removed_dice"][closed] |= (closed >> row & 1) << row_cells[-1].colour
+
+    def score_range(self) -> tuple[int, int]:
+        points = self.rules["row_points"]
+        penalties = self.rules["penalties_to_end"] * self.rules["penalty_points"]
+        return ROWS * min(points) - penalties, ROWS * max(points)
+
+    def colours_left(self, game: Record) -> list[int]:
+        removed = self.rule_table[0]["removed_dice"][game["closed"]]
+        return [colour for colour in range(4) if not removed >> colour & 1]
+
+    def row_name(self, row: int) -> str:
+        return COLOURS[self.sheet[row][0].colour] if self.rows_have_colours else f"row {row + 1}"
+
+    def _write_position(self, game: Record) -> dict[str, Any]:
+        return position.write(game, self.sheet, self.num_players)
+
+    def _read_position(self, game: Record, given: dict[str, Any]) -> None:
+        position.read(game, self.sheet, self.rules, given)
+
+    def set_up(self, game: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        super().set_up(game, options)
+        if options.get("rolls") is None:
+            return ()
+        rolls = checks.items("rolls", options["rolls"])
+        script = [position.checked_roll(f"rolls[{i}]", roll) for i, roll in enumerate(rolls)]
+        if "dice" in (options.get("position") or {}):
+            script.insert(0, tuple(game["dice"].tolist()))
+        self.follow(game, tuple(script))
+        return tuple(script)
+
+    def follow(self, game: Record, script: tuple[Any, ...]) -> None:
+        if game["turn"] < len(script):
+            game["dice"] = script[game["turn"]]
+
+    def asked_seats(self, games: Array) -> Sequence[int]:
+        active = games["active"].item()
+        if games["phase"].item() == rules.COLOR:
+            return (active,)
+        return (*range(active, self.num_players), *range(active))
+
+    def _name_action(self, action: int) -> str:
+        if action == rules.PASS:
+            return "pass"
+        row, column = divmod(action, COLUMNS)
+        colour, number = self.sheet[row][column]
+        cell = f"{COLOURS[colour]} {number}"
+        return cell if self.rows_have_colours else f"{self.row_name(row)} {cell}"
+
+    def describe_action(self, game: Record, seat: int, action: int) -> str:
+        if action == rules.PASS:
+            costs = game["phase"] == rules.COLOR and seat == game["active"]
+            return "pass, takes a penalty" if costs and not game["active_marked"] else "pass"
+        row, column = divmod(action, COLUMNS)
+        skips = column - game["free"][seat, row]
+        notes = [f"skips {skips}"] * int(skips > 0) + ["locks the row"] * (column == rules.LAST)
+        return ", ".join([self.action_names[action], *notes])
+
+    def text(self, game: Record, names: Sequence[str]) -> str:
+        return text.render(self, game, names)
+
+    def picture(self, game: Record, names: Sequence[str]) -> Array:
+        from .picture import render
+
+        return render(self, game, names)

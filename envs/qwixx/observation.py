@@ -1,0 +1,106 @@
+"""A game of Qwixx as one player's vector, and back."""
+
+import numpy as np
+
+from ..game import Field
+from ..jit import Array, Record, has, helper, lowest
+from ..kernels import PLAYING
+from ..scaling import count_of, seat_after
+from .rules import COLOR, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
+from .sheets import COLUMNS, ROWS
+
+CANDIDATES = 3
+MOST_CROSSES = COLUMNS + 1
+SCORE_SCALE = 100
+SKIP_SCALE = 4
+
+
+def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
+    low, high = (float(np.float32(score * (1 / SCORE_SCALE))) for score in scores)
+    return [
+        Field("used", ROWS * players, "for each player and row: columns used up, over 11"),
+        Field("crosses", ROWS * players, "for each player and row: crosses and lock, over 12"),
+        Field("penalties", players, "for each player: penalties, over `penalties_to_end`"),
+        Field("scores", players, "for each player: score, over 100", low=low, high=high),
+        Field("active", players, "for each player: 1 for the roller"),
+        Field("closed", ROWS, "for each row: 1 if it is closed"),
+        Field("dice", 6, "white, white, red, yellow, green, blue: pips over 6, or 0 if removed"),
+        Field("color_phase", 1, "1 in the color phase"),
+        Field("active_marked", 1, "1 if the roller has crossed in this turn"),
+        Field("legal", ROWS * CANDIDATES, "for each row and candidate: 1 if legal", derived=True),
+        Field(
+            "skips",
+            ROWS * CANDIDATES,
+            "for each row and candidate: cells it would skip, over 4",
+            derived=True,
+            high=(COLUMNS - 1) / SKIP_SCALE,
+        ),
+    ]
+
+
+@helper
+def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
+    at = rules.at
+    per_penalty = 1 / rules.penalties_to_end
+    for offset in range(rules.num_players):
+        player = seat_after(seat, offset, rules.num_players)
+        for row in range(ROWS):
+            out[at.used + ROWS * offset + row] = game.free[player, row] * (1 / COLUMNS)
+            out[at.crosses + ROWS * offset + row] = game.crosses[player, row] * (1 / MOST_CROSSES)
+        out[at.penalties + offset] = game.penalties[player] * per_penalty
+        out[at.scores + offset] = game.score[player] * (1 / SCORE_SCALE)
+        out[at.active + offset] = player == game.active
+    for row in range(ROWS):
+        out[at.closed + row] = has(game.closed, row)
+    removed = rules.removed_dice[game.closed] << 2
+    for die in range(6):
+        out[at.dice + die] = 0.0 if has(removed, die) else game.dice[die] * (1 / 6)
+    out[at.color_phase] = game.phase == COLOR
+    out[at.active_marked] = game.active_marked
+    if len(out) > rules.raw_size:
+        _observe_candidates(game, rules, seat, out)
+
+
+@helper
+def _observe_candidates(game: Record, rules: Record, seat: int, out: Array) -> None:
+    """For each row: the white sum, then the leftmost color cross with each white die."""
+    at = rules.at
+    reachable = open_cells(game, rules, seat) if game.status == PLAYING else 0
+    candidates = (
+        reachable & white_cells(game, rules) if game.phase == WHITE else 0,
+        reachable & color_cells(game, rules, 0) if seat == game.active else 0,
+        reachable & color_cells(game, rules, 1) if seat == game.active else 0,
+    )
+    for row in range(ROWS):
+        free = game.free[seat, row]
+        for index in range(CANDIDATES):
+            ahead = (candidates[index] >> COLUMNS * row & WHOLE_ROW) >> free
+            out[at.legal + CANDIDATES * row + index] = ahead != 0
+            skips = lowest(ahead) if ahead else 0
+            out[at.skips + CANDIDATES * row + index] = skips * (1 / SKIP_SCALE)
+
+
+@helper
+def recall(observation: Array, rules: Record, game: Record) -> None:
+    """Set up `game` as the observer sees it, in seat 0. Which cells were crossed is not known."""
+    at = rules.at
+    game.status = PLAYING
+    game.winners = game.active = game.closed = 0
+    for seat in range(rules.num_players):
+        penalties = count_of(observation[at.penalties + seat], rules.penalties_to_end)
+        game.penalties[seat] = penalties
+        game.score[seat] = -rules.penalty_points * penalties
+        for row in range(ROWS):
+            crosses = count_of(observation[at.crosses + ROWS * seat + row], MOST_CROSSES)
+            free = count_of(observation[at.used + ROWS * seat + row], COLUMNS)
+            game.free[seat, row] = free
+            game.crosses[seat, row] = min(crosses, free + (free == COLUMNS))
+            game.score[seat] += rules.row_points[crosses]
+        if observation[at.active + seat] > 0.5:
+            game.active = seat
+    for row in range(ROWS):
+        game.closed |= (observation[at.closed + row] > 0.5) << row
+    for die in range(6):
+        game.dice[die] = max(count_of(observation[at.dice + die], 6), 1)
+    game.phase = COLOR if observation[at.color_phase] > 0.5 else WHITE
+    game.active_marked = observation[at.active_marked] > 0.5

@@ -1,0 +1,67 @@
+"""Score sheets: which colour and number each cell has."""
+
+import re
+from typing import NamedTuple
+
+from .. import checks
+
+ROWS, COLUMNS = 4, 11
+COLOURS = ("red", "yellow", "green", "blue")
+_LETTERS = "RYGB"
+
+SHEETS = {
+    "classic": [
+        "R2 R3 R4 R5 R6 R7 R8 R9 R10 R11 R12",
+        "Y2 Y3 Y4 Y5 Y6 Y7 Y8 Y9 Y10 Y11 Y12",
+        "G12 G11 G10 G9 G8 G7 G6 G5 G4 G3 G2",
+        "B12 B11 B10 B9 B8 B7 B6 B5 B4 B3 B2",
+    ],
+    "mixx-a": [
+        "Y2 Y3 Y4 B5 B6 B7 G8 G9 G10 R11 R12",
+        "R2 R3 G4 G5 G6 G7 B8 B9 Y10 Y11 Y12",
+        "B12 B11 B10 Y9 Y8 Y7 R6 R5 R4 G3 G2",
+        "G12 G11 R10 R9 R8 R7 Y6 Y5 B4 B3 B2",
+    ],
+    "mixx-b": [
+        "R10 R6 R2 R8 R3 R4 R12 R5 R9 R7 R11",
+        "Y9 Y12 Y4 Y6 Y7 Y2 Y5 Y8 Y11 Y3 Y10",
+        "G8 G2 G10 G12 G6 G9 G7 G4 G5 G11 G3",
+        "B5 B7 B11 B9 B12 B3 B8 B10 B2 B6 B4",
+    ],
+}
+
+
+class Cell(NamedTuple):
+    colour: int
+    number: int
+
+    def __str__(self) -> str:
+        return f"{_LETTERS[self.colour]}{self.number}"
+
+
+def checked_sheet(sheet: object) -> str | list[str]:
+    """The `sheet` keyword in one spelling: a known sheet's name, or else four rows."""
+    if isinstance(sheet, str):
+        return checks.choice("sheet (unless it is a list of four rows)", sheet, SHEETS)
+    rows = checks.items("sheet (unless it is a sheet's name)", sheet, ROWS)
+    spelled = [" ".join(map(str, _read_row(f"sheet[{i}]", row))) for i, row in enumerate(rows)]
+    return next((name for name, known in SHEETS.items() if known == spelled), spelled)
+
+
+def cells(sheet: str | list[str]) -> list[list[Cell]]:
+    return [_read_row("sheet", row) for row in (SHEETS[sheet] if isinstance(sheet, str) else sheet)]
+
+
+def _read_row(name: str, row: object) -> list[Cell]:
+    words = row.upper().replace(",", " ").split() if isinstance(row, str) else []
+    if len(words) != COLUMNS:
+        raise checks.refusal(name, row, "a string of eleven cells, as in 'R2 R3 ... R12'")
+    for word in words:
+        if not re.fullmatch(f"[{_LETTERS}]([2-9]|1[012])", word):
+            raise checks.refusal(f"a cell of {name}", word, "R, Y, G or B and a number, 2 to 12")
+    read = [Cell(_LETTERS.index(word[0]), int(word[1:])) for word in words]
+    numbers = [cell.number for cell in read]
+    for number in numbers:
+        if numbers.count(number) > 1:
+            raise ValueError(f"{name} holds {number} twice: each of 2 to 12 stands once in a row")
+    return read

@@ -1,0 +1,23 @@
+"""Qwixx as a PettingZoo env. docs/qwixx.md lists the rules, docs/interfaces.md the rest."""
+
+from typing import Any
+
+from .games import Setup
+from .multi_agent import AEC, OrderEnforcing, Parallel
+
+__all__ = ["env", "parallel_env", "raw_env"]
+
+
+def env(**keywords: Any) -> OrderEnforcing:
+    """The AEC env, with PettingZoo's checks of the order of calls."""
+    return OrderEnforcing(raw_env(**keywords))
+
+
+def raw_env(**keywords: Any) -> AEC:
+    """The AEC env, unwrapped."""
+    return AEC(Setup.read("qwixx", keywords))
+
+
+def parallel_env(**keywords: Any) -> Parallel:
+    """The Parallel env."""
+    return Parallel(Setup.read("qwixx", keywords))

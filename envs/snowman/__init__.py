@@ -1,0 +1,1 @@
+"""Snowman Dice: its rules, observation, positions and pictures."""

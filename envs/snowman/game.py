@@ -1,0 +1,102 @@
+"""Snowman Dice as the faces see it."""
+
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import Any
+
+from .. import checks
+from ..game import Field, Game, rule_dtype
+from ..jit import Array, Record
+from ..kernels import RULEBOOKS, Rulebook
+from . import observation, position, rules, text
+
+RULEBOOKS[rules.GAME] = Rulebook(rules.start, rules.legal_actions, rules.play, observation.observe)
+
+_NAMES = {
+    rules.WAIT: "wait",
+    rules.BUILD: "build",
+    rules.BUILD_WILD: "build with wild",
+    **{rules.PUSH + i: f"push {i + 1}" for i in range(rules.SPEEDS)},
+    **{rules.FLICK + i: f"flick +{i + 1}" for i in range(rules.MAX_PLAYERS - 1)},
+    rules.FETCH: "fetch",
+    rules.UNSTACK: "unstack",
+}
+
+
+class Snowman(Game):
+    name = "snowman"
+    defaults = MappingProxyType(
+        {
+            "num_players": 2,
+            "distance": 6,
+            "points_to_win": 3,
+            "max_cycles": 1000,
+            "topple": (0.01, 0.12, 0.35),
+            "fumble": 0.02,
+            "hit_standing": 0.35,
+            "hit_moving": 0.25,
+            "flick_off": 0.25,
+            "throw_off": 0.02,
+            "fetch": 0.5,
+        }
+    )
+    num_actions = rules.UNSTACK + 1
+    idle_action = rules.WAIT
+    record = rules.GAME
+    rule_record = rule_dtype(num_actions, [f.name for f in observation.fields()], rules.RULES)
+    asks_everyone = True
+    hides_choices = True
+    render_fps = 2
+
+    def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
+        limits = {
+            "num_players": (2, rules.MAX_PLAYERS),
+            "distance": (1, 1000),
+            "points_to_win": (1, 1000),
+            "max_cycles": (1, 10**12),
+        }
+        topple = checks.items("topple, for each speed,", given["topple"], rules.SPEEDS)
+        return {
+            **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
+            "topple": [checks.probability(f"topple[{i}]", p) for i, p in enumerate(topple)],
+            **{name: checks.probability(name, given[name]) for name in rules.CHANCES},
+        }
+
+    def _fields(self) -> list[Field]:
+        return observation.fields(self.num_players)
+
+    def _fill_table(self, table: Record) -> None:
+        for name in self.rules.keys() - {"max_cycles"}:
+            table[name] = self.rules[name]
+
+    def score_range(self) -> tuple[int, int]:
+        return 0, self.rules["points_to_win"] + 1
+
+    def _write_position(self, game: Record) -> dict[str, Any]:
+        return position.write(game, self.num_players)
+
+    def _read_position(self, game: Record, given: dict[str, Any]) -> None:
+        position.read(game, self.rules, given)
+
+    def _name_action(self, action: int) -> str:
+        places = [str(place + 1) for place in range(rules.DICE) if action >> place & 1]
+        return _NAMES.get(action, " ".join(["reroll", *places]))
+
+    def describe_action(self, game: Record, seat: int, action: int) -> str:
+        name = self.action_names[action]
+        if rules.WAIT < action <= rules.REROLL_ALL:
+            loose = position.loose_of(game, seat)
+            return f"{name} ({', '.join(f for i, f in enumerate(loose) if action >> i & 1)})"
+        if rules.is_push(action):
+            return f"{name}, topples {self.rules['topple'][action - rules.PUSH]:.0%} of the time"
+        if rules.is_flick(action):
+            return f"{name}, at seat {text.flick_target(action, seat, self.num_players)}"
+        return name
+
+    def text(self, game: Record, names: Sequence[str]) -> str:
+        return text.render(self, game, names)
+
+    def picture(self, game: Record, names: Sequence[str]) -> Array:
+        from .picture import render
+
+        return render(self, game, names)

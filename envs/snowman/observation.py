@@ -1,0 +1,95 @@
+"""A game of Snowman Dice as one player's vector, and back."""
+
+from ..game import Field
+from ..jit import Array, Record, helper, lowest
+from ..kernels import PLAYING
+from ..scaling import count_of, seat_after
+from .rules import (
+    ARROW,
+    DICE,
+    NUM_FACES,
+    SNOWBALL,
+    SPENT,
+    WHOLE,
+    WILD,
+    face_at,
+    loose_faces,
+    points_at_stake,
+)
+
+THREATS = 4
+
+
+def fields(players: int = 2) -> list[Field]:
+    return [
+        Field("own_dice", DICE * NUM_FACES, "for each own loose die, in order: its face, one-hot"),
+        Field("height", WHOLE * players, "for each player and level: 1 if a die stands there"),
+        Field("lowest_wild", WHOLE * players, "for each player and level: 1 for the lowest wild"),
+        Field("loose", NUM_FACES * players, "for each player and face: loose dice, over 5"),
+        Field("progress", players, "for each player: progress, over `distance`"),
+        Field("points", players, "for each player: points, over `points_to_win` + 1"),
+        Field("fetching", players, "for each player: 1 while a die is on the floor"),
+        Field(
+            "threats",
+            THREATS * players,
+            "for each player, 1 or 0: holds the next piece or a wild, an arrow, a snowball; "
+            "would win with this snowman",
+            derived=True,
+        ),
+    ]
+
+
+@helper
+def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
+    at = rules.at
+    faces = loose_faces(game, seat)
+    for place in range(DICE):
+        for face in range(NUM_FACES):
+            out[at.own_dice + NUM_FACES * place + face] = face_at(faces, place) == face
+    per_progress, per_point = 1 / rules.distance, 1 / (rules.points_to_win + 1)
+    for offset in range(rules.num_players):
+        player = seat_after(seat, offset, rules.num_players)
+        wild_level = lowest(game.wilds[player] | 1 << WHOLE)
+        for level in range(WHOLE):
+            out[at.height + WHOLE * offset + level] = level < game.height[player]
+            out[at.lowest_wild + WHOLE * offset + level] = level == wild_level
+        for face in range(NUM_FACES):
+            out[at.loose + NUM_FACES * offset + face] = game.loose[player, face] * (1 / DICE)
+        out[at.progress + offset] = game.progress[player] * per_progress
+        out[at.points + offset] = game.score[player] * per_point
+        out[at.fetching + offset] = game.fetching[player]
+        if len(out) > rules.raw_size:
+            _observe_threats(game, rules, player, out[at.threats + THREATS * offset :])
+
+
+@helper
+def _observe_threats(game: Record, rules: Record, player: int, out: Array) -> None:
+    height = game.height[player]
+    out[0] = (height < WHOLE) & (game.loose[player, height] + game.loose[player, WILD] > 0)
+    out[1] = game.loose[player, ARROW] > 0
+    out[2] = game.loose[player, SNOWBALL] > 0
+    out[3] = game.score[player] + points_at_stake(game, player) >= rules.points_to_win
+
+
+@helper
+def recall(observation: Array, rules: Record, game: Record) -> None:
+    """Set up `game` as the observer sees it, in seat 0. Each player gets five dice, always."""
+    at = rules.at
+    game.status = PLAYING
+    for seat in range(rules.num_players):
+        height = wilds = 0
+        for level in range(WHOLE):
+            height += observation[at.height + WHOLE * seat + level] > 0.5
+            wilds |= (observation[at.lowest_wild + WHOLE * seat + level] > 0.5) << level
+        game.height[seat] = height
+        game.wilds[seat] = wilds & (1 << height) - 1
+        left = DICE - height
+        for face in range(SPENT):
+            count = count_of(observation[at.loose + NUM_FACES * seat + face], DICE)
+            game.loose[seat, face] = min(count, left)
+            left -= game.loose[seat, face]
+        game.loose[seat, SPENT] = left
+        progress = count_of(observation[at.progress + seat], rules.distance)
+        game.progress[seat] = min(progress, rules.distance - 1) if height == WHOLE else 0
+        game.score[seat] = count_of(observation[at.points + seat], rules.points_to_win + 1)
+        game.fetching[seat] = left > 0 and observation[at.fetching + seat] > 0.5

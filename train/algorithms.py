@@ -1,0 +1,121 @@
+"""From a config to an SB3 model."""
+
+import inspect
+from numbers import Real
+from typing import Any
+
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from ..agents.network import ARCHITECTURES
+from ..envs import checks
+from .export import ACTIVATIONS
+from .policies import NetworkPolicy
+from .task import Task
+
+ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "maskable-ppo": (
+        MaskablePPO,
+        {
+            "learning_rate": 2e-3,
+            "n_steps": 32,
+            "batch_size": 1024,
+            "n_epochs": 2,
+            "gae_lambda": 0.8,
+        },
+    ),
+}
+_COUNTS = {"n_steps": 2, "batch_size": 2, "n_epochs": 1}
+_FRACTIONS = ("gamma", "gae_lambda")
+_AMOUNTS = (
+    *("learning_rate", "clip_range", "clip_range_vf", "ent_coef", "vf_coef"),
+    *("max_grad_norm", "target_kl"),
+)
+_FLAGS = ("normalize_advantage",)
+_LAST_LEARNING_RATE = 0.01  # Of the first. At 0, a run's last update would be wasted.
+
+
+class ScaledRewards(VecEnvWrapper):
+    """Keeps the critic's targets near 1. Episode statistics stay in the game's own units."""
+
+    def __init__(self, venv: VecEnv, scale: float) -> None:
+        super().__init__(venv)
+        self._scale = scale
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, rewards * self._scale, dones, infos
+
+
+def build_model(task: Task, venv: VecEnv) -> Any:
+    """Also fills in the config's hyperparameters, so that the run folder has them all."""
+    config = task.config
+    config.algorithm = checks.choice("algorithm", config.algorithm, ALGORITHMS)
+    kind, defaults = ALGORITHMS[config.algorithm]
+    always_ends = task.game is not None and "max_cycles" not in task.game.rules
+    defaults = {**defaults, "gamma": 1.0 if always_ends else 0.99}
+    config.hyperparameters = defaults | _checked(config.hyperparameters, kind)
+    keywords = dict(config.hyperparameters)
+    if config.learning_rate_schedule == "linear":
+        first = keywords["learning_rate"]
+        keywords["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
+    if config.reward_scale not in (None, 1):
+        venv = ScaledRewards(venv, config.reward_scale or 1)
+    policy, shape = _policy(task)
+    device = _device(config.device)
+    return kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **keywords)
+
+
+def _checked(given: dict[str, Any], kind: Any) -> dict[str, Any]:
+    parameters = inspect.signature(kind).parameters
+    known = [name for name in parameters if name in (*_COUNTS, *_FRACTIONS, *_AMOUNTS, *_FLAGS)]
+    checks.known_keys("key in hyperparameters", given, known)
+    for key, value in given.items():
+        name = f"hyperparameters.{key}"
+        if value is None and parameters[key].default is None:
+            continue
+        if key in _COUNTS:
+            checks.integer(name, value, _COUNTS[key], 10**8)
+        elif key in _FRACTIONS:
+            checks.probability(name, value)
+        elif key in _FLAGS:
+            checks.flag(name, value)
+        elif isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1e9:
+            raise checks.refusal(name, value, "a number, 0 or more")
+    return given
+
+
+def _policy(task: Task) -> tuple[Any, dict[str, Any]]:
+    network = task.config.network
+    shape: dict[str, Any] = {
+        "activation_fn": ACTIVATIONS[network.activation],
+        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+    }
+    game = ARCHITECTURES[network.architecture].game
+    if game is None:
+        return "MlpPolicy", {**shape, "net_arch": network.widths}
+    setup = task.setup
+    if setup is None or (setup.game.name, setup.features) != (game, "full"):
+        raise ValueError(
+            f"network.architecture {network.architecture} needs {game} with full features and "
+            "no wrappers: use mlp"
+        )
+    own = {"architecture": network.architecture, "widths": network.widths}
+    return NetworkPolicy, {**shape, **own, "layout": task.agent_facts()["observation_layout"]}
+
+
+def _device(name: str) -> str:
+    """SB3 would fall back to the CPU without a word."""
+    try:
+        if name != "auto":
+            torch.zeros(1, device=name)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"device {name!r} cannot be used ({reason}): try cpu or auto") from None
+    return name

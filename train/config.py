@@ -1,0 +1,161 @@
+"""What a training run is told. docs/training.md explains each key."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from ..agents.files import read_text
+from ..agents.yaml_text import MAX_BYTES, Document, read_setting
+from ..envs import checks
+
+PRESETS = Path(__file__).parent.parent / "configs"
+
+
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _with_lower_keys(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_lowered(key): part for key, part in value.items()}
+    return {} if value is None else value
+
+
+Word = BeforeValidator(_lowered)
+Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
+Keywords = Annotated[dict[str, Any], BeforeValidator(_with_lower_keys)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_any_case(cls, data: Any) -> Any:
+        return _with_lower_keys(data)
+
+
+class Network(Section):
+    architecture: Annotated[Literal["mlp", "qwixx-rows", "snowman-dice"], Word] = "mlp"
+    widths: list[Annotated[Count, Field(le=4096)]] = Field([128, 128], min_length=1, max_length=16)
+    activation: Annotated[Literal["relu", "tanh"], Word] = "relu"
+
+
+class SelfPlay(Section):
+    refresh_every: Count = 16_384
+    snapshot_every: Count = 250_000
+    pool_size: Count = 10
+    past_share: float = Field(0.25, ge=0, le=1)
+
+
+class Evaluation(Section):
+    opponent: str | None = None
+    games: Annotated[Count, Field(le=10**7)] = 1000
+    times: Annotated[Count, Field(le=10**5)] = 10
+    regret: bool | None = None
+
+
+class Wrapper(Section):
+    name: str
+    arguments: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Config(Section):
+    format: Literal[1] = 1
+    game: str
+    rules: Keywords = {}
+    wrappers: list[Wrapper] = []
+    engine: Annotated[Literal["auto", "pettingzoo"], Word] = "auto"
+    opponents: Any = None
+    self_play: SelfPlay = SelfPlay()
+    algorithm: str = "maskable-ppo"
+    hyperparameters: Keywords = {}
+    learning_rate_schedule: Annotated[Literal["linear", "constant"], Word] = "linear"
+    reward_scale: float | None = Field(None, gt=0)
+    network: Network = Network()
+    num_envs: Annotated[Count, Field(le=10**5)] = 512
+    steps: Count = 1_000_000
+    seed: int = Field(0, ge=0, lt=2**32, strict=True)
+    evaluation: Evaluation = Evaluation()
+    device: Annotated[str, Word] = "cpu"
+    threads: Annotated[Count, Field(le=256)] = 1
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+
+
+def find(source: str | os.PathLike[str]) -> Path:
+    """The file that a path or a preset's name stands for."""
+    path, known = Path(source).expanduser(), presets()
+    if not path.is_file() and os.fspath(source).lower() in known:
+        return known[os.fspath(source).lower()]
+    if (path / "config.yaml").is_file():
+        return path / "config.yaml"
+    if not path.exists() or path.is_dir():
+        raise ValueError(
+            f"{source} is neither a config file nor a preset{checks.suggestion(source, known)}. "
+            f"The presets are {', '.join(known)}"
+        )
+    return path
+
+
+def load(source: Any, settings: Iterable[str] = ()) -> Config:
+    """Read a preset, a file or a mapping, and apply `--set a.b=value` settings."""
+    if isinstance(source, Config):
+        source = source.model_dump()
+    if isinstance(source, Mapping):
+        document, data = Document("", "the config"), dict(source)
+    elif isinstance(source, str | os.PathLike):
+        path = find(source)
+        document = Document(read_text(path, MAX_BYTES), os.fspath(source))
+        data = document.data
+    else:
+        raise checks.refusal("a config", source, "a preset's name, a file or a mapping")
+    if not isinstance(data, dict):
+        raise document.error(None, "a config is a mapping of keys, such as `game: qwixx`")
+    for setting in settings:
+        key, value = read_setting(setting, "--set")
+        data = _with_setting(data, key.split("."), value)
+        document.lines.pop(tuple(key.lower().split(".")), None)
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise document.error(document.line_of(first["loc"]), _explain(first)) from None
+
+
+def _with_setting(data: Any, keys: list[str], value: Any) -> Any:
+    if not keys:
+        return value
+    section = dict(data) if isinstance(data, Mapping) else {}
+    key = next((known for known in section if _lowered(known) == keys[0].lower()), keys[0])
+    return {**section, key: _with_setting(section.get(key), keys[1:], value)}
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    *parents, key = error["loc"] or ("the config",)
+    name = ".".join(map(str, (*parents, key)))
+    if error["type"] == "missing":
+        return f"{name} is missing"
+    if error["type"] == "extra_forbidden":
+        sections: dict[str, type[Section]] = {
+            "network": Network,
+            "self_play": SelfPlay,
+            "evaluation": Evaluation,
+            "wrappers": Wrapper,
+        }
+        allowed = (sections[parents[0]] if parents else Config).model_fields
+        return f"unknown key {name}{checks.suggestion(key, allowed)}. Allowed: {', '.join(allowed)}"
+    wanted = error["msg"].removeprefix("Input should be ")
+    if wanted == error["msg"]:
+        return f"{name}: {wanted}"
+    return str(checks.refusal(name, error["input"], wanted.split(" or instance of")[0]))

@@ -1,0 +1,60 @@
+"""How a learner does against a fixed opponent, on dice that no run trains on."""
+
+from typing import Any
+
+import numpy as np
+
+from ..agents.base import Agent
+from ..agents.loading import load_opponents
+from ..arena.intervals import mean_interval, rate_interval
+from ..arena.match import play_match
+from .task import EVALUATION_SEED, Task
+
+_SLOTS = 250
+
+
+class Evaluator:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._settings = task.config.evaluation
+        seats = task.num_players - 1
+        self._opponents = load_opponents(self._settings.opponent, task.game, seats)
+        if task.setup is None:
+            self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
+
+    def __call__(self, agent: Agent) -> dict[str, Any]:
+        """`win_rate`, `win_share` and `mean_score`, each with its `_ci`."""
+        if self._task.setup is None:
+            return self._through_wrappers(agent)
+        players = [agent, *self._opponents]
+        result = play_match(
+            self._task.setup, players, [""] * len(players), self._settings.games, EVALUATION_SEED
+        )
+        figures = ("win_rate", "win_share", "mean_score")
+        return {k: v for k, v in vars(result.agents[0]).items() if k.startswith(figures)}
+
+    def _through_wrappers(self, agent: Agent) -> dict[str, Any]:
+        """Every slot plays the same number of games, so that short ones are not favoured."""
+        venv = self._venv
+        venv.seed(EVALUATION_SEED)
+        agent.seed(EVALUATION_SEED)
+        left = np.full(venv.num_envs, -(-self._settings.games // venv.num_envs))
+        observations: Any = venv.reset()
+        ends = []
+        while left.any():
+            observations, _, dones, infos = venv.step(agent.act(observations, venv.action_masks()))
+            counted = np.flatnonzero(dones & (left > 0))
+            left[counted] -= 1
+            ends += [infos[row] for row in counted]
+        tie = 1 / self._task.num_players
+        shares = np.array([tie if e["TimeLimit.truncated"] else e["win_share"] for e in ends])
+        scores = np.array([end["score"] for end in ends], float)
+        possible = self._task.game.score_range() if self._task.game else (-1e300, 1e300)
+        return {
+            "win_rate": float((shares == 1).mean()),
+            "win_rate_ci": rate_interval((shares == 1).astype(float)),
+            "win_share": float(shares.mean()),
+            "win_share_ci": rate_interval(shares),
+            "mean_score": float(scores.mean()),
+            "mean_score_ci": mean_interval(scores, possible),
+        }

@@ -1,0 +1,116 @@
+"""A run's folder. Every file in it is replaced whole, so a crash leaves the last good one."""
+
+import csv
+import io
+import itertools
+import json
+import os
+import zipfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..agents.files import atomically, write_text
+from ..agents.network import Network
+from .config import Config, load
+
+FORMAT = 1
+_STATE = "dicegym.json"
+_CHECKPOINTS_KEPT = 2
+_PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
+
+
+def default_path(name: str, seed: int, resume: bool) -> Path:
+    """`runs/NAME-seedN`, numbered on if that is taken. To resume, the last that is."""
+    stem = f"{name}-seed{seed}"
+    last = Path("runs", stem)
+    for number in itertools.count(2):
+        if not last.exists():
+            break
+        following = Path("runs", f"{stem}-{number}")
+        if resume and not following.exists():
+            break
+        last = following
+    return last
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._checkpoints = self.path / "checkpoints"
+
+    def is_unused(self) -> bool:
+        if self.path.exists() and not self.path.is_dir():
+            raise ValueError(f"{self.path} is a file, and a run needs a folder")
+        return not any(not entry.name.endswith(".partial") for entry in self.path.glob("*"))
+
+    def create(self, config: Config) -> None:
+        text = yaml.safe_dump(
+            config.model_dump(mode="json"), sort_keys=False, default_flow_style=None
+        )
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_text(self.path / "config.yaml", text)
+
+    def check_same(self, config: Config) -> None:
+        if not (self.path / "config.yaml").is_file():
+            raise ValueError(f"{self.path} holds no run to resume: it has no config.yaml")
+        before, now = (c.model_dump(mode="json") for c in (load(self.path), config))
+        for key in now.keys() - {"device", "threads"}:
+            if now[key] != before[key]:
+                raise ValueError(
+                    f"the run in {self.path} has {key}: {before[key]}, not {now[key]}. "
+                    f"To resume it as it is, give {self.path / 'config.yaml'} as the config"
+                )
+
+    def summary(self) -> dict[str, Any]:
+        path = self.path / "run.json"
+        summary: dict[str, Any] = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        return summary
+
+    def write_results(self, summary: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
+        """`run.json` comes last, so that a finished run has all its files."""
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list(metrics[0]) if metrics else [], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(metrics)
+        write_text(self.path / "metrics.csv", table.getvalue())
+        versions = {name: metadata.version(name) for name in _PACKAGES}
+        whole = {"format": FORMAT, **summary, "versions": versions}
+        write_text(self.path / "run.json", json.dumps(whole, indent=2) + "\n")
+
+    def save_checkpoint(self, model: Any, state: dict[str, Any], pool: list[Any]) -> None:
+        """SB3's own archive, with what else a run needs to carry on added to it."""
+        self._checkpoints.mkdir(exist_ok=True)
+        with atomically(self._checkpoints / f"step-{model.num_timesteps:012}.zip") as draft:
+            with draft.open("wb") as file:
+                model.save(file)
+            with zipfile.ZipFile(draft, "a") as archive:
+                archive.writestr(_STATE, json.dumps({"format": FORMAT, **state}))
+                for index, past_self in enumerate(pool):
+                    past_self.save(packed := io.BytesIO())
+                    archive.writestr(f"pool/{index:06}.npz", packed.getvalue())
+        for old in sorted(self._checkpoints.glob("step-*.zip"))[:-_CHECKPOINTS_KEPT]:
+            old.unlink()
+
+    def load_checkpoint(self, model: Any) -> tuple[dict[str, Any], list[Any]] | None:
+        """Put the last whole checkpoint into `model`. Only weights are read, so no code runs."""
+        paths = sorted(self._checkpoints.glob("step-*.zip"), reverse=True)
+        for path in paths:
+            try:
+                with zipfile.ZipFile(path) as archive:
+                    if archive.testzip() is not None:
+                        continue
+                    state = json.loads(archive.read(_STATE))
+                    names = sorted(name for name in archive.namelist() if name.startswith("pool/"))
+                    pool = [Network.load(io.BytesIO(archive.read(name))) for name in names]
+            except (zipfile.BadZipFile, KeyError):
+                continue
+            if state["format"] != FORMAT:
+                raise ValueError(f"{path} was written by a newer version of dicegym")
+            model.set_parameters(path, device=model.device)
+            return state, pool
+        if paths:
+            raise ValueError(f"every checkpoint in {self._checkpoints} is damaged")
+        return None

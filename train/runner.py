@@ -1,0 +1,212 @@
+"""A training run, from its config to its folder."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
+from threadpoolctl import threadpool_limits
+
+from ..agents.loading import AGENT_FILE
+from ..envs.checks import require
+from ..envs.progress import Advance, progress_bar
+from .algorithms import build_model
+from .config import load
+from .evaluation import Evaluator
+from .export import export
+from .run_folder import RunFolder, default_path
+from .self_play import SelfPlay
+from .task import Task, training_seed
+
+
+def run(
+    config: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    resume: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Train an agent, and return what `run.json` holds, with the folder under `"out"`.
+
+    Args:
+        config: A preset's name, a YAML file, or a mapping with the same keys.
+        out: The run's folder, which must be new or empty. The default is a new one in `runs/`.
+        resume: Carry on from the last checkpoint in `out`.
+        progress: Show a progress bar on stderr.
+
+    Ctrl-C saves a checkpoint before it raises `KeyboardInterrupt`.
+    """
+    require("train", "tensorboard")
+    settings = load(config)
+    with _torch_settings(settings.threads):
+        training = Training(Task(settings))
+        folder = RunFolder(out or default_path(run_name(config), settings.seed, resume))
+        if folder.is_unused():
+            folder.create(training.config)
+        elif not resume:
+            raise ValueError(
+                f"{folder.path} is not empty: choose another folder, or resume the run in it"
+            )
+        else:
+            folder.check_same(training.config)
+        if folder.summary().get("status") != "finished":
+            with progress_bar(folder.path.name, settings.steps, progress) as advance:
+                training.carry_out(folder, advance)
+    return {**folder.summary(), "out": str(folder.path)}
+
+
+def run_name(config: Any) -> str:
+    if isinstance(config, str | os.PathLike):
+        return Path(config).stem
+    return load(config).game.split(":")[0].split(".")[-1].lower()
+
+
+@contextlib.contextmanager
+def _torch_settings(threads: int) -> Iterator[None]:
+    """Networks this small gain nothing from more threads, and lose much to argument checks."""
+    distribution = torch.distributions.Distribution
+    threads_before, checks_before = torch.get_num_threads(), distribution._validate_args
+    torch.set_num_threads(threads)
+    distribution.set_default_validate_args(False)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads_before)
+        distribution.set_default_validate_args(checks_before)
+
+
+class Training(BaseCallback):
+    """Builds everything first, so that a wrong config is refused before a file is written."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.config = config = task.config
+        self._task = task
+        self._venv = task.make_venv(config.num_envs, config.opponents)
+        self.model = build_model(task, self._venv)
+        self._evaluate = Evaluator(task)
+        mix = task.self_play_mix()
+        self._self_play = mix and SelfPlay(**config.self_play.model_dump(), opponents=mix)
+        self._metrics: list[dict[str, Any]] = []
+        self._evaluation: dict[str, Any] = {}
+        self._resumes = 0
+        self._note = ""
+        self._interrupted = False
+
+    def carry_out(self, folder: RunFolder, advance: Advance) -> None:
+        self._folder, self._advance = folder, advance
+        self._started = time.perf_counter()
+        self._restore()
+        model = self.model
+        self._venv.seed(training_seed(self.config.seed, self._resumes))
+        model.set_logger(configure(str(folder.path / "tensorboard"), ["tensorboard"]))
+        try:
+            with self._catching_ctrl_c():
+                model.learn(
+                    self.config.steps - model.num_timesteps,
+                    [self._self_play, self] if self._self_play else [self],
+                    reset_num_timesteps=False,
+                )
+                self._save("interrupted" if self._interrupted else "finished")
+        finally:
+            model.logger.close()
+            self._venv.close()
+        if self._interrupted:
+            raise KeyboardInterrupt(f"saved in {folder.path}, for --resume")
+
+    def _restore(self) -> None:
+        saved = self._folder.load_checkpoint(self.model)
+        if saved is None:
+            return
+        state, pool = saved
+        self.model.num_timesteps = state["steps"]
+        self._started -= state["seconds"]
+        self._venv.env_seconds = state["env_seconds"]
+        self._metrics, self._resumes = state["metrics"], state["resumes"] + 1
+        self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
+        if self._self_play:
+            self._self_play.pool = pool
+
+    @contextlib.contextmanager
+    def _catching_ctrl_c(self) -> Iterator[None]:
+        """The first one ends the run at its next step, with a checkpoint; a second, at once."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def note(*_: Any) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, before)
+
+        before = signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+    def _on_step(self) -> bool:
+        return not self._interrupted
+
+    def _on_rollout_start(self) -> None:
+        steps, config = self.model.num_timesteps, self.config
+        stretch = config.steps / config.evaluation.times
+        if not self._metrics or steps // stretch > self._metrics[-1]["steps"] // stretch:
+            self._save("running")
+        self._advance(steps, self._note)
+
+    def _save(self, status: str) -> None:
+        """Evaluate, then write the checkpoint, the agent and the figures."""
+        model, steps = self.model, self.model.num_timesteps
+        trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
+        agent = export(model, **self._task.agent_facts(), training=trained)
+        assert agent is not None
+        self._evaluation = self._evaluate(agent)
+        clock = {
+            "steps": steps,
+            "seconds": round(time.perf_counter() - self._started, 3),
+            "env_seconds": round(self._venv.env_seconds, 3),
+        }
+        self._metrics = [row for row in self._metrics if row["steps"] < steps]
+        self._metrics.append(clock | self._figures())
+        pool = self._self_play.pool if self._self_play else []
+        state = {**clock, "resumes": self._resumes, "metrics": self._metrics}
+        self._folder.save_checkpoint(model, state, pool)
+        agent.save(self._folder.path / AGENT_FILE)
+        solitaire = self._task.num_players == 1
+        summary = {
+            "status": status,
+            **{key: getattr(self.config, key) for key in ("game", "algorithm", "seed")},
+            **clock,
+            "resumes": self._resumes,
+            "evaluation": {
+                "opponent": None if solitaire else self.config.evaluation.opponent,
+                **self._evaluation,
+            },
+        }
+        self._folder.write_results(summary, self._metrics)
+        self._note = (
+            f"mean score {self._evaluation['mean_score']:.1f}"
+            if solitaire
+            else f"wins {self._evaluation['win_rate']:.1%} against {self.config.evaluation.opponent}"
+        )
+
+    def _figures(self) -> dict[str, float]:
+        """The last evaluation as flat columns, which also go to TensorBoard."""
+        figures = {}
+        for name, value in self._evaluation.items():
+            if name.endswith("_ci"):
+                stem = name.removesuffix("_ci")
+                figures[f"{stem}_low"], figures[f"{stem}_high"] = value
+            else:
+                figures[name] = value
+                self.model.logger.record(f"eval/{name}", value)
+        self.model.logger.dump(self.model.num_timesteps)
+        return figures
