@@ -8,15 +8,33 @@ from .registration import register as _register
 if TYPE_CHECKING:
     from . import envs, train
     from .agents.loading import load_agent
+    from .agents.qwixx.afterstates import afterstates
+    from .agents.snowman.model import transitions
+    from .arena.grade import grade, solve
     from .arena.match import match
     from .envs.batch import make_batch
     from .train.vec_env import to_sb3
 
 __version__ = "0.1.0"
-__all__ = ["envs", "load_agent", "make_batch", "match", "to_sb3", "train"]
+__all__ = [
+    "afterstates",
+    "envs",
+    "grade",
+    "load_agent",
+    "make_batch",
+    "match",
+    "solve",
+    "to_sb3",
+    "train",
+    "transitions",
+]
 
 # Loaded on first use, so that importing dicegym costs neither Numba nor torch.
 _HOMES = {
+    "afterstates": ".agents.qwixx.afterstates",
+    "grade": ".arena.grade",
+    "solve": ".arena.grade",
+    "transitions": ".agents.snowman.model",
     "load_agent": ".agents.loading",
     "make_batch": ".envs.batch",
     "match": ".arena.match",

@@ -85,6 +85,7 @@ def _apply_ramps(weights: Array, offsets: Array, ops: Ops, x: Tensor) -> Tensor:
 class Architecture(ABC):
     game: ClassVar[str | None] = None
     """The game whose full observation it is built around, if any."""
+    default_widths: ClassVar[tuple[int, ...]] = (128, 128)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
         self.widths = widths

@@ -28,10 +28,14 @@ BUILT_IN = {
         "random": _RANDOM,
         "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
         "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
+        "optimal": BuiltIn("qwixx.optimal:Optimal", "perfect in solitaire; solves it on first use"),
     },
     "snowman": {
         "random": _RANDOM,
         "heuristic": BuiltIn("snowman.heuristic:Heuristic", "scripted, for any rules and table"),
+        "equilibrium": BuiltIn(
+            "snowman.equilibrium:Equilibrium", "perfect for two; solves the game on first use"
+        ),
     },
 }
 

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import checks, kernels
 from .chance import agent_noise, seed_bits
+from .game import Game
 from .games import Setup
 from .jit import Array
 
@@ -84,6 +85,15 @@ class Engine:
         self._warned = False
         self.out = self.new_outputs()
 
+    @classmethod
+    def at(cls, game: Game, position: Mapping[str, Any], copies: int = 1) -> "Engine":
+        """Games that stand at a user's position, and refuse illegal actions."""
+        if position is None:
+            raise checks.refusal("a position", position, "a mapping")
+        engine = cls(replace(Setup.of(game), illegal="raise"), copies)
+        engine.reset(seed=0, options={"position": position})
+        return engine
+
     def new_outputs(self) -> Step:
         return Step.empty(self.num_games, self.num_players, self._computed, self.game.num_actions)
 
@@ -146,10 +156,14 @@ class Engine:
         self.started = True
         self.show(rows)
 
+    def refresh(self, rows: Array) -> None:
+        """Write the observations and masks of `rows`."""
+        kernels.show(self.games, self.game.rule_table, rows, self.out.observations, self.out.masks)
+
     def show(self, rows: Array) -> None:
         """Bring the outputs of `rows` in line with their games, as if no step had led there."""
         out = self.out
-        kernels.show(self.games, self.game.rule_table, rows, out.observations, out.masks)
+        self.refresh(rows)
         status = self.games["status"][rows]
         out.terminated[rows] = status == kernels.TERMINATED
         out.truncated[rows] = status == kernels.TRUNCATED
@@ -177,7 +191,7 @@ class Engine:
             if autoreset and self.games[0]["steps"] == 0:
                 self.script = ()
             game.follow(self.games[0], self.script)
-            kernels.show(self.games, game.rule_table, rows, out.observations, out.masks)
+            self.refresh(rows)
 
     def check_legal(self, actions: Array, rows: Array) -> None:
         """Report the first illegal action in `rows`, before it is played."""

@@ -35,6 +35,10 @@ class Setup:
     render_mode: str | None
 
     @classmethod
+    def of(cls, game: Game) -> "Setup":
+        return cls.read(game.name, game.rules)
+
+    @classmethod
     def read(cls, name: str, keywords: dict[str, Any], also: Collection[str] = ()) -> "Setup":
         """Check an env's keywords. `also` names the face's own, for the error message."""
         kind = game_class(name)

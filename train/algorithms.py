@@ -67,7 +67,7 @@ def build_model(task: Task, venv: VecEnv) -> Any:
         keywords["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
     if config.reward_scale not in (None, 1):
         venv = ScaledRewards(venv, config.reward_scale or 1)
-    policy, shape = _policy(task)
+    policy, shape = _policy(task, venv)
     device = _device(config.device)
     return kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **keywords)
 
@@ -91,23 +91,32 @@ def _checked(given: dict[str, Any], kind: Any) -> dict[str, Any]:
     return given
 
 
-def _policy(task: Task) -> tuple[Any, dict[str, Any]]:
-    network = task.config.network
+def _policy(task: Task, venv: VecEnv) -> tuple[Any, dict[str, Any]]:
+    network, game = task.config.network, task.game
+    full = game is not None and venv.observation_space.shape == (game.size("full"),)
+    fitting = [
+        name for name, kind in ARCHITECTURES.items() if full and game and kind.game == game.name
+    ]
+    architecture: str = network.architecture
+    if architecture == "auto":  # Wrappers may have changed what the observation means.
+        architecture = fitting[0] if fitting and task.setup else "mlp"
+    elif architecture not in ("mlp", *fitting):
+        raise ValueError(
+            f"network.architecture {architecture} needs the full observation of "
+            f"{ARCHITECTURES[architecture].game}: use mlp"
+        )
+    widths = network.widths or list(ARCHITECTURES[architecture].default_widths)
+    task.config.network = network.model_copy(
+        update={"architecture": architecture, "widths": widths}
+    )
     shape: dict[str, Any] = {
         "activation_fn": ACTIVATIONS[network.activation],
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},
     }
-    game = ARCHITECTURES[network.architecture].game
-    if game is None:
-        return "MlpPolicy", {**shape, "net_arch": network.widths}
-    setup = task.setup
-    if setup is None or (setup.game.name, setup.features) != (game, "full"):
-        raise ValueError(
-            f"network.architecture {network.architecture} needs {game} with full features and "
-            "no wrappers: use mlp"
-        )
-    own = {"architecture": network.architecture, "widths": network.widths}
-    return NetworkPolicy, {**shape, **own, "layout": task.agent_facts()["observation_layout"]}
+    if game is None or architecture == "mlp":
+        return "MlpPolicy", {**shape, "net_arch": widths}
+    own = {"architecture": architecture, "widths": widths, "layout": game.layout("full")}
+    return NetworkPolicy, shape | own
 
 
 def _device(name: str) -> str:

@@ -26,6 +26,7 @@ def _with_lower_keys(value: Any) -> Any:
 
 Word = BeforeValidator(_lowered)
 Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
+Width = Annotated[Count, Field(le=4096)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(_with_lower_keys)]
 
 
@@ -39,8 +40,8 @@ class Section(BaseModel):
 
 
 class Network(Section):
-    architecture: Annotated[Literal["mlp", "qwixx-rows", "snowman-dice"], Word] = "mlp"
-    widths: list[Annotated[Count, Field(le=4096)]] = Field([128, 128], min_length=1, max_length=16)
+    architecture: Annotated[Literal["auto", "mlp", "qwixx-rows", "snowman-dice"], Word] = "auto"
+    widths: Annotated[list[Width], Field(min_length=1, max_length=16)] | None = None
     activation: Annotated[Literal["relu", "tanh"], Word] = "relu"
 
 
@@ -55,7 +56,7 @@ class Evaluation(Section):
     opponent: str | None = None
     games: Annotated[Count, Field(le=10**7)] = 1000
     times: Annotated[Count, Field(le=10**5)] = 10
-    regret: bool | None = None
+    regret: bool = True
 
 
 class Wrapper(Section):
@@ -71,13 +72,15 @@ class Wrapper(Section):
 class Config(Section):
     format: Literal[1] = 1
     game: str
-    rules: Keywords = {}
+    rules: Width = Annotated[Count, Field(le=4096)]
+Keywords = {}
     wrappers: list[Wrapper] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Word] = "auto"
     opponents: Any = None
     self_play: SelfPlay = SelfPlay()
     algorithm: str = "maskable-ppo"
-    hyperparameters: Keywords = {}
+    hyperparameters: Width = Annotated[Count, Field(le=4096)]
+Keywords = {}
     learning_rate_schedule: Annotated[Literal["linear", "constant"], Word] = "linear"
     reward_scale: float | None = Field(None, gt=0)
     network: Network = Network()
@@ -86,6 +89,7 @@ class Config(Section):
     seed: int = Field(0, ge=0, lt=2**32, strict=True)
     evaluation: Evaluation = Evaluation()
     device: Annotated[str, Word] = "cpu"
+    matmul_precision: Annotated[Literal["highest", "medium"], Word] = "highest"
     threads: Annotated[Count, Field(le=256)] = 1
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..agents.base import Agent
 from ..agents.loading import load_opponents
+from ..agents.qwixx.optimal import Optimal
+from ..arena.grade import grade_solitaire
 from ..arena.intervals import mean_interval, rate_interval
 from ..arena.match import play_match
 from .task import EVALUATION_SEED, Task
@@ -19,6 +21,9 @@ class Evaluator:
         self._settings = task.config.evaluation
         seats = task.num_players - 1
         self._opponents = load_opponents(self._settings.opponent, task.game, seats)
+        self._judge: Optimal | None = None
+        if task.setup and not seats and self._settings.regret:
+            self._judge = Optimal(task.setup.game)
         if task.setup is None:
             self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
 
@@ -26,12 +31,15 @@ class Evaluator:
         """`win_rate`, `win_share` and `mean_score`, each with its `_ci`."""
         if self._task.setup is None:
             return self._through_wrappers(agent)
+        setup, games = self._task.setup, self._settings.games
         players = [agent, *self._opponents]
-        result = play_match(
-            self._task.setup, players, [""] * len(players), self._settings.games, EVALUATION_SEED
-        )
-        figures = ("win_rate", "win_share", "mean_score")
-        return {k: v for k, v in vars(result.agents[0]).items() if k.startswith(figures)}
+        result = play_match(setup, players, [""] * len(players), games, EVALUATION_SEED)
+        wanted = ("win_rate", "win_share", "mean_score")
+        figures = {k: v for k, v in vars(result.agents[0]).items() if k.startswith(wanted)}
+        if self._judge:
+            graded = grade_solitaire(setup, self._judge, agent, "", games, EVALUATION_SEED, False)
+            figures |= {"regret": graded.regret, "regret_ci": graded.regret_ci}
+        return figures
 
     def _through_wrappers(self, agent: Agent) -> dict[str, Any]:
         """Every slot plays the same number of games, so that short ones are not favoured."""

@@ -1,11 +1,17 @@
 """SB3 policies around the networks that agent files can hold."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.distributions import (
+    MaskableCategorical,
+    MaskableCategoricalDistribution,
+    MaybeMasks,
+)
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
@@ -63,6 +69,42 @@ class _Body(nn.Module):
         return self.forward(x)[1]
 
 
+class _Choice(MaskableCategoricalDistribution):
+    """The same distribution in a fifth of the time.
+
+    torch's `Categorical` normalises with `logsumexp`, which is slow on masked logits, and samples
+    with a draw for every action.
+    """
+
+    def proba_distribution(self, action_logits: Tensor) -> "_Choice":
+        self._logits = action_logits
+        return self
+
+    def apply_masking(self, masks: MaybeMasks) -> None:
+        if masks is not None:
+            legal = torch.as_tensor(masks, dtype=torch.bool, device=self._logits.device)
+            self._logits = torch.where(legal.reshape(self._logits.shape), self._logits, -1e8)
+
+    @property
+    def distribution(self) -> MaskableCategorical:  # type: ignore[override]
+        return MaskableCategorical(logits=self._logits)
+
+    @cached_property
+    def _log_probs(self) -> Tensor:
+        return self._logits.log_softmax(1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self._log_probs.gather(1, actions.long()[:, None])[:, 0]
+
+    def entropy(self) -> Tensor:
+        return -(self._logits.softmax(1) * self._log_probs).sum(1)
+
+    def sample(self) -> Tensor:
+        totals = self._logits.softmax(1).cumsum(1)
+        drawn = (1 - torch.rand_like(totals[:, :1])) * totals[:, -1:]
+        return torch.searchsorted(totals, drawn)[:, 0]
+
+
 class NetworkPolicy(MaskableActorCriticPolicy):
     """A masked actor-critic that knows the structure of one of our games.
 
@@ -101,6 +143,9 @@ class NetworkPolicy(MaskableActorCriticPolicy):
         self.value_net = nn.Linear(self.widths[-1], 1)
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **keywords)
+
+    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> _Choice:
+        return _Choice(latent_pi.shape[1]).proba_distribution(latent_pi)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"architecture": self.architecture, "layout": self.layout, "widths": self.widths}

@@ -13,12 +13,13 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from threadpoolctl import threadpool_limits
+from torch.distributions import Distribution
 
 from ..agents.loading import AGENT_FILE
 from ..envs.checks import require
 from ..envs.progress import Advance, progress_bar
 from .algorithms import build_model
-from .config import load
+from .config import Config, load
 from .evaluation import Evaluator
 from .export import export
 from .run_folder import RunFolder, default_path
@@ -45,7 +46,7 @@ def run(
     """
     require("train", "tensorboard")
     settings = load(config)
-    with _torch_settings(settings.threads):
+    with _torch_settings(settings):
         training = Training(Task(settings))
         folder = RunFolder(out or default_path(run_name(config), settings.seed, resume))
         if folder.is_unused():
@@ -69,18 +70,25 @@ def run_name(config: Any) -> str:
 
 
 @contextlib.contextmanager
-def _torch_settings(threads: int) -> Iterator[None]:
-    """Networks this small gain nothing from more threads, and lose much to argument checks."""
-    distribution = torch.distributions.Distribution
-    threads_before, checks_before = torch.get_num_threads(), distribution._validate_args
-    torch.set_num_threads(threads)
-    distribution.set_default_validate_args(False)
+def _torch_settings(config: Config) -> Iterator[None]:
+    """For the length of a run. Networks this small lose much time to argument checks."""
+
+    def apply(threads: int, precision: str, validate: bool) -> None:
+        torch.set_num_threads(threads)
+        torch.set_float32_matmul_precision(precision)
+        Distribution.set_default_validate_args(validate)
+
+    before = (
+        torch.get_num_threads(),
+        torch.get_float32_matmul_precision(),
+        Distribution._validate_args,
+    )
+    apply(config.threads, config.matmul_precision, False)
     try:
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"):  # NumPy's threads would fight torch's.
             yield
     finally:
-        torch.set_num_threads(threads_before)
-        distribution.set_default_validate_args(checks_before)
+        apply(*before)
 
 
 class Training(BaseCallback):

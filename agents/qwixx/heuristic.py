@@ -14,18 +14,19 @@ from ...envs.qwixx.sheets import COLUMNS, ROWS
 from ..base import Scripted
 from .lookahead import NOW, after_color, after_white
 
-HARVEST = 0.55
-"""The share of a row's remaining cells that it expects to cross, for cells of average odds."""
+HARVEST_ALONE, HARVEST_AT_A_TABLE = 0.45, 0.3
+"""The share of a row's remaining cells that it expects to cross. Rivals cut a game short."""
 DECISIVE = 1e6
 
 
 @helper
 def _row_guess(game: Record, rules: Record, row: int) -> float:
     crosses = float(game.crosses[0, row])
+    harvest = HARVEST_ALONE if rules.num_players == 1 else HARVEST_AT_A_TABLE
     if not has(game.closed, row):
         for column in range(game.free[0, row], COLUMNS):
             ways = 6 - abs(rules.numbers[row, column] - 7)  # Of 36, for two dice.
-            crosses += HARVEST * ways * COLUMNS / 36
+            crosses += harvest * ways * COLUMNS / 36
     whole = min(int(crosses), LAST + 1)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))

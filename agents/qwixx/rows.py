@@ -13,6 +13,7 @@ class SharedRows(Architecture):
     """Encodes each row, then, once for each further width, lets the rows hear of each other."""
 
     game = "qwixx"
+    default_widths = (32, 64)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
         super().__init__(layout, widths, actions)

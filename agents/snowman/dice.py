@@ -16,6 +16,7 @@ class ByFace(Architecture):
     """
 
     game = "snowman"
+    default_widths = (96, 96)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
         super().__init__(layout, widths, actions)

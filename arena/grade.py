@@ -1,0 +1,184 @@
+"""Solving the games, and measuring an agent's distance from perfect play."""
+
+import heapq
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..agents.loading import name_of, resolve
+from ..agents.qwixx.optimal import Optimal, QwixxSolution
+from ..agents.snowman.best_response import best_response
+from ..agents.snowman.equilibrium import SnowmanSolution
+from ..envs import checks
+from ..envs.engine import Engine
+from ..envs.game import FEATURES, Game
+from ..envs.games import Setup, game_class
+from ..envs.jit import Array
+from ..envs.qwixx.rules import COLOR, PASS
+from .intervals import Interval, mean_interval
+from .match import MAX_GAMES, play_match
+
+BLUNDERS_KEPT = 5
+MISTAKES = (
+    "white: crossed the wrong cell",
+    "white: passed, but should cross",
+    "white: crossed, but should pass",
+    "color: crossed the wrong cell",
+    "color: passed, but should cross",
+    "color: crossed, but should pass",
+    "color: took a penalty, but should cross",
+    "color: crossed, but should take a penalty",
+)
+
+
+@dataclass(frozen=True)
+class Blunder:
+    cost: float
+    played: str
+    best: str
+    position: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class QwixxGrade:
+    """Figures are points a game. `by_kind` splits the regret by the kind of mistake."""
+
+    agent: str
+    games: int
+    optimum: float
+    regret: float
+    regret_ci: Interval
+    mean_score: float
+    mean_score_ci: Interval
+    by_kind: dict[str, float]
+    blunders: list[Blunder]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class SnowmanGrade:
+    """`exploitability` is what `best_response`, an agent, earns against the graded one."""
+
+    agent: str
+    exploitability: float
+    residual: float
+    best_response: Any = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "best_response"}
+
+
+def solved_game(name: str, rules: dict[str, Any]) -> Game:
+    kind = game_class(name)
+    players = 1 if kind.name == "qwixx" else 2
+    if rules.get("num_players", players) != players:
+        raise ValueError(
+            f"{kind.name} is solved for num_players={players} only, not {rules['num_players']}"
+        )
+    return kind(**{**rules, "num_players": players})
+
+
+def solve(game: str, *, progress: bool = False, **rules: Any) -> QwixxSolution | SnowmanSolution:
+    """Solve solitaire Qwixx or two-player Snowman, or read the solution from the cache.
+
+    The cache is the folder `DICEGYM_CACHE`, or else the user's cache folder.
+    """
+    solved = solved_game(game, rules)
+    return (QwixxSolution if solved.name == "qwixx" else SnowmanSolution)(solved, progress)
+
+
+def grade(
+    game: str,
+    agent: Any,
+    games: int = 10_000,
+    seed: int = 0,
+    *,
+    features: str = "full",
+    transfer: bool = False,
+    progress: bool = False,
+    **rules: Any,
+) -> QwixxGrade | SnowmanGrade:
+    """An agent's regret in solitaire Qwixx, or its exploitability in two-player Snowman.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        agent: In any form that `load_agent` takes. For Snowman it needs `probabilities`.
+        games: How many games of Qwixx to play. Snowman's grade is computed, not sampled.
+        seed: Decides those games' dice.
+        features: What an agent of your own is shown.
+        transfer: Accept an agent that was trained with other rules.
+        progress: Show a progress bar on stderr.
+        rules: The game's rules.
+    """
+    solved = solved_game(game, rules)
+    setup = Setup.read(game, {**solved.rules, "features": features})
+    checks.integer("games", games, 1, MAX_GAMES)
+    checks.integer("seed", seed, 0)
+    player = resolve(agent, solved, transfer=transfer)
+    if solved.name == "qwixx":
+        judge = player if isinstance(player, Optimal) else Optimal(solved)
+        return grade_solitaire(setup, judge, player, name_of(agent), games, seed, progress)
+    if not callable(getattr(player, "probabilities", None)):
+        raise ValueError(
+            f"{name_of(agent)} has no probabilities(observation, mask), and a best response "
+            "needs its exact chances in every state, which act() only samples"
+        )
+    if hasattr(player, "reset"):
+        raise ValueError(f"{name_of(agent)} has memory (a reset method), so it has no fixed policy")
+    own = getattr(player, "features", None)
+    shown = own if isinstance(own, str) and own in FEATURES else setup.features
+    value, residual, reply = best_response(solved, player, shown, progress)
+    return SnowmanGrade(name_of(agent), value, residual, reply)
+
+
+class _Regrets:
+    """Watches a match, and adds up the expected points that each decision gave away."""
+
+    def __init__(self, judge: Optimal, games: int) -> None:
+        self._judge = judge
+        self.by_game = np.zeros(games)
+        self.by_kind = np.zeros(len(MISTAKES))
+        self.blunders: list[Blunder] = []
+
+    def __call__(self, engine: Engine, rows: Array, actions: Array) -> None:
+        masks = engine.out.masks[rows, 0]
+        values = self._judge.action_values(engine.out.observations[rows, 0], masks)
+        each = np.arange(len(rows))
+        played = np.where(masks[each, actions[rows, 0]], actions[rows, 0], PASS)
+        best = values.argmax(1)
+        costs = values[each, best] - values[each, played]
+        color = engine.games["phase"][rows] == COLOR
+        unmarked = color & (engine.games["active_marked"][rows] == 0)
+        slip = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
+        np.add.at(self.by_kind, slip + 3 * color + 2 * (unmarked & (slip > 0)), costs)
+        self.by_game[engine.games["slot"][rows]] += costs
+        names = engine.game.action_names
+        self.blunders += [
+            Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(rows[i]))
+            for i in np.argsort(costs)[-BLUNDERS_KEPT:]
+            if costs[i] > 0
+        ]
+        self.blunders = heapq.nlargest(BLUNDERS_KEPT, self.blunders, key=lambda b: b.cost)
+
+
+def grade_solitaire(
+    setup: Setup, judge: Optimal, player: Any, name: str, games: int, seed: int, progress: bool
+) -> QwixxGrade:
+    regrets = _Regrets(judge, games)
+    played = play_match(setup, [player], [name], games, seed, progress, regrets).agents[0]
+    optimum = judge.solution.value
+    worst = optimum - setup.game.score_range()[0]
+    return QwixxGrade(
+        agent=name,
+        games=games,
+        optimum=optimum,
+        regret=float(regrets.by_game.mean()),
+        regret_ci=mean_interval(regrets.by_game, (0, worst)),
+        mean_score=played.mean_score,
+        mean_score_ci=played.mean_score_ci,
+        by_kind=dict(zip(MISTAKES, (regrets.by_kind / games).tolist(), strict=True)),
+        blunders=regrets.blunders,
+    )
