@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .agents.snowman.model import transitions
     from .arena.grade import grade, solve
     from .arena.match import match
+    from .arena.records import read_record
+    from .arena.tournament import tournament
     from .envs.batch import make_batch
     from .train.vec_env import to_sb3
 
@@ -23,8 +25,10 @@ __all__ = [
     "load_agent",
     "make_batch",
     "match",
+    "read_record",
     "solve",
     "to_sb3",
+    "tournament",
     "train",
     "transitions",
 ]
@@ -38,7 +42,9 @@ _HOMES = {
     "load_agent": ".agents.loading",
     "make_batch": ".envs.batch",
     "match": ".arena.match",
+    "read_record": ".arena.records",
     "to_sb3": ".train",
+    "tournament": ".arena.tournament",
 }
 
 

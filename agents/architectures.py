@@ -39,7 +39,7 @@ class NumpyOps:
         return y.reshape(*x.shape[:-1], width)
 
     def activate(self, x: Array) -> Array:
-        y: Array = np.tanh(x) if self._tanh else np.maximum(x, 0)
+        y: Array = np.tanh(x) if self._tanh else x.clip(0, np.inf)
         return y
 
     def concat(self, parts: Sequence[Array]) -> Array:

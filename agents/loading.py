@@ -28,6 +28,7 @@ BUILT_IN = {
         "random": _RANDOM,
         "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
         "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
+        "expert": BuiltIn("qwixx.expert:Expert", "the strongest for two; learned by self-play"),
         "optimal": BuiltIn("qwixx.optimal:Optimal", "perfect in solitaire; solves it on first use"),
     },
     "snowman": {
@@ -137,7 +138,7 @@ def _call_factory(path: str) -> Any:
 
 
 def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: bool) -> Agent:
-    from .network import Network
+    from .network import Network, read_agent
 
     if path.suffix.lower() == ".zip":
         raise ValueError(
@@ -147,7 +148,9 @@ def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: boo
     file = path / AGENT_FILE if path.is_dir() else path
     if not file.is_file():
         raise ValueError(f"there is no agent file at {file}")
-    network = Network.load(file)
+    network = read_agent(file, game)
+    if not isinstance(network, Network):
+        return network
     if game is not None:
         try:
             network.check_fit(game, checks.flag("transfer", transfer))

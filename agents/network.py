@@ -13,6 +13,7 @@ from ..envs.jit import Array
 from .architectures import Architecture, Mlp, NumpyOps
 from .base import Agent
 from .files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from .qwixx import expert
 from .qwixx.rows import SharedRows
 from .snowman.dice import ByFace
 
@@ -59,27 +60,13 @@ class Network(Agent):
         )
 
     @classmethod
-    def load(cls, path: Path | BinaryIO) -> "Network":
-        stored, arrays = read_arrays(path, MAX_AGENT_BYTES)
-        if stored.get("format") != FORMAT:
-            raise ValueError(
-                f"{path} has agent format {stored.get('format')!r}, "
-                f"and this version of dicegym reads format {FORMAT}"
-            )
-        try:
-            metadata = Metadata.model_validate(stored)
-            checks.choice("architecture", metadata.architecture, ARCHITECTURES)
-            weights = {name: array.astype(np.float32) for name, array in arrays.items()}
-            if not all(np.isfinite(array).all() for array in weights.values()):
-                raise ValueError("its weights hold NaN or infinity")
-            network = cls(metadata, weights)
-            network.scores(np.zeros((1, metadata.observation_size), np.float32))
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise ValueError(f"{path} is not a usable agent: {where}: {first['msg']}") from None
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is not a usable agent: {error!s}") from None
+    def of(cls, stored: Mapping[str, Any], weights: Mapping[str, Array]) -> "Network":
+        metadata = Metadata.model_validate(stored)
+        checks.choice("architecture", metadata.architecture, ARCHITECTURES)
+        if any(not 0 <= a < b <= 1000 for a, b in metadata.observation_layout.values()):
+            raise ValueError("its observation_layout is not one of dicegym's")
+        network = cls(metadata, weights)
+        network.scores(np.zeros((1, metadata.observation_size), np.float32))
         return network
 
     def save(self, path: Path | BinaryIO) -> None:
@@ -133,3 +120,30 @@ class Network(Agent):
             return best
         weights: Array = np.exp(scores - scores.max(1, keepdims=True))
         return weights
+
+
+def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
+    """The agent in a file, after a trial run of its network."""
+    stored, arrays = read_arrays(path, MAX_AGENT_BYTES)
+    if stored.get("format") != FORMAT:
+        raise ValueError(
+            f"{path} has agent format {stored.get('format')!r}, "
+            f"and this version of dicegym reads format {FORMAT}"
+        )
+    try:
+        if any(
+            array.dtype.kind != "f" or not np.isfinite(array).all() for array in arrays.values()
+        ):
+            raise ValueError("its weights are not all finite numbers")
+        weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        if stored.get("kind") == expert.KIND:
+            return expert.Expert(game, weights)
+        return Network.of(stored, weights)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except KeyError as error:
+        problem = f"it lacks {error}"
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        problem = str(error)
+    raise ValueError(f"{path} is not a usable agent: {problem}")

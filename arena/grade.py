@@ -182,3 +182,17 @@ def grade_solitaire(
         by_kind=dict(zip(MISTAKES, (regrets.by_kind / games).tolist(), strict=True)),
         blunders=regrets.blunders,
     )
+
+
+def review(
+    solution: QwixxSolution, decisions: list[tuple[dict[str, Any], int]]
+) -> list[tuple[int, Blunder]]:
+    """What each step of one game cost, with its turn, counted from 1."""
+    names = solved_game("qwixx", solution.rules).action_names
+    moves = []
+    for step, (position, action) in enumerate(decisions):
+        values = solution.action_values(position)
+        best = int(np.nanargmax(values))
+        cost = float(values[best] - values[action])
+        moves.append((step // 2 + 1, Blunder(cost, names[action], names[best], position)))
+    return moves

@@ -17,6 +17,7 @@ from ..envs.jit import Array
 from ..envs.progress import progress_bar
 from ..envs.seating import Player, Seating
 from .intervals import Interval, mean_interval, rate_interval
+from .records import Recorder
 
 MAX_GAMES = 20_000_000
 BATCH = 4096
@@ -87,7 +88,15 @@ def match(
     setup = table_for(game, agents, keywords)
     players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
-    return play_match(setup, players, names, games, seed, progress)
+    if record is None:
+        return play_match(setup, players, names, games, seed, progress)
+    checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
+    with Recorder(record, setup.game, checks.integer("seed", seed, 0)) as recorder:
+
+        def write(engine: Engine, chart: Array) -> None:
+            recorder.write_games(engine, np.array(names)[chart].tolist())
+
+        return play_match(setup, players, names, games, seed, progress, recorder, write)
 
 
 def table_for(game: str, agents: Sequence[Any], keywords: dict[str, Any]) -> Setup:

@@ -1,0 +1,1 @@
+"""The `dicegym` command: parsing and printing."""

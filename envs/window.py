@@ -13,6 +13,10 @@ def load_pygame() -> ModuleType:
     return require("render", "pygame")
 
 
+def _is_seen(pygame: ModuleType) -> bool:
+    return pygame.display.get_driver() not in ("dummy", "offscreen")
+
+
 class Window:
     """Holds no pygame object, so that an env with a window can still be copied."""
 
@@ -31,13 +35,20 @@ class Window:
             pygame.display.init()
             pygame.display.set_caption("dicegym")
             screen = pygame.display.set_mode(size)
-        if pygame.display.get_driver() not in ("dummy", "offscreen"):  # Nobody sees those.
+        if _is_seen(pygame):
             time.sleep(min(max(self._due - time.monotonic(), 0), self._pause))
         self._due = time.monotonic() + self._pause
         pygame.surfarray.blit_array(screen, frame.swapaxes(0, 1))
         pygame.display.flip()
         if any(event.type == pygame.QUIT for event in pygame.event.get()):
             self.close()
+
+    def wait_until_closed(self) -> None:
+        pygame = load_pygame()
+        while not self.closed and _is_seen(pygame):
+            if pygame.event.wait(100).type in (pygame.QUIT, pygame.KEYDOWN):
+                break
+        self.close()
 
     def close(self) -> None:
         self.closed = True

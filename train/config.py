@@ -72,15 +72,13 @@ class Wrapper(Section):
 class Config(Section):
     format: Literal[1] = 1
     game: str
-    rules: Width = Annotated[Count, Field(le=4096)]
-Keywords = {}
+    rules: Keywords = {}
     wrappers: list[Wrapper] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Word] = "auto"
     opponents: Any = None
     self_play: SelfPlay = SelfPlay()
     algorithm: str = "maskable-ppo"
-    hyperparameters: Width = Annotated[Count, Field(le=4096)]
-Keywords = {}
+    hyperparameters: Keywords = {}
     learning_rate_schedule: Annotated[Literal["linear", "constant"], Word] = "linear"
     reward_scale: float | None = Field(None, gt=0)
     network: Network = Network()

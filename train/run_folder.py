@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from ..agents.files import atomically, write_text
-from ..agents.network import Network
-from .config import Config, load
+from ..agents.network import read_agent
+from .config import Config, find, load
 
 FORMAT = 1
 _STATE = "dicegym.json"
@@ -22,9 +22,15 @@ _CHECKPOINTS_KEPT = 2
 _PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
 
 
-def default_path(name: str, seed: int, resume: bool) -> Path:
+def default_path(source: Any, config: Config, resume: bool) -> Path:
     """`runs/NAME-seedN`, numbered on if that is taken. To resume, the last that is."""
-    stem = f"{name}-seed{seed}"
+    name = config.game.split(":")[0].split(".")[-1].lower()
+    if isinstance(source, str | os.PathLike):
+        file = find(source)
+        if resume and (file.parent / "checkpoints").is_dir():
+            return file.parent
+        name = name if file.stem == "config" else file.stem
+    stem = f"{name}-seed{config.seed}"
     last = Path("runs", stem)
     for number in itertools.count(2):
         if not last.exists():
@@ -104,7 +110,7 @@ class RunFolder:
                         continue
                     state = json.loads(archive.read(_STATE))
                     names = sorted(name for name in archive.namelist() if name.startswith("pool/"))
-                    pool = [Network.load(io.BytesIO(archive.read(name))) for name in names]
+                    pool = [read_agent(io.BytesIO(archive.read(name))) for name in names]
             except (zipfile.BadZipFile, KeyError):
                 continue
             if state["format"] != FORMAT:

@@ -3,10 +3,10 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -48,7 +48,7 @@ def run(
     settings = load(config)
     with _torch_settings(settings):
         training = Training(Task(settings))
-        folder = RunFolder(out or default_path(run_name(config), settings.seed, resume))
+        folder = RunFolder(out or default_path(config, settings, resume))
         if folder.is_unused():
             folder.create(training.config)
         elif not resume:
@@ -61,12 +61,6 @@ def run(
             with progress_bar(folder.path.name, settings.steps, progress) as advance:
                 training.carry_out(folder, advance)
     return {**folder.summary(), "out": str(folder.path)}
-
-
-def run_name(config: Any) -> str:
-    if isinstance(config, str | os.PathLike):
-        return Path(config).stem
-    return load(config).game.split(":")[0].split(".")[-1].lower()
 
 
 @contextlib.contextmanager
@@ -128,7 +122,8 @@ class Training(BaseCallback):
             model.logger.close()
             self._venv.close()
         if self._interrupted:
-            raise KeyboardInterrupt(f"saved in {folder.path}, for --resume")
+            print(f"Saved in {folder.path}: --resume carries on from there.", file=sys.stderr)
+            raise KeyboardInterrupt
 
     def _restore(self) -> None:
         saved = self._folder.load_checkpoint(self.model)

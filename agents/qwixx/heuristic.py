@@ -9,7 +9,7 @@ import numpy as np
 
 from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
 from ...envs.qwixx.observation import recall
-from ...envs.qwixx.rules import COLOR, LAST, color_crosses, is_over, PASS
+from ...envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
 from ...envs.qwixx.sheets import COLUMNS, ROWS
 from ..base import Scripted
 from .lookahead import NOW, after_color, after_white

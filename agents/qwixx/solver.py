@@ -19,8 +19,8 @@ from ..tables import all_cores
 BITS = 6
 CLOSED = 56
 SHEETS = 1 << BITS * ROWS
-_ROW_STATES = [(0, 0), *((free, n) for free in range(1, COLUMNS) for n in range(1, free + 1))]
-_FREE, _CROSSES = np.array([*_ROW_STATES, (COLUMNS, 0)]).T.copy()
+ROW_STATES = [(0, 0), *((free, n) for free in range(1, COLUMNS) for n in range(1, free + 1))]
+_FREE, _CROSSES = np.array([*ROW_STATES, (COLUMNS, 0)]).T.copy()
 _FIRST_WITH_FREE = np.searchsorted(_FREE, np.arange(COLUMNS + 2))
 _ALL_FACES = (1 << 24) - 1  # Six bits for each coloured die.
 _WAYS = np.array([(two & 63).bit_count() * (two >> 6).bit_count() for two in range(1 << 12)], "u1")

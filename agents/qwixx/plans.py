@@ -1,0 +1,148 @@
+"""Every way that a turn of two-player Qwixx can go, and the best of them for both players.
+
+A plan is the roller's white action, the other's, and the roller's color action. It leads to the
+end of the game, or to a position before the next roll, which a value network judges.
+"""
+
+import numpy as np
+
+from ...envs.jit import Array, Record, has, helper, kernel, lowest, without_lowest
+from ...envs.qwixx.rules import (
+    COLOR,
+    LAST,
+    PASS,
+    WHOLE_ROW,
+    color_crosses,
+    cross,
+    is_over,
+    white_crosses,
+)
+from ...envs.qwixx.sheets import COLUMNS, ROWS
+from .lookahead import NOW, after_color, after_white
+from .solver import CLOSED, row_state
+
+MOST_PLANS = 5 * 5 * 9
+MAX_LEAD = 80
+# Rows of the value network's table: pairs of row states, a closed row, penalties, and leads.
+CLOSED_ROW = CLOSED * CLOSED
+FIRST_PENALTIES = CLOSED_ROW + 1
+FIRST_LEAD = FIRST_PENALTIES + 4 * 4
+INPUTS = ROWS + 2
+WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
+LOCKS = sum(1 << COLUMNS * row + LAST for row in range(ROWS))
+
+PLAN = np.dtype(
+    [
+        ("inputs", "i4", INPUTS),
+        ("result", "f4"),  # The roller's share of the win, or NaN if the game goes on.
+        ("white", "u1"),
+        ("others_white", "u1"),
+        ("color", "u1"),
+    ],
+    align=True,
+)
+
+
+@helper
+def _describe(game: Record, roller: int, inputs: Array) -> None:
+    """A position before `roller` rolls, as rows of the value network's table."""
+    other = 1 - roller
+    for row in range(ROWS):
+        pair = row_state(game.free[roller, row], game.crosses[roller, row]) * CLOSED
+        pair += row_state(game.free[other, row], game.crosses[other, row])
+        inputs[row] = CLOSED_ROW if has(game.closed, row) else min(pair, CLOSED_ROW)
+    inputs[ROWS] = (
+        FIRST_PENALTIES + 4 * min(game.penalties[roller], 3) + min(game.penalties[other], 3)
+    )
+    lead = game.score[roller] - game.score[other]
+    inputs[ROWS + 1] = FIRST_LEAD + MAX_LEAD + min(max(lead, -MAX_LEAD), MAX_LEAD)
+
+
+@kernel
+def describe(games: Array, inputs: Array) -> None:
+    for i, game in enumerate(games):
+        _describe(game, game.active, inputs[i])
+
+
+@kernel
+def list_plans(
+    games: Array, allowed: Array, table: Array, scratch: Array, plans: Array, ends: Array
+) -> None:
+    """`allowed[game]` narrows a plan's three actions. Game i's plans stop at `ends[i]`."""
+    rules, count = table[0], 0
+    for i, game in enumerate(games):
+        scratch[NOW] = game
+        roller, other = game.active, 1 - game.active
+        whites = others_whites = 1 << PASS
+        if game.phase != COLOR:
+            whites = _narrowed(white_crosses(game, rules, roller), allowed[i, WHITE_PART])
+            others_whites = _narrowed(white_crosses(game, rules, other), allowed[i, OTHERS_PART])
+        while whites:
+            white, whites, replies = lowest(whites), without_lowest(whites), others_whites
+            while replies:
+                reply, replies = lowest(replies), without_lowest(replies)
+                both = after_white(scratch, rules, roller, white)
+                if reply != PASS:
+                    cross(both, rules, other, reply)
+                over = is_over(both, rules)
+                colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
+                colors = _narrowed(_nearest(colors), allowed[i, COLOR_PART])
+                while colors:
+                    plan = plans[count]
+                    plan.white, plan.others_white, plan.color = white, reply, lowest(colors)
+                    after = both if over else after_color(scratch, rules, both, plan.color)
+                    _describe(after, other, plan.inputs)
+                    share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
+                    plan.result = share if is_over(after, rules) else np.nan
+                    colors, count = without_lowest(colors), count + 1
+        ends[i] = count
+
+
+@helper
+def _nearest(crosses: int) -> int:
+    """Of two crosses in a row, the further only skips more, unless it locks the row."""
+    kept = crosses & LOCKS
+    for row in range(ROWS):
+        in_row = crosses & WHOLE_ROW << COLUMNS * row
+        kept |= in_row & -in_row
+    return kept
+
+
+@helper
+def _narrowed(crosses: int, allowed: int) -> int:
+    return (crosses | 1 << PASS) & allowed or 1 << PASS
+
+
+@kernel
+def choose_plans(plans: Array, ends: Array, values: Array, best: Array, chosen: Array) -> None:
+    """For each game, the plan in which each player picks the white action with the best worst case.
+
+    `values` are the roller's. `best` is scratch space, by the two white actions' places.
+    """
+    start = 0
+    for game, end in enumerate(ends):
+        row = column = -1
+        for i in range(start, end):
+            if i == start or plans[i].white != plans[i - 1].white:
+                row, column = row + 1, 0
+                best[row, column] = i
+            elif plans[i].others_white != plans[i - 1].others_white:
+                column += 1
+                best[row, column] = i
+            elif values[i] > values[best[row, column]]:
+                best[row, column] = i
+        rows, columns = row + 1, column + 1
+        highest, lowest_value = -np.inf, np.inf
+        for candidate in range(rows):
+            worst = np.inf
+            for reply in range(columns):
+                worst = min(worst, values[best[candidate, reply]])
+            if worst > highest:
+                highest, row = worst, candidate
+        for candidate in range(columns):
+            worst = -np.inf
+            for reply in range(rows):
+                worst = max(worst, values[best[reply, candidate]])
+            if worst < lowest_value:
+                lowest_value, column = worst, candidate
+        chosen[game], start = best[row, column], end

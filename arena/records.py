@@ -1,0 +1,190 @@
+"""Recorded games: JSON Lines that hold each game's deal and actions. docs/playing.md has the format."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from ..agents.files import encoding_of
+from ..envs import checks
+from ..envs.engine import Engine
+from ..envs.game import Game
+from ..envs.games import Setup, make_game
+from ..envs.jit import Array
+
+FORMAT = 1
+MAX_LINE = 64 * 2**20
+
+
+class Recorder:
+    """Watches an engine's steps, and writes a line for each game."""
+
+    def __init__(self, path: str | os.PathLike[str], game: Game, seed: int) -> None:
+        self._seed = seed
+        self._steps: list[tuple[Array, Array]] = []
+        try:
+            self._file = Path(path).expanduser().open("x", encoding="utf-8", newline="\n")
+        except FileExistsError:
+            raise ValueError(f"{path} exists already: record to a new file") from None
+        self._write(
+            {"format": FORMAT, "game": game.name, "env": game.env_name, "rules": game.rules}
+        )
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._file.close()
+
+    def __call__(self, engine: Engine, rows: Array, actions: Array) -> None:
+        self._steps.append((rows, actions[rows].astype(np.int8)))
+
+    def write_games(self, engine: Engine, players: Sequence[Sequence[str]]) -> None:
+        """Write the engine's first games, as far as they have come. `players` has their names."""
+        empty = np.zeros(0, int), np.zeros((0, engine.num_players), int)
+        rows, actions = map(np.concatenate, zip(empty, *self._steps, strict=True))
+        ends = np.cumsum(np.bincount(rows, minlength=len(players)))
+        by_game = np.split(actions[np.argsort(rows, kind="stable")], ends[:-1])
+        for row, (names, played) in enumerate(zip(players, by_game, strict=True)):
+            deal = {key: engine.games[key].item(row) for key in ("slot", "episode")}
+            outcome = {"scores": engine.out.scores[row].tolist(), "actions": played.tolist()}
+            self._write({"seed": self._seed, **deal, "players": list(names), **outcome})
+        self._file.flush()
+        self._steps = []
+
+    def _write(self, line: dict[str, Any]) -> None:
+        self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
+
+
+@dataclass(frozen=True)
+class RecordedGame:
+    """Arrays are shaped (steps, players, ...). Row t is what was seen before `actions[t]`."""
+
+    game: str
+    rules: dict[str, Any]
+    seed: int
+    slot: int
+    episode: int
+    players: list[str]
+    terminated: bool
+    truncated: bool
+    scores: list[int]
+    observations: Array = field(repr=False)
+    masks: Array = field(repr=False)
+    actions: Array = field(repr=False)
+    rewards: Array = field(repr=False)
+    final_observations: Array = field(repr=False)
+
+
+def read_record(
+    path: str | os.PathLike[str], *, reward: str | None = None, features: str = "full"
+) -> Iterator[RecordedGame]:
+    """Play a record's games again, and yield each with what its players saw and earned.
+
+    `reward` and `features` are the envs' keywords. A record holds neither, so any will do.
+    """
+    engine = None
+    for number, text in _lines(Path(path).expanduser()):
+        try:
+            line = _parse(text)
+            if engine is None:
+                game = _read_header(line)
+                rewarded = {} if reward is None else {"reward": reward}
+                engine = Engine(
+                    Setup.read(game.name, {**game.rules, **rewarded, "features": features}), 1
+                )
+                continue
+            recorded = _replay(engine, line)
+        except ValueError as error:
+            raise ValueError(f"{path}, line {number}: {error}") from None
+        yield recorded
+    if engine is None:
+        raise ValueError(f"{path} is empty, and a record starts with a header line")
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with path.open("rb") as file:
+        encoding = encoding_of(file.read(4))
+    with path.open(encoding=encoding, errors="replace") as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
+            if line := line.strip("\ufeff\x1a \t\r\n"):
+                yield number, line
+
+
+def _parse(text: str) -> Any:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        lowered = {key.lower(): value for key, value in pairs}
+        if len(lowered) < len(pairs):
+            keys = [key.lower() for key, _ in pairs]
+            raise ValueError(f"{next(k for k in lowered if keys.count(k) > 1)} is given twice")
+        return lowered
+
+    try:
+        return json.loads(text, object_pairs_hook=once_each)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+
+
+def _read_header(line: Any) -> Game:
+    if isinstance(line, dict) and line.get("format") != FORMAT:
+        raise checks.refusal(
+            "the record's format", line.get("format"), f"{FORMAT}, in this version"
+        )
+    header = checks.fields("the header", line, {"format": 0, "game": "", "env": "", "rules": {}})
+    if not isinstance(header["rules"], dict):
+        raise checks.refusal("rules", header["rules"], "a mapping")
+    game = make_game(header["game"], **header["rules"])
+    checks.choice("env", header["env"], [game.env_name])
+    return game
+
+
+def _replay(engine: Engine, line: Any) -> RecordedGame:
+    game, out = engine.game, engine.out
+    seats = [f"player_{seat}" for seat in range(game.num_players)]
+    defaults = {"slot": 0, "episode": 0, "players": seats}
+    entry = checks.fields(
+        "a game", line, {"seed": None, **defaults, "scores": None, "actions": None}
+    )
+    steps = checks.items("actions", entry["actions"])
+    shape = len(steps), game.num_players
+    actions = checks.action_array("actions", steps or np.zeros(shape, int), shape, game.num_actions)
+    names = [str(name) for name in checks.items("players", entry["players"], game.num_players)]
+    deal = {key: entry[key] for key in ("slot", "episode")}
+    engine.reset(checks.integer("seed", entry["seed"], 0), deal)
+    observations, masks, rewards = [], [], []
+    for step in range(len(actions)):
+        if out.terminated[0] or out.truncated[0]:
+            raise ValueError(f"the game is over after {step} steps, but {len(actions)} are listed")
+        observations.append(out.observations.copy())
+        masks.append(out.masks.copy())
+        engine.step(actions[step : step + 1], engine.all_rows)
+        rewards.append(out.rewards.copy())
+    scores = out.scores[0].tolist()
+    if entry["scores"] not in (None, scores):
+        raise ValueError(f"its actions lead to the scores {scores}, not {entry['scores']}")
+    return RecordedGame(
+        game=game.name,
+        rules=game.rules,
+        seed=entry["seed"],
+        **deal,
+        players=names,
+        terminated=bool(out.terminated[0]),
+        truncated=bool(out.truncated[0]),
+        scores=scores,
+        observations=np.concatenate([out.observations[:0], *observations]),
+        masks=np.concatenate([out.masks[:0], *masks]),
+        actions=actions,
+        rewards=np.concatenate([out.rewards[:0], *rewards]),
+        final_observations=out.observations[0].copy(),
+    )

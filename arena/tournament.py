@@ -1,0 +1,115 @@
+"""A round robin of two-player matches over the same dice, with Bradley-Terry ratings."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..agents.loading import name_of, resolve
+from ..envs import checks
+from ..envs.games import Setup
+from ..envs.jit import Array
+from ..envs.progress import progress_bar
+from .intervals import Interval
+from .match import play_match
+
+_ELO = 400 / np.log(10)
+_RESAMPLES = 1000
+_BLOCKS = 500  # Deals are resampled in this many blocks, or singly if there are fewer.
+
+
+@dataclass(frozen=True)
+class Rating:
+    name: str
+    rating: float
+    rating_ci: Interval
+
+
+@dataclass(frozen=True)
+class TournamentResult:
+    """`win_shares[i][j]` is agent i's against agent j. Agents are in the order given."""
+
+    game: str
+    rules: dict[str, Any]
+    seed: int
+    games: int
+    agents: list[Rating]
+    win_shares: list[list[float | None]]
+    win_shares_ci: list[list[Interval | None]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def elo_ratings(shares: Array, games: float) -> Array:
+    """Ratings with a mean of 0, from a cross table of win shares over `games` games a pair.
+
+    Each pair is given one more game, tied, so that an agent that never wins has a rating too.
+    """
+    count = len(shares)
+    others = ~np.eye(count, dtype=bool)
+    won = ((shares * games + 0.5) / (games + 1) * others).sum(1)
+    strengths = np.zeros(count)
+    for _ in range(200):  # Newton's method, with its steps kept short.
+        chances = others / (1 + np.exp(strengths - strengths[:, None]))
+        weights = chances * chances.T
+        step = np.linalg.solve(np.diag(weights.sum(1)) - weights + 1, won - chances.sum(1))
+        strengths += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 1e-9:
+            break
+    ratings: Array = _ELO * (strengths - strengths.mean())
+    return ratings
+
+
+def tournament(
+    game: str,
+    agents: Sequence[Any],
+    games: int = 10_000,
+    seed: int = 0,
+    *,
+    transfer: bool = False,
+    progress: bool = False,
+    **keywords: Any,
+) -> TournamentResult:
+    """Every pair of agents plays a two-player match. The arguments are `match`'s.
+
+    The ratings' 95% intervals come from resampling the deals, the same ones for all pairs.
+    """
+    count = len(checks.items("agents", agents))
+    if count < 2:
+        raise ValueError(f"a tournament needs two agents or more, not {count}")
+    setup = Setup.read(game, {"num_players": 2, **keywords})
+    if setup.game.num_players != 2:
+        raise ValueError("a tournament is played in pairs: num_players must be 2")
+    players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
+    names = [name_of(agent) for agent in agents]
+    pairs = list(itertools.combinations(range(count), 2))
+    deals = -(-checks.integer("games", games, 1) // 2)
+    block_of = np.arange(2 * deals) // 2 % _BLOCKS
+    sizes = np.bincount(block_of)
+    won = np.zeros((count, count, len(sizes)))
+    shares: list[list[Any]] = [[None] * count for _ in agents]
+    intervals: list[list[Any]] = [[None] * count for _ in agents]
+    with progress_bar("tournament", len(pairs), progress) as advance:
+        for done, (a, b) in enumerate(pairs, 1):
+            result = play_match(setup, [players[a], players[b]], [names[a], names[b]], games, seed)
+            for side, (one, other) in enumerate([(a, b), (b, a)]):
+                won[one, other] = np.bincount(block_of, result.win_shares[:, side])
+                shares[one][other] = result.agents[side].win_share
+                intervals[one][other] = result.agents[side].win_share_ci
+            advance(done)
+    ratings = elo_ratings(won.sum(2) / sizes.sum(), 2 * deals)
+    draws = np.random.default_rng(seed).multinomial(
+        len(sizes), [1 / len(sizes)] * len(sizes), _RESAMPLES
+    )
+    again = [elo_ratings(won @ drawn / (sizes @ drawn), 2 * deals) for drawn in draws]
+    lows, highs = np.percentile(again, [2.5, 97.5], axis=0)
+    rated = [
+        Rating(name, float(rating), [float(min(low, rating)), float(max(high, rating))])
+        for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
+    ]
+    return TournamentResult(
+        setup.game.name, setup.game.rules, seed, 2 * deals, rated, shares, intervals
+    )
