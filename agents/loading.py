@@ -23,17 +23,20 @@ class BuiltIn(NamedTuple):
 
 
 _RANDOM = BuiltIn("base:Random", "uniform over the legal actions")
+_PPO = BuiltIn("", "trained by dicegym train, for the default rules and every table")
 BUILT_IN = {
     "qwixx": {
         "random": _RANDOM,
         "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
         "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
+        "ppo": _PPO,
         "expert": BuiltIn("qwixx.expert:Expert", "the strongest for two; learned by self-play"),
         "optimal": BuiltIn("qwixx.optimal:Optimal", "perfect in solitaire; solves it on first use"),
     },
     "snowman": {
         "random": _RANDOM,
         "heuristic": BuiltIn("snowman.heuristic:Heuristic", "scripted, for any rules and table"),
+        "ppo": _PPO,
         "equilibrium": BuiltIn(
             "snowman.equilibrium:Equilibrium", "perfect for two; solves the game on first use"
         ),
@@ -76,11 +79,11 @@ def resolve(
         checks.flag("greedy", greedy)
     if isinstance(agent, str):
         names = BUILT_IN[game.name] if game else {"random": _RANDOM}
+        if game and names.get(agent.lower()) is _PPO:
+            file = Path(__file__).parent / game.name / f"ppo-{game.num_players}.npz"
+            return _from_file(file, "ppo", game, greedy, transfer)
         if agent.lower() in names:
-            built_in = import_object(f"{__package__}.{names[agent.lower()].home}")(game)
-            if greedy is not None and hasattr(built_in, "greedy"):
-                built_in.greedy = greedy
-            return built_in
+            return import_object(f"{__package__}.{names[agent.lower()].home}")(game)
         if not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
                 return resolve(_call_factory(agent), game, greedy, transfer)
@@ -89,7 +92,7 @@ def resolve(
                 f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
             )
     if isinstance(agent, str | os.PathLike):
-        return _from_path(Path(agent).expanduser(), game, greedy, transfer)
+        return _from_file(_agent_file(Path(agent).expanduser()), agent, game, greedy, transfer)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         if isinstance(agent, Agent) and game is not None:
             agent.check_table(game)
@@ -137,9 +140,7 @@ def _call_factory(path: str) -> Any:
     return found() if callable(found) and not is_agent else found
 
 
-def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: bool) -> Agent:
-    from .network import Network, read_agent
-
+def _agent_file(path: Path) -> Path:
     if path.suffix.lower() == ".zip":
         raise ValueError(
             f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
@@ -148,6 +149,14 @@ def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: boo
     file = path / AGENT_FILE if path.is_dir() else path
     if not file.is_file():
         raise ValueError(f"there is no agent file at {file}")
+    return file
+
+
+def _from_file(
+    file: Path, name: object, game: Game | None, greedy: bool | None, transfer: bool
+) -> Agent:
+    from .network import Network, read_agent
+
     network = read_agent(file, game)
     if not isinstance(network, Network):
         return network
@@ -155,7 +164,7 @@ def _from_path(path: Path, game: Game | None, greedy: bool | None, transfer: boo
         try:
             network.check_fit(game, checks.flag("transfer", transfer))
         except ValueError as error:
-            raise ValueError(f"{path} does not fit this game: {error}") from None
+            raise ValueError(f"{name} does not fit this game: {error}") from None
     if greedy is not None:
         network.greedy = greedy
     return network

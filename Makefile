@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: train test lint bench compat
+
+train: .venv/has-train
+	$(BIN)/dicegym train qwixx snowman
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest
+
+# mypy wants the package's folder to carry the package's name.
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/types && ln -sfn ../.. build/types/dicegym
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package dicegym
+
+bench: .venvs/bench/ready
+	.venvs/bench/bin/python benchmarks/speed.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.PRECIOUS: .venv/has-% .venvs/%/ready
+.venv/has-train .venv/has-dev: .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[render,$*]"
+	touch $@
+
+# These libraries' pins conflict, so each gets an environment of its own.
+TORCH := $(shell grep '^torch==' constraints.txt)
+NEEDS_bench := -c constraints.txt -e ".[train,render]" pgx==2.6.0 jax==0.10.2
+NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
+NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
+NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
+NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
+NEEDS_oldest := -e ".[render]" gymnasium==1.2.2 pettingzoo==1.26.0 pytest
+
+.venvs/%/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venvs/$*
+	.venvs/$*/bin/python $(INSTALL) $(NEEDS_$*)
+	touch $@
+
+compat: compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
+
+compat-oldest: .venvs/oldest/ready
+	.venvs/oldest/bin/python -m pytest tests/contract
+
+compat-%: .venvs/%/ready
+	.venvs/$*/bin/python examples/compat/with_$*.py qwixx
+	.venvs/$*/bin/python examples/compat/with_$*.py snowman

@@ -1,0 +1,202 @@
+"""dicegym and its peers side by side: one core each, two players, random legal actions.
+
+Run it on an idle machine, with `make bench`. Each figure is the median of several repeats.
+"""
+
+import os
+
+CORES = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, CORES[:1])  # Before JAX counts its threads.
+
+import json
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pgx
+from pettingzoo.classic.tictactoe import tictactoe
+
+import dicegym
+from dicegym.envs import qwixx_v0, snowman_v0
+
+GAMES = {"qwixx": qwixx_v0, "snowman": snowman_v0}
+BATCH, LARGE_BATCH, REPEATS = 4096, 409_600, 7
+rng = np.random.default_rng(0)
+
+
+def timed(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def aec_rate(env, steps=10_000):
+    """Moves a second. Resets, and the steps of finished agents, take time but do not count."""
+    noise = rng.random(steps).tolist()
+    env.reset(seed=0)
+    start = time.perf_counter()
+    while noise:
+        observation, _, terminated, truncated, _ = env.last()
+        if terminated or truncated:
+            env.step(None)
+            if not env.agents:
+                env.reset()
+        else:
+            legal = observation["action_mask"].nonzero()[0]
+            env.step(int(legal[int(noise.pop() * len(legal))]))
+    return steps / (time.perf_counter() - start)
+
+
+def random_actions(masks):
+    return (rng.random(masks.shape, np.float32) + masks).argmax(-1)
+
+
+class Recorded:
+    """A batch with the actions of some steps worked out ahead, so that `step` is timed alone."""
+
+    def __init__(self, game, size, steps):
+        self.batch = dicegym.make_batch(game, size, copy=False)
+        self.outputs = self.batch.reset(seed=0)
+        for _ in range(30):  # Until the games are out of step with each other.
+            self.batch.step(random_actions(self.outputs.masks))
+        self.start, self.actions = self.batch.snapshot(), []
+        for _ in range(steps):
+            self.actions.append(random_actions(self.outputs.masks))
+            self.batch.step(self.actions[-1])
+        self.total = size * steps
+
+    def play(self):
+        for actions in self.actions:
+            self.batch.step(actions)
+
+    def rate(self):
+        self.batch.restore(self.start)
+        return self.total / timed(self.play)
+
+    def fill_rate(self):
+        arrays = self.outputs[:-1]  # Final observations are written for ended games only.
+        return self.total / timed(lambda: [a.fill(0) for _ in self.actions for a in arrays])
+
+
+class ConnectFour:
+    """pgx's step alone, jitted, on games in play. Ended games are restarted outside the clock."""
+
+    def __init__(self, steps=40):
+        env = pgx.make("connect_four")
+        self.step = jax.jit(jax.vmap(env.step))
+        state = fresh = jax.vmap(env.init)(jax.random.split(jax.random.PRNGKey(0), BATCH))
+        self.inputs = []
+        for _ in range(30 + steps):
+            actions = jax.numpy.asarray(random_actions(np.asarray(state.legal_action_mask)))
+            self.inputs = [*self.inputs, (state, actions)][-steps:]
+            state = self.step(state, actions)
+            over = np.asarray(state.terminated)
+            state = jax.tree.map(
+                lambda new, old, over=over: jax.numpy.where(over, new.T, old.T).T, fresh, state
+            )
+
+    def rate(self):
+        def play():
+            for state, actions in self.inputs:
+                jax.block_until_ready(self.step(state, actions))
+
+        return BATCH * len(self.inputs) / timed(play)
+
+
+def two_thread_rate(pair):
+    def play(core, recorded):
+        os.sched_setaffinity(0, [core])
+        recorded.play()
+
+    for recorded in pair:
+        recorded.batch.restore(recorded.start)
+    with ThreadPoolExecutor(2) as pool:
+        return 2 * pair[0].total / timed(lambda: list(pool.map(play, (CORES * 2)[:2], pair)))
+
+
+def bytes_per_game(game, size):
+    tracemalloc.start()
+    batch = dicegym.make_batch(game, size, copy=False)
+    batch.step(batch.reset(seed=0).masks.argmax(2))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / size
+
+
+def first_step_seconds(game):
+    """With nothing compiled, and then with the cache that this leaves."""
+    code = f"""from dicegym.envs import {game}_v0
+env = {game}_v0.env()
+env.reset(seed=0)
+env.step(env.last()[4]["action_mask"].argmax())"""
+    with tempfile.TemporaryDirectory() as cache:
+        keywords = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "check": True, "cwd": cache}
+        runs = [
+            timed(lambda: subprocess.run([sys.executable, "-c", code], **keywords))
+            for _ in range(6)
+        ]
+    return runs[0], statistics.median(runs[1:])
+
+
+def env_share(preset):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "dicegym", "train", preset, "--out", folder, "--json"]
+        shortened = ["--set", "steps=500_000", "--set", "evaluation.times=1"]
+        run = json.loads(
+            subprocess.run(command + shortened, capture_output=True, check=True).stdout
+        )
+    return run["env_seconds"] / run["seconds"]
+
+
+def measure(game, module):
+    small, twin, large = (
+        Recorded(game, BATCH, 200),
+        Recorded(game, BATCH, 200),
+        Recorded(game, LARGE_BATCH, 4),
+    )
+    rates = {
+        "tictactoe": lambda: aec_rate(tictactoe.env()),
+        "aec": lambda: aec_rate(module.env()),
+        "pgx": ConnectFour().rate,
+        "batch": small.rate,
+        "large": large.rate,
+        "fill": small.fill_rate,
+        "threads": lambda: two_thread_rate([small, twin]),
+    }
+    # Interleaved, so that a slow spell of the machine hits all alike.
+    rounds = [{name: rate() for name, rate in rates.items()} for _ in range(REPEATS)]
+    r = {name: statistics.median(one[name] for one in rounds) for name in rates}
+    cold, warm = first_step_seconds(game)
+    return {
+        "tictactoe_v3, AEC steps a second": f"{r['tictactoe']:,.0f}",
+        "pgx connect_four, million steps a second": f"{r['pgx'] / 1e6:.2f}",
+        "AEC steps a second": f"{r['aec']:,.0f}",
+        "  times tictactoe_v3 (target 5)": f"{r['aec'] / r['tictactoe']:.1f}",
+        "batch.step, million game steps a second": f"{r['batch'] / 1e6:.2f}",
+        "  times tictactoe_v3 (target 200)": f"{r['batch'] / r['tictactoe']:.0f}",
+        "  times pgx (target 1.5)": f"{r['batch'] / r['pgx']:.2f}",
+        "  its time over that of only filling its outputs": f"{r['fill'] / r['batch']:.1f}",
+        "  gain from two batches on two threads": f"{r['threads'] / r['batch']:.2f}",
+        "time a game, 409,600 over 4,096 games (target 2)": f"{r['batch'] / r['large']:.2f}",
+        "bytes a game, at 4,096 and 409,600 games": " and ".join(
+            f"{bytes_per_game(game, size):,.0f}" for size in (BATCH, LARGE_BATCH)
+        ),
+        "seconds to the first step, warm (target 1.5)": f"{warm:.2f}",
+        "seconds to the first step, first compile (target 20)": f"{cold:.1f}",
+        "env's share of the preset's time (target 15%)": f"{env_share(game):.1%}",
+    }
+
+
+if __name__ == "__main__":
+    print(f"Python {platform.python_version()}, JAX {jax.__version__}, pgx {pgx.__version__}\n")
+    columns = [measure(game, module) for game, module in GAMES.items()]
+    print(f"| | {' | '.join(GAMES)} |\n|---|---|---|")
+    for row in columns[0]:
+        print(f"| {row.strip()} | {' | '.join(column[row] for column in columns)} |")

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+
+import dicegym
+from tabletop import MODULES
+
+
+@pytest.fixture
+def record(tmp_path):
+    dicegym.match("qwixx", ["heuristic", "random"], 4, record=tmp_path / "games.jsonl")
+    return tmp_path / "games.jsonl"
+
+
+@pytest.mark.parametrize(
+    ("game", "rules"), [("qwixx", {"sheet": "mixx-b"}), ("snowman", {"max_cycles": 40})]
+)
+def test_a_record_gives_back_what_the_players_saw(tmp_path, game, rules):
+    agents, path = ["heuristic", "random", "random"], tmp_path / "games.jsonl"
+    result = dicegym.match(game, agents, 9, seed=2**63, record=path, **rules)
+    games = list(dicegym.read_record(path, reward="score"))
+    assert len(games) == 9
+    for recorded, scores, seats in zip(games, result.scores, result.seats, strict=True):
+        assert recorded.rewards.sum(0)[seats].tolist() == scores.tolist()
+        assert recorded.players[seats[0]] == "heuristic"
+        assert recorded.terminated != recorded.truncated
+        env = MODULES[game].parallel_env(**recorded.rules, illegal="raise")
+        seen, _ = env.reset(seed=recorded.seed, options={"slot": recorded.slot})
+        for observations, masks, actions in zip(
+            recorded.observations, recorded.masks, recorded.actions, strict=True
+        ):
+            assert np.array_equal(observations[1], seen["player_1"]["observation"])
+            assert np.array_equal(masks[1], seen["player_1"]["action_mask"])
+            seen = env.step(dict(zip(env.agents, actions, strict=True)))[0]
+        assert np.array_equal(recorded.final_observations[1], seen["player_1"]["observation"])
+
+
+def test_a_record_is_never_overwritten(record):
+    before = record.read_bytes()
+    with pytest.raises(ValueError, match="exists"):
+        dicegym.match("qwixx", ["random"], 1, record=record)
+    assert record.read_bytes() == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_record_saved_on_windows_reads_the_same(record, encoding):
+    scores = [game.scores for game in dicegym.read_record(record)]
+    record.write_bytes(record.read_text().replace("\n", "\r\n\r\n").encode(encoding))
+    assert [game.scores for game in dicegym.read_record(record)] == scores
+
+
+@pytest.mark.parametrize(
+    ("line", "change", "why"),
+    [
+        (0, {"format": 2}, "line 1.*format"),
+        (0, {"env": "qwixx_v7"}, "line 1.*qwixx_v7"),
+        (2, {"seed": 99}, "line 3.*(scores|is over)"),
+        (2, {"actions": [[45, 0]]}, "line 3.*0 to 44"),
+        (2, {"actions": [[44]]}, "line 3.*shape"),
+    ],
+)
+def test_a_wrong_line_is_named(record, line, change, why):
+    lines = record.read_text().splitlines()
+    lines[line] = json.dumps(json.loads(lines[line]) | change)
+    record.write_text("\n".join(lines))
+    with pytest.raises(ValueError, match=why):
+        list(dicegym.read_record(record))
+
+
+def test_the_games_before_a_cut_off_line_are_still_read(record):
+    record.write_text(record.read_text()[:-30])
+    games = dicegym.read_record(record)
+    assert [next(games).slot for _ in range(3)] == [0, 0, 1]
+    with pytest.raises(ValueError, match="line 5: not JSON"):
+        next(games)

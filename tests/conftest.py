@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The solvers really run, and leave the user's cache alone."""
+    os.environ["DICEGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))

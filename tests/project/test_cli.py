@@ -1,0 +1,132 @@
+import io
+import json
+import shlex
+
+import pytest
+from PIL import Image
+
+import dicegym
+from dicegym.cli.main import main
+from tabletop import SHORT
+
+SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
+TINY = "--set steps=512 --set num_envs=16 --set hyperparameters.batch_size=256 --set evaluation.games=10"
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs a command line in an empty folder, and returns its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, typed=""):
+        monkeypatch.setattr("sys.argv", ["dicegym", *shlex.split(line)])
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "keys"),
+    [
+        ("match qwixx heuristic random --games 10 --rule sheet=mixx-a", "games truncated agents"),
+        ("match Snowman random random --games 1 --rule 'topple=[0, 0.5, 1]'", "agents"),
+        ("match qwixx random --games 1", "agents"),
+        ("tournament qwixx heuristic genetic random --games 20", "agents win_shares"),
+        (f"solve qwixx {SHORT_RULES}", "value"),
+        (f"grade qwixx random --games 50 {SHORT_RULES}", "optimum regret regret_ci"),
+        (f"train snowman {TINY}", "steps seconds env_seconds"),
+        ("list", "envs agents presets"),
+    ],
+)
+def test_commands_print_text_or_one_json_object(command, line, keys):
+    code, text, _ = command(line)
+    assert (code, bool(text)) == (0, True)
+    assert set(keys.split()) <= json.loads(command(f"{line} --json")[1]).keys()
+
+
+def test_match_prints_what_the_function_returns(command):
+    printed = json.loads(command("match qwixx heuristic random --games 10 --seed 4 --json")[1])
+    assert printed == dicegym.match("qwixx", ["heuristic", "random"], 10, 4).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("match chess random random", "qwixx"),
+        ("match qwixx nobody random", "nobody"),
+        ("match snowman random", "one agent for each seat"),
+        ("match qwixx random --games 0", "games"),
+        ("match qwixx random --seed -1", "seed"),
+        ("match qwixx random --rule shet=mixx-a", "did you mean 'sheet'"),
+        ("match qwixx random --rule seed=1", "unknown qwixx rule"),
+        ("match qwixx random --rule sheet", "key=value"),
+        ("match qwixx random --record no/such/folder.jsonl", "no/such/folder.jsonl"),
+        ("match qwixx random --bogus", "--bogus"),
+        ("solve qwixx --rule num_players=2", "num_players=1 only"),
+        ("train missing.yaml", "presets"),
+        ("train qwixx --set stpes=1", "steps"),
+        ("replay missing.jsonl", "missing.jsonl"),
+        ("watch qwixx random --gif no/game.gif", "no folder"),
+    ],
+)
+def test_a_users_mistake_gets_one_message_and_exit_code_2(command, tmp_path, line, why):
+    code, out, err = command(line)
+    assert (code, out, list(tmp_path.iterdir())) == (2, "", [])
+    assert why in err
+
+
+def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(command):
+    for folder in ("runs/qwixx-seed0 ", "runs/qwixx-seed0-2 "):
+        _, out, _ = command(
+            f"train qwixx {TINY} --rule sheet=mixx-b --set evaluation.opponent=random"
+        )
+        assert folder in out
+    code, out, _ = command(out.splitlines()[-1].split(maxsplit=1)[1])
+    assert (code, "Game over" in out) == (0, True)
+
+
+def test_a_person_plays_solitaire_with_slips_hints_and_a_review(command):
+    typed = "purple 3\n\nhint\n" + "pass\n" * 2
+    code, out, _ = command(f"play qwixx --seed 1 --record game.jsonl {SHORT_RULES}", typed)
+    assert code == 0
+    for words in (
+        "'purple 3' is not a legal move",
+        "optimal would play",
+        ", skips ",
+        "points lost",
+    ):
+        assert words in out
+    assert next(dicegym.read_record("game.jsonl")).scores == [-5]
+
+
+def test_the_end_of_input_leaves_a_game_cleanly_and_keeps_its_record(command):
+    code, out, _ = command("play snowman --seed 1 --record game.jsonl", "r31\n")
+    assert (code, "Game left" in out) == (0, True)
+    recorded = next(dicegym.read_record("game.jsonl"))
+    assert recorded.actions[:2, 0].tolist() == [31, 0b101]
+    assert not recorded.terminated
+
+
+@pytest.mark.parametrize("game", ["qwixx", "snowman"])
+def test_a_replay_shows_what_was_watched(command, game):
+    watched = command(f"watch {game} heuristic random --seed 2 --record game.jsonl")[1]
+    assert watched == command("replay game.jsonl")[1] + "The seed was 2.\n"
+
+
+def test_a_game_is_written_as_a_gif_or_shown_in_a_window(command):
+    line = "watch snowman heuristic heuristic --rule max_cycles=6"
+    assert command(f"{line} --gif game.gif")[0] == command(f"{line} --window")[0] == 0
+    with Image.open("game.gif") as gif:
+        assert gif.n_frames == 7
+
+
+def test_names_from_a_record_cannot_steer_the_terminal(command, tmp_path):
+    command("watch qwixx random --record game.jsonl")
+    path = tmp_path / "game.jsonl"
+    path.write_text(path.read_text().replace("random", "\\u001b[2J[bold]"))
+    out = command("replay game.jsonl")[1]
+    assert "?[2J[bold]" in out
+    assert "\x1b" not in out

@@ -1,0 +1,23 @@
+import numpy as np
+from gymnasium import spaces
+from pettingzoo.utils import BaseParallelWrapper
+
+
+class Doubled(BaseParallelWrapper):
+    """Doubles the rewards, and the observation vector by repeating it."""
+
+    def observation_space(self, agent):
+
+        inner = self.env.observation_space(agent)
+        return spaces.Box(np.tile(inner.low, 2), np.tile(inner.high, 2))
+
+    def reset(self, seed=None, options=None):
+        seen, infos = self.env.reset(seed=seed, options=options)
+        return self._twice(seen), infos
+
+    def step(self, actions):
+        seen, rewards, *rest = self.env.step(actions)
+        return self._twice(seen), {agent: 2 * r for agent, r in rewards.items()}, *rest
+
+    def _twice(self, seen):
+        return {agent: vector[None].repeat(2, 0).ravel() for agent, vector in seen.items()}

@@ -1,0 +1,42 @@
+"""Qwixx by self-play with plain Stable-Baselines3: a script to copy and change.
+
+python -m dicegym.train.qwixx [STEPS]
+"""
+
+import sys
+
+from sb3_contrib import MaskablePPO
+from torch import nn
+
+import dicegym
+from dicegym.envs import qwixx_v0
+from dicegym.train import SelfPlay
+
+
+def main(steps: int = 500_000) -> None:
+    # The reward is the change in one's lead, which teaches sooner than the win at the end.
+    venv = dicegym.to_sb3(lambda: qwixx_v0.parallel_env(reward="margin"), 512, opponents="self")
+    model = MaskablePPO(
+        "MlpPolicy",
+        venv,
+        learning_rate=2e-3,
+        n_steps=16,
+        batch_size=1024,
+        n_epochs=2,
+        gamma=1.0,
+        gae_lambda=0.8,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU},
+        seed=1,
+        verbose=1,
+    )
+    model.learn(steps, callback=SelfPlay(), log_interval=20)
+
+    for rival in ("genetic", "random"):
+        result = dicegym.match(
+            "qwixx", [model, rival], games=2000, seed=0
+        )  # Not the training seed.
+        print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {rival}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
