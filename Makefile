@@ -1,4 +1,5 @@
 PYTHON ?= python3
+SOURCE := $(wildcard *.py) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
@@ -8,13 +9,13 @@ train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # mypy wants the package's folder to carry the package's name.
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/types && ln -sfn ../.. build/types/dicegym
+	mkdir -p build/types/dicegym && ln -sf $(addprefix ../../../,$(SOURCE)) build/types/dicegym
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package dicegym
 
 bench: .venvs/bench/ready

@@ -123,11 +123,18 @@ class Deterministic(Agent):
     """Always plays the same action in the same situation."""
 
     def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
-        return self._best(observations, masks)
+        return self._within_mask(observations, masks)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        chosen: Array = np.arange(masks.shape[1]) == self._best(observations, masks)[:, None]
+        chosen: Array = np.arange(masks.shape[1]) == self._within_mask(observations, masks)[:, None]
         return chosen
+
+    def _within_mask(self, observations: Array, masks: Array) -> Array:
+        """A mask may be narrower than the rules', and forbid the move that a bot falls back on."""
+        best = self._best(observations, masks)
+        forbidden = np.flatnonzero(~masks[np.arange(len(best)), best])
+        best[forbidden] = masks[forbidden].argmax(1)
+        return best
 
     @abstractmethod
     def _best(self, observations: Array, masks: Array) -> Array: ...

@@ -56,7 +56,7 @@ def read_arrays(path: Path | BinaryIO, most_bytes: int) -> tuple[dict[str, Any],
             arrays = {}
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    array = np.lib.format.read_array(member, allow_pickle=False)  # type: ignore[no-untyped-call]
+                    array = np.lib.format.read_array(member, allow_pickle=False)
                     arrays[name.removesuffix(".npy")] = array
         if "metadata" not in arrays:
             raise ValueError("it has no metadata")

@@ -119,7 +119,7 @@ def name_of(agent: Any) -> str:
 
 
 def import_object(path: str) -> Any:
-    """What `package.module:name` names. Modules in the current folder count, as with `python -m`."""
+    """What `package.module:name` names. Modules in the current folder count too."""
     if not IMPORT_PATH.fullmatch(path):
         raise checks.refusal("an import path", path, "written as package.module:name")
     module, name = path.split(":")

@@ -68,7 +68,7 @@ def _store(path: Path, key: Mapping[str, Any], tables: Tables) -> None:
 
 @contextlib.contextmanager
 def all_cores() -> Iterator[Callable[..., list[Any]]]:
-    """Yields `spread(kernel, items, *arguments)`, which deals `items` out to a thread for each core."""
+    """Yields `spread(kernel, items, *arguments)`, which deals `items` out to all cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, 16)
 

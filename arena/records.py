@@ -1,4 +1,4 @@
-"""Recorded games: JSON Lines that hold each game's deal and actions. docs/playing.md has the format."""
+"""Recorded games: JSON Lines with each game's deal and actions, as in docs/playing.md."""
 
 import json
 import os

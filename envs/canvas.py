@@ -94,7 +94,7 @@ class Canvas:
         anchor: str = "center",
         room: float = 1000,
     ) -> None:
-        """`anchor` is `center`, `midleft` or `midright`. Text wider than `room` loses its middle."""
+        """`anchor` is `center`, `midleft` or `midright`. Wider text than `room` is cut."""
         if size not in self._fonts:
             self._fonts[size] = self._pygame.font.Font(None, size * _FINE)
         font, shown = self._fonts[size], " ".join(str(words).replace("\0", "").split())

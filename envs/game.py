@@ -27,7 +27,7 @@ class Field(NamedTuple):
     high: float = 1.0
 
 
-def rule_dtype(actions: int, field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
+def rule_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
     """The record that kernels read the rules from. `at` holds where each field starts."""
     return np.dtype(
         [
@@ -35,7 +35,6 @@ def rule_dtype(actions: int, field_names: Sequence[str], own: list[Any]) -> np.d
             ("idle_action", "i8"),
             ("raw_size", "i8"),
             ("at", [(name, "u2") for name in field_names]),
-            ("actions", "u1", actions),  # Only its length counts: Numba knows it as a constant.
             *own,
         ],
         align=True,
@@ -65,7 +64,9 @@ class Game(ABC):
         self.num_players: int = self.rules["num_players"]
         self.max_cycles: int = self.rules.get("max_cycles", NO_TIME_LIMIT)
         self.fields = self._fields()
-        self._sizes = {kind: [*self.layout(kind).values()][-1].stop for kind in FEATURES}
+        self._sizes: dict[str, int] = {
+            kind: [*self.layout(kind).values()][-1].stop for kind in FEATURES
+        }
         self.rule_table = np.zeros(1, self.rule_record)
         table = self.rule_table[0]
         table["num_players"] = self.num_players

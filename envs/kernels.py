@@ -12,6 +12,7 @@ from numba.extending import overload
 
 from .chance import game_key
 from .jit import OPTIONS, Array, Record, has, helper, kernel, subroutine
+from .vector_writes import write_bits
 
 PLAYING, TERMINATED, TRUNCATED = range(3)
 REWARDS = ("win", "score", "margin")
@@ -35,6 +36,8 @@ class Rulebook(NamedTuple):
     """(game, rules, actions): play one step. A game that ends sets `status` and `winners`."""
     observe: Callable[..., None]
     """(game, rules, seat, out): write all of `out`, which may stop short of derived fields."""
+    num_actions: int
+    """63 at most."""
 
 
 RULEBOOKS: dict[np.dtype[Any], Rulebook] = {}
@@ -52,7 +55,17 @@ def _from_rulebook(name: str) -> Callable[..., Any]:
     return stand_in
 
 
-_start, _legal_actions, _play, _observe = map(_from_rulebook, Rulebook._fields)
+_start, _legal_actions, _play, _observe = map(_from_rulebook, Rulebook._fields[:4])
+
+
+def _write_mask(game: Record, seat: int, mask: Array) -> None:
+    raise TypeError("only compiled code can write a mask")
+
+
+@overload(_write_mask, jit_options={"forceinline": True, **OPTIONS}, strict=False)
+def _with_the_games_width(game, seat, mask):  # type: ignore[no-untyped-def]
+    width = RULEBOOKS[game.dtype].num_actions
+    return lambda game, seat, mask: write_bits(mask, 0, game.legal[seat], width)
 
 
 @subroutine
@@ -68,9 +81,8 @@ def _next_episode(game: Record, rules: Record) -> None:
 @helper
 def _show(game: Record, rules: Record, observations: Array, masks: Array) -> None:
     for seat in range(rules.num_players):
-        legal = game.legal[seat] = _legal_actions(game, rules, seat)
-        for action in range(len(rules.actions)):
-            masks[seat, action] = has(legal, action)
+        game.legal[seat] = _legal_actions(game, rules, seat)
+        _write_mask(game, seat, masks[seat])
         _observe(game, rules, seat, observations[seat])
 
 

@@ -1,7 +1,7 @@
 """The PettingZoo faces: Parallel, and AEC."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -164,6 +164,15 @@ class Parallel(MultiAgentFace, ParallelEnv):  # type: ignore[misc]
 class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
     """Asks the players in turn, and keeps their choices hidden until the last has chosen."""
 
+    agent_selection: str
+    terminations: dict[str, bool]
+    truncations: dict[str, bool]
+    _cumulative_rewards: dict[str, float]
+    _to_ask: Sequence[int]
+    """The seats that have yet to choose in this step. Empty once the game is over."""
+    _slipped: frozenset[str]
+    """The agents whose last action was illegal."""
+
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         self._engine.reset(seed, options)
         self._resume()
@@ -229,7 +238,7 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
         self._cumulative_rewards = self.rewards.copy()
         self.terminations = dict.fromkeys(self._seats, False)
         self.truncations = self.terminations.copy()
-        self._slipped: frozenset[str] = frozenset()
+        self._slipped = frozenset()
         self._skip_agent_selection = None
         self._ask()
 

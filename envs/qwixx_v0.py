@@ -1,4 +1,4 @@
-"""Qwixx as a PettingZoo env. docs/qwixx.md lists the rules, docs/interfaces.md the rest."""
+"""Qwixx as a PettingZoo env. See docs/qwixx.md and docs/interfaces.md."""
 
 from typing import Any
 

@@ -20,7 +20,7 @@ class Player(Protocol):
     - `seed(int)`, called whenever the games are seeded.
     - `reset(where)`, which marks an agent with memory. It is then asked about all its games at
       every call, each in its own row, and `where` picks the rows whose game starts anew.
-    - `act_with_noise(observations, masks, noise)`, used instead of `act`: the same, with a number in
+    - `act_with_noise(observations, masks, noise)`, used instead of `act`, with a number in
       [0, 1) for each row from that game's own seed.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
     """

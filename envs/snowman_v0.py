@@ -1,4 +1,4 @@
-"""Snowman Dice as a PettingZoo env. docs/snowman.md lists the rules, docs/interfaces.md the rest."""
+"""Snowman Dice as a PettingZoo env. See docs/snowman.md and docs/interfaces.md."""
 
 from typing import Any
 

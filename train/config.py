@@ -49,7 +49,7 @@ class SelfPlay(Section):
     refresh_every: Count = 16_384
     snapshot_every: Count = 250_000
     pool_size: Count = 10
-    past_share: float = Field(0.25, ge=0, le=1)
+    past_share: float = Field(default=0.25, ge=0, le=1)
 
 
 class Evaluation(Section):
@@ -112,6 +112,7 @@ def find(source: str | os.PathLike[str]) -> Path:
 
 def load(source: Any, settings: Iterable[str] = ()) -> Config:
     """Read a preset, a file or a mapping, and apply `--set a.b=value` settings."""
+    data: Any
     if isinstance(source, Config):
         source = source.model_dump()
     if isinstance(source, Mapping):

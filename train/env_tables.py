@@ -28,7 +28,8 @@ def bare_setup(env: Any) -> Setup | None:
     inner = env.env if type(env) is OrderEnforcing else env
     if type(inner) not in (AEC, Parallel):
         return None
-    return replace(inner._engine.setup, game=inner._engine.game)
+    engine: Engine = inner._engine
+    return replace(engine.setup, game=engine.game)
 
 
 def _split(observation: Any) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ from ..agents.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from ..agents.network import FORMAT
 from ..agents.qwixx.expert import KIND, best_plans, judge_plans
 from ..agents.qwixx.plans import COLOR_PART, INPUTS, LOCKS, OTHERS_PART, WHITE_PART, describe
-from ..agents.qwixx.value_network import ALL_ROWS, ValueNetwork, head, table_parts
+from ..agents.qwixx.value_network import ALL_ROWS, SAME_WAY, ValueNetwork, head, table_parts
 from ..envs.engine import Engine
 from ..envs.games import Setup
 from ..envs.jit import Array
@@ -52,7 +52,7 @@ class Model(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         table = torch.cat(table_parts(self.ops))
         sums = functional.embedding_bag(inputs.reshape(-1, 2), table, mode="sum")
-        parts = sums.reshape(len(inputs), 3, -1).split([ALL_ROWS, table.shape[1] - ALL_ROWS], 2)
+        parts = torch.split(sums.reshape(len(inputs), 3, -1), [ALL_ROWS, SAME_WAY], 2)
         rising, falling, rest = parts[1].unbind(1)
         same_way = (rising + rest).relu() + (falling + rest).relu()
         log_odds: Tensor = head(self.ops, torch.cat([parts[0].sum(1).relu(), same_way], 1))

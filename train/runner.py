@@ -195,11 +195,10 @@ class Training(BaseCallback):
             },
         }
         self._folder.write_results(summary, self._metrics)
-        self._note = (
-            f"mean score {self._evaluation['mean_score']:.1f}"
-            if solitaire
-            else f"wins {self._evaluation['win_rate']:.1%} against {self.config.evaluation.opponent}"
-        )
+        figures, rival = self._evaluation, self.config.evaluation.opponent
+        self._note = f"wins {figures['win_rate']:.1%} against {rival}"
+        if solitaire:
+            self._note = f"mean score {figures['mean_score']:.1f}"
 
     def _figures(self) -> dict[str, float]:
         """The last evaluation as flat columns, which also go to TensorBoard."""

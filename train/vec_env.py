@@ -55,7 +55,8 @@ def to_sb3(
     else:
         tables = EnvTables(first, make_env, count)
     venv = SeatVecEnv(tables, skip_forced, getattr(first, "render_mode", None))
-    venv.set_opponents(opponents or ("heuristic" if tables.game else "random"))
+    default = "heuristic" if tables.game else "random"
+    venv.set_opponents(default if opponents is None else opponents)
     if seed is not None:
         venv.seed(seed)
     return venv

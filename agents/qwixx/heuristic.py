@@ -24,9 +24,7 @@ def _row_guess(game: Record, rules: Record, row: int) -> float:
     crosses = float(game.crosses[0, row])
     harvest = HARVEST_ALONE if rules.num_players == 1 else HARVEST_AT_A_TABLE
     if not has(game.closed, row):
-        for column in range(game.free[0, row], COLUMNS):
-            ways = 6 - abs(rules.numbers[row, column] - 7)  # Of 36, for two dice.
-            crosses += harvest * ways * COLUMNS / 36
+        crosses += harvest * COLUMNS * rules.ways_left[row, game.free[0, row]] / 36
     whole = min(int(crosses), LAST + 1)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))

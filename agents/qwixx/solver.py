@@ -12,7 +12,7 @@ import numpy as np
 from ...envs.jit import Array, Record, has, helper, kernel, lowest, without_lowest
 from ...envs.progress import progress_bar
 from ...envs.qwixx.game import Qwixx
-from ...envs.qwixx.rules import LAST, PASS, enough_locks, open_columns
+from ...envs.qwixx.rules import LAST, PASS, enough_locks, open_columns, row_and_column
 from ...envs.qwixx.sheets import COLUMNS, ROWS
 from ..tables import all_cores
 
@@ -67,7 +67,7 @@ def _open_cells(rules: Record, sheet: int) -> int:
 @helper
 def _cross(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
     """The sheet after a cross, and the points that it gains."""
-    row, column = divmod(np.uint8(cell), np.uint8(COLUMNS))
+    row, column = row_and_column(cell)
     before = _row(sheet, row)
     crosses = _CROSSES[before]
     after = CLOSED if column == LAST else row_state(column + 1, crosses + 1)

@@ -33,10 +33,12 @@ class SnowmanSolution:
         """The largest change of any value in the solver's last sweep."""
         start = self._states.start
         self.round_values = {
-            f"{mine}-{theirs}": float(self._values((mine, theirs))[start, start])
+            f"{mine}-{theirs}": (
+                0.0 if mine == theirs else float(self._values((mine, theirs))[start, start])
+            )
             for mine, theirs in sorted(scores_backwards(game.rules["points_to_win"]))
         }
-        """The value at the start of a round, for each score."""
+        """The value at the start of a round, for each score. A level one is 0, by symmetry."""
         self.value = self.round_values["0-0"]
 
     def position_value(self, position: Mapping[str, Any]) -> float:

@@ -5,7 +5,7 @@ race calls for; builds, with a wild only when that costs it no extra round; and 
 the dice that it has no use for.
 """
 
-from ...envs.jit import Array, Record, has, helper, kernel, lowest
+from ...envs.jit import Array, Record, has, helper, kernel
 from ...envs.snowman.observation import recall
 from ...envs.snowman.rules import (
     ARROW,
@@ -103,9 +103,7 @@ def _play(observations: Array, masks: Array, table: Array, scratch: Array, actio
     rules, game = table[0], scratch[0]
     for i in range(len(masks)):
         recall(observations[i], rules, game)
-        legal = mask_bits(masks[i])
-        action = _choose(game, rules, legal)
-        actions[i] = action if has(legal, action) else lowest(legal)
+        actions[i] = _choose(game, rules, mask_bits(masks[i]))
 
 
 class Heuristic(Scripted):

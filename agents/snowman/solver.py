@@ -10,6 +10,7 @@ import numpy as np
 from ...envs.game import Game
 from ...envs.jit import Array, Record, helper, kernel, subroutine
 from ...envs.progress import progress_bar
+from ...envs.snowman.rules import WAIT
 from ..matrix_games import MATRIX_GAME, MAX_SIZE, solve_matrix
 from ..tables import Tables, all_cores
 from .policy import SUPPORT, PolicyBuilder
@@ -19,6 +20,7 @@ from .sweeps import Score, Sweeper, fill_arrivals, option_count, payoff, scores_
 TOLERANCE = 1e-5
 MAX_SWEEPS = 2000
 _STAND_OFF_DISCOUNT = 1 - 1e-4
+_HASTE = 0.02  # The least chance that the leader moves in a tick of a stand-off.
 _SLACK = 1e-7  # An option must gain this much to count as better.
 
 _WORK = np.dtype([*MATRIX_GAME, ("rows", "i8", MAX_SIZE), ("columns", "i8", MAX_SIZE)], align=True)
@@ -32,14 +34,20 @@ def _entry(expected: Array, mine: Record, theirs: Record, stand_off: float) -> f
 @helper
 def _saddle_value(expected: Array, mine: Array, theirs: Array, row: int, column: int) -> float:
     """The value if neither player gains by leaving this pair of options, else NaN."""
-    value = _entry(expected, mine[row], theirs[column], 0.0)
+    move, reply = mine[row], theirs[column]
+    value = best = worst = _entry(expected, move, reply, 0.0)
     stand_off = _STAND_OFF_DISCOUNT * value
-    gains = False
-    for other in range(len(mine)):
-        gains |= _entry(expected, mine[other], theirs[column], stand_off) > value + _SLACK
-    for other in range(len(theirs)):
-        gains |= _entry(expected, mine[row], theirs[other], stand_off) < value - _SLACK
-    return np.nan if gains else value
+    # Only a first option can wait and only a last can flick. The rest are plain look-ups.
+    for end in (0, -1):
+        best = max(best, _entry(expected, mine[end], reply, stand_off))
+        worst = min(worst, _entry(expected, move, theirs[end], stand_off))
+    for other in mine[1:-1]:
+        plain = expected[other.after, reply.after]
+        best = max(best, payoff(expected, other, reply) if reply.flicks else plain)
+    for other in theirs[1:-1]:
+        plain = expected[move.after, other.after]
+        worst = min(worst, payoff(expected, move, other) if move.flicks else plain)
+    return value if best <= value + _SLACK and worst >= value - _SLACK else np.nan
 
 
 @subroutine
@@ -165,6 +173,14 @@ def _update(
     return change
 
 
+def _hurry(actions: Array, odds: Array, leads: Array) -> None:
+    """In some stand-offs the leader does best by moving ever more rarely, which no clock allows."""
+    slow = leads & (actions[..., 0] == WAIT) & (odds[..., 0] > 1 - _HASTE) & (odds[..., 1] > 0)
+    moving = odds[slow][:, 1:]
+    odds[slow, 1:] = moving * (_HASTE / moving.sum(1, keepdims=True))
+    odds[slow, 0] = 1 - _HASTE
+
+
 def bytes_needed(game: Game) -> int:
     states, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
     kept = 2 * points * (points + 1) + 2 * points**2  # Values, and actions with their odds.
@@ -197,6 +213,9 @@ def solve(game: Game, progress: bool) -> Tables:
                 closeness = min(max(np.log(change) / np.log(TOLERANCE), 0), 1)
                 advance(done + closeness, f"score {score[0]}-{score[1]}, residual {change:.0e}")
             residual = max(residual, sweeper.sweep(_update, saddles, work, actions, odds))
+            lead = sweeper.values[:count, :count]
+            _hurry(actions[0], odds[0], lead > 0)
+            _hurry(actions[1], odds[1], lead.T < 0)
             policy.add(score, actions[0], odds[0])
             value = float(sweeper.values[states.start, states.start])
             if score[0] == score[1]:

@@ -66,7 +66,7 @@ def fill_arrivals(
     values: Array, score: Score, points_to_win: int, rounds: Mapping[Score, float]
 ) -> None:
     """Where somebody reaches the Pole, the game is over, or worth the next round's value."""
-    places = (slice(-2), -2, -1)  # For 0, 1 and 2 points.
+    places: tuple[Any, ...] = (slice(-2), -2, -1)  # For 0, 1 and 2 points.
     for mine, row in enumerate(places, score[0]):
         for theirs, column in enumerate(places, score[1]):
             won, lost = mine >= points_to_win, theirs >= points_to_win

@@ -12,7 +12,6 @@ from . import observation, position, rules, text
 from .sheets import COLOURS, COLUMNS, ROWS, cells, checked_sheet
 
 MAX_POINTS = 10_000
-RULEBOOKS[rules.GAME] = Rulebook(rules.start, rules.legal_actions, rules.play, observation.observe)
 
 
 class Qwixx(Game):
@@ -31,7 +30,7 @@ class Qwixx(Game):
     num_actions = rules.PASS + 1
     idle_action = rules.PASS
     record = rules.GAME
-    rule_record = rule_dtype(num_actions, [f.name for f in observation.fields()], rules.RULES)
+    rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
     asks_everyone = False
     hides_choices = False
     render_fps = 1
@@ -70,7 +69,7 @@ class Qwixx(Game):
             table[name] = self.rules[name]
         for row, row_cells in enumerate(self.sheet):
             for column, (colour, number) in enumerate(row_cells):
-                table["numbers"][row, column] = number
+                table["ways_left"][row, : column + 1] += 6 - abs(number - 7)
                 table["cells_of_number"][number] |= 1 << COLUMNS * row + column
                 table["cells_of_colour"][colour, number] |= 1 << COLUMNS * row + column
             for closed in range(1 << ROWS):
@@ -139,3 +138,8 @@ class Qwixx(Game):
         from .picture import render
 
         return render(self, game, names)
+
+
+RULEBOOKS[rules.GAME] = Rulebook(
+    rules.start, rules.legal_actions, rules.play, observation.observe, Qwixx.num_actions
+)

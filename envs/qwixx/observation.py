@@ -6,10 +6,12 @@ from ..game import Field
 from ..jit import Array, Record, has, helper, lowest
 from ..kernels import PLAYING
 from ..scaling import count_of, seat_after
+from ..vector_writes import write_bits, write_scaled
 from .rules import COLOR, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
 
 CANDIDATES = 3
+ALL_CANDIDATES = ROWS * CANDIDATES
 MOST_CROSSES = COLUMNS + 1
 SCORE_SCALE = 100
 SKIP_SCALE = 4
@@ -27,10 +29,10 @@ def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
         Field("dice", 6, "white, white, red, yellow, green, blue: pips over 6, or 0 if removed"),
         Field("color_phase", 1, "1 in the color phase"),
         Field("active_marked", 1, "1 if the roller has crossed in this turn"),
-        Field("legal", ROWS * CANDIDATES, "for each row and candidate: 1 if legal", derived=True),
+        Field("legal", ALL_CANDIDATES, "for each row and candidate: 1 if legal", derived=True),
         Field(
             "skips",
-            ROWS * CANDIDATES,
+            ALL_CANDIDATES,
             "for each row and candidate: cells it would skip, over 4",
             derived=True,
             high=(COLUMNS - 1) / SKIP_SCALE,
@@ -44,17 +46,15 @@ def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
     per_penalty = 1 / rules.penalties_to_end
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
-        for row in range(ROWS):
-            out[at.used + ROWS * offset + row] = game.free[player, row] * (1 / COLUMNS)
-            out[at.crosses + ROWS * offset + row] = game.crosses[player, row] * (1 / MOST_CROSSES)
+        write_scaled(out, at.used + ROWS * offset, game.free[player], COLUMNS, ROWS)
+        write_scaled(out, at.crosses + ROWS * offset, game.crosses[player], MOST_CROSSES, ROWS)
         out[at.penalties + offset] = game.penalties[player] * per_penalty
         out[at.scores + offset] = game.score[player] * (1 / SCORE_SCALE)
         out[at.active + offset] = player == game.active
-    for row in range(ROWS):
-        out[at.closed + row] = has(game.closed, row)
-    removed = rules.removed_dice[game.closed] << 2
-    for die in range(6):
-        out[at.dice + die] = 0.0 if has(removed, die) else game.dice[die] * (1 / 6)
+    write_bits(out, at.closed, game.closed, ROWS)
+    write_scaled(out, at.dice, game.dice, 6, 6)
+    for colour in range(4 if game.closed else 0):
+        out[at.dice + 2 + colour] *= not has(rules.removed_dice[game.closed], colour)
     out[at.color_phase] = game.phase == COLOR
     out[at.active_marked] = game.active_marked
     if len(out) > rules.raw_size:
@@ -65,19 +65,26 @@ def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
 def _observe_candidates(game: Record, rules: Record, seat: int, out: Array) -> None:
     """For each row: the white sum, then the leftmost color cross with each white die."""
     at = rules.at
+    write_bits(out, at.legal, 0, ALL_CANDIDATES)
+    write_bits(out, at.skips, 0, ALL_CANDIDATES)
     reachable = open_cells(game, rules, seat) if game.status == PLAYING else 0
-    candidates = (
-        reachable & white_cells(game, rules) if game.phase == WHITE else 0,
-        reachable & color_cells(game, rules, 0) if seat == game.active else 0,
-        reachable & color_cells(game, rules, 1) if seat == game.active else 0,
-    )
+    if game.phase == WHITE:
+        _observe_candidate(game, rules, seat, 0, reachable & white_cells(game, rules), out)
+    for die in range(2 if seat == game.active else 0):
+        _observe_candidate(
+            game, rules, seat, 1 + die, reachable & color_cells(game, rules, die), out
+        )
+
+
+@helper
+def _observe_candidate(
+    game: Record, rules: Record, seat: int, index: int, cells: int, out: Array
+) -> None:
     for row in range(ROWS):
-        free = game.free[seat, row]
-        for index in range(CANDIDATES):
-            ahead = (candidates[index] >> COLUMNS * row & WHOLE_ROW) >> free
-            out[at.legal + CANDIDATES * row + index] = ahead != 0
-            skips = lowest(ahead) if ahead else 0
-            out[at.skips + CANDIDATES * row + index] = skips * (1 / SKIP_SCALE)
+        ahead = (cells >> COLUMNS * row & WHOLE_ROW) >> game.free[seat, row]
+        skips = lowest(ahead) if ahead else 0
+        out[rules.at.legal + CANDIDATES * row + index] = ahead != 0
+        out[rules.at.skips + CANDIDATES * row + index] = np.float32(skips) / np.float32(SKIP_SCALE)
 
 
 @helper

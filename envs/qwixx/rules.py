@@ -36,7 +36,7 @@ GAME = np.dtype(
 )
 
 RULES = [
-    ("numbers", "i1", (ROWS, COLUMNS)),
+    ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
     ("cells_of_number", "i8", 13),
     ("cells_of_colour", "i8", (4, 13)),
     ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colours.
@@ -125,9 +125,16 @@ def legal_actions(game: Record, rules: Record, seat: int) -> int:
 
 
 @helper
+def row_and_column(cell: int) -> tuple[int, int]:
+    """`divmod`, but unsigned, which spares the handling of negative numbers."""
+    row = np.int64(np.uint8(cell) // np.uint8(COLUMNS))
+    return int(row), int(cell - COLUMNS * row)
+
+
+@helper
 def cross(game: Record, rules: Record, seat: int, cell: int) -> None:
     """Cross a cell. The last of a row locks it: one more cross, and it closes for everyone."""
-    row, column = divmod(np.uint8(cell), np.uint8(COLUMNS))
+    row, column = row_and_column(cell)
     locks = column == LAST
     before = game.crosses[seat, row]
     game.crossed[seat] |= 1 << cell

@@ -10,8 +10,6 @@ from ..jit import Array, Record
 from ..kernels import RULEBOOKS, Rulebook
 from . import observation, position, rules, text
 
-RULEBOOKS[rules.GAME] = Rulebook(rules.start, rules.legal_actions, rules.play, observation.observe)
-
 _NAMES = {
     rules.WAIT: "wait",
     rules.BUILD: "build",
@@ -43,7 +41,7 @@ class Snowman(Game):
     num_actions = rules.UNSTACK + 1
     idle_action = rules.WAIT
     record = rules.GAME
-    rule_record = rule_dtype(num_actions, [f.name for f in observation.fields()], rules.RULES)
+    rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
     asks_everyone = True
     hides_choices = True
     render_fps = 2
@@ -100,3 +98,8 @@ class Snowman(Game):
         from .picture import render
 
         return render(self, game, names)
+
+
+RULEBOOKS[rules.GAME] = Rulebook(
+    rules.start, rules.legal_actions, rules.play, observation.observe, Snowman.num_actions
+)

@@ -1,9 +1,12 @@
 """A game of Snowman Dice as one player's vector, and back."""
 
+import numpy as np
+
 from ..game import Field
-from ..jit import Array, Record, helper, lowest
+from ..jit import Array, Record, helper
 from ..kernels import PLAYING
 from ..scaling import count_of, seat_after
+from ..vector_writes import write_bits, write_scaled
 from .rules import (
     ARROW,
     DICE,
@@ -17,12 +20,12 @@ from .rules import (
     points_at_stake,
 )
 
-THREATS = 4
+OWN_DICE, THREATS = DICE * NUM_FACES, 4
 
 
 def fields(players: int = 2) -> list[Field]:
     return [
-        Field("own_dice", DICE * NUM_FACES, "for each own loose die, in order: its face, one-hot"),
+        Field("own_dice", OWN_DICE, "for each own loose die, in order: its face, one-hot"),
         Field("height", WHOLE * players, "for each player and level: 1 if a die stands there"),
         Field("lowest_wild", WHOLE * players, "for each player and level: 1 for the lowest wild"),
         Field("loose", NUM_FACES * players, "for each player and face: loose dice, over 5"),
@@ -42,33 +45,31 @@ def fields(players: int = 2) -> list[Field]:
 @helper
 def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
-    faces = loose_faces(game, seat)
+    faces, one_hot = loose_faces(game, seat), 0
     for place in range(DICE):
-        for face in range(NUM_FACES):
-            out[at.own_dice + NUM_FACES * place + face] = face_at(faces, place) == face
+        one_hot |= (1 << face_at(faces, place) & (1 << NUM_FACES) - 1) << NUM_FACES * place
+    write_bits(out, at.own_dice, one_hot, OWN_DICE)
     per_progress, per_point = 1 / rules.distance, 1 / (rules.points_to_win + 1)
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
-        wild_level = lowest(game.wilds[player] | 1 << WHOLE)
-        for level in range(WHOLE):
-            out[at.height + WHOLE * offset + level] = level < game.height[player]
-            out[at.lowest_wild + WHOLE * offset + level] = level == wild_level
-        for face in range(NUM_FACES):
-            out[at.loose + NUM_FACES * offset + face] = game.loose[player, face] * (1 / DICE)
+        wilds = int(np.int64(game.wilds[player]))
+        write_bits(out, at.height + WHOLE * offset, (1 << game.height[player]) - 1, WHOLE)
+        write_bits(out, at.lowest_wild + WHOLE * offset, wilds & -wilds, WHOLE)
+        write_scaled(out, at.loose + NUM_FACES * offset, game.loose[player], DICE, NUM_FACES)
         out[at.progress + offset] = game.progress[player] * per_progress
         out[at.points + offset] = game.score[player] * per_point
         out[at.fetching + offset] = game.fetching[player]
         if len(out) > rules.raw_size:
-            _observe_threats(game, rules, player, out[at.threats + THREATS * offset :])
+            write_bits(out, at.threats + THREATS * offset, _threats(game, rules, player), THREATS)
 
 
 @helper
-def _observe_threats(game: Record, rules: Record, player: int, out: Array) -> None:
+def _threats(game: Record, rules: Record, player: int) -> int:
     height = game.height[player]
-    out[0] = (height < WHOLE) & (game.loose[player, height] + game.loose[player, WILD] > 0)
-    out[1] = game.loose[player, ARROW] > 0
-    out[2] = game.loose[player, SNOWBALL] > 0
-    out[3] = game.score[player] + points_at_stake(game, player) >= rules.points_to_win
+    builds = (height < WHOLE) & (game.loose[player, height] + game.loose[player, WILD] > 0)
+    arrow, snowball = game.loose[player, ARROW] > 0, game.loose[player, SNOWBALL] > 0
+    wins = game.score[player] + points_at_stake(game, player) >= rules.points_to_win
+    return int(builds | arrow << 1 | snowball << 2 | wins << 3)
 
 
 @helper

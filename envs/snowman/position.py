@@ -45,7 +45,13 @@ def read(game: Record, rules: dict[str, Any], given: object) -> None:
 
 def _read_player(game: Record, seat: int, rules: dict[str, Any], given: object) -> None:
     name = f"players[{seat}]"
-    defaults = {"stack": [], "loose": None, "progress": 0, "points": 0, "fetching": False}
+    defaults: dict[str, Any] = {
+        "stack": [],
+        "loose": None,
+        "progress": 0,
+        "points": 0,
+        "fetching": False,
+    }
     player = checks.fields(name, given, defaults)
     stack = checks.items(f"{name}.stack", player["stack"])
     loose = checks.items(f"{name}.loose", player["loose"])

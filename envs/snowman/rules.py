@@ -142,11 +142,13 @@ def _reroll(game: Record, rules: Record, seat: int, picked: int) -> None:
         dropped = picked & -picked  # The first of them: thrown dice are all alike.
         _drop_a_die(game, seat)
     digits = np.uint32(below(_draw(game, seat, _THROW), 6**DICE))
+    counts = 0  # A byte for each face.
     for place in range(DICE):
-        thrown = SPENT if has(dropped, place) else np.int64(digits % np.uint32(6))
+        thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
         digits //= np.uint32(6)
-        game.loose[seat, face_at(faces, place)] -= has(picked, place)
-        game.loose[seat, thrown] += has(picked, place)
+        counts += 1 << 8 * (thrown if has(picked, place) else face_at(faces, place))
+    for face in range(NUM_FACES):
+        game.loose[seat, face] = counts >> 8 * face
 
 
 @helper

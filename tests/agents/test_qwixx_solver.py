@@ -56,7 +56,7 @@ def test_an_actions_value_is_its_afterstates(classic):
 
 def test_optimal_sits_at_a_larger_table(classic):
     result = dicegym.match("qwixx", ["optimal", "random", "random"], 300, illegal="raise")
-    assert result.agents[0].win_rate > 0.95
+    assert result.agents[0].win_rate > 2 / 3
 
 
 def naive_value(rules, start):

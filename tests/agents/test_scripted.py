@@ -53,7 +53,7 @@ def test_genetic_has_the_published_figures():
 
 
 def test_genetic_refuses_other_rules():
-    with pytest.raises(ValueError, match="default rules.*mixx-a"):
+    with pytest.raises(ValueError, match=r"default rules.*mixx-a"):
         dicegym.load_agent("genetic", "qwixx", sheet="mixx-a")
 
 

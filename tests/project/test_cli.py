@@ -10,7 +10,7 @@ from dicegym.cli.main import main
 from tabletop import SHORT
 
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
-TINY = "--set steps=512 --set num_envs=16 --set hyperparameters.batch_size=256 --set evaluation.games=10"
+TINY = "--set steps=512 --set num_envs=64 --set evaluation.games=10"
 
 
 @pytest.fixture

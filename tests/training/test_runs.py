@@ -57,7 +57,7 @@ def test_solitaire_is_learned_and_logs_its_regret(tmp_path):
     settings += [f"rules.{key}={value}" for key, value in SHORT.items()]
     dicegym.train.run(config.load("qwixx-solo", settings), tmp_path)
     first, *_, last = metrics(tmp_path)
-    assert float(last["regret"]) < float(first["regret"]) / 2
+    assert float(last["regret"]) < float(first["regret"]) - 20
     graded = dicegym.grade("qwixx", tmp_path, 500, **SHORT)
     assert graded.regret == pytest.approx(float(last["regret"]), abs=2)
 

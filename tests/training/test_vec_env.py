@@ -64,11 +64,12 @@ def test_a_slot_holds_one_players_own_game_to_its_loss():
     seen, _ = env.reset(seed=3, options={"slot": 1})
     first, *steps = trajectory(dicegym.to_sb3(qwixx_v0.parallel_env, 2, "heuristic", 3), 60)
     assert np.array_equal(first[1], seen)
-    for number, (masks, _, rewards, dones, infos) in enumerate(steps):
+    for number, (masks, _, rewards, dones, _) in enumerate(steps):
         seen, reward, over, _, _ = env.step(by_rote(masks[1], number))
         assert (rewards[1], dones[1]) == (reward, over)
         if over:
             break
+    infos = steps[number][-1]
     assert np.array_equal(infos[1]["terminal_observation"], seen)
     assert infos[1]["episode"] == {"r": -1, "l": number + 1}
     assert infos[1]["TimeLimit.truncated"] is False

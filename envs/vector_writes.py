@@ -1,0 +1,64 @@
+"""Writing a short run of an array in a few vector instructions, from compiled code.
+
+Written number by number, observations and masks took two thirds of a step. Numba does not
+vectorise runs this short, so these hand LLVM the vector operations themselves. `count` must be a
+constant.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import Array
+
+
+def _run(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
+    """A pointer to `array[start : start + count]` as one vector."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        last = builder.add(start, start.type(count - 1))
+        cgutils.do_boundscheck(context, builder, last, fields.nitems)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(fields.data, [start]), vector.as_pointer())
+
+
+def _write_bits(typing: Any, out: Any, start: Any, bits: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        length = count.literal_value
+        target = _run(context, builder, out, values[0], values[1], length)
+        whole = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 64))
+        lanes = ir.Constant(ir.VectorType(ir.IntType(32), length), list(range(length)))
+        widen = builder.uitofp if isinstance(out.dtype, types.Float) else builder.zext
+        flags = widen(builder.shuffle_vector(whole, whole, lanes), target.type.pointee)
+        builder.store(flags, target, align=1)
+
+    return types.none(out, types.int64, types.int64, count), generate
+
+
+def _write_scaled(typing: Any, out: Any, start: Any, counts: Any, scale: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        length = count.literal_value
+        target = _run(context, builder, out, values[0], values[1], length)
+        source = _run(context, builder, counts, values[2], values[1].type(0), length)
+        doubles = ir.VectorType(ir.DoubleType(), length)
+        numbers = builder.sitofp(builder.load(source, align=1), doubles)
+        scaled = builder.fmul(numbers, ir.Constant(doubles, [1 / scale.literal_value] * length))
+        builder.store(builder.fptrunc(scaled, target.type.pointee), target, align=1)
+
+    return types.none(out, types.int64, counts, scale, count), generate
+
+
+if TYPE_CHECKING:
+
+    def write_bits(out: Array, start: int, bits: int, count: int) -> None:
+        """`out[start + i] = bits >> i & 1`, for i below `count`."""
+
+    def write_scaled(out: Array, start: int, counts: Array, scale: int, count: int) -> None:
+        """`out[start + i] = counts[i] / scale`, for i below `count`. `scale` is a constant too."""
+
+else:
+    write_bits = intrinsic(prefer_literal=True)(_write_bits)
+    write_scaled = intrinsic(prefer_literal=True)(_write_scaled)

@@ -1,0 +1,51 @@
+import re
+import runpy
+
+import pytest
+
+from tabletop import ROOT
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    def run(script, *arguments):
+        monkeypatch.setattr("sys.argv", [script, *arguments])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def last_number(text, pattern):
+    return float(re.findall(pattern, text)[-1])
+
+
+def test_the_masked_loop_plays_to_the_end(printed):
+    assert "Game over" in printed("examples/masked_loop.py")
+
+
+def test_stock_sb3_learns(printed):
+    text = printed("examples/stock_sb3.py")
+    assert last_number(text, r"after: (\S+)") > last_number(text, r"training: (\S+),") + 5
+
+
+def test_monte_carlo_search_beats_random(printed):
+    assert last_number(printed("examples/monte_carlo_search.py"), r"Won (\d+)%") >= 80
+
+
+@pytest.mark.parametrize("game", ["qwixx", "snowman"])
+def test_the_cleanrl_style_loop_beats_random(printed, game):
+    assert last_number(printed("examples/cleanrl_style.py", game), r"won (\d+)%") >= 80
+
+
+def test_an_agent_is_tried_on_other_sheets(printed):
+    assert last_number(printed("examples/other_sheets.py"), r"mixx-b +ppo +(\S+)") > 30
+
+
+def test_the_qwixx_script_learns(printed):
+    assert last_number(printed("train/qwixx.py", "100000"), r"Won (\S+)% .* random") > 70
+
+
+def test_the_snowman_script_runs_to_its_matches(printed):
+    """Beating random takes the script's full length, which is too long for this suite."""
+    assert "games against random" in printed("train/snowman.py", "1")

@@ -1,0 +1,53 @@
+"""What users rely on from release to release. A failure here calls for a new version or a
+migration, never for new files in tests/data."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import dicegym
+from tabletop import DATA, MODULES, TABLES
+
+STORED = DATA / "format-1"
+
+
+def digest(*arrays):
+    return hashlib.sha256(b"".join(np.ascontiguousarray(a).tobytes() for a in arrays)).hexdigest()[
+        :16
+    ]
+
+
+def golden_digest(game, players):
+    records = dicegym.read_record(STORED / f"{game}-{players}.jsonl", reward="score")
+    return digest(*(a for r in records for a in (r.observations, r.masks, r.rewards)))
+
+
+@pytest.mark.parametrize(("game", "players"), TABLES)
+def test_golden_games_replay_with_the_same_observations(game, players):
+    expected = json.loads((STORED / "digests.json").read_text())
+    assert golden_digest(game, players) == expected[f"{game}-{players}"]
+
+
+@pytest.mark.parametrize(("game", "players"), TABLES)
+def test_the_scripted_agents_still_play_the_golden_games(tmp_path, game, players):
+    golden = list(dicegym.read_record(STORED / f"{game}-{players}.jsonl"))
+    dicegym.match(game, golden[0].players, len(golden), golden[0].seed, record=tmp_path / "new")
+    for old, new in zip(golden, dicegym.read_record(tmp_path / "new"), strict=True):
+        assert np.array_equal(old.actions, new.actions)
+
+
+@pytest.mark.parametrize("game", MODULES)
+def test_a_stored_position_opens_whole(game):
+    position, env = json.loads((STORED / f"{game}-position.json").read_text()), MODULES[game].env()
+    env.reset(options={"position": position})
+    assert env.position() == position
+
+
+def test_a_stored_run_plays_and_resumes(tmp_path):
+    shutil.copytree(STORED / "run", tmp_path / "run")
+    assert dicegym.match("qwixx", [tmp_path / "run", "random"], 10, illegal="raise").games == 10
+    result = dicegym.train.run(tmp_path / "run" / "config.yaml", tmp_path / "run", resume=True)
+    assert (result["status"], result["resumes"]) == ("finished", 1)
