@@ -30,6 +30,8 @@ class Document:
         self.source = source
         self.lines: dict[Place, int] = {}
         self._count = 0
+        # Text pasted from a web page or a chat brings these along.
+        text = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " "))
         if text.lstrip().startswith("{"):
             text = text.replace("\t", " ")  # JSON may be indented with tabs.
         try:
@@ -111,7 +113,10 @@ def _number(word: str) -> int | float:
     if _INTEGER.fullmatch(word):
         return int(word)
     number = float(word)
-    whole = "e" in word.lower() and number.is_integer() and abs(number) < 2**53
+    # Not 1.000, which is a thousand to many people.
+    whole = (
+        ("e" in word.lower() or word.endswith(".0")) and number.is_integer() and abs(number) < 2**53
+    )
     return int(number) if whole else number
 
 

@@ -129,11 +129,17 @@ def _parse(text: str) -> Any:
         return lowered
 
     try:
-        return json.loads(text, object_pairs_hook=once_each)
+        return json.loads(text, object_pairs_hook=once_each, parse_float=_whole_if_it_is)
     except json.JSONDecodeError as error:
         raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
     except RecursionError:
         raise ValueError("it nests too deeply") from None
+
+
+def _whole_if_it_is(text: str) -> float:
+    """Other tools write 2 as 2.0."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _read_header(line: Any) -> Game:

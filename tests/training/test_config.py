@@ -16,6 +16,7 @@ def read(tmp_path, text, encoding="utf-8", name="my run é.yml"):
     ("text", "encoding"),
     [
         (CLEAN, "utf-8-sig"),
+        (f"```yaml\n{CLEAN}```".replace(": ", ":\xa0").replace("1000000", "1000000.0"), "utf-8"),
         (CLEAN.replace("\n", "\r\n\r\n"), "utf-16"),
         (CLEAN + "# é\n", "cp1252"),
         (CLEAN.replace("1000000", "1e6").replace("0.0003", "3e-4"), "utf-8"),
