@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import re
 import secrets
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,11 +17,19 @@ import numpy as np
 from ..envs.jit import Array
 
 MAX_AGENT_BYTES = 256 * 2**20
+_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+_ORPHAN_SECONDS = 3600
 
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` once it is complete."""
+    for orphan in path.parent.glob(".*.partial"):  # Left by a process that was killed.
+        with contextlib.suppress(OSError):
+            if time.time() - orphan.stat().st_mtime > _ORPHAN_SECONDS and _DRAFT.fullmatch(
+                orphan.name
+            ):
+                orphan.unlink()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield draft

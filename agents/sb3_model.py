@@ -11,6 +11,10 @@ from ..envs.jit import Array
 from .base import Agent
 
 
+def takes_masks(model: Any) -> bool:
+    return "action_masks" in inspect.signature(model.predict).parameters
+
+
 class LiveModel(Agent):
     """A model that was trained without masks plays without them."""
 
@@ -19,7 +23,7 @@ class LiveModel(Agent):
         self._model = model
         self._policy = getattr(model, "policy", model)
         self._normaliser = normaliser or getattr(model, "get_vec_normalize_env", lambda: None)()
-        self._masked = "action_masks" in inspect.signature(model.predict).parameters
+        self._masked = takes_masks(model)
         shape = getattr(getattr(model, "observation_space", None), "shape", None)
         if shape:
             self._sizes = (math.prod(shape),)

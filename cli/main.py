@@ -35,7 +35,7 @@ app.command("list")(measuring.list_all)
 def main() -> None:
     try:
         app(prog_name="dicegym")
-    except (ValueError, OSError, MissingExtraError) as error:
+    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         if os.environ.get("DICEGYM_TRACEBACK"):
             raise
         about_a_file = isinstance(error, OSError) and error.filename

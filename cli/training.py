@@ -73,7 +73,7 @@ def _next_command(folder: str) -> str | None:
     from ..train.config import load
 
     config = load(folder)
-    if config.game not in GAMES or config.wrappers:
+    if config.game not in GAMES or config.wrappers or not Path(folder, "agent.npz").exists():
         return None
     defaults = GAMES[config.game].defaults
     game = make_game(config.game, **{k: v for k, v in config.rules.items() if k in defaults})

@@ -1,5 +1,6 @@
 """What the envs of every library have in common."""
 
+import copy
 from typing import Any
 
 from .engine import Engine
@@ -15,7 +16,7 @@ class Face:
     @property
     def rules(self) -> dict[str, Any]:
         """Every rule's value, `num_players` included."""
-        return self._engine.game.with_rules().rules
+        return copy.deepcopy(self._engine.game.rules)
 
     @property
     def observation_layout(self) -> dict[str, slice]:

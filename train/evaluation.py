@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.base import Agent
 from ..agents.loading import load_opponents
 from ..agents.qwixx.optimal import Optimal
 from ..arena.grade import grade_solitaire
@@ -27,7 +26,7 @@ class Evaluator:
         if task.setup is None:
             self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
 
-    def __call__(self, agent: Agent) -> dict[str, Any]:
+    def __call__(self, agent: Any) -> dict[str, Any]:
         """`win_rate`, `win_share` and `mean_score`, each with its `_ci`."""
         if self._task.setup is None:
             return self._through_wrappers(agent)
@@ -41,15 +40,18 @@ class Evaluator:
             figures |= {"regret": graded.regret, "regret_ci": graded.regret_ci}
         return figures
 
-    def _through_wrappers(self, agent: Agent) -> dict[str, Any]:
+    def _through_wrappers(self, agent: Any) -> dict[str, Any]:
         """Every slot plays the same number of games, so that short ones are not favoured."""
         venv = self._venv
         venv.seed(EVALUATION_SEED)
-        agent.seed(EVALUATION_SEED)
+        if callable(getattr(agent, "seed", None)):
+            agent.seed(EVALUATION_SEED % 2**32)
         left = np.full(venv.num_envs, -(-self._settings.games // venv.num_envs))
         observations: Any = venv.reset()
-        ends = []
+        ends, dones = [], np.ones(venv.num_envs, bool)
         while left.any():
+            if hasattr(agent, "reset"):
+                agent.reset(dones)
             observations, _, dones, infos = venv.step(agent.act(observations, venv.action_masks()))
             counted = np.flatnonzero(dones & (left > 0))
             left[counted] -= 1

@@ -5,9 +5,11 @@ from typing import Any
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
 from ..agents.network import Metadata, Network
+from ..agents.sb3_model import takes_masks
 from .policies import NetworkPolicy
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
@@ -23,7 +25,8 @@ def export(model: Any, **facts: Any) -> Network | None:
         (name for name, kind in ACTIVATIONS.items() if kind is getattr(policy, "activation_fn", 0)),
         None,
     )
-    if activation is None or type(policy.features_extractor) is not FlattenExtractor:
+    acting = policy.q_net if type(policy) is DQNPolicy else policy
+    if activation is None or type(acting.features_extractor) is not FlattenExtractor:
         return None
     if type(policy) is NetworkPolicy:
         weights = policy.actor_weights()
@@ -32,12 +35,16 @@ def export(model: Any, **facts: Any) -> Network | None:
             "widths": policy.widths,
             "observation_layout": policy.layout,
         }
-    elif type(policy) in (MaskableActorCriticPolicy, ActorCriticPolicy):
-        hidden = [part for part in policy.mlp_extractor.policy_net if isinstance(part, nn.Linear)]
+    elif type(policy) in (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
+        if type(policy) is DQNPolicy:
+            parts, facts = acting.q_net, {**facts, "greedy": True}  # Values are no logits.
+        else:
+            parts = [*policy.mlp_extractor.policy_net, policy.action_net]
+        *hidden, out = (part for part in parts if isinstance(part, nn.Linear))
         layers = {f"hidden{depth}": layer for depth, layer in enumerate(hidden)}
         weights = {
             f"{name}.{part}": values.detach().cpu().numpy().copy()
-            for name, layer in {**layers, "out": policy.action_net}.items()
+            for name, layer in {**layers, "out": out}.items()
             for part, values in layer.named_parameters()
         }
         shape = {"widths": [layer.out_features for layer in hidden]}
@@ -47,6 +54,6 @@ def export(model: Any, **facts: Any) -> Network | None:
         "observation_size": model.observation_space.shape[0],
         "num_actions": int(model.action_space.n),
         "activation": activation,
-        "masked": isinstance(policy, MaskableActorCriticPolicy),
+        "masked": takes_masks(model),
     }
     return Network(Metadata.model_validate({**metadata, **facts, **shape}), weights)

@@ -78,7 +78,7 @@ class RunFolder:
     def write_results(self, summary: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
         """`run.json` comes last, so that a finished run has all its files."""
         table = io.StringIO()
-        writer = csv.DictWriter(table, list(metrics[0]) if metrics else [], lineterminator="\n")
+        writer = csv.DictWriter(table, list(metrics[-1]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(metrics)
         write_text(self.path / "metrics.csv", table.getvalue())

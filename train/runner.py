@@ -5,26 +5,29 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
-from ..agents.loading import AGENT_FILE
+from ..agents.network import Network
 from ..envs.checks import require
 from ..envs.progress import Advance, progress_bar
-from .algorithms import build_model
+from .algorithms import build_model, find_algorithm, is_sb3
 from .config import Config, load
-from .evaluation import Evaluator
 from .export import export
+from .outside import OutsideTraining
+from .reporter import Reporter
 from .run_folder import RunFolder, default_path
 from .self_play import SelfPlay
 from .task import Task, training_seed
+
+_EPISODES_A_LOG = 1000
 
 
 def run(
@@ -47,7 +50,11 @@ def run(
     require("train", "tensorboard")
     settings = load(config)
     with _torch_settings(settings):
-        training = Training(Task(settings))
+        task = Task(settings)
+        algorithm = find_algorithm(task.config)
+        training = (
+            Training(task, algorithm) if is_sb3(algorithm) else OutsideTraining(task, algorithm)
+        )
         folder = RunFolder(out or default_path(config, settings, resume))
         if folder.is_unused():
             folder.create(training.config)
@@ -88,33 +95,28 @@ def _torch_settings(config: Config) -> Iterator[None]:
 class Training(BaseCallback):
     """Builds everything first, so that a wrong config is refused before a file is written."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, algorithm: Any) -> None:
         super().__init__()
         self.config = config = task.config
         self._task = task
         self._venv = task.make_venv(config.num_envs, config.opponents)
-        self.model = build_model(task, self._venv)
-        self._evaluate = Evaluator(task)
+        self.model = build_model(task, algorithm, self._venv)
+        self._reporter = Reporter(task)
         mix = task.self_play_mix()
         self._self_play = mix and SelfPlay(**config.self_play.model_dump(), opponents=mix)
-        self._metrics: list[dict[str, Any]] = []
-        self._evaluation: dict[str, Any] = {}
-        self._resumes = 0
-        self._note = ""
         self._interrupted = False
 
     def carry_out(self, folder: RunFolder, advance: Advance) -> None:
-        self._folder, self._advance = folder, advance
-        self._started = time.perf_counter()
-        self._restore()
-        model = self.model
-        self._venv.seed(training_seed(self.config.seed, self._resumes))
+        self._folder, model = folder, self.model
+        self._reporter.start(folder, advance, self._restore())
+        self._venv.seed(training_seed(self.config.seed, self._reporter.state["resumes"]))
         model.set_logger(configure(str(folder.path / "tensorboard"), ["tensorboard"]))
         try:
             with self._catching_ctrl_c():
                 model.learn(
                     self.config.steps - model.num_timesteps,
                     [self._self_play, self] if self._self_play else [self],
+                    log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
                     reset_num_timesteps=False,
                 )
                 self._save("interrupted" if self._interrupted else "finished")
@@ -125,18 +127,17 @@ class Training(BaseCallback):
             print(f"Saved in {folder.path}: --resume carries on from there.", file=sys.stderr)
             raise KeyboardInterrupt
 
-    def _restore(self) -> None:
+    def _restore(self) -> dict[str, Any] | None:
         saved = self._folder.load_checkpoint(self.model)
         if saved is None:
-            return
+            return None
         state, pool = saved
         self.model.num_timesteps = state["steps"]
-        self._started -= state["seconds"]
         self._venv.env_seconds = state["env_seconds"]
-        self._metrics, self._resumes = state["metrics"], state["resumes"] + 1
         self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
         if self._self_play:
             self._self_play.pool = pool
+        return state
 
     @contextlib.contextmanager
     def _catching_ctrl_c(self) -> Iterator[None]:
@@ -159,56 +160,20 @@ class Training(BaseCallback):
         return not self._interrupted
 
     def _on_rollout_start(self) -> None:
-        steps, config = self.model.num_timesteps, self.config
-        stretch = config.steps / config.evaluation.times
-        if not self._metrics or steps // stretch > self._metrics[-1]["steps"] // stretch:
+        if self._reporter.is_due(self.model.num_timesteps):
             self._save("running")
-        self._advance(steps, self._note)
+        self._reporter.show(self.model.num_timesteps)
 
     def _save(self, status: str) -> None:
         """Evaluate, then write the checkpoint, the agent and the figures."""
-        model, steps = self.model, self.model.num_timesteps
+        model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
-        agent = export(model, **self._task.agent_facts(), training=trained)
-        assert agent is not None
-        self._evaluation = self._evaluate(agent)
-        clock = {
-            "steps": steps,
-            "seconds": round(time.perf_counter() - self._started, 3),
-            "env_seconds": round(self._venv.env_seconds, 3),
-        }
-        self._metrics = [row for row in self._metrics if row["steps"] < steps]
-        self._metrics.append(clock | self._figures())
+        agent = export(model, **self._task.agent_facts(), training=trained) or model
+        figures = reporter.evaluate(agent, steps, self._venv.env_seconds, self._venv.illegal_rate())
+        for name, value in figures.items():
+            model.logger.record(f"eval/{name}", value)
+        model.logger.dump(steps)
         pool = self._self_play.pool if self._self_play else []
-        state = {**clock, "resumes": self._resumes, "metrics": self._metrics}
-        self._folder.save_checkpoint(model, state, pool)
-        agent.save(self._folder.path / AGENT_FILE)
-        solitaire = self._task.num_players == 1
-        summary = {
-            "status": status,
-            **{key: getattr(self.config, key) for key in ("game", "algorithm", "seed")},
-            **clock,
-            "resumes": self._resumes,
-            "evaluation": {
-                "opponent": None if solitaire else self.config.evaluation.opponent,
-                **self._evaluation,
-            },
-        }
-        self._folder.write_results(summary, self._metrics)
-        figures, rival = self._evaluation, self.config.evaluation.opponent
-        self._note = f"wins {figures['win_rate']:.1%} against {rival}"
-        if solitaire:
-            self._note = f"mean score {figures['mean_score']:.1f}"
-
-    def _figures(self) -> dict[str, float]:
-        """The last evaluation as flat columns, which also go to TensorBoard."""
-        figures = {}
-        for name, value in self._evaluation.items():
-            if name.endswith("_ci"):
-                stem = name.removesuffix("_ci")
-                figures[f"{stem}_low"], figures[f"{stem}_high"] = value
-            else:
-                figures[name] = value
-                self.model.logger.record(f"eval/{name}", value)
-        self.model.logger.dump(self.model.num_timesteps)
-        return figures
+        storable = [past_self for past_self in pool if isinstance(past_self, Network)]
+        self._folder.save_checkpoint(model, reporter.state, storable)
+        reporter.write(agent, status)

@@ -74,6 +74,7 @@ class SeatVecEnv(VecEnv):
         self._awaits_self = False
         self._returns = np.zeros(tables.num_games)
         self._lengths = np.zeros(tables.num_games, np.int64)
+        self._illegal = self._decisions = 0
         self._created = time.time()
         space = (
             tables.space
@@ -130,6 +131,8 @@ class SeatVecEnv(VecEnv):
         rewards, terminated, truncated, illegal = learner.step(self._actions)
         self._returns += rewards
         self._lengths += 1
+        self._illegal += int(illegal.sum())
+        self._decisions += self.num_envs
         dones = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for row in np.flatnonzero(illegal).tolist():
@@ -156,8 +159,16 @@ class SeatVecEnv(VecEnv):
                 "score": score,
                 "win_share": share,
             }
+            if truncated:  # A masked value target needs it.
+                infos[row]["terminal_action_mask"] = out.masks[row, self.learner.seats[row]].copy()
         self._returns[rows] = self._lengths[rows] = 0
         self.learner.reset(rows=rows)
+
+    def illegal_rate(self) -> float:
+        """The share of the learner's actions that were illegal, since this was last asked."""
+        rate = self._illegal / max(self._decisions, 1)
+        self._illegal = self._decisions = 0
+        return rate
 
     def action_masks(self) -> Array:
         """The learner's legal actions, shaped (envs, actions)."""
