@@ -66,11 +66,14 @@ def _store(path: Path, key: Mapping[str, Any], tables: Tables) -> None:
         )
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextlib.contextmanager
 def all_cores() -> Iterator[Callable[..., list[Any]]]:
     """Yields `spread(kernel, items, *arguments)`, which deals `items` out to all cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, 16)
+    threads = min(core_count(), 16)
 
     def spread(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
         hands: Iterable[Array] = (items[first::threads].copy() for first in range(threads))

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..envs.checks import MissingExtraError
-from . import measuring, playing, training, watching
+from . import comparing, measuring, playing, training, watching
 from .printing import plain
 
 USER_ERROR = 2
@@ -24,6 +24,9 @@ for command in (
     measuring.tournament,
     measuring.solve,
     measuring.grade,
+    comparing.benchmark,
+    comparing.report,
+    comparing.tune,
     playing.play,
     watching.watch,
     watching.replay,

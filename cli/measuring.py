@@ -81,15 +81,17 @@ def grade(
 
 
 def list_all(as_json: Json = False) -> None:
-    """List the envs, the built-in agents and the training presets."""
+    """List the envs, the built-in agents, the training presets and the benchmark suites."""
     from ..agents.loading import BUILT_IN
     from ..registration import GYMNASIUM_IDS, PETTINGZOO_IDS
     from ..train.config import presets
+    from ..train.suite import suites
 
     envs = {"gymnasium": list(GYMNASIUM_IDS), "pettingzoo": list(PETTINGZOO_IDS)}
     if as_json:
         agents = {game: list(names) for game, names in BUILT_IN.items()}
-        printing.print_json({"envs": envs, "agents": agents, "presets": list(presets())})
+        files = {"presets": list(presets()), "suites": list(suites())}
+        printing.print_json({"envs": envs, "agents": agents, **files})
         return
     printing.print_table(["env", "library"], [(i, lib) for lib, ids in envs.items() for i in ids])
     printing.say()
@@ -101,8 +103,7 @@ def list_all(as_json: Json = False) -> None:
             for n, agent in names.items()
         ],
     )
-    printing.say()
-    first_lines = {
-        name: path.read_text("utf-8").splitlines()[0] for name, path in presets().items()
-    }
-    printing.print_table(["preset", "what it trains"], [(n, s[2:]) for n, s in first_lines.items()])
+    for kind, known in (("preset", presets()), ("suite", suites())):
+        printing.say()
+        rows = [(name, path.read_text("utf-8").splitlines()[0][2:]) for name, path in known.items()]
+        printing.print_table([kind, "what it is"], rows)

@@ -11,6 +11,9 @@ Agents = Annotated[list[str], Argument(metavar="AGENT...", help=AGENT_HELP, show
 Rules = Annotated[
     list[str] | None, Option("--rule", metavar="KEY=VALUE", help="Set a rule. Repeatable.")
 ]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
+]
 Games = Annotated[int, Option(help="How many games, rounded up to whole deals.")]
 Seed = Annotated[int, Option(help="Decides the dice.")]
 FreshSeed = Annotated[int | None, Option("--seed", help="Decides the dice. The default is random.")]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import dicegym
 
 from . import printing
-from .options import Json, Rules
+from .options import Json, Rules, Settings
 
 
 def train(
@@ -24,9 +24,7 @@ def train(
         Option(metavar="DIR", help="The run's folder. The default is a new one in runs/."),
     ] = None,
     seed: Annotated[int | None, Option(help="Overrides the config's seed.")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
-    ] = None,
+    settings: Settings = None,
     rule: Rules = None,
     resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")] = False,
     as_json: Json = False,

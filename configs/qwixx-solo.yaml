@@ -1,4 +1,4 @@
-# Solitaire Qwixx, in about a minute and a half.
+# Solitaire Qwixx, in about a minute.
 game: qwixx
 rules: {num_players: 1}
 steps: 3_000_000

@@ -1,4 +1,4 @@
-# Two-player Qwixx by self-play, in about two minutes.
+# Two-player Qwixx by self-play, in about a minute and a half.
 game: qwixx
 opponents: self
 steps: 3_000_000

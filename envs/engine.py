@@ -81,7 +81,8 @@ class Engine:
         self._reward_kind = kernels.REWARDS.index(setup.reward)
         self._visible = self.game.size(setup.features)
         self._computed = self.game.size("full") if all_features else self._visible
-        self._played = np.zeros(self.num_players, np.int64)
+        # Written for every game, so kept off the cache lines of batches on other threads.
+        self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
         self._warned = False
         self.out = self.new_outputs()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..agents.files import read_text
@@ -57,6 +58,13 @@ class Evaluation(Section):
     games: Annotated[Count, Field(le=10**7)] = 1000
     times: Annotated[Count, Field(le=10**5)] = 10
     regret: bool = True
+    exploitability: bool = False
+    dice: int = Field(default=0, ge=0, lt=2**32, strict=True)
+
+
+class Labels(Section):
+    task: str | None = None
+    algorithm: str | None = None
 
 
 class Wrapper(Section):
@@ -86,6 +94,7 @@ class Config(Section):
     steps: Count = 1_000_000
     seed: int = Field(0, ge=0, lt=2**32, strict=True)
     evaluation: Evaluation = Evaluation()
+    labels: Labels = Labels()
     device: Annotated[str, Word] = "cpu"
     matmul_precision: Annotated[Literal["highest", "medium"], Word] = "highest"
     threads: Annotated[Count, Field(le=256)] = 1
@@ -95,17 +104,17 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
 
 
-def find(source: str | os.PathLike[str]) -> Path:
-    """The file that a path or a preset's name stands for."""
-    path, known = Path(source).expanduser(), presets()
+def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
+    """The file that a path stands for, or a name among the `known`: by default, the presets."""
+    path, known = Path(source).expanduser(), known or presets()
     if not path.is_file() and os.fspath(source).lower() in known:
         return known[os.fspath(source).lower()]
     if (path / "config.yaml").is_file():
         return path / "config.yaml"
     if not path.exists() or path.is_dir():
         raise ValueError(
-            f"{source} is neither a config file nor a preset{checks.suggestion(source, known)}. "
-            f"The presets are {', '.join(known)}"
+            f"{source} is neither a file nor one of the presets{checks.suggestion(source, known)}: "
+            f"{', '.join(known)}"
         )
     return path
 
@@ -127,7 +136,7 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
         raise document.error(None, "a config is a mapping of keys, such as `game: qwixx`")
     for setting in settings:
         key, value = read_setting(setting, "--set")
-        data = _with_setting(data, key.split("."), value)
+        data = with_setting(data, key, value)
         document.lines.pop(tuple(key.lower().split(".")), None)
     try:
         return Config.model_validate(data)
@@ -136,12 +145,27 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
         raise document.error(document.line_of(first["loc"]), _explain(first)) from None
 
 
-def _with_setting(data: Any, keys: list[str], value: Any) -> Any:
-    if not keys:
-        return value
+def with_setting(data: Any, key: str, value: Any) -> Any:
+    """`data` with the place `a.b` set to `value`."""
+    first, _, rest = key.partition(".")
     section = dict(data) if isinstance(data, Mapping) else {}
-    key = next((known for known in section if _lowered(known) == keys[0].lower()), keys[0])
-    return {**section, key: _with_setting(section.get(key), keys[1:], value)}
+    name = next((known for known in section if _lowered(known) == first.lower()), first)
+    return {**section, name: with_setting(section.get(name), rest, value) if rest else value}
+
+
+def merged(base: Mapping[str, Any], changes: Any) -> Any:
+    """`base` with `changes` on top, section by section. Opponents are replaced whole."""
+    if not isinstance(changes, Mapping):
+        return changes
+    whole = _with_lower_keys(base)
+    for key, value in _with_lower_keys(changes).items():
+        sections = key != "opponents" and isinstance(whole.get(key), Mapping)
+        whole[key] = merged(whole[key], value) if sections else value
+    return whole
+
+
+def as_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, default_flow_style=None)
 
 
 def _explain(error: Mapping[str, Any]) -> str:
@@ -154,6 +178,7 @@ def _explain(error: Mapping[str, Any]) -> str:
             "network": Network,
             "self_play": SelfPlay,
             "evaluation": Evaluation,
+            "labels": Labels,
             "wrappers": Wrapper,
         }
         allowed = (sections[parents[0]] if parents else Config).model_fields

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..agents.loading import load_opponents
 from ..agents.qwixx.optimal import Optimal
-from ..arena.grade import grade_solitaire
+from ..arena.grade import grade, grade_solitaire
 from ..arena.intervals import mean_interval, rate_interval
 from ..arena.match import play_match
 from .task import EVALUATION_SEED, Task
@@ -18,6 +18,11 @@ class Evaluator:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._settings = task.config.evaluation
+        self._seed = EVALUATION_SEED + self._settings.dice
+        if self._settings.exploitability and not (
+            task.setup and (task.setup.game.name, task.num_players) == ("snowman", 2)
+        ):
+            raise ValueError("evaluation.exploitability is for two-player snowman, unwrapped")
         seats = task.num_players - 1
         self._opponents = load_opponents(self._settings.opponent, task.game, seats)
         self._judge: Optimal | None = None
@@ -32,20 +37,28 @@ class Evaluator:
             return self._through_wrappers(agent)
         setup, games = self._task.setup, self._settings.games
         players = [agent, *self._opponents]
-        result = play_match(setup, players, [""] * len(players), games, EVALUATION_SEED)
+        result = play_match(setup, players, [""] * len(players), games, self._seed)
         wanted = ("win_rate", "win_share", "mean_score")
         figures = {k: v for k, v in vars(result.agents[0]).items() if k.startswith(wanted)}
         if self._judge:
-            graded = grade_solitaire(setup, self._judge, agent, "", games, EVALUATION_SEED, False)
+            graded = grade_solitaire(setup, self._judge, agent, "", games, self._seed, False)
             figures |= {"regret": graded.regret, "regret_ci": graded.regret_ci}
         return figures
+
+    def ground_truth(self, agent: Any, finished: bool) -> dict[str, float]:
+        """The optimum where it is known, and the final agent's exploitability if it is wanted."""
+        setup = self._task.setup
+        if setup and finished and self._settings.exploitability:
+            graded = grade("snowman", agent, features=setup.features, **setup.game.rules)
+            return {"exploitability": graded.to_dict()["exploitability"]}
+        return {"optimum": self._judge.solution.value} if self._judge else {}
 
     def _through_wrappers(self, agent: Any) -> dict[str, Any]:
         """Every slot plays the same number of games, so that short ones are not favoured."""
         venv = self._venv
-        venv.seed(EVALUATION_SEED)
+        venv.seed(self._seed)
         if callable(getattr(agent, "seed", None)):
-            agent.seed(EVALUATION_SEED % 2**32)
+            agent.seed(self._seed % 2**32)
         left = np.full(venv.num_envs, -(-self._settings.games // venv.num_envs))
         observations: Any = venv.reset()
         ends, dones = [], np.ones(venv.num_envs, bool)

@@ -30,10 +30,10 @@ class OutsideTask:
 class OutsideTraining:
     """Calls `algorithm(task, seed, steps, report)`, which calls `report(agent, steps_so_far)`."""
 
-    def __init__(self, task: Task, algorithm: Callable[..., Any]) -> None:
+    def __init__(self, task: Task, algorithm: Callable[..., Any], reporter: Reporter) -> None:
         self.config = task.config
         self._task, self._algorithm = task, algorithm
-        self._reporter = Reporter(task)
+        self._reporter = reporter
         task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
 
     def carry_out(self, folder: RunFolder, advance: Advance) -> None:

@@ -1,6 +1,7 @@
 """Evaluating a learner as it goes, and writing down how it does."""
 
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..agents.loading import AGENT_FILE, resolve
@@ -11,11 +12,15 @@ from .evaluation import Evaluator
 from .run_folder import RunFolder
 from .task import Task
 
+Watch = Callable[[Mapping[str, Any]], None]
+"""Gets each evaluation but the last, with its `steps`."""
+
 
 class Reporter:
     """`state` is all that it needs to carry on from a checkpoint."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, watch: Watch | None) -> None:
+        self._watch = watch
         self._task = task
         self._evaluate = Evaluator(task)
         self._evaluation: dict[str, Any] = {}
@@ -63,15 +68,19 @@ class Reporter:
         if isinstance(agent, Network):
             agent.save(self._folder.path / AGENT_FILE)
         rival = config.evaluation.opponent if self._task.num_players > 1 else None
+        final = self._evaluate.ground_truth(agent, status == "finished")
         summary = {
             "status": status,
             **{key: getattr(config, key) for key in ("game", "algorithm", "seed")},
+            "labels": self._task.labels(),
             **self._clock,
             "resumes": self.state["resumes"],
-            "evaluation": {"opponent": rival, **figures},
+            "evaluation": {"opponent": rival, **figures, **final},
         }
         self._folder.write_results(summary, self.state["metrics"])
         self._note = f"mean score {figures['mean_score']:.1f}"
         if rival:
             self._note = f"wins {figures['win_rate']:.1%} against {rival}"
         self.show(self.state["steps"])
+        if self._watch and status == "running":
+            self._watch({**figures, "opponent": rival, "steps": self.state["steps"]})

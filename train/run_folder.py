@@ -10,11 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..agents.files import atomically, write_text
 from ..agents.network import read_agent
-from .config import Config, find, load
+from .config import Config, as_yaml, find, load
 
 FORMAT = 1
 _STATE = "dicegym.json"
@@ -53,11 +51,8 @@ class RunFolder:
         return not any(not entry.name.endswith(".partial") for entry in self.path.glob("*"))
 
     def create(self, config: Config) -> None:
-        text = yaml.safe_dump(
-            config.model_dump(mode="json"), sort_keys=False, default_flow_style=None
-        )
         self.path.mkdir(parents=True, exist_ok=True)
-        write_text(self.path / "config.yaml", text)
+        write_text(self.path / "config.yaml", as_yaml(config))
 
     def check_same(self, config: Config) -> None:
         if not (self.path / "config.yaml").is_file():

@@ -22,7 +22,7 @@ from .algorithms import build_model, find_algorithm, is_sb3
 from .config import Config, load
 from .export import export
 from .outside import OutsideTraining
-from .reporter import Reporter
+from .reporter import Reporter, Watch
 from .run_folder import RunFolder, default_path
 from .self_play import SelfPlay
 from .task import Task, training_seed
@@ -47,15 +47,20 @@ def run(
 
     Ctrl-C saves a checkpoint before it raises `KeyboardInterrupt`.
     """
-    require("train", "tensorboard")
     settings = load(config)
-    with _torch_settings(settings):
-        task = Task(settings)
-        algorithm = find_algorithm(task.config)
-        training = (
-            Training(task, algorithm) if is_sb3(algorithm) else OutsideTraining(task, algorithm)
-        )
-        folder = RunFolder(out or default_path(config, settings, resume))
+    return carry_out(settings, out or default_path(config, settings, resume), resume, progress)
+
+
+def carry_out(
+    config: Config,
+    out: str | os.PathLike[str],
+    resume: bool = False,
+    progress: bool = False,
+    watch: Watch | None = None,
+) -> dict[str, Any]:
+    require("train", "tensorboard")
+    with _torch_settings(config):
+        training, folder = _prepare(Task(config), watch), RunFolder(out)
         if folder.is_unused():
             folder.create(training.config)
         elif not resume:
@@ -65,9 +70,20 @@ def run(
         else:
             folder.check_same(training.config)
         if folder.summary().get("status") != "finished":
-            with progress_bar(folder.path.name, settings.steps, progress) as advance:
+            with progress_bar(folder.path.name, config.steps, progress) as advance:
                 training.carry_out(folder, advance)
     return {**folder.summary(), "out": str(folder.path)}
+
+
+def check_config(config: Config) -> Config:
+    """Refuse what a run would refuse, and fill in the defaults as it would."""
+    return _prepare(Task(config), None).config
+
+
+def _prepare(task: Task, watch: Watch | None) -> "Training | OutsideTraining":
+    algorithm = find_algorithm(task.config)
+    kind = Training if is_sb3(algorithm) else OutsideTraining
+    return kind(task, algorithm, Reporter(task, watch))
 
 
 @contextlib.contextmanager
@@ -95,13 +111,13 @@ def _torch_settings(config: Config) -> Iterator[None]:
 class Training(BaseCallback):
     """Builds everything first, so that a wrong config is refused before a file is written."""
 
-    def __init__(self, task: Task, algorithm: Any) -> None:
+    def __init__(self, task: Task, algorithm: Any, reporter: Reporter) -> None:
         super().__init__()
         self.config = config = task.config
         self._task = task
         self._venv = task.make_venv(config.num_envs, config.opponents)
         self.model = build_model(task, algorithm, self._venv)
-        self._reporter = Reporter(task)
+        self._reporter = reporter
         mix = task.self_play_mix()
         self._self_play = mix and SelfPlay(**config.self_play.model_dump(), opponents=mix)
         self._interrupted = False

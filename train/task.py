@@ -68,6 +68,16 @@ class Task:
         mix = opponents if isinstance(opponents, dict) else {str(opponents): 1.0}
         return mix if SELF in mix and self.num_players > 1 else None
 
+    def labels(self) -> dict[str, str]:
+        """What a report calls this run's task and algorithm."""
+        config = self.config
+        rules = self.game.changed_rules() if self.game else config.rules
+        parts = [config.game, f"{self.num_players}p", *(f"{k}={v}" for k, v in rules.items())]
+        return {
+            "task": config.labels.task or " ".join(parts),
+            "algorithm": config.labels.algorithm or config.algorithm,
+        }
+
     def agent_facts(self) -> dict[str, Any]:
         """What an agent file says of the env."""
         if self.game is None:

@@ -44,7 +44,7 @@ def test_imports_go_one_way_and_only_training_needs_torch():
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {".".join(["dicegym", *path.parent.relative_to(ROOT).parts]) for path in SOURCES}
-    assert set(listed) == found | {"dicegym", "dicegym.configs"}
+    assert set(listed) == found | {"dicegym", "dicegym.configs", "dicegym.configs.suites"}
 
 
 def test_importing_loads_nothing_heavy_and_an_unused_render_mode_costs_nothing():

@@ -1,0 +1,1 @@
+"""Benchmark suites, as YAML files."""
