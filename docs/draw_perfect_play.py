@@ -32,7 +32,7 @@ def qwixx():
         shares, edges = np.histogram(scores, np.arange(0, 231, 5))
         label = f"{agent}, mean {scores.mean():.1f}"
         left.stairs(100 * shares / len(scores), edges, linestyle=style, label=label, linewidth=1.5)
-    left.set(xlabel="final score", ylabel="% of games", title="Scores in solitaire", ylim=(0, 10))
+    left.set(xlabel="final score", ylabel="% of games", title="Scores in solitaire", ylim=(0, 12))
     left.legend(frameon=False, loc="upper right")
     fields, masks, actions = decisions("qwixx", ["optimal"], 10_000)
     skips = (
