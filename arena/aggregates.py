@@ -22,11 +22,11 @@ class Estimate(NamedTuple):
     high: Any
 
 
-def over_seeds(values: Array) -> Estimate:
-    """The mean along the first axis, with Student's interval."""
+def over_seeds(values: Array, possible: tuple[float, float]) -> Estimate:
+    """The mean along the first axis, with Student's interval cut to what is `possible`."""
     mean = values.mean(0)
     margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else np.nan
-    return Estimate(mean, mean - margin, mean + margin)
+    return Estimate(mean, np.clip(mean - margin, *possible), np.clip(mean + margin, *possible))
 
 
 def _bootstrap(scores: Scores, statistic: Callable[..., Any]) -> Estimate:

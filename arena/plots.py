@@ -16,7 +16,8 @@ _STYLE: Any = {
     "text.parse_math": False,  # Names are users' text.
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.formatter.limits": (-4, 5),
+    "axes.formatter.limits": (-4, 4),
+    "lines.solid_capstyle": "butt",  # Or an interval would look longer than it is.
     "font.size": 9,
 }
 _LINES = ("-", "--", "-.", ":")
@@ -46,9 +47,12 @@ def learning_curves(
             seen = [run.curve for seeds in by_algorithm.values() for run in seeds]
             for algorithm, seeds in by_algorithm.items():
                 clocks = [getattr(run, by) for run in seeds]
-                x = np.linspace(max(c[0] for c in clocks), min(c[-1] for c in clocks), 200)
+                first, last = max(c[0] for c in clocks), min(c[-1] for c in clocks)
+                x = np.linspace(first, last, 200 if first <= last else 0)
                 curves = np.array([np.interp(x, getattr(run, by), run.curve) for run in seeds])
-                lines[algorithm] = _band(axes, x, over_seeds(curves), algorithms.index(algorithm))
+                lines[algorithm] = _band(
+                    axes, x, over_seeds(curves, seeds[0].possible), algorithms.index(algorithm)
+                )
             if (optimum := seeds[0].optimum) is not None:
                 axes.axhline(optimum, color="black", linewidth=0.8)
                 axes.text(

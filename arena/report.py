@@ -139,16 +139,12 @@ def _by_task(runs: dict[str, dict[str, list[Run]]]) -> Table:
     rows = []
     for task, by_algorithm in runs.items():
         for algorithm, seeds in by_algorithm.items():
-            finals = {seeds[0].measure: [run.curve[-1] for run in seeds]}
+            finals = [(seeds[0].measure, [run.curve[-1] for run in seeds], seeds[0].possible)]
             if all(run.exploitability is not None for run in seeds):
-                finals["exploitability"] = [run.exploitability for run in seeds]
-            for measure, values in finals.items():
-                rows.append(
-                    (
-                        [task, algorithm, len(seeds), measure],
-                        aggregates.over_seeds(np.array(values)),
-                    )
-                )
+                finals.append(("exploitability", [run.exploitability for run in seeds], (0, 1)))
+            for measure, values, possible in finals:
+                estimate = aggregates.over_seeds(np.array(values), possible)
+                rows.append(([task, algorithm, len(seeds), measure], estimate))
     note = "The last evaluation of each run, with Student's interval."
     return Table("tasks", "By task", note, ["task", "algorithm", "seeds", "measure", "mean"], rows)
 

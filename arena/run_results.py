@@ -35,6 +35,13 @@ class Run:
     score: float | None
     """At the end, on the scale where 1 is perfect or winning every game, if the task has one."""
 
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The bounds of `curve`."""
+        if self.measure.startswith("win share"):
+            return 0.0, 1.0
+        return -np.inf, np.inf if self.optimum is None else self.optimum
+
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[Path]]:
     """The finished runs in and below the folders, and the folders of the unfinished ones."""
@@ -107,6 +114,8 @@ def _read_run(folder: Path) -> Run | None:
     steps, seconds = column("steps"), column("seconds")
     if (np.diff(steps) < 0).any() or (np.diff(seconds) < 0).any():
         raise ValueError("the rows of metrics.csv must be in the order of steps and seconds")
+    if steps[0] == 0:  # Compiling and loading come before it, and differ from run to run.
+        seconds = seconds - seconds[0]
     return Run(
         str(task),
         str(algorithm),

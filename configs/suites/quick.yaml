@@ -1,6 +1,6 @@
 # A check that everything runs, in under two minutes. Too short to compare algorithms.
 format: 1
-seeds: 2
+seeds: 3
 common:
   steps: 60_000
   num_envs: 128

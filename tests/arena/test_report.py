@@ -7,6 +7,7 @@ from scipy import stats
 
 from dicegym.arena import aggregates
 from dicegym.arena.report import report
+from dicegym.arena.run_results import read_runs
 
 HOSTILE = '=1+1 <script>alert("$x^$")</script> | *'
 
@@ -82,3 +83,10 @@ def test_one_seed_is_not_counted_twice(tmp_path):
         write_run(tmp_path, "a", "x", 0, share)
     with pytest.raises(ValueError, match="second run"):
         report([tmp_path], tmp_path / "report")
+
+
+def test_start_up_time_is_left_out_and_shares_stay_within_their_bounds(tmp_path):
+    write_run(tmp_path, "a", "x", 0, 0, metrics="steps,seconds,win_share\n0,20,0\n9,21,0.2")
+    write_run(tmp_path, "a", "x", 1, 0.9)
+    assert [run.seconds.tolist() for run in read_runs([tmp_path])[0]] == [[0, 1]] * 2
+    assert report([tmp_path], tmp_path / "report")["table"][1][-1] == "0.550 [0.000, 1.000]"

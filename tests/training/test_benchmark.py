@@ -25,7 +25,7 @@ def test_a_suite_is_spelt_out_with_the_task_on_top(tmp_path):
     folder, config = list(runs.items())[-1]
     assert (len(runs), folder.as_posix(), config.seed) == (6, "Small/A2C (mine)/seed-2", 2)
     assert (config.evaluation.games, config.evaluation.opponent) == (10, "random")
-    assert len(load_suite("quick")) == 16
+    assert len(load_suite("quick")) == 24
 
 
 @pytest.mark.parametrize(
