@@ -112,7 +112,8 @@ class Game(ABC):
             [field.size for field in self.fields],
             axis=0,
         )[: self.size(features)]
-        return spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float32)
+        # One upper bound for all: SuperSuit's agent indicator leaves a space that has several.
+        return spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
 
     def position(self, game: Record) -> dict[str, Any]:
         return {"format": POSITION_FORMAT, "game": self.name, **self._write_position(game)}

@@ -258,3 +258,9 @@ def test_actions_have_names_both_ways(rules):
     assert [env.action_from_name(env.action_name(a).upper()) for a in actions] == actions
     with pytest.raises(ValueError, match="no action named"):
         env.action_from_name("juggle")
+
+
+@both_games
+def test_the_observation_has_one_upper_bound_as_supersuits_agent_indicator_needs(game):
+    space = MODULES[game].env(mask_in="info").observation_space("player_0")
+    assert space.high.min() == space.high.max()
