@@ -214,3 +214,16 @@ def test_subprocess_workers_play_the_same_games(context):
         )
     finally:
         workers.close()
+
+
+@every_mode
+def test_episode_statistics_are_right_in_every_mode(mode):
+    envs = wrappers.RecordEpisodeStatistics(
+        gymnasium.make_vec("dicegym/QwixxSolo-v0", 3, autoreset_mode=mode)
+    )
+    envs.reset(seed=0)
+    ended = np.zeros(3, bool)
+    while not ended.any():
+        _, _, ended, _, infos = envs.step(envs.unwrapped.action_masks().argmax(1))
+    scores = infos.get("final_info", infos)["score"]
+    assert infos["episode"]["r"][ended].tolist() == scores[ended].tolist()
