@@ -60,7 +60,9 @@ def test_dqn_plays_itself(tmp_path):
 def test_dqns_target_looks_at_the_legal_actions_of_the_next_state_only():
     env = snowman_v0.parallel_env(max_cycles=6)
     venv = dicegym.to_sb3(partial(snowman_v0.parallel_env, max_cycles=6), 8, seed=0)
-    model = MaskableDQN("MlpPolicy", venv, buffer_size=800, learning_starts=10**6).learn(400)
+    model = MaskableDQN("MlpPolicy", venv, buffer_size=800, learning_starts=10**6, seed=0).learn(
+        400
+    )
     joined = model.replay_buffer.sample(300).next_observations
     assert model.replay_buffer.timeouts.any()
     allowed = model.q_net_target(joined).detach().numpy() > -1e7
