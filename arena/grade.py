@@ -12,10 +12,11 @@ from ..agents.snowman.best_response import best_response
 from ..agents.snowman.equilibrium import SnowmanSolution
 from ..envs import checks
 from ..envs.engine import Engine
-from ..envs.game import FEATURES, Game
+from ..envs.game import Game
 from ..envs.games import Setup, game_class
 from ..envs.jit import Array
 from ..envs.qwixx.rules import COLOR, PASS
+from ..envs.seating import own_features
 from .intervals import Interval, mean_interval
 from .match import MAX_GAMES, play_match
 
@@ -128,8 +129,7 @@ def grade(
         )
     if hasattr(player, "reset"):
         raise ValueError(f"{name_of(agent)} has memory (a reset method), so it has no fixed policy")
-    own = getattr(player, "features", None)
-    shown = own if isinstance(own, str) and own in FEATURES else setup.features
+    shown = own_features(player) or setup.features
     value, residual, reply = best_response(solved, player, shown, progress)
     return SnowmanGrade(name_of(agent), value, residual, reply)
 

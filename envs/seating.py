@@ -28,6 +28,12 @@ class Player(Protocol):
     def act(self, observation: Any, mask: Any) -> Any: ...
 
 
+def own_features(agent: Player) -> str | None:
+    """Which of the game's own observations an agent asks for, if any."""
+    features = getattr(agent, "features", None)
+    return features if isinstance(features, str) and features in FEATURES else None
+
+
 class Tables(Protocol):
     """Games in play: an `Engine`, or PettingZoo envs. A seat with an empty mask is not to move."""
 
@@ -128,8 +134,7 @@ class Seating:
         actions[games, seats] = answers[games, seats]
 
     def _ask(self, agent: Any, games: Array, seats: Array, masks: Array) -> Any:
-        features = getattr(agent, "features", None)
-        if isinstance(features, str) and features in FEATURES:
+        if features := own_features(agent):
             observations = self._tables.native_observations(features, games, seats)
         else:
             observations = self._tables.observations[games, seats]

@@ -18,9 +18,17 @@ from . import model
 from .equilibrium import require_two_players
 from .policy import PolicyBuilder, TablePlayer
 from .states import Moves, States, count_states
-from .sweeps import Score, Sweeper, fill_arrivals, option_count, payoff, scores_backwards
+from .sweeps import (
+    TOLERANCE,
+    Score,
+    Sweeper,
+    closeness,
+    fill_arrivals,
+    option_count,
+    payoff,
+    scores_backwards,
+)
 
-TOLERANCE = 1e-5
 MAX_SWEEPS = 3000
 _SEARCH_EVERY = 4  # The sweeps between only follow the best options so far, which is cheaper.
 _SLACK = 1e-6  # Without it, rounding could swap a way forward for a loop of the same value.
@@ -152,8 +160,7 @@ def best_response(game: Game, agent: Any, features: str, progress: bool) -> Best
             return sweeper.sweep(_update, policy, choices, search, stalling)
 
         def report(change: float) -> None:
-            closeness = np.log(min(max(change, TOLERANCE), 1)) / np.log(TOLERANCE)
-            advance(len(rounds) + 0.3 + 0.7 * closeness, f"residual {change:.0e}")
+            advance(len(rounds) + 0.3 + 0.7 * closeness(change), f"residual {change:.0e}")
 
         for score in scores_backwards(points):
             advance(len(rounds), "asking the agent")

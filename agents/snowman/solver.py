@@ -15,9 +15,17 @@ from ..matrix_games import MATRIX_GAME, MAX_SIZE, solve_matrix
 from ..tables import Tables, all_cores
 from .policy import SUPPORT, PolicyBuilder
 from .states import Moves, States, count_states
-from .sweeps import Score, Sweeper, fill_arrivals, option_count, payoff, scores_backwards
+from .sweeps import (
+    TOLERANCE,
+    Score,
+    Sweeper,
+    closeness,
+    fill_arrivals,
+    option_count,
+    payoff,
+    scores_backwards,
+)
 
-TOLERANCE = 1e-5
 MAX_SWEEPS = 2000
 _STAND_OFF_DISCOUNT = 1 - 1e-4
 _HASTE = 0.02  # The least chance that the leader moves in a tick of a stand-off.
@@ -210,8 +218,9 @@ def solve(game: Game, progress: bool) -> Tables:
                 change = sweeper.sweep(_update, saddles, work, actions[:0], odds[:0])
                 if change < TOLERANCE:
                     break
-                closeness = min(max(np.log(change) / np.log(TOLERANCE), 0), 1)
-                advance(done + closeness, f"score {score[0]}-{score[1]}, residual {change:.0e}")
+                advance(
+                    done + closeness(change), f"score {score[0]}-{score[1]}, residual {change:.0e}"
+                )
             residual = max(residual, sweeper.sweep(_update, saddles, work, actions, odds))
             lead = sweeper.values[:count, :count]
             _hurry(actions[0], odds[0], lead > 0)

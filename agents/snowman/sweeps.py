@@ -12,6 +12,13 @@ from ...envs.jit import Array, Record, helper, kernel
 from .states import Moves, States
 
 Score = tuple[int, int]
+TOLERANCE = 1e-5
+"""Iteration stops once no value changes by this much in a sweep."""
+
+
+def closeness(change: float) -> float:
+    """How far iteration has come, from 0 to 1. The change falls geometrically."""
+    return float(np.log(min(max(change, TOLERANCE), 1)) / np.log(TOLERANCE))
 
 
 @helper
