@@ -19,8 +19,8 @@ from ...envs.qwixx.rules import (
     white_crosses,
 )
 from ...envs.qwixx.sheets import COLUMNS, ROWS
-from ..base import Scripted, mask_bits
-from .lookahead import NOW, after_color, after_white
+from ..base import Scripted
+from .lookahead import NOW, after_color, after_white, choices
 
 # An option is ranked by the rule that applies to it, then by its value under that rule.
 DROPPED, BY_WORTH, SECOND_RULE, FIRST_RULE = range(4)
@@ -165,10 +165,11 @@ def _play(observations: Array, masks: Array, table: Array, scratch: Array, actio
     rules, game = table[0], scratch[NOW]
     for i in range(len(masks)):
         recall(observations[i], rules, game)
+        allowed = choices(game, rules, masks[i])
         if game.active == 0 and game.phase != COLOR:
-            actions[i] = _plan_both(scratch, rules, mask_bits(masks[i]))
+            actions[i] = _plan_both(scratch, rules, allowed)
         else:
-            actions[i] = _one_cross(scratch, rules, 0, mask_bits(masks[i]))
+            actions[i] = _one_cross(scratch, rules, 0, allowed)
 
 
 class Genetic(Scripted):

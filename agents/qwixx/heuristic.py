@@ -12,7 +12,7 @@ from ...envs.qwixx.observation import recall
 from ...envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
 from ...envs.qwixx.sheets import COLUMNS, ROWS
 from ..base import Scripted
-from .lookahead import NOW, after_color, after_white
+from .lookahead import NOW, after_color, after_white, choices
 
 HARVEST_ALONE, HARVEST_AT_A_TABLE = 0.45, 0.3
 """The share of a row's remaining cells that it expects to cross. Rivals cut a game short."""
@@ -60,10 +60,9 @@ def _play(observations: Array, masks: Array, table: Array, scratch: Array, actio
     rules, game = table[0], scratch[NOW]
     for i in range(len(masks)):
         recall(observations[i], rules, game)
-        best = -np.inf
-        for action in range(PASS + 1):
-            if not masks[i, action]:
-                continue
+        best, actions[i], options = -np.inf, PASS, choices(game, rules, masks[i])
+        while options:
+            action, options = lowest(options), without_lowest(options)
             if game.phase == COLOR:
                 guess = _guess(after_color(scratch, rules, game, action), rules)
             else:

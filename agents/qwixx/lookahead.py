@@ -1,10 +1,17 @@
 """Trying out moves of Qwixx on scratch games."""
 
 from ...envs.jit import Array, Record, helper
-from ...envs.qwixx.rules import PASS, cross, play_color
+from ...envs.qwixx.rules import PASS, cross, legal_actions, play_color
+from ..base import mask_bits
 
 NOW, AFTER_WHITE, AFTER_COLOR = range(3)
 """Places in the scratch array."""
+
+
+@helper
+def choices(game: Record, rules: Record, mask: Array) -> int:
+    """What both the mask and the rules allow seat 0. Any other cross could overfill a row."""
+    return mask_bits(mask) & legal_actions(game, rules, 0)
 
 
 @helper
