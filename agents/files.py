@@ -14,9 +14,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ..envs import checks
 from ..envs.jit import Array
+from ..envs.spelling import read_text
 
 MAX_AGENT_BYTES = 256 * 2**20
+MAX_RESULT_BYTES = 64 * 2**20
+LOCK = ".lock"
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 _ORPHAN_SECONDS = 3600
 
@@ -26,9 +30,8 @@ def atomically(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` once it is complete."""
     for orphan in path.parent.glob(".*.partial"):  # Left by a process that was killed.
         with contextlib.suppress(OSError):
-            if time.time() - orphan.stat().st_mtime > _ORPHAN_SECONDS and _DRAFT.fullmatch(
-                orphan.name
-            ):
+            age = time.time() - orphan.stat().st_mtime
+            if age > _ORPHAN_SECONDS and _DRAFT.fullmatch(orphan.name):
                 orphan.unlink()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
@@ -36,13 +39,28 @@ def atomically(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno:  # A full disk names no file, and the draft's name would only puzzle.
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def is_unused(folder: Path) -> bool:
+    """Whether it holds no more than a process that was killed at its start leaves behind."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, and the results need a folder")
+    return all(entry.name == LOCK or _DRAFT.fullmatch(entry.name) for entry in folder.glob("*"))
+
+
+def write_bytes(path: Path, contents: bytes) -> None:
     with atomically(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(contents)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_arrays(
@@ -84,22 +102,13 @@ def read_arrays(path: Path | BinaryIO, most_bytes: int) -> tuple[dict[str, Any],
 _DAMAGE = (ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, OverflowError)
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with or without a mark, any line ends."""
-    with path.open("rb") as file:
-        data = file.read(most_bytes + 1)
-    if len(data) > most_bytes:
-        raise ValueError(f"{path} is larger than the limit of {most_bytes:,} bytes")
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """One of our JSON objects, each of which says its `format`."""
     try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError as error:
-        if encoding_of(data) != "utf-8-sig":
-            raise ValueError(f"{path} is not a text file: {error}") from None
-        text = data.decode("cp1252", errors="replace")  # Older Windows editors.
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def encoding_of(start: bytes) -> str:
-    """JSON's way of telling UTF-8, -16 and -32 apart works for any text that starts in ASCII."""
-    encoding = json.detect_encoding(start[:4])
-    return "utf-8-sig" if encoding == "utf-8" else encoding
+        data = json.loads(read_text(path, MAX_RESULT_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    if not isinstance(data, dict):
+        raise checks.refusal(str(path), data, "a JSON object")
+    checks.integer(f"format in {path}", data.get("format"), 1, newest_format)
+    return data

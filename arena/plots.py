@@ -58,7 +58,7 @@ def learning_curves(
                 axes.text(
                     0.01, optimum, "optimum", va="bottom", transform=axes.get_yaxis_transform()
                 )
-                seen.append(np.array([optimum]))
+                seen.append([optimum])
             low, high = min(map(min, seen)), max(map(max, seen))
             pad = 0.08 * (high - low) or 0.1  # A band from few seeds would dwarf the curves.
             axes.set(title=task, xlabel=by, ylabel=seeds[0].measure, ylim=(low - pad, high + pad))

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.files import encoding_of
 from ..envs import checks
 from ..envs.engine import Engine
 from ..envs.game import Game
 from ..envs.games import Setup, make_game
 from ..envs.jit import Array
+from ..envs.spelling import encoding_of, tidied, with_lower_keys
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
@@ -121,29 +121,19 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _parse(text: str) -> Any:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        lowered = {key.lower(): value for key, value in pairs}
-        if len(lowered) < len(pairs):
-            keys = [key.lower() for key, _ in pairs]
-            raise ValueError(f"{next(k for k in lowered if keys.count(k) > 1)} is given twice")
-        return lowered
-
     try:
-        return json.loads(text, object_pairs_hook=once_each, parse_float=_whole_if_it_is)
+        line = json.loads(text, object_pairs_hook=with_lower_keys)
     except json.JSONDecodeError as error:
         raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
     except RecursionError:
         raise ValueError("it nests too deeply") from None
-
-
-def _whole_if_it_is(text: str) -> float:
-    """Other tools write 2 as 2.0."""
-    number = float(text)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    if not isinstance(line, dict):
+        raise checks.refusal("a line", line, "a JSON object")
+    return {key: value if key == "players" else tidied(value) for key, value in line.items()}
 
 
 def _read_header(line: Any) -> Game:
-    if isinstance(line, dict) and line.get("format") != FORMAT:
+    if line.get("format") != FORMAT:
         raise checks.refusal(
             "the record's format", line.get("format"), f"{FORMAT}, in this version"
         )

@@ -1,24 +1,29 @@
 """Runs as one HTML page, with its tables as Markdown and CSV beside it."""
 
 import base64
-import csv
 import html
-import io
 import itertools
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..agents.files import write_text
+from ..agents.files import is_unused, write_bytes
 from . import aggregates, plots
 from .aggregates import Estimate
-from .run_results import Run, read_runs
+from .run_results import Run, as_json, read_runs
+from .table import Table
 
 FORMAT = 1
+Grouped = dict[str, dict[str, list[Run]]]
+_TITLES = {
+    "steps": "Learning curves by steps",
+    "seconds": "Learning curves by time",
+    "overall": "Across tasks",
+}
+_OPTIONAL_FILES = {"seconds.png", "overall.png", "overall.csv", "improvement.csv"}
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}"
     "img{max-width:100%}table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
@@ -26,73 +31,10 @@ _STYLE = (
 )
 
 
-class Table(NamedTuple):
-    name: str
-    title: str
-    note: str
-    headings: list[str]
-    rows: list[tuple[list[Any], Estimate]]
-    """The last heading is the estimate's."""
-
-    def cells(self) -> list[list[str]]:
-        def shown(e: Estimate) -> str:
-            return f"{e.value:.3f}" + ("" if np.isnan(e.low) else f" [{e.low:.3f}, {e.high:.3f}]")
-
-        return [self.headings, *([*map(str, words), shown(e)] for words, e in self.rows)]
-
-    def as_html(self) -> str:
-        rows = (
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for number, row in enumerate(self.cells())
-            for tag in ["td" if number else "th"]
-        )
-        body = "".join(f"<tr>{row}</tr>\n" for row in rows)
-        return f"<h2>{self.title}</h2><p>{html.escape(self.note)}</p><table>\n{body}</table>"
-
-    def as_markdown(self) -> str:
-        def text(cell: str) -> str:
-            return re.sub(r"([\\|`*_<>&$]|\](?=[(\[]))", r"\\\1", " ".join(cell.split()))
-
-        head, *rows = (f"| {' | '.join(map(text, row))} |" for row in self.cells())
-        return "\n".join(
-            [
-                f"## {self.title}\n",
-                text(self.note),
-                "",
-                head,
-                "|---" * len(self.headings) + "|",
-                *rows,
-                "",
-            ]
-        )
-
-    def as_csv(self) -> str:
-        def text(cell: Any) -> Any:
-            """A spreadsheet would run these as formulas."""
-            return (
-                f"'{cell}"
-                if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell)
-                else cell
-            )
-
-        writer = csv.writer(file := io.StringIO(), lineterminator="\n")
-        writer.writerow([*self.headings, "low", "high"])
-        for words, estimate in self.rows:
-            writer.writerow(
-                [*map(text, words), *("" if np.isnan(x) else f"{x:.6g}" for x in estimate)]
-            )
-        return file.getvalue()
-
-
-def report(folders: Iterable[Path], out: Path) -> dict[str, Any]:
-    finished, unfinished = read_runs(folders)
+def report(sources: Iterable[Path], out: Path) -> dict[str, Any]:
+    finished, unfinished = read_runs(sources)
     algorithms = sorted({run.algorithm for run in finished})
-    runs: dict[str, dict[str, list[Run]]] = {}
-    for run in sorted(finished, key=lambda run: (run.task, run.algorithm)):
-        runs.setdefault(run.task, {}).setdefault(run.algorithm, []).append(run)
-    for task, by_algorithm in runs.items():
-        if len(measures := {r.measure for seeds in by_algorithm.values() for r in seeds}) > 1:
-            raise ValueError(f"runs of {task} measure different things: {sorted(measures)}")
+    runs = _by_task_and_algorithm(finished)
     tasks = [t for t in runs if all(run.score is not None for run in finished if run.task == t)]
     scores = {
         algorithm: [np.array([run.score for run in runs[task][algorithm]]) for task in tasks]
@@ -104,49 +46,75 @@ def report(folders: Iterable[Path], out: Path) -> dict[str, Any]:
 
     notes = [f"{len(finished)} runs. Intervals and bands are at 95%, over seeds."]
     if unfinished:
-        notes.append(f"{len(unfinished)} unfinished runs are left out.")
+        notes.append(f"{unfinished} unfinished runs are left out.")
     if partial := [algorithm for algorithm in algorithms if tasks and algorithm not in scores]:
         notes.append(f"Left out of the overall figures, for missing a task: {', '.join(partial)}.")
-    images = {
-        f"Learning curves by {by}": plots.learning_curves(runs, algorithms, by)
-        for by in ("steps", "seconds")
-    }
+    images = {"steps": plots.learning_curves(runs, algorithms, "steps")}
+    timed = [run for run in finished if run.seconds]
+    if timed:
+        images["seconds"] = plots.learning_curves(
+            _by_task_and_algorithm(timed), algorithms, "seconds"
+        )
+    if len(timed) < len(finished):
+        notes.append("Published runs have no curves by time, which hold for one machine only.")
     if scores:
-        images["Across tasks"] = plots.overall(scores, means, algorithms)
-    _claim(out)
-    write_text(out / "report.html", _page(" ".join(notes), images, tables))
-    write_text(out / "report.md", "\n".join(table.as_markdown() for table in tables))
-    for table in tables:
-        write_text(out / f"{table.name}.csv", table.as_csv())
+        images["overall"] = plots.overall(scores, means, algorithms)
     # rliable takes (runs, tasks), so each algorithm keeps as many seeds as all its tasks have.
     arrays = {
-        a: [list(row) for row in zip(*map(np.ndarray.tolist, s), strict=False)]
-        for a, s in scores.items()
+        algorithm: [*zip(*(task.tolist() for task in each), strict=False)]
+        for algorithm, each in scores.items()
     }
-    write_text(
-        out / "scores.json", json.dumps({"format": FORMAT, "tasks": tasks, "scores": arrays})
-    )
+    texts = {
+        "report.html": _page(" ".join(notes), images, tables),
+        "report.md": "\n".join(table.as_markdown() for table in tables),
+        **{f"{table.name}.csv": table.as_csv() for table in tables},
+        "scores.json": json.dumps({"format": FORMAT, "tasks": tasks, "scores": arrays}),
+        "runs.json": as_json(finished),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    _write(out, files | {f"{name}.png": png for name, png in images.items()})
     return {"page": str(out / "report.html"), "runs": len(finished), "table": tables[0].cells()}
 
 
-def _claim(out: Path) -> None:
-    if out.exists() and any(out.iterdir()) and not (out / "report.html").exists():
+def _by_task_and_algorithm(finished: list[Run]) -> Grouped:
+    runs: Grouped = {}
+    for run in finished:
+        runs.setdefault(run.task, {}).setdefault(run.algorithm, []).append(run)
+    for task, by_algorithm in runs.items():
+        if len(measures := {r.measure for seeds in by_algorithm.values() for r in seeds}) > 1:
+            raise ValueError(f"runs of {task} measure different things: {sorted(measures)}")
+    return runs
+
+
+def _write(out: Path, files: dict[str, bytes]) -> None:
+    """Replace the report in `out`, with what only the one before it had."""
+    if not is_unused(out) and not (out / "report.html").exists():
         raise ValueError(f"{out} is not empty, and holds no report: choose a new --out")
     out.mkdir(parents=True, exist_ok=True)
+    for name, contents in files.items():
+        write_bytes(out / name, contents)
+    for name in _OPTIONAL_FILES - files.keys():
+        (out / name).unlink(missing_ok=True)
 
 
-def _by_task(runs: dict[str, dict[str, list[Run]]]) -> Table:
+def _by_task(runs: Grouped) -> Table:
     rows = []
     for task, by_algorithm in runs.items():
         for algorithm, seeds in by_algorithm.items():
-            finals = [(seeds[0].measure, [run.curve[-1] for run in seeds], seeds[0].possible)]
+            finals: list[Any] = [
+                (seeds[0].measure, [run.curve[-1] for run in seeds], seeds[0].possible)
+            ]
             if all(run.exploitability is not None for run in seeds):
                 finals.append(("exploitability", [run.exploitability for run in seeds], (0, 1)))
+            if any(run.illegal_rate for run in seeds):
+                finals.append(("illegal rate", [run.illegal_rate or 0 for run in seeds], (0, 1)))
+            steps = round(max(run.steps[-1] for run in seeds))
             for measure, values, possible in finals:
                 estimate = aggregates.over_seeds(np.array(values), possible)
-                rows.append(([task, algorithm, len(seeds), measure], estimate))
+                rows.append(([task, algorithm, len(seeds), steps, measure], estimate))
     note = "The last evaluation of each run, with Student's interval."
-    return Table("tasks", "By task", note, ["task", "algorithm", "seeds", "measure", "mean"], rows)
+    headings = ["task", "algorithm", "seeds", "steps", "measure", "mean"]
+    return Table("tasks", "By task", note, headings, rows)
 
 
 def _overall(
@@ -178,8 +146,8 @@ def _overall(
 def _page(note: str, images: dict[str, bytes], tables: list[Table]) -> str:
     pictures = (
         f'<h2>{title}</h2><img alt="{title}" src="data:image/png;base64,{encoded}">'
-        for title, png in images.items()
-        for encoded in [base64.b64encode(png).decode()]
+        for name, png in images.items()
+        for title, encoded in [(_TITLES[name], base64.b64encode(png).decode())]
     )
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     return "\n".join(

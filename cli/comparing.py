@@ -36,7 +36,10 @@ def benchmark(
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders with runs in them.")],
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="DIR...", help="Folders of runs, a report's runs.json, or standard-v0."),
+    ],
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -44,7 +47,8 @@ def report(
     require("report", "matplotlib", "scipy")
     from ..arena.report import report
 
-    result = report(folders, (out or folders[0] / "report").expanduser())
+    home = next((source for source in sources if source.expanduser().is_dir()), Path())
+    result = report(sources, (out or home / "report").expanduser())
     if as_json:
         printing.print_json(result)
     else:
@@ -65,7 +69,7 @@ def tune(
 ) -> None:
     """Search hyperparameters with Optuna. Run it again to carry on."""
     require("train", "torch", "sb3_contrib")
-    from ..agents.yaml_text import read_setting
+    from ..envs.yaml_text import read_setting
     from ..train.config import load
     from ..train.tuning import tune
 

@@ -26,9 +26,9 @@ Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
     """`also` names the env keywords that the command takes as well."""
-    from ..agents.yaml_text import read_setting
     from ..envs import checks
     from ..envs.games import game_class
+    from ..envs.yaml_text import read_setting
 
     kind = game_class(game)
     rules: dict[str, Any] = {}

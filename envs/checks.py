@@ -81,13 +81,6 @@ def fields(name: str, value: object, defaults: Mapping[str, Any]) -> dict[str, A
     return {**defaults, **value}
 
 
-def players_in(position: object, key: str) -> int:
-    """How many players a position has, which lists them under `key`."""
-    if not isinstance(position, Mapping):
-        raise refusal("a position", position, "a mapping")
-    return len(items(f"the position's {key}", position.get(key)))
-
-
 def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> None:
     for key in keys:
         if key not in allowed:

@@ -12,6 +12,7 @@ from .chance import agent_noise, seed_bits
 from .game import Game
 from .games import Setup
 from .jit import Array
+from .positions import naming_the_file, read_position
 
 MAX_GAMES = 10_000_000
 MAX_INDEX = 2**62
@@ -87,12 +88,10 @@ class Engine:
         self.out = self.new_outputs()
 
     @classmethod
-    def at(cls, game: Game, position: Mapping[str, Any], copies: int = 1) -> "Engine":
+    def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
         """Games that stand at a user's position, and refuse illegal actions."""
-        if position is None:
-            raise checks.refusal("a position", position, "a mapping")
         engine = cls(replace(Setup.of(game), illegal="raise"), copies)
-        engine.reset(seed=0, options={"position": position})
+        engine.reset(seed=0, options={"position": read_position(position)})
         return engine
 
     def new_outputs(self) -> Step:
@@ -148,14 +147,23 @@ class Engine:
         if "episode" in options:
             games["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
         kernels.deal(games, self.game.rule_table, self.all_rows[: len(rows)])
-        scripts = [self.game.set_up(game, options) for game in games] if options else []
-        script = scripts[0] if scripts else ()
+        script = self._set_up(games, options) if options else ()
         if script and self.num_games > 1:
             raise ValueError("rolls can be scripted for a single env only, not for a batch")
         self.games.put(rows, games)
         self.script = script
         self.started = True
         self.show(rows)
+
+    def _set_up(self, games: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        script: tuple[Any, ...] = ()
+        given = options.get("position")
+        if given is not None:
+            options = {**options, "position": read_position(given)}
+        with naming_the_file(given):
+            for game in games:
+                script = self.game.set_up(game, options)
+        return script
 
     def refresh(self, rows: Array) -> None:
         """Write the observations and masks of `rows`."""

@@ -119,11 +119,12 @@ class Game(ABC):
         return {"format": POSITION_FORMAT, "game": self.name, **self._write_position(game)}
 
     def set_up(self, game: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
-        """Apply `reset`'s options to a new game. Returns the script that `follow` takes."""
+        """Apply `reset`'s options to a new game. Returns the script that `follow` takes.
+
+        A position among them is as `read_position` returns it.
+        """
         position = options.get("position")
         if position is not None:
-            if not isinstance(position, Mapping):
-                raise checks.refusal("a position", position, "a mapping")
             body = dict(position)
             checks.choice("the position's game", body.pop("game", self.name), [self.name])
             checks.integer("the position's format", body.pop("format", 1), 1, POSITION_FORMAT)

@@ -40,6 +40,7 @@ def kernel(function: _Function, **options: Any) -> _Function:
     # cache files after the function, so a digest in that name covers the rest.
     folder = Path(function.__code__.co_filename).parent
     function.__qualname__ += f"_{_digest(Path(__file__).parent)}{_digest(folder)}"
+    function.__qualname__ += "_checked" if numba.config.BOUNDSCHECK else ""  # It misses that too.
     options = {"nogil": True, **OPTIONS, **options}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))

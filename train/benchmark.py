@@ -2,25 +2,22 @@
 
 import multiprocessing
 import os
-import shutil
-import tempfile
+import threading
 import traceback
 import warnings
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
+from ..agents.files import is_unused
 from ..agents.tables import core_count
-from ..envs.checks import require
 from ..envs.progress import progress_bar
 from .config import Config
+from .folder_lock import locked
+from .ray_cluster import Outcomes, on_ray
 from .run_folder import RunFolder
 from .runner import check_config, run
 from .suite import load_suite
-
-Outcomes = Iterator[tuple[Path, BaseException | None]]
-_RETRIES = 5  # Of a run whose Ray worker died.
 
 
 def benchmark(
@@ -29,11 +26,11 @@ def benchmark(
     """Run what `out` does not hold yet. A run that fails is listed, and the others go on."""
     runs = {out / folder: config for folder, config in load_suite(suite).items()}
     failed = {}
-    pending = {folder: config for folder, config in runs.items() if not _is_done(folder, config)}
-    with progress_bar("benchmark", len(runs), progress) as advance:
+    with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
+        pending = _not_done(runs)
         done = len(runs) - len(pending)
         advance(done)
-        for folder, error in (_on_ray if ray else _locally)(pending) if pending else ():
+        for folder, error in _carry_out(pending, ray):
             if error is not None:
                 failed[str(folder)] = traceback.format_exception_only(error)[-1].strip()
             done += 1
@@ -42,18 +39,44 @@ def benchmark(
     return {"out": str(out), "finished": finished, "ran": len(pending), "failed": failed}
 
 
-def _is_done(path: Path, config: Config) -> bool:
+def _not_done(runs: dict[Path, Config]) -> dict[Path, Config]:
     """A finished run of another config raises: the suite has changed since."""
-    finished = RunFolder(path).summary().get("status") == "finished"
-    if finished:
-        RunFolder(path).check_same(check_config(config))
-    return finished
+    pending = {}
+    filled_in: dict[Path, Config] = {}  # It takes a model to do that, so seeds share one.
+    for path, config in runs.items():
+        if not RunFolder(path).is_finished():
+            pending[path] = config
+            continue
+        if path.parent not in filled_in:
+            filled_in[path.parent] = check_config(config)
+        RunFolder(path).check_same(filled_in[path.parent].model_copy(update={"seed": config.seed}))
+    return pending
+
+
+def _carry_out(runs: dict[Path, Config], ray: bool) -> Outcomes:
+    """A run that was begun is finished here, where its checkpoints are."""
+    remote = {folder: config for folder, config in runs.items() if ray and is_unused(folder)}
+    if remote:
+        yield from on_ray(remote, _run_quietly)
+    yield from _locally({folder: runs[folder] for folder in runs if folder not in remote})
 
 
 def _run_quietly(config: Config, folder: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*is illegal")  # Runs report their illegal rate.
         run(config, folder, resume=True)
+
+
+def _end_with_the_parent() -> None:
+    """Or a benchmark that was killed would leave runs behind that hold their folders."""
+
+    def wait() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _locally(runs: dict[Path, Config]) -> Outcomes:
@@ -63,57 +86,14 @@ def _locally(runs: dict[Path, Config]) -> Outcomes:
     context.set_forkserver_preload([__name__, "torch._dynamo"])  # Optimisers import the second.
 
     def in_a_process(folder: Path) -> None:
-        with ProcessPoolExecutor(1, context) as process:
+        with ProcessPoolExecutor(1, context, _end_with_the_parent) as process:
             process.submit(_run_quietly, runs[folder], folder).result()
 
-    threads = ThreadPoolExecutor(core_count())
+    most_threads = max((config.threads for config in runs.values()), default=1)
+    threads = ThreadPoolExecutor(max(core_count() // most_threads, 1))
     try:
         futures = {threads.submit(in_a_process, folder): folder for folder in runs}
         for future in as_completed(futures):
             yield futures[future], future.exception()
     finally:
         threads.shutdown(cancel_futures=True)
-
-
-def _run_and_pack(config: Config) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as name:
-        _run_quietly(config, Path(name))
-        files = (path for path in Path(name).rglob("*") if path.is_file())
-        return {path.relative_to(name).as_posix(): path.read_bytes() for path in files}
-
-
-def _unpack(files: dict[str, bytes], folder: Path) -> None:
-    draft = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(draft, ignore_errors=True)
-    for name, contents in files.items():
-        (draft / name).parent.mkdir(parents=True, exist_ok=True)
-        (draft / name).write_bytes(contents)
-    draft.rename(folder)
-
-
-def _on_ray(runs: dict[Path, Config]) -> Outcomes:
-    """Workers send each finished folder back whole, so they need no shared file system."""
-    ray = require("ray", "ray")
-    ray.init(address=os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False)
-    try:
-        remote = ray.remote(max_retries=_RETRIES)(_run_and_pack)
-        begun = {
-            folder: config for folder, config in runs.items() if not RunFolder(folder).is_unused()
-        }
-        pending = {
-            remote.options(num_cpus=config.threads).remote(config): folder
-            for folder, config in runs.items()
-            if folder not in begun
-        }
-        if begun:  # Their checkpoints are on this machine.
-            yield from _locally(begun)
-        while pending:
-            (ready,), _ = ray.wait(list(pending))
-            folder = pending.pop(ready)
-            try:
-                _unpack(ray.get(ready), folder)
-                yield folder, None
-            except ray.exceptions.RayError as error:
-                yield folder, getattr(error, "cause", error)
-    finally:
-        ray.shutdown()

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from ..agents.files import read_text
-from ..agents.yaml_text import MAX_BYTES, Document, read_setting
 from ..envs import checks
+from ..envs.yaml_text import Document, read_setting
 
 PRESETS = Path(__file__).parent.parent / "configs"
 
@@ -127,8 +126,7 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
     if isinstance(source, Mapping):
         document, data = Document("", "the config"), dict(source)
     elif isinstance(source, str | os.PathLike):
-        path = find(source)
-        document = Document(read_text(path, MAX_BYTES), os.fspath(source))
+        document = Document.read(find(source), source)
         data = document.data
     else:
         raise checks.refusal("a config", source, "a preset's name, a file or a mapping")

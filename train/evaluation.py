@@ -32,18 +32,18 @@ class Evaluator:
             self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
 
     def __call__(self, agent: Any) -> dict[str, Any]:
-        """`win_rate`, `win_share` and `mean_score`, each with its `_ci`."""
-        if self._task.setup is None:
-            return self._through_wrappers(agent)
+        """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
         setup, games = self._task.setup, self._settings.games
         players = [agent, *self._opponents]
-        result = play_match(setup, players, [""] * len(players), games, self._seed)
-        wanted = ("win_rate", "win_share", "mean_score")
-        figures = {k: v for k, v in vars(result.agents[0]).items() if k.startswith(wanted)}
-        if self._judge:
-            graded = grade_solitaire(setup, self._judge, agent, "", games, self._seed, False)
-            figures |= {"regret": graded.regret, "regret_ci": graded.regret_ci}
-        return figures
+        if setup is None:
+            figures = self._through_wrappers(agent)
+        elif self._judge:
+            figures = vars(grade_solitaire(setup, self._judge, agent, "", games, self._seed, False))
+        else:
+            result = play_match(setup, players, [""] * len(players), games, self._seed)
+            figures = vars(result.agents[0])
+        wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
+        return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
 
     def ground_truth(self, agent: Any, finished: bool) -> dict[str, float]:
         """The optimum where it is known, and the final agent's exploitability if it is wanted."""

@@ -63,9 +63,9 @@ class MaskableDQN(DQN):
         if not deterministic:
             exploring = torch.rand(len(values)).numpy() < self.exploration_rate
             values[exploring] = torch.rand(int(exploring.sum()), values.shape[1]).numpy()
-        actions = np.where(True if action_masks is None else action_masks, values, -np.inf).argmax(
-            1
-        )
+        if action_masks is not None:
+            values = np.where(action_masks, values, -np.inf)
+        actions = values.argmax(1)
         return actions if many else actions[0], None
 
     def _sample_action(self, learning_starts: int, *_: Any, **__: Any) -> tuple[Array, Array]:

@@ -1,18 +1,21 @@
 """A run's folder. Every file in it is replaced whole, so a crash leaves the last good one."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..agents.files import atomically, write_text
+from ..agents.files import atomically, is_unused, read_json, write_text
 from ..agents.network import read_agent
 from .config import Config, as_yaml, find, load
+from .folder_lock import locked
 
 FORMAT = 1
 _STATE = "dicegym.json"
@@ -45,14 +48,27 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self._checkpoints = self.path / "checkpoints"
 
-    def is_unused(self) -> bool:
-        if self.path.exists() and not self.path.is_dir():
-            raise ValueError(f"{self.path} is a file, and a run needs a folder")
-        return not any(not entry.name.endswith(".partial") for entry in self.path.glob("*"))
+    @contextlib.contextmanager
+    def claimed(self, config: Config, resume: bool) -> Iterator[None]:
+        """Hold the folder for a new run, or for the same one if it is resumed."""
+        self._check_free(config, resume)  # Or a folder that is refused would get a lock file.
+        with locked(self.path):
+            self._check_free(config, resume)
+            if is_unused(self.path):
+                write_text(self.path / "config.yaml", as_yaml(config))
+            yield
 
-    def create(self, config: Config) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        write_text(self.path / "config.yaml", as_yaml(config))
+    def _check_free(self, config: Config, resume: bool) -> None:
+        if is_unused(self.path):
+            return
+        if not resume:
+            raise ValueError(
+                f"{self.path} is not empty: choose another folder, or resume the run in it"
+            )
+        self.check_same(config)
+
+    def is_finished(self) -> bool:
+        return self.summary().get("status") == "finished"
 
     def check_same(self, config: Config) -> None:
         if not (self.path / "config.yaml").is_file():
@@ -67,8 +83,7 @@ class RunFolder:
 
     def summary(self) -> dict[str, Any]:
         path = self.path / "run.json"
-        summary: dict[str, Any] = json.loads(path.read_text("utf-8")) if path.exists() else {}
-        return summary
+        return read_json(path, FORMAT) if path.exists() else {}
 
     def write_results(self, summary: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
         """`run.json` comes last, so that a finished run has all its files."""

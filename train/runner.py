@@ -61,17 +61,10 @@ def carry_out(
     require("train", "tensorboard")
     with _torch_settings(config):
         training, folder = _prepare(Task(config), watch), RunFolder(out)
-        if folder.is_unused():
-            folder.create(training.config)
-        elif not resume:
-            raise ValueError(
-                f"{folder.path} is not empty: choose another folder, or resume the run in it"
-            )
-        else:
-            folder.check_same(training.config)
-        if folder.summary().get("status") != "finished":
-            with progress_bar(folder.path.name, config.steps, progress) as advance:
-                training.carry_out(folder, advance)
+        with folder.claimed(training.config, resume):
+            if not folder.is_finished():
+                with progress_bar(folder.path.name, config.steps, progress) as advance:
+                    training.carry_out(folder, advance)
     return {**folder.summary(), "out": str(folder.path)}
 
 

@@ -1,14 +1,15 @@
 """A benchmark suite: algorithms, tasks and seeds, spelt out as one config for each run."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..agents.files import read_text
-from ..agents.yaml_text import MAX_BYTES, Document
 from ..envs import checks
+from ..envs.games import GAMES
+from ..envs.yaml_text import Document
 from .config import PRESETS, Config, find, load, merged
 
 FORMAT = 1
@@ -21,25 +22,37 @@ def suites() -> dict[str, Path]:
 
 def load_suite(source: str | os.PathLike[str]) -> dict[Path, Config]:
     """Each run's folder, relative to the benchmark's, and its config. First seeds come first."""
-    document = Document(read_text(find(source, suites()), MAX_BYTES), os.fspath(source))
+    document = Document.read(find(source, suites()), source)
     try:
-        defaults = {"format": FORMAT, "seeds": 5, "common": {}, "tasks": None, "algorithms": None}
-        suite = checks.fields("the suite", merged({}, document.data), defaults)
-        checks.integer("format", suite["format"], FORMAT, FORMAT)
-        tasks, algorithms = (_named(key, suite[key]) for key in ("tasks", "algorithms"))
-        seeds = checks.integer(
-            "seeds", suite["seeds"], 1, MAX_RUNS // len(tasks) // len(algorithms)
-        )
+        suite = _fields(document)
+        tasks, algorithms = _tasks(suite["tasks"]), _named("algorithms", suite["algorithms"])
+        most_seeds = MAX_RUNS // len(tasks) // len(algorithms)
         return {
             Path(task, algorithm, f"seed-{seed}"): _config(
                 [suite["common"], algorithms[algorithm], tasks[task]], task, algorithm, seed
             )
-            for seed in range(seeds)
+            for seed in range(checks.integer("seeds", suite["seeds"], 1, most_seeds))
             for task in tasks
             for algorithm in algorithms
         }
     except ValueError as error:
         raise document.error(None, str(error)) from None
+
+
+def _fields(document: Document) -> dict[str, Any]:
+    defaults = {"format": FORMAT, "seeds": 5, "common": {}, "tasks": None, "algorithms": None}
+    suite = checks.fields("the suite", merged({}, document.data), defaults)
+    checks.integer("format", suite["format"], FORMAT, FORMAT)
+    return suite
+
+
+def _tasks(given: Any) -> Mapping[str, Any]:
+    """Tasks that are borrowed bring their suite's `common` along, so their budgets hold."""
+    if not isinstance(given, str):
+        return _named("tasks", given)
+    name = checks.choice("tasks (unless it is a mapping)", given, suites())
+    lender = _fields(Document.read(suites()[name]))
+    return {task: merged(lender["common"], part) for task, part in lender["tasks"].items()}
 
 
 def _named(key: str, parts: Any) -> Mapping[str, Any]:
@@ -51,13 +64,20 @@ def _named(key: str, parts: Any) -> Mapping[str, Any]:
     return parts
 
 
+def _part(given: Any) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise checks.refusal("a part of a config", given, "a mapping")
+    return given
+
+
 def _config(parts: list[Any], task: str, algorithm: str, seed: int) -> Config:
-    whole: Any = {}
     try:
-        for part in parts:
-            if not isinstance(part, Mapping):
-                raise checks.refusal("a part of a config", part, "a mapping")
-            whole = merged(whole, part)
-        return load(merged(whole, {"seed": seed, "labels": {"task": task, "algorithm": algorithm}}))
+        common, own, on_top = (merged({}, _part(part)) for part in parts)
+        game = str((common | own | on_top).get("game")).lower()
+        per_game = merged({}, _part(own.pop("per_game", {})))
+        checks.known_keys("game in per_game", per_game, GAMES)
+        names = {"seed": seed, "labels": {"task": task, "algorithm": algorithm}}
+        layers = [common, own, _part(per_game.get(game, {})), on_top, names]
+        return load(functools.reduce(merged, layers))
     except ValueError as error:
         raise ValueError(f"{algorithm} on {task}: {error}") from None

@@ -1,33 +1,46 @@
 """Hyperparameter search with Optuna."""
 
 import json
+import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..agents.files import write_text
+from ..agents.files import is_unused, read_json, write_text
 from ..envs import checks
 from ..envs.progress import progress_bar
 from .config import Config, as_yaml, load, with_setting
+from .folder_lock import locked
 from .runner import carry_out, check_config
 
 FORMAT = 1
+_DISCOUNT = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
 _ON_POLICY = {
-    "hyperparameters.learning_rate": {"low": 2e-4, "high": 1e-2, "log": True},
+    **_DISCOUNT,
+    "hyperparameters.learning_rate": {"low": 7e-4, "high": 1e-2, "log": True},
     "hyperparameters.gae_lambda": {"low": 0.5, "high": 1.0},
-    "hyperparameters.ent_coef": {"low": 1e-4, "high": 0.1, "log": True},
-    "hyperparameters.n_steps": [4, 8, 16, 32],
+    "hyperparameters.ent_coef": {"low": 3e-3, "high": 0.3, "log": True},
 }
-_PPO = {**_ON_POLICY, "hyperparameters.n_epochs": [1, 2, 4]}
+_PPO = {
+    **_ON_POLICY,
+    "hyperparameters.n_steps": [4, 8, 16, 32],
+    "hyperparameters.n_epochs": [1, 2, 4],
+}
 SPACES: dict[str, dict[str, Any]] = {
     "maskable-ppo": _PPO,
     "ppo": _PPO,
-    "maskable-a2c": _ON_POLICY,
+    # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.
+    "maskable-a2c": {
+        **_ON_POLICY,
+        "hyperparameters.ent_coef": {"low": 0.01, "high": 0.3, "log": True},
+        "hyperparameters.n_steps": [2, 4, 8],
+    },
     "maskable-dqn": {
-        "hyperparameters.learning_rate": {"low": 1e-4, "high": 5e-3, "log": True},
+        **_DISCOUNT,
+        "hyperparameters.learning_rate": {"low": 3e-4, "high": 5e-3, "log": True},
         "hyperparameters.gradient_steps": [1, 2, 4],
-        "hyperparameters.target_update_interval": [2000, 10_000, 30_000],
+        "hyperparameters.target_update_interval": [1000, 4000, 16_000],
         "hyperparameters.exploration_fraction": {"low": 0.05, "high": 0.8},
     },
 }
@@ -39,14 +52,25 @@ def tune(
     config: Config, out: Path, trials: int, space: Mapping[str, Any], progress: bool
 ) -> dict[str, Any]:
     """Search until the study in `out` has `trials` trials, and write `best.yaml` there."""
-    optuna = checks.require("tune", "optuna")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    checks.require("tune", "optuna")
     space = _checked_space(space or SPACES.get(config.algorithm.lower()), config)
-    _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
-    journal = optuna.storages.journal
+    if not is_unused(out) and not (out / "study.json").is_file():
+        raise ValueError(f"{out} is not empty, and holds no study: choose a new --out")
+    with locked(out):
+        _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
+        return _search(config, out, trials, space, progress)
+
+
+def _search(
+    config: Config, out: Path, trials: int, space: Mapping[str, Any], progress: bool
+) -> dict[str, Any]:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         study_name="dicegym",
-        storage=journal.JournalStorage(journal.JournalFileBackend(str(out / "study.log"))),
+        storage=JournalStorage(JournalFileBackend(str(out / "study.log"))),
         direction="maximize",
         pruner=optuna.pruners.MedianPruner(n_warmup_steps=config.steps // 3),
         load_if_exists=True,
@@ -124,13 +148,12 @@ def _checked_space(space: Mapping[str, Any] | None, config: Config) -> dict[str,
 
 def _claim(out: Path, study: dict[str, Any]) -> None:
     """Start a study in a new folder, or make sure that the one there is the same."""
-    path = out / "study.json"
-    if path.is_file():
-        stored = json.loads(path.read_text("utf-8"))
-        if {**stored, "config": load(stored["config"]).model_dump(mode="json")} != study:
-            raise ValueError(f"{out} holds a study of another config or search: choose a new --out")
-    elif out.exists() and any(out.iterdir()):
-        raise ValueError(f"{out} is not empty, and holds no study: choose a new --out")
-    else:
-        out.mkdir(parents=True, exist_ok=True)
+    path, journal = out / "study.json", out / "study.log"
+    if not path.is_file():
         write_text(path, json.dumps(study, indent=2) + "\n")
+        return
+    stored = read_json(path, FORMAT)
+    if {**stored, "config": load(stored.get("config")).model_dump(mode="json")} != study:
+        raise ValueError(f"{out} holds a study of another config or search: choose a new --out")
+    if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)

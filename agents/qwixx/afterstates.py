@@ -7,6 +7,7 @@ import numpy as np
 
 from ...envs import checks
 from ...envs.engine import Engine
+from ...envs.positions import players_in, read_position
 from ...envs.qwixx.game import Qwixx
 from ...envs.qwixx.rules import PASS
 
@@ -24,7 +25,8 @@ def afterstates(
         seat: Whose actions. The default is the active player.
         rules: The sheet and house rules. `num_players` follows from the position.
     """
-    game = Qwixx(**{"num_players": checks.players_in(position, "sheets"), **rules})
+    position = read_position(position)
+    game = Qwixx(**{"num_players": players_in(position, "sheets"), **rules})
     engine = Engine.at(game, position, game.num_actions)
     if "dice" not in position:
         raise ValueError("afterstates need a position with dice")

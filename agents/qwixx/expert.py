@@ -66,9 +66,8 @@ class Expert(Deterministic):
         if weights is None:
             weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
         self._network = ValueNetwork(weights)
-        self._network.log_odds(
-            np.zeros((1, INPUTS), np.int32)
-        )  # Weights that do not fit fail here.
+        # Weights that do not fit fail here.
+        self._network.log_odds(np.zeros((1, INPUTS), np.int32))
 
     def _best(self, observations: Array, masks: Array) -> Array:
         actions = np.empty(len(masks), np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 from ...envs.engine import Engine
 from ...envs.game import Game
 from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
+from ...envs.positions import read_position
 from ...envs.qwixx.game import Qwixx
 from ...envs.qwixx.observation import recall
 from ...envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
@@ -15,7 +16,7 @@ from ...envs.qwixx.sheets import ROWS
 from .. import tables
 from ..base import Deterministic
 from . import solver
-from .lookahead import NOW, after_color, after_white
+from .lookahead import NOW, after_color, after_white, choices
 from .solver import BITS, CLOSED, row_state
 
 
@@ -51,8 +52,9 @@ def _action_values(
 ) -> None:
     for i in range(len(masks)):
         recall(observations[i], table[0], scratch[NOW])
+        allowed = choices(scratch[NOW], table[0], masks[i])
         for action in range(PASS + 1):
-            legal = masks[i, action]
+            legal = has(allowed, action)
             out[i, action] = _action_value(scratch, table[0], values, action) if legal else -np.inf
 
 
@@ -76,13 +78,15 @@ class QwixxSolution:
 
     def position_value(self, position: Mapping[str, Any]) -> float:
         """The value of a position: before the roll, if it has no `dice`."""
+        position = read_position(position)
         engine = Engine.at(self._game, position)
-        if "dice" in position or position.get("phase", "white") != "white":
+        if "dice" in position or engine.games["phase"][0] == COLOR:
             return float(np.nanmax(self.action_values(position)))
         return _value_before_the_roll(engine.games, self._game.rule_table, self._values)
 
     def action_values(self, position: Mapping[str, Any]) -> Array:
         """The value of each of the 45 actions, and NaN for the illegal ones."""
+        position = read_position(position)
         out = Engine.at(self._game, position).out
         if "dice" not in position:
             raise ValueError("the values of actions need a position with dice")

@@ -12,6 +12,7 @@ import numpy as np
 from ...envs import checks
 from ...envs.engine import Engine
 from ...envs.jit import Array
+from ...envs.positions import players_in, read_position
 from ...envs.snowman import rules as r
 from ...envs.snowman.game import Snowman
 from ...envs.snowman.text import flick_target
@@ -119,7 +120,8 @@ def transitions(
         actions: A legal action for each seat.
         rules: The game's rules. `num_players` follows from the position.
     """
-    game = Snowman(**{"num_players": checks.players_in(position, "players"), **rules})
+    position = read_position(position)
+    game = Snowman(**{"num_players": players_in(position, "players"), **rules})
     engine = Engine.at(game, position)
     chosen = checks.action_array("actions", actions, (game.num_players,), game.num_actions)
     engine.check_legal(chosen[None], engine.all_rows)

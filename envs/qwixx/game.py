@@ -59,12 +59,8 @@ class Qwixx(Game):
 
     def _fill_table(self, table: Record) -> None:
         self.sheet = cells(self.rules["sheet"])
-        self.rows_have_colours = sorted([*{cell.colour for cell in row}] for row in self.sheet) == [
-            [0],
-            [1],
-            [2],
-            [3],
-        ]
+        colours = [{cell.colour for cell in row} for row in self.sheet]
+        self.rows_have_colours = all({colour} in colours for colour in range(len(COLOURS)))
         for name in self.rules.keys() - {"sheet"}:
             table[name] = self.rules[name]
         for row, row_cells in enumerate(self.sheet):

@@ -46,7 +46,7 @@ def read(game: Record, sheet: list[list[Cell]], rules: dict[str, Any], given: ob
     closed = int(game["closed"]).bit_count()
     if closed >= rules["locks_to_end"]:
         raise ValueError(f"the position is of a finished game: {closed} rows are closed")
-    if position["phase"] == "over":
+    if str(position["phase"]).lower() == "over":
         raise ValueError("the position is of a finished game: its phase is 'over'")
     game["active"] = checks.integer("active", position["active"], 0, players - 1)
     game["phase"] = PHASES.index(checks.choice("phase", position["phase"], PHASES))

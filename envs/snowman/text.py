@@ -43,12 +43,11 @@ def render(snowman: "Snowman", game: Record, names: Sequence[str]) -> str:
     lines = [headline(game, names)]
     for seat, name in enumerate(names):
         loose = [f"{place}:{face}" for place, face in enumerate(loose_of(game, seat), 1)]
+        fetching = "   fetching a die" if game["fetching"][seat] else ""
         lines += [
             "",
             f"{name}   points {game['score'][seat]} of {snowman.rules['points_to_win']}"
-            f"   pushed {game['progress'][seat]} of {snowman.rules['distance']}"
-            + "   fetching a die"
-            * int(game["fetching"][seat]),
+            f"   pushed {game['progress'][seat]} of {snowman.rules['distance']}{fetching}",
             f"  stack  {' '.join(stack_of(game, seat)) or '-'}",
             f"  loose  {' '.join(loose)}",
         ]

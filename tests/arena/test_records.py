@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -48,6 +49,15 @@ def test_a_record_saved_on_windows_reads_the_same(record, encoding):
     scores = [game.scores for game in dicegym.read_record(record)]
     record.write_bytes(record.read_text().replace("\n", "\r\n\r\n").encode(encoding))
     assert [game.scores for game in dicegym.read_record(record)] == scores
+
+
+def test_quoted_numbers_and_capitals_read_the_same_but_names_stay_text(record):
+    before = [(game.scores, game.actions.tolist()) for game in dicegym.read_record(record)]
+    text = re.sub(r"(?<=[:,\[])(-?\d+)", r'"\1"', record.read_text().replace("random", "007"))
+    record.write_text(text.upper())
+    games = list(dicegym.read_record(record))
+    assert [(game.scores, game.actions.tolist()) for game in games] == before
+    assert "007" in games[0].players
 
 
 @pytest.mark.parametrize(

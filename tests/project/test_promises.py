@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 
 import dicegym
+from dicegym.arena.run_results import as_json, read_runs
+from dicegym.train.config import load
+from dicegym.train.suite import load_suite
+from dicegym.train.tuning import tune
 from tabletop import DATA, MODULES, TABLES
 
 STORED = DATA / "format-1"
@@ -51,3 +55,31 @@ def test_a_stored_run_plays_and_resumes(tmp_path):
     assert dicegym.match("qwixx", [tmp_path / "run", "random"], 10, illegal="raise").games == 10
     result = dicegym.train.run(tmp_path / "run" / "config.yaml", tmp_path / "run", resume=True)
     assert (result["status"], result["resumes"]) == ("finished", 1)
+
+
+def test_a_stored_suite_spells_out_the_same_runs():
+    runs = load_suite(STORED / "suite.yaml")
+    assert [(folder.as_posix(), c.hyperparameters, c.steps) for folder, c in runs.items()] == [
+        ("solitaire/mine/seed-0", {"gamma": 0.9}, 1000),
+        ("small/mine/seed-0", {"gamma": 0.5}, 2000),
+    ]
+
+
+def test_stored_results_are_read_whole():
+    (run,), _ = read_runs([STORED / "runs.json"])
+    assert json.loads(as_json([run])) == json.loads((STORED / "runs.json").read_text())
+
+
+def test_a_stored_study_carries_on(tmp_path):
+    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    stored = json.loads((study / "study.json").read_text())
+    assert tune(load(stored["config"]), study, 2, stored["space"], False)["trials"] == 2
+    assert (study / "study.log").read_text().startswith((STORED / "study/study.log").read_text())
+
+
+def test_the_standard_suite_is_frozen():
+    told = [
+        config.model_dump_json(exclude_unset=True) for config in load_suite("standard-v0").values()
+    ]
+    expected = json.loads((STORED / "digests.json").read_text())["standard-v0"]
+    assert hashlib.sha256("".join(told).encode()).hexdigest()[:16] == expected

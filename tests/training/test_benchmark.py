@@ -28,12 +28,32 @@ def test_a_suite_is_spelt_out_with_the_task_on_top(tmp_path):
     assert len(load_suite("quick")) == 24
 
 
+def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_path):
+    (tmp_path / "mine.yaml").write_text("""
+    Tasks: Standard-V0
+    common: {steps: 5}
+    algorithms:
+      mine:
+        hyperparameters: {gamma: 0.5, n_steps: 3}
+        per_game: {Snowman: {hyperparameters: {gamma: 0.9}}}
+    """)
+    mine, standard = load_suite(tmp_path / "mine.yaml"), load_suite("standard-v0")
+    assert len(mine) == 25
+    for folder, config in mine.items():
+        twin = standard[folder.parent.with_name("ppo") / folder.name]
+        for key in ("game", "rules", "opponents", "steps", "evaluation", "seed"):
+            assert getattr(config, key) == getattr(twin, key)
+        gamma = 0.9 if config.game == "snowman" else 0.5
+        assert config.hyperparameters == {"gamma": gamma, "n_steps": 3}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "why"),
     [
         ("Small", "../up", "folder"),
         ("steps", "stpes", "crashes on Small.*steps"),
         ("tasks", "task", "tasks"),
+        ("a2c}", "a2c, per_game: {snowmen: {}}}", "did you mean 'snowman'"),
     ],
 )
 def test_a_wrong_suite_is_refused_before_anything_runs(tmp_path, old, new, why):
@@ -65,6 +85,8 @@ def test_a_study_is_resumed_prunes_and_writes_a_config(tmp_path):
         ["evaluation.regret=false", "hyperparameters.batch_size=128"],
     )
     assert tune(config, tmp_path, 2, space, False)["trials"] == 2
+    with (tmp_path / "study.log").open("a") as journal:
+        journal.write('{"op_code": 4, "wor')  # As a full disk leaves it.
     result = tune(config, tmp_path, 10, space, False)
     assert (result["trials"], result["pruned"] > 0) == (10, True)
     best = load(result["config"])

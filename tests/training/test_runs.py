@@ -35,7 +35,7 @@ def metrics(folder):
 def test_a_runs_folder_tells_how_to_repeat_it(tmp_path):
     result = dicegym.train.run(TINY, tmp_path / "a")
     names = {path.name for path in (tmp_path / "a").iterdir()}
-    assert names == {
+    assert names - {".lock"} == {
         "config.yaml",
         "run.json",
         "metrics.csv",
@@ -122,6 +122,25 @@ def test_a_used_folder_is_left_alone(tmp_path):
         dicegym.train.run({**TINY, "seed": 1}, tmp_path, resume=True)
     assert dicegym.train.run(TINY, tmp_path, resume=True)["status"] == "finished"
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_a_folder_that_a_run_is_working_in_is_refused(tmp_path):
+    def try_to_join(_):
+        with pytest.raises(ValueError, match="another process is working in"):
+            dicegym.train.run(TINY, tmp_path, resume=True)
+        tries.append(1)
+
+    tries = []
+    assert runner.carry_out(config.load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
+    assert tries
+
+
+def test_a_folder_with_other_things_in_it_is_not_touched(tmp_path):
+    (tmp_path / "thesis.partial").touch()
+    for resume in (False, True):
+        with pytest.raises(ValueError, match=r"not empty|no run"):
+            dicegym.train.run(TINY, tmp_path, resume=resume)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.partial"]
 
 
 @pytest.mark.parametrize(

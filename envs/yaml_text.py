@@ -5,21 +5,20 @@ and the second of two equal keys without a word.
 """
 
 import re
+from pathlib import Path
 from typing import Any
 
 import yaml
+
+from .spelling import read_text, scalar
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 """Counted with every alias spelt out."""
 
-_DIGITS = r"[0-9]+(?:_[0-9]+)*"
-_INTEGER = re.compile(rf"[-+]?{_DIGITS}")
-_DECIMAL = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?P<exponent>[eE][-+]?[0-9]+)?")
 _COMMA = re.compile(r"[-+]?[0-9.]+(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
-_WORDS = {"": None, "~": None, "null": None}
-_WORDS_EVEN_IF_QUOTED = {"true": True, "yes": True, "false": False, "no": False}
+_NOTHING = ("", "~", "null")
 Place = tuple[str | int, ...]
 
 
@@ -35,7 +34,7 @@ class Document:
         if text.lstrip().startswith("{"):
             text = text.replace("\t", " ")  # JSON may be indented with tabs.
         try:
-            self._check_depth(text)
+            self._check_size(text)
             root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             problem = error.problem or ""
@@ -48,6 +47,11 @@ class Document:
             raise ValueError(f"{source} is not YAML text: {str(error).splitlines()[0]}") from None
         self.data = None if root is None else self._read(root, ())
 
+    @classmethod
+    def read(cls, path: Path, name: object = None) -> "Document":
+        """`name` is what messages call it, if not by its path."""
+        return cls(read_text(path, MAX_BYTES), str(name or path))
+
     def error(self, line: int | None, problem: str) -> ValueError:
         return ValueError(f"{self.source}{f', line {line}' if line else ''}: {problem}")
 
@@ -57,9 +61,12 @@ class Document:
         found = (self.lines.get(place[:depth]) for depth in range(len(place), 0, -1))
         return next((line for line in found if line), None)
 
-    def _check_depth(self, text: str) -> None:
-        depth = 0
+    def _check_size(self, text: str) -> None:
+        depth = values = 0
         for event in yaml.parse(text, yaml.SafeLoader):
+            values += isinstance(event, yaml.NodeEvent)
+            if values > MAX_VALUES:
+                raise self.error(None, f"it holds over {MAX_VALUES:,} values")
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
@@ -80,11 +87,7 @@ class Document:
         word = node.value.strip()
         if _COMMA.fullmatch(word):
             raise self.error(line, f"{word} has a comma: write 0.5 or 1_000, and lists as [1, 2]")
-        if node.style is None and word.lower() in _WORDS:
-            return None
-        if word.lower() in _WORDS_EVEN_IF_QUOTED:
-            return _WORDS_EVEN_IF_QUOTED[word.lower()]
-        return _number(word) if len(word) < 100 and _DECIMAL.fullmatch(word) else word
+        return None if node.style is None and word.lower() in _NOTHING else scalar(word)
 
     def _read_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -107,17 +110,6 @@ class Document:
             self.lines[inner] = line
             own[name] = self._read(value, inner)
         return merged | own
-
-
-def _number(word: str) -> int | float:
-    if _INTEGER.fullmatch(word):
-        return int(word)
-    number = float(word)
-    # Not 1.000, which is a thousand to many people.
-    whole = (
-        ("e" in word.lower() or word.endswith(".0")) and number.is_integer() and abs(number) < 2**53
-    )
-    return int(number) if whole else number
 
 
 def read_setting(text: str, flag: str) -> tuple[str, Any]:

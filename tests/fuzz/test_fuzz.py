@@ -1,16 +1,25 @@
-"""Damaged input is read or refused with a ValueError, and never anything else."""
+"""Damaged input is read or refused with a ValueError, and never anything else.
+
+NUMBA_BOUNDSCHECK=1 pytest tests/fuzz
+"""
 
 import contextlib
 import copy
 import json
+import shutil
 
 import numpy as np
 import pytest
+import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dicegym
+from dicegym.arena.run_results import read_runs
+from dicegym.envs.engine import Engine
+from dicegym.envs.games import Setup
 from dicegym.train.config import load
+from dicegym.train.suite import load_suite
 from tabletop import DATA, MODULES, ROOT
 
 STORED = DATA / "format-1"
@@ -46,6 +55,12 @@ def with_one_part_replaced(data, whole):
     return changed
 
 
+def test_bounds_are_checked():
+    engine = Engine(Setup.read("qwixx", {}), 1)
+    with pytest.raises(IndexError):
+        engine.refresh(np.array([1]))
+
+
 @pytest.mark.parametrize("game", MODULES)
 @seeded
 @given(st.data())
@@ -79,6 +94,44 @@ def test_configs(tmp_path, data):
         assert load(tmp_path / "c.yaml").steps > 0
 
 
+@seeded
+@given(st.data())
+def test_suites(tmp_path, data):
+    suite = yaml.safe_load((STORED / "suite.yaml").read_text())
+    changed = with_one_part_replaced(data, suite)
+    if isinstance(changed, dict) and isinstance(changed.get("seeds"), int):
+        changed["seeds"] = min(changed["seeds"], 2)
+    (tmp_path / "s.yaml").write_text(json.dumps(changed))
+    with contextlib.suppress(ValueError):
+        assert load_suite(tmp_path / "s.yaml")
+
+
+@pytest.mark.parametrize("stored", ["runs.json", "run/run.json"])
+@seeded
+@given(st.data())
+def test_results(tmp_path, stored, data):
+    whole = json.loads((STORED / stored).read_text()) | {"status": "finished"}
+    (tmp_path / "run.json").write_text(json.dumps(with_one_part_replaced(data, whole)))
+    shutil.copy(STORED / "run" / "metrics.csv", tmp_path)
+    with contextlib.suppress(ValueError):
+        assert all(np.isfinite(run.curve).all() for run in read_runs([tmp_path])[0])
+
+
+@pytest.mark.parametrize("game", MODULES)
+@seeded
+@given(st.data())
+def test_actions_move_every_game_or_none(game, data):
+    batch = dicegym.make_batch(game, 2, illegal="raise")
+    legal = batch.reset(seed=0).masks.argmax(2).tolist()
+    before = batch.state()
+    try:
+        batch.step(with_one_part_replaced(data, legal))
+    except ValueError:
+        assert np.array_equal(batch.state(), before)
+    else:
+        assert (batch.state() != before).any(1).all()
+
+
 @pytest.mark.parametrize("game", MODULES)
 @seeded
 @given(st.data())
@@ -94,7 +147,11 @@ def test_records(tmp_path, game, data):
 @seeded
 @given(st.data())
 def test_agent_files(tmp_path, data):
-    contents = dict(np.load(ROOT / "agents" / "qwixx" / "ppo-2.npz"))
+    name = data.draw(st.sampled_from(["ppo-2.npz", "expert.npz"]))
+    contents = dict(np.load(ROOT / "agents" / "qwixx" / name))
+    if data.draw(st.booleans()):
+        layer = data.draw(st.sampled_from(sorted(contents.keys() - {"metadata"})))
+        contents[layer] = np.ones(data.draw(st.lists(st.integers(0, 40), max_size=3)), np.float32)
     contents["metadata"] = json.dumps(
         with_one_part_replaced(data, json.loads(str(contents["metadata"])))
     )

@@ -1,0 +1,17 @@
+# maskable-dqn, tuned on solitaire Qwixx.
+game: qwixx
+rules: {num_players: 1}
+algorithm: maskable-dqn
+network: {architecture: mlp, widths: [128, 128]}
+steps: 500_000
+evaluation: {games: 2000, times: 5}
+hyperparameters:
+  gamma: 1.0
+  learning_rate: 0.00148
+  gradient_steps: 4
+  target_update_interval: 1000
+  exploration_fraction: 0.76
+  buffer_size: 200_000
+  learning_starts: 10_000
+  batch_size: 512
+  train_freq: 1
