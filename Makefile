@@ -3,7 +3,7 @@ SOURCE := $(wildcard *.py) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: train test lint bench compat
+.PHONY: train test lint stress bench compat
 
 train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
@@ -17,6 +17,10 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	mkdir -p build/types/dicegym && ln -sf $(addprefix ../../../,$(SOURCE)) build/types/dicegym
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package dicegym
+
+# Linux only: in a mount namespace of their own, these tests can make small disks and fill them.
+stress: .venv/has-dev
+	unshare --map-root-user --mount $(BIN)/python -m pytest -s tests/stress
 
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py

@@ -1,6 +1,7 @@
 """A training run, from its config to its folder."""
 
 import contextlib
+import errno
 import os
 import signal
 import sys
@@ -59,7 +60,7 @@ def carry_out(
     watch: Watch | None = None,
 ) -> dict[str, Any]:
     require("train", "tensorboard")
-    with _torch_settings(config):
+    with _torch_settings(config), _full_disk_said_once():
         training, folder = _prepare(Task(config), watch), RunFolder(out)
         with folder.claimed(training.config, resume):
             if not folder.is_finished():
@@ -99,6 +100,21 @@ def _torch_settings(config: Config) -> Iterator[None]:
             yield
     finally:
         apply(*before)
+
+
+@contextlib.contextmanager
+def _full_disk_said_once() -> Iterator[None]:
+    """TensorBoard's thread prints a traceback, and then hands its error to this thread too."""
+    before = threading.excepthook
+
+    def unless_full(failure: threading.ExceptHookArgs) -> None:
+        tensorboards = type(failure.thread).__module__.startswith("tensorboard.")
+        if not tensorboards or getattr(failure.exc_value, "errno", None) != errno.ENOSPC:
+            before(failure)
+
+    threading.excepthook = unless_full
+    yield
+    threading.excepthook = before  # Not after an error: that thread may not have ended yet.
 
 
 class Training(BaseCallback):
