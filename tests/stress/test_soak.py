@@ -16,7 +16,7 @@ from tabletop import MODULES
 GAMES = 2048
 ROUNDS = -(-(10**9) // (len(VARIANTS) * GAMES))
 SCRIPTED = GAMES // 16
-"""The heuristic plays this many of the games, which gets them to the late ones of their states."""
+"""The heuristic plays this many of the games, which gets them to the late game."""
 
 
 def megabytes():
@@ -33,7 +33,8 @@ def check_and_choose(observations, masks, low, high, noise, actions):
                 inside += (low[i] <= seen[i]) & (seen[i] <= high[i])
             for legal in mask:
                 count += legal
-            assert inside == len(seen) and count > 0
+            if inside < len(seen) or count == 0:
+                raise ValueError("an observation is out of bounds, or a mask is empty")
             left, action = int(noise[game, seat] * count), 0
             for legal in mask:
                 left -= legal
