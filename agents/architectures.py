@@ -6,10 +6,12 @@ An architecture maps observations to a score for each action, and gets its weigh
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..envs.jit import Array
 
@@ -25,6 +27,18 @@ class Ops(Protocol):
         """Join along the last axis."""
 
     def constant(self, values: Array) -> Tensor: ...
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """For NumPy's products. At these sizes its threads gain little, and on a busy machine they
+    spend most of their time waiting for each other."""
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
+    return limit
 
 
 class NumpyOps:

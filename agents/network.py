@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ..envs import checks
 from ..envs.game import Game
 from ..envs.jit import Array
-from .architectures import Architecture, Mlp, NumpyOps
+from .architectures import Architecture, Mlp, NumpyOps, one_thread
 from .base import Agent
 from .files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from .qwixx import expert
@@ -106,9 +106,10 @@ class Network(Agent):
                 f"not {observations.shape[1]}: it needs the wrappers that it was trained with"
             )
         scores = np.empty((len(observations), m.num_actions), np.float32)
-        for start in range(0, len(scores), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            scores[rows] = self._forward(self._ops, observations[rows])[0]
+        with one_thread():
+            for start in range(0, len(scores), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                scores[rows] = self._forward(self._ops, observations[rows])[0]
         return scores
 
     def _weights(self, observations: Array, masks: Array) -> Array:

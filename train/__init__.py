@@ -24,5 +24,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from ..envs.checks import require
 
-    require("train", "torch", "stable_baselines3", "sb3_contrib", "threadpoolctl", "filelock")
+    require("train", "torch", "stable_baselines3", "sb3_contrib", "filelock")
     return getattr(importlib.import_module(_HOMES[name], __name__), name)

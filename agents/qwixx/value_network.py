@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from ...envs.jit import Array, kernel
-from ..architectures import NumpyOps, Ops, Tensor, layers
+from ..architectures import NumpyOps, Ops, Tensor, layers, one_thread
 from .plans import MAX_LEAD
 from .solver import CLOSED, ROW_STATES
 
@@ -77,8 +77,9 @@ class ValueNetwork:
     def log_odds(self, inputs: Array) -> Array:
         result = np.empty(len(inputs), np.float32)
         pooled = np.empty((_CHUNK, WIDTH), np.float32)
-        for start in range(0, len(inputs), _CHUNK):
-            chunk = np.ascontiguousarray(inputs[start : start + _CHUNK])
-            _pool(self._table, chunk, pooled)
-            result[start : start + _CHUNK] = head(self._ops, pooled[: len(chunk)])
+        with one_thread():
+            for start in range(0, len(inputs), _CHUNK):
+                chunk = np.ascontiguousarray(inputs[start : start + _CHUNK])
+                _pool(self._table, chunk, pooled)
+                result[start : start + _CHUNK] = head(self._ops, pooled[: len(chunk)])
         return result

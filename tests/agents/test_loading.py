@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import dicegym
+from dicegym.agents.architectures import NumpyOps
 from tabletop import ROOT
 
 SHIPPED = ROOT / "agents" / "qwixx" / "ppo-2.npz"
@@ -98,3 +100,20 @@ def test_a_cut_off_file_and_an_sb3_archive_are_refused(tmp_path):
         (tmp_path / name).write_bytes(SHIPPED.read_bytes()[:5000])
         with pytest.raises(ValueError, match=why):
             dicegym.load_agent(tmp_path / name, "qwixx")
+
+
+@pytest.mark.parametrize("name", ["ppo", "expert"])
+def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(name, monkeypatch):
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    def linear(*arguments):
+        seen.append(min(threads()))
+        return plain(*arguments)
+
+    agent, plain, seen = dicegym.load_agent(name, "qwixx"), NumpyOps.linear, []
+    step = dicegym.make_batch("qwixx", 4).reset(seed=0)
+    monkeypatch.setattr(NumpyOps, "linear", linear)
+    with threadpool_limits(2, "blas"):
+        agent.act(step.observations[:, 0], step.masks[:, 0])
+        assert (set(seen), min(threads())) == ({1}, 2)
