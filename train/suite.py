@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,7 @@ def load_suite(source: str | os.PathLike[str]) -> dict[Path, Config]:
         tasks, algorithms = _tasks(suite["tasks"]), _named("algorithms", suite["algorithms"])
         most_seeds = MAX_RUNS // len(tasks) // len(algorithms)
         return {
-            Path(task, algorithm, f"seed-{seed}"): _config(
-                [suite["common"], algorithms[algorithm], tasks[task]], task, algorithm, seed
-            )
+            Path(task, algorithm, f"seed-{seed}"): _config(suite, tasks, task, algorithm, seed)
             for seed in range(checks.integer("seeds", suite["seeds"], 1, most_seeds))
             for task in tasks
             for algorithm in algorithms
@@ -70,14 +68,28 @@ def _part(given: Any) -> Mapping[str, Any]:
     return given
 
 
-def _config(parts: list[Any], task: str, algorithm: str, seed: int) -> Config:
+def _config(
+    suite: dict[str, Any], tasks: Mapping[str, Any], task: str, algorithm: str, seed: int
+) -> Config:
     try:
+        parts = suite["common"], suite["algorithms"][algorithm], tasks[task]
         common, own, on_top = (merged({}, _part(part)) for part in parts)
-        game = str((common | own | on_top).get("game")).lower()
-        per_game = merged({}, _part(own.pop("per_game", {})))
-        checks.known_keys("game in per_game", per_game, GAMES)
-        names = {"seed": seed, "labels": {"task": task, "algorithm": algorithm}}
-        layers = [common, own, _part(per_game.get(game, {})), on_top, names]
+        game = str((common | own | on_top).get("game"))
+        layers = [
+            common,
+            own,
+            _pop_special(own, "per_game", game, GAMES),
+            _pop_special(own, "per_task", task, tasks),
+            on_top,
+            {"seed": seed, "labels": {"task": task, "algorithm": algorithm}},
+        ]
         return load(functools.reduce(merged, layers))
     except ValueError as error:
         raise ValueError(f"{algorithm} on {task}: {error}") from None
+
+
+def _pop_special(own: dict[str, Any], key: str, name: str, known: Iterable[str]) -> Any:
+    """What an algorithm's part says for one game or task only."""
+    special = merged({}, _part(own.pop(key, {})))
+    checks.known_keys(f"name in {key}", special, [each.lower() for each in known])
+    return _part(special.get(name.lower(), {}))

@@ -36,6 +36,7 @@ def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_p
       mine:
         hyperparameters: {gamma: 0.5, n_steps: 3}
         per_game: {Snowman: {hyperparameters: {gamma: 0.9}}}
+        per_task: {snowman-3p: {hyperparameters: {gamma: 0.7}}}
     """)
     mine, standard = load_suite(tmp_path / "mine.yaml"), load_suite("standard-v0")
     assert len(mine) == 25
@@ -43,7 +44,7 @@ def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_p
         twin = standard[folder.parent.with_name("ppo") / folder.name]
         for key in ("game", "rules", "opponents", "steps", "evaluation", "seed"):
             assert getattr(config, key) == getattr(twin, key)
-        gamma = 0.9 if config.game == "snowman" else 0.5
+        gamma = {"snowman-3p": 0.7, "snowman-self-play": 0.9}.get(config.labels.task, 0.5)
         assert config.hyperparameters == {"gamma": gamma, "n_steps": 3}
 
 
