@@ -51,6 +51,16 @@ algorithms: # With the settings of the tuned-* presets.
           n_steps: 4
           n_epochs: 2
           batch_size: 1024
+    per_task:
+      snowman-3p:
+        hyperparameters:
+          gamma: 0.95
+          learning_rate: 0.0036
+          gae_lambda: 0.812
+          ent_coef: 0.0249
+          n_steps: 4
+          n_epochs: 2
+          batch_size: 1024
   maskable-a2c:
     algorithm: maskable-a2c
     network: *mlp
@@ -70,6 +80,15 @@ algorithms: # With the settings of the tuned-* presets.
           learning_rate: 0.00344
           gae_lambda: 0.509
           ent_coef: 0.0261
+          n_steps: 2
+          normalize_advantage: true
+    per_task:
+      snowman-3p:
+        hyperparameters:
+          gamma: 1.0
+          learning_rate: 0.00429
+          gae_lambda: 0.68
+          ent_coef: 0.0442
           n_steps: 2
           normalize_advantage: true
   maskable-dqn:
@@ -99,6 +118,18 @@ algorithms: # With the settings of the tuned-* presets.
           learning_starts: 10_000
           batch_size: 512
           train_freq: 1
+    per_task:
+      snowman-3p:
+        hyperparameters:
+          gamma: 0.98
+          learning_rate: 0.00151
+          gradient_steps: 4
+          target_update_interval: 1000
+          exploration_fraction: 0.103
+          buffer_size: 200_000
+          learning_starts: 10_000
+          batch_size: 512
+          train_freq: 1
   ppo:
     algorithm: ppo
     network: *mlp
@@ -114,6 +145,16 @@ algorithms: # With the settings of the tuned-* presets.
           n_epochs: 4
           batch_size: 1024
       snowman:
+        hyperparameters:
+          gamma: 0.98
+          learning_rate: 0.00298
+          gae_lambda: 0.712
+          ent_coef: 0.0587
+          n_steps: 16
+          n_epochs: 1
+          batch_size: 1024
+    per_task:
+      snowman-3p:
         hyperparameters:
           gamma: 0.98
           learning_rate: 0.00298
