@@ -19,7 +19,7 @@ from .config import Config
 from .export import ACTIVATIONS
 from .masked_a2c import MaskableA2C
 from .masked_dqn import MaskableDQN
-from .policies import NetworkPolicy
+from .policies import MaskedMlpPolicy, NetworkPolicy
 from .task import Task
 
 _ROLLOUTS = {"learning_rate": 2e-3, "n_steps": 32, "gae_lambda": 0.8}
@@ -161,7 +161,8 @@ def _policy(task: Task, algorithm: Any, venv: VecEnv) -> tuple[Any, dict[str, An
     if task.config.algorithm in ALGORITHMS:
         shape["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
     if game is None or architecture == "mlp":
-        return "MlpPolicy", {**shape, "net_arch": widths}
+        ours = masked_actor and task.config.algorithm in ALGORITHMS
+        return MaskedMlpPolicy if ours else "MlpPolicy", {**shape, "net_arch": widths}
     own = {"architecture": architecture, "widths": widths, "layout": game.layout("full")}
     return NetworkPolicy, shape | own
 

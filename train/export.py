@@ -10,7 +10,7 @@ from torch import nn
 
 from ..agents.network import Metadata, Network
 from ..agents.sb3_model import takes_masks
-from .policies import NetworkPolicy
+from .policies import MaskedMlpPolicy, NetworkPolicy
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
@@ -35,7 +35,7 @@ def export(model: Any, **facts: Any) -> Network | None:
             "widths": policy.widths,
             "observation_layout": policy.layout,
         }
-    elif type(policy) in (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
+    elif type(policy) in (MaskedMlpPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
         if type(policy) is DQNPolicy:
             parts, facts = acting.q_net, {**facts, "greedy": True}  # Values are no logits.
         else:

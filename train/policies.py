@@ -105,7 +105,15 @@ class _Choice(MaskableCategoricalDistribution):
         return torch.searchsorted(totals, drawn)[:, 0]
 
 
-class NetworkPolicy(MaskableActorCriticPolicy):
+class MaskedMlpPolicy(MaskableActorCriticPolicy):
+    """sb3-contrib's `MlpPolicy`, with the quicker distribution."""
+
+    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> _Choice:
+        logits = self.action_net(latent_pi)
+        return _Choice(logits.shape[1]).proba_distribution(logits)
+
+
+class NetworkPolicy(MaskedMlpPolicy):
     """A masked actor-critic that knows the structure of one of our games.
 
     Its `policy_kwargs`:
@@ -143,9 +151,6 @@ class NetworkPolicy(MaskableActorCriticPolicy):
         self.value_net = nn.Linear(self.widths[-1], 1)
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **keywords)
-
-    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> _Choice:
-        return _Choice(latent_pi.shape[1]).proba_distribution(latent_pi)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"architecture": self.architecture, "layout": self.layout, "widths": self.widths}

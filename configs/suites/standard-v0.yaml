@@ -3,8 +3,8 @@
 format: 1
 seeds: 5
 common:
-  steps: 2_000_000
-  evaluation: {games: 3000, times: 8}
+  steps: 1_000_000
+  evaluation: {games: 3000, times: 5}
 tasks:
   qwixx-solitaire:
     game: qwixx
