@@ -22,8 +22,7 @@ def test_the_suite_has_the_settings_of_the_tuned_presets():
 def test_the_published_runs_are_the_suites_at_their_full_budget():
     runs, _ = read_runs([published()["standard-v0"]])
     wanted = {(config.labels.task, config.labels.algorithm, config.seed) for config in RUNS}
-    not_run = {key for key in wanted if (key[0], key[2]) == ("snowman-self-play", 4)}
-    assert {(run.task, run.algorithm, run.seed) for run in runs} == wanted - not_run
+    assert {(run.task, run.algorithm, run.seed) for run in runs} == wanted
     assert all(1_000_000 <= run.steps[-1] < 1_020_000 for run in runs)
     assert all(run.score is not None for run in runs)
 
