@@ -9,7 +9,7 @@ train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # mypy wants the package's folder to carry the package's name.
 lint: .venv/has-dev

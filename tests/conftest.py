@@ -10,3 +10,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def own_cache(tmp_path_factory):
     """The solvers really run, and leave the user's cache alone."""
     os.environ["DICEGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_collection_modifyitems(items):
+    """Ray's long test goes first. Near the end it would leave the other worker idle."""
+    items.sort(key=lambda item: item.path.name != "test_ray.py")

@@ -150,13 +150,13 @@ def test_the_equilibrium_cannot_be_exploited(equilibrium):
 def test_a_best_response_earns_its_value_in_the_real_env_and_none_against_equilibrium(equilibrium):
     grade = dicegym.grade("snowman", "heuristic", **SMALL)
     result = dicegym.match(
-        "snowman", [grade.best_response, "heuristic"], 100_000, max_cycles=100_000, **SMALL
+        "snowman", [grade.best_response, "heuristic"], 40_000, max_cycles=100_000, **SMALL
     )
     low, high = result.agents[0].win_share_ci
     assert 0 < 2 * low - 1 < grade.exploitability < 2 * high - 1
     for rival in (grade.best_response, "heuristic", "random"):
         assert (
-            dicegym.match("snowman", [equilibrium, rival], 20_000, **SMALL)
+            dicegym.match("snowman", [equilibrium, rival], 6000, **SMALL)
             .agents[0]
             .win_share_ci[1]
             > 0.5

@@ -83,7 +83,7 @@ def test_a_batch_that_does_not_fit_in_memory_raises():
 
 
 def test_fuzzing_with_bounds_checks_on():
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}  # It compiles sooner.
     result = run_python("-m", "pytest", "-q", "tests/fuzz", cwd=ROOT, env=checked)
     assert result.returncode == 0, result.stdout
 

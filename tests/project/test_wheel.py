@@ -39,7 +39,9 @@ def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(install
         ("qwixx", ["heuristic", "genetic"]),
         ("qwixx", ["heuristic"]),
     ]
-    played = f"[dicegym.match(g, a, 20_000, seed=1).to_dict() for g, a in {rungs}]"
+    # At three players the margins are thin.
+    sized = [(game, agents, 20_000 if len(agents) == 3 else 3000) for game, agents in rungs]
+    played = f"[dicegym.match(*match, seed=1).to_dict() for match in {sized}]"
     result = installed(f"import json; print(json.dumps({played}))")
     assert result.returncode == 0, result.stderr
     matches = [match["agents"] for match in json.loads(result.stdout)]

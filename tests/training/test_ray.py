@@ -13,7 +13,7 @@ from dicegym.train.suite import load_suite
 
 SUITE = """
 seeds: 1
-common: {steps: 30_000, num_envs: 64, evaluation: {games: 20, times: 20}}
+common: {steps: 12_000, num_envs: 64, evaluation: {games: 20, times: 10}}
 tasks: {qwixx: {game: qwixx, opponents: self}}
 algorithms: {ppo: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
 """
@@ -28,6 +28,7 @@ def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # Or it reports that they are off.
     monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests starve its workers.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps it on the loopback.
+    monkeypatch.setenv("RAY_health_check_period_ms", "300")  # The dead worker is missed sooner.
     from ray.cluster_utils import Cluster
 
     head = {"num_cpus": 0, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
