@@ -8,35 +8,41 @@ import numpy as np
 from ...envs.game import Game
 from ...envs.jit import Array, kernel
 from ...envs.qwixx.observation import recall
-from ...envs.qwixx.rules import COLOR
+from ...envs.qwixx.rules import COLOR, PASS, white_crosses
 from ..base import Deterministic, mask_bits
 from ..files import MAX_AGENT_BYTES, read_arrays
 from .plans import (
+    CHOICES,
     COLOR_PART,
     INPUTS,
+    LOCKS,
     MOST_PLANS,
     OTHERS_PART,
     PLAN,
     WHITE_PART,
     choose_plans,
     list_plans,
+    roller_may_end,
 )
 from .value_network import ValueNetwork
 
 KIND = "qwixx-value"
 SHIPPED = Path(__file__).with_name("expert.npz")
-_CERTAIN = 30.0  # The log-odds that stand for a game that is won.
 _GAMES_AT_A_TIME = 1024
 
 
 @kernel
 def _recall_all(
-    observations: Array, masks: Array, table: Array, games: Array, allowed: Array
+    observations: Array, masks: Array, table: Array, games: Array, allowed: Array, calm: Array
 ) -> None:
-    for i in range(len(masks)):
-        recall(observations[i], table[0], games[i])
-        own = COLOR_PART if games[i].phase == COLOR else WHITE_PART
-        allowed[i, own if games[i].active == 0 else OTHERS_PART] = mask_bits(masks[i])
+    """`calm`: the white choices hardly depend on each other, as no lock or end is in sight."""
+    rules = table[0]
+    for i, game in enumerate(games):
+        recall(observations[i], rules, game)
+        own = COLOR_PART if game.phase == COLOR else WHITE_PART
+        allowed[i, own if game.active == 0 else OTHERS_PART] = mask_bits(masks[i])
+        locks = (white_crosses(game, rules, 0) | white_crosses(game, rules, 1)) & LOCKS
+        calm[i] = not (game.phase == COLOR or locks or roller_may_end(game, rules))
 
 
 def judge_plans(
@@ -46,15 +52,12 @@ def judge_plans(
     plans = np.empty(len(games) * MOST_PLANS, PLAN)
     ends = np.empty(len(games), np.int64)
     list_plans(games, allowed, game.rule_table, np.zeros(3, game.record), plans, ends)
-    plans = plans[: ends[-1]]
-    results = plans["result"]
-    unsettled = -network.log_odds(plans["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
-    return plans, ends, np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)
+    return plans[: ends[-1]], ends, network.judge(plans[: ends[-1]])
 
 
 def best_plans(plans: Array, ends: Array, values: Array) -> Array:
     chosen = np.empty(len(ends), np.int64)
-    choose_plans(plans, ends, values, np.empty((5, 5), np.int64), chosen)
+    choose_plans(plans, ends, values, np.empty((CHOICES, CHOICES), np.int64), chosen)
     return chosen
 
 
@@ -75,9 +78,29 @@ class Expert(Deterministic):
             rows = slice(start, start + _GAMES_AT_A_TIME)
             games = np.zeros(len(masks[rows]), self._game.record)
             allowed = np.full((len(games), 3), -1)
-            _recall_all(observations[rows], masks[rows], self._game.rule_table, games, allowed)
-            plans, ends, values = judge_plans(self._game, self._network, games, allowed)
-            plan = plans[best_plans(plans, ends, values)]
+            calm = np.empty(len(games), bool)
+            table = self._game.rule_table
+            _recall_all(observations[rows], masks[rows], table, games, allowed, calm)
+            if calm.any():
+                allowed[calm] = self._settle_the_roller(games[calm], allowed[calm])
+            plan = self._plans(games, allowed)
             as_roller = np.where(games["phase"] == COLOR, plan["color"], plan["white"])
             actions[rows] = np.where(games["active"] == 0, as_roller, plan["others_white"])
         return actions
+
+    def _plans(self, games: Array, allowed: Array) -> Array:
+        plans, ends, values = judge_plans(self._game, self._network, games, allowed)
+        return plans.take(best_plans(plans, ends, values))
+
+    def _settle_the_roller(self, games: Array, allowed: Array) -> Array:
+        """Narrow the roller to the best plan against the other's likely choice. That leaves a
+        third of the plans to be judged."""
+        guess = allowed.copy()
+        guess[:, [WHITE_PART, COLOR_PART]] = 1 << PASS
+        reply = self._plans(games, guess)["others_white"]
+        guess = allowed.copy()
+        guess[:, OTHERS_PART] = np.int64(1) << reply
+        plan = self._plans(games, guess)
+        allowed[:, WHITE_PART] = np.int64(1) << plan["white"]
+        allowed[:, COLOR_PART] = np.int64(1) << plan["color"]
+        return allowed

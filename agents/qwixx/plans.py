@@ -14,6 +14,7 @@ from ...envs.qwixx.rules import (
     WHOLE_ROW,
     color_crosses,
     cross,
+    enough_locks,
     is_over,
     white_crosses,
 )
@@ -21,13 +22,11 @@ from ...envs.qwixx.sheets import COLUMNS, ROWS
 from .lookahead import NOW, after_color, after_white
 from .solver import CLOSED, row_state
 
-MOST_PLANS = 5 * 5 * 9
+CHOICES = ROWS + 1  # For the white sum, at most.
+MOST_PLANS = CHOICES * CHOICES * (2 * ROWS + 1)
 MAX_LEAD = 80
-# Rows of the value network's table: pairs of row states, a closed row, penalties, and leads.
-CLOSED_ROW = CLOSED * CLOSED
-FIRST_PENALTIES = CLOSED_ROW + 1
-FIRST_LEAD = FIRST_PENALTIES + 4 * 4
-INPUTS = ROWS + 2
+CLOSED_ROW = CLOSED * CLOSED  # It comes after the pairs of open row states.
+INPUTS = ROWS + 2  # The rows, the penalties and the lead.
 WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
 LOCKS = sum(1 << COLUMNS * row + LAST for row in range(ROWS))
 
@@ -38,6 +37,7 @@ PLAN = np.dtype(
         ("white", "u1"),
         ("others_white", "u1"),
         ("color", "u1"),
+        ("white_sum", "u1"),  # Only where the dice are not rolled yet.
     ],
     align=True,
 )
@@ -45,23 +45,52 @@ PLAN = np.dtype(
 
 @helper
 def _describe(game: Record, roller: int, inputs: Array) -> None:
-    """A position before `roller` rolls, as rows of the value network's table."""
+    """A position before `roller` rolls, as places in the value network's tables."""
     other = 1 - roller
     for row in range(ROWS):
         pair = row_state(game.free[roller, row], game.crosses[roller, row]) * CLOSED
         pair += row_state(game.free[other, row], game.crosses[other, row])
         inputs[row] = CLOSED_ROW if has(game.closed, row) else min(pair, CLOSED_ROW)
-    inputs[ROWS] = (
-        FIRST_PENALTIES + 4 * min(game.penalties[roller], 3) + min(game.penalties[other], 3)
-    )
+    inputs[ROWS] = 4 * min(game.penalties[roller], 3) + min(game.penalties[other], 3)
     lead = game.score[roller] - game.score[other]
-    inputs[ROWS + 1] = FIRST_LEAD + MAX_LEAD + min(max(lead, -MAX_LEAD), MAX_LEAD)
+    inputs[ROWS + 1] = MAX_LEAD + min(max(lead, -MAX_LEAD), MAX_LEAD)
+
+
+@helper
+def write_outcome(plan: Record, after: Record, rules: Record) -> None:
+    roller, other = after.active, 1 - after.active
+    _describe(after, other, plan.inputs)
+    share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
+    plan.result = share if is_over(after, rules) else np.nan
+
+
+@helper
+def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -> Record:
+    roller = scratch[NOW].active
+    both = after_white(scratch, rules, roller, white)
+    if others_white != PASS:
+        cross(both, rules, 1 - roller, others_white)
+    return both
+
+
+@helper
+def roller_may_end(game: Record, rules: Record) -> bool:
+    """Whether the color phase of this turn could end the game, with the right dice."""
+    ends = game.penalties[game.active] + 1 >= rules.penalties_to_end
+    for row in range(ROWS):
+        if game.crosses[game.active, row] + 1 >= rules.marks_to_lock:
+            ends |= enough_locks(rules, game.closed | 1 << row)
+    return bool(ends)
 
 
 @kernel
-def describe(games: Array, inputs: Array) -> None:
-    for i, game in enumerate(games):
-        _describe(game, game.active, inputs[i])
+def carry_out(games: Array, table: Array, scratch: Array, plans: Array) -> None:
+    """Bring each game to where its plan leads, short of the next roll."""
+    for i in range(len(games)):
+        scratch[NOW] = games[i]
+        both = after_whites(scratch, table[0], plans[i].white, plans[i].others_white)
+        games[i] = after_color(scratch, table[0], both, plans[i].color)
+        games[i].active, games[i].active_marked = 1 - games[i].active, False
 
 
 @kernel
@@ -81,9 +110,7 @@ def list_plans(
             white, whites, replies = lowest(whites), without_lowest(whites), others_whites
             while replies:
                 reply, replies = lowest(replies), without_lowest(replies)
-                both = after_white(scratch, rules, roller, white)
-                if reply != PASS:
-                    cross(both, rules, other, reply)
+                both = after_whites(scratch, rules, white, reply)
                 over = is_over(both, rules)
                 colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
                 colors = _narrowed(_nearest(colors), allowed[i, COLOR_PART])
@@ -91,9 +118,7 @@ def list_plans(
                     plan = plans[count]
                     plan.white, plan.others_white, plan.color = white, reply, lowest(colors)
                     after = both if over else after_color(scratch, rules, both, plan.color)
-                    _describe(after, other, plan.inputs)
-                    share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
-                    plan.result = share if is_over(after, rules) else np.nan
+                    write_outcome(plan, after, rules)
                     colors, count = without_lowest(colors), count + 1
         ends[i] = count
 

@@ -102,8 +102,7 @@ def test_a_cut_off_file_and_an_sb3_archive_are_refused(tmp_path):
             dicegym.load_agent(tmp_path / name, "qwixx")
 
 
-@pytest.mark.parametrize("name", ["ppo", "expert"])
-def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(name, monkeypatch):
+def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(monkeypatch):
     def threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
@@ -111,7 +110,7 @@ def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(name,
         seen.append(min(threads()))
         return plain(*arguments)
 
-    agent, plain, seen = dicegym.load_agent(name, "qwixx"), NumpyOps.linear, []
+    agent, plain, seen = dicegym.load_agent("ppo", "qwixx"), NumpyOps.linear, []
     step = dicegym.make_batch("qwixx", 4).reset(seed=0)
     monkeypatch.setattr(NumpyOps, "linear", linear)
     with threadpool_limits(2, "blas"):

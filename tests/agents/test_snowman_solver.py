@@ -156,9 +156,7 @@ def test_a_best_response_earns_its_value_in_the_real_env_and_none_against_equili
     assert 0 < 2 * low - 1 < grade.exploitability < 2 * high - 1
     for rival in (grade.best_response, "heuristic", "random"):
         assert (
-            dicegym.match("snowman", [equilibrium, rival], 6000, **SMALL)
-            .agents[0]
-            .win_share_ci[1]
+            dicegym.match("snowman", [equilibrium, rival], 6000, **SMALL).agents[0].win_share_ci[1]
             > 0.5
         )
 

@@ -7,7 +7,6 @@ import pytest
 
 import dicegym
 from dicegym.train import config, runner
-from dicegym.train.expert import train as train_expert
 from dicegym.train.task import Task
 from tabletop import SHORT
 
@@ -170,9 +169,3 @@ def test_a_wrong_config_is_named_and_writes_nothing(tmp_path, change, why):
 @pytest.mark.parametrize("preset", config.presets())
 def test_every_preset_describes_an_env(preset):
     assert Task(config.load(preset)).num_players >= 1
-
-
-def test_the_experts_trainer_learns_and_its_file_plays(tmp_path, monkeypatch):
-    monkeypatch.setattr("dicegym.train.expert.GAMES", 128)
-    train_expert(tmp_path / "expert.npz", rounds=16)
-    assert dicegym.match("qwixx", [tmp_path / "expert.npz", "random"], 200).agents[0].win_rate > 0.9

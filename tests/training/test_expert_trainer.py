@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+import torch
+
+import dicegym
+from dicegym.agents.files import MAX_AGENT_BYTES, read_arrays
+from dicegym.agents.qwixx.expert import SHIPPED
+from dicegym.agents.qwixx.value_network import ValueNetwork
+from dicegym.train.expert import trainer
+from dicegym.train.expert.model import Model
+from dicegym.train.expert.self_play import SelfPlay
+
+
+def test_the_torch_twin_has_the_networks_values_and_their_gradients():
+    weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
+    model, play, rng = Model(), SelfPlay(32, 0), np.random.default_rng(0)
+    model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+    network = ValueNetwork(weights)
+    inputs = np.concatenate([play.turn(network)[0] for _ in range(20)])
+    log_odds = model(inputs)
+    assert log_odds.detach().numpy() == pytest.approx(network.log_odds(inputs), abs=1e-3)
+    log_odds.mean().backward()
+    for name in ("own", "twin", "others", "penalties", "leads"):
+        key, gradient = f"{name}.weight", model.ops.layers[name].weight.grad.numpy()
+        nudge = 2e-4 * np.sign(gradient) * rng.random(gradient.shape, np.float32)
+        up, down = (ValueNetwork(weights | {key: weights[key] + n}) for n in (nudge, -nudge))
+        rise = (up.log_odds(inputs) - down.log_odds(inputs)).mean() / 2
+        assert rise == pytest.approx((gradient * nudge).sum(), rel=0.02)
+
+
+def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
+    for name, value in {"GAMES": 64, "STEPS": 6, "BATCH": 64, "SPREAD": 30}.items():
+        monkeypatch.setattr(trainer, name, value)
+    for rounds in (1, 40):
+        trainer.train(path := tmp_path / "expert.npz", rounds)
+    assert read_arrays(path, MAX_AGENT_BYTES)[0]["training"]["rounds"] == 40
+    assert dicegym.match("qwixx", [path, "random"], 200).agents[0].win_rate > 0.9

@@ -1,0 +1,1 @@
+"""The trainer of `expert`: python -m dicegym.train.expert runs/expert.npz"""

@@ -1,0 +1,5 @@
+import typer
+
+from .trainer import train
+
+typer.run(train)

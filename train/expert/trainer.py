@@ -1,0 +1,89 @@
+"""Fitted value iteration: the network learns the mean of its own values over the next roll."""
+
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+from torch.nn import functional
+
+from ...agents.architectures import one_thread
+from ...agents.files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from ...agents.network import FORMAT
+from ...agents.qwixx.expert import KIND
+from ...agents.qwixx.plans import INPUTS
+from ...agents.qwixx.value_network import ValueNetwork
+from ...envs.progress import progress_bar
+from ..task import training_seed
+from .model import Model
+from .self_play import Pairs, SelfPlay
+from .soap import Soap
+
+GAMES = 2048
+"""A round is one turn in each of these games, and meanwhile `STEPS` on earlier rounds."""
+STEPS, BATCH = 50, 1024
+MOST_ROUNDS_KEPT = 80
+"""Old targets hold learning back, so only the last tenth of the rounds is kept, up to this many."""
+LEARNING_RATE, DECAY = 4e-3, 3e-3
+DIFFERENCES = 4
+"""Play depends on the differences between rival plans, so their errors weigh more."""
+SPREAD = 60
+"""Turns that are played first, after which the games are at all stages."""
+SAVE_EVERY = 50
+
+
+def _learn(model: Model, optimiser: Soap, kept: deque[Pairs], rate: float) -> float:
+    """Returns the root mean square error of the chances."""
+    inputs, chances = map(np.concatenate, zip(*kept, strict=True))
+    squares = 0.0
+    for batch in torch.randint(len(chances), (STEPS, BATCH)).numpy():
+        targets = torch.from_numpy(chances[batch])
+        log_odds = model(inputs[batch].reshape(-1, INPUTS)).view(-1, 2)
+        errors = log_odds.sigmoid() - targets
+        loss = functional.binary_cross_entropy_with_logits(log_odds, targets)
+        loss = loss + DIFFERENCES * errors.diff().square().mean()
+        loss.backward()
+        optimiser.step(rate)
+        squares += errors.square().mean().item()
+    return float(np.sqrt(squares / STEPS))
+
+
+def train(
+    out: Annotated[Path, typer.Argument(help="The agent file. If it exists, training resumes.")],
+    rounds: Annotated[int, typer.Option(min=1, help="Rounds of about 4,000 positions.")] = 3500,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+) -> None:
+    """Train an agent like `expert`. One core plays while another learns."""
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    model, done = Model(), 0
+    if out.exists():
+        stored, weights = read_arrays(out, MAX_AGENT_BYTES)
+        if stored.get("kind") != KIND:
+            raise typer.BadParameter(f"{out} exists, and is not this trainer's")
+        model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+        done = stored["training"]["rounds"]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    optimiser = Soap(model.parameters(), DECAY)
+    play = SelfPlay(GAMES, training_seed(seed, done))
+    with one_thread(), ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
+        network = ValueNetwork(model.weights())
+        for _ in range(SPREAD):
+            play.turn(network)
+        kept = deque([play.pairs(network)])
+        for number in range(done + 1, rounds + 1):
+            coming = player.submit(play.pairs, ValueNetwork(model.weights()))
+            rate = LEARNING_RATE * min((number - done) / 10, 1 - (number - 1) / rounds)
+            error = _learn(model, optimiser, kept, rate)
+            kept.append(coming.result())
+            if len(kept) > min(2 + number // 10, MOST_ROUNDS_KEPT):
+                kept.popleft()
+            if number % SAVE_EVERY == 0 or number == rounds:
+                training = {"method": "fitted value iteration", "rounds": number, "seed": seed}
+                facts = {"game": "qwixx", "env_version": 0, "rules": play.engine.game.rules}
+                metadata = {"format": FORMAT, "kind": KIND, **facts, "greedy": True}
+                write_arrays(out, {**metadata, "training": training}, model.weights())
+            advance(number, f"round {number}, error {error:.4f}")
