@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from .jit import Array
 
 
-def _run(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
+def vector_at(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
     """A pointer to `array[start : start + count]` as one vector."""
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
@@ -28,7 +28,7 @@ def _run(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: i
 def _write_bits(typing: Any, out: Any, start: Any, bits: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         length = count.literal_value
-        target = _run(context, builder, out, values[0], values[1], length)
+        target = vector_at(context, builder, out, values[0], values[1], length)
         whole = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 64))
         lanes = ir.Constant(ir.VectorType(ir.IntType(32), length), list(range(length)))
         widen = builder.uitofp if isinstance(out.dtype, types.Float) else builder.zext
@@ -41,8 +41,8 @@ def _write_bits(typing: Any, out: Any, start: Any, bits: Any, count: Any) -> Any
 def _write_scaled(typing: Any, out: Any, start: Any, counts: Any, scale: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         length = count.literal_value
-        target = _run(context, builder, out, values[0], values[1], length)
-        source = _run(context, builder, counts, values[2], values[1].type(0), length)
+        target = vector_at(context, builder, out, values[0], values[1], length)
+        source = vector_at(context, builder, counts, values[2], values[1].type(0), length)
         doubles = ir.VectorType(ir.DoubleType(), length)
         numbers = builder.sitofp(builder.load(source, align=1), doubles)
         scaled = builder.fmul(numbers, ir.Constant(doubles, [1 / scale.literal_value] * length))

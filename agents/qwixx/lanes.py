@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from ...envs.vector_writes import vector_at
+
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -41,8 +43,7 @@ def _is_plain(row: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
+    return vector_at(context, builder, signature.args[0], values[0], values[1], LANES)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -74,11 +75,10 @@ def spread(typing_context: Any, number: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def where_open(typing_context: Any, gates: Any, lanes: Any) -> Any:
-    """`lanes` where the gate is above 0, and 0 elsewhere."""
+def if_positive(typing_context: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    """Chooses lane by lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zeros = _VECTOR(None)
-        return builder.select(builder.fcmp_ordered(">", values[0], zeros), values[1], zeros)
+        return builder.select(builder.fcmp_ordered(">", values[0], _VECTOR(None)), *values[1:])
 
-    return _lanes(_lanes, _lanes), generate
+    return _lanes(_lanes, _lanes, _lanes), generate

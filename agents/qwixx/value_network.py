@@ -5,7 +5,7 @@ pairs, so its outputs are a table, and judging a position costs six look-ups and
 Each row is seen beside its twin, which runs the same way, and the other two. Summing over the rows
 makes the value the same for all positions that the game's symmetries make alike.
 
-Layers are gated, `relu(a) * b`, since what a point is worth depends on how long the game will last.
+Layers are gated, `leaky_relu(a) * b`, since a point's worth depends on how long the game will last.
 """
 
 from collections.abc import Mapping
@@ -15,14 +15,16 @@ from typing import Any
 import numpy as np
 
 from ...envs.jit import Array, helper, kernel
-from ..architectures import NumpyOps, Ops, Tensor, layers, one_thread
-from .lanes import LANES, load, spread, store, where_open
+from ..architectures import NumpyOps, Ops, Tensor, one_thread
+from .lanes import LANES, if_positive, load, spread, store
 from .plans import MAX_LEAD
 from .solver import CLOSED, ROW_STATES
 
 FEATURES = 96
 WIDTH = 2 * FEATURES  # The gates, then what they let through.
 HEAD = {"hidden0": 48, "hidden1": 32}
+LEAK = 0.15
+"""The slope of a shut unit. With none, half of the units shut for good in training."""
 _CERTAIN = 30.0  # The log-odds that stand for a game that is won.
 _CHUNK = 512  # Positions at a time: the layers' outputs then stay in the processor's cache.
 Parts = tuple[Array, ...]
@@ -46,7 +48,10 @@ def tables(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
     """What these pairs of row states add as a row, as its twin and as one of the others; and what
     the penalties and the lead add."""
     rows, penalties, leads = _codes()
-    encoded = layers(ops, "pair", ops.constant(rows[pairs]), [96, 64])
+    encoded = ops.constant(rows[pairs])
+    for depth, width in enumerate([96, 64]):
+        encoded = ops.linear(f"pair{depth}", encoded, width)
+        encoded = LEAK * encoded + (1 - LEAK) * ops.activate(encoded)
     return [
         *(ops.linear(role, encoded, WIDTH) for role in ("own", "twin", "others")),
         ops.linear("penalties", ops.constant(penalties), WIDTH),
@@ -65,8 +70,13 @@ def _twins(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any]:
 
 
 @helper
+def _through(gates: Any, lanes: Any) -> Any:
+    return if_positive(gates, lanes, lanes * spread(LEAK))
+
+
+@helper
 def _gated(gates: Any, values: Any) -> Any:
-    return where_open(gates, gates) * values
+    return _through(gates, gates) * values
 
 
 @kernel
@@ -107,8 +117,8 @@ def unpool(parts: Parts, inputs: Array, of_pooled: Array, of_parts: Parts) -> No
             for row in (0, 2):
                 gates = _twins(parts, inputs[i], row, k)
                 values = _twins(parts, inputs[i], row, FEATURES + k)
-                a = where_open(gates[0], load(of_pooled[i], k))
-                b = where_open(gates[1], load(of_pooled[i], k))
+                a = _through(gates[0], load(of_pooled[i], k))
+                b = _through(gates[1], load(of_pooled[i], k))
                 _add_to_twins(of_parts, inputs[i], row, k, a * values[0], b * values[1])
                 _add_to_twins(of_parts, inputs[i], row, FEATURES + k, a * gates[0], b * gates[1])
 

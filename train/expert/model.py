@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...agents.qwixx.plans import INPUTS
-from ...agents.qwixx.value_network import FEATURES, HEAD, pool, tables, unpool
+from ...agents.qwixx.value_network import FEATURES, HEAD, LEAK, pool, tables, unpool
 from ...envs.jit import Array
 from ...envs.qwixx.sheets import ROWS
 from ..policies import TorchOps
@@ -51,7 +51,7 @@ class Model(nn.Module):
         x = _Pool.apply(inputs, *parts)  # type: ignore[no-untyped-call]
         for name, width in HEAD.items():
             gates, values = self.ops.linear(name, x, 2 * width).chunk(2, 1)
-            x = gates.relu() * values
+            x = nn.functional.leaky_relu(gates, LEAK) * values
         log_odds: Tensor = self.ops.linear("out", x, 1)[:, 0]
         return log_odds
 

@@ -41,11 +41,16 @@ class _Matrix:
 
 class Soap:
     def __init__(self, weights: Iterable[Tensor], decay: float) -> None:
-        self._matrices = [_Matrix(weight) for weight in weights]
-        self._decay, self._steps = decay, 0
+        self._weights = list(weights)
+        self._matrices = [_Matrix(weight) for weight in self._weights]
+        self._decay, self._steps, self._usual_norm = decay, 0, 1.0
 
     def step(self, rate: float) -> None:
         """Uses up the gradients."""
         self._steps += 1
+        # One odd position can have a gradient that undoes minutes of learning.
+        limit = 2 * self._usual_norm
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, limit).item()
+        self._usual_norm += (1 - _MOMENTUM) * (min(norm, limit) - self._usual_norm)
         for matrix in self._matrices:
             matrix.step(self._steps, rate, self._decay)

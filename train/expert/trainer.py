@@ -24,10 +24,10 @@ from .soap import Soap
 
 GAMES = 2048
 """A round is one turn in each of these games, and meanwhile `STEPS` on earlier rounds."""
-STEPS, BATCH = 50, 1024
+STEPS, BATCH = 44, 1024
 MOST_ROUNDS_KEPT = 80
 """Old targets hold learning back, so only the last tenth of the rounds is kept, up to this many."""
-LEARNING_RATE, DECAY = 4e-3, 3e-3
+LEARNING_RATE, DECAY = 3e-3, 1e-2
 DIFFERENCES = 4
 """Play depends on the differences between rival plans, so their errors weigh more."""
 SPREAD = 60
@@ -53,7 +53,7 @@ def _learn(model: Model, optimiser: Soap, kept: deque[Pairs], rate: float) -> fl
 
 def train(
     out: Annotated[Path, typer.Argument(help="The agent file. If it exists, training resumes.")],
-    rounds: Annotated[int, typer.Option(min=1, help="Rounds of about 4,000 positions.")] = 3500,
+    rounds: Annotated[int, typer.Option(min=1, help="Rounds of about 4,000 positions.")] = 5400,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
 ) -> None:
     """Train an agent like `expert`. One core plays while another learns."""
