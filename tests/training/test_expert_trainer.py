@@ -5,14 +5,26 @@ import torch
 import dicegym
 from dicegym.agents.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.agents.qwixx.expert import SHIPPED
-from dicegym.agents.qwixx.value_network import ValueNetwork
+from dicegym.agents.qwixx.value_network import ValueNetwork, chance
 from dicegym.train.expert import trainer
 from dicegym.train.expert.model import Model
 from dicegym.train.expert.self_play import SelfPlay
 
 
+def weights_in(path):
+    return read_arrays(path, MAX_AGENT_BYTES)[1]
+
+
+def error_in_self_play(network):
+    play, expert = SelfPlay(16, 0), ValueNetwork(weights_in(SHIPPED))
+    inputs, chances = map(
+        np.concatenate, zip(*(play.pairs(expert) for _ in range(25)), strict=True)
+    )
+    return np.abs(chance(network.log_odds(np.concatenate(inputs))) - chances.ravel()).mean()
+
+
 def test_the_torch_twin_has_the_networks_values_and_their_gradients():
-    weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
+    weights = weights_in(SHIPPED)
     model, play, rng = Model(), SelfPlay(32, 0), np.random.default_rng(0)
     model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
     network = ValueNetwork(weights)
@@ -28,10 +40,22 @@ def test_the_torch_twin_has_the_networks_values_and_their_gradients():
         assert rise == pytest.approx((gradient * nudge).sum(), rel=0.02)
 
 
+def test_expert_is_close_to_its_own_targets():
+    assert error_in_self_play(ValueNetwork(weights_in(SHIPPED))) < 0.005
+
+
 def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
-    for name, value in {"GAMES": 64, "STEPS": 6, "BATCH": 64, "SPREAD": 30}.items():
+    small = {"GAMES": 64, "STEPS": 10, "BATCH": 64, "SPREAD": 30, "LEARNING_RATE": 1e-2}
+    for name, value in small.items():
         monkeypatch.setattr(trainer, name, value)
-    for rounds in (1, 40):
-        trainer.train(path := tmp_path / "expert.npz", rounds)
-    assert read_arrays(path, MAX_AGENT_BYTES)[0]["training"]["rounds"] == 40
+    # Learning from its own targets takes minutes, so it gets expert's.
+    expert = ValueNetwork(weights_in(SHIPPED))
+    monkeypatch.setattr(trainer, "ValueNetwork", lambda weights: expert)
+    path, errors = tmp_path / "expert.npz", []
+    for rounds in (1, 30, 31):
+        trainer.train(path, rounds)
+        errors.append(error_in_self_play(ValueNetwork(weights_in(path))))
+    assert errors[0] > 0.15
+    assert max(errors[1:]) < 0.06
+    assert read_arrays(path, MAX_AGENT_BYTES)[0]["training"]["rounds"] == 31
     assert dicegym.match("qwixx", [path, "random"], 200).agents[0].win_rate > 0.9
