@@ -83,7 +83,8 @@ def resolve(
             file = Path(__file__).parent / game.name / f"ppo-{game.num_players}.npz"
             return _from_file(file, "ppo", game, greedy, transfer)
         if agent.lower() in names:
-            return import_object(f"{__package__}.{names[agent.lower()].home}")(game)
+            built_in = import_object(f"{__package__}.{names[agent.lower()].home}")(game)
+            return _made_greedy(built_in, greedy)
         if not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
                 return resolve(_call_factory(agent), game, greedy, transfer)
@@ -158,13 +159,15 @@ def _from_file(
     from .network import Network, read_agent
 
     network = read_agent(file, game)
-    if not isinstance(network, Network):
-        return network
-    if game is not None:
+    if isinstance(network, Network) and game is not None:
         try:
             network.check_fit(game, checks.flag("transfer", transfer))
         except ValueError as error:
             raise ValueError(f"{name} does not fit this game: {error}") from None
-    if greedy is not None:
-        network.greedy = greedy
-    return network
+    return _made_greedy(network, greedy)
+
+
+def _made_greedy(agent: Agent, greedy: bool | None) -> Agent:
+    if greedy is not None and hasattr(agent, "greedy"):
+        agent.greedy = greedy
+    return agent

@@ -9,10 +9,9 @@ from ...envs.game import Game
 from ...envs.jit import Array, kernel
 from ...envs.qwixx.observation import recall
 from ...envs.qwixx.rules import COLOR, PASS, white_crosses
-from ..base import Deterministic, mask_bits
+from ..base import Agent, mask_bits
 from ..files import MAX_AGENT_BYTES, read_arrays
 from .plans import (
-    CHOICES,
     COLOR_PART,
     INPUTS,
     LOCKS,
@@ -20,11 +19,11 @@ from .plans import (
     OTHERS_PART,
     PLAN,
     WHITE_PART,
-    choose_plans,
     list_plans,
     roller_may_end,
 )
-from .value_network import ValueNetwork
+from .value_network import ValueNetwork, chance
+from .white_choices import WORK, choose_safely, mix
 
 KIND = "qwixx-value"
 SHIPPED = Path(__file__).with_name("expert.npz")
@@ -57,11 +56,13 @@ def judge_plans(
 
 def best_plans(plans: Array, ends: Array, values: Array) -> Array:
     chosen = np.empty(len(ends), np.int64)
-    choose_plans(plans, ends, values, np.empty((CHOICES, CHOICES), np.int64), chosen)
+    choose_safely(plans, ends, values, np.empty(1, WORK), chosen)
     return chosen
 
 
-class Expert(Deterministic):
+class Expert(Agent):
+    greedy = False
+
     def __init__(self, game: Game | None, weights: Mapping[str, Array] | None = None) -> None:
         if not game or game.name != "qwixx" or game.num_players != 2 or game.changed_rules():
             raise ValueError("expert plays two-player qwixx with the default rules only")
@@ -72,8 +73,8 @@ class Expert(Deterministic):
         # Weights that do not fit fail here.
         self._network.log_odds(np.zeros((1, INPUTS), np.int32))
 
-    def _best(self, observations: Array, masks: Array) -> Array:
-        actions = np.empty(len(masks), np.int64)
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        odds = np.zeros(masks.shape)
         for start in range(0, len(masks), _GAMES_AT_A_TIME):
             rows = slice(start, start + _GAMES_AT_A_TIME)
             games = np.zeros(len(masks[rows]), self._game.record)
@@ -83,10 +84,12 @@ class Expert(Deterministic):
             _recall_all(observations[rows], masks[rows], table, games, allowed, calm)
             if calm.any():
                 allowed[calm] = self._settle_the_roller(games[calm], allowed[calm])
-            plan = self._plans(games, allowed)
-            as_roller = np.where(games["phase"] == COLOR, plan["color"], plan["white"])
-            actions[rows] = np.where(games["active"] == 0, as_roller, plan["others_white"])
-        return actions
+            plans, ends, values = judge_plans(self._game, self._network, games, allowed)
+            mix(games, plans, ends, chance(values.astype(float)), np.empty(1, WORK), odds[rows])
+        odds *= masks
+        # A mask may be narrower than the rules', and forbid the pass that a plan falls back on.
+        odds = np.where(odds.any(1, keepdims=True), odds, masks)
+        return np.eye(masks.shape[1])[odds.argmax(1)] if self.greedy else odds
 
     def _plans(self, games: Array, allowed: Array) -> Array:
         plans, ends, values = judge_plans(self._game, self._network, games, allowed)

@@ -1,4 +1,4 @@
-"""Every way that a turn of two-player Qwixx can go, and the best of them for both players.
+"""Every way that a turn of two-player Qwixx can go.
 
 A plan is the roller's white action, the other's, and the roller's color action. It leads to the
 end of the game, or to a position before the next roll, which a value network judges.
@@ -136,38 +136,3 @@ def _nearest(crosses: int) -> int:
 @helper
 def _narrowed(crosses: int, allowed: int) -> int:
     return (crosses | 1 << PASS) & allowed or 1 << PASS
-
-
-@kernel
-def choose_plans(plans: Array, ends: Array, values: Array, best: Array, chosen: Array) -> None:
-    """For each game, the plan in which each player picks the white action with the best worst case.
-
-    `values` are the roller's. `best` is scratch space, by the two white actions' places.
-    """
-    start = 0
-    for game, end in enumerate(ends):
-        row = column = -1
-        for i in range(start, end):
-            if i == start or plans[i].white != plans[i - 1].white:
-                row, column = row + 1, 0
-                best[row, column] = i
-            elif plans[i].others_white != plans[i - 1].others_white:
-                column += 1
-                best[row, column] = i
-            elif values[i] > values[best[row, column]]:
-                best[row, column] = i
-        rows, columns = row + 1, column + 1
-        highest, lowest_value = -np.inf, np.inf
-        for candidate in range(rows):
-            worst = np.inf
-            for reply in range(columns):
-                worst = min(worst, values[best[candidate, reply]])
-            if worst > highest:
-                highest, row = worst, candidate
-        for candidate in range(columns):
-            worst = -np.inf
-            for reply in range(rows):
-                worst = max(worst, values[best[reply, candidate]])
-            if worst < lowest_value:
-                lowest_value, column = worst, candidate
-        chosen[game], start = best[row, column], end

@@ -20,9 +20,10 @@ def network():
     return ValueNetwork(read_arrays(SHIPPED, MAX_AGENT_BYTES)[1])
 
 
-def experts_action(*position, **keywords):
+def experts_odds(*position, greedy=None, **keywords):
     seen = qwixx_at(*position, **keywords).observe("player_0")
-    return dicegym.load_agent("expert", "qwixx").act(seen["observation"], seen["action_mask"])
+    expert = dicegym.load_agent("expert", "qwixx", greedy=greedy)
+    return expert.probabilities(seen["observation"], seen["action_mask"])
 
 
 @pytest.mark.parametrize("active", [0, 1])
@@ -30,14 +31,25 @@ def test_expert_locks_the_second_row_only_if_that_wins(active):
     sixes = [6, 6, 1, 1, 1, 1]
     ahead = [sheet(red=FIVE), sheet(1, green=GREEN_LOCKED, yellow=[11])]
     behind = [sheet(red=FIVE), sheet(green=GREEN_LOCKED, yellow=[2, 11])]
-    assert experts_action(ahead, sixes, active) == cross("red", 12)
-    assert experts_action(behind, sixes, active) != cross("red", 12)
+    assert experts_odds(ahead, sixes, active)[cross("red", 12)] == 1
+    assert experts_odds(behind, sixes, active)[cross("red", 12)] == 0
 
 
 def test_expert_takes_the_last_penalty_only_if_that_wins():
     dice, mine = [3, 4, 1, 1, 1, 1], sheet(3, red=FIVE, green=[12, 11, 10, 9], blue=[12])
-    assert experts_action([mine, sheet(red=[2, 3])], dice, phase="color") == PASS
-    assert experts_action([mine, sheet(red=FIVE)], dice, phase="color") != PASS
+    assert experts_odds([mine, sheet(red=[2, 3])], dice, phase="color")[PASS] == 1
+    assert experts_odds([mine, sheet(red=FIVE)], dice, phase="color")[PASS] == 0
+
+
+@pytest.mark.parametrize("active", [0, 1])
+@pytest.mark.parametrize("order", [1, -1])
+def test_expert_tosses_a_coin_where_one_player_wants_to_lock_the_others_row(active, order):
+    """Two different locks end the game, which only the leader wants."""
+    rows = {"red": [2, 4, 6, 9, 11], "yellow": [2, 4, 6, 9, 11], "blue": [12, 9, 7]}
+    sheets = [sheet(**rows, green=[12, 9, 7]), sheet(**rows, green=[9, 7])][::order]
+    position, locks = (sheets, [6, 6, 1, 1, 1, 1], active), [cross("red", 12), cross("yellow", 12)]
+    assert experts_odds(*position)[locks] == pytest.approx([0.5, 0.5], abs=0.01)
+    assert sorted(experts_odds(*position, greedy=True)[locks]) == [0, 1]
 
 
 def test_the_value_knows_which_rows_run_the_same_way(network):

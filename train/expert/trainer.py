@@ -84,6 +84,6 @@ def train(
             if number % SAVE_EVERY == 0 or number == rounds:
                 training = {"method": "fitted value iteration", "rounds": number, "seed": seed}
                 facts = {"game": "qwixx", "env_version": 0, "rules": play.engine.game.rules}
-                metadata = {"format": FORMAT, "kind": KIND, **facts, "greedy": True}
+                metadata = {"format": FORMAT, "kind": KIND, **facts, "greedy": False}
                 write_arrays(out, {**metadata, "training": training}, model.weights())
             advance(number, f"round {number}, error {error:.4f}")
