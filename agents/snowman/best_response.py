@@ -49,16 +49,6 @@ class _Policy(NamedTuple):
 
 
 @helper
-def _played(odds: Array, count: int) -> tuple[int, int]:
-    """The span of the options that have a chance. For a greedy agent it holds just one."""
-    first, stop = count, 0
-    for option in range(count):
-        first = min(first, option if odds[option] > 0 else count)
-        stop = option + 1 if odds[option] > 0 else stop
-    return first, stop
-
-
-@helper
 def _option_value(expected: Array, mine: Any, theirs: Array, odds: Array) -> float:
     """Both waiting repeats the state, so that case is left out and the rest scaled up."""
     total = weight = 0.0
@@ -87,8 +77,7 @@ def _update(
             if stalling and values[state, rival] < 0:
                 continue
             odds = policy.odds[state, policy.starts[rival] :]
-            first, stop = _played(odds, option_count(moves, rival, state))
-            theirs, odds = moves.options[rival, first:stop], odds[first:stop]
+            theirs = moves.options[rival, : option_count(moves, rival, state)]
             best = _option_value(
                 expected, moves.options[state, choices[state, rival]], theirs, odds
             )
