@@ -21,7 +21,9 @@ class Table(NamedTuple):
 
     def cells(self) -> list[list[str]]:
         def shown(e: Estimate) -> str:
-            return f"{e.value:.3f}" + ("" if np.isnan(e.low) else f" [{e.low:.3f}, {e.high:.3f}]")
+            return f"{e.value:z.3f}" + (
+                "" if np.isnan(e.low) else f" [{e.low:z.3f}, {e.high:z.3f}]"
+            )
 
         return [self.headings, *([*map(str, words), shown(e)] for words, e in self.rows)]
 

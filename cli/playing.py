@@ -151,4 +151,4 @@ def _print_review(exhibition: "Exhibition", decisions: list[tuple[dict[str, Any]
     if rows:
         print_table(["turn", "phase", "you played", "best", "points lost"], rows)
     lost = sum(move.cost for _, move in moves)
-    say(f"\nYour moves cost {lost:.1f} points. Perfect play averages {solution.value:.1f}.")
+    say(f"\nYour moves cost {lost:z.1f} points. Perfect play averages {solution.value:.1f}.")

@@ -42,7 +42,7 @@ def percent(figures: dict[str, Any], name: str) -> str:
 
 def number(figures: dict[str, Any], name: str, digits: int = 2) -> str:
     low, high = figures[f"{name}_ci"]
-    return f"{figures[name]:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
+    return f"{figures[name]:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
 
 
 def print_match(result: dict[str, Any]) -> None:
@@ -87,16 +87,14 @@ def print_solution(solution: dict[str, Any]) -> None:
     if "value" in solution:
         say(f"Best possible mean score in solitaire: {solution['value']:.4f}")
         return
-    values = [
-        (score, f"{round(value, 4) + 0:+.4f}") for score, value in solution["round_values"].items()
-    ]
+    values = [(score, f"{value:+z.4f}") for score, value in solution["round_values"].items()]
     print_table(["score", "value at the start of a round"], values)
     say(f"\nLargest change in the last sweep: {solution['residual']:.1e}")
 
 
 def print_grade(grade: dict[str, Any], rules: dict[str, Any]) -> None:
     if "exploitability" in grade:
-        say(f"Exploitability of {grade['agent']}: {round(grade['exploitability'], 4) + 0:.4f}")
+        say(f"Exploitability of {grade['agent']}: {grade['exploitability']:z.4f}")
         say("That is what a best response earns, at +1 for a win and -1 for a loss.")
         say(f"Largest change in the last sweep: {grade['residual']:.1e}")
         return
@@ -107,7 +105,7 @@ def print_grade(grade: dict[str, Any], rules: dict[str, Any]) -> None:
     say(f"Optimum {grade['optimum']:.2f}, mean score {number(grade, 'mean_score')}")
     say(f"{grade['games']:,} games. Intervals are at 95%.\n")
     kinds = sorted(grade["by_kind"].items(), key=lambda kind: -kind[1])
-    print_table(["mistake", "points a game"], [(kind, f"{cost:.2f}") for kind, cost in kinds])
+    print_table(["mistake", "points a game"], [(kind, f"{cost:z.2f}") for kind, cost in kinds])
     game = make_game("qwixx", **{**rules, "num_players": 1})
     for blunder in grade["blunders"]:
         say(f"\n{blunder['cost']:.1f} points lost by {blunder['played']}, not {blunder['best']}:")

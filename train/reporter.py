@@ -78,7 +78,7 @@ class Reporter:
             "evaluation": {"opponent": rival, **figures, **final},
         }
         self._folder.write_results(summary, self.state["metrics"])
-        self._note = f"mean score {figures['mean_score']:.1f}"
+        self._note = f"mean score {figures['mean_score']:z.1f}"
         if rival:
             self._note = f"wins {figures['win_rate']:.1%} against {rival}"
         self.show(self.state["steps"])

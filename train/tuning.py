@@ -96,7 +96,7 @@ def _search(
     with progress_bar("tune", trials, progress) as advance:
         while len(counted()) < trials:
             study.optimize(objective, n_trials=1)
-            advance(len(counted()), f"best {study.best_value:.3f}")
+            advance(len(counted()), f"best {study.best_value:z.3f}")
     write_text(out / "best.yaml", as_yaml(_with(config, study.best_params)))
     return {
         "config": str(out / "best.yaml"),

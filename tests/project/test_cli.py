@@ -7,6 +7,7 @@ from PIL import Image
 
 import dicegym
 from dicegym.cli.main import main
+from dicegym.cli.printing import number
 from tabletop import SHORT
 
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
@@ -130,3 +131,7 @@ def test_names_from_a_record_cannot_steer_the_terminal(command, tmp_path):
     out = command("replay game.jsonl")[1]
     assert "?[2J[bold]" in out
     assert "\x1b" not in out
+
+
+def test_a_figure_that_rounds_to_zero_has_no_sign():
+    assert number({"elo": -0.2, "elo_ci": [-0.6, -0.1]}, "elo", 0) == "0 [-1, 0]"
