@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import typer
 
 import dicegym
 from dicegym.agents.files import MAX_AGENT_BYTES, read_arrays
@@ -59,3 +60,18 @@ def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
     assert max(errors[1:]) < 0.06
     assert read_arrays(path, MAX_AGENT_BYTES)[0]["training"]["rounds"] == 31
     assert dicegym.match("qwixx", [path, "random"], 200).agents[0].win_rate > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("expert.npz", "rounds already"),
+        ("ppo-2.npz", "not this trainer's"),
+        ("expert.py", "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_trained_on_is_left_alone(tmp_path, name, why):
+    (path := tmp_path / name).write_bytes(before := SHIPPED.with_name(name).read_bytes())
+    with pytest.raises(typer.BadParameter, match=why):
+        trainer.train(path, 1)
+    assert path.read_bytes() == before

@@ -51,6 +51,18 @@ def _learn(model: Model, optimiser: Soap, kept: deque[Pairs], rate: float) -> fl
     return float(np.sqrt(squares / STEPS))
 
 
+def _resume(model: Model, path: Path) -> int:
+    """Returns the rounds that are done."""
+    try:
+        stored, weights = read_arrays(path, MAX_AGENT_BYTES)
+        if stored.get("kind") != KIND:
+            raise ValueError("it is not this trainer's")
+        model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+        return int(stored["training"]["rounds"])
+    except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise typer.BadParameter(f"{path} exists, and cannot be resumed: {error}") from None
+
+
 def train(
     out: Annotated[Path, typer.Argument(help="The agent file. If it exists, training resumes.")],
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of about 4,000 positions.")] = 5400,
@@ -59,13 +71,10 @@ def train(
     """Train an agent like `expert`. One core plays while another learns."""
     torch.set_num_threads(1)
     torch.manual_seed(seed)
-    model, done = Model(), 0
-    if out.exists():
-        stored, weights = read_arrays(out, MAX_AGENT_BYTES)
-        if stored.get("kind") != KIND:
-            raise typer.BadParameter(f"{out} exists, and is not this trainer's")
-        model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
-        done = stored["training"]["rounds"]
+    model = Model()
+    done = _resume(model, out) if out.exists() else 0
+    if done >= rounds:
+        raise typer.BadParameter(f"{out} has had {done} rounds already; ask for more --rounds")
     out.parent.mkdir(parents=True, exist_ok=True)
     optimiser = Soap(model.parameters(), DECAY)
     play = SelfPlay(GAMES, training_seed(seed, done))
