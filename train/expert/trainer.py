@@ -10,7 +10,6 @@ import torch
 import typer
 from torch.nn import functional
 
-from ...agents.architectures import one_thread
 from ...agents.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from ...agents.network import FORMAT
 from ...agents.qwixx.expert import KIND
@@ -78,7 +77,7 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     optimiser = Soap(model.parameters(), DECAY)
     play = SelfPlay(GAMES, training_seed(seed, done))
-    with one_thread(), ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
+    with ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
         network = ValueNetwork(model.weights())
         for _ in range(SPREAD):
             play.turn(network)
