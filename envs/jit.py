@@ -22,6 +22,8 @@ Record: TypeAlias = Any
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
+LAYERS = ("envs", "agents", "arena", "train", "cli")
+"""Each imports from those before it only."""
 
 
 def helper(function: _Function) -> _Function:
@@ -36,11 +38,11 @@ def subroutine(function: _Function) -> _Function:
 
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile `function` on its first call from Python, and keep the result on disk."""
-    # Numba notices edits to the kernel's own file only, not to the helpers that it calls. It names
-    # cache files after the function, so a digest in that name covers the rest.
-    folder = Path(function.__code__.co_filename).parent
-    function.__qualname__ += f"_{_digest(Path(__file__).parent)}{_digest(folder)}"
-    function.__qualname__ += "_checked" if numba.config.BOUNDSCHECK else ""  # It misses that too.
+    # Numba notices neither edits to the helpers that a kernel calls, nor bounds checks. It names
+    # cache files and machine code after the function, so a digest in that name covers both.
+    free = [cell.cell_contents for cell in function.__closure__ or ()]
+    facts = numba.config.BOUNDSCHECK, *map(_identity, (function, *free))
+    function.__qualname__ += "_" + hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
     options = {"nogil": True, **OPTIONS, **options}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
@@ -48,10 +50,22 @@ def kernel(function: _Function, **options: Any) -> _Function:
         return cast(_Function, numba.njit(**options)(function))
 
 
+def _identity(value: Any) -> Any:
+    """A function's name, with the source that it can reach: its layer and those below."""
+    if not callable(value):
+        return value
+    package, layer, *_ = *value.__module__.split("."), None
+    ours = package == "dicegym" and layer in LAYERS
+    own = [] if ours else [Path(value.__code__.co_filename).parent]
+    layers = LAYERS[: LAYERS.index(layer if ours else "envs") + 1]
+    folders = [*own, *(Path(__file__).parents[1] / name for name in layers)]
+    return value.__module__, value.__qualname__, *map(_digest, folders)
+
+
 @cache
 def _digest(folder: Path) -> str:
     sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:8]
+    return hashlib.sha256(sources).hexdigest()
 
 
 @helper
