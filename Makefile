@@ -1,5 +1,5 @@
 PYTHON ?= python3
-SOURCE := $(wildcard *.py) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
+SOURCE := $(wildcard *.py) py.typed $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
@@ -50,7 +50,7 @@ NEEDS_oldest := -e ".[render]" gymnasium==1.2.2 pettingzoo==1.26.0 pytest
 compat: compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
 
 compat-oldest: .venvs/oldest/ready
-	.venvs/oldest/bin/python -m pytest tests/contract
+	.venvs/oldest/bin/python -m pytest tests/envs/adapters
 
 compat-%: .venvs/%/ready
 	.venvs/$*/bin/python examples/compat/with_$*.py qwixx

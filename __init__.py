@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from .registration import register as _register
 
 if TYPE_CHECKING:
-    from . import envs, train
-    from .agents.loading import load_agent
-    from .agents.qwixx.afterstates import afterstates
-    from .agents.snowman.model import transitions
-    from .arena.grade import grade, solve
-    from .arena.match import match
-    from .arena.records import read_record
-    from .arena.tournament import tournament
-    from .envs.batch import make_batch
-    from .train.vec_env import to_sb3
+    from dicegym import envs, train
+    from dicegym.agents.loading import load_agent
+    from dicegym.arena.grade import grade, solve
+    from dicegym.arena.match import match
+    from dicegym.arena.records import read_record
+    from dicegym.arena.tournament import tournament
+    from dicegym.envs.adapters.batch import make_batch
+    from dicegym.envs.qwixx.afterstates import afterstates
+    from dicegym.envs.snowman.transitions import transitions
+    from dicegym.train.sb3.vec_env import to_sb3
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,12 +35,12 @@ __all__ = [
 
 # Loaded on first use, so that importing dicegym costs neither Numba nor torch.
 _HOMES = {
-    "afterstates": ".agents.qwixx.afterstates",
+    "afterstates": ".envs.qwixx.afterstates",
     "grade": ".arena.grade",
     "solve": ".arena.grade",
-    "transitions": ".agents.snowman.model",
+    "transitions": ".envs.snowman.transitions",
     "load_agent": ".agents.loading",
-    "make_batch": ".envs.batch",
+    "make_batch": ".envs.adapters.batch",
     "match": ".arena.match",
     "read_record": ".arena.records",
     "to_sb3": ".train",

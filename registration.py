@@ -6,8 +6,8 @@ import gymnasium
 import pettingzoo
 
 if TYPE_CHECKING:
-    from .envs.single_agent import SingleAgent
-    from .envs.vector import Vector
+    from dicegym.envs.adapters.gymnasium_env import SingleAgent
+    from dicegym.envs.adapters.gymnasium_vector import Vector
 
 GYMNASIUM_IDS: dict[str, dict[str, Any]] = {
     "dicegym/Qwixx-v0": {"game": "qwixx"},
@@ -21,9 +21,9 @@ _OWN_KEYWORDS = ("opponents", "skip_forced")
 def make_env(
     game: str, opponents: Any = "heuristic", skip_forced: bool = True, **keywords: Any
 ) -> "SingleAgent":
-    from .agents.loading import load_opponents
-    from .envs.games import Setup
-    from .envs.single_agent import SingleAgent
+    from dicegym.agents.loading import load_opponents
+    from dicegym.envs.adapters.gymnasium_env import SingleAgent
+    from dicegym.envs.core.config import Setup
 
     setup = Setup.read(game, keywords, _OWN_KEYWORDS)
     return SingleAgent(setup, load_opponents(opponents, setup.game), skip_forced)
@@ -37,9 +37,9 @@ def make_vector_env(
     autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
     **keywords: Any,
 ) -> "Vector":
-    from .agents.loading import load_opponents
-    from .envs.games import Setup
-    from .envs.vector import Vector
+    from dicegym.agents.loading import load_opponents
+    from dicegym.envs.adapters.gymnasium_vector import Vector
+    from dicegym.envs.core.config import Setup
 
     setup = Setup.read(game, keywords, (*_OWN_KEYWORDS, "autoreset_mode"))
     seated = load_opponents(opponents, setup.game)

@@ -1,1 +1,1 @@
-"""Whatever plays: scripted bots, exact solvers, trained networks."""
+"""Whatever plays: scripted bots, solved policies and trained networks."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..envs import checks
-from ..envs.game import Game
-from ..envs.jit import Array, helper, kernel
+from dicegym.common import checks
+from dicegym.common.jit import Array, kernel
+from dicegym.envs.core.game import Game
 
 
 @kernel
@@ -23,14 +23,6 @@ def _sample(weights: Array, noise: Array, actions: Array) -> None:
             if weights[i, action] > 0 and left >= 0:
                 actions[i] = action
                 left -= weights[i, action]
-
-
-@helper
-def mask_bits(mask: Array) -> int:
-    bits = 0
-    for action in range(len(mask)):
-        bits |= mask[action] << action
-    return bits
 
 
 class Agent(ABC):

@@ -1,20 +1,20 @@
 """From whatever names an agent to an object that plays."""
 
-import importlib
 import os
-import re
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..envs import checks
-from ..envs.game import Game
-from ..envs.games import make_game
+from dicegym.agents.neural.sb3_agent import LiveModel
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value, suggestion
+from dicegym.common.imports import IMPORT_PATH, import_object
+from dicegym.common.resources import packaged
+from dicegym.envs.core.config import make_game
+from dicegym.envs.core.game import Game
+
 from .base import Agent
-from .sb3_model import LiveModel
 
 AGENT_FILE = "agent.npz"
-IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
 
 
 class BuiltIn(NamedTuple):
@@ -30,7 +30,9 @@ BUILT_IN = {
         "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
         "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
         "ppo": _PPO,
-        "expert": BuiltIn("qwixx.expert:Expert", "the strongest for two; learned by self-play"),
+        "expert": BuiltIn(
+            "qwixx.expert.agent:Expert", "the strongest for two; learned by self-play"
+        ),
         "optimal": BuiltIn("qwixx.optimal:Optimal", "perfect in solitaire; solves it on first use"),
     },
     "snowman": {
@@ -38,7 +40,7 @@ BUILT_IN = {
         "heuristic": BuiltIn("snowman.heuristic:Heuristic", "scripted, for any rules and table"),
         "ppo": _PPO,
         "equilibrium": BuiltIn(
-            "snowman.equilibrium:Equilibrium", "perfect for two; solves the game on first use"
+            "snowman.tabular:Equilibrium", "perfect for two; solves the game on first use"
         ),
     },
 }
@@ -80,7 +82,7 @@ def resolve(
     if isinstance(agent, str):
         names = BUILT_IN[game.name] if game else {"random": _RANDOM}
         if game and names.get(agent.lower()) is _PPO:
-            file = Path(__file__).parent / game.name / f"ppo-{game.num_players}.npz"
+            file = packaged(f"agents/{game.name}/weights/*.npz")[f"ppo-{game.num_players}"]
             return _from_file(file, "ppo", game, greedy, transfer)
         if agent.lower() in names:
             built_in = import_object(f"{__package__}.{names[agent.lower()].home}")(game)
@@ -89,7 +91,7 @@ def resolve(
             if IMPORT_PATH.fullmatch(agent):
                 return resolve(_call_factory(agent), game, greedy, transfer)
             raise ValueError(
-                f"unknown agent {agent!r}{checks.suggestion(agent, names)}: it is not one of "
+                f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
                 f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
             )
     if isinstance(agent, str | os.PathLike):
@@ -101,7 +103,7 @@ def resolve(
     if callable(getattr(agent, "predict", None)):
         default = not (game is None or game.hides_choices)
         return LiveModel(agent, game, default if greedy is None else greedy)
-    raise checks.refusal("an agent", agent, "a name, a path, an SB3 model or an object with act()")
+    raise invalid_value("an agent", agent, "a name, a path, an SB3 model or an object with act()")
 
 
 def load_opponents(opponents: Any, game: Game | None, seats: int | None = None) -> list[Any]:
@@ -117,22 +119,6 @@ def load_opponents(opponents: Any, game: Game | None, seats: int | None = None) 
 
 def name_of(agent: Any) -> str:
     return os.fspath(agent) if isinstance(agent, str | os.PathLike) else type(agent).__name__
-
-
-def import_object(path: str) -> Any:
-    """What `package.module:name` names. Modules in the current folder count too."""
-    if not IMPORT_PATH.fullmatch(path):
-        raise checks.refusal("an import path", path, "written as package.module:name")
-    module, name = path.split(":")
-    if "" not in sys.path and not module.startswith("dicegym."):
-        sys.path.append("")
-    try:
-        found: Any = importlib.import_module(module)
-        for part in name.split("."):
-            found = getattr(found, part)
-    except (ModuleNotFoundError, AttributeError) as error:
-        raise ValueError(f"cannot import {path}: {error}") from None
-    return found
 
 
 def _call_factory(path: str) -> Any:
@@ -156,7 +142,7 @@ def _agent_file(path: Path) -> Path:
 def _from_file(
     file: Path, name: object, game: Game | None, greedy: bool | None, transfer: bool
 ) -> Agent:
-    from .network import Network, read_agent
+    from dicegym.agents.neural.network import Network, read_agent
 
     network = read_agent(file, game)
     if isinstance(network, Network) and game is not None:

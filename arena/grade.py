@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.loading import name_of, resolve
-from ..agents.qwixx.optimal import Optimal, QwixxSolution
-from ..agents.snowman.best_response import best_response
-from ..agents.snowman.equilibrium import SnowmanSolution
-from ..envs import checks
-from ..envs.engine import Engine
-from ..envs.game import Game
-from ..envs.games import Setup, game_class
-from ..envs.jit import Array
-from ..envs.qwixx.rules import COLOR, PASS
-from ..envs.seating import own_features
+from dicegym.agents.loading import name_of, resolve
+from dicegym.agents.qwixx.optimal import Optimal
+from dicegym.agents.snowman.tabular import best_response
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import Setup, game_class
+from dicegym.envs.core.dispatch import own_features
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
+from dicegym.envs.qwixx.rules import COLOR, PASS
+from dicegym.solvers.qwixx.solution import QwixxSolution
+from dicegym.solvers.snowman.solution import SnowmanSolution
+
 from .intervals import Interval, mean_interval
 from .match import MAX_GAMES, play_match
 
@@ -130,7 +132,7 @@ def grade(
     if hasattr(player, "reset"):
         raise ValueError(f"{name_of(agent)} has memory (a reset method), so it has no fixed policy")
     shown = own_features(player) or setup.features
-    value, residual, reply = best_response(solved, player, shown, progress)
+    value, residual, reply = best_response(solved, player.probabilities, shown, progress)
     return SnowmanGrade(name_of(agent), value, residual, reply)
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..envs.jit import Array
+from dicegym.common.jit import Array
 
 Interval = list[float]
 Z = 1.959964

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.loading import name_of, resolve
-from ..envs import checks
-from ..envs.engine import Engine
-from ..envs.game import Game
-from ..envs.games import Setup, game_class
-from ..envs.jit import Array
-from ..envs.progress import progress_bar
-from ..envs.seating import Player, Seating
+from dicegym.agents.loading import name_of, resolve
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.common.progress import progress_bar
+from dicegym.envs.core.config import Setup, game_class
+from dicegym.envs.core.dispatch import Player, Seating
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
+
 from .intervals import Interval, mean_interval, rate_interval
 from .records import Recorder
 

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..envs import checks
-from ..envs.engine import Engine
-from ..envs.game import Game
-from ..envs.games import Setup, make_game
-from ..envs.jit import Array
-from ..envs.spelling import encoding_of, tidied, with_lower_keys
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from dicegym.common.text import encoding_of, tidied, with_lower_keys
+from dicegym.envs.core.config import Setup, make_game
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
@@ -128,18 +129,16 @@ def _parse(text: str) -> Any:
     except RecursionError:
         raise ValueError("it nests too deeply") from None
     if not isinstance(line, dict):
-        raise checks.refusal("a line", line, "a JSON object")
+        raise invalid_value("a line", line, "a JSON object")
     return {key: value if key == "players" else tidied(value) for key, value in line.items()}
 
 
 def _read_header(line: Any) -> Game:
     if line.get("format") != FORMAT:
-        raise checks.refusal(
-            "the record's format", line.get("format"), f"{FORMAT}, in this version"
-        )
+        raise invalid_value("the record's format", line.get("format"), f"{FORMAT}, in this version")
     header = checks.fields("the header", line, {"format": 0, "game": "", "env": "", "rules": {}})
     if not isinstance(header["rules"], dict):
-        raise checks.refusal("rules", header["rules"], "a mapping")
+        raise invalid_value("rules", header["rules"], "a mapping")
     game = make_game(header["game"], **header["rules"])
     checks.choice("env", header["env"], [game.env_name])
     return game

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.loading import name_of, resolve
-from ..envs import checks
-from ..envs.games import Setup
-from ..envs.jit import Array
-from ..envs.progress import progress_bar
+from dicegym.agents.loading import name_of, resolve
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.common.progress import progress_bar
+from dicegym.envs.core.config import Setup
+
 from .intervals import Interval
 from .match import play_match
 

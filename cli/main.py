@@ -5,9 +5,18 @@ import sys
 
 import typer
 
-from ..envs.checks import MissingExtraError
-from . import comparing, measuring, playing, training, watching
+from dicegym.common.errors import MissingExtraError
+
+from .benchmark import benchmark
+from .list import list_all
+from .match import match, tournament
+from .play import play
 from .printing import plain
+from .report import report
+from .solve import grade, solve
+from .train import train
+from .tune import tune
+from .watch import replay, watch
 
 USER_ERROR = 2
 
@@ -19,20 +28,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    training.train,
-    measuring.match,
-    measuring.tournament,
-    measuring.solve,
-    measuring.grade,
-    comparing.benchmark,
-    comparing.report,
-    comparing.tune,
-    playing.play,
-    watching.watch,
-    watching.replay,
+    train,
+    match,
+    tournament,
+    solve,
+    grade,
+    benchmark,
+    report,
+    tune,
+    play,
+    watch,
+    replay,
 ):
     app.command()(command)
-app.command("list")(measuring.list_all)
+app.command("list")(list_all)
 
 
 def main() -> None:

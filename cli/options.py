@@ -26,9 +26,9 @@ Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
     """`also` names the env keywords that the command takes as well."""
-    from ..envs import checks
-    from ..envs.games import game_class
-    from ..envs.yaml_text import read_setting
+    from dicegym.common import checks
+    from dicegym.common.yaml import read_setting
+    from dicegym.envs.core.config import game_class
 
     kind = game_class(game)
     rules: dict[str, Any] = {}
@@ -39,3 +39,6 @@ def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, A
         rules[key.lower()] = value
     checks.known_keys(f"{kind.name} rule", rules, [*kind.defaults, *also])
     return rules
+
+
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")]

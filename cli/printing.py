@@ -98,8 +98,8 @@ def print_grade(grade: dict[str, Any], rules: dict[str, Any]) -> None:
         say("That is what a best response earns, at +1 for a win and -1 for a loss.")
         say(f"Largest change in the last sweep: {grade['residual']:.1e}")
         return
-    from ..envs.engine import Engine
-    from ..envs.games import make_game
+    from dicegym.envs.core.config import make_game
+    from dicegym.envs.core.engine import Engine
 
     say(f"Regret of {grade['agent']}: {number(grade, 'regret')} points a game")
     say(f"Optimum {grade['optimum']:.2f}, mean score {number(grade, 'mean_score')}")

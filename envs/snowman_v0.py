@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .games import Setup
-from .multi_agent import AEC, OrderEnforcing, Parallel
+from dicegym.envs.adapters.pettingzoo_envs import AEC, OrderEnforcing, Parallel
+from dicegym.envs.core.config import Setup
 
 __all__ = ["env", "parallel_env", "raw_env"]
 

@@ -1,1 +1,1 @@
-"""Agents and solvers for Qwixx."""
+"""Agents for Qwixx."""

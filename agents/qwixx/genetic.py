@@ -6,10 +6,13 @@ from a description of that bot. docs/agents.md gives the description.
 
 import numpy as np
 
-from ...envs.game import Game
-from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
-from ...envs.qwixx.observation import recall
-from ...envs.qwixx.rules import (
+from dicegym.agents.base import Scripted
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.envs.core.game import Game
+from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
+from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.rules import (
     COLOR,
     PASS,
     WHOLE_ROW,
@@ -18,9 +21,7 @@ from ...envs.qwixx.rules import (
     open_cells,
     white_crosses,
 )
-from ...envs.qwixx.sheets import COLUMNS, ROWS
-from ..base import Scripted
-from .lookahead import NOW, after_color, after_white, choices
+from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
 # An option is ranked by the rule that applies to it, then by its value under that rule.
 DROPPED, BY_WORTH, SECOND_RULE, FIRST_RULE = range(4)

@@ -7,12 +7,13 @@ leads, and not when it trails.
 
 import numpy as np
 
-from ...envs.jit import Array, Record, has, helper, kernel, lowest, subroutine, without_lowest
-from ...envs.qwixx.observation import recall
-from ...envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
-from ...envs.qwixx.sheets import COLUMNS, ROWS
-from ..base import Scripted
-from .lookahead import NOW, after_color, after_white, choices
+from dicegym.agents.base import Scripted
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
+from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
+from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
 HARVEST_ALONE, HARVEST_AT_A_TABLE = 0.45, 0.3
 """The share of a row's remaining cells that it expects to cross. Rivals cut a game short."""

@@ -1,1 +1,1 @@
-"""Agents and solvers for Snowman Dice."""
+"""Agents for Snowman Dice."""

@@ -5,9 +5,11 @@ race calls for; builds, with a wild only when that costs it no extra round; and 
 the dice that it has no use for.
 """
 
-from ...envs.jit import Array, Record, has, helper, kernel
-from ...envs.snowman.observation import recall
-from ...envs.snowman.rules import (
+from dicegym.agents.base import Scripted
+from dicegym.common.bitsets import has, mask_bits
+from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.envs.snowman.observation import recall
+from dicegym.envs.snowman.rules import (
     ARROW,
     BUILD,
     BUILD_WILD,
@@ -21,7 +23,6 @@ from ...envs.snowman.rules import (
     face_at,
     loose_faces,
 )
-from ..base import Scripted, mask_bits
 
 TICKS_PER_PIECE = 2.5
 TICKS_FOR_AN_ARROW = 3.0

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ..game import Field
-from ..jit import Array, Record, has, helper, lowest
-from ..kernels import PLAYING
-from ..scaling import count_of, seat_after
-from ..vector_writes import write_bits, write_scaled
+from dicegym.common.bitsets import has, lowest
+from dicegym.common.jit import Array, Record, helper
+from dicegym.common.simd import write_bits, write_scaled
+from dicegym.envs.core.encoding import count_of, seat_after
+from dicegym.envs.core.game import Field
+from dicegym.envs.core.kernels import PLAYING
+
 from .rules import COLOR, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
 

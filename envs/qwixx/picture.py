@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
-from ..jit import Array, Record
-from ..kernels import PLAYING
+from dicegym.common.jit import Array, Record
+from dicegym.envs.core.kernels import PLAYING
+from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
+
 from .position import crossed_columns
 from .rules import LAST
 from .sheets import COLOURS, COLUMNS, ROWS

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from .. import checks
-from ..jit import Record
-from ..kernels import PLAYING
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Record
+from dicegym.envs.core.kernels import PLAYING
+
 from .rules import LAST, WHITE
 from .sheets import COLUMNS, ROWS, Cell
 
@@ -90,7 +92,7 @@ def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) 
         for number in checks.items(name, numbers)
     ]
     if columns != sorted(set(columns)):
-        raise checks.refusal(name, numbers, f"in the row's order {order}, each number once")
+        raise invalid_value(name, numbers, f"in the row's order {order}, each number once")
     if LAST in columns and len(columns) <= marks_to_lock:
         raise ValueError(
             f"{name} has its last cell crossed after {len(columns) - 1} crosses, "

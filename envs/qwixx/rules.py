@@ -6,9 +6,11 @@ is two tables of such sets: the cells of each number, and of each colour and num
 
 import numpy as np
 
-from ..chance import below, draw
-from ..jit import Array, Record, has, helper
-from ..kernels import TERMINATED, header
+from dicegym.common.bitsets import has
+from dicegym.common.jit import Array, Record, helper
+from dicegym.envs.core.kernels import TERMINATED, header
+from dicegym.envs.core.rng import below, draw
+
 from .sheets import COLUMNS, ROWS
 
 MAX_PLAYERS = 5

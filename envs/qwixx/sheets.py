@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from .. import checks
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
 
 ROWS, COLUMNS = 4, 11
 COLOURS = ("red", "yellow", "green", "blue")
@@ -55,10 +56,10 @@ def cells(sheet: str | list[str]) -> list[list[Cell]]:
 def _read_row(name: str, row: object) -> list[Cell]:
     words = row.upper().replace(",", " ").split() if isinstance(row, str) else []
     if len(words) != COLUMNS:
-        raise checks.refusal(name, row, "a string of eleven cells, as in 'R2 R3 ... R12'")
+        raise invalid_value(name, row, "a string of eleven cells, as in 'R2 R3 ... R12'")
     for word in words:
         if not re.fullmatch(f"[{_LETTERS}]([2-9]|1[012])", word):
-            raise checks.refusal(f"a cell of {name}", word, "R, Y, G or B and a number, 2 to 12")
+            raise invalid_value(f"a cell of {name}", word, "R, Y, G or B and a number, 2 to 12")
     read = [Cell(_LETTERS.index(word[0]), int(word[1:])) for word in words]
     numbers = [cell.number for cell in read]
     for number in numbers:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..jit import Record
-from ..kernels import PLAYING
+from dicegym.common.jit import Record
+from dicegym.envs.core.kernels import PLAYING
+
 from .position import PHASES, crossed_columns
 from .rules import LAST
 from .sheets import COLOURS, ROWS

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any
 
-from .. import checks
-from ..game import Field, Game, rule_dtype
-from ..jit import Array, Record
-from ..kernels import RULEBOOKS, Rulebook
+from dicegym.common import checks
+from dicegym.common.jit import Array, Record
+from dicegym.envs.core.game import Field, Game, rule_dtype
+from dicegym.envs.core.kernels import RULEBOOKS, Rulebook
+
 from . import observation, position, rules, text
 
 _NAMES = {

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..game import Field
-from ..jit import Array, Record, helper
-from ..kernels import PLAYING
-from ..scaling import count_of, seat_after
-from ..vector_writes import write_bits, write_scaled
+from dicegym.common.jit import Array, Record, helper
+from dicegym.common.simd import write_bits, write_scaled
+from dicegym.envs.core.encoding import count_of, seat_after
+from dicegym.envs.core.game import Field
+from dicegym.envs.core.kernels import PLAYING
+
 from .rules import (
     ARROW,
     DICE,

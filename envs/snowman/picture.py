@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
-from ..jit import Array, Record
+from dicegym.common.jit import Array, Record
+from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
+
 from .position import loose_of, stack_of
 from .rules import FUMBLED, HIT, SCORED, TOPPLED, WAS_HIT, is_flick
 from .text import flick_target, headline, last_tick

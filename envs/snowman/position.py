@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from .. import checks
-from ..jit import Record
+from dicegym.common import checks
+from dicegym.common.jit import Record
+
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 

@@ -5,10 +5,11 @@ A player's loose dice are held as a count of each face. `score` is the points.
 
 import numpy as np
 
-from ..chance import below, draw, uniform
-from ..jit import Array, Record, has, helper
-from ..kernels import TERMINATED, header
-from ..scaling import seat_after
+from dicegym.common.bitsets import has
+from dicegym.common.jit import Array, Record, helper
+from dicegym.envs.core.encoding import seat_after
+from dicegym.envs.core.kernels import TERMINATED, header
+from dicegym.envs.core.rng import below, draw, uniform
 
 MAX_PLAYERS = 4
 DICE, WHOLE = 5, 3

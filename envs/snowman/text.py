@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..jit import Record
-from ..kernels import PLAYING, TRUNCATED
+from dicegym.common.jit import Record
+from dicegym.envs.core.kernels import PLAYING, TRUNCATED
+
 from .position import loose_of, stack_of
 from .rules import EVENTS, FLICK, REROLL_ALL, WAIT, is_flick
 

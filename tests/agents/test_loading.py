@@ -5,10 +5,10 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import dicegym
-from dicegym.agents.architectures import NumpyOps
+from dicegym.agents.neural.architectures import NumpyOps
 from tabletop import ROOT
 
-SHIPPED = ROOT / "agents" / "qwixx" / "ppo-2.npz"
+SHIPPED = ROOT / "agents" / "qwixx" / "weights" / "ppo-2.npz"
 
 
 class First:

@@ -5,7 +5,7 @@ import pytest
 
 import dicegym
 from dicegym.arena.match import play_match
-from dicegym.envs.games import Setup
+from dicegym.envs.core.config import Setup
 from tabletop import (
     BUILD_WILD,
     DATA,

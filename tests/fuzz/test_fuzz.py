@@ -15,11 +15,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dicegym
-from dicegym.arena.run_results import read_runs
-from dicegym.envs.engine import Engine
-from dicegym.envs.games import Setup
-from dicegym.train.config import load
-from dicegym.train.suite import load_suite
+from dicegym.arena.reporting.run_results import read_runs
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.engine import Engine
+from dicegym.train.experiments.suite import load_suite
+from dicegym.train.runs.config import load
 from tabletop import DATA, MODULES, ROOT
 
 STORED = DATA / "format-1"
@@ -148,7 +148,7 @@ def test_records(tmp_path, game, data):
 @given(st.data())
 def test_agent_files(tmp_path, data):
     name = data.draw(st.sampled_from(["ppo-2.npz", "expert.npz"]))
-    contents = dict(np.load(ROOT / "agents" / "qwixx" / name))
+    contents = dict(np.load(ROOT / "agents" / "qwixx" / "weights" / name))
     if data.draw(st.booleans()):
         layer = data.draw(st.sampled_from(sorted(contents.keys() - {"metadata"})))
         contents[layer] = np.ones(data.draw(st.lists(st.integers(0, 40), max_size=3)), np.float32)

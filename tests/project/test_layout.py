@@ -8,11 +8,11 @@ import tomllib
 import pytest
 
 import dicegym
-from dicegym.envs.games import GAMES
-from dicegym.train.config import Config
+from dicegym.envs.core.config import GAMES
+from dicegym.train.runs.config import Config
 from tabletop import ROOT, run_python
 
-LAYERS = ["envs", "agents", "arena", "train", "cli"]
+LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "cli"]
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 
 
@@ -43,8 +43,11 @@ def test_imports_go_one_way_and_only_training_needs_torch():
 
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {".".join(["dicegym", *path.parent.relative_to(ROOT).parts]) for path in SOURCES}
-    assert set(listed) == found | {"dicegym", "dicegym.configs", "dicegym.configs.suites"}
+    found = {
+        ".".join(["dicegym", *path.parent.relative_to(ROOT).parts])
+        for path in [*SOURCES, *ROOT.glob("configs/**/*.yaml"), *ROOT.glob("agents/**/*.npz")]
+    }
+    assert set(listed) == found | {"dicegym"}
 
 
 def test_importing_loads_nothing_heavy_and_an_unused_render_mode_costs_nothing():

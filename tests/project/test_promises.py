@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.run_results import as_json, read_runs
-from dicegym.train.config import load
-from dicegym.train.suite import load_suite
-from dicegym.train.tuning import tune
+from dicegym.arena.reporting.run_results import as_json, read_runs
+from dicegym.train.experiments.suite import load_suite
+from dicegym.train.experiments.tuning import tune
+from dicegym.train.runs.config import load
 from tabletop import DATA, MODULES, TABLES
 
 STORED = DATA / "format-1"

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import dicegym
-from dicegym.train.config import load
+from dicegym.train.runs.config import load
 from tabletop import ROOT, TABLES, run_python
 
 WITHOUT_EXTRAS = """
@@ -22,7 +22,7 @@ assert "site" in dicegym.__file__, dicegym.__file__
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    ignored = shutil.ignore_patterns(".*", "build", "runs", "*.egg-info", "__pycache__")
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, folder / "source", ignore=ignored)
     build = "from setuptools import build_meta; build_meta.build_wheel('..')"
     built = run_python("-c", build, cwd=folder / "source")
@@ -63,7 +63,7 @@ def test_a_missing_extra_gets_one_line_with_the_install_command(installed, argum
 
 def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset():
     for game, players in TABLES:
-        path = ROOT / "agents" / game / f"ppo-{players}.npz"
+        path = ROOT / "agents" / game / "weights" / f"ppo-{players}.npz"
         assert path.stat().st_size < 10**6
         trained = dicegym.load_agent(path, game, num_players=players).metadata.training["config"]
         preset = load(f"ppo-{game}-{players}").model_dump(mode="json", exclude_unset=True)

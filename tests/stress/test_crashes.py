@@ -173,7 +173,7 @@ def test_a_solver_survives_kills_and_a_full_disk(small_disk):
 
 
 def test_a_read_only_install_works_with_no_home(small_disk, tmp_path):
-    ignored = shutil.ignore_patterns(".*", "build", "runs", "tests", "__pycache__")
+    ignored = shutil.ignore_patterns(".*", "build", "tests", "__pycache__")
     shutil.copytree(ROOT, small_disk / "dicegym", ignore=ignored)
     subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
     with pytest.raises(OSError, match="Read-only"):

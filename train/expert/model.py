@@ -6,11 +6,55 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...agents.qwixx.plans import INPUTS
-from ...agents.qwixx.value_network import FEATURES, HEAD, LEAK, pool, tables, unpool
-from ...envs.jit import Array
-from ...envs.qwixx.sheets import ROWS
-from ..policies import TorchOps
+from dicegym.agents.qwixx.expert.outcomes import INPUTS
+from dicegym.agents.qwixx.expert.simd import LANES, load, store
+from dicegym.agents.qwixx.expert.value_network import (
+    FEATURES,
+    HEAD,
+    LEAK,
+    Parts,
+    first_layer,
+    leaky_gate,
+    pool,
+    tables,
+)
+from dicegym.common.jit import Array, helper, kernel
+from dicegym.envs.qwixx.sheets import ROWS
+from dicegym.train.sb3.policies import TorchOps
+
+
+@helper
+def _add(row: Array, k: int, more: Any) -> None:
+    store(row, k, load(row, k) + more)
+
+
+@helper
+def _add_to_partners(
+    parts: Parts, inputs: Array, row: int, k: int, first: Any, second: Any
+) -> None:
+    own, twin, others, penalties, leads = parts
+    _add(own[inputs[row]], k, first)
+    _add(twin[inputs[row + 1]], k, first)
+    _add(own[inputs[row + 1]], k, second)
+    _add(twin[inputs[row]], k, second)
+    _add(others[inputs[2 - row]], k, first + second)
+    _add(others[inputs[3 - row]], k, first + second)
+    _add(penalties[inputs[4]], k, first + second)
+    _add(leads[inputs[5]], k, first + second)
+
+
+@kernel
+def unpool(parts: Parts, inputs: Array, of_pooled: Array, of_parts: Parts) -> None:
+    """For training: the gradient of `pool`'s parts, given that of its output."""
+    for i in range(len(inputs)):
+        for k in range(0, FEATURES, LANES):
+            for row in (0, 2):
+                gates = first_layer(parts, inputs[i], row, k)
+                values = first_layer(parts, inputs[i], row, FEATURES + k)
+                a = leaky_gate(gates[0], load(of_pooled[i], k))
+                b = leaky_gate(gates[1], load(of_pooled[i], k))
+                _add_to_partners(of_parts, inputs[i], row, k, a * values[0], b * values[1])
+                _add_to_partners(of_parts, inputs[i], row, FEATURES + k, a * gates[0], b * gates[1])
 
 
 class _Pool(torch.autograd.Function):

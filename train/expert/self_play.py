@@ -4,20 +4,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...agents.qwixx.expert import best_plans, judge_plans
-from ...agents.qwixx.next_roll import expected_chances
-from ...agents.qwixx.plans import INPUTS, carry_out
-from ...agents.qwixx.value_network import ValueNetwork
-from ...envs.engine import Engine
-from ...envs.games import Setup
-from ...envs.jit import Array
-from ...envs.qwixx.rules import PASS
+from dicegym.agents.qwixx.expert.agent import best_plans, judge_plans
+from dicegym.agents.qwixx.expert.outcomes import INPUTS, after_whites
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork
+from dicegym.common.jit import Array, kernel
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.qwixx.lookahead import NOW, after_color
+from dicegym.envs.qwixx.rules import PASS
+
+from .next_roll import expected_chances
 
 CLOSE, WILD = 0.08, 1.5
 """Rivals are drawn by their distance from the best plan, on this scale of log-odds. In a fifth of
 the games it is wider, up to `WILD`, so that the network also knows what poor play leads to."""
 EXPLORATION = 0.2
 """The share of turns in which the rival is played."""
+
+
+@kernel
+def carry_out(games: Array, table: Array, scratch: Array, plans: Array) -> None:
+    """Bring each game to where its plan leads, short of the next roll."""
+    for i in range(len(games)):
+        scratch[NOW] = games[i]
+        both = after_whites(scratch, table[0], plans[i].white, plans[i].others_white)
+        games[i] = after_color(scratch, table[0], both, plans[i].color)
+        games[i].active, games[i].active_marked = 1 - games[i].active, False
 
 
 class Pairs(NamedTuple):

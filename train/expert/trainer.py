@@ -10,13 +10,14 @@ import torch
 import typer
 from torch.nn import functional
 
-from ...agents.files import MAX_AGENT_BYTES, read_arrays, write_arrays
-from ...agents.network import FORMAT
-from ...agents.qwixx.expert import KIND
-from ...agents.qwixx.plans import INPUTS
-from ...agents.qwixx.value_network import ValueNetwork
-from ...envs.progress import progress_bar
-from ..task import training_seed
+from dicegym.agents.neural.network import FORMAT
+from dicegym.agents.qwixx.expert.agent import KIND
+from dicegym.agents.qwixx.expert.outcomes import INPUTS
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork
+from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from dicegym.common.progress import progress_bar
+from dicegym.train.runs.task import training_seed
+
 from .model import Model
 from .self_play import Pairs, SelfPlay
 from .soap import Soap

@@ -1,0 +1,1 @@
+"""Neural-network agents: agent files, and SB3 models."""

@@ -1,0 +1,116 @@
+"""Building blocks for the networks in agent files, each written once for NumPy and torch.
+
+An architecture maps observations to a score for each action, and gets its weights by name from
+`Ops`. Changing what one computes breaks stored agents: add a new one instead.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache, partial
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from dicegym.common.jit import Array
+
+Tensor = Any
+Layout = Mapping[str, Sequence[int]]
+"""For each field of the observation, its start and stop."""
+
+
+class Ops(Protocol):
+    def linear(self, name: str, x: Tensor, width: int) -> Tensor: ...
+    def activate(self, x: Tensor) -> Tensor: ...
+    def concat(self, parts: Sequence[Tensor]) -> Tensor:
+        """Join along the last axis."""
+
+    def constant(self, values: Array) -> Tensor: ...
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """For NumPy's products. At these sizes its threads gain little, and on a busy machine they
+    spend most of their time waiting for each other."""
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
+    return limit
+
+
+class NumpyOps:
+    def __init__(self, weights: Mapping[str, Array], activation: str) -> None:
+        self.weights = weights
+        self._tanh = activation == "tanh"
+
+    def linear(self, name: str, x: Array, width: int) -> Array:
+        weight = self.weights[f"{name}.weight"]
+        y: Array = x.reshape(-1, x.shape[-1]) @ weight.T
+        y += self.weights[f"{name}.bias"]
+        return y.reshape(*x.shape[:-1], width)
+
+    def activate(self, x: Array) -> Array:
+        y: Array = np.tanh(x) if self._tanh else x.clip(0, np.inf)
+        return y
+
+    def concat(self, parts: Sequence[Array]) -> Array:
+        return np.concatenate(parts, axis=-1)
+
+    def constant(self, values: Array) -> Array:
+        return values
+
+
+def layers(ops: Ops, name: str, x: Tensor, widths: Sequence[int]) -> Tensor:
+    for depth, width in enumerate(widths):
+        x = ops.activate(ops.linear(f"{name}{depth}", x, width))
+    return x
+
+
+class Ramps:
+    """Inputs that each rise from 0 to 1 over one stretch of a weighted sum of the observation.
+
+    A run of them is a thermometer code, from which a network learns a count's effect far sooner
+    than from the count itself.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._columns: list[Array] = []
+
+    def add(self, terms: Mapping[int, float], steps: int = 1, start: float = 0) -> None:
+        """`steps` ramps of the sum: from `start` to `start + 1`, on to `start + 2`, and so on."""
+        for step in range(steps):
+            column = np.zeros(self._size + 1, np.float32)
+            column[list(terms)], column[-1] = list(terms.values()), -start - step
+            self._columns.append(column)
+
+    def build(self) -> Callable[[Ops, Tensor], Tensor]:
+        table = np.stack(self._columns, axis=1)
+        return partial(_apply_ramps, table[:-1].copy(), table[-1].copy())
+
+
+def _apply_ramps(weights: Array, offsets: Array, ops: Ops, x: Tensor) -> Tensor:
+    return (x @ ops.constant(weights) + ops.constant(offsets)).clip(0, 1)
+
+
+class Architecture(ABC):
+    game: ClassVar[str | None] = None
+    """The game whose full observation it is built around, if any."""
+    default_widths: ClassVar[tuple[int, ...]] = (128, 128)
+
+    def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
+        self.widths = widths
+        self.actions = actions
+
+    @abstractmethod
+    def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The actions' scores, and a summary of the situation for a critic to build on."""
+
+
+class Mlp(Architecture):
+    def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = layers(ops, "hidden", x, self.widths)
+        return ops.linear("out", hidden, self.actions), hidden

@@ -1,0 +1,151 @@
+"""Trained agents: a network in an `.npz` file, played with NumPy alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from dicegym.agents.base import Agent
+from dicegym.agents.qwixx.expert import agent as expert
+from dicegym.agents.qwixx.policy_network import SharedRows
+from dicegym.agents.snowman.policy_network import ByFace
+from dicegym.common import checks
+from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from dicegym.common.jit import Array
+from dicegym.envs.core.game import Game
+
+from .architectures import Architecture, Mlp, NumpyOps, one_thread
+
+FORMAT = 1
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    "mlp": Mlp,
+    "qwixx-rows": SharedRows,
+    "snowman-dice": ByFace,
+}
+_CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
+Size = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Metadata(BaseModel):
+    format: int = FORMAT
+    game: str
+    """A game's name, or the import path of another PettingZoo env."""
+    env_version: int | None = None
+    rules: dict[str, Any] = {}
+    features: Literal["full", "raw"] | None = None
+    """`None` if wrappers, or another env, made the observations."""
+    observation_layout: dict[str, tuple[int, int]] = {}
+    observation_size: Size
+    num_actions: Size
+    architecture: str = "mlp"
+    widths: list[Size]
+    activation: Literal["relu", "tanh"]
+    greedy: bool
+    masked: bool = True
+    """If not, it ignores the mask, as it did in training."""
+    training: dict[str, Any] = {}
+
+
+class Network(Agent):
+    def __init__(self, metadata: Metadata, weights: Mapping[str, Array]) -> None:
+        self.metadata = metadata
+        self.greedy = metadata.greedy
+        self.features = metadata.features
+        self._sizes = (metadata.observation_size,)
+        self._num_actions = metadata.num_actions
+        self._ops = NumpyOps(weights, metadata.activation)
+        self._forward = ARCHITECTURES[metadata.architecture](
+            metadata.observation_layout, metadata.widths, metadata.num_actions
+        )
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any], weights: Mapping[str, Array]) -> "Network":
+        metadata = Metadata.model_validate(stored)
+        checks.choice("architecture", metadata.architecture, ARCHITECTURES)
+        if any(not 0 <= a < b <= 1000 for a, b in metadata.observation_layout.values()):
+            raise ValueError("its observation_layout is not one of dicegym's")
+        network = cls(metadata, weights)
+        network.scores(np.zeros((1, metadata.observation_size), np.float32))
+        return network
+
+    def save(self, path: Path | BinaryIO) -> None:
+        write_arrays(path, self.metadata.model_dump(mode="json"), self._ops.weights)
+
+    def check_fit(self, game: Game, transfer: bool) -> None:
+        """Refuse a game that it was not trained for. `transfer` allows other rules."""
+        trained = self.metadata
+        if (trained.game, trained.env_version) != (game.name, game.version):
+            version = "" if trained.env_version is None else f"_v{trained.env_version}"
+            raise ValueError(f"it was trained on {trained.game}{version}, not {game.env_name}")
+        unlike = game.rules_unlike(trained.rules)
+        if "num_players" in unlike:
+            raise ValueError(
+                f"it was trained for num_players={trained.rules.get('num_players')}, "
+                f"not {game.num_players}"
+            )
+        if unlike and not transfer:
+            differences = "; ".join(
+                f"{name}={trained.rules.get(name)}, not {value}" for name, value in unlike.items()
+            )
+            raise ValueError(
+                f"it was trained with {differences}. "
+                "To try it anyway, pass transfer=True, or --transfer on the command line"
+            )
+        if trained.num_actions != game.num_actions or (
+            trained.features and trained.observation_size != game.size(trained.features)
+        ):
+            raise ValueError(f"its inputs or outputs do not fit {game.env_name}")
+
+    def scores(self, observations: Array) -> Array:
+        """Logits, or a DQN's action values."""
+        m = self.metadata
+        if observations.shape[1] != m.observation_size:
+            raise ValueError(
+                f"this agent takes observations of {m.observation_size} numbers, "
+                f"not {observations.shape[1]}: it needs the wrappers that it was trained with"
+            )
+        scores = np.empty((len(observations), m.num_actions), np.float32)
+        with one_thread():
+            for start in range(0, len(scores), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                scores[rows] = self._forward(self._ops, observations[rows])[0]
+        return scores
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        scores = self.scores(observations)
+        if self.metadata.masked:
+            scores = np.where(masks, scores, -np.inf)
+        if self.greedy:
+            best: Array = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
+            return best
+        weights: Array = np.exp(scores - scores.max(1, keepdims=True))
+        return weights
+
+
+def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
+    """The agent in a file, after a trial run of its network."""
+    stored, arrays = read_arrays(path, MAX_AGENT_BYTES)
+    if stored.get("format") != FORMAT:
+        raise ValueError(
+            f"{path} has agent format {stored.get('format')!r}, "
+            f"and this version of dicegym reads format {FORMAT}"
+        )
+    try:
+        if any(
+            array.dtype.kind != "f" or not np.isfinite(array).all() for array in arrays.values()
+        ):
+            raise ValueError("its weights are not all finite numbers")
+        weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        if stored.get("kind") == expert.KIND:
+            return expert.Expert(game, weights)
+        return Network.of(stored, weights)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except KeyError as error:
+        problem = f"it lacks {error}"
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        problem = str(error)
+    raise ValueError(f"{path} is not a usable agent: {problem}")

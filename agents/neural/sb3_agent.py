@@ -1,0 +1,44 @@
+"""A live Stable-Baselines3 model as an agent. It is known by its methods, not by an import."""
+
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from dicegym.agents.base import Agent
+from dicegym.common.jit import Array
+from dicegym.envs.core.game import FEATURES, Game
+
+
+def takes_masks(model: Any) -> bool:
+    return "action_masks" in inspect.signature(model.predict).parameters
+
+
+class LiveModel(Agent):
+    """A model that was trained without masks plays without them."""
+
+    def __init__(self, model: Any, game: Game | None, greedy: bool, normaliser: Any = None) -> None:
+        self.greedy = greedy
+        self._model = model
+        self._policy = getattr(model, "policy", model)
+        self._normaliser = normaliser or getattr(model, "get_vec_normalize_env", lambda: None)()
+        self._masked = takes_masks(model)
+        shape = getattr(getattr(model, "observation_space", None), "shape", None)
+        if shape:
+            self._sizes = (math.prod(shape),)
+            if game is not None:
+                self.features = next((f for f in FEATURES if (game.size(f),) == shape), None)
+        self._num_actions = game.num_actions if game else None
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        if self._normaliser is not None:
+            observations = self._normaliser.normalize_obs(observations)
+        keywords = {"action_masks": masks} if self._masked else {}
+        if not self.greedy and hasattr(self._policy, "get_distribution"):
+            tensor, _ = self._policy.obs_to_tensor(observations)
+            distribution = self._policy.get_distribution(tensor, **keywords).distribution
+            return np.asarray(distribution.probs.detach().cpu())
+        actions, _ = self._model.predict(observations, deterministic=True, **keywords)
+        chosen: Array = np.arange(masks.shape[1]) == np.reshape(actions, (-1, 1))
+        return chosen

@@ -1,0 +1,1 @@
+"""The `expert` agent: a value network, and a search through one turn."""

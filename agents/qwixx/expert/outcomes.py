@@ -1,0 +1,129 @@
+"""Every way that a turn of two-player Qwixx can go.
+
+A plan is the roller's white action, the other's, and the roller's color action. It leads to the
+end of the game, or to a position before the next roll, which a value network judges.
+"""
+
+import numpy as np
+
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
+from dicegym.envs.qwixx.rules import (
+    COLOR,
+    LAST,
+    PASS,
+    WHOLE_ROW,
+    color_crosses,
+    cross,
+    enough_locks,
+    is_over,
+    white_crosses,
+)
+from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
+from dicegym.solvers.qwixx.backward_induction import CLOSED, row_state
+
+CHOICES = ROWS + 1  # For the white sum, at most.
+MOST_PLANS = CHOICES * CHOICES * (2 * ROWS + 1)
+MAX_LEAD = 80
+CLOSED_ROW = CLOSED * CLOSED  # It comes after the pairs of open row states.
+INPUTS = ROWS + 2  # The rows, the penalties and the lead.
+WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
+LOCKS = sum(1 << COLUMNS * row + LAST for row in range(ROWS))
+
+PLAN = np.dtype(
+    [
+        ("inputs", "i4", INPUTS),
+        ("result", "f4"),  # The roller's share of the win, or NaN if the game goes on.
+        ("white", "u1"),
+        ("others_white", "u1"),
+        ("color", "u1"),
+        ("white_sum", "u1"),  # Only where the dice are not rolled yet.
+    ],
+    align=True,
+)
+
+
+@helper
+def _describe(game: Record, roller: int, inputs: Array) -> None:
+    """A position before `roller` rolls, as places in the value network's tables."""
+    other = 1 - roller
+    for row in range(ROWS):
+        pair = row_state(game.free[roller, row], game.crosses[roller, row]) * CLOSED
+        pair += row_state(game.free[other, row], game.crosses[other, row])
+        inputs[row] = CLOSED_ROW if has(game.closed, row) else min(pair, CLOSED_ROW)
+    inputs[ROWS] = 4 * min(game.penalties[roller], 3) + min(game.penalties[other], 3)
+    lead = game.score[roller] - game.score[other]
+    inputs[ROWS + 1] = MAX_LEAD + min(max(lead, -MAX_LEAD), MAX_LEAD)
+
+
+@helper
+def write_outcome(plan: Record, after: Record, rules: Record) -> None:
+    roller, other = after.active, 1 - after.active
+    _describe(after, other, plan.inputs)
+    share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
+    plan.result = share if is_over(after, rules) else np.nan
+
+
+@helper
+def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -> Record:
+    roller = scratch[NOW].active
+    both = after_white(scratch, rules, roller, white)
+    if others_white != PASS:
+        cross(both, rules, 1 - roller, others_white)
+    return both
+
+
+@helper
+def roller_may_end(game: Record, rules: Record) -> bool:
+    """Whether the color phase of this turn could end the game, with the right dice."""
+    ends = game.penalties[game.active] + 1 >= rules.penalties_to_end
+    for row in range(ROWS):
+        if game.crosses[game.active, row] + 1 >= rules.marks_to_lock:
+            ends |= enough_locks(rules, game.closed | 1 << row)
+    return bool(ends)
+
+
+@kernel
+def list_plans(
+    games: Array, allowed: Array, table: Array, scratch: Array, plans: Array, ends: Array
+) -> None:
+    """`allowed[game]` narrows a plan's three actions. Game i's plans stop at `ends[i]`."""
+    rules, count = table[0], 0
+    for i, game in enumerate(games):
+        scratch[NOW] = game
+        roller, other = game.active, 1 - game.active
+        whites = others_whites = 1 << PASS
+        if game.phase != COLOR:
+            whites = _narrowed(white_crosses(game, rules, roller), allowed[i, WHITE_PART])
+            others_whites = _narrowed(white_crosses(game, rules, other), allowed[i, OTHERS_PART])
+        while whites:
+            white, whites, replies = lowest(whites), without_lowest(whites), others_whites
+            while replies:
+                reply, replies = lowest(replies), without_lowest(replies)
+                both = after_whites(scratch, rules, white, reply)
+                over = is_over(both, rules)
+                colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
+                colors = _narrowed(_nearest(colors), allowed[i, COLOR_PART])
+                while colors:
+                    plan = plans[count]
+                    plan.white, plan.others_white, plan.color = white, reply, lowest(colors)
+                    after = both if over else after_color(scratch, rules, both, plan.color)
+                    write_outcome(plan, after, rules)
+                    colors, count = without_lowest(colors), count + 1
+        ends[i] = count
+
+
+@helper
+def _nearest(crosses: int) -> int:
+    """Of two crosses in a row, the further only skips more, unless it locks the row."""
+    kept = crosses & LOCKS
+    for row in range(ROWS):
+        in_row = crosses & WHOLE_ROW << COLUMNS * row
+        kept |= in_row & -in_row
+    return kept
+
+
+@helper
+def _narrowed(crosses: int, allowed: int) -> int:
+    return (crosses | 1 << PASS) & allowed or 1 << PASS

@@ -1,0 +1,157 @@
+"""The chance that the next roller wins a game of two-player Qwixx.
+
+A small network encodes each row, the two players' states of it together. There are only 3,137 such
+pairs, so its outputs are a table, and judging a position costs six look-ups and two thin layers.
+Each row is seen beside its twin, which runs the same way, and the other two. Summing over the rows
+makes the value the same for all positions that the game's symmetries make alike.
+
+Layers are gated, `leaky_relu(a) * b`, since a point's worth depends on how long the game will last.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
+from dicegym.common.jit import Array, helper, kernel
+from dicegym.solvers.qwixx.backward_induction import CLOSED, ROW_STATES
+
+from .outcomes import MAX_LEAD
+from .simd import LANES, if_positive, load, spread, store
+
+FEATURES = 96
+WIDTH = 2 * FEATURES  # The gates, then what they let through.
+HEAD = {"hidden0": 48, "hidden1": 32}
+LEAK = 0.15
+"""The slope of a shut unit. With none, half of the units shut for good in training."""
+_CERTAIN = 30.0  # The log-odds that stand for a game that is won.
+_CHUNK = 512  # Positions at a time: the layers' outputs then stay in the processor's cache.
+Parts = tuple[Array, ...]
+
+
+@cache
+def _codes() -> tuple[Array, Array, Array]:
+    """The inputs behind each part of the table."""
+    free, crosses = np.array(ROW_STATES).T[:, :, None]
+    one = np.hstack([free > np.arange(10), crosses > np.arange(10), crosses * (crosses + 1) / 30])
+    pairs = np.hstack([np.repeat(one, CLOSED, 0), np.tile(one, (CLOSED, 1))])
+    rows = np.zeros((len(pairs) + 1, pairs.shape[1] + 1), np.float32)
+    rows[:-1, :-1], rows[-1, -1] = pairs, 3
+    lead = np.arange(-MAX_LEAD, MAX_LEAD + 1)[:, None]
+    coarse, fine = (lead - np.arange(-40, 40, 5)) / 5, lead - np.arange(-12, 12)
+    leads = np.hstack([3 * np.tanh(lead / 30), coarse.clip(0, 1), fine.clip(0, 1) / 3])
+    return rows, np.eye(16, dtype=np.float32), (leads - leads.mean(0)).astype(np.float32)
+
+
+def tables(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
+    """What these pairs of row states add as a row, as its twin and as one of the others; and what
+    the penalties and the lead add."""
+    rows, penalties, leads = _codes()
+    encoded = ops.constant(rows[pairs])
+    for depth, width in enumerate([96, 64]):
+        encoded = ops.linear(f"pair{depth}", encoded, width)
+        encoded = LEAK * encoded + (1 - LEAK) * ops.activate(encoded)
+    return [
+        *(ops.linear(role, encoded, WIDTH) for role in ("own", "twin", "others")),
+        ops.linear("penalties", ops.constant(penalties), WIDTH),
+        ops.linear("leads", ops.constant(leads), WIDTH),
+    ]
+
+
+@helper
+def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any]:
+    """The first layer's sums for a row and for its twin, from column `k` on."""
+    own, twin, others, penalties, leads = parts
+    a, b, c, d = inputs[row], inputs[row + 1], inputs[2 - row], inputs[3 - row]
+    shared = load(penalties[inputs[4]], k) + load(leads[inputs[5]], k)
+    shared = shared + load(others[c], k) + load(others[d], k)
+    return shared + load(own[a], k) + load(twin[b], k), shared + load(own[b], k) + load(twin[a], k)
+
+
+@helper
+def leaky_gate(gates: Any, lanes: Any) -> Any:
+    return if_positive(gates, lanes, lanes * spread(LEAK))
+
+
+@helper
+def _gated(gates: Any, values: Any) -> Any:
+    return leaky_gate(gates, gates) * values
+
+
+@kernel
+def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
+    for i in range(len(inputs)):
+        for k in range(0, FEATURES, LANES):
+            total = spread(0)
+            for row in (0, 2):
+                gates = first_layer(parts, inputs[i], row, k)
+                values = first_layer(parts, inputs[i], row, FEATURES + k)
+                total = total + _gated(gates[0], values[0]) + _gated(gates[1], values[1])
+            store(pooled[i], k, total)
+
+
+@kernel
+def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
+    """Two positions at a time, which share each weight's load."""
+    width = out.shape[1]
+    for k in range(0, width, LANES):
+        for i in range(0, len(x), 2):
+            j = min(i + 1, len(x) - 1)
+            gate_i = gate_j = load(bias, k)
+            value_i = value_j = load(bias, width + k)
+            for n in range(len(weight)):
+                gates, values = load(weight[n], k), load(weight[n], width + k)
+                x_i, x_j = spread(x[i, np.uintp(n)]), spread(x[np.uintp(j), np.uintp(n)])
+                gate_i, value_i = gate_i + x_i * gates, value_i + x_i * values
+                gate_j, value_j = gate_j + x_j * gates, value_j + x_j * values
+            store(out[i], k, _gated(gate_i, value_i))
+            store(out[j], k, _gated(gate_j, value_j))
+
+
+def _aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, so that no load of lanes spans two."""
+    room = np.empty(array.size + LANES, np.float32)
+    start = -room.ctypes.data // room.itemsize % LANES
+    copy = room[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+class ValueNetwork:
+    def __init__(self, weights: Mapping[str, Array]) -> None:
+        # Reshaping refuses weights that do not fit, which the kernels would read past.
+        with one_thread():
+            self._parts = tuple(map(_aligned, tables(NumpyOps(weights, "relu"))))
+        self._head, before = [], FEATURES
+        for name, width in HEAD.items():
+            weight = _aligned(weights[f"{name}.weight"].reshape(2 * width, before).T)
+            self._head.append((weight, weights[f"{name}.bias"].reshape(2 * width)))
+            before = width
+        self._out = weights["out.weight"].reshape(before), weights["out.bias"].reshape(())
+
+    def log_odds(self, inputs: Array) -> Array:
+        inputs, result = np.ascontiguousarray(inputs), np.empty(len(inputs), np.float32)
+        outputs = [np.empty((_CHUNK, width), np.float32) for width in (FEATURES, *HEAD.values())]
+        for start in range(0, len(inputs), _CHUNK):
+            chunk = inputs[start : start + _CHUNK]
+            x = outputs[0][: len(chunk)]
+            pool(self._parts, chunk, x)
+            for (weight, bias), out in zip(self._head, outputs[1:], strict=True):
+                _layer(x, weight, bias, out)
+                x = out[: len(chunk)]
+            np.einsum("ij,j", x, self._out[0], out=result[start : start + _CHUNK])
+        result += self._out[1]
+        return result
+
+    def judge(self, plans: Array) -> Array:
+        """Each plan's log-odds for the roller."""
+        results = plans["result"]
+        unsettled = -self.log_odds(plans["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
+        return np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)
+
+
+def chance(log_odds: Array) -> Array:
+    chances: Array = 1 / (1 + np.exp(-log_odds))
+    return chances

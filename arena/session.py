@@ -1,0 +1,110 @@
+"""One game, a step at a time: for watching, for replaying, and for a person to play in."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.dispatch import NOBODY, Player, Seating
+from dicegym.envs.core.engine import Engine
+
+from .records import RecordedGame, Recorder
+
+
+class Exhibition:
+    """A seat whose player is `None` gets its actions from the caller."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        players: Sequence[Player | None],
+        names: Sequence[str],
+        seed: int,
+        **deal: int,
+    ) -> None:
+        self.engine = Engine(setup, 1, all_features=True)
+        self.engine.reset(seed, deal)
+        self.game = setup.game
+        self.seed = seed
+        repeated = len(set(names)) < len(names)
+        self.names = [f"{name} ({seat})" if repeated else name for seat, name in enumerate(names)]
+        self._seating = self._seat(players)
+        self._recorder: Recorder | None = None
+
+    @classmethod
+    def of(cls, recorded: RecordedGame) -> "Exhibition":
+        setup = Setup.read(recorded.game, recorded.rules)
+        deal = {"slot": recorded.slot, "episode": recorded.episode}
+        return cls(setup, [None] * len(recorded.players), recorded.players, recorded.seed, **deal)
+
+    def _seat(self, players: Sequence[Player | None]) -> Seating:
+        agents = [player for player in players if player is not None]
+        taken = np.array([player is not None for player in players])
+        seating = Seating(self.engine, agents, np.where(taken, taken.cumsum() - 1, NOBODY)[None])
+        seating.seed(self.seed)
+        seating.forget(self.engine.all_rows)
+        return seating
+
+    @property
+    def over(self) -> bool:
+        return bool(self.engine.out.terminated[0] or self.engine.out.truncated[0])
+
+    def options(self, seat: int) -> dict[int, str]:
+        """The legal actions, each in words."""
+        legal = np.flatnonzero(self.engine.out.masks[0, seat]).tolist()
+        return {a: self.game.describe_action(self.engine.games[0], seat, a) for a in legal}
+
+    def advice(self, adviser: Player, seat: int) -> int:
+        actions = np.zeros((1, len(self.names)), np.int64)
+        players = [adviser if other == seat else None for other in range(len(self.names))]
+        self._seat(players).fill(actions, self.engine.all_rows)
+        return int(actions[0, seat])
+
+    def step(self, given: Any = 0) -> list[str]:
+        """Play a step with the caller's actions. Returns what those who had a choice did."""
+        engine = self.engine
+        actions = np.full((1, len(self.names)), given, np.int64)
+        self._seating.fill(actions, engine.all_rows)
+        done = []
+        for seat, action in enumerate(actions[0].tolist()):
+            options = self.options(seat)
+            if (
+                len(options) > 1
+                or options.get(action) != self.game.action_names[self.game.idle_action]
+            ):
+                illegal = f"{self.game.action_names[action]} (illegal)"
+                done.append(f"{self.names[seat]}: {options.get(action, illegal)}")
+        if self._recorder:
+            self._recorder(engine, engine.all_rows, actions)
+        engine.step(actions, engine.all_rows)
+        return done
+
+    def steps(self, script: Array | None = None) -> Iterator[list[str]]:
+        """Yields at the start and after each step, to the end of the game or of the script."""
+        yield []
+        if script is not None:
+            yield from map(self.step, script)
+        while script is None and not self.over:
+            yield self.step()
+
+    @contextlib.contextmanager
+    def recording(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
+        """A game that is broken off is recorded as far as it came."""
+        if path is None:
+            yield
+            return
+        with Recorder(path, self.game, self.seed) as self._recorder:
+            try:
+                yield
+            finally:
+                self._recorder.write_games(self.engine, [self.names])
+
+    def text(self) -> str:
+        return self.game.text(self.engine.games[0], self.names)
+
+    def picture(self) -> Array:
+        return self.game.picture(self.engine.games[0], self.names)

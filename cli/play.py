@@ -1,0 +1,154 @@
+"""The `play` command."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .options import AGENT_HELP, FreshSeed, GameName, Record, Rules, Transfer, read_rules
+from .printing import print_table, say
+from .watch import fresh_seed
+
+if TYPE_CHECKING:
+    from dicegym.arena.session import Exhibition
+
+YOU = 0
+_WORTH_A_MENTION = 0.05
+
+
+def play(
+    game: GameName,
+    agents: Annotated[
+        list[str] | None, Argument(metavar="[AGENT...]", help=f"Your opponents. {AGENT_HELP}")
+    ] = None,
+    seed: FreshSeed = None,
+    rule: Rules = None,
+    hint: Annotated[
+        str | None, Option(metavar="AGENT", help="Who gives hints: optimal alone, else heuristic.")
+    ] = None,
+    record: Record = None,
+    transfer: Transfer = False,
+) -> None:
+    """Play in the terminal. With no opponents: solitaire Qwixx, or Snowman against heuristic."""
+    from dicegym.agents.loading import resolve
+    from dicegym.arena.match import table_for
+    from dicegym.arena.session import Exhibition
+    from dicegym.envs.core.config import game_class
+
+    kind, rules = game_class(game), read_rules(game, rule, "features")
+    if not agents:
+        size = rules.get("num_players", 1 if kind.name == "qwixx" else 2)
+        agents = ["heuristic"] * (kind(num_players=size).num_players - 1)
+    names = ["you", *agents]
+    setup = table_for(game, names, rules)
+    players = [None, *(resolve(agent, setup.game, transfer=transfer) for agent in agents)]
+    adviser = hint or ("heuristic" if agents else "optimal")
+    if hint:
+        resolve(hint, setup.game, transfer=transfer)
+    exhibition = Exhibition(setup, players, names, fresh_seed(seed))
+    person = _Person(exhibition, adviser, transfer)
+    say(f"Seed {exhibition.seed}. Type a move or its number, 'hint' or 'quit'.")
+    try:
+        with exhibition.recording(record):
+            while not exhibition.over:
+                for line in exhibition.step(person.choose()):
+                    say(line)
+    except (EOFError, KeyboardInterrupt):
+        say("\nGame left." + (f" It is recorded in {record} as far as it came." if record else ""))
+        return
+    say(f"\n{exhibition.text()}\n")
+    if not agents:
+        _print_review(exhibition, person.decisions)
+
+
+class _Person:
+    def __init__(self, exhibition: "Exhibition", adviser: str, transfer: bool) -> None:
+        self.decisions: list[tuple[dict[str, Any], int]] = []
+        self._exhibition = exhibition
+        self._adviser_name, self._transfer = adviser, transfer
+        self._adviser: Any = None
+
+    def choose(self) -> int:
+        exhibition = self._exhibition
+        options = exhibition.options(YOU)
+        action = next(iter(options))
+        if len(options) > 1:
+            say(f"\n{exhibition.text()}\n")
+            action = self._ask(options)
+        self.decisions.append((exhibition.engine.position(0), action))
+        return action
+
+    def _ask(self, options: dict[int, str]) -> int:
+        names = {action: self._exhibition.game.action_names[action] for action in options}
+        menu = [action for action in options if not names[action].startswith("reroll")]
+        for number, action in enumerate(menu, 1):
+            say(f"  {number}) {options[action]}")
+        if len(menu) < len(options):
+            say("  or reroll loose dice by their numbers, as in 'reroll 1 2' or 'r12'")
+        while True:
+            typed = input("> ").strip().lower()
+            if typed in ("q", "quit", "exit"):
+                raise EOFError
+            if typed in ("h", "hint", "?"):
+                self._give_hint(options)
+                continue
+            if typed in map(str, range(1, len(menu) + 1)):
+                return menu[int(typed) - 1]
+            matches = _matching(typed, names)
+            if len(matches) == 1:
+                return matches[0]
+            either = " or ".join(names[action] for action in matches[:4])
+            problem = f"could mean {either}" if matches else "is not a legal move here"
+            say(f"{typed!r} {problem}. Type a move or its number, 'hint' or 'quit'.")
+
+    def _give_hint(self, options: dict[int, str]) -> None:
+        from dicegym.agents.loading import resolve
+
+        game = self._exhibition.game
+        try:
+            self._adviser = self._adviser or resolve(
+                self._adviser_name, game, transfer=self._transfer
+            )
+        except ValueError as error:
+            say(f"No hint: {error}")
+            return
+        action = self._exhibition.advice(self._adviser, YOU)
+        say(f"{self._adviser_name} would play: {options.get(action, 'an illegal move')}")
+
+
+def _matching(typed: str, names: dict[int, str]) -> list[int]:
+    """The actions that a short form could mean: 'r7' for 'red 7', 'r31' for 'reroll 1 3'."""
+    words = re.findall(r"[a-z]+|[0-9]+", typed)
+    readings = [words]
+    if words and "reroll".startswith(words[0]):
+        readings.append(["reroll", *sorted("".join(words[1:]))])
+
+    def fits(reading: list[str], name: str) -> bool:
+        parts = re.findall(r"[a-z]+|[0-9]+", name)
+        return len(parts) == len(reading) and all(
+            part == word or (word.isalpha() and part.startswith(word))
+            for part, word in zip(parts, reading, strict=True)
+        )
+
+    return [a for a, name in names.items() if any(fits(reading, name) for reading in readings)]
+
+
+def _print_review(exhibition: "Exhibition", decisions: list[tuple[dict[str, Any], int]]) -> None:
+    from dicegym.arena.grade import review
+    from dicegym.solvers.qwixx.solution import QwixxSolution
+
+    try:
+        solution = QwixxSolution(exhibition.game, progress=True)
+    except ValueError as error:
+        say(f"No review: {error}")
+        return
+    moves = review(solution, decisions)
+    rows = [
+        (turn, move.position["phase"], move.played, move.best, f"{move.cost:.1f}")
+        for turn, move in moves
+        if move.cost >= _WORTH_A_MENTION
+    ]
+    if rows:
+        print_table(["turn", "phase", "you played", "best", "points lost"], rows)
+    lost = sum(move.cost for _, move in moves)
+    say(f"\nYour moves cost {lost:z.1f} points. Perfect play averages {solution.value:.1f}.")

@@ -1,0 +1,32 @@
+"""The `report` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from dicegym.common.imports import require
+
+from . import printing
+from .options import Json, Out
+
+
+def report(
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="DIR...", help="Folders of runs, a report's runs.json, or standard-v0."),
+    ],
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Write a page of plots and tables from runs, by default into the first folder's report/."""
+    require("report", "matplotlib", "scipy")
+    from dicegym.arena.reporting.report import report
+
+    home = next((source for source in sources if source.expanduser().is_dir()), Path())
+    result = report(sources, (out or home / "report").expanduser())
+    if as_json:
+        printing.print_json(result)
+    else:
+        printing.print_table(result["table"][0], result["table"][1:])
+        printing.say(f"\nWrote {result['page']}")

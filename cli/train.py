@@ -1,0 +1,87 @@
+"""The `train` command."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import dicegym
+
+from . import printing
+from .options import Json, Rules, Settings
+
+
+def train(
+    configs: Annotated[
+        list[str],
+        Argument(metavar="CONFIG...", help="A preset's name or a YAML file.", show_default=False),
+    ],
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The run's folder. The default is a new one in runs/."),
+    ] = None,
+    seed: Annotated[int | None, Option(help="Overrides the config's seed.")] = None,
+    settings: Settings = None,
+    rule: Rules = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train an agent with Stable-Baselines3. Several configs are trained one after another."""
+    from dicegym.train.runs.config import load
+
+    if len(configs) > 1 and (out or as_json):
+        raise ValueError("--out and --json take one config at a time")
+    overrides = [*(settings or ()), *(f"rules.{setting}" for setting in rule or ())]
+    overrides += [] if seed is None else [f"seed={seed}"]
+    loaded = [load(config, overrides) for config in configs]
+    run = dicegym.train.run
+    from dicegym.train.runs.run_folder import default_path
+
+    results = [
+        run(config, out or default_path(source, config, resume), resume=resume, progress=True)
+        for source, config in zip(configs, loaded, strict=True)
+    ]
+    if as_json:
+        printing.print_json(results[0])
+    else:
+        _print_results(results)
+
+
+def _print_results(results: list[dict[str, Any]]) -> None:
+    rows = []
+    for result in results:
+        figures = result["evaluation"]
+        outcome = (
+            f"wins {printing.percent(figures, 'win_rate')} against {figures['opponent']}"
+            if figures["opponent"]
+            else f"scores {printing.number(figures, 'mean_score', 1)}"
+        )
+        rows.append((result["out"], f"{result['steps']:,}", f"{result['seconds']:.0f}", outcome))
+    printing.print_table(["run", "steps", "seconds", "on dice it never trained on"], rows)
+    commands = [_next_command(result["out"]) for result in results]
+    if any(commands):
+        printing.say("\nTry next:\n" + "\n".join(f"  {line}" for line in commands if line))
+
+
+def _next_command(folder: str) -> str | None:
+    from dicegym.envs.core.config import GAMES, make_game
+    from dicegym.train.runs.config import load
+
+    config = load(folder)
+    if config.game not in GAMES or config.wrappers or not Path(folder, "agent.npz").exists():
+        return None
+    defaults = GAMES[config.game].defaults
+    game = make_game(config.game, **{k: v for k, v in config.rules.items() if k in defaults})
+    rivals = [str(config.evaluation.opponent)] * (game.num_players - 1)
+    rules = [w for key, value in game.changed_rules().items() for w in ("--rule", f"{key}={value}")]
+    verb = "watch" if rivals else "grade"
+    return shlex.join([_program(), verb, game.name, folder, *rivals, *rules])
+
+
+def _program() -> str:
+    """How to call us again: `make train` does not put its environment on the PATH."""
+    script = Path(sys.argv[0])
+    return str(script) if script.name == "dicegym" and not shutil.which("dicegym") else "dicegym"

@@ -1,0 +1,40 @@
+"""The `tune` command."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dicegym.common.imports import require
+
+from . import printing
+from .options import Json, Out, Settings
+
+
+def tune(
+    config: Annotated[str, Argument(metavar="CONFIG", help="A preset's name or a YAML file.")],
+    trials: Annotated[int, Option(min=1, help="How many the study should have in the end.")] = 20,
+    search: Annotated[
+        list[str] | None,
+        Option(metavar="A.B=VALUES", help="[a, b, c] or {low: a, high: b, log: true}. Repeatable."),
+    ] = None,
+    settings: Settings = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Search hyperparameters with Optuna. Run it again to carry on."""
+    require("train", "torch", "sb3_contrib")
+    from dicegym.common.yaml import read_setting
+    from dicegym.train.experiments.tuning import tune
+    from dicegym.train.runs.config import load
+
+    space = dict(read_setting(text, "--search") for text in search or ())
+    folder = (out or Path("runs", f"tune-{Path(config).stem}")).expanduser()
+    result = tune(load(config, settings or ()), folder, trials, space, True)
+    if as_json:
+        printing.print_json(result)
+    else:
+        printing.print_table(["setting", "best"], result["best_settings"].items())
+        printing.say(f"\n{result['trials']} trials, {result['pruned']} pruned. Try next:")
+        printing.say(f"  dicegym train {shlex.quote(result['config'])}")

@@ -1,0 +1,97 @@
+"""Checks of what users pass in. Kernels check no bounds, so everything goes through here first."""
+
+import reprlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import invalid_value, suggestion
+
+
+def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if low <= number and (high is None or number <= high):
+            return number
+    span = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+    raise invalid_value(name, value, f"an integer {span}")
+
+
+def probability(name: str, value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and not value < 0 and value <= 1:
+        return float(value)
+    raise invalid_value(name, value, "a chance from 0 to 1")
+
+
+def flag(name: str, value: object) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise invalid_value(name, value, "true or false")
+
+
+def choice(name: str, value: object, allowed: Collection[str]) -> str:
+    """One of the `allowed` words, in any letter case."""
+    if isinstance(value, str) and value.lower() in allowed:
+        return value.lower()
+    error = invalid_value(name, value, f"one of {', '.join(map(repr, allowed))}")
+    raise ValueError(f"{error}{suggestion(value, allowed)}")
+
+
+def is_list(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple | range) or (
+        isinstance(value, np.ndarray) and value.ndim > 0
+    )
+
+
+def items(name: str, value: object, length: int | None = None) -> list[Any]:
+    if is_list(value) and length in (None, len(value)):
+        return list(value)
+    raise invalid_value(name, value, "a list" if length is None else f"a list of {length}")
+
+
+def fields(name: str, value: object, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """A mapping with no other keys than those of `defaults`, which fill in the rest."""
+    if not isinstance(value, Mapping):
+        raise invalid_value(name, value, f"a mapping with keys among {', '.join(defaults)}")
+    known_keys(f"key in {name}", value, defaults)
+    return {**defaults, **value}
+
+
+def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> None:
+    for key in keys:
+        if key not in allowed:
+            raise ValueError(
+                f"unknown {kind}: {reprlib.repr(key)}{suggestion(key, allowed)}. "
+                f"Allowed: {', '.join(allowed)}"
+            )
+
+
+def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> NDArray[np.int64]:
+    """Integers of the given shape, each from 0 to `count` - 1."""
+    try:
+        actions = np.asarray(value)
+    except (TypeError, ValueError):
+        raise invalid_value(name, value, f"integers of shape {shape}") from None
+    if actions.dtype.kind not in "iu" or actions.shape != shape:
+        raise ValueError(
+            f"{name} must be integers of shape {shape}, "
+            f"not {actions.dtype} of shape {actions.shape}"
+        )
+    checked = np.ascontiguousarray(actions, np.int64)
+    if checked.size and checked.view(np.uint64).max() >= count:  # Negatives wrap to huge.
+        place = np.argwhere((actions < 0) | (actions >= count))[0].tolist()
+        raise invalid_value(f"{name}{place}", int(actions[tuple(place)]), f"from 0 to {count - 1}")
+    return checked
+
+
+def selected_rows(name: str, value: Any, count: int) -> NDArray[np.intp]:
+    """The indices that a boolean array of length `count` picks."""
+    picked = np.asarray(value)
+    if picked.dtype != bool or picked.shape != (count,):
+        raise invalid_value(name, value, f"a boolean array of shape ({count},)")
+    return np.flatnonzero(picked)

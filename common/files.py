@@ -1,0 +1,115 @@
+"""Files that are written whole or not at all, and `.npz` files that are read without pickle."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from . import checks
+from .errors import invalid_value
+from .jit import Array
+from .text import read_text
+
+MAX_AGENT_BYTES = 256 * 2**20
+MAX_RESULT_BYTES = 64 * 2**20
+LOCK = ".lock"
+_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+_ORPHAN_SECONDS = 3600
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` once it is complete."""
+    for orphan in path.parent.glob(".*.partial"):  # Left by a process that was killed.
+        with contextlib.suppress(OSError):
+            age = time.time() - orphan.stat().st_mtime
+            if age > _ORPHAN_SECONDS and _DRAFT.fullmatch(orphan.name):
+                orphan.unlink()
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.errno:  # A full disk names no file, and the draft's name would only puzzle.
+            error.filename, error.filename2 = str(path), None
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether it holds no more than a process that was killed at its start leaves behind."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, and the results need a folder")
+    return all(entry.name == LOCK or _DRAFT.fullmatch(entry.name) for entry in folder.glob("*"))
+
+
+def write_bytes(path: Path, contents: bytes) -> None:
+    with atomically(path) as draft:
+        draft.write_bytes(contents)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_arrays(
+    target: Path | BinaryIO, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    if isinstance(target, Path):
+        with atomically(target) as draft, draft.open("wb") as file:
+            write_arrays(file, metadata, arrays)
+    else:
+        contents: dict[str, Any] = {"metadata": np.array(json.dumps(metadata)), **arrays}
+        np.savez(target, **contents)
+
+
+def read_arrays(path: Path | BinaryIO, most_bytes: int) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The metadata and the arrays. A damaged file raises `ValueError`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            if size > most_bytes:
+                raise ValueError(f"it unpacks to {size:,} bytes, and the limit is {most_bytes:,}")
+            arrays = {}
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    arrays[name.removesuffix(".npy")] = array
+        if "metadata" not in arrays:
+            raise ValueError("it has no metadata")
+        metadata = json.loads(str(arrays.pop("metadata")))
+        if not isinstance(metadata, dict):
+            raise ValueError("its metadata is not a JSON object")
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (zipfile.BadZipFile, zlib.error, *_DAMAGE) as error:
+        raise ValueError(f"{path} is damaged, or was not written by dicegym: {error}") from None
+    return metadata, arrays
+
+
+# What the readers of zip archives, arrays and JSON raise on bytes that make no sense to them.
+_DAMAGE = (ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, OverflowError)
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """One of our JSON objects, each of which says its `format`."""
+    try:
+        data = json.loads(read_text(path, MAX_RESULT_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    if not isinstance(data, dict):
+        raise invalid_value(str(path), data, "a JSON object")
+    checks.integer(f"format in {path}", data.get("format"), 1, newest_format)
+    return data

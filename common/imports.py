@@ -1,0 +1,37 @@
+"""Importing optional dependencies, and the objects that import paths name."""
+
+import importlib
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
+from .errors import MissingExtraError, invalid_value
+
+IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
+
+
+def require(extra: str, *modules: str) -> ModuleType:
+    """Import the modules of an extra and return the last, or say how to install them."""
+    try:
+        return [importlib.import_module(module) for module in modules][-1]
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{error.name} is not installed: in your clone of dicegym, run pip install ".[{extra}]"'
+        ) from None
+
+
+def import_object(path: str) -> Any:
+    """What `package.module:name` names. Modules in the current folder count too."""
+    if not IMPORT_PATH.fullmatch(path):
+        raise invalid_value("an import path", path, "written as package.module:name")
+    module, name = path.split(":")
+    if "" not in sys.path and not module.startswith("dicegym."):
+        sys.path.append("")
+    try:
+        found: Any = importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+    except (ModuleNotFoundError, AttributeError) as error:
+        raise ValueError(f"cannot import {path}: {error}") from None
+    return found

@@ -1,0 +1,26 @@
+"""Running a kernel on all cores."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from .jit import Array
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def all_cores() -> Iterator[Callable[..., list[Any]]]:
+    """Yields `spread(kernel, items, *arguments)`, which deals `items` out to all cores."""
+    threads = min(core_count(), 16)
+
+    def spread(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
+        hands: Iterable[Array] = (items[first::threads].copy() for first in range(threads))
+        return list(pool.map(lambda hand: function(hand, *arguments), hands))
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield spread

@@ -1,1 +1,0 @@
-"""Training presets, as YAML files."""

@@ -1,1 +1,0 @@
-"""Benchmark suites, as YAML files."""

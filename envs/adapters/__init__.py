@@ -1,0 +1,1 @@
+"""The engine behind the PettingZoo, Gymnasium and batch APIs."""

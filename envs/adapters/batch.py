@@ -1,0 +1,102 @@
+"""Many games stepped as one, with no framework around them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
+
+from .base import Face
+
+
+class Batch(Face):
+    """`num_games` games of one kind. Make it with `make_batch`."""
+
+    def __init__(self, setup: Setup, num_games: int, copy: bool, autoreset: bool) -> None:
+        self.num_games = checks.integer("num_games", num_games, 1, MAX_GAMES)
+        self.num_players = setup.game.num_players
+        self.num_actions = setup.game.num_actions
+        self._copy = checks.flag("copy", copy)
+        self._autoreset = checks.flag("autoreset", autoreset)
+        self._engine = Engine(setup, self.num_games)
+
+    def reset(
+        self,
+        seed: int | None = None,
+        where: ArrayLike | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Step:
+        """Start new games.
+
+        Args:
+            seed: Game `i` becomes episode 0 of slot `i` of this seed. Without a seed, each game
+                moves on to its slot's next episode.
+            where: A boolean for each game: which ones to start. The default is all.
+            options: `position`, `episode`, and `slot` (the first game's), as for an env.
+        """
+        rows = None if where is None else checks.selected_rows("where", where, self.num_games)
+        self._fresh_outputs()
+        self._engine.reset(seed, options, rows)
+        if rows is not None:
+            self._engine.show(self._engine.all_rows)
+        return self._result()
+
+    def step(self, actions: ArrayLike) -> Step:
+        """Play one step of every game. `actions` holds integers, shaped (games, players)."""
+        engine = self._engine
+        engine.require_started("step")
+        shape = (self.num_games, self.num_players)
+        checked = checks.action_array("actions", actions, shape, self.num_actions)
+        engine.check_legal(checked, engine.all_rows)
+        self._fresh_outputs()
+        engine.step(checked, engine.all_rows, self._autoreset)
+        return self._result()
+
+    def state(self) -> Array:
+        """Every game whole, in a fixed order of seats: float32, shaped (games, features)."""
+        return self._engine.state()
+
+    def position(self, index: int) -> dict[str, Any]:
+        """Game `index` as plain JSON data."""
+        return self._engine.position(index)
+
+    def snapshot(self) -> Snapshot:
+        """All games as they stand, for `restore`."""
+        return self._engine.snapshot()
+
+    def restore(self, snapshot: Snapshot, seed: int | None = None) -> Step:
+        """Go back to a snapshot of this batch, or put a single env's into every row.
+
+        With a `seed`, each row gets new dice of its own from here on.
+        """
+        self._fresh_outputs()
+        self._engine.restore(snapshot, seed)
+        return self._result()
+
+    def _fresh_outputs(self) -> None:
+        if self._copy:
+            self._engine.out = self._engine.new_outputs()
+
+    def _result(self) -> Step:
+        out = self._engine.out
+        return out if self._autoreset else out._replace(final_observations=out.observations)
+
+
+def make_batch(
+    game: str, num_games: int, *, copy: bool = True, autoreset: bool = True, **keywords: Any
+) -> Batch:
+    """Many games that step together, at compiled speed.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        num_games: How many games are in play at once.
+        copy: With `False`, each step overwrites the arrays of the one before.
+        autoreset: Whether a game that ends restarts in the same step. Otherwise it waits,
+            unchanged and with no rewards, for `reset(where=...)`.
+        keywords: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
+    """
+    return Batch(Setup.read(game, keywords, ("copy", "autoreset")), num_games, copy, autoreset)

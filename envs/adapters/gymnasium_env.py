@@ -1,0 +1,75 @@
+"""The Gymnasium face: one learner, in seat 0, against opponents."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import RENDER_MODES, Setup
+from dicegym.envs.core.dispatch import Player
+from dicegym.envs.core.engine import Engine, Snapshot
+from dicegym.envs.core.single_agent import Learner
+
+from .base import OneGameFace
+
+
+class SingleAgent(OneGameFace, gymnasium.Env[Array, Any]):
+    def __init__(self, setup: Setup, opponents: Sequence[Player], skip_forced: bool) -> None:
+        game = setup.game
+        self._engine = Engine(setup, 1, all_features=True)
+        self._learner = Learner(self._engine, skip_forced)
+        self._learner.set_opponents(opponents)
+        self._over = False
+        self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": game.render_fps}
+        self.render_mode = setup.render_mode
+        self.observation_space = game.space(setup.features)
+        self.action_space = spaces.Discrete(game.num_actions)
+        self.state_space = game.space("raw")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        self._learner.reset(seed, options)
+        super().reset(seed=None if seed is None else int(seed))
+        self._over = False
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if self._over:
+            raise RuntimeError("the game is over: call reset() before step()")
+        number = checks.integer("the action", action, 0, self._engine.game.num_actions - 1)
+        reward, terminated, truncated, illegal = self._learner.step(np.array([number]))
+        observation, info = self._observe()
+        if illegal[0]:
+            info["illegal"] = True
+        self._over = terminated.item() or truncated.item()
+        if self._over:
+            info["score"] = self._engine.out.scores.item(0, 0)
+            info["win_share"] = self._engine.out.win_shares.item(0, 0)
+        return observation, reward.item(), terminated.item(), truncated.item(), info
+
+    def action_masks(self) -> Array:
+        """The legal actions as booleans, where MaskablePPO looks for them."""
+        mask: Array = self._learner.masks()[0]
+        return mask
+
+    def snapshot(self) -> Snapshot:
+        """The game as it stands, coming dice included, for `restore`."""
+        return replace(self._engine.snapshot(), unpaid=self._learner.snapshot(), over=self._over)
+
+    def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
+        """Go back to a snapshot, and return what `reset` does. A `seed` gives new coming dice."""
+        self._engine.restore(snapshot, seed)
+        self._learner.restore(snapshot.unpaid)
+        self._over = snapshot.over
+        return self._observe()
+
+    def _observe(self) -> tuple[Array, dict[str, Any]]:
+        self._show_if_human()
+        mask = self._engine.out.masks[0, 0].astype(np.int8)
+        return self._engine.observations[0, 0].copy(), {"action_mask": mask}

@@ -1,0 +1,142 @@
+"""The Gymnasium vector face: a batch of the single-agent env's games."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.dispatch import Player
+from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.core.single_agent import Learner
+
+from .base import Face
+
+_RENDER_MODES = ("ansi", "rgb_array")
+
+
+class Vector(Face, VectorEnv[Array, Array, Array]):
+    """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        num_envs: int,
+        opponents: Sequence[Player],
+        skip_forced: bool,
+        autoreset_mode: AutoresetMode | str,
+    ) -> None:
+        game = setup.game
+        self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
+        if setup.render_mode is not None:
+            checks.choice("a vector env's render_mode", setup.render_mode, _RENDER_MODES)
+        try:
+            self.autoreset_mode = AutoresetMode(autoreset_mode)
+        except ValueError:
+            modes = ", ".join(repr(mode.value) for mode in AutoresetMode)
+            raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
+        self._engine = Engine(setup, self.num_envs, all_features=True)
+        self._learner = Learner(self._engine, skip_forced)
+        self._learner.set_opponents(opponents)
+        self._over = np.zeros(self.num_envs, bool)
+        self.render_mode = setup.render_mode
+        self.metadata = {
+            "autoreset_mode": self.autoreset_mode,
+            "render_modes": list(_RENDER_MODES),
+            "render_fps": game.render_fps,
+        }
+        self.single_observation_space = game.space(setup.features)
+        self.single_action_space = spaces.Discrete(game.num_actions)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Array, dict[str, Any]]:
+        options = dict(options or {})
+        rows = None
+        if "reset_mask" in options:
+            rows = checks.selected_rows("reset_mask", options.pop("reset_mask"), self.num_envs)
+        if checks.is_list(seed):
+            self._reset_each(checks.items("seed", seed, self.num_envs), options, rows)
+        else:
+            number = None if seed is None else checks.integer("seed", seed, 0)
+            self._learner.reset(number, options, rows)
+            super().reset(seed=number)
+        self._over[slice(None) if rows is None else rows] = False
+        return self._learner.observations(), self._mask_infos()
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        learner, over = self._learner, self._over
+        if self.autoreset_mode == AutoresetMode.DISABLED and over.any():
+            raise RuntimeError(
+                f"the game in env {over.argmax()} is over: "
+                'call reset(options={"reset_mask": ...}) before step()'
+            )
+        rewards, terminated, truncated, illegal = learner.step(actions, np.flatnonzero(~over))
+        terminated[over] = truncated[over] = False
+        ended = terminated | truncated
+        outcome: dict[str, Any] = {}
+        if illegal.any():
+            outcome |= {"illegal": illegal, "_illegal": illegal.copy()}
+        if ended.any():
+            out = self._engine.out
+            for key, values in (("score", out.scores), ("win_share", out.win_shares)):
+                outcome |= {key: learner.own(values) * ended, f"_{key}": ended.copy()}
+
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            if ended.any():
+                outcome = self._final_infos(outcome, ended)
+            self._restart(ended)
+        else:
+            self._restart(over)
+            self._over = ended
+        return learner.observations(), rewards, terminated, truncated, self._mask_infos() | outcome
+
+    def action_masks(self) -> Array:
+        """The legal actions as booleans, shaped (envs, actions)."""
+        return self._learner.masks()
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return None
+        return tuple(self._engine.frame(row, self.render_mode) for row in range(self.num_envs))
+
+    def _reset_each(self, seeds: list[Any], options: dict[str, Any], rows: Array | None) -> None:
+        seeds = [None if seed is None else checks.integer("seed", seed, 0) for seed in seeds]
+        if rows is None and not self._learner.started:
+            self._learner.reset(options=options)
+        for row in range(self.num_envs) if rows is None else rows.tolist():
+            own = options if seeds[row] is None else {"slot": 0, **options}
+            self._learner.reset(seeds[row], own, np.array([row]))
+
+    def _restart(self, where: Array) -> None:
+        if where.any():
+            self._learner.reset(rows=np.flatnonzero(where))
+
+    def _mask_infos(self) -> dict[str, Any]:
+        masks = self._learner.masks().view(np.int8)
+        return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
+
+    def _final_infos(self, outcome: dict[str, Any], ended: Array) -> dict[str, Any]:
+        """Move the ended games' last observations and infos to where same-step mode has them."""
+        last = np.full(self.num_envs, None, object)
+        for row in np.flatnonzero(ended).tolist():
+            last[row] = self._engine.observations[row, 0].copy()
+        final = self._mask_infos() | outcome
+        return {
+            **{key: values & ~ended for key, values in outcome.items() if "illegal" in key},
+            "final_obs": last,
+            "_final_obs": ended.copy(),
+            "final_info": {key: (values.T * ended).T for key, values in final.items()},
+            "_final_info": ended.copy(),
+        }

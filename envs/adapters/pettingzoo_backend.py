@@ -1,0 +1,211 @@
+"""PettingZoo envs, stepped one by one behind the arrays that a batch of our games has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import Setup
+from dicegym.envs.core.engine import Engine, Step
+from dicegym.envs.core.kernels import DEAL
+from dicegym.envs.core.rng import agent_noise, seed_bits
+
+from .pettingzoo_envs import AEC, MultiAgentFace, OrderEnforcing, Parallel
+
+
+def engine_of(env: Any) -> Engine | None:
+    """The engine under one of our envs, however it is wrapped."""
+    inner = getattr(env, "unwrapped", None)
+    return inner._engine if isinstance(inner, MultiAgentFace) else None
+
+
+def bare_setup(env: Any) -> Setup | None:
+    """The setup of one of our envs with no wrapper or subclass, which a batch can stand in for."""
+    inner = env.env if type(env) is OrderEnforcing else env
+    if type(inner) not in (AEC, Parallel):
+        return None
+    engine: Engine = inner._engine
+    return replace(engine.setup, game=engine.game)
+
+
+def _split(observation: Any) -> tuple[Any, Any]:
+    """An observation, or its space, without its mask; and the mask, if it has one."""
+    if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
+        rest = {key: part for key, part in observation.items() if key != "action_mask"}
+        if len(rest) == 1:
+            return next(iter(rest.values())), observation["action_mask"]
+        is_space = isinstance(observation, spaces.Space)
+        return spaces.Dict(rest) if is_space else rest, observation["action_mask"]
+    return observation, None
+
+
+class EnvTables:
+    """A game ends, here, when the agent in `learner_seat(row)` is done."""
+
+    def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
+        if not isinstance(first, AECEnv | ParallelEnv):
+            raise invalid_value("what make_env returns", first, "a PettingZoo env")
+        self.envs = [first, *(make_env() for _ in range(num_games - 1))]
+        if len({id(env.unwrapped) for env in self.envs}) < num_games:
+            raise ValueError("make_env must make a new env at each call")
+        self.num_games = num_games
+        self.all_rows = np.arange(num_games)
+        self._agents = list(first.possible_agents)
+        self.num_players = len(self._agents)
+        self._engines = [engine for env in self.envs if (engine := engine_of(env))]
+        self.game = self._engines[0].game if self._engines else None
+        self.idle_action = self.game.idle_action if self.game else None
+        self._read_spaces(first)
+        self._deals = np.zeros(num_games, DEAL)
+        self._started = False
+        out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
+        out.observations.fill(0)
+        self.out = out if self.game else out._replace(scores=out.scores.astype(float))
+
+    def _read_spaces(self, env: Any) -> None:
+        actions = env.action_space(self._agents[0])
+        if not isinstance(actions, spaces.Discrete) or actions.start != 0:
+            raise invalid_value("the env's action space", actions, "Discrete, counted from 0")
+        self.num_actions = int(actions.n)
+        self._inner_space = _split(env.observation_space(self._agents[0]))[0]
+        for agent in self._agents:
+            shape = spaces.flatdim(_split(env.observation_space(agent))[0])
+            if env.action_space(agent) != actions or shape != spaces.flatdim(self._inner_space):
+                raise ValueError(
+                    f"{agent} has other spaces than {self._agents[0]}, but one policy plays every "
+                    "seat: pad them, as SuperSuit's pad_observations and pad_action_space do"
+                )
+        flat = spaces.flatten_space(self._inner_space)
+        if not isinstance(flat, spaces.Box):
+            raise invalid_value("the observation space", flat, "one that flattens to a vector")
+        self.space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
+
+    @property
+    def observations(self) -> Array:
+        return self.out.observations
+
+    @property
+    def episodes(self) -> Array:
+        return self._deals["episode"]
+
+    def learner_seat(self, row: int) -> int:
+        """Our games are fair to every seat. In others the learner moves round the table."""
+        return 0 if self.game else int(row + self.episodes[row]) % self.num_players
+
+    def native_observations(self, features: str, games: Array, seats: Array) -> Array:
+        if not self._engines:
+            raise ValueError("an agent of dicegym's own games cannot play another env")
+        return np.stack(
+            [
+                self._engines[game].observe(features)[0, seat]
+                for game, seat in zip(games, seats, strict=True)
+            ]
+        )
+
+    def noise(self, games: Array, seats: Array) -> Array:
+        noise = np.empty(len(games))
+        agent_noise(self._deals, games, seats, noise)
+        return noise
+
+    def check_legal(self, actions: Array, rows: Array) -> None:
+        """Left to each env."""
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        rows = self.all_rows if rows is None else rows
+        deals = self._deals
+        if seed is not None or not self._started:
+            deals["seed"][rows], deals["slot"][rows] = seed_bits(seed), rows
+            deals["episode"][rows] = -1
+        self._started = True
+        for row in rows.tolist():
+            deals["episode"][row] += 1
+            deals["steps"][row] = 0
+            bits, slot, episode, _ = deals[row].item()
+            if self.game:
+                start: dict[str, Any] = {
+                    "seed": bits,
+                    "options": {"slot": slot, "episode": episode},
+                }
+            else:
+                mixed = np.random.SeedSequence([bits, slot, episode]).generate_state(1)
+                start = {"seed": int(mixed[0] >> 1), "options": {}}
+            start["options"] = {**start["options"], **(options or {})} or None
+            out = self.out
+            out.terminated[row] = out.truncated[row] = out.scores[row] = out.win_shares[row] = 0
+            result = self.envs[row].reset(**start)
+            if isinstance(self.envs[row], AECEnv):
+                self._read_turn(row)
+            else:
+                self._read_all(row, *result)
+
+    def step(self, actions: Array, rows: Array) -> None:
+        out = self.out
+        for row in rows.tolist():
+            env, learner = self.envs[row], self._agents[self.learner_seat(row)]
+            chosen = dict(zip(self._agents, actions[row].tolist(), strict=True))
+            if isinstance(env, AECEnv):
+                env.step(chosen[env.agent_selection])
+                rewards, terminations, truncations = env.rewards, env.terminations, env.truncations
+            else:
+                seen, rewards, terminations, truncations, infos = env.step(
+                    {agent: chosen[agent] for agent in env.agents}
+                )
+            out.rewards[row] = [rewards.get(agent, 0) for agent in self._agents]
+            out.terminated[row] = terminations.get(learner, False)
+            out.truncated[row] = truncations.get(learner, False) and not out.terminated[row]
+            self._keep_score(row)
+            if isinstance(env, AECEnv):
+                self._read_turn(row)
+            else:
+                self._read_all(row, seen, infos)
+
+    def _keep_score(self, row: int) -> None:
+        """In other people's games, the score is the return, and the highest wins."""
+        out = self.out
+        if self._engines:
+            engine = self._engines[row]
+            out.scores[row], out.win_shares[row] = engine.out.scores[0], engine.out.win_shares[0]
+            self._deals["steps"][row] = engine.games["steps"][0]
+            return
+        self._deals["steps"][row] += 1
+        out.scores[row] += out.rewards[row]
+        if out.terminated[row]:
+            best = out.scores[row] == out.scores[row].max()
+            out.win_shares[row] = best / best.sum()
+
+    def _read_all(
+        self, row: int, observations: Mapping[Any, Any], infos: Mapping[Any, Any]
+    ) -> None:
+        self.out.masks[row] = False
+        learner = self._agents[self.learner_seat(row)]
+        for agent in {*self.envs[row].agents, learner} & observations.keys():
+            self._read(row, agent, observations[agent], infos.get(agent, {}))
+
+    def _read_turn(self, row: int) -> None:
+        env = self.envs[row]
+        self.out.masks[row] = False
+        agent = self._agents[self.learner_seat(row)]
+        if not (self.out.terminated[row] or self.out.truncated[row]):
+            while env.terminations[env.agent_selection] or env.truncations[env.agent_selection]:
+                env.step(None)
+            agent = env.agent_selection
+        self._read(row, agent, env.observe(agent), env.infos[agent])
+
+    def _read(self, row: int, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
+        seat = self._agents.index(agent)
+        vector, mask = _split(observation)
+        mask = info.get("action_mask") if mask is None else mask
+        if mask is None and not (self.out.terminated[row] or self.out.truncated[row]):
+            raise ValueError(f'the env gives {agent} no "action_mask", in observation or info')
+        self.out.observations[row, seat] = spaces.flatten(self._inner_space, vector)
+        self.out.masks[row, seat] = True if mask is None else mask

@@ -1,0 +1,286 @@
+"""The PettingZoo faces: Parallel, and AEC."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import OrderEnforcingWrapper
+
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import RENDER_MODES, Setup
+from dicegym.envs.core.engine import Engine, Snapshot
+
+from .base import OneGameFace
+
+Infos = dict[str, dict[str, Any]]
+
+
+class MultiAgentFace(OneGameFace):
+    """What the two faces share. Agent `player_i` sits in seat i."""
+
+    def __init__(self, setup: Setup) -> None:
+        game = setup.game
+        self._engine = Engine(setup, 1)
+        self.metadata = {
+            "name": game.env_name,
+            "render_modes": list(RENDER_MODES),
+            "render_fps": game.render_fps,
+            "is_parallelizable": game.asks_everyone,
+        }
+        self.render_mode = setup.render_mode
+        self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
+        self.agents: list[str] = []
+        self.state_space = game.space("raw")
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self._mask_in_observation = setup.mask_in == "both"
+        self.action_spaces = {agent: spaces.Discrete(game.num_actions) for agent in self._seats}
+        self.observation_spaces = {agent: self._new_space() for agent in self._seats}
+        self._actions = np.zeros((1, game.num_players), np.int64)
+
+    def _new_space(self) -> spaces.Space[Any]:
+        game = self._engine.game
+        vector = game.space(self._engine.setup.features)
+        mask = spaces.Box(0, 1, (game.num_actions,), np.int8)
+        both: dict[str, spaces.Space[Any]] = {"observation": vector, "action_mask": mask}
+        return spaces.Dict(both) if self._mask_in_observation else vector
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    @property
+    def max_cycles(self) -> int | None:
+        """The time limit. A game that always ends has none, and ignores one that is set."""
+        return self._engine.game.rules.get("max_cycles")
+
+    @max_cycles.setter
+    def max_cycles(self, limit: int) -> None:
+        if self.max_cycles is not None:
+            self._engine.game = self._engine.game.with_rules(max_cycles=limit)
+
+    def observe(self, agent: str) -> Any:
+        engine = self._engine
+        engine.require_started("observe")
+        seat = self._seats[agent]
+        vector = engine.out.observations[0, seat].copy()
+        if self._mask_in_observation:
+            return {"observation": vector, "action_mask": engine.out.masks[0, seat].astype(np.int8)}
+        return vector
+
+    def _infos(self, ended: bool) -> Infos:
+        out = self._engine.out
+        masks = out.masks[0].astype(np.int8)
+        infos = {agent: {"action_mask": masks[seat]} for agent, seat in self._seats.items()}
+        if ended:
+            for agent, seat in self._seats.items():
+                infos[agent]["score"] = out.scores.item(0, seat)
+                infos[agent]["win_share"] = out.win_shares.item(0, seat)
+        return infos
+
+    def _choose(self, agent: str, action: Any) -> bool:
+        """Note an agent's action for the next step, and say whether it is illegal."""
+        engine = self._engine
+        try:
+            number = -1 if isinstance(action, bool) else operator.index(action)
+        except TypeError:
+            number = -1
+        if not 0 <= number < engine.game.num_actions:
+            allowed = f"an integer from 0 to {engine.game.num_actions - 1}"
+            raise invalid_value(f"the action of {agent}", action, allowed)
+        seat = self._seats[agent]
+        illegal = not engine.out.masks.item(0, seat, number)
+        if illegal:
+            engine.report_illegal(agent, number, engine.out.masks[0, seat])
+        self._actions[0, seat] = number
+        return illegal
+
+    def _each(self, values: Array) -> dict[str, Any]:
+        return dict(zip(self.possible_agents, values.tolist()[0], strict=True))
+
+    def _ending(self) -> tuple[bool, bool]:
+        return self._engine.out.terminated.item(), self._engine.out.truncated.item()
+
+
+class Parallel(MultiAgentFace, ParallelEnv):  # type: ignore[misc]
+    """All players act at once, at every step."""
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Any], Infos]:
+        self._engine.reset(seed, options)
+        return self._resume()
+
+    def step(
+        self, actions: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        engine = self._engine
+        engine.require_started("step")
+        if not isinstance(actions, Mapping):
+            raise invalid_value("actions", actions, "a mapping from agents to actions")
+        if not self.agents:
+            if actions:
+                raise RuntimeError("the game is over: call reset() before step()")
+            return {}, {}, {}, {}, {}
+        if actions.keys() != self._seats.keys():
+            checks.known_keys("agent", actions, self._seats)
+            missing = ", ".join(agent for agent in self._seats if agent not in actions)
+            raise ValueError(f"no action for {missing}: every agent acts at every step")
+        slipped = [agent for agent in self._seats if self._choose(agent, actions[agent])]
+        engine.step(self._actions, engine.all_rows)
+        terminated, truncated = self._ending()
+        observations, infos = self._resume()
+        for agent in slipped:
+            infos[agent]["illegal"] = True
+        return (
+            observations,
+            self._each(engine.out.rewards),
+            dict.fromkeys(self._seats, terminated),
+            dict.fromkeys(self._seats, truncated),
+            infos,
+        )
+
+    def snapshot(self) -> Snapshot:
+        """The game as it stands, coming dice included, for `restore`."""
+        return self._engine.snapshot()
+
+    def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[dict[str, Any], Infos]:
+        """Go back to a snapshot, and return what `reset` does. A `seed` gives new coming dice."""
+        self._engine.restore(snapshot, seed)
+        return self._resume()
+
+    def _resume(self) -> tuple[dict[str, Any], Infos]:
+        ended = any(self._ending())
+        self.agents = [] if ended else self.possible_agents.copy()
+        self._show_if_human()
+        return {agent: self.observe(agent) for agent in self._seats}, self._infos(ended)
+
+
+class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
+    """Asks the players in turn, and keeps their choices hidden until the last has chosen."""
+
+    agent_selection: str
+    terminations: dict[str, bool]
+    truncations: dict[str, bool]
+    _cumulative_rewards: dict[str, float]
+    _to_ask: Sequence[int]
+    """The seats that have yet to choose in this step. Empty once the game is over."""
+    _slipped: frozenset[str]
+    """The agents whose last action was illegal."""
+
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+        self._engine.reset(seed, options)
+        self._resume()
+
+    def step(self, action: Any) -> None:
+        engine = self._engine
+        if not self.agents:
+            engine.require_started("step")
+            raise RuntimeError("the game is over: call reset() before step()")
+        agent = self.agent_selection
+        if not self._to_ask:
+            self._was_dead_step(action)
+            return
+        if self._choose(agent, action):
+            self._slipped = self._slipped | {agent}
+            self.infos[agent] = {**self.infos[agent], "illegal": True}
+        elif agent in self._slipped:
+            self._slipped = self._slipped - {agent}
+            self.infos[agent] = {"action_mask": self.infos[agent]["action_mask"]}
+        self._cumulative_rewards[agent] = 0.0
+        self._to_ask = self._to_ask[1:]
+        if self._to_ask:
+            self.agent_selection = self.possible_agents[self._to_ask[0]]
+            self.rewards = dict.fromkeys(self._seats, 0.0)
+            return
+        engine.step(self._actions, engine.all_rows)
+        self.rewards = self._each(engine.out.rewards)
+        for name, reward in self.rewards.items():
+            self._cumulative_rewards[name] += reward
+        self._ask()
+
+    def snapshot(self) -> Snapshot:
+        """The game as it stands, coming dice and hidden choices included, for `restore`."""
+        snapshot = self._engine.snapshot()
+        hidden = self._actions.copy(), self._to_ask, self._slipped
+        rewards = self.rewards.copy(), self._cumulative_rewards.copy()
+        return replace(snapshot, turn=(hidden, self.agent_selection, *rewards))
+
+    def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
+        """Go back to a snapshot.
+
+        A `seed` gives new coming dice and drops the choices that are still hidden, so that the
+        step is asked again from its first player. A search can then see neither.
+        """
+        self._engine.restore(snapshot, seed)
+        self._resume()
+        if snapshot.turn is None:
+            return
+        hidden, selection, rewards, totals = snapshot.turn
+        self.rewards, self._cumulative_rewards = rewards.copy(), totals.copy()
+        self.agents = list(totals)
+        if seed is None or not self._to_ask:
+            self._actions[:], self._to_ask, self._slipped = hidden
+            self.agent_selection = selection
+            for agent in self._slipped:
+                self.infos[agent]["illegal"] = True
+        for agent in self._seats.keys() - totals.keys():  # They have taken their last step.
+            del self.terminations[agent], self.truncations[agent], self.infos[agent]
+
+    def _resume(self) -> None:
+        self.agents = self.possible_agents.copy()
+        self.rewards = dict.fromkeys(self._seats, 0.0)
+        self._cumulative_rewards = self.rewards.copy()
+        self.terminations = dict.fromkeys(self._seats, False)
+        self.truncations = self.terminations.copy()
+        self._slipped = frozenset()
+        self._skip_agent_selection = None
+        self._ask()
+
+    def _ask(self) -> None:
+        """Turn to the first player of the next step."""
+        engine = self._engine
+        terminated, truncated = self._ending()
+        ended = terminated or truncated
+        self.infos = self._infos(ended)
+        for agent in self._slipped:
+            self.infos[agent]["illegal"] = True
+        if ended:
+            self.terminations = dict.fromkeys(self._seats, terminated)
+            self.truncations = dict.fromkeys(self._seats, truncated)
+        self._actions.fill(engine.game.idle_action)
+        self._to_ask = () if ended else engine.game.asked_seats(engine.games)
+        self.agent_selection = self.possible_agents[self._to_ask[0] if self._to_ask else 0]
+        self._show_if_human()
+
+
+class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
+    """PettingZoo's wrapper, with direct paths for what a loop reads at every step.
+
+    Its `__getattr__` would cost more than the game does.
+    """
+
+    @property
+    def agents(self) -> Any:
+        return self.env.agents if self._has_reset else self.__getattr__("agents")
+
+    @property
+    def agent_selection(self) -> Any:
+        return self.env.agent_selection
+
+    def last(self, observe: bool = True) -> Any:
+        return self.env.last(observe) if self._has_reset else super().last(observe)
+
+    def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
+        self.env.restore(snapshot, seed)
+        self._has_reset = self._has_updated = True
+
+    def __str__(self) -> str:
+        return str(self.env)

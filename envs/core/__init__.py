@@ -1,0 +1,1 @@
+"""What every game runs on: its definition, the engine, the step kernel and the RNG."""

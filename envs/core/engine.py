@@ -1,0 +1,283 @@
+"""Games in play, with the arrays that show them. Every face stands on this."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+
+from . import kernels
+from .config import Setup
+from .game import Game
+from .positions import naming_the_file, read_position
+from .rng import agent_noise, seed_bits
+
+MAX_GAMES = 10_000_000
+MAX_INDEX = 2**62
+
+
+class Step(NamedTuple):
+    """What a batch returns. Arrays have a row for each game, and most a column for each seat."""
+
+    observations: Array
+    masks: Array
+    rewards: Array
+    scores: Array
+    win_shares: Array
+    illegal: Array
+    terminated: Array
+    truncated: Array
+    final_observations: Array
+    """The last observations of the games that ended. Other games' rows mean nothing."""
+
+    @classmethod
+    def empty(cls, games: int, players: int, features: int, actions: int) -> "Step":
+        return cls(
+            observations=np.empty((games, players, features), np.float32),
+            masks=np.empty((games, players, actions), bool),
+            rewards=np.zeros((games, players)),
+            scores=np.zeros((games, players), np.int64),
+            win_shares=np.zeros((games, players)),
+            illegal=np.zeros((games, players), bool),
+            terminated=np.zeros(games, bool),
+            truncated=np.zeros(games, bool),
+            final_observations=np.zeros((games, players, features), np.float32),
+        )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A moment of play, for `restore`. To keep a game in a file, use its position."""
+
+    rules: Mapping[str, Any]
+    games: Array
+    script: tuple[Any, ...] = ()
+    turn: Any = None
+    """An AEC env's place within the step."""
+    unpaid: Array | None = None
+    """What a Gymnasium env's learner has earned, but not been given yet."""
+    over: bool = False
+    """Whether that learner has been told that the game is over."""
+
+
+class Engine:
+    """Plays any subset of its games. Actions must be inside the action space.
+
+    With `all_features`, derived fields are computed even if the setup leaves them out of
+    `observations`, for the agents that ask `native_observations` for them.
+    """
+
+    def __init__(self, setup: Setup, num_games: int, all_features: bool = False) -> None:
+        self.setup = setup
+        self.game = setup.game
+        self.num_games = num_games
+        self.num_players = self.game.num_players
+        self.idle_action: int | None = self.game.idle_action
+        self.games = np.zeros(num_games, self.game.record)
+        self.all_rows = np.arange(num_games)
+        self.script: tuple[Any, ...] = ()
+        self.started = False
+        self._reward_kind = kernels.REWARDS.index(setup.reward)
+        self._visible = self.game.size(setup.features)
+        self._computed = self.game.size("full") if all_features else self._visible
+        # Written for every game, so kept off the cache lines of batches on other threads.
+        self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
+        self._warned = False
+        self.out = self.new_outputs()
+
+    @classmethod
+    def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
+        """Games that stand at a user's position, and refuse illegal actions."""
+        engine = cls(replace(Setup.of(game), illegal="raise"), copies)
+        engine.reset(seed=0, options={"position": read_position(position)})
+        return engine
+
+    def new_outputs(self) -> Step:
+        return Step.empty(self.num_games, self.num_players, self._computed, self.game.num_actions)
+
+    @property
+    def observations(self) -> Array:
+        return self.out.observations[..., : self._visible]
+
+    @property
+    def episodes(self) -> Array:
+        return self.games["episode"]
+
+    def native_observations(self, features: str, games: Array, seats: Array) -> Array:
+        return self.out.observations[games, seats, : self.game.size(features)]
+
+    def noise(self, games: Array, seats: Array) -> Array:
+        noise = np.empty(len(games))
+        agent_noise(self.games, games, seats, noise)
+        return noise
+
+    def require_started(self, what: str) -> None:
+        if not self.started:
+            raise RuntimeError(f"call reset() before {what}()")
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        rows: Array | None = None,
+        slots: Array | None = None,
+    ) -> None:
+        """Start the next episode in `rows`, or episode 0 of `seed`.
+
+        Unknown options are ignored, since the libraries' checkers pass some. If one is
+        wrong, no game changes.
+        """
+        if options is not None and not isinstance(options, Mapping):
+            raise invalid_value("options", options, "a mapping")
+        if rows is None:
+            rows = self.all_rows
+        elif not self.started:
+            raise RuntimeError("reset all games before resetting some")
+        options = options or {}
+        games = self.games.take(rows)
+        if seed is not None or not self.started:
+            games["seed"], games["slot"], games["episode"] = seed_bits(seed), rows, -1
+        if slots is not None:
+            games["slot"] = slots
+        if "slot" in options:
+            first = checks.integer("slot", options["slot"], 0, MAX_INDEX)
+            games["slot"] = first + self.all_rows[: len(rows)]
+        if "episode" in options:
+            games["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
+        kernels.deal(games, self.game.rule_table, self.all_rows[: len(rows)])
+        script = self._set_up(games, options) if options else ()
+        if script and self.num_games > 1:
+            raise ValueError("rolls can be scripted for a single env only, not for a batch")
+        self.games.put(rows, games)
+        self.script = script
+        self.started = True
+        self.show(rows)
+
+    def _set_up(self, games: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        script: tuple[Any, ...] = ()
+        given = options.get("position")
+        if given is not None:
+            options = {**options, "position": read_position(given)}
+        with naming_the_file(given):
+            for game in games:
+                script = self.game.set_up(game, options)
+        return script
+
+    def refresh(self, rows: Array) -> None:
+        """Write the observations and masks of `rows`."""
+        kernels.show(self.games, self.game.rule_table, rows, self.out.observations, self.out.masks)
+
+    def show(self, rows: Array) -> None:
+        """Bring the outputs of `rows` in line with their games, as if no step had led there."""
+        out = self.out
+        self.refresh(rows)
+        status = self.games["status"][rows]
+        out.terminated[rows] = status == kernels.TERMINATED
+        out.truncated[rows] = status == kernels.TRUNCATED
+        out.scores[rows] = self.games["score"][rows, : self.num_players]
+        out.rewards[rows] = out.illegal[rows] = out.win_shares[rows] = 0
+        if status.any():
+            won = self.games["winners"][rows, None] >> np.arange(self.num_players) & 1
+            out.win_shares[rows] = won / np.maximum(won.sum(1, keepdims=True), 1)
+
+    def step(self, actions: Array, rows: Array, autoreset: bool = False) -> None:
+        """Play one step in `rows`. An illegal action counts as the idle one."""
+        game, out = self.game, self.out
+        kernels.step(
+            self.games,
+            game.rule_table,
+            rows,
+            actions,
+            self._reward_kind,
+            game.max_cycles,
+            autoreset,
+            self._played,
+            *out,
+        )
+        if self.script:
+            if autoreset and self.games[0]["steps"] == 0:
+                self.script = ()
+            game.follow(self.games[0], self.script)
+            self.refresh(rows)
+
+    def check_legal(self, actions: Array, rows: Array) -> None:
+        """Report the first illegal action in `rows`, before it is played."""
+        if self._warned:
+            return
+        row, seat = kernels.first_illegal(self.games, rows, actions)
+        if row >= 0:
+            mask = self.games["legal"][row, seat] >> np.arange(self.game.num_actions) & 1
+            game = f" of game {row}" if self.num_games > 1 else ""
+            self.report_illegal(f"seat {seat}{game}", actions[row, seat], mask)
+
+    def report_illegal(self, who: str, action: int, mask: Array) -> None:
+        """Raise, or warn once, as the `illegal` keyword asks."""
+        if self._warned:
+            return
+        names = self.game.action_names
+        message = (
+            f"action {action} ({names[action]}) is illegal for {who}: "
+            f"the mask allows {np.flatnonzero(mask).tolist()}"
+        )
+        if self.setup.illegal == "raise":
+            raise ValueError(message)
+        warnings.warn(
+            f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later ones, "
+            "without a warning.",
+            stacklevel=3,
+        )
+        self._warned = True
+
+    def observe(self, features: str) -> Array:
+        """Fresh observations for all seats, whatever the setup asks for."""
+        shape = (self.num_games, self.num_players)
+        observations = np.empty((*shape, self.game.size(features)), np.float32)
+        masks = np.empty((*shape, self.game.num_actions), bool)
+        kernels.show(self.games, self.game.rule_table, self.all_rows, observations, masks)
+        return observations
+
+    def state(self) -> Array:
+        """The raw observation of seat 0, which leaves nothing out."""
+        self.require_started("state")
+        return self.observe("raw")[:, 0].copy()
+
+    def position(self, row: int) -> dict[str, Any]:
+        self.require_started("position")
+        return self.game.position(self.games[checks.integer("game", row, 0, self.num_games - 1)])
+
+    def frame(self, row: int, render_mode: str) -> Any:
+        """One game as text for `"ansi"`, else as an RGB image."""
+        self.require_started("render")
+        names = [f"player_{seat}" for seat in range(self.num_players)]
+        draw = self.game.text if render_mode == "ansi" else self.game.picture
+        return draw(self.games[row], names)
+
+    def snapshot(self) -> Snapshot:
+        self.require_started("snapshot")
+        return Snapshot(self.game.rules, self.games.view(np.uint8).copy(), self.script)
+
+    def restore(self, snapshot: Snapshot, seed: int | None) -> None:
+        """Go back to `snapshot`. One of a single game goes into every row."""
+        if not isinstance(snapshot, Snapshot):
+            raise invalid_value("snapshot", snapshot, "what snapshot() returned")
+        if snapshot.rules != self.game.rules:
+            raise ValueError(f"the snapshot is of a game with other rules: {snapshot.rules}")
+        saved = snapshot.games.reshape(-1, self.games.itemsize)
+        if len(saved) not in (1, self.num_games):
+            raise ValueError(f"a snapshot of {len(saved)} games does not fit {self.num_games}")
+        bits = None if seed is None else seed_bits(seed)
+        if bits is None and snapshot.script and self.num_games > 1:
+            raise ValueError("a batch cannot follow the snapshot's scripted rolls: give a seed")
+        self.games.view(np.uint8).reshape(self.num_games, -1)[:] = saved
+        self.script = snapshot.script
+        if bits is not None:
+            self.games["seed"], self.games["slot"], self.games["episode"] = bits, self.all_rows, 0
+            kernels.rekey(self.games)
+            self.script = ()
+        self.started = True
+        self.show(self.all_rows)

@@ -1,0 +1,73 @@
+"""All chance, as a pure function of (seed, slot, episode) and a draw's place in the game.
+
+There is no generator state, so no draw depends on how many came before it. Changing anything here
+changes every game, and needs new env versions.
+"""
+
+import hashlib
+import secrets
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dicegym.common.checks import integer
+from dicegym.common.jit import Array, helper, kernel
+
+Bits: TypeAlias = Any
+"""64 random bits, as an unsigned integer."""
+
+_STREAMS = 64
+_FIRST_AGENT_STREAM = 32  # Games use the streams below it.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def seed_bits(seed: object) -> int:
+    """A user's seed as 64 bits. `None` draws one from the system."""
+    if seed is None:
+        return secrets.randbits(64)
+    number = integer("seed", seed, 0)
+    if number < 2**64:
+        return number
+    return int.from_bytes(hashlib.blake2b(hex(number).encode(), digest_size=8).digest())
+
+
+@helper
+def _mix(bits: Bits) -> Bits:
+    """The output function of SplitMix64 (Steele, Lea and Flood, with Stafford's constants)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@helper
+def game_key(seed: Bits, slot: int, episode: int) -> Bits:
+    key = _mix(np.uint64(seed) + _GOLDEN)
+    key = _mix(key + _GOLDEN * np.uint64(slot + 1))
+    return _mix(key + _GOLDEN * np.uint64(episode + 1))
+
+
+@helper
+def draw(key: Bits, stream: int, index: int) -> Bits:
+    """Draw number `index` of one of a game's streams."""
+    return _mix(key + _GOLDEN * np.uint64(index * _STREAMS + stream + 1))
+
+
+@helper
+def below(bits: Bits, count: int) -> int:
+    """Uniform on 0 .. count - 1, for a count under 2**16."""
+    return int(np.int64(((bits >> np.uint64(16)) * np.uint64(count)) >> np.uint64(48)))
+
+
+@helper
+def uniform(bits: Bits) -> float:
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def agent_noise(deals: Array, games: Array, seats: Array, noise: Array) -> None:
+    """For each (game, seat), the number in [0, 1) that decides an agent's choice at this step."""
+    for i in range(len(games)):
+        deal = deals[games[i]]
+        key = game_key(deal.seed, deal.slot, deal.episode)
+        lap, seat = divmod(seats[i], _STREAMS - _FIRST_AGENT_STREAM)
+        noise[i] = uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, deal.steps))

@@ -1,0 +1,44 @@
+"""Where each move of Qwixx leads, before chance has its say."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dicegym.common import checks
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.positions import players_in, read_position
+
+from .game import Qwixx
+from .rules import PASS
+
+
+def afterstates(
+    position: Mapping[str, Any], seat: int | None = None, **rules: Any
+) -> dict[int, dict[str, Any]]:
+    """For each legal action in a Qwixx position, the position after it, if the others pass.
+
+    Where the turn ends, the result has no `dice`: `reset` rolls them, and a solution's
+    `position_value` averages over them. Where the game ends, its phase is `"over"`.
+
+    Args:
+        position: As from `position()`.
+        seat: Whose actions. The default is the active player.
+        rules: The sheet and house rules. `num_players` follows from the position.
+    """
+    position = read_position(position)
+    game = Qwixx(**{"num_players": players_in(position, "sheets"), **rules})
+    engine = Engine.at(game, position, game.num_actions)
+    if "dice" not in position:
+        raise ValueError("afterstates need a position with dice")
+    active = engine.games["active"].item(0)
+    seat = checks.integer("seat", active if seat is None else seat, 0, game.num_players - 1)
+    legal = np.flatnonzero(engine.out.masks[0, seat])
+    actions = np.full((game.num_actions, game.num_players), PASS)
+    actions[legal, seat] = legal
+    engine.step(actions, legal)
+    after = {action: engine.position(action) for action in legal.tolist()}
+    for result in after.values():
+        if result["phase"] == "white":
+            del result["dice"]
+    return after

@@ -1,0 +1,1 @@
+"""Drawing frames, and showing them in a window or a GIF."""

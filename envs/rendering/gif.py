@@ -1,0 +1,28 @@
+"""Frames as a small animated GIF."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from dicegym.common.files import atomically
+from dicegym.common.imports import require
+from dicegym.common.jit import Array
+
+_COLOURS = 64
+_PALETTE_FRAMES = 8
+_LAST_FRAME_SECONDS = 4
+
+
+def write_gif(path: Path, frames: Iterable[Array], fps: float) -> None:
+    """All frames share one palette, so that each holds only the pixels that changed."""
+    image = require("render", "PIL.Image")
+    pictures = [image.fromarray(frame) for frame in frames]
+    samples = [*pictures[:: len(pictures) // _PALETTE_FRAMES + 1], pictures[-1]]
+    width, height = pictures[0].size
+    strip = image.new("RGB", (width, height * len(samples)))
+    for index, sample in enumerate(samples):
+        strip.paste(sample, (0, height * index))
+    palette = strip.quantize(_COLOURS, image.Quantize.FASTOCTREE)
+    first, *rest = (p.quantize(palette=palette, dither=image.Dither.NONE) for p in pictures)
+    durations = [round(1000 / fps)] * len(rest) + [1000 * _LAST_FRAME_SECONDS]
+    with atomically(path) as draft:
+        first.save(draft, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

@@ -1,0 +1,55 @@
+"""A window that shows frames at a steady pace."""
+
+import os
+import time
+from types import ModuleType
+
+from dicegym.common.imports import require
+from dicegym.common.jit import Array
+
+
+def load_pygame() -> ModuleType:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
+    return require("render", "pygame")
+
+
+def _is_seen(pygame: ModuleType) -> bool:
+    return pygame.display.get_driver() not in ("dummy", "offscreen")
+
+
+class Window:
+    """Holds no pygame object, so that an env with a window can still be copied."""
+
+    def __init__(self, fps: float) -> None:
+        self.closed = False
+        self._pause = 1 / fps
+        self._due = 0.0
+
+    def show(self, frame: Array) -> None:
+        if self.closed:
+            return
+        pygame = load_pygame()
+        size = frame.shape[1], frame.shape[0]
+        screen = pygame.display.get_surface()
+        if screen is None or screen.get_size() != size:
+            pygame.display.init()
+            pygame.display.set_caption("dicegym")
+            screen = pygame.display.set_mode(size)
+        if _is_seen(pygame):
+            time.sleep(min(max(self._due - time.monotonic(), 0), self._pause))
+        self._due = time.monotonic() + self._pause
+        pygame.surfarray.blit_array(screen, frame.swapaxes(0, 1))
+        pygame.display.flip()
+        if any(event.type == pygame.QUIT for event in pygame.event.get()):
+            self.close()
+
+    def wait_until_closed(self) -> None:
+        pygame = load_pygame()
+        while not self.closed and _is_seen(pygame):
+            if pygame.event.wait(100).type in (pygame.QUIT, pygame.KEYDOWN):
+                break
+        self.close()
+
+    def close(self) -> None:
+        self.closed = True
+        load_pygame().display.quit()

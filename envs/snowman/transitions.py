@@ -1,0 +1,172 @@
+"""The exact chances of a tick of Snowman Dice. The env only samples them; tests tie the two."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dicegym.common import checks
+from dicegym.common.jit import Array
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.positions import players_in, read_position
+
+from . import rules as r
+from .game import Snowman
+from .text import flick_target
+
+MAX_OUTCOMES = 1_000_000
+Rules = Mapping[str, Any]
+
+
+class Player(NamedTuple):
+    """One player's part of a game, points aside. The fields are those of the game's record."""
+
+    height: int
+    wilds: int
+    loose: tuple[int, ...]
+    """The faces, sorted."""
+    progress: int = 0
+    fetching: bool = False
+
+    def holding(self, faces: Iterable[int], **changes: Any) -> "Player":
+        return self._replace(loose=tuple(sorted(faces)), **changes)
+
+    def without(self, face: int) -> list[int]:
+        faces = list(self.loose)
+        faces.remove(face)
+        return faces
+
+
+RUINED = Player(0, 0, (r.SPENT,) * r.DICE)
+Chances = tuple[tuple[Player, float], ...]
+
+
+def seat_players(games: Array, seat: int, players: Sequence[Player]) -> None:
+    """Write one player into each game's record, or one into all."""
+    for field in ("height", "wilds", "progress", "fetching"):
+        games[field][:, seat] = [getattr(player, field) for player in players]
+    faces = range(games["loose"].shape[2])
+    games["loose"][:, seat] = [[player.loose.count(face) for face in faces] for player in players]
+
+
+def _either(chance: float, this: Player, otherwise: Player) -> Chances:
+    return tuple((p, odds) for p, odds in ((this, chance), (otherwise, 1 - chance)) if odds > 0)
+
+
+@cache
+def _throws(dice: int) -> list[tuple[tuple[int, ...], float]]:
+    rolls = Counter(tuple(sorted(roll)) for roll in itertools.product(range(6), repeat=dice))
+    return [(faces, ways / 6**dice) for faces, ways in rolls.items()]
+
+
+@cache
+def _reroll(kept: Player, dice: int, throw_off: float) -> Chances:
+    stay = [(kept.holding(kept.loose + faces), (1 - throw_off) * p) for faces, p in _throws(dice)]
+    drop = [
+        (kept.holding((*kept.loose, *faces, r.SPENT), fetching=True), throw_off * p)
+        for faces, p in _throws(dice - 1)
+    ]
+    return tuple((player, odds) for player, odds in stay + drop if odds > 0)
+
+
+def unless_hit(player: Player, action: int, rules: Rules) -> Chances:
+    """What an action makes of a player whom no snowball hits."""
+    if r.WAIT < action <= r.REROLL_ALL:
+        kept = [face for place, face in enumerate(player.loose) if not action >> place & 1]
+        return _reroll(player.holding(kept), action.bit_count(), rules["throw_off"])
+    if action in (r.BUILD, r.BUILD_WILD):
+        wild = action == r.BUILD_WILD
+        built = player.holding(
+            player.without(r.WILD if wild else player.height),
+            height=player.height + 1,
+            wilds=player.wilds | wild << player.height,
+        )
+        return _either(rules["fumble"] if player.height else 0, RUINED, built)
+    if r.is_push(action):
+        pushed = player._replace(progress=player.progress + action - r.PUSH + 1)
+        return _either(rules["topple"][action - r.PUSH], RUINED, pushed)
+    if r.is_flick(action):
+        spent = player.holding([*player.without(r.SNOWBALL), r.SPENT])
+        return _either(rules["flick_off"], spent._replace(fetching=True), spent)
+    if action == r.FETCH:
+        return _either(rules["fetch"], player._replace(fetching=False), player)
+    if action == r.UNSTACK:
+        height = player.height - 1
+        below = player.wilds & (1 << height) - 1
+        player = player.holding([*player.loose, r.SPENT], height=height, wilds=below, progress=0)
+    return ((player, 1.0),)
+
+
+def if_hit(player: Player, action: int, rules: Rules) -> Chances:
+    fetching = rules["flick_off"] if r.is_flick(action) else float(player.fetching)
+    return _either(fetching, RUINED._replace(fetching=True), RUINED)
+
+
+def hit_chance(action: int, rules: Rules) -> float:
+    """The chance that one flick hits a player who chose `action`."""
+    return float(rules["hit_moving" if r.is_push(action) else "hit_standing"])
+
+
+def transitions(
+    position: Mapping[str, Any], actions: Sequence[int], **rules: Any
+) -> list[tuple[float, dict[str, Any]]]:
+    """Every position that one tick of Snowman Dice can lead to, each with its probability.
+
+    Args:
+        position: As from `position()`.
+        actions: A legal action for each seat.
+        rules: The game's rules. `num_players` follows from the position.
+    """
+    position = read_position(position)
+    game = Snowman(**{"num_players": players_in(position, "players"), **rules})
+    engine = Engine.at(game, position)
+    chosen = checks.action_array("actions", actions, (game.num_players,), game.num_actions)
+    engine.check_legal(chosen[None], engine.all_rows)
+    games = engine.games
+    points = games["score"][0, : game.num_players].tolist()
+    players = [read_player(games, seat) for seat in range(game.num_players)]
+    each = list(fates(players, chosen.tolist(), game.rules))
+    if (count := math.prod(map(len, each))) > MAX_OUTCOMES:
+        raise ValueError(f"this tick has {count:,} outcomes, and the limit is {MAX_OUTCOMES:,}")
+
+    merged: defaultdict[Any, float] = defaultdict(float)
+    for outcome in itertools.product(*each):
+        after, odds = zip(*outcome, strict=True)
+        gains = [points_for(player, game.rules) for player in after]
+        scores = tuple(np.add(points, gains).tolist()) if any(gains) else tuple(points)
+        merged[(RUINED,) * len(after) if any(gains) else after, scores] += math.prod(odds)
+    games = np.repeat(games, len(merged))
+    games["steps"] += 1
+    games["score"][:, : game.num_players] = [scores for _, scores in merged]
+    for seat in range(game.num_players):
+        seat_players(games, seat, [after[seat] for after, _ in merged])
+    return [(odds, game.position(one)) for odds, one in zip(merged.values(), games, strict=True)]
+
+
+def points_for(player: Player, rules: Rules) -> int:
+    return 0 if player.progress < rules["distance"] else 1 if player.wilds else 2
+
+
+def read_player(games: Array, seat: int) -> Player:
+    counts = games["loose"][0, seat].tolist()
+    loose = tuple(face for face, count in enumerate(counts) for _ in range(count))
+    height, wilds, progress, fetching = (
+        games[field].item(0, seat) for field in ("height", "wilds", "progress", "fetching")
+    )
+    return Player(height, wilds, loose, progress, bool(fetching))
+
+
+def fates(players: list[Player], actions: list[int], rules: Rules) -> Iterator[Chances]:
+    """Each flick has draws of its own, so the players' fates are independent."""
+    targets = [flick_target(a, s, len(players)) for s, a in enumerate(actions) if r.is_flick(a)]
+    for seat, (player, action) in enumerate(zip(players, actions, strict=True)):
+        spared = (1 - hit_chance(action, rules)) ** targets.count(seat)
+        chances: defaultdict[Player, float] = defaultdict(float)
+        for fate, weight in ((unless_hit, spared), (if_hit, 1 - spared)):
+            for after, odds in fate(player, action, rules) if weight else ():
+                chances[after] += weight * odds
+        yield tuple(chances.items())

@@ -1,0 +1,84 @@
+"""Small zero-sum matrix games, solved exactly inside kernels."""
+
+import numpy as np
+
+from dicegym.common.jit import Record, subroutine
+
+MAX_SIZE = 36
+_TINY = 1e-12
+_SHIFT = 2.0  # Payoffs lie in [-1, 1], and the linear program needs them positive.
+
+MATRIX_GAME = [
+    ("payoffs", "f8", (MAX_SIZE, MAX_SIZE)),
+    ("row_odds", "f8", MAX_SIZE),
+    ("column_odds", "f8", MAX_SIZE),
+    ("tableau", "f8", (MAX_SIZE + 1, MAX_SIZE + 1)),
+    ("row_labels", "i8", MAX_SIZE),
+    ("column_labels", "i8", MAX_SIZE),
+]
+
+
+@subroutine
+def solve_matrix(game: Record, rows: int, columns: int) -> float:
+    """The value for the row player of the top left of `payoffs`. Fills in both players' odds.
+
+    The simplex method with Bland's rule, on: maximise sum(y) where payoffs @ y <= 1.
+    """
+    tableau = game.tableau
+    for row in range(rows):
+        for column in range(columns):
+            tableau[row, column] = game.payoffs[row, column] + _SHIFT
+        tableau[row, columns], game.row_labels[row], game.row_odds[row] = 1.0, columns + row, 0.0
+    for column in range(columns):
+        tableau[rows, column], game.column_labels[column] = -1.0, column
+        game.column_odds[column] = 0.0
+    tableau[rows, columns] = 0.0
+
+    for _ in range(20 * MAX_SIZE):
+        entering = leaving = -1
+        for column in range(columns):
+            if tableau[rows, column] < -_TINY and (
+                entering < 0 or game.column_labels[column] < game.column_labels[entering]
+            ):
+                entering = column
+        if entering < 0:
+            break
+        least = np.inf
+        for row in range(rows):
+            if tableau[row, entering] > _TINY:
+                ratio = tableau[row, columns] / tableau[row, entering]
+                if ratio < least or (
+                    ratio == least and game.row_labels[row] < game.row_labels[leaving]
+                ):
+                    least, leaving = ratio, row
+        if leaving < 0:
+            break
+        _pivot(game, rows, columns, leaving, entering)
+
+    scale = 1 / tableau[rows, columns]
+    for row in range(rows):
+        if game.row_labels[row] < columns:
+            game.column_odds[game.row_labels[row]] = max(tableau[row, columns] * scale, 0.0)
+    for column in range(columns):
+        if game.column_labels[column] >= columns:
+            label = game.column_labels[column] - columns
+            game.row_odds[label] = max(tableau[rows, column] * scale, 0.0)
+    return float(scale - _SHIFT)
+
+
+@subroutine
+def _pivot(game: Record, rows: int, columns: int, leaving: int, entering: int) -> None:
+    tableau = game.tableau
+    inverse = 1 / tableau[leaving, entering]
+    tableau[leaving, entering] = 1.0
+    for column in range(columns + 1):
+        tableau[leaving, column] *= inverse
+    for row in range(rows + 1):
+        if row != leaving:
+            factor, tableau[row, entering] = tableau[row, entering], 0.0
+            for column in range(columns + 1):
+                tableau[row, column] -= factor * tableau[leaving, column]
+    game.row_labels[leaving], game.column_labels[entering] = (
+        game.column_labels[entering],
+        game.row_labels[leaving],
+    )

@@ -1,0 +1,1 @@
+"""Two-player Snowman Dice: Shapley iteration, and best responses."""

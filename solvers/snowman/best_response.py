@@ -1,0 +1,186 @@
+"""The best reply to a known two-player Snowman policy, and what it earns.
+
+Iteration starts from a value that can surely be had, and only rises: 0 where the responder can
+keep the game going for ever, and -1 elsewhere. From any higher start, a loop that the responder
+is free to stay in would keep a value that no strategy earns.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.parallel import all_cores
+from dicegym.common.progress import progress_bar
+from dicegym.envs.core.game import Game
+from dicegym.envs.snowman import transitions
+from dicegym.solvers import cache
+from dicegym.solvers.cache import Tables
+
+from .solution import require_two_players
+from .states import Moves, States, count_states
+from .strategy import PolicyBuilder
+from .sweeps import (
+    TOLERANCE,
+    Score,
+    Sweeper,
+    closeness,
+    fill_arrivals,
+    option_count,
+    payoff,
+    scores_backwards,
+)
+
+MAX_SWEEPS = 3000
+_SEARCH_EVERY = 4  # The sweeps between only follow the best options so far, which is cheaper.
+_SLACK = 1e-6  # Without it, rounding could swap a way forward for a loop of the same value.
+_NEGLIGIBLE = 1e-9
+
+
+class BestResponse(NamedTuple):
+    value: float
+    residual: float
+    states: States
+    strategy: Tables
+
+
+class _Policy(NamedTuple):
+    """`odds[state, starts[rival] + option]`: how the rival plays against the responder's state."""
+
+    odds: Array
+    starts: Array
+
+
+@helper
+def _option_value(expected: Array, mine: Any, theirs: Array, odds: Array) -> float:
+    """Both waiting repeats the state, so that case is left out and the rest scaled up."""
+    total = weight = 0.0
+    for option in range(len(theirs)):
+        if odds[option] > 0 and not (mine.waits and theirs[option].waits):
+            total += odds[option] * payoff(expected, mine, theirs[option])
+            weight += odds[option]
+    return total / weight if weight > 0 else 0.0
+
+
+@kernel
+def _update(
+    states: Array,
+    moves: Moves,
+    expected: Array,
+    values: Array,
+    policy: _Policy,
+    choices: Array,
+    search: bool,
+    stalling: bool,
+) -> float:
+    """With `stalling`, a value is 0 if the round need never end, and -1 otherwise."""
+    change = 0.0
+    for state in states:
+        for rival in range(len(moves.options)):
+            if stalling and values[state, rival] < 0:
+                continue
+            odds = policy.odds[state, policy.starts[rival] :]
+            theirs = moves.options[rival, : option_count(moves, rival, state)]
+            best = _option_value(
+                expected, moves.options[state, choices[state, rival]], theirs, odds
+            )
+            if search and not (stalling and best == 0):
+                for option in range(option_count(moves, state, rival)):
+                    value = _option_value(expected, moves.options[state, option], theirs, odds)
+                    if value > best + _SLACK or (stalling and value == 0):
+                        best, choices[state, rival] = value, option
+            if stalling and best < 0:
+                best = -1.0
+            change = max(change, abs(best - values[state, rival]))
+            values[state, rival] = best
+    return change
+
+
+@kernel
+def _gather(probabilities: Array, masks: Array, option_of: Array, odds: Array) -> None:
+    """Add up one state's actions by option. An illegal action waits, which is option 0."""
+    for state in range(len(masks)):
+        for option in range(odds.shape[1]):
+            odds[state, option] = 0
+        for action in range(masks.shape[1]):
+            if probabilities[state, action] > _NEGLIGIBLE:
+                option = option_of[action] if masks[state, action] else 0
+                odds[state, option] += probabilities[state, action]
+
+
+def _ask(
+    probabilities: Callable[..., Any], states: States, score: Score, policy: _Policy, features: str
+) -> None:
+    """Fill in the policy of an agent in seat 0, whose points are `score[1]`."""
+    engine, count = states.engine, states.count
+    engine.games["score"][:, :2] = score[::-1]
+    transitions.seat_players(engine.games, 1, states.players)
+    for own, player in enumerate(states.players):
+        odds = policy.odds[:, policy.starts[own] : policy.starts[own + 1]]
+        if odds.shape[1] == 1:
+            odds[:] = 1
+            continue
+        transitions.seat_players(engine.games, 0, [player])
+        engine.refresh(engine.all_rows)
+        masks = engine.out.masks[:, 0].copy()
+        observations = engine.out.observations[:, 0, : states.game.size(features)].copy()
+        answer = np.asarray(probabilities(observations, masks.copy()), np.float64)
+        if answer.shape != masks.shape or not (
+            answer.min() >= 0 and np.abs(answer.sum(1) - 1).max() < 1e-3
+        ):
+            raise ValueError(
+                f"the agent's probabilities must be {count} rows of {masks.shape[1]} numbers, "
+                "none negative, that add up to 1 in each row"
+            )
+        _gather(answer, masks, states.option_of[own], odds)
+
+
+def _rise(sweep: Callable[[bool, bool], float], report: Callable[[float], None]) -> float:
+    change = 2.0
+    for number in range(MAX_SWEEPS):
+        search = number % _SEARCH_EVERY == 0
+        latest = sweep(search, False)
+        if search:
+            report(change := latest)
+            if change < TOLERANCE:
+                break
+    return change
+
+
+def solve_best_response(
+    game: Game, probabilities: Callable[..., Any], features: str, progress: bool
+) -> BestResponse:
+    require_two_players(game)
+    count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
+    cache.refuse_if_large(game, Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
+    states = States(game)
+    starts = np.cumsum([0, *states.moves.counts[:, 1]])
+    policy = _Policy(np.zeros((count, starts[-1]), np.float32), starts)
+    reply = PolicyBuilder(points, count)
+    choices = np.zeros((count, count), np.uint8)
+    rounds: dict[Score, float] = {}
+    residual = 0.0
+    with all_cores() as spread, progress_bar("grade", points**2, progress) as advance:
+        sweeper = Sweeper(states, spread)
+
+        def sweep(search: bool, stalling: bool) -> float:
+            return sweeper.sweep(_update, policy, choices, search, stalling)
+
+        def report(change: float) -> None:
+            advance(len(rounds) + 0.3 + 0.7 * closeness(change), f"residual {change:.0e}")
+
+        for score in scores_backwards(points):
+            advance(len(rounds), "asking the agent")
+            _ask(probabilities, states, score, policy, features)
+            sweeper.values.fill(-1)
+            sweeper.values[:count, :count] = 0
+            sweeper.begin()
+            while sweep(True, True):
+                pass
+            fill_arrivals(sweeper.values, score, points, rounds)
+            sweeper.begin()
+            residual = max(residual, _rise(sweep, report))
+            rounds[score] = float(sweeper.values[states.start, states.start])
+            reply.choices[score] = np.take_along_axis(states.moves.options["action"], choices, 1)
+    return BestResponse(rounds[0, 0], residual, states, reply.tables())

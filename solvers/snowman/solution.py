@@ -1,0 +1,75 @@
+"""Perfect play of two-player Snowman, from the solver's tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
+from dicegym.envs.snowman import transitions
+from dicegym.solvers import cache
+
+from . import shapley
+from .states import States
+from .sweeps import Score, scores_backwards
+
+
+def require_two_players(game: Game) -> None:
+    if game.num_players != 2:
+        raise ValueError(f"snowman is solved for num_players=2 only, not {game.num_players}")
+
+
+class SnowmanSolution:
+    """Two-player Snowman, solved. Values are seat 0's: +1 for a sole win, -1 for a loss."""
+
+    def __init__(self, game: Game, progress: bool = False) -> None:
+        require_two_players(game)
+        cache.refuse_if_large(game, shapley.bytes_needed(game))
+        self._tables = cache.cached(game, lambda: shapley.solve(game, progress))
+        self._states = States(game)
+        self.rules = game.rules
+        self.residual = float(self._tables["residual"])
+        """The largest change of any value in the solver's last sweep."""
+        start = self._states.start
+        self.round_values = {
+            f"{mine}-{theirs}": (
+                0.0 if mine == theirs else float(self._values((mine, theirs))[start, start])
+            )
+            for mine, theirs in sorted(scores_backwards(game.rules["points_to_win"]))
+        }
+        """The value at the start of a round, for each score. A level one is 0, by symmetry."""
+        self.value = self.round_values["0-0"]
+
+    def position_value(self, position: Mapping[str, Any]) -> float:
+        _, players, values = self._read(position)
+        return float(values[self._states.number(players[0]), self._states.number(players[1])])
+
+    def action_values(self, position: Mapping[str, Any]) -> Array:
+        """The value of each pair of actions, shaped (42, 42), and NaN where one is illegal."""
+        engine, players, values = self._read(position)
+        legal = [np.flatnonzero(mask).tolist() for mask in engine.out.masks[0]]
+        matrix = np.full((engine.game.num_actions,) * 2, np.nan)
+        for mine in legal[0]:
+            for theirs in legal[1]:
+                (rows, row_odds), (columns, column_odds) = (
+                    ([self._states.number(player) for player, _ in fate], [p for _, p in fate])
+                    for fate in transitions.fates(players, [mine, theirs], self.rules)
+                )
+                matrix[mine, theirs] = row_odds @ values[np.ix_(rows, columns)] @ column_odds
+        return matrix
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {"round_values": self.round_values, "residual": self.residual}
+        return {"game": "snowman", "rules": self.rules, **figures}
+
+    def _read(self, position: Mapping[str, Any]) -> tuple[Engine, list[transitions.Player], Array]:
+        engine = Engine.at(self._states.game, position)
+        players = [transitions.read_player(engine.games, seat) for seat in range(2)]
+        mine, theirs = engine.out.scores[0].tolist()
+        return engine, players, self._values((mine, theirs))
+
+    def _values(self, score: Score) -> Array:
+        values = self._tables[f"values-{max(score)}-{min(score)}"]
+        return values if score[0] >= score[1] else -values.T

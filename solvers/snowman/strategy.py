@@ -1,0 +1,34 @@
+"""A two-player Snowman strategy, as arrays over scores and pairs of states."""
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from dicegym.solvers.cache import Tables
+
+from .sweeps import Score
+
+SUPPORT = 4
+"""The most actions that one state mixes."""
+MIXED = 255
+
+
+class PolicyBuilder:
+    """Few states mix, so they are listed apart, and the rest take a byte each."""
+
+    def __init__(self, points: int, states: int) -> None:
+        self.choices = np.zeros((points, points, states, states), np.uint8)
+        self._mixed = [
+            (np.zeros(0, np.int64), np.zeros((0, SUPPORT), "u1"), np.zeros((0, SUPPORT), "f4"))
+        ]
+
+    def add(self, score: Score, actions: Array, odds: Array) -> None:
+        mixed = odds[..., 1] > 0
+        self.choices[score] = np.where(mixed, MIXED, actions[..., 0])
+        first = np.ravel_multi_index((*score, 0, 0), self.choices.shape)
+        self._mixed.append((first + np.flatnonzero(mixed), actions[mixed], odds[mixed]))
+
+    def tables(self) -> Tables:
+        places, actions, odds = map(np.concatenate, zip(*self._mixed, strict=True))
+        order = np.argsort(places)
+        mixed = {"mixed": places[order], "actions": actions[order], "odds": odds[order]}
+        return {"choices": self.choices, **mixed}

@@ -1,0 +1,102 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dicegym.arena.reporting import aggregates
+from dicegym.arena.reporting.report import report
+from dicegym.arena.reporting.run_results import read_runs
+
+HOSTILE = '=1+1 <script>alert("$x^$")</script> | *'
+
+
+def write_run(root, task, algorithm, seed, share, status="finished", metrics=None):
+    """As a run from outside would, with no more than the docs ask for."""
+    folder = root / str(len(list(root.iterdir())))
+    folder.mkdir()
+    labels = {"task": task, "algorithm": algorithm}
+    summary = {"format": 1, "status": status, "seed": seed, "labels": labels}
+    (folder / "run.json").write_text(json.dumps(summary | {"evaluation": {"opponent": "random"}}))
+    (folder / "metrics.csv").write_text(metrics or f"steps,seconds,win_share\n0,0,0\n9,1,{share}\n")
+
+
+def test_the_interquartile_mean_drops_the_outer_quarters():
+    estimate = aggregates.interquartile_mean(
+        [np.array([-99, 1, 2, 3.0]), np.array([4, 5, 6, 99.0])]
+    )
+    assert estimate.value == 3.5
+    assert estimate.low < 3.5 < estimate.high
+
+
+def test_the_bootstrap_never_mixes_tasks():
+    assert aggregates.interquartile_mean([np.zeros(4), np.ones(4)]) == (0.5, 0.5, 0.5)
+    assert aggregates.profile([np.zeros(2), np.ones(6)], np.array([-1, 0.5, 1])).low.tolist() == [
+        1,
+        0.5,
+        0,
+    ]
+
+
+def test_the_chance_to_beat_is_mann_and_whitneys():
+    one, other = np.array([1, 2, 3, 5.0]), np.array([0, 2, 4.0])
+    assert aggregates.chance_to_beat([one], [other]).value == pytest.approx(
+        stats.mannwhitneyu(one, other).statistic / 12
+    )
+
+
+def test_a_report_keeps_names_as_text_and_exports_runs_by_tasks(tmp_path):
+    for task, seed in [("a", 0), ("a", 1), ("a", 2), ("b", 0), ("b", 1), ("b", 2)]:
+        write_run(tmp_path, task, HOSTILE, seed, 0.5 + seed / 10 + (task == "b") / 100)
+        write_run(tmp_path, task, "weak", seed, 0.1)
+    write_run(tmp_path, "a", "partial", 0, 0.9)
+    write_run(tmp_path, "a", "weak", 3, 1.0, status="running")
+    report([tmp_path], out := tmp_path / "report")
+    page = (out / "report.html").read_text()
+    assert "<script" not in page
+    assert "missing a task: partial" in page
+    assert "1 unfinished" in page
+    assert "\\<script\\>" in (out / "report.md").read_text()
+    _, best, _ = csv.reader((out / "overall.csv").read_text().splitlines())
+    assert best[:2] == [f"'{HOSTILE}", "0.605"]
+    exported = json.loads((out / "scores.json").read_text())["scores"][HOSTILE]
+    assert np.allclose(exported, [[0.5, 0.51], [0.6, 0.61], [0.7, 0.71]])
+
+
+@pytest.mark.parametrize(
+    ("metrics", "why"),
+    [
+        ("steps;seconds;win_share\n0;0;0,5", "row 1.*0,5"),
+        ("steps,seconds\n0,0", "column win_share"),
+        ("steps,seconds,win_share\n0,0,0,5", "4 cells"),
+    ],
+)
+def test_wrong_metrics_are_named(tmp_path, metrics, why):
+    write_run(tmp_path, "a", "x", 0, 0, metrics=metrics)
+    with pytest.raises(ValueError, match=why):
+        report([tmp_path], tmp_path / "report")
+
+
+def test_one_seed_is_not_counted_twice(tmp_path):
+    for share in (0.1, 0.2):
+        write_run(tmp_path, "a", "x", 0, share)
+    with pytest.raises(ValueError, match="second run"):
+        report([tmp_path], tmp_path / "report")
+
+
+def test_start_up_time_is_left_out_and_shares_stay_within_their_bounds(tmp_path):
+    write_run(tmp_path, "a", "x", 0, 0, metrics="steps,seconds,win_share\n0,20,0\n9,21,0.2")
+    write_run(tmp_path, "a", "x", 1, 0.9)
+    assert [run.seconds for run in read_runs([tmp_path])[0]] == [[0, 1]] * 2
+    assert report([tmp_path], tmp_path / "report")["table"][1][-1] == "0.550 [0.000, 1.000]"
+
+
+def test_a_reports_runs_stand_in_for_their_folders_but_for_their_times(tmp_path):
+    (folder := tmp_path / "runs").mkdir()
+    for seed, share in enumerate((0.2, 0.4)):
+        write_run(folder, "a", HOSTILE, seed, share)
+    first = report([folder], out := tmp_path / "report")
+    assert (out / "seconds.png").exists()
+    assert report([out / "runs.json"], out)["table"] == first["table"]
+    assert not (out / "seconds.png").exists()

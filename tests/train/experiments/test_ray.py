@@ -1,0 +1,68 @@
+"""`--ray` on a real head and worker, on the loopback address."""
+
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import dicegym
+from dicegym.train.experiments.suite import load_suite
+
+SUITE = """
+seeds: 1
+common: {steps: 12_000, num_envs: 64, evaluation: {games: 20, times: 10}}
+tasks: {qwixx: {game: qwixx, opponents: self}}
+algorithms: {ppo: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    # Unless it finds this file, Ray asks the cloud providers' metadata addresses where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # Or it reports that they are off.
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests starve its workers.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps it on the loopback.
+    monkeypatch.setenv("RAY_health_check_period_ms", "300")  # The dead worker is missed sooner.
+    from ray.cluster_utils import Cluster
+
+    head = {"num_cpus": 0, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    yield cluster
+    cluster.shutdown()
+
+
+def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_path, monkeypatch):
+    def add_worker(disk):
+        disk.mkdir()
+        with monkeypatch.context() as patch:
+            patch.setenv("TMPDIR", str(disk))
+            return cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
+
+    (suite := tmp_path / "suite.yaml").write_text(SUITE)
+    doomed = add_worker(tmp_path / "first")
+    command = ["-m", "dicegym", "benchmark", suite, "--ray", "--json", "--out", tmp_path / "out"]
+    driver = subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE)
+    try:
+        deadline = time.monotonic() + 200
+        while not (begun := list(tmp_path.glob("first/*/run.json"))):
+            assert driver.poll() is None and time.monotonic() < deadline
+            time.sleep(0.02)
+        cluster.remove_node(doomed, allow_graceful=False)
+        add_worker(tmp_path / "second")
+        result = json.loads(driver.communicate(timeout=200)[0])
+    finally:
+        driver.kill()
+    assert json.loads(begun[0].read_text())["status"] == "running"
+    assert (result["finished"], driver.returncode) == (1, 1)
+    assert "nonsense" in result["failed"][str(tmp_path / "out/qwixx/wrong/seed-0")]
+
+    dicegym.train.run(next(iter(load_suite(suite).values())), tmp_path / "local")
+    remote, local = (np.load(tmp_path / f / "agent.npz") for f in ("out/qwixx/ppo/seed-0", "local"))
+    assert all(np.array_equal(remote[name], local[name]) for name in local)

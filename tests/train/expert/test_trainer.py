@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+import typer
+
+import dicegym
+from dicegym.agents.qwixx.expert.agent import SHIPPED
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork, chance
+from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
+from dicegym.train.expert import trainer
+from dicegym.train.expert.model import Model
+from dicegym.train.expert.self_play import SelfPlay
+
+
+def weights_in(path):
+    return read_arrays(path, MAX_AGENT_BYTES)[1]
+
+
+def error_in_self_play(network):
+    play, expert = SelfPlay(16, 0), ValueNetwork(weights_in(SHIPPED))
+    inputs, chances = map(
+        np.concatenate, zip(*(play.pairs(expert) for _ in range(25)), strict=True)
+    )
+    return np.abs(chance(network.log_odds(np.concatenate(inputs))) - chances.ravel()).mean()
+
+
+def test_the_torch_twin_has_the_networks_values_and_their_gradients():
+    weights = weights_in(SHIPPED)
+    model, play, rng = Model(), SelfPlay(32, 0), np.random.default_rng(0)
+    model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+    network = ValueNetwork(weights)
+    inputs = np.concatenate([play.turn(network)[0] for _ in range(20)])
+    log_odds = model(inputs)
+    assert log_odds.detach().numpy() == pytest.approx(network.log_odds(inputs), abs=1e-3)
+    log_odds.mean().backward()
+    for name in ("own", "twin", "others", "penalties", "leads"):
+        key, gradient = f"{name}.weight", model.ops.layers[name].weight.grad.numpy()
+        nudge = 2e-4 * np.sign(gradient) * rng.random(gradient.shape, np.float32)
+        up, down = (ValueNetwork(weights | {key: weights[key] + n}) for n in (nudge, -nudge))
+        rise = (up.log_odds(inputs) - down.log_odds(inputs)).mean() / 2
+        assert rise == pytest.approx((gradient * nudge).sum(), rel=0.02)
+
+
+def test_expert_is_close_to_its_own_targets():
+    assert error_in_self_play(ValueNetwork(weights_in(SHIPPED))) < 0.005
+
+
+def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
+    small = {"GAMES": 64, "STEPS": 10, "BATCH": 64, "SPREAD": 30, "LEARNING_RATE": 1e-2}
+    for name, value in small.items():
+        monkeypatch.setattr(trainer, name, value)
+    # Learning from its own targets takes minutes, so it gets expert's.
+    expert = ValueNetwork(weights_in(SHIPPED))
+    monkeypatch.setattr(trainer, "ValueNetwork", lambda weights: expert)
+    path, errors = tmp_path / "expert.npz", []
+    for rounds in (1, 30, 31):
+        trainer.train(path, rounds)
+        errors.append(error_in_self_play(ValueNetwork(weights_in(path))))
+    assert errors[0] > 0.15
+    assert max(errors[1:]) < 0.06
+    assert read_arrays(path, MAX_AGENT_BYTES)[0]["training"]["rounds"] == 31
+    assert dicegym.match("qwixx", [path, "random"], 200).agents[0].win_rate > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("expert.npz", "rounds already"),
+        ("ppo-2.npz", "not this trainer's"),
+        ("../heuristic.py", "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_trained_on_is_left_alone(tmp_path, name, why):
+    (path := tmp_path / "agent.npz").write_bytes(before := (SHIPPED.parent / name).read_bytes())
+    with pytest.raises(typer.BadParameter, match=why):
+        trainer.train(path, 1)
+    assert path.read_bytes() == before

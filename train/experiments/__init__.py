@@ -1,0 +1,1 @@
+"""Many runs: benchmark suites and hyperparameter search."""

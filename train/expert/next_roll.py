@@ -1,0 +1,103 @@
+"""The roller's chance of winning two-player Qwixx, as the mean over all 46,656 coming rolls.
+
+In each roll the other player crosses first, which changes the value only where the two white
+choices have no saddle point.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from dicegym.agents.qwixx.expert.outcomes import CHOICES
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork, chance
+from dicegym.common.bitsets import lowest
+from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.envs.core.game import Game
+from dicegym.envs.qwixx.rules import PASS
+from dicegym.envs.qwixx.sheets import ROWS
+
+from .pruning import promising_plans
+
+_GAMES_AT_A_TIME = 128
+_WORK = np.dtype(
+    [
+        ("best", "f4", (CHOICES, PASS + 1)),  # For the other's choice and a color action.
+        ("faces", "i8", ROWS),  # For each coloured die: how many kinds of face it has,
+        ("ways", "i8", (ROWS, 8)),  # how many faces are of each kind,
+        ("worth", "f4", (ROWS, 8, CHOICES)),  # and the roller's best with that kind.
+    ],
+    align=True,
+)
+
+
+def expected_chances(game: Game, network: ValueNetwork, games: Array, slack: float = 0.2) -> Array:
+    """The dice of `games` are ignored. With this `slack`, an eighth of the plans are judged, and
+    the result is off by about 0.001."""
+    chances, work = np.empty(len(games), np.float32), np.zeros(1, _WORK)
+    for start in range(0, len(games), _GAMES_AT_A_TIME):
+        rows = slice(start, start + _GAMES_AT_A_TIME)
+        plans, ends = promising_plans(game, network, games[rows], slack)
+        _average(game.rule_table, work, plans, chance(network.judge(plans)), ends, chances[rows])
+    return chances
+
+
+@helper
+def _list_faces(rules: Record, work: Record, replies: int, white: int, other: int) -> None:
+    """What each coloured die can be worth after each reply. Faces of no use count as one."""
+    for row in range(ROWS):
+        count = work.ways[row, 0] = 0
+        for reply in range(replies):
+            work.worth[row, 0, reply] = work.best[reply, PASS]
+        for face in range(1, 7):
+            one = lowest(rules.cells_of_colour[row, white + face])
+            two = lowest(rules.cells_of_colour[row, other + face])
+            useful = False
+            for reply in range(replies):
+                best = work.best[reply]
+                work.worth[row, count + 1, reply] = max(best[PASS], best[one], best[two])
+                useful |= max(best[one], best[two]) > best[PASS]
+            work.ways[row, count + 1] = 1
+            work.ways[row, 0] += not useful
+            count += useful
+        work.faces[row] = count + 1
+
+
+@helper
+def _mean_over_colors(work: Record, replies: int) -> float:
+    """The other player takes the reply after which the roller's best is least."""
+    worth, ways, total = work.worth, work.ways, 0.0
+    for red in range(work.faces[0]):
+        for yellow in range(work.faces[1]):
+            for green in range(work.faces[2]):
+                for blue in range(work.faces[3]):
+                    least = np.float32(1)
+                    for reply in range(replies):
+                        rising = max(worth[0, red, reply], worth[1, yellow, reply])
+                        falling = max(worth[2, green, reply], worth[3, blue, reply])
+                        least = min(least, max(rising, falling))
+                    total += least * (
+                        ways[0, red] * ways[1, yellow] * ways[2, green] * ways[3, blue]
+                    )
+    return total / 6**4
+
+
+@partial(kernel, fastmath=True)
+def _average(
+    table: Array, works: Array, plans: Array, values: Array, ends: Array, chances: Array
+) -> None:
+    rules, work, i = table[0], works[0], 0
+    for game in range(len(chances)):
+        total = 0.0
+        for white_sum in range(2, 13):
+            replies = 0
+            while i < ends[game] and plans[i].white_sum == white_sum:
+                if replies == 0 or plans[i].others_white != plans[i - 1].others_white:
+                    work.best[replies] = 0
+                    replies += 1
+                best = work.best[replies - 1]
+                best[plans[i].color] = max(best[plans[i].color], values[i])
+                i += 1
+            for white in range(max(white_sum - 6, 1), white_sum // 2 + 1):
+                _list_faces(rules, work, replies, white, white_sum - white)
+                total += (1 if 2 * white == white_sum else 2) * _mean_over_colors(work, replies)
+        chances[game] = total / 36

@@ -1,0 +1,62 @@
+"""Runs of an algorithm that is a user's own function, with or without SB3."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dicegym.common.progress import Advance
+from dicegym.train.sb3.vec_env import SeatVecEnv
+
+from .reporter import Reporter
+from .run_folder import RunFolder
+from .task import Task, training_seed
+
+
+@dataclass(frozen=True)
+class OutsideTask:
+    """What the function is told of its task."""
+
+    game: str
+    rules: dict[str, Any]
+    opponents: Any
+    hyperparameters: dict[str, Any]
+    dice_seed: int
+    """Seed envs with this, and they never meet the evaluation's dice."""
+    make_env: Callable[[], Any]
+    """Makes the PettingZoo env, with the config's wrappers."""
+    make_venv: Callable[[int], SeatVecEnv]
+    """Makes that many of them as a seeded `to_sb3` env, with the opponents seated."""
+
+
+class OutsideTraining:
+    """Calls `algorithm(task, seed, steps, report)`, which calls `report(agent, steps_so_far)`."""
+
+    def __init__(self, task: Task, algorithm: Callable[..., Any], reporter: Reporter) -> None:
+        self.config = task.config
+        self._task, self._algorithm = task, algorithm
+        self._reporter = reporter
+        task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
+
+    def carry_out(self, folder: RunFolder, advance: Advance) -> None:
+        config, reporter = self.config, self._reporter
+        reporter.start(folder, advance, None)
+        seed = training_seed(config.seed)
+        venvs: list[SeatVecEnv] = []
+        latest: list[Any] = []
+
+        def make_venv(num_envs: int) -> SeatVecEnv:
+            venvs.append(self._task.make_venv(num_envs, config.opponents, seed))
+            return venvs[-1]
+
+        def report(agent: Any, steps: int) -> None:
+            seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
+            reporter.evaluate(agent, steps, seconds, venvs[0].illegal_rate() if venvs else None)
+            reporter.write(agent, "running")
+            latest[:] = [agent]
+
+        told = config.game, config.rules, config.opponents, config.hyperparameters
+        task = OutsideTask(*told, seed, self._task.make_env, make_venv)
+        self._algorithm(task, config.seed, config.steps, report)
+        if not latest:
+            raise ValueError(f"{config.algorithm} returned without calling report(agent, steps)")
+        reporter.write(latest[0], "finished")

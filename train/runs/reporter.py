@@ -1,0 +1,87 @@
+"""Evaluating a learner as it goes, and writing down how it does."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from dicegym.agents.loading import AGENT_FILE, resolve
+from dicegym.agents.neural.network import Network
+from dicegym.common import checks
+from dicegym.common.progress import Advance
+
+from .evaluation import Evaluator
+from .run_folder import RunFolder
+from .task import Task
+
+Watch = Callable[[Mapping[str, Any]], None]
+"""Gets each evaluation but the last, with its `steps`."""
+
+
+class Reporter:
+    """`state` is all that it needs to carry on from a checkpoint."""
+
+    def __init__(self, task: Task, watch: Watch | None) -> None:
+        self._watch = watch
+        self._task = task
+        self._evaluate = Evaluator(task)
+        self._evaluation: dict[str, Any] = {}
+        self._note = ""
+        self.state: dict[str, Any] = {"steps": 0, "seconds": 0.0, "resumes": 0, "metrics": []}
+
+    def start(self, folder: RunFolder, advance: Advance, state: dict[str, Any] | None) -> None:
+        self._folder, self._advance = folder, advance
+        if state is not None:
+            self.state = {**state, "resumes": state["resumes"] + 1}
+        self._started = time.perf_counter() - self.state["seconds"]
+
+    def is_due(self, steps: int) -> bool:
+        config = self._task.config
+        stretch = config.steps / config.evaluation.times
+        return not self.state["metrics"] or bool(steps // stretch > self.state["steps"] // stretch)
+
+    def show(self, steps: int) -> None:
+        self._advance(steps, self._note)
+
+    def evaluate(
+        self, agent: Any, steps: int, env_seconds: float | None, illegal_rate: float | None
+    ) -> dict[str, float]:
+        """Adds a row to the metrics, and returns the evaluation's part of it."""
+        self._evaluation = self._evaluate(resolve(agent, self._task.game))
+        figures = {}
+        for name, value in self._evaluation.items():
+            if name.endswith("_ci"):
+                stem = name.removesuffix("_ci")
+                figures[f"{stem}_low"], figures[f"{stem}_high"] = value
+            else:
+                figures[name] = value
+        self._clock = {
+            "steps": checks.integer("steps", steps, self.state["steps"]),
+            "seconds": round(time.perf_counter() - self._started, 3),
+            "env_seconds": env_seconds and round(env_seconds, 3),
+            "illegal_rate": illegal_rate,
+        }
+        earlier = [row for row in self.state["metrics"] if row["steps"] < steps]
+        self.state |= {**self._clock, "metrics": [*earlier, self._clock | figures]}
+        return figures
+
+    def write(self, agent: Any, status: str) -> None:
+        config, figures = self._task.config, self._evaluation
+        if isinstance(agent, Network):
+            agent.save(self._folder.path / AGENT_FILE)
+        rival = config.evaluation.opponent if self._task.num_players > 1 else None
+        final = self._evaluate.ground_truth(agent, status == "finished")
+        summary = {
+            "status": status,
+            **{key: getattr(config, key) for key in ("game", "algorithm", "seed")},
+            "labels": self._task.labels(),
+            **self._clock,
+            "resumes": self.state["resumes"],
+            "evaluation": {"opponent": rival, **figures, **final},
+        }
+        self._folder.write_results(summary, self.state["metrics"])
+        self._note = f"mean score {figures['mean_score']:z.1f}"
+        if rival:
+            self._note = f"wins {figures['win_rate']:.1%} against {rival}"
+        self.show(self.state["steps"])
+        if self._watch and status == "running":
+            self._watch({**figures, "opponent": rival, "steps": self.state["steps"]})

@@ -1,0 +1,93 @@
+"""Self-play: the learner meets its current policy and a pool of its past selves."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from dicegym.agents.base import Agent
+from dicegym.agents.loading import resolve
+from dicegym.agents.neural.sb3_agent import LiveModel
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+
+from .export import export
+from .vec_env import SELF, SeatVecEnv
+
+_PAST_SELVES_AT_ONCE = 2  # Each more is one more call of a network at every step.
+
+
+class SelfPlay(BaseCallback):
+    """Keeps the opponents of a `to_sb3` env up to date with the model.
+
+    Args:
+        refresh_every: Steps between copies of the current policy, and new draws from the pool.
+        snapshot_every: Steps between additions to the pool.
+        pool_size: How many past selves are kept; the oldest goes first.
+        past_share: The share of the learner's own seats that past selves take.
+        opponents: Agents and their weights, with `"self"` among them, to mix in fixed opponents.
+    """
+
+    def __init__(
+        self,
+        refresh_every: int = 16_384,
+        snapshot_every: int = 250_000,
+        pool_size: int = 10,
+        past_share: float = 0.25,
+        opponents: Mapping[Any, float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.pool: list[Agent] = []
+        self._refresh_every = checks.integer("refresh_every", refresh_every, 1)
+        self._snapshot_every = checks.integer("snapshot_every", snapshot_every, 1)
+        self._pool_size = checks.integer("pool_size", pool_size, 1)
+        self._past_share = checks.probability("past_share", past_share)
+        self._fixed = dict(opponents or {SELF: 1.0})
+        self._own_weight = self._fixed.pop(SELF, None)
+        if self._own_weight is None:
+            raise invalid_value("opponents", opponents, 'a mapping with "self" among its keys')
+
+    def _on_training_start(self) -> None:
+        venv = self.training_env.unwrapped
+        if not isinstance(venv, SeatVecEnv):
+            raise ValueError("SelfPlay needs an env that dicegym.to_sb3 made")
+        self._venv = venv
+        self._fixed = {resolve(a, venv.tables.game): weight for a, weight in self._fixed.items()}
+        self._rng = np.random.default_rng([self.model.seed or 0, self.model.num_timesteps])
+        self._refreshed = self.model.num_timesteps
+        self._refresh(keep=not self.pool)
+
+    def _on_rollout_start(self) -> None:
+        steps = self.model.num_timesteps
+        if steps - self._refreshed >= self._refresh_every:
+            every = self._snapshot_every
+            self._refresh(keep=steps // every > self._refreshed // every)
+            self._refreshed = steps
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _refresh(self, keep: bool) -> None:
+        assert self._own_weight is not None
+        current = self._freeze()
+        drawn = self._rng.permutation(len(self.pool))[:_PAST_SELVES_AT_ONCE]
+        past = self._own_weight * self._past_share if self.pool else 0.0
+        mix = {current: self._own_weight - past, **self._fixed}
+        mix |= {self.pool[index]: past / len(drawn) for index in drawn}
+        self._venv.set_opponents({agent: weight for agent, weight in mix.items() if weight > 0})
+        if keep:
+            self.pool = [*self.pool, current][-self._pool_size :]
+
+    def _freeze(self) -> Agent:
+        normaliser = self.model.get_vec_normalize_env()
+        if normaliser is not None and not normaliser.norm_obs:
+            normaliser = None
+        network = None if normaliser else export(self.model, game=SELF, greedy=False)
+        if network is not None:
+            return network
+        policy = self.model.policy
+        # A policy's last distribution holds a piece of torch's graph, which cannot be copied.
+        vars(getattr(policy, "action_dist", policy)).pop("distribution", None)
+        return LiveModel(copy.deepcopy(policy), None, False, normaliser)

@@ -1,0 +1,220 @@
+"""The one road from PettingZoo to Stable-Baselines3."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from dicegym.agents.loading import load_opponents, resolve
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from dicegym.envs.adapters.pettingzoo_backend import EnvTables, bare_setup
+from dicegym.envs.adapters.pettingzoo_envs import Parallel
+from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.core.single_agent import Learner
+
+SELF = "self"
+ENGINES = ("auto", "pettingzoo")
+
+
+def to_sb3(
+    make_env: Callable[[], Any],
+    num_envs: int = 256,
+    opponents: Any = None,
+    seed: int | None = None,
+    *,
+    engine: str = "auto",
+    skip_forced: bool = True,
+) -> "SeatVecEnv":
+    """An SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
+
+    Args:
+        make_env: Makes a masked PettingZoo env with discrete actions, AEC or Parallel, wrapped
+            as you like. Observations are flattened to float32 vectors.
+        num_envs: The number of games in play.
+        opponents: See `SeatVecEnv.set_opponents`. The default is `"heuristic"` in our games and
+            `"random"` in others. `"self"` needs the `SelfPlay` callback.
+        seed: Slot `i` plays slot `i` of this seed. A model's own `seed` takes its place.
+        engine: `"auto"` runs our unwrapped envs as one batch, with the same trajectories.
+            `"pettingzoo"` steps them one by one.
+        skip_forced: Play the learner's move for it where it has only one.
+    """
+    if not callable(make_env):
+        raise invalid_value("make_env", make_env, "a function, such as qwixx_v0.parallel_env")
+    count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
+    first = make_env()
+    setup = bare_setup(first) if checks.choice("engine", engine, ENGINES) == "auto" else None
+    # An AEC env leaves out some forced steps by itself, which a batch does not.
+    if setup and (skip_forced or isinstance(first, Parallel) or setup.game.asks_everyone):
+        tables: Engine | EnvTables = Engine(setup, count, all_features=True)
+    else:
+        tables = EnvTables(first, make_env, count)
+    venv = SeatVecEnv(tables, skip_forced, getattr(first, "render_mode", None))
+    default = "heuristic" if tables.game else "random"
+    venv.set_opponents(default if opponents is None else opponents)
+    if seed is not None:
+        venv.seed(seed)
+    return venv
+
+
+class SeatVecEnv(VecEnv):
+    """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
+
+    def __init__(self, tables: Engine | EnvTables, skip_forced: bool, render_mode: Any) -> None:
+        self.tables = tables
+        self.env_seconds = 0.0
+        self.render_mode = render_mode
+        self.learner = Learner(tables, skip_forced, rotate=tables.game is None)
+        self._next_seed: int | None = None
+        self._awaits_self = False
+        self._returns = np.zeros(tables.num_games)
+        self._lengths = np.zeros(tables.num_games, np.int64)
+        self._illegal = self._decisions = 0
+        self._created = time.time()
+        space = (
+            tables.space
+            if isinstance(tables, EnvTables)
+            else tables.game.space(tables.setup.features)
+        )
+        super().__init__(tables.num_games, space, spaces.Discrete(tables.out.masks.shape[2]))
+
+    def set_opponents(self, opponents: Any) -> None:
+        """Change who sits in the other seats, also in the games under way.
+
+        `opponents` is one agent for all those seats, or a list with one for each, or a mapping
+        from agents to weights, which shares the seats of all games out among them.
+        """
+        game, seats = self.tables.game, self.tables.num_players - 1
+        mixed = isinstance(opponents, Mapping)
+        listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
+        awaits_self = [isinstance(agent, str) and agent.lower() == SELF for agent in listed]
+        stand_ins = ["random" if waits else a for a, waits in zip(listed, awaits_self, strict=True)]
+        if mixed:
+            lineup = _share_out(list(opponents.values()), self.num_envs, seats)
+            self.learner.set_opponents([resolve(agent, game) for agent in stand_ins], lineup)
+        else:
+            given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
+            self.learner.set_opponents(load_opponents(given, game, seats))
+        self._awaits_self = any(awaits_self) and seats > 0
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._next_seed = None if seed is None else checks.integer("seed", seed, 0)
+        return [seed] * self.num_envs
+
+    def reset(self) -> Array:
+        if any(options != self._options[0] for options in self._options):
+            raise ValueError("set_options takes one dict for all slots")
+        self.learner.reset(self._next_seed, self._options[0])
+        self._next_seed = None
+        self._reset_options()
+        self._returns[:] = self._lengths[:] = 0
+        return self.learner.observations()
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._awaits_self:
+            self._awaits_self = False
+            warnings.warn(
+                'opponents="self" plays at random until it is given a policy: '
+                "pass callback=dicegym.train.SelfPlay() to learn()",
+                stacklevel=2,
+            )
+        learner = self.learner
+        started = time.perf_counter() - learner.seating.network_seconds
+        rewards, terminated, truncated, illegal = learner.step(self._actions)
+        self._returns += rewards
+        self._lengths += 1
+        self._illegal += int(illegal.sum())
+        self._decisions += self.num_envs
+        dones = terminated | truncated
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for row in np.flatnonzero(illegal).tolist():
+            infos[row]["illegal"] = True
+        if dones.any():
+            self._restart(np.flatnonzero(dones), infos)
+        observations = learner.observations()
+        self.env_seconds += time.perf_counter() - learner.seating.network_seconds - started
+        return observations, rewards.astype(np.float32), dones, infos
+
+    def _restart(self, rows: Array, infos: list[dict[str, Any]]) -> None:
+        out, places = self.tables.out, (rows, self.learner.seats[rows])
+        elapsed = round(time.time() - self._created, 6)
+        columns = (rows, self._returns[rows], self._lengths[rows], out.truncated[rows])
+        for row, total, length, truncated, score, share, last in zip(
+            *(column.tolist() for column in (*columns, out.scores[places], out.win_shares[places])),
+            self.tables.observations[places],
+            strict=True,
+        ):
+            infos[row] |= {
+                "terminal_observation": last,
+                "TimeLimit.truncated": truncated,
+                "episode": {"r": total, "l": length, "t": elapsed},
+                "score": score,
+                "win_share": share,
+            }
+            if truncated:  # A masked value target needs it.
+                infos[row]["terminal_action_mask"] = out.masks[row, self.learner.seats[row]].copy()
+        self._returns[rows] = self._lengths[rows] = 0
+        self.learner.reset(rows=rows)
+
+    def illegal_rate(self) -> float:
+        """The share of the learner's actions that were illegal, since this was last asked."""
+        rate = self._illegal / max(self._decisions, 1)
+        self._illegal = self._decisions = 0
+        return rate
+
+    def action_masks(self) -> Array:
+        """The learner's legal actions, shaped (envs, actions)."""
+        return self.learner.masks()
+
+    def env_method(
+        self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **keywords: Any
+    ) -> list[Any]:
+        if method_name == "action_masks":
+            masks = self.action_masks()
+            return list(masks if indices is None else masks[list(self._get_indices(indices))])
+        return [method(*arguments, **keywords) for method in self.get_attr(method_name, indices)]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        rows = list(self._get_indices(indices))
+        if isinstance(self.tables, EnvTables) and not hasattr(self, attr_name):
+            return [getattr(self.tables.envs[row], attr_name) for row in rows]
+        return [getattr(self, attr_name)] * len(rows)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if not isinstance(self.tables, EnvTables):
+            raise AttributeError(f'setting {attr_name} on single envs needs engine="pettingzoo"')
+        for row in self._get_indices(indices):
+            setattr(self.tables.envs[row], attr_name, value)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """It reports episodes as `Monitor` does, which is what SB3 asks this for."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Sequence[Array | None]:
+        if isinstance(self.tables, EnvTables):
+            return [env.render() for env in self.tables.envs]
+        return [self.tables.frame(row, "rgb_array") for row in range(self.num_envs)]
+
+    def close(self) -> None:
+        for env in getattr(self.tables, "envs", ()):
+            env.close()
+
+
+def _share_out(weights: list[Any], games: int, seats: int) -> Array:
+    """For each game and seat an index, each as often as its weight says."""
+    if not weights or not all(isinstance(w, int | float) and 0 < w < np.inf for w in weights):
+        raise invalid_value("the opponents' weights", weights, "positive numbers")
+    bounds = np.cumsum(weights) / sum(weights)
+    column = np.searchsorted(bounds, (np.arange(games) + 0.5) / games)
+    shifts = np.arange(seats) * games // max(seats, 1)  # So that a table holds a mix too.
+    lineup: Array = column[(np.arange(games)[:, None] + shifts) % games]
+    return lineup
