@@ -6,8 +6,8 @@ import gymnasium
 import pettingzoo
 
 if TYPE_CHECKING:
-    from dicegym.envs.adapters.gymnasium_env import SingleAgent
-    from dicegym.envs.adapters.gymnasium_vector import Vector
+    from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
+    from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
 
 GYMNASIUM_IDS: dict[str, dict[str, Any]] = {
     "dicegym/Qwixx-v0": {"game": "qwixx"},
@@ -15,18 +15,18 @@ GYMNASIUM_IDS: dict[str, dict[str, Any]] = {
     "dicegym/Snowman-v0": {"game": "snowman"},
 }
 PETTINGZOO_IDS = {"dicegym/qwixx-v0": "qwixx_v0", "dicegym/snowman-v0": "snowman_v0"}
-_OWN_KEYWORDS = ("opponents", "skip_forced")
+_OWN_KWARGS = ("opponents", "skip_forced")
 
 
 def make_env(
-    game: str, opponents: Any = "heuristic", skip_forced: bool = True, **keywords: Any
-) -> "SingleAgent":
+    game: str, opponents: Any = "heuristic", skip_forced: bool = True, **kwargs: Any
+) -> "DiceGymEnv":
     from dicegym.agents.loading import load_opponents
-    from dicegym.envs.adapters.gymnasium_env import SingleAgent
-    from dicegym.envs.core.config import Setup
+    from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
+    from dicegym.envs.core.config import EnvConfig
 
-    setup = Setup.read(game, keywords, _OWN_KEYWORDS)
-    return SingleAgent(setup, load_opponents(opponents, setup.game), skip_forced)
+    env_config = EnvConfig.from_kwargs(game, kwargs, _OWN_KWARGS)
+    return DiceGymEnv(env_config, load_opponents(opponents, env_config.game), skip_forced)
 
 
 def make_vector_env(
@@ -35,25 +35,25 @@ def make_vector_env(
     opponents: Any = "heuristic",
     skip_forced: bool = True,
     autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
-    **keywords: Any,
-) -> "Vector":
+    **kwargs: Any,
+) -> "DiceVectorEnv":
     from dicegym.agents.loading import load_opponents
-    from dicegym.envs.adapters.gymnasium_vector import Vector
-    from dicegym.envs.core.config import Setup
+    from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
+    from dicegym.envs.core.config import EnvConfig
 
-    setup = Setup.read(game, keywords, (*_OWN_KEYWORDS, "autoreset_mode"))
-    seated = load_opponents(opponents, setup.game)
-    return Vector(setup, num_envs, seated, skip_forced, autoreset_mode)
+    env_config = EnvConfig.from_kwargs(game, kwargs, (*_OWN_KWARGS, "autoreset_mode"))
+    seated = load_opponents(opponents, env_config.game)
+    return DiceVectorEnv(env_config, num_envs, seated, skip_forced, autoreset_mode)
 
 
 def register() -> None:
-    for env_id, keywords in GYMNASIUM_IDS.items():
+    for env_id, kwargs in GYMNASIUM_IDS.items():
         if env_id not in gymnasium.registry:
             gymnasium.register(
                 env_id,
                 entry_point=f"{__name__}:make_env",
                 vector_entry_point=f"{__name__}:make_vector_env",
-                kwargs=keywords,
+                kwargs=kwargs,
             )
     if hasattr(pettingzoo, "register"):  # From PettingZoo 1.27.
         for env_id, module in PETTINGZOO_IDS.items():

@@ -58,7 +58,7 @@ class Agent(ABC):
         _sample(self._weights(observations, masks), noise, actions)
         return actions
 
-    def check_table(self, game: Game) -> None:
+    def check_game(self, game: Game) -> None:
         """Refuse a seat in a game whose observations or actions it could not make sense of."""
         if self._num_actions not in (None, game.num_actions) or (
             self.features and game.size(self.features) not in (self._sizes or ())
@@ -144,7 +144,7 @@ class Scripted(Deterministic):
     def _best(self, observations: Array, masks: Array) -> Array:
         actions = np.empty(len(masks), np.int64)
         scratch = np.zeros(4, self._game.record)
-        type(self)._kernel(observations, masks, self._game.rule_table, scratch, actions)
+        type(self)._kernel(observations, masks, self._game.rule_records, scratch, actions)
         return actions
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dicegym.agents.neural.sb3_agent import LiveModel
+from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value, suggestion
 from dicegym.common.imports import IMPORT_PATH, import_object
@@ -98,11 +98,11 @@ def resolve(
         return _from_file(_agent_file(Path(agent).expanduser()), agent, game, greedy, transfer)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         if isinstance(agent, Agent) and game is not None:
-            agent.check_table(game)
+            agent.check_game(game)
         return agent
     if callable(getattr(agent, "predict", None)):
-        default = not (game is None or game.hides_choices)
-        return LiveModel(agent, game, default if greedy is None else greedy)
+        default = not (game is None or game.needs_mixed_play)
+        return SB3Agent(agent, game, default if greedy is None else greedy)
     raise invalid_value("an agent", agent, "a name, a path, an SB3 model or an object with act()")
 
 
@@ -118,7 +118,10 @@ def load_opponents(opponents: Any, game: Game | None, seats: int | None = None) 
 
 
 def name_of(agent: Any) -> str:
-    return os.fspath(agent) if isinstance(agent, str | os.PathLike) else type(agent).__name__
+    """What results and records call an agent."""
+    if isinstance(agent, str | os.PathLike):
+        return os.fspath(agent)
+    return str(vars(type(agent)).get("_name_in_results", type(agent).__name__))
 
 
 def _call_factory(path: str) -> Any:

@@ -11,7 +11,7 @@ from dicegym.agents.qwixx.optimal import Optimal
 from dicegym.agents.snowman.tabular import best_response
 from dicegym.common import checks
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import Setup, game_class
+from dicegym.envs.core.config import EnvConfig, game_class
 from dicegym.envs.core.dispatch import own_features
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
@@ -117,13 +117,13 @@ def grade(
         rules: The game's rules.
     """
     solved = solved_game(game, rules)
-    setup = Setup.read(game, {**solved.rules, "features": features})
+    env_config = EnvConfig.from_kwargs(game, {**solved.rules, "features": features})
     checks.integer("games", games, 1, MAX_GAMES)
     checks.integer("seed", seed, 0)
     player = resolve(agent, solved, transfer=transfer)
     if solved.name == "qwixx":
-        judge = player if isinstance(player, Optimal) else Optimal(solved)
-        return grade_solitaire(setup, judge, player, name_of(agent), games, seed, progress)
+        optimal = player if isinstance(player, Optimal) else Optimal(solved)
+        return grade_solitaire(env_config, optimal, player, name_of(agent), games, seed, progress)
     if not callable(getattr(player, "probabilities", None)):
         raise ValueError(
             f"{name_of(agent)} has no probabilities(observation, mask), and a best response "
@@ -131,7 +131,7 @@ def grade(
         )
     if hasattr(player, "reset"):
         raise ValueError(f"{name_of(agent)} has memory (a reset method), so it has no fixed policy")
-    shown = own_features(player) or setup.features
+    shown = own_features(player) or env_config.features
     value, residual, reply = best_response(solved, player.probabilities, shown, progress)
     return SnowmanGrade(name_of(agent), value, residual, reply)
 
@@ -139,27 +139,27 @@ def grade(
 class _Regrets:
     """Watches a match, and adds up the expected points that each decision gave away."""
 
-    def __init__(self, judge: Optimal, games: int) -> None:
-        self._judge = judge
+    def __init__(self, optimal: Optimal, games: int) -> None:
+        self._optimal = optimal
         self.by_game = np.zeros(games)
         self.by_kind = np.zeros(len(MISTAKES))
         self.blunders: list[Blunder] = []
 
-    def __call__(self, engine: Engine, rows: Array, actions: Array) -> None:
-        masks = engine.out.masks[rows, 0]
-        values = self._judge.action_values(engine.out.observations[rows, 0], masks)
-        each = np.arange(len(rows))
-        played = np.where(masks[each, actions[rows, 0]], actions[rows, 0], PASS)
+    def __call__(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+        masks = engine.out.masks[env_ids, 0]
+        values = self._optimal.action_values(engine.out.observations[env_ids, 0], masks)
+        each = np.arange(len(env_ids))
+        played = np.where(masks[each, actions[env_ids, 0]], actions[env_ids, 0], PASS)
         best = values.argmax(1)
         costs = values[each, best] - values[each, played]
-        color = engine.games["phase"][rows] == COLOR
-        unmarked = color & (engine.games["active_marked"][rows] == 0)
-        slip = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
-        np.add.at(self.by_kind, slip + 3 * color + 2 * (unmarked & (slip > 0)), costs)
-        self.by_game[engine.games["slot"][rows]] += costs
+        color = engine.states["phase"][env_ids] == COLOR
+        unmarked = color & (engine.states["active_marked"][env_ids] == 0)
+        kind = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
+        np.add.at(self.by_kind, kind + 3 * color + 2 * (unmarked & (kind > 0)), costs)
+        self.by_game[engine.states["slot"][env_ids]] += costs
         names = engine.game.action_names
         self.blunders += [
-            Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(rows[i]))
+            Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(env_ids[i]))
             for i in np.argsort(costs)[-BLUNDERS_KEPT:]
             if costs[i] > 0
         ]
@@ -167,12 +167,18 @@ class _Regrets:
 
 
 def grade_solitaire(
-    setup: Setup, judge: Optimal, player: Any, name: str, games: int, seed: int, progress: bool
+    env_config: EnvConfig,
+    optimal: Optimal,
+    player: Any,
+    name: str,
+    games: int,
+    seed: int,
+    progress: bool,
 ) -> QwixxGrade:
-    regrets = _Regrets(judge, games)
-    played = play_match(setup, [player], [name], games, seed, progress, regrets).agents[0]
-    optimum = judge.solution.value
-    worst = optimum - setup.game.score_range()[0]
+    regrets = _Regrets(optimal, games)
+    played = play_match(env_config, [player], [name], games, seed, progress, regrets).agents[0]
+    optimum = optimal.solution.value
+    worst = optimum - env_config.game.score_range()[0]
     return QwixxGrade(
         agent=name,
         games=games,

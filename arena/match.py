@@ -12,8 +12,8 @@ from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
-from dicegym.envs.core.config import Setup, game_class
-from dicegym.envs.core.dispatch import Player, Seating
+from dicegym.envs.core.config import EnvConfig, game_class
+from dicegym.envs.core.dispatch import Player, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 
@@ -72,7 +72,7 @@ def match(
     transfer: bool = False,
     record: str | os.PathLike[str] | None = None,
     progress: bool = False,
-    **keywords: Any,
+    **kwargs: Any,
 ) -> MatchResult:
     """Play agents against each other. Deal `d` is episode 0 of slot `d` of the seed.
 
@@ -86,60 +86,62 @@ def match(
         progress: Show a progress bar on stderr.
         keywords: The game's rules; `features`, for your own agents; `illegal`.
     """
-    setup = table_for(game, agents, keywords)
-    players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
+    env_config = config_for_agents(game, agents, kwargs)
+    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
     if record is None:
-        return play_match(setup, players, names, games, seed, progress)
+        return play_match(env_config, players, names, games, seed, progress)
     checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
-    with Recorder(record, setup.game, checks.integer("seed", seed, 0)) as recorder:
+    with Recorder(record, env_config.game, checks.integer("seed", seed, 0)) as recorder:
 
-        def write(engine: Engine, chart: Array) -> None:
-            recorder.write_games(engine, np.array(names)[chart].tolist())
+        def write(engine: Engine, policy_map: Array) -> None:
+            recorder.write_games(engine, np.array(names)[policy_map].tolist())
 
-        return play_match(setup, players, names, games, seed, progress, recorder, write)
+        return play_match(env_config, players, names, games, seed, progress, recorder, write)
 
 
-def table_for(game: str, agents: Sequence[Any], keywords: dict[str, Any]) -> Setup:
+def config_for_agents(game: str, agents: Sequence[Any], kwargs: dict[str, Any]) -> EnvConfig:
     """The game with a seat for each agent."""
     count = len(checks.items("agents, one for each seat,", agents))
-    if keywords.get("num_players", count) != count:
-        raise ValueError(f"num_players is {keywords['num_players']}, but {count} agents are given")
+    if kwargs.get("num_players", count) != count:
+        raise ValueError(f"num_players is {kwargs['num_players']}, but {count} agents are given")
     kind = game_class(game)
     try:
         kind(num_players=count)
     except ValueError as error:
         raise ValueError(f"give one agent for each seat: {error}") from None
-    return Setup.read(game, {**keywords, "num_players": count})
+    return EnvConfig.from_kwargs(game, {**kwargs, "num_players": count})
 
 
-def seating_chart(deals: int, players: int) -> Array:
+def seat_assignments(episodes: int, players: int) -> Array:
     """Who sits where, shaped (deals, rotations, seats). Deals take turns at the seating orders."""
     orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
     rotations = np.stack([np.roll(orders, shift, axis=1) for shift in range(players)], axis=1)
-    chart: Array = rotations[np.arange(deals) % len(orders)]
-    return chart
+    policy_map: Array = rotations[np.arange(episodes) % len(orders)]
+    return policy_map
 
 
-def play_out(engine: Engine, seating: Seating, rows: Array, watcher: Watcher | None) -> Array:
+def play_out(
+    engine: Engine, dispatcher: PolicyDispatcher, env_ids: Array, watcher: Watcher | None
+) -> Array:
     """Play the games in `rows` to their end. Returns each seat's count of illegal actions."""
     actions = np.zeros((engine.num_games, engine.num_players), np.int64)
     illegal = np.zeros_like(actions)
-    seating.forget(engine.all_rows)
-    while len(rows):
-        seating.fill(actions, rows)
-        engine.check_legal(actions, rows)
+    dispatcher.reset_states(engine.all_env_ids)
+    while len(env_ids):
+        dispatcher.compute_actions(actions, env_ids)
+        engine.check_legal(actions, env_ids)
         if watcher is not None:
-            watcher(engine, rows, actions)
-        engine.step(actions, rows)
+            watcher(engine, env_ids, actions)
+        engine.step(actions, env_ids)
         if engine.out.illegal.any():
-            illegal[rows] += engine.out.illegal[rows]
-        rows = rows[~(engine.out.terminated[rows] | engine.out.truncated[rows])]
+            illegal[env_ids] += engine.out.illegal[env_ids]
+        env_ids = env_ids[~(engine.out.terminated[env_ids] | engine.out.truncated[env_ids])]
     return illegal
 
 
 def play_match(
-    setup: Setup,
+    env_config: EnvConfig,
     players: Sequence[Player],
     names: Sequence[str],
     games: int,
@@ -150,33 +152,33 @@ def play_match(
 ) -> MatchResult:
     """`after_batch` gets the engine and the seating chart of the games that it has just ended."""
     seats = len(players)
-    deals = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
+    episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
-    chart = seating_chart(deals, seats).reshape(-1, seats)
-    engine = Engine(setup, min(deals, BATCH // seats) * seats, all_features=True)
-    scores, illegal = np.zeros((2, *chart.shape), np.int64)
-    shares = np.zeros(chart.shape)
-    truncated = np.zeros(len(chart), bool)
-    seating = Seating(engine, players, chart[: engine.num_games])
-    seating.seed(seed)
-    with progress_bar("match", len(chart), progress) as advance:
-        for start in range(0, len(chart), engine.num_games):
+    policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
+    engine = Engine(env_config, min(episodes, BATCH // seats) * seats, all_features=True)
+    scores, illegal = np.zeros((2, *policy_map.shape), np.int64)
+    shares = np.zeros(policy_map.shape)
+    truncated = np.zeros(len(policy_map), bool)
+    dispatcher = PolicyDispatcher(engine, players, policy_map[: engine.num_games])
+    dispatcher.seed(seed)
+    with progress_bar("match", len(policy_map), progress) as advance:
+        for start in range(0, len(policy_map), engine.num_games):
             part = slice(start, start + engine.num_games)
-            rows = engine.all_rows[: len(chart[part])]
-            engine.reset(seed, slots=(start + engine.all_rows) // seats)
-            seating.reseat(rows, chart[part])
-            illegal[part] = play_out(engine, seating, rows, watcher)[rows]
-            scores[part], shares[part] = engine.out.scores[rows], engine.out.win_shares[rows]
-            truncated[part] = engine.out.truncated[rows]
+            env_ids = engine.all_env_ids[: len(policy_map[part])]
+            engine.reset(seed, slots=(start + engine.all_env_ids) // seats)
+            dispatcher.reseat(env_ids, policy_map[part])
+            illegal[part] = play_out(engine, dispatcher, env_ids, watcher)[env_ids]
+            scores[part], shares[part] = engine.out.scores[env_ids], engine.out.win_shares[env_ids]
+            truncated[part] = engine.out.truncated[env_ids]
             if after_batch is not None:
-                after_batch(engine, chart[part])
+                after_batch(engine, policy_map[part])
             advance(part.stop)
-    seat_of = np.argsort(chart, axis=1)
+    seat_of = np.argsort(policy_map, axis=1)
     by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
-    return summarise(setup.game, names, seed, seat_of, truncated, *by_agent)
+    return summarize(env_config.game, names, seed, seat_of, truncated, *by_agent)
 
 
-def summarise(
+def summarize(
     game: Game,
     names: Sequence[str],
     seed: int,
@@ -188,7 +190,7 @@ def summarise(
 ) -> MatchResult:
     shares[truncated] = 1 / len(names)
 
-    def by_deal(values: Array) -> Array:
+    def by_episode(values: Array) -> Array:
         means: Array = values.reshape(-1, len(names)).mean(1)
         return means
 
@@ -199,14 +201,16 @@ def summarise(
             ties=int(((share > 0) & (share < 1)).sum()),
             losses=int((share == 0).sum()),
             win_rate=float((share == 1).mean()),
-            win_rate_ci=rate_interval(by_deal(share == 1)),
+            win_rate_ci=rate_interval(by_episode(share == 1)),
             win_share=float(share.mean()),
-            win_share_ci=rate_interval(by_deal(share)),
+            win_share_ci=rate_interval(by_episode(share)),
             mean_score=float(score.mean()),
-            mean_score_ci=mean_interval(by_deal(score), game.score_range()),
-            illegal=int(slips.sum()),
+            mean_score_ci=mean_interval(by_episode(score), game.score_range()),
+            illegal=int(illegal_actions.sum()),
         )
-        for name, share, score, slips in zip(names, shares.T, scores.T, illegal.T, strict=True)
+        for name, share, score, illegal_actions in zip(
+            names, shares.T, scores.T, illegal.T, strict=True
+        )
     ]
     count = int(truncated.sum())
     return MatchResult(

@@ -14,7 +14,7 @@ from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.text import encoding_of, tidied, with_lower_keys
-from dicegym.envs.core.config import Setup, make_game
+from dicegym.envs.core.config import EnvConfig, make_game
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 
@@ -44,19 +44,19 @@ class Recorder:
     ) -> None:
         self._file.close()
 
-    def __call__(self, engine: Engine, rows: Array, actions: Array) -> None:
-        self._steps.append((rows, actions[rows].astype(np.int8)))
+    def __call__(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+        self._steps.append((env_ids, actions[env_ids].astype(np.int8)))
 
     def write_games(self, engine: Engine, players: Sequence[Sequence[str]]) -> None:
         """Write the engine's first games, as far as they have come. `players` has their names."""
         empty = np.zeros(0, int), np.zeros((0, engine.num_players), int)
-        rows, actions = map(np.concatenate, zip(empty, *self._steps, strict=True))
-        ends = np.cumsum(np.bincount(rows, minlength=len(players)))
-        by_game = np.split(actions[np.argsort(rows, kind="stable")], ends[:-1])
-        for row, (names, played) in enumerate(zip(players, by_game, strict=True)):
-            deal = {key: engine.games[key].item(row) for key in ("slot", "episode")}
-            outcome = {"scores": engine.out.scores[row].tolist(), "actions": played.tolist()}
-            self._write({"seed": self._seed, **deal, "players": list(names), **outcome})
+        env_ids, actions = map(np.concatenate, zip(empty, *self._steps, strict=True))
+        ends = np.cumsum(np.bincount(env_ids, minlength=len(players)))
+        by_game = np.split(actions[np.argsort(env_ids, kind="stable")], ends[:-1])
+        for i, (names, played) in enumerate(zip(players, by_game, strict=True)):
+            options = {key: engine.states[key].item(i) for key in ("slot", "episode")}
+            outcome = {"scores": engine.out.scores[i].tolist(), "actions": played.tolist()}
+            self._write({"seed": self._seed, **options, "players": list(names), **outcome})
         self._file.flush()
         self._steps = []
 
@@ -99,7 +99,10 @@ def read_record(
                 game = _read_header(line)
                 rewarded = {} if reward is None else {"reward": reward}
                 engine = Engine(
-                    Setup.read(game.name, {**game.rules, **rewarded, "features": features}), 1
+                    EnvConfig.from_kwargs(
+                        game.name, {**game.rules, **rewarded, "features": features}
+                    ),
+                    1,
                 )
                 continue
             recorded = _replay(engine, line)
@@ -155,15 +158,15 @@ def _replay(engine: Engine, line: Any) -> RecordedGame:
     shape = len(steps), game.num_players
     actions = checks.action_array("actions", steps or np.zeros(shape, int), shape, game.num_actions)
     names = [str(name) for name in checks.items("players", entry["players"], game.num_players)]
-    deal = {key: entry[key] for key in ("slot", "episode")}
-    engine.reset(checks.integer("seed", entry["seed"], 0), deal)
+    options = {key: entry[key] for key in ("slot", "episode")}
+    engine.reset(checks.integer("seed", entry["seed"], 0), options)
     observations, masks, rewards = [], [], []
     for step in range(len(actions)):
         if out.terminated[0] or out.truncated[0]:
             raise ValueError(f"the game is over after {step} steps, but {len(actions)} are listed")
         observations.append(out.observations.copy())
         masks.append(out.masks.copy())
-        engine.step(actions[step : step + 1], engine.all_rows)
+        engine.step(actions[step : step + 1], engine.all_env_ids)
         rewards.append(out.rewards.copy())
     scores = out.scores[0].tolist()
     if entry["scores"] not in (None, scores):
@@ -172,7 +175,7 @@ def _replay(engine: Engine, line: Any) -> RecordedGame:
         game=game.name,
         rules=game.rules,
         seed=entry["seed"],
-        **deal,
+        **options,
         players=names,
         terminated=bool(out.terminated[0]),
         truncated=bool(out.truncated[0]),

@@ -8,46 +8,50 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import Setup
-from dicegym.envs.core.dispatch import NOBODY, Player, Seating
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.dispatch import NOBODY, Player, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
 
 from .records import RecordedGame, Recorder
 
 
-class Exhibition:
+class GameSession:
     """A seat whose player is `None` gets its actions from the caller."""
 
     def __init__(
         self,
-        setup: Setup,
+        env_config: EnvConfig,
         players: Sequence[Player | None],
         names: Sequence[str],
         seed: int,
-        **deal: int,
+        **options: int,
     ) -> None:
-        self.engine = Engine(setup, 1, all_features=True)
-        self.engine.reset(seed, deal)
-        self.game = setup.game
+        self.engine = Engine(env_config, 1, all_features=True)
+        self.engine.reset(seed, options)
+        self.game = env_config.game
         self.seed = seed
         repeated = len(set(names)) < len(names)
         self.names = [f"{name} ({seat})" if repeated else name for seat, name in enumerate(names)]
-        self._seating = self._seat(players)
+        self._dispatcher = self._seat(players)
         self._recorder: Recorder | None = None
 
     @classmethod
-    def of(cls, recorded: RecordedGame) -> "Exhibition":
-        setup = Setup.read(recorded.game, recorded.rules)
-        deal = {"slot": recorded.slot, "episode": recorded.episode}
-        return cls(setup, [None] * len(recorded.players), recorded.players, recorded.seed, **deal)
+    def of(cls, recorded: RecordedGame) -> "GameSession":
+        env_config = EnvConfig.from_kwargs(recorded.game, recorded.rules)
+        options = {"slot": recorded.slot, "episode": recorded.episode}
+        return cls(
+            env_config, [None] * len(recorded.players), recorded.players, recorded.seed, **options
+        )
 
-    def _seat(self, players: Sequence[Player | None]) -> Seating:
+    def _seat(self, players: Sequence[Player | None]) -> PolicyDispatcher:
         agents = [player for player in players if player is not None]
         taken = np.array([player is not None for player in players])
-        seating = Seating(self.engine, agents, np.where(taken, taken.cumsum() - 1, NOBODY)[None])
-        seating.seed(self.seed)
-        seating.forget(self.engine.all_rows)
-        return seating
+        dispatcher = PolicyDispatcher(
+            self.engine, agents, np.where(taken, taken.cumsum() - 1, NOBODY)[None]
+        )
+        dispatcher.seed(self.seed)
+        dispatcher.reset_states(self.engine.all_env_ids)
+        return dispatcher
 
     @property
     def over(self) -> bool:
@@ -56,19 +60,19 @@ class Exhibition:
     def options(self, seat: int) -> dict[int, str]:
         """The legal actions, each in words."""
         legal = np.flatnonzero(self.engine.out.masks[0, seat]).tolist()
-        return {a: self.game.describe_action(self.engine.games[0], seat, a) for a in legal}
+        return {a: self.game.describe_action(self.engine.states[0], seat, a) for a in legal}
 
     def advice(self, adviser: Player, seat: int) -> int:
         actions = np.zeros((1, len(self.names)), np.int64)
         players = [adviser if other == seat else None for other in range(len(self.names))]
-        self._seat(players).fill(actions, self.engine.all_rows)
+        self._seat(players).compute_actions(actions, self.engine.all_env_ids)
         return int(actions[0, seat])
 
     def step(self, given: Any = 0) -> list[str]:
         """Play a step with the caller's actions. Returns what those who had a choice did."""
         engine = self.engine
         actions = np.full((1, len(self.names)), given, np.int64)
-        self._seating.fill(actions, engine.all_rows)
+        self._dispatcher.compute_actions(actions, engine.all_env_ids)
         done = []
         for seat, action in enumerate(actions[0].tolist()):
             options = self.options(seat)
@@ -79,8 +83,8 @@ class Exhibition:
                 illegal = f"{self.game.action_names[action]} (illegal)"
                 done.append(f"{self.names[seat]}: {options.get(action, illegal)}")
         if self._recorder:
-            self._recorder(engine, engine.all_rows, actions)
-        engine.step(actions, engine.all_rows)
+            self._recorder(engine, engine.all_env_ids, actions)
+        engine.step(actions, engine.all_env_ids)
         return done
 
     def steps(self, script: Array | None = None) -> Iterator[list[str]]:
@@ -104,7 +108,7 @@ class Exhibition:
                 self._recorder.write_games(self.engine, [self.names])
 
     def text(self) -> str:
-        return self.game.text(self.engine.games[0], self.names)
+        return self.game.text(self.engine.states[0], self.names)
 
     def picture(self) -> Array:
-        return self.game.picture(self.engine.games[0], self.names)
+        return self.game.picture(self.engine.states[0], self.names)

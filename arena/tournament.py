@@ -11,7 +11,7 @@ from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 
 from .intervals import Interval
 from .match import play_match
@@ -72,7 +72,7 @@ def tournament(
     *,
     transfer: bool = False,
     progress: bool = False,
-    **keywords: Any,
+    **kwargs: Any,
 ) -> TournamentResult:
     """Every pair of agents plays a two-player match. The arguments are `match`'s.
 
@@ -81,36 +81,38 @@ def tournament(
     count = len(checks.items("agents", agents))
     if count < 2:
         raise ValueError(f"a tournament needs two agents or more, not {count}")
-    setup = Setup.read(game, {"num_players": 2, **keywords})
-    if setup.game.num_players != 2:
+    env_config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
+    if env_config.game.num_players != 2:
         raise ValueError("a tournament is played in pairs: num_players must be 2")
-    players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
+    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
     pairs = list(itertools.combinations(range(count), 2))
-    deals = -(-checks.integer("games", games, 1) // 2)
-    block_of = np.arange(2 * deals) // 2 % _BLOCKS
+    episodes = -(-checks.integer("games", games, 1) // 2)
+    block_of = np.arange(2 * episodes) // 2 % _BLOCKS
     sizes = np.bincount(block_of)
     won = np.zeros((count, count, len(sizes)))
     shares: list[list[Any]] = [[None] * count for _ in agents]
     intervals: list[list[Any]] = [[None] * count for _ in agents]
     with progress_bar("tournament", len(pairs), progress) as advance:
         for done, (a, b) in enumerate(pairs, 1):
-            result = play_match(setup, [players[a], players[b]], [names[a], names[b]], games, seed)
+            result = play_match(
+                env_config, [players[a], players[b]], [names[a], names[b]], games, seed
+            )
             for side, (one, other) in enumerate([(a, b), (b, a)]):
                 won[one, other] = np.bincount(block_of, result.win_shares[:, side])
                 shares[one][other] = result.agents[side].win_share
                 intervals[one][other] = result.agents[side].win_share_ci
             advance(done)
-    ratings = elo_ratings(won.sum(2) / sizes.sum(), 2 * deals)
+    ratings = elo_ratings(won.sum(2) / sizes.sum(), 2 * episodes)
     draws = np.random.default_rng(seed).multinomial(
         len(sizes), [1 / len(sizes)] * len(sizes), _RESAMPLES
     )
-    again = [elo_ratings(won @ drawn / (sizes @ drawn), 2 * deals) for drawn in draws]
+    again = [elo_ratings(won @ drawn / (sizes @ drawn), 2 * episodes) for drawn in draws]
     lows, highs = np.percentile(again, [2.5, 97.5], axis=0)
     rated = [
         Rating(name, float(rating), [float(min(low, rating)), float(max(high, rating))])
         for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
     ]
     return TournamentResult(
-        setup.game.name, setup.game.rules, seed, 2 * deals, rated, shares, intervals
+        env_config.game.name, env_config.game.rules, seed, 2 * episodes, rated, shares, intervals
     )

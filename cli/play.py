@@ -10,7 +10,7 @@ from .printing import print_table, say
 from .watch import fresh_seed
 
 if TYPE_CHECKING:
-    from dicegym.arena.session import Exhibition
+    from dicegym.arena.session import GameSession
 
 YOU = 0
 _WORTH_A_MENTION = 0.05
@@ -31,8 +31,8 @@ def play(
 ) -> None:
     """Play in the terminal. With no opponents: solitaire Qwixx, or Snowman against heuristic."""
     from dicegym.agents.loading import resolve
-    from dicegym.arena.match import table_for
-    from dicegym.arena.session import Exhibition
+    from dicegym.arena.match import config_for_agents
+    from dicegym.arena.session import GameSession
     from dicegym.envs.core.config import game_class
 
     kind, rules = game_class(game), read_rules(game, rule, "features")
@@ -40,42 +40,42 @@ def play(
         size = rules.get("num_players", 1 if kind.name == "qwixx" else 2)
         agents = ["heuristic"] * (kind(num_players=size).num_players - 1)
     names = ["you", *agents]
-    setup = table_for(game, names, rules)
-    players = [None, *(resolve(agent, setup.game, transfer=transfer) for agent in agents)]
+    env_config = config_for_agents(game, names, rules)
+    players = [None, *(resolve(agent, env_config.game, transfer=transfer) for agent in agents)]
     adviser = hint or ("heuristic" if agents else "optimal")
     if hint:
-        resolve(hint, setup.game, transfer=transfer)
-    exhibition = Exhibition(setup, players, names, fresh_seed(seed))
-    person = _Person(exhibition, adviser, transfer)
-    say(f"Seed {exhibition.seed}. Type a move or its number, 'hint' or 'quit'.")
+        resolve(hint, env_config.game, transfer=transfer)
+    session = GameSession(env_config, players, names, fresh_seed(seed))
+    person = _Person(session, adviser, transfer)
+    say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
     try:
-        with exhibition.recording(record):
-            while not exhibition.over:
-                for line in exhibition.step(person.choose()):
+        with session.recording(record):
+            while not session.over:
+                for line in session.step(person.choose()):
                     say(line)
     except (EOFError, KeyboardInterrupt):
         say("\nGame left." + (f" It is recorded in {record} as far as it came." if record else ""))
         return
-    say(f"\n{exhibition.text()}\n")
+    say(f"\n{session.text()}\n")
     if not agents:
-        _print_review(exhibition, person.decisions)
+        _print_review(session, person.decisions)
 
 
 class _Person:
-    def __init__(self, exhibition: "Exhibition", adviser: str, transfer: bool) -> None:
+    def __init__(self, session: "GameSession", adviser: str, transfer: bool) -> None:
         self.decisions: list[tuple[dict[str, Any], int]] = []
-        self._exhibition = exhibition
+        self._exhibition = session
         self._adviser_name, self._transfer = adviser, transfer
         self._adviser: Any = None
 
     def choose(self) -> int:
-        exhibition = self._exhibition
-        options = exhibition.options(YOU)
+        session = self._exhibition
+        options = session.options(YOU)
         action = next(iter(options))
         if len(options) > 1:
-            say(f"\n{exhibition.text()}\n")
+            say(f"\n{session.text()}\n")
             action = self._ask(options)
-        self.decisions.append((exhibition.engine.position(0), action))
+        self.decisions.append((session.engine.position(0), action))
         return action
 
     def _ask(self, options: dict[int, str]) -> int:
@@ -133,12 +133,12 @@ def _matching(typed: str, names: dict[int, str]) -> list[int]:
     return [a for a, name in names.items() if any(fits(reading, name) for reading in readings)]
 
 
-def _print_review(exhibition: "Exhibition", decisions: list[tuple[dict[str, Any], int]]) -> None:
+def _print_review(session: "GameSession", decisions: list[tuple[dict[str, Any], int]]) -> None:
     from dicegym.arena.grade import review
     from dicegym.solvers.qwixx.solution import QwixxSolution
 
     try:
-        solution = QwixxSolution(exhibition.game, progress=True)
+        solution = QwixxSolution(session.game, progress=True)
     except ValueError as error:
         say(f"No review: {error}")
         return

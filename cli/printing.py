@@ -109,4 +109,4 @@ def print_grade(grade: dict[str, Any], rules: dict[str, Any]) -> None:
     game = make_game("qwixx", **{**rules, "num_players": 1})
     for blunder in grade["blunders"]:
         say(f"\n{blunder['cost']:.1f} points lost by {blunder['played']}, not {blunder['best']}:")
-        say(game.text(Engine.at(game, blunder["position"]).games[0], [grade["agent"]]))
+        say(game.text(Engine.at(game, blunder["position"]).states[0], [grade["agent"]]))

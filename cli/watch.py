@@ -14,7 +14,7 @@ from .options import Agents, FreshSeed, GameName, Record, Rules, Transfer, read_
 from .printing import say
 
 if TYPE_CHECKING:
-    from dicegym.arena.session import Exhibition
+    from dicegym.arena.session import GameSession
 
 Gif = Annotated[Path | None, Option(metavar="FILE", help="Write an animated GIF instead.")]
 InWindow = Annotated[bool, Option("--window", help="Show it in a window, not in the terminal.")]
@@ -39,16 +39,16 @@ def watch(
 ) -> None:
     """Watch agents play one game, one agent for each seat."""
     from dicegym.agents.loading import resolve
-    from dicegym.arena.match import table_for
-    from dicegym.arena.session import Exhibition
+    from dicegym.arena.match import config_for_agents
+    from dicegym.arena.session import GameSession
 
-    setup = table_for(game, agents, read_rules(game, rule, "features"))
-    players = [resolve(agent, setup.game, transfer=transfer) for agent in agents]
-    exhibition = Exhibition(setup, players, agents, fresh_seed(seed))
-    _check_view(exhibition, window, gif)
-    with exhibition.recording(record):
-        _show(exhibition, exhibition.steps(), window, gif, fps or setup.game.render_fps)
-    say(f"The seed was {exhibition.seed}.")
+    env_config = config_for_agents(game, agents, read_rules(game, rule, "features"))
+    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
+    session = GameSession(env_config, players, agents, fresh_seed(seed))
+    _check_view(session, window, gif)
+    with session.recording(record):
+        _show(session, session.steps(), window, gif, fps or env_config.game.render_fps)
+    say(f"The seed was {session.seed}.")
 
 
 def replay(
@@ -60,29 +60,29 @@ def replay(
 ) -> None:
     """Step through a recorded game: by Enter, or by itself with --fps."""
     from dicegym.arena.records import read_record
-    from dicegym.arena.session import Exhibition
+    from dicegym.arena.session import GameSession
 
     recorded = next(itertools.islice(read_record(file), game - 1, None), None)
     if recorded is None:
         raise ValueError(f"{file} holds fewer than {game} games")
-    exhibition = Exhibition.of(recorded)
-    _check_view(exhibition, window, gif)
-    pace = fps or (exhibition.game.render_fps if window or gif else None)
-    _show(exhibition, exhibition.steps(recorded.actions), window, gif, pace)
+    session = GameSession.of(recorded)
+    _check_view(session, window, gif)
+    pace = fps or (session.game.render_fps if window or gif else None)
+    _show(session, session.steps(recorded.actions), window, gif, pace)
 
 
-def _check_view(exhibition: "Exhibition", window: bool, gif: Path | None) -> None:
+def _check_view(session: "GameSession", window: bool, gif: Path | None) -> None:
     """Fail before a record is begun."""
     if gif is not None and not gif.expanduser().parent.is_dir():
         raise ValueError(f"--gif {gif}: there is no folder {gif.parent}")
     if gif is not None and gif.suffix.lower() != ".gif":
         raise ValueError(f"--gif {gif}: the file's name must end in .gif")
     if window or gif:
-        exhibition.picture()
+        session.picture()
 
 
 def _show(
-    exhibition: "Exhibition",
+    session: "GameSession",
     steps: Iterator[list[str]],
     window: bool,
     gif: Path | None,
@@ -92,26 +92,26 @@ def _show(
     from dicegym.envs.rendering.window import Window
 
     if gif is not None and fps:
-        frames = (exhibition.picture() for _ in itertools.islice(steps, MAX_GIF_FRAMES))
+        frames = (session.picture() for _ in itertools.islice(steps, MAX_GIF_FRAMES))
         write_gif(gif.expanduser(), frames, fps)
         say(f"Wrote {gif}" + (f", up to step {MAX_GIF_FRAMES - 1}." if list(steps) else "."))
     elif window and fps:
         screen = Window(fps)
         for _ in itertools.takewhile(lambda _: not screen.closed, steps):
-            screen.show(exhibition.picture())
+            screen.show(session.picture())
         screen.wait_until_closed()
-        say(exhibition.text())
+        say(session.text())
     else:
-        _show_as_text(exhibition, steps, fps)
+        _show_as_text(session, steps, fps)
 
 
-def _show_as_text(exhibition: "Exhibition", steps: Iterator[list[str]], fps: float | None) -> None:
+def _show_as_text(session: "GameSession", steps: Iterator[list[str]], fps: float | None) -> None:
     live = sys.stdout.isatty()
     for done in steps:
         if live:
             print("\033[H\033[J", end="")
-        say("\n".join([*done, "", exhibition.text(), ""]))
-        if not live or exhibition.over:
+        say("\n".join([*done, "", session.text(), ""]))
+        if not live or session.over:
             continue
         if fps:
             time.sleep(1 / fps)

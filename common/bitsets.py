@@ -2,27 +2,27 @@
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .jit import Array, helper
+from .jit import Array, jit_inline
 
 
-@helper
+@jit_inline
 def lowest(members: int) -> int:
     """The lowest member of a set of small numbers, held as the bits of an integer."""
     index: int = trailing_zeros(members)
     return index
 
 
-@helper
+@jit_inline
 def has(members: int, member: int) -> bool:
     return members >> member & 1 == 1
 
 
-@helper
+@jit_inline
 def without_lowest(members: int) -> int:
     return members & members - 1
 
 
-@helper
+@jit_inline
 def mask_bits(mask: Array) -> int:
     bits = 0
     for action in range(len(mask)):

@@ -89,7 +89,7 @@ def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> N
     return checked
 
 
-def selected_rows(name: str, value: Any, count: int) -> NDArray[np.intp]:
+def selected_indices(name: str, value: Any, count: int) -> NDArray[np.intp]:
     """The indices that a boolean array of length `count` picks."""
     picked = np.asarray(value)
     if picked.dtype != bool or picked.shape != (count,):

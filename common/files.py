@@ -22,7 +22,7 @@ from .text import read_text
 MAX_AGENT_BYTES = 256 * 2**20
 MAX_RESULT_BYTES = 64 * 2**20
 LOCK = ".lock"
-_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+_TEMPORARY = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 _ORPHAN_SECONDS = 3600
 
 
@@ -32,32 +32,32 @@ def atomically(path: Path) -> Iterator[Path]:
     for orphan in path.parent.glob(".*.partial"):  # Left by a process that was killed.
         with contextlib.suppress(OSError):
             age = time.time() - orphan.stat().st_mtime
-            if age > _ORPHAN_SECONDS and _DRAFT.fullmatch(orphan.name):
+            if age > _ORPHAN_SECONDS and _TEMPORARY.fullmatch(orphan.name):
                 orphan.unlink()
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        yield draft
-        with draft.open("r+b") as written:
+        yield temporary
+        with temporary.open("r+b") as written:
             os.fsync(written.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     except OSError as error:
         if error.errno:  # A full disk names no file, and the draft's name would only puzzle.
             error.filename, error.filename2 = str(path), None
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def is_unused(folder: Path) -> bool:
     """Whether it holds no more than a process that was killed at its start leaves behind."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, and the results need a folder")
-    return all(entry.name == LOCK or _DRAFT.fullmatch(entry.name) for entry in folder.glob("*"))
+    return all(entry.name == LOCK or _TEMPORARY.fullmatch(entry.name) for entry in folder.glob("*"))
 
 
 def write_bytes(path: Path, contents: bytes) -> None:
-    with atomically(path) as draft:
-        draft.write_bytes(contents)
+    with atomically(path) as temporary:
+        temporary.write_bytes(contents)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -68,7 +68,7 @@ def write_arrays(
     target: Path | BinaryIO, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> None:
     if isinstance(target, Path):
-        with atomically(target) as draft, draft.open("wb") as file:
+        with atomically(target) as temporary, temporary.open("wb") as file:
             write_arrays(file, metadata, arrays)
     else:
         contents: dict[str, Any] = {"metadata": np.array(json.dumps(metadata)), **arrays}

@@ -25,12 +25,12 @@ LAYERS = ("common", "envs", "solvers", "agents", "arena", "train", "cli")
 """Each imports from those before it only."""
 
 
-def helper(function: _Function) -> _Function:
+def jit_inline(function: _Function) -> _Function:
     """Make `function` callable from kernels, inlined."""
     return cast(_Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def subroutine(function: _Function) -> _Function:
+def jit_function(function: _Function) -> _Function:
     """Like `helper`, for a function too large to be worth compiling at every call site."""
     return cast(_Function, register_jitable(**OPTIONS)(function))
 

@@ -18,9 +18,9 @@ def all_cores() -> Iterator[Callable[..., list[Any]]]:
     """Yields `spread(kernel, items, *arguments)`, which deals `items` out to all cores."""
     threads = min(core_count(), 16)
 
-    def spread(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
-        hands: Iterable[Array] = (items[first::threads].copy() for first in range(threads))
-        return list(pool.map(lambda hand: function(hand, *arguments), hands))
+    def parallel_map(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
+        shares: Iterable[Array] = (items[first::threads].copy() for first in range(threads))
+        return list(pool.map(lambda share: function(share, *arguments), shares))
 
     with ThreadPoolExecutor(threads) as pool:
-        yield spread
+        yield parallel_map

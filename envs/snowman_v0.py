@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from dicegym.envs.adapters.pettingzoo_envs import AEC, OrderEnforcing, Parallel
-from dicegym.envs.core.config import Setup
+from dicegym.envs.adapters.pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing
+from dicegym.envs.core.config import EnvConfig
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
 
-def env(**keywords: Any) -> OrderEnforcing:
+def env(**kwargs: Any) -> OrderEnforcing:
     """The AEC env, with PettingZoo's checks of the order of calls."""
-    return OrderEnforcing(raw_env(**keywords))
+    return OrderEnforcing(raw_env(**kwargs))
 
 
-def raw_env(**keywords: Any) -> AEC:
+def raw_env(**kwargs: Any) -> DiceAECEnv:
     """The AEC env, unwrapped."""
-    return AEC(Setup.read("snowman", keywords))
+    return DiceAECEnv(EnvConfig.from_kwargs("snowman", kwargs))
 
 
-def parallel_env(**keywords: Any) -> Parallel:
+def parallel_env(**kwargs: Any) -> DiceParallelEnv:
     """The Parallel env."""
-    return Parallel(Setup.read("snowman", keywords))
+    return DiceParallelEnv(EnvConfig.from_kwargs("snowman", kwargs))

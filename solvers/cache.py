@@ -18,7 +18,7 @@ from dicegym.envs.core.game import Game
 
 FORMAT = 1
 MAX_BYTES = 2 * 2**30
-Tables = dict[str, Array]
+Arrays = dict[str, Array]
 
 
 def cache_folder() -> Path:
@@ -35,7 +35,7 @@ def refuse_if_large(game: Game, size: int) -> None:
         )
 
 
-def cached(game: Game, solve: Callable[[], Tables]) -> Tables:
+def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
     """The game's tables from the cache. If they are missing or damaged, says so and solves it."""
     rules = {name: value for name, value in game.rules.items() if name != "max_cycles"}
     key = {"format": FORMAT, "game": game.env_name, "rules": rules}
@@ -44,20 +44,20 @@ def cached(game: Game, solve: Callable[[], Tables]) -> Tables:
     reason = "not solved yet"
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that is shut.)
         with contextlib.suppress(ValueError, OSError):
-            stored_key, tables = read_arrays(path, MAX_BYTES)
+            stored_key, arrays = read_arrays(path, MAX_BYTES)
             if stored_key == key:
-                return tables
+                return arrays
         reason = "its table is damaged"
     print(f"Solving {game.name} ({reason}), for {path}", file=sys.stderr, flush=True)
-    tables = solve()
-    _store(path, key, tables)
-    return tables
+    arrays = solve()
+    _store(path, key, arrays)
+    return arrays
 
 
-def _store(path: Path, key: Mapping[str, Any], tables: Tables) -> None:
+def _store(path: Path, key: Mapping[str, Any], arrays: Arrays) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_arrays(path, key, tables)
+        write_arrays(path, key, arrays)
     except OSError as error:
         warnings.warn(
             f"the solution could not be kept ({error}): set DICEGYM_CACHE to a writable folder",

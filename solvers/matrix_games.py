@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dicegym.common.jit import Record, subroutine
+from dicegym.common.jit import Record, jit_function
 
 MAX_SIZE = 36
 _TINY = 1e-12
@@ -10,35 +10,39 @@ _SHIFT = 2.0  # Payoffs lie in [-1, 1], and the linear program needs them positi
 
 MATRIX_GAME = [
     ("payoffs", "f8", (MAX_SIZE, MAX_SIZE)),
-    ("row_odds", "f8", MAX_SIZE),
-    ("column_odds", "f8", MAX_SIZE),
+    ("row_probs", "f8", MAX_SIZE),
+    ("column_probs", "f8", MAX_SIZE),
     ("tableau", "f8", (MAX_SIZE + 1, MAX_SIZE + 1)),
     ("row_labels", "i8", MAX_SIZE),
     ("column_labels", "i8", MAX_SIZE),
 ]
 
 
-@subroutine
-def solve_matrix(game: Record, rows: int, columns: int) -> float:
+@jit_function
+def solve_matrix(matrix: Record, rows: int, columns: int) -> float:
     """The value for the row player of the top left of `payoffs`. Fills in both players' odds.
 
     The simplex method with Bland's rule, on: maximise sum(y) where payoffs @ y <= 1.
     """
-    tableau = game.tableau
+    tableau = matrix.tableau
     for row in range(rows):
         for column in range(columns):
-            tableau[row, column] = game.payoffs[row, column] + _SHIFT
-        tableau[row, columns], game.row_labels[row], game.row_odds[row] = 1.0, columns + row, 0.0
+            tableau[row, column] = matrix.payoffs[row, column] + _SHIFT
+        tableau[row, columns], matrix.row_labels[row], matrix.row_probs[row] = (
+            1.0,
+            columns + row,
+            0.0,
+        )
     for column in range(columns):
-        tableau[rows, column], game.column_labels[column] = -1.0, column
-        game.column_odds[column] = 0.0
+        tableau[rows, column], matrix.column_labels[column] = -1.0, column
+        matrix.column_probs[column] = 0.0
     tableau[rows, columns] = 0.0
 
     for _ in range(20 * MAX_SIZE):
         entering = leaving = -1
         for column in range(columns):
             if tableau[rows, column] < -_TINY and (
-                entering < 0 or game.column_labels[column] < game.column_labels[entering]
+                entering < 0 or matrix.column_labels[column] < matrix.column_labels[entering]
             ):
                 entering = column
         if entering < 0:
@@ -48,27 +52,27 @@ def solve_matrix(game: Record, rows: int, columns: int) -> float:
             if tableau[row, entering] > _TINY:
                 ratio = tableau[row, columns] / tableau[row, entering]
                 if ratio < least or (
-                    ratio == least and game.row_labels[row] < game.row_labels[leaving]
+                    ratio == least and matrix.row_labels[row] < matrix.row_labels[leaving]
                 ):
                     least, leaving = ratio, row
         if leaving < 0:
             break
-        _pivot(game, rows, columns, leaving, entering)
+        _pivot(matrix, rows, columns, leaving, entering)
 
     scale = 1 / tableau[rows, columns]
     for row in range(rows):
-        if game.row_labels[row] < columns:
-            game.column_odds[game.row_labels[row]] = max(tableau[row, columns] * scale, 0.0)
+        if matrix.row_labels[row] < columns:
+            matrix.column_probs[matrix.row_labels[row]] = max(tableau[row, columns] * scale, 0.0)
     for column in range(columns):
-        if game.column_labels[column] >= columns:
-            label = game.column_labels[column] - columns
-            game.row_odds[label] = max(tableau[rows, column] * scale, 0.0)
+        if matrix.column_labels[column] >= columns:
+            label = matrix.column_labels[column] - columns
+            matrix.row_probs[label] = max(tableau[rows, column] * scale, 0.0)
     return float(scale - _SHIFT)
 
 
-@subroutine
-def _pivot(game: Record, rows: int, columns: int, leaving: int, entering: int) -> None:
-    tableau = game.tableau
+@jit_function
+def _pivot(matrix: Record, rows: int, columns: int, leaving: int, entering: int) -> None:
+    tableau = matrix.tableau
     inverse = 1 / tableau[leaving, entering]
     tableau[leaving, entering] = 1.0
     for column in range(columns + 1):
@@ -78,7 +82,7 @@ def _pivot(game: Record, rows: int, columns: int, leaving: int, entering: int) -
             factor, tableau[row, entering] = tableau[row, entering], 0.0
             for column in range(columns + 1):
                 tableau[row, column] -= factor * tableau[leaving, column]
-    game.row_labels[leaving], game.column_labels[entering] = (
-        game.column_labels[entering],
-        game.row_labels[leaving],
+    matrix.row_labels[leaving], matrix.column_labels[entering] = (
+        matrix.column_labels[entering],
+        matrix.row_labels[leaving],
     )

@@ -28,7 +28,7 @@ def qwixx_legal(position, seat, rules):
     actions = {44}
     for r, row in enumerate(cells):
         crossed = position["sheets"][seat]["rows"][r]
-        for column, (colour, number) in enumerate(row):
+        for column, (color, number) in enumerate(row):
             if closed[r] or any(later in crossed for _, later in row[column:]):
                 continue
             if column == 10 and len(crossed) < rules["marks_to_lock"]:
@@ -36,9 +36,9 @@ def qwixx_legal(position, seat, rules):
             if position["phase"] == "white":
                 fits = number == dice[0] + dice[1]
             else:
-                usable = position["phase"] == "color" and colour not in removed
+                usable = position["phase"] == "color" and color not in removed
                 fits = (
-                    usable and seat == position["active"] and number - dice[2 + colour] in dice[:2]
+                    usable and seat == position["active"] and number - dice[2 + color] in dice[:2]
                 )
             if fits:
                 actions.add(11 * r + column)

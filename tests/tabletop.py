@@ -18,7 +18,7 @@ SMALL = {"distance": 2, "points_to_win": 1}
 SHORT = {"locks_to_end": 1, "penalties_to_end": 1, "marks_to_lock": 3}
 """A game of Qwixx that is solved in a second or two."""
 
-COLOURS = ("red", "yellow", "green", "blue")
+COLORS = ("red", "yellow", "green", "blue")
 PASS = 44
 WAIT, REROLL_ALL, BUILD, BUILD_WILD, FETCH, UNSTACK = 0, 31, 32, 33, 40, 41
 PUSH_1, PUSH_2, PUSH_3, FLICK_1, FLICK_2, FLICK_3 = range(34, 40)
@@ -28,11 +28,11 @@ SURE = {"fumble": 0, "topple": [0, 0, 0], "flick_off": 0, "throw_off": 0}
 
 
 def sheet(penalties=0, **rows):
-    return {"rows": [list(rows.get(colour, [])) for colour in COLOURS], "penalties": penalties}
+    return {"rows": [list(rows.get(color, [])) for color in COLORS], "penalties": penalties}
 
 
-def cross(colour, number):
-    row = COLOURS.index(colour)
+def cross(color, number):
+    row = COLORS.index(color)
     return 11 * row + (number - 2 if row < 2 else 12 - number)
 
 

@@ -69,7 +69,7 @@ def layers(ops: Ops, name: str, x: Tensor, widths: Sequence[int]) -> Tensor:
     return x
 
 
-class Ramps:
+class ThermometerEncoder:
     """Inputs that each rise from 0 to 1 over one stretch of a weighted sum of the observation.
 
     A run of them is a thermometer code, from which a network learns a count's effect far sooner
@@ -88,11 +88,11 @@ class Ramps:
             self._columns.append(column)
 
     def build(self) -> Callable[[Ops, Tensor], Tensor]:
-        table = np.stack(self._columns, axis=1)
-        return partial(_apply_ramps, table[:-1].copy(), table[-1].copy())
+        columns = np.stack(self._columns, axis=1)
+        return partial(_encode, columns[:-1].copy(), columns[-1].copy())
 
 
-def _apply_ramps(weights: Array, offsets: Array, ops: Ops, x: Tensor) -> Tensor:
+def _encode(weights: Array, offsets: Array, ops: Ops, x: Tensor) -> Tensor:
     return (x @ ops.constant(weights) + ops.constant(offsets)).clip(0, 1)
 
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from dicegym.agents.base import Agent
 from dicegym.agents.qwixx.expert import agent as expert
-from dicegym.agents.qwixx.policy_network import SharedRows
-from dicegym.agents.snowman.policy_network import ByFace
+from dicegym.agents.qwixx.policy_network import SharedRowNetwork
+from dicegym.agents.snowman.policy_network import DiceFaceNetwork
 from dicegym.common import checks
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.jit import Array
@@ -21,8 +21,8 @@ from .architectures import Architecture, Mlp, NumpyOps, one_thread
 FORMAT = 1
 ARCHITECTURES: dict[str, type[Architecture]] = {
     "mlp": Mlp,
-    "qwixx-rows": SharedRows,
-    "snowman-dice": ByFace,
+    "qwixx-rows": SharedRowNetwork,
+    "snowman-dice": DiceFaceNetwork,
 }
 _CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
 Size = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -15,14 +15,16 @@ def takes_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
-class LiveModel(Agent):
+class SB3Agent(Agent):
     """A model that was trained without masks plays without them."""
 
-    def __init__(self, model: Any, game: Game | None, greedy: bool, normaliser: Any = None) -> None:
+    _name_in_results = "LiveModel"
+
+    def __init__(self, model: Any, game: Game | None, greedy: bool, normalizer: Any = None) -> None:
         self.greedy = greedy
         self._model = model
         self._policy = getattr(model, "policy", model)
-        self._normaliser = normaliser or getattr(model, "get_vec_normalize_env", lambda: None)()
+        self._normalizer = normalizer or getattr(model, "get_vec_normalize_env", lambda: None)()
         self._masked = takes_masks(model)
         shape = getattr(getattr(model, "observation_space", None), "shape", None)
         if shape:
@@ -32,13 +34,13 @@ class LiveModel(Agent):
         self._num_actions = game.num_actions if game else None
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        if self._normaliser is not None:
-            observations = self._normaliser.normalize_obs(observations)
-        keywords = {"action_masks": masks} if self._masked else {}
+        if self._normalizer is not None:
+            observations = self._normalizer.normalize_obs(observations)
+        kwargs = {"action_masks": masks} if self._masked else {}
         if not self.greedy and hasattr(self._policy, "get_distribution"):
             tensor, _ = self._policy.obs_to_tensor(observations)
-            distribution = self._policy.get_distribution(tensor, **keywords).distribution
+            distribution = self._policy.get_distribution(tensor, **kwargs).distribution
             return np.asarray(distribution.probs.detach().cpu())
-        actions, _ = self._model.predict(observations, deterministic=True, **keywords)
+        actions, _ = self._model.predict(observations, deterministic=True, **kwargs)
         chosen: Array = np.arange(masks.shape[1]) == np.reshape(actions, (-1, 1))
         return chosen

@@ -8,10 +8,10 @@ import numpy as np
 
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
-from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import (
     COLOR,
     PASS,
@@ -28,75 +28,75 @@ DROPPED, BY_WORTH, SECOND_RULE, FIRST_RULE = range(4)
 Rank = tuple[int, float]
 
 
-@helper
-def _worth(game: Record, seat: int) -> float:
+@jit_inline
+def _worth(state: Record, seat: int) -> float:
     weighted = squares = skipped = 0.0
     for row in range(ROWS):
-        crosses, free = game.crosses[seat, row], game.free[seat, row]
+        crosses, free = state.crosses[seat, row], state.free[seat, row]
         squares += crosses * crosses
-        if not has(game.closed, row):
+        if not has(state.closed, row):
             weighted += (6 - abs(5 - free)) / 36 * (crosses + 1)
             skipped += free - crosses
-    worth = 0.490852 * weighted - 0.869245 * game.penalties[seat]
+    worth = 0.490852 * weighted - 0.869245 * state.penalties[seat]
     return float(np.rint((worth + 0.018462 * squares - 0.056006 * skipped) * 1e9))
 
 
-@helper
-def _ends(game: Record, rules: Record, seat: int, closing: int) -> bool:
+@jit_inline
+def _ends(state: Record, rules: Record, seat: int, closing: int) -> bool:
     """`closing` is the set of rows that others are about to lock."""
-    return enough_locks(rules, game.closed | closing) or (
-        game.penalties[seat] >= rules.penalties_to_end
+    return enough_locks(rules, state.closed | closing) or (
+        state.penalties[seat] >= rules.penalties_to_end
     )
 
 
-@helper
-def _color_cross(game: Record, rules: Record, index: int) -> int:
+@jit_inline
+def _color_cross(state: Record, rules: Record, index: int) -> int:
     """The color crosses by row, the first white die before the second; `PASS` if there is none."""
     row, white_die = divmod(index, 2)
-    cells = color_cells(game, rules, white_die) & open_cells(game, rules, 0)
+    cells = color_cells(state, rules, white_die) & open_cells(state, rules, 0)
     return lowest(cells & WHOLE_ROW << COLUMNS * row | 1 << PASS)
 
 
-@helper
-def _white_cross(game: Record, rules: Record, seat: int, row: int) -> int:
-    return lowest(white_crosses(game, rules, seat) & WHOLE_ROW << COLUMNS * row | 1 << PASS)
+@jit_inline
+def _white_cross(state: Record, rules: Record, seat: int, row: int) -> int:
+    return lowest(white_crosses(state, rules, seat) & WHOLE_ROW << COLUMNS * row | 1 << PASS)
 
 
-@subroutine
+@jit_function
 def _rival(scratch: Array, rules: Record, seat: int) -> float:
     """The best score that another player has or, in the white phase, could have after it."""
-    game, best = scratch[NOW], -np.inf
+    state, best = scratch[NOW], -np.inf
     for other in range(rules.num_players):
         if other != seat:
-            best = max(best, game.score[other])
-            crosses = 0 if game.phase == COLOR else white_crosses(game, rules, other)
+            best = max(best, state.score[other])
+            crosses = 0 if state.phase == COLOR else white_crosses(state, rules, other)
             while crosses:
                 best = max(best, after_white(scratch, rules, other, lowest(crosses)).score[other])
                 crosses = without_lowest(crosses)
     return best
 
 
-@subroutine
+@jit_function
 def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
-    game = scratch[NOW]
+    state = scratch[NOW]
     rival = _rival(scratch, rules, seat)
     best, choice = (DROPPED, np.inf), PASS
-    crosses = 2 * ROWS if game.phase == COLOR else ROWS
+    crosses = 2 * ROWS if state.phase == COLOR else ROWS
     for index in range(crosses + 1):
         if index == crosses:
             action = PASS
-        elif game.phase == COLOR:
-            action = _color_cross(game, rules, index)
+        elif state.phase == COLOR:
+            action = _color_cross(state, rules, index)
         else:
-            action = _white_cross(game, rules, seat, index)
+            action = _white_cross(state, rules, seat, index)
         if (action == PASS and index < crosses) or not has(allowed, action):
             continue
-        if game.phase == COLOR:
-            after = after_color(scratch, rules, game, action)
+        if state.phase == COLOR:
+            after = after_color(scratch, rules, state, action)
         else:
             after = after_white(scratch, rules, seat, action)
         ends, score = _ends(after, rules, seat, 0), float(after.score[seat])
-        if after.closed != game.closed and not ends:
+        if after.closed != state.closed and not ends:
             rank = FIRST_RULE, score
         elif ends and score > rival:
             rank = SECOND_RULE, score
@@ -107,7 +107,7 @@ def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
     return choice
 
 
-@subroutine
+@jit_function
 def _plan_rank(plan: Record, rules: Record, closing: int, rival: float, locks: bool) -> Rank:
     """`locks`: the plan's white cross locks a row without ending the game."""
     ends, score = _ends(plan, rules, 0, closing), float(plan.score[0])
@@ -118,38 +118,38 @@ def _plan_rank(plan: Record, rules: Record, closing: int, rival: float, locks: b
     return (SECOND_RULE, 0.0) if locks else (BY_WORTH, _worth(plan, 0))
 
 
-@helper
+@jit_inline
 def _better(rank: Rank, best: Rank) -> bool:
     """Ties go to the last plan listed, but under the second rule to the first."""
     return rank > best if rank[0] == SECOND_RULE else rank >= best
 
 
-@helper
+@jit_inline
 def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
-    game = scratch[NOW]
+    state = scratch[NOW]
     rival, closing = -np.inf, 0
     for other in range(1, rules.num_players):
         after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, -1))
         rival, closing = max(rival, after.score[other]), closing | after.closed
-    ends_anyway = enough_locks(rules, game.closed | closing)
+    ends_anyway = enough_locks(rules, state.closed | closing)
 
     # Plans without a white cross. They all pass now, so only the best of them matters.
-    first = game if ends_anyway else after_color(scratch, rules, game, PASS)
+    first = state if ends_anyway else after_color(scratch, rules, state, PASS)
     best, choice = _plan_rank(first, rules, closing, rival, False), PASS
     for index in range(0 if ends_anyway else 2 * ROWS):
-        plan = after_color(scratch, rules, game, _color_cross(game, rules, index))
+        plan = after_color(scratch, rules, state, _color_cross(state, rules, index))
         rank = _plan_rank(plan, rules, closing, rival, False)
         if rank > best:
             best = rank
 
     for with_color in (False, True):
         for row in range(ROWS):
-            white = _white_cross(game, rules, 0, row)
+            white = _white_cross(state, rules, 0, row)
             if white == PASS or not has(allowed, white):
                 continue
             after = after_white(scratch, rules, 0, white)
             ends = _ends(after, rules, 0, closing)
-            locks = after.closed != game.closed and not ends
+            locks = after.closed != state.closed and not ends
             for index in range((0 if ends else 2 * ROWS) if with_color else 1):
                 color = _color_cross(after, rules, index) if with_color else PASS
                 if with_color and color == PASS:
@@ -163,11 +163,11 @@ def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
 
 @kernel
 def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, game = table[0], scratch[NOW]
+    rules, state = table[0], scratch[NOW]
     for i in range(len(masks)):
-        recall(observations[i], rules, game)
-        allowed = choices(game, rules, masks[i])
-        if game.active == 0 and game.phase != COLOR:
+        decode_observation(observations[i], rules, state)
+        allowed = choices(state, rules, masks[i])
+        if state.active == 0 and state.phase != COLOR:
             actions[i] = _plan_both(scratch, rules, allowed)
         else:
             actions[i] = _one_cross(scratch, rules, 0, allowed)

@@ -9,9 +9,9 @@ import numpy as np
 
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
-from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
@@ -20,52 +20,52 @@ HARVEST_ALONE, HARVEST_AT_A_TABLE = 0.45, 0.3
 DECISIVE = 1e6
 
 
-@helper
-def _row_guess(game: Record, rules: Record, row: int) -> float:
-    crosses = float(game.crosses[0, row])
+@jit_inline
+def _row_guess(state: Record, rules: Record, row: int) -> float:
+    crosses = float(state.crosses[0, row])
     harvest = HARVEST_ALONE if rules.num_players == 1 else HARVEST_AT_A_TABLE
-    if not has(game.closed, row):
-        crosses += harvest * COLUMNS * rules.ways_left[row, game.free[0, row]] / 36
+    if not has(state.closed, row):
+        crosses += harvest * COLUMNS * rules.ways_left[row, state.free[0, row]] / 36
     whole = min(int(crosses), LAST + 1)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))
 
 
-@subroutine
-def _guess(game: Record, rules: Record) -> float:
-    if is_over(game, rules):
+@jit_function
+def _guess(state: Record, rules: Record) -> float:
+    if is_over(state, rules):
         lead = np.inf if rules.num_players > 1 else 0.0
         for seat in range(1, rules.num_players):
-            lead = min(lead, game.score[0] - game.score[seat])
-        return float(game.score[0] + DECISIVE * np.sign(lead))
-    guess = -float(rules.penalty_points * game.penalties[0])
+            lead = min(lead, state.score[0] - state.score[seat])
+        return float(state.score[0] + DECISIVE * np.sign(lead))
+    guess = -float(rules.penalty_points * state.penalties[0])
     for row in range(ROWS):
-        guess += _row_guess(game, rules, row)
+        guess += _row_guess(state, rules, row)
     return guess
 
 
-@helper
+@jit_inline
 def _white_guess(scratch: Array, rules: Record, action: int) -> float:
-    game = after_white(scratch, rules, 0, action)
-    if game.active != 0 or is_over(game, rules):
-        return _guess(game, rules)
-    best, colors = -np.inf, color_crosses(game, rules) | 1 << PASS
+    state = after_white(scratch, rules, 0, action)
+    if state.active != 0 or is_over(state, rules):
+        return _guess(state, rules)
+    best, colors = -np.inf, color_crosses(state, rules) | 1 << PASS
     while colors:
-        best = max(best, _guess(after_color(scratch, rules, game, lowest(colors)), rules))
+        best = max(best, _guess(after_color(scratch, rules, state, lowest(colors)), rules))
         colors = without_lowest(colors)
     return best
 
 
 @kernel
 def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, game = table[0], scratch[NOW]
+    rules, state = table[0], scratch[NOW]
     for i in range(len(masks)):
-        recall(observations[i], rules, game)
-        best, actions[i], options = -np.inf, PASS, choices(game, rules, masks[i])
+        decode_observation(observations[i], rules, state)
+        best, actions[i], options = -np.inf, PASS, choices(state, rules, masks[i])
         while options:
             action, options = lowest(options), without_lowest(options)
-            if game.phase == COLOR:
-                guess = _guess(after_color(scratch, rules, game, action), rules)
+            if state.phase == COLOR:
+                guess = _guess(after_color(scratch, rules, state, action), rules)
             else:
                 guess = _white_guess(scratch, rules, action)
             if guess > best:

@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 
-from dicegym.agents.neural.architectures import Architecture, Layout, Ops, Ramps, Tensor
+from dicegym.agents.neural.architectures import (
+    Architecture,
+    Layout,
+    Ops,
+    Tensor,
+    ThermometerEncoder,
+)
 from dicegym.envs.qwixx.observation import CANDIDATES, MOST_CROSSES, SCORE_SCALE, SKIP_SCALE
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
 _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 
 
-class SharedRows(Architecture):
+class SharedRowNetwork(Architecture):
     """Encodes each row, then, once for each further width, lets the rows hear of each other."""
 
     game = "qwixx"
@@ -19,7 +25,10 @@ class SharedRows(Architecture):
         super().__init__(layout, widths, actions)
         at = {name: start for name, (start, _) in layout.items()}
         players = layout["scores"][1] - at["scores"]
-        rows, table = Ramps(layout["skips"][1]), Ramps(layout["skips"][1])
+        rows, shared = (
+            ThermometerEncoder(layout["skips"][1]),
+            ThermometerEncoder(layout["skips"][1]),
+        )
         for row in range(ROWS):
             rows.add({at["closed"] + row: 1})
             for player in range(players):
@@ -28,27 +37,27 @@ class SharedRows(Architecture):
             for index in range(CANDIDATES * row, CANDIDATES * (row + 1)):
                 rows.add({at["legal"] + index: 1, at["skips"] + index: SKIP_SCALE}, 6)
                 rows.add({at["skips"] + index: SKIP_SCALE / 5}, start=1)
-        table.add({at["color_phase"]: 1})
-        table.add({at["active_marked"]: 1})
+        shared.add({at["color_phase"]: 1})
+        shared.add({at["active_marked"]: 1})
         per_step = SCORE_SCALE / _POINTS_PER_STEP
         for player in range(players):
-            table.add({at["active"] + player: 1})
-            table.add({at["penalties"] + player: 4}, 3)
+            shared.add({at["active"] + player: 1})
+            shared.add({at["penalties"] + player: 4}, 3)
             if player:
                 lead = {at["scores"]: per_step, at["scores"] + player: -per_step}
-                table.add(lead, _LEAD_STEPS, start=-_LEAD_STEPS / 2)
-        self._rows, self._table = rows.build(), table.build()
+                shared.add(lead, _LEAD_STEPS, start=-_LEAD_STEPS / 2)
+        self._rows, self._shared = rows.build(), shared.build()
 
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
         count, width = len(x), self.widths[0]
-        summary = self._table(ops, x)
+        summary = self._shared(ops, x)
         rows = ops.linear("rows", self._rows(ops, x).reshape(count, ROWS, -1), width)
         rows = ops.activate(rows + ops.linear("table", summary, width)[:, None])
         for depth, summary_width in enumerate(self.widths[1:]):
             pooled = ops.concat([rows.sum(1) / ROWS, summary])
             summary = ops.activate(ops.linear(f"pool{depth}", pooled, summary_width))
-            heard = ops.linear(f"tell{depth}", summary, width)[:, None]
-            rows = rows + ops.activate(ops.linear(f"mix{depth}", rows, width) + heard)
+            message = ops.linear(f"tell{depth}", summary, width)[:, None]
+            rows = rows + ops.activate(ops.linear(f"mix{depth}", rows, width) + message)
         cells = ops.linear("out_cells", rows, COLUMNS) + ops.linear("out_rows", rows, 1)
         passing = ops.linear("out_pass", summary, 1)
         return ops.concat([cells.reshape(count, -1), passing]), summary

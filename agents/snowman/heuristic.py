@@ -7,8 +7,8 @@ the dice that it has no use for.
 
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, mask_bits
-from dicegym.common.jit import Array, Record, helper, kernel
-from dicegym.envs.snowman.observation import recall
+from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.envs.snowman.observation import decode_observation
 from dicegym.envs.snowman.rules import (
     ARROW,
     BUILD,
@@ -29,52 +29,52 @@ TICKS_FOR_AN_ARROW = 3.0
 CRUISING_SPEED = 2
 
 
-@helper
-def _ticks_to_go(game: Record, rules: Record, seat: int) -> float:
+@jit_inline
+def _ticks_to_go(state: Record, rules: Record, seat: int) -> float:
     """A rough count of the ticks that a player needs to reach the Pole."""
-    ticks = (rules.distance - game.progress[seat]) / CRUISING_SPEED
-    for level in range(game.height[seat], WHOLE):
-        ticks += 1 if game.loose[seat, level] else TICKS_PER_PIECE
-    return float(ticks + (0 if game.loose[seat, ARROW] else TICKS_FOR_AN_ARROW))
+    ticks = (rules.distance - state.progress[seat]) / CRUISING_SPEED
+    for level in range(state.height[seat], WHOLE):
+        ticks += 1 if state.loose[seat, level] else TICKS_PER_PIECE
+    return float(ticks + (0 if state.loose[seat, ARROW] else TICKS_FOR_AN_ARROW))
 
 
-@helper
-def _front_runner(game: Record, rules: Record) -> int:
+@jit_inline
+def _front_runner(state: Record, rules: Record) -> int:
     front = 1
     for seat in range(2, rules.num_players):
-        if _ticks_to_go(game, rules, seat) < _ticks_to_go(game, rules, front):
+        if _ticks_to_go(state, rules, seat) < _ticks_to_go(state, rules, front):
             front = seat
     return front
 
 
-@helper
-def _speed(game: Record, rules: Record, rival_ticks: float) -> int:
+@jit_inline
+def _speed(state: Record, rules: Record, rival_ticks: float) -> int:
     """The safest speed that arrives ahead of the rival, or else the fastest that is of use."""
-    left = rules.distance - game.progress[0]
+    left = rules.distance - state.progress[0]
     exposed = False
     for seat in range(1, rules.num_players):
-        exposed |= game.loose[seat, SNOWBALL] > 0
+        exposed |= state.loose[seat, SNOWBALL] > 0
     for speed in range(min(CRUISING_SPEED if exposed else 1, left), min(SPEEDS, left)):
         if -(-left // speed) < rival_ticks:
             return speed
     return int(min(SPEEDS, left))
 
 
-@helper
-def _takes_wilds(game: Record, rules: Record, behind: bool) -> bool:
+@jit_inline
+def _takes_wilds(state: Record, rules: Record, behind: bool) -> bool:
     """A wild halves the round's points. With an odd number to go, that costs no extra round."""
-    return bool(game.wilds[0] != 0 or (rules.points_to_win - game.score[0]) % 2 == 1 or behind)
+    return bool(state.wilds[0] != 0 or (rules.points_to_win - state.score[0]) % 2 == 1 or behind)
 
 
-@helper
-def _reroll(game: Record, takes_wilds: bool, hunting: bool) -> int:
+@jit_inline
+def _reroll(state: Record, takes_wilds: bool, hunting: bool) -> int:
     """Keep one of each piece still needed, and what the race calls for. Pick the rest."""
-    height = game.height[0]
+    height = state.height[0]
     wanted = ((1 << WHOLE) - 1) >> height << height
     wanted |= (takes_wilds and height < WHOLE) << WILD | (height >= 1) << ARROW
     wanted |= (height == 0 and not hunting) << ARROW
     wanted |= (hunting and height < WHOLE) << SNOWBALL
-    faces, picked = loose_faces(game, 0), 0
+    faces, picked = loose_faces(state, 0), 0
     for place in range(DICE - height):
         face = face_at(faces, place)
         picked |= (not has(wanted, face)) << place
@@ -82,29 +82,29 @@ def _reroll(game: Record, takes_wilds: bool, hunting: bool) -> int:
     return picked or 1 << DICE - height - 1
 
 
-@helper
-def _choose(game: Record, rules: Record, legal: int) -> int:
-    rival = _front_runner(game, rules)
-    rival_ticks = _ticks_to_go(game, rules, rival)
-    behind = rival_ticks < _ticks_to_go(game, rules, 0)
+@jit_inline
+def _choose(state: Record, rules: Record, legal: int) -> int:
+    rival = _front_runner(state, rules)
+    rival_ticks = _ticks_to_go(state, rules, rival)
+    behind = rival_ticks < _ticks_to_go(state, rules, 0)
     if has(legal, FLICK + rival - 1) and (behind or not has(legal, PUSH)):
         return FLICK + rival - 1
     if has(legal, PUSH):
-        return PUSH + _speed(game, rules, rival_ticks) - 1
+        return PUSH + _speed(state, rules, rival_ticks) - 1
     if has(legal, BUILD):
         return BUILD
-    takes_wilds = _takes_wilds(game, rules, behind)
+    takes_wilds = _takes_wilds(state, rules, behind)
     if has(legal, BUILD_WILD) and takes_wilds:
         return BUILD_WILD
-    return _reroll(game, takes_wilds, hunting=behind and game.height[rival] >= 2)
+    return _reroll(state, takes_wilds, hunting=behind and state.height[rival] >= 2)
 
 
 @kernel
 def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, game = table[0], scratch[0]
+    rules, state = table[0], scratch[0]
     for i in range(len(masks)):
-        recall(observations[i], rules, game)
-        actions[i] = _choose(game, rules, mask_bits(masks[i]))
+        decode_observation(observations[i], rules, state)
+        actions[i] = _choose(state, rules, mask_bits(masks[i]))
 
 
 class Heuristic(Scripted):

@@ -4,11 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dicegym.agents.neural.architectures import Architecture, Layout, Ops, Ramps, Tensor, layers
+from dicegym.agents.neural.architectures import (
+    Architecture,
+    Layout,
+    Ops,
+    Tensor,
+    ThermometerEncoder,
+    layers,
+)
 from dicegym.envs.snowman.rules import DICE, NUM_FACES, REROLL_ALL
 
 
-class ByFace(Architecture):
+class DiceFaceNetwork(Architecture):
     """Rerolls pick dice by place, but what matters of a die is its face, and whether it is a spare.
 
     So the network scores the throwing of each face, first of its kind or spare, and a reroll's
@@ -21,7 +28,7 @@ class ByFace(Architecture):
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
         super().__init__(layout, widths, actions)
         size = layout["threats"][1]
-        inputs, kinds = Ramps(size), Ramps(size)
+        inputs, kinds = ThermometerEncoder(size), ThermometerEncoder(size)
         for name in ("height", "lowest_wild", "fetching", "threats"):
             for index in range(*layout[name]):
                 inputs.add({index: 1})

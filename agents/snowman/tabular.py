@@ -8,8 +8,8 @@ import numpy as np
 from dicegym.agents.base import Agent
 from dicegym.common.jit import Array, kernel
 from dicegym.envs.core.game import Game
-from dicegym.envs.snowman.observation import recall
-from dicegym.solvers.cache import Tables
+from dicegym.envs.snowman.observation import decode_observation
+from dicegym.solvers.cache import Arrays
 from dicegym.solvers.snowman.best_response import solve_best_response
 from dicegym.solvers.snowman.solution import SnowmanSolution
 from dicegym.solvers.snowman.states import States, state_key
@@ -19,49 +19,51 @@ from dicegym.solvers.snowman.strategy import MIXED
 @kernel
 def _read(observations: Array, table: Array, scratch: Array, keys: Array, points: Array) -> None:
     for i in range(len(observations)):
-        recall(observations[i], table[0], scratch[0])
+        decode_observation(observations[i], table[0], scratch[0])
         for seat in range(2):
             keys[seat, i] = state_key(scratch[0], seat)
             points[seat, i] = min(scratch[0].score[seat], table[0].points_to_win - 1)
 
 
-class TablePlayer(Agent):
-    def __init__(self, states: States, tables: Tables) -> None:
+class TabularPolicy(Agent):
+    _name_in_results = "TablePlayer"
+
+    def __init__(self, states: States, arrays: Arrays) -> None:
         self._fit(states.game)
-        self._tables = {name: tables[name] for name in ("choices", "mixed", "actions", "odds")}
+        self._arrays = {name: arrays[name] for name in ("choices", "mixed", "actions", "odds")}
         keys = self._keys(states.observations)[0][0]
         self._order = np.argsort(keys)
         self._sorted_keys = keys[self._order]
 
     def _keys(self, observations: Array) -> tuple[Array, Array]:
         keys, points = np.empty((2, 2, len(observations)), np.int64)
-        _read(observations, self._game.rule_table, np.zeros(1, self._game.record), keys, points)
+        _read(observations, self._game.rule_records, np.zeros(1, self._game.record), keys, points)
         return keys, points
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         keys, points = self._keys(observations)
         states = self._order[np.searchsorted(self._sorted_keys, keys)]
-        tables = self._tables
-        places = np.ravel_multi_index((*points, *states), tables["choices"].shape)
-        choices = tables["choices"].reshape(-1)[places]
+        arrays = self._arrays
+        places = np.ravel_multi_index((*points, *states), arrays["choices"].shape)
+        choices = arrays["choices"].reshape(-1)[places]
         weights: Array = (choices[:, None] == np.arange(masks.shape[1])).astype(np.float32)
         rows = np.flatnonzero(choices == MIXED)
-        found = np.searchsorted(tables["mixed"], places[rows])
-        np.add.at(weights, (rows[:, None], tables["actions"][found]), tables["odds"][found])
+        found = np.searchsorted(arrays["mixed"], places[rows])
+        np.add.at(weights, (rows[:, None], arrays["actions"][found]), arrays["odds"][found])
         weights *= masks
         # A mask may be narrower than the rules'. Then any action that it allows will do.
         return np.where(weights.any(1, keepdims=True), weights, masks)
 
 
-class Equilibrium(TablePlayer):
+class Equilibrium(TabularPolicy):
     def __init__(self, game: Game) -> None:
         solution = SnowmanSolution(game, progress=True)
-        super().__init__(solution._states, solution._tables)
+        super().__init__(solution._states, solution._arrays)
 
 
 def best_response(
     game: Game, probabilities: Callable[..., Any], features: str, progress: bool
-) -> tuple[float, float, TablePlayer]:
+) -> tuple[float, float, TabularPolicy]:
     """The best response to a policy: its value, the solver's residual, and an agent to play it."""
     response = solve_best_response(game, probabilities, features, progress)
-    return response.value, response.residual, TablePlayer(response.states, response.strategy)
+    return response.value, response.residual, TabularPolicy(response.states, response.strategy)

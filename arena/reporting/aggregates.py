@@ -58,7 +58,7 @@ def profile(scores: Scores, thresholds: Array) -> Estimate:
     return _bootstrap(scores, above)
 
 
-def chance_to_beat(scores: Scores, others: Scores) -> Estimate:
+def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
     """That a run of one beats a run of the other, on a task drawn at random. A tie counts half."""
 
     def chance(*both: Array) -> Any:

@@ -1,4 +1,4 @@
-"""A report's plots, as PNG bytes. Each algorithm keeps one colour and one kind of line."""
+"""A report's plots, as PNG bytes. Each algorithm keeps one color and one kind of line."""
 
 import io
 from collections.abc import Mapping, Sequence

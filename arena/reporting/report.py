@@ -137,7 +137,7 @@ def _overall(
             "That a run of one algorithm beats a run of the other, on a task drawn at random.",
             ["algorithm", "against", "probability"],
             [
-                ([a, b], aggregates.chance_to_beat(scores[a], scores[b]))
+                ([a, b], aggregates.probability_of_improvement(scores[a], scores[b]))
                 for a, b in itertools.combinations(ranked, 2)
             ],
         ),

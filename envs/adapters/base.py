@@ -8,7 +8,7 @@ from dicegym.envs.core.engine import Engine
 from dicegym.envs.rendering.window import Window
 
 
-class Face:
+class Adapter:
     """Facts about the game behind an env or a batch."""
 
     _engine: Engine
@@ -21,7 +21,7 @@ class Face:
     @property
     def observation_layout(self) -> dict[str, slice]:
         """Where each field stands in the observation vector."""
-        return self._engine.game.layout(self._engine.setup.features)
+        return self._engine.game.layout(self._engine.env_config.features)
 
     def action_name(self, action: int) -> str:
         """An action in words, such as `"red 7"` or `"push 2"`."""
@@ -32,7 +32,7 @@ class Face:
         return self._engine.game.action_from_name(name)
 
 
-class OneGameFace(Face):
+class SingleGameAdapter(Adapter):
     """A face that holds a single game, and can show it."""
 
     render_mode: str | None

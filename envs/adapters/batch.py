@@ -7,22 +7,22 @@ from numpy.typing import ArrayLike
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
 
-from .base import Face
+from .base import Adapter
 
 
-class Batch(Face):
+class Batch(Adapter):
     """`num_games` games of one kind. Make it with `make_batch`."""
 
-    def __init__(self, setup: Setup, num_games: int, copy: bool, autoreset: bool) -> None:
+    def __init__(self, env_config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
         self.num_games = checks.integer("num_games", num_games, 1, MAX_GAMES)
-        self.num_players = setup.game.num_players
-        self.num_actions = setup.game.num_actions
+        self.num_players = env_config.game.num_players
+        self.num_actions = env_config.game.num_actions
         self._copy = checks.flag("copy", copy)
         self._autoreset = checks.flag("autoreset", autoreset)
-        self._engine = Engine(setup, self.num_games)
+        self._engine = Engine(env_config, self.num_games)
 
     def reset(
         self,
@@ -38,11 +38,11 @@ class Batch(Face):
             where: A boolean for each game: which ones to start. The default is all.
             options: `position`, `episode`, and `slot` (the first game's), as for an env.
         """
-        rows = None if where is None else checks.selected_rows("where", where, self.num_games)
+        env_ids = None if where is None else checks.selected_indices("where", where, self.num_games)
         self._fresh_outputs()
-        self._engine.reset(seed, options, rows)
-        if rows is not None:
-            self._engine.show(self._engine.all_rows)
+        self._engine.reset(seed, options, env_ids)
+        if env_ids is not None:
+            self._engine.sync_outputs(self._engine.all_env_ids)
         return self._result()
 
     def step(self, actions: ArrayLike) -> Step:
@@ -51,9 +51,9 @@ class Batch(Face):
         engine.require_started("step")
         shape = (self.num_games, self.num_players)
         checked = checks.action_array("actions", actions, shape, self.num_actions)
-        engine.check_legal(checked, engine.all_rows)
+        engine.check_legal(checked, engine.all_env_ids)
         self._fresh_outputs()
-        engine.step(checked, engine.all_rows, self._autoreset)
+        engine.step(checked, engine.all_env_ids, self._autoreset)
         return self._result()
 
     def state(self) -> Array:
@@ -87,7 +87,7 @@ class Batch(Face):
 
 
 def make_batch(
-    game: str, num_games: int, *, copy: bool = True, autoreset: bool = True, **keywords: Any
+    game: str, num_games: int, *, copy: bool = True, autoreset: bool = True, **kwargs: Any
 ) -> Batch:
     """Many games that step together, at compiled speed.
 
@@ -99,4 +99,6 @@ def make_batch(
             unchanged and with no rewards, for `reset(where=...)`.
         keywords: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
     """
-    return Batch(Setup.read(game, keywords, ("copy", "autoreset")), num_games, copy, autoreset)
+    return Batch(
+        EnvConfig.from_kwargs(game, kwargs, ("copy", "autoreset")), num_games, copy, autoreset
+    )

@@ -10,31 +10,33 @@ from gymnasium import spaces
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import RENDER_MODES, Setup
+from dicegym.envs.core.config import RENDER_MODES, EnvConfig
 from dicegym.envs.core.dispatch import Player
 from dicegym.envs.core.engine import Engine, Snapshot
-from dicegym.envs.core.single_agent import Learner
+from dicegym.envs.core.single_agent import SingleAgentView
 
-from .base import OneGameFace
+from .base import SingleGameAdapter
 
 
-class SingleAgent(OneGameFace, gymnasium.Env[Array, Any]):
-    def __init__(self, setup: Setup, opponents: Sequence[Player], skip_forced: bool) -> None:
-        game = setup.game
-        self._engine = Engine(setup, 1, all_features=True)
-        self._learner = Learner(self._engine, skip_forced)
-        self._learner.set_opponents(opponents)
+class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
+    def __init__(
+        self, env_config: EnvConfig, opponents: Sequence[Player], skip_forced: bool
+    ) -> None:
+        game = env_config.game
+        self._engine = Engine(env_config, 1, all_features=True)
+        self._view = SingleAgentView(self._engine, skip_forced)
+        self._view.set_opponents(opponents)
         self._over = False
         self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": game.render_fps}
-        self.render_mode = setup.render_mode
-        self.observation_space = game.space(setup.features)
+        self.render_mode = env_config.render_mode
+        self.observation_space = game.space(env_config.features)
         self.action_space = spaces.Discrete(game.num_actions)
         self.state_space = game.space("raw")
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        self._learner.reset(seed, options)
+        self._view.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._over = False
         return self._observe()
@@ -43,7 +45,7 @@ class SingleAgent(OneGameFace, gymnasium.Env[Array, Any]):
         if self._over:
             raise RuntimeError("the game is over: call reset() before step()")
         number = checks.integer("the action", action, 0, self._engine.game.num_actions - 1)
-        reward, terminated, truncated, illegal = self._learner.step(np.array([number]))
+        reward, terminated, truncated, illegal = self._view.step(np.array([number]))
         observation, info = self._observe()
         if illegal[0]:
             info["illegal"] = True
@@ -55,17 +57,17 @@ class SingleAgent(OneGameFace, gymnasium.Env[Array, Any]):
 
     def action_masks(self) -> Array:
         """The legal actions as booleans, where MaskablePPO looks for them."""
-        mask: Array = self._learner.masks()[0]
+        mask: Array = self._view.masks()[0]
         return mask
 
     def snapshot(self) -> Snapshot:
         """The game as it stands, coming dice included, for `restore`."""
-        return replace(self._engine.snapshot(), unpaid=self._learner.snapshot(), over=self._over)
+        return replace(self._engine.snapshot(), unpaid=self._view.snapshot(), over=self._over)
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
         """Go back to a snapshot, and return what `reset` does. A `seed` gives new coming dice."""
         self._engine.restore(snapshot, seed)
-        self._learner.restore(snapshot.unpaid)
+        self._view.restore(snapshot.unpaid)
         self._over = snapshot.over
         return self._observe()
 

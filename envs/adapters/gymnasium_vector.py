@@ -11,47 +11,47 @@ from gymnasium.vector.utils import batch_space
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Player
 from dicegym.envs.core.engine import MAX_GAMES, Engine
-from dicegym.envs.core.single_agent import Learner
+from dicegym.envs.core.single_agent import SingleAgentView
 
-from .base import Face
+from .base import Adapter
 
 _RENDER_MODES = ("ansi", "rgb_array")
 
 
-class Vector(Face, VectorEnv[Array, Array, Array]):
+class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
     """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
 
     def __init__(
         self,
-        setup: Setup,
+        env_config: EnvConfig,
         num_envs: int,
         opponents: Sequence[Player],
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
     ) -> None:
-        game = setup.game
+        game = env_config.game
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-        if setup.render_mode is not None:
-            checks.choice("a vector env's render_mode", setup.render_mode, _RENDER_MODES)
+        if env_config.render_mode is not None:
+            checks.choice("a vector env's render_mode", env_config.render_mode, _RENDER_MODES)
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
             modes = ", ".join(repr(mode.value) for mode in AutoresetMode)
             raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
-        self._engine = Engine(setup, self.num_envs, all_features=True)
-        self._learner = Learner(self._engine, skip_forced)
-        self._learner.set_opponents(opponents)
+        self._engine = Engine(env_config, self.num_envs, all_features=True)
+        self._view = SingleAgentView(self._engine, skip_forced)
+        self._view.set_opponents(opponents)
         self._over = np.zeros(self.num_envs, bool)
-        self.render_mode = setup.render_mode
+        self.render_mode = env_config.render_mode
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
             "render_modes": list(_RENDER_MODES),
             "render_fps": game.render_fps,
         }
-        self.single_observation_space = game.space(setup.features)
+        self.single_observation_space = game.space(env_config.features)
         self.single_action_space = spaces.Discrete(game.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -63,20 +63,22 @@ class Vector(Face, VectorEnv[Array, Array, Array]):
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, dict[str, Any]]:
         options = dict(options or {})
-        rows = None
+        env_ids = None
         if "reset_mask" in options:
-            rows = checks.selected_rows("reset_mask", options.pop("reset_mask"), self.num_envs)
+            env_ids = checks.selected_indices(
+                "reset_mask", options.pop("reset_mask"), self.num_envs
+            )
         if checks.is_list(seed):
-            self._reset_each(checks.items("seed", seed, self.num_envs), options, rows)
+            self._reset_each(checks.items("seed", seed, self.num_envs), options, env_ids)
         else:
             number = None if seed is None else checks.integer("seed", seed, 0)
-            self._learner.reset(number, options, rows)
+            self._view.reset(number, options, env_ids)
             super().reset(seed=number)
-        self._over[slice(None) if rows is None else rows] = False
-        return self._learner.observations(), self._mask_infos()
+        self._over[slice(None) if env_ids is None else env_ids] = False
+        return self._view.observations(), self._mask_infos()
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        learner, over = self._learner, self._over
+        learner, over = self._view, self._over
         if self.autoreset_mode == AutoresetMode.DISABLED and over.any():
             raise RuntimeError(
                 f"the game in env {over.argmax()} is over: "
@@ -104,34 +106,34 @@ class Vector(Face, VectorEnv[Array, Array, Array]):
 
     def action_masks(self) -> Array:
         """The legal actions as booleans, shaped (envs, actions)."""
-        return self._learner.masks()
+        return self._view.masks()
 
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
             return None
-        return tuple(self._engine.frame(row, self.render_mode) for row in range(self.num_envs))
+        return tuple(self._engine.frame(i, self.render_mode) for i in range(self.num_envs))
 
-    def _reset_each(self, seeds: list[Any], options: dict[str, Any], rows: Array | None) -> None:
+    def _reset_each(self, seeds: list[Any], options: dict[str, Any], env_ids: Array | None) -> None:
         seeds = [None if seed is None else checks.integer("seed", seed, 0) for seed in seeds]
-        if rows is None and not self._learner.started:
-            self._learner.reset(options=options)
-        for row in range(self.num_envs) if rows is None else rows.tolist():
-            own = options if seeds[row] is None else {"slot": 0, **options}
-            self._learner.reset(seeds[row], own, np.array([row]))
+        if env_ids is None and not self._view.started:
+            self._view.reset(options=options)
+        for i in range(self.num_envs) if env_ids is None else env_ids.tolist():
+            own = options if seeds[i] is None else {"slot": 0, **options}
+            self._view.reset(seeds[i], own, np.array([i]))
 
     def _restart(self, where: Array) -> None:
         if where.any():
-            self._learner.reset(rows=np.flatnonzero(where))
+            self._view.reset(env_ids=np.flatnonzero(where))
 
     def _mask_infos(self) -> dict[str, Any]:
-        masks = self._learner.masks().view(np.int8)
+        masks = self._view.masks().view(np.int8)
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
 
     def _final_infos(self, outcome: dict[str, Any], ended: Array) -> dict[str, Any]:
         """Move the ended games' last observations and infos to where same-step mode has them."""
         last = np.full(self.num_envs, None, object)
-        for row in np.flatnonzero(ended).tolist():
-            last[row] = self._engine.observations[row, 0].copy()
+        for i in np.flatnonzero(ended).tolist():
+            last[i] = self._engine.observations[i, 0].copy()
         final = self._mask_infos() | outcome
         return {
             **{key: values & ~ended for key, values in outcome.items() if "illegal" in key},

@@ -10,27 +10,27 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine, Step
-from dicegym.envs.core.kernels import DEAL
+from dicegym.envs.core.kernels import EPISODE
 from dicegym.envs.core.rng import agent_noise, seed_bits
 
-from .pettingzoo_envs import AEC, MultiAgentFace, OrderEnforcing, Parallel
+from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
 
 def engine_of(env: Any) -> Engine | None:
     """The engine under one of our envs, however it is wrapped."""
     inner = getattr(env, "unwrapped", None)
-    return inner._engine if isinstance(inner, MultiAgentFace) else None
+    return inner._engine if isinstance(inner, PettingZooAdapter) else None
 
 
-def bare_setup(env: Any) -> Setup | None:
+def unwrapped_config(env: Any) -> EnvConfig | None:
     """The setup of one of our envs with no wrapper or subclass, which a batch can stand in for."""
     inner = env.env if type(env) is OrderEnforcing else env
-    if type(inner) not in (AEC, Parallel):
+    if type(inner) not in (DiceAECEnv, DiceParallelEnv):
         return None
     engine: Engine = inner._engine
-    return replace(engine.setup, game=engine.game)
+    return replace(engine.env_config, game=engine.game)
 
 
 def _split(observation: Any) -> tuple[Any, Any]:
@@ -44,7 +44,7 @@ def _split(observation: Any) -> tuple[Any, Any]:
     return observation, None
 
 
-class EnvTables:
+class PettingZooBackend:
     """A game ends, here, when the agent in `learner_seat(row)` is done."""
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
@@ -54,14 +54,14 @@ class EnvTables:
         if len({id(env.unwrapped) for env in self.envs}) < num_games:
             raise ValueError("make_env must make a new env at each call")
         self.num_games = num_games
-        self.all_rows = np.arange(num_games)
+        self.all_env_ids = np.arange(num_games)
         self._agents = list(first.possible_agents)
         self.num_players = len(self._agents)
         self._engines = [engine for env in self.envs if (engine := engine_of(env))]
         self.game = self._engines[0].game if self._engines else None
         self.idle_action = self.game.idle_action if self.game else None
         self._read_spaces(first)
-        self._deals = np.zeros(num_games, DEAL)
+        self._episodes = np.zeros(num_games, EPISODE)
         self._started = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
@@ -91,46 +91,46 @@ class EnvTables:
 
     @property
     def episodes(self) -> Array:
-        return self._deals["episode"]
+        return self._episodes["episode"]
 
-    def learner_seat(self, row: int) -> int:
+    def learner_seat(self, i: int) -> int:
         """Our games are fair to every seat. In others the learner moves round the table."""
-        return 0 if self.game else int(row + self.episodes[row]) % self.num_players
+        return 0 if self.game else int(i + self.episodes[i]) % self.num_players
 
-    def native_observations(self, features: str, games: Array, seats: Array) -> Array:
+    def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
         if not self._engines:
             raise ValueError("an agent of dicegym's own games cannot play another env")
         return np.stack(
             [
                 self._engines[game].observe(features)[0, seat]
-                for game, seat in zip(games, seats, strict=True)
+                for game, seat in zip(env_ids, seats, strict=True)
             ]
         )
 
-    def noise(self, games: Array, seats: Array) -> Array:
-        noise = np.empty(len(games))
-        agent_noise(self._deals, games, seats, noise)
+    def noise(self, env_ids: Array, seats: Array) -> Array:
+        noise = np.empty(len(env_ids))
+        agent_noise(self._episodes, env_ids, seats, noise)
         return noise
 
-    def check_legal(self, actions: Array, rows: Array) -> None:
+    def check_legal(self, actions: Array, env_ids: Array) -> None:
         """Left to each env."""
 
     def reset(
         self,
         seed: int | None = None,
         options: Mapping[str, Any] | None = None,
-        rows: Array | None = None,
+        env_ids: Array | None = None,
     ) -> None:
-        rows = self.all_rows if rows is None else rows
-        deals = self._deals
+        env_ids = self.all_env_ids if env_ids is None else env_ids
+        episodes = self._episodes
         if seed is not None or not self._started:
-            deals["seed"][rows], deals["slot"][rows] = seed_bits(seed), rows
-            deals["episode"][rows] = -1
+            episodes["seed"][env_ids], episodes["slot"][env_ids] = seed_bits(seed), env_ids
+            episodes["episode"][env_ids] = -1
         self._started = True
-        for row in rows.tolist():
-            deals["episode"][row] += 1
-            deals["steps"][row] = 0
-            bits, slot, episode, _ = deals[row].item()
+        for i in env_ids.tolist():
+            episodes["episode"][i] += 1
+            episodes["steps"][i] = 0
+            bits, slot, episode, _ = episodes[i].item()
             if self.game:
                 start: dict[str, Any] = {
                     "seed": bits,
@@ -141,18 +141,18 @@ class EnvTables:
                 start = {"seed": int(mixed[0] >> 1), "options": {}}
             start["options"] = {**start["options"], **(options or {})} or None
             out = self.out
-            out.terminated[row] = out.truncated[row] = out.scores[row] = out.win_shares[row] = 0
-            result = self.envs[row].reset(**start)
-            if isinstance(self.envs[row], AECEnv):
-                self._read_turn(row)
+            out.terminated[i] = out.truncated[i] = out.scores[i] = out.win_shares[i] = 0
+            result = self.envs[i].reset(**start)
+            if isinstance(self.envs[i], AECEnv):
+                self._read_turn(i)
             else:
-                self._read_all(row, *result)
+                self._read_all(i, *result)
 
-    def step(self, actions: Array, rows: Array) -> None:
+    def step(self, actions: Array, env_ids: Array) -> None:
         out = self.out
-        for row in rows.tolist():
-            env, learner = self.envs[row], self._agents[self.learner_seat(row)]
-            chosen = dict(zip(self._agents, actions[row].tolist(), strict=True))
+        for i in env_ids.tolist():
+            env, learner = self.envs[i], self._agents[self.learner_seat(i)]
+            chosen = dict(zip(self._agents, actions[i].tolist(), strict=True))
             if isinstance(env, AECEnv):
                 env.step(chosen[env.agent_selection])
                 rewards, terminations, truncations = env.rewards, env.terminations, env.truncations
@@ -160,52 +160,50 @@ class EnvTables:
                 seen, rewards, terminations, truncations, infos = env.step(
                     {agent: chosen[agent] for agent in env.agents}
                 )
-            out.rewards[row] = [rewards.get(agent, 0) for agent in self._agents]
-            out.terminated[row] = terminations.get(learner, False)
-            out.truncated[row] = truncations.get(learner, False) and not out.terminated[row]
-            self._keep_score(row)
+            out.rewards[i] = [rewards.get(agent, 0) for agent in self._agents]
+            out.terminated[i] = terminations.get(learner, False)
+            out.truncated[i] = truncations.get(learner, False) and not out.terminated[i]
+            self._keep_score(i)
             if isinstance(env, AECEnv):
-                self._read_turn(row)
+                self._read_turn(i)
             else:
-                self._read_all(row, seen, infos)
+                self._read_all(i, seen, infos)
 
-    def _keep_score(self, row: int) -> None:
+    def _keep_score(self, i: int) -> None:
         """In other people's games, the score is the return, and the highest wins."""
         out = self.out
         if self._engines:
-            engine = self._engines[row]
-            out.scores[row], out.win_shares[row] = engine.out.scores[0], engine.out.win_shares[0]
-            self._deals["steps"][row] = engine.games["steps"][0]
+            engine = self._engines[i]
+            out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
+            self._episodes["steps"][i] = engine.states["steps"][0]
             return
-        self._deals["steps"][row] += 1
-        out.scores[row] += out.rewards[row]
-        if out.terminated[row]:
-            best = out.scores[row] == out.scores[row].max()
-            out.win_shares[row] = best / best.sum()
+        self._episodes["steps"][i] += 1
+        out.scores[i] += out.rewards[i]
+        if out.terminated[i]:
+            best = out.scores[i] == out.scores[i].max()
+            out.win_shares[i] = best / best.sum()
 
-    def _read_all(
-        self, row: int, observations: Mapping[Any, Any], infos: Mapping[Any, Any]
-    ) -> None:
-        self.out.masks[row] = False
-        learner = self._agents[self.learner_seat(row)]
-        for agent in {*self.envs[row].agents, learner} & observations.keys():
-            self._read(row, agent, observations[agent], infos.get(agent, {}))
+    def _read_all(self, i: int, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        self.out.masks[i] = False
+        learner = self._agents[self.learner_seat(i)]
+        for agent in {*self.envs[i].agents, learner} & observations.keys():
+            self._read(i, agent, observations[agent], infos.get(agent, {}))
 
-    def _read_turn(self, row: int) -> None:
-        env = self.envs[row]
-        self.out.masks[row] = False
-        agent = self._agents[self.learner_seat(row)]
-        if not (self.out.terminated[row] or self.out.truncated[row]):
+    def _read_turn(self, i: int) -> None:
+        env = self.envs[i]
+        self.out.masks[i] = False
+        agent = self._agents[self.learner_seat(i)]
+        if not (self.out.terminated[i] or self.out.truncated[i]):
             while env.terminations[env.agent_selection] or env.truncations[env.agent_selection]:
                 env.step(None)
             agent = env.agent_selection
-        self._read(row, agent, env.observe(agent), env.infos[agent])
+        self._read(i, agent, env.observe(agent), env.infos[agent])
 
-    def _read(self, row: int, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
+    def _read(self, i: int, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
         seat = self._agents.index(agent)
         vector, mask = _split(observation)
         mask = info.get("action_mask") if mask is None else mask
-        if mask is None and not (self.out.terminated[row] or self.out.truncated[row]):
+        if mask is None and not (self.out.terminated[i] or self.out.truncated[i]):
             raise ValueError(f'the env gives {agent} no "action_mask", in observation or info')
-        self.out.observations[row, seat] = spaces.flatten(self._inner_space, vector)
-        self.out.masks[row, seat] = True if mask is None else mask
+        self.out.observations[i, seat] = spaces.flatten(self._inner_space, vector)
+        self.out.masks[i, seat] = True if mask is None else mask

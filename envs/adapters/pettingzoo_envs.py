@@ -13,39 +13,39 @@ from pettingzoo.utils import OrderEnforcingWrapper
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import RENDER_MODES, Setup
+from dicegym.envs.core.config import RENDER_MODES, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
 
-from .base import OneGameFace
+from .base import SingleGameAdapter
 
 Infos = dict[str, dict[str, Any]]
 
 
-class MultiAgentFace(OneGameFace):
+class PettingZooAdapter(SingleGameAdapter):
     """What the two faces share. Agent `player_i` sits in seat i."""
 
-    def __init__(self, setup: Setup) -> None:
-        game = setup.game
-        self._engine = Engine(setup, 1)
+    def __init__(self, env_config: EnvConfig) -> None:
+        game = env_config.game
+        self._engine = Engine(env_config, 1)
         self.metadata = {
             "name": game.env_name,
             "render_modes": list(RENDER_MODES),
             "render_fps": game.render_fps,
-            "is_parallelizable": game.asks_everyone,
+            "is_parallelizable": game.is_parallelizable,
         }
-        self.render_mode = setup.render_mode
+        self.render_mode = env_config.render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
         self.agents: list[str] = []
         self.state_space = game.space("raw")
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self._mask_in_observation = setup.mask_in == "both"
+        self._mask_in_observation = env_config.mask_in == "both"
         self.action_spaces = {agent: spaces.Discrete(game.num_actions) for agent in self._seats}
         self.observation_spaces = {agent: self._new_space() for agent in self._seats}
         self._actions = np.zeros((1, game.num_players), np.int64)
 
     def _new_space(self) -> spaces.Space[Any]:
         game = self._engine.game
-        vector = game.space(self._engine.setup.features)
+        vector = game.space(self._engine.env_config.features)
         mask = spaces.Box(0, 1, (game.num_actions,), np.int8)
         both: dict[str, spaces.Space[Any]] = {"observation": vector, "action_mask": mask}
         return spaces.Dict(both) if self._mask_in_observation else vector
@@ -109,7 +109,7 @@ class MultiAgentFace(OneGameFace):
         return self._engine.out.terminated.item(), self._engine.out.truncated.item()
 
 
-class Parallel(MultiAgentFace, ParallelEnv):  # type: ignore[misc]
+class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
     """All players act at once, at every step."""
 
     def reset(
@@ -133,11 +133,11 @@ class Parallel(MultiAgentFace, ParallelEnv):  # type: ignore[misc]
             checks.known_keys("agent", actions, self._seats)
             missing = ", ".join(agent for agent in self._seats if agent not in actions)
             raise ValueError(f"no action for {missing}: every agent acts at every step")
-        slipped = [agent for agent in self._seats if self._choose(agent, actions[agent])]
-        engine.step(self._actions, engine.all_rows)
+        illegal = [agent for agent in self._seats if self._choose(agent, actions[agent])]
+        engine.step(self._actions, engine.all_env_ids)
         terminated, truncated = self._ending()
         observations, infos = self._resume()
-        for agent in slipped:
+        for agent in illegal:
             infos[agent]["illegal"] = True
         return (
             observations,
@@ -163,7 +163,7 @@ class Parallel(MultiAgentFace, ParallelEnv):  # type: ignore[misc]
         return {agent: self.observe(agent) for agent in self._seats}, self._infos(ended)
 
 
-class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
+class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
     """Asks the players in turn, and keeps their choices hidden until the last has chosen."""
 
     agent_selection: str
@@ -172,7 +172,7 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
     _cumulative_rewards: dict[str, float]
     _to_ask: Sequence[int]
     """The seats that have yet to choose in this step. Empty once the game is over."""
-    _slipped: frozenset[str]
+    _illegal: frozenset[str]
     """The agents whose last action was illegal."""
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
@@ -189,10 +189,10 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
             self._was_dead_step(action)
             return
         if self._choose(agent, action):
-            self._slipped = self._slipped | {agent}
+            self._illegal = self._illegal | {agent}
             self.infos[agent] = {**self.infos[agent], "illegal": True}
-        elif agent in self._slipped:
-            self._slipped = self._slipped - {agent}
+        elif agent in self._illegal:
+            self._illegal = self._illegal - {agent}
             self.infos[agent] = {"action_mask": self.infos[agent]["action_mask"]}
         self._cumulative_rewards[agent] = 0.0
         self._to_ask = self._to_ask[1:]
@@ -200,7 +200,7 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
             self.agent_selection = self.possible_agents[self._to_ask[0]]
             self.rewards = dict.fromkeys(self._seats, 0.0)
             return
-        engine.step(self._actions, engine.all_rows)
+        engine.step(self._actions, engine.all_env_ids)
         self.rewards = self._each(engine.out.rewards)
         for name, reward in self.rewards.items():
             self._cumulative_rewards[name] += reward
@@ -209,7 +209,7 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
     def snapshot(self) -> Snapshot:
         """The game as it stands, coming dice and hidden choices included, for `restore`."""
         snapshot = self._engine.snapshot()
-        hidden = self._actions.copy(), self._to_ask, self._slipped
+        hidden = self._actions.copy(), self._to_ask, self._illegal
         rewards = self.rewards.copy(), self._cumulative_rewards.copy()
         return replace(snapshot, turn=(hidden, self.agent_selection, *rewards))
 
@@ -227,9 +227,9 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
         self.rewards, self._cumulative_rewards = rewards.copy(), totals.copy()
         self.agents = list(totals)
         if seed is None or not self._to_ask:
-            self._actions[:], self._to_ask, self._slipped = hidden
+            self._actions[:], self._to_ask, self._illegal = hidden
             self.agent_selection = selection
-            for agent in self._slipped:
+            for agent in self._illegal:
                 self.infos[agent]["illegal"] = True
         for agent in self._seats.keys() - totals.keys():  # They have taken their last step.
             del self.terminations[agent], self.truncations[agent], self.infos[agent]
@@ -240,7 +240,7 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
         self._cumulative_rewards = self.rewards.copy()
         self.terminations = dict.fromkeys(self._seats, False)
         self.truncations = self.terminations.copy()
-        self._slipped = frozenset()
+        self._illegal = frozenset()
         self._skip_agent_selection = None
         self._ask()
 
@@ -250,13 +250,13 @@ class AEC(MultiAgentFace, AECEnv):  # type: ignore[misc]
         terminated, truncated = self._ending()
         ended = terminated or truncated
         self.infos = self._infos(ended)
-        for agent in self._slipped:
+        for agent in self._illegal:
             self.infos[agent]["illegal"] = True
         if ended:
             self.terminations = dict.fromkeys(self._seats, terminated)
             self.truncations = dict.fromkeys(self._seats, truncated)
         self._actions.fill(engine.game.idle_action)
-        self._to_ask = () if ended else engine.game.asked_seats(engine.games)
+        self._to_ask = () if ended else engine.game.asked_seats(engine.states)
         self.agent_selection = self.possible_agents[self._to_ask[0] if self._to_ask else 0]
         self._show_if_human()
 

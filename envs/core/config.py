@@ -25,7 +25,7 @@ def make_game(name: str, /, **rules: Any) -> Game:
 
 
 @dataclass(frozen=True)
-class Setup:
+class EnvConfig:
     """A game, and how an env presents it."""
 
     game: Game
@@ -36,27 +36,29 @@ class Setup:
     render_mode: str | None
 
     @classmethod
-    def of(cls, game: Game) -> "Setup":
-        return cls.read(game.name, game.rules)
+    def of(cls, game: Game) -> "EnvConfig":
+        return cls.from_kwargs(game.name, game.rules)
 
     @classmethod
-    def read(cls, name: str, keywords: dict[str, Any], also: Collection[str] = ()) -> "Setup":
+    def from_kwargs(
+        cls, name: str, kwargs: dict[str, Any], also: Collection[str] = ()
+    ) -> "EnvConfig":
         """Check an env's keywords. `also` names the face's own, for the error message."""
         kind = game_class(name)
-        checks.known_keys(f"{kind.name} keyword", keywords, [*kind.defaults, *SETTINGS, *also])
-        game = kind(**{key: value for key, value in keywords.items() if key not in SETTINGS})
+        checks.known_keys(f"{kind.name} keyword", kwargs, [*kind.defaults, *SETTINGS, *also])
+        game = kind(**{key: value for key, value in kwargs.items() if key not in SETTINGS})
         alone = game.num_players == 1
         rewards = ("score",) if alone else REWARDS
-        mode = keywords.get("render_mode")
+        mode = kwargs.get("render_mode")
         return cls(
             game,
             checks.choice(
                 "reward in solitaire" if alone else "reward",
-                keywords.get("reward", rewards[0]),
+                kwargs.get("reward", rewards[0]),
                 rewards,
             ),
-            checks.choice("illegal", keywords.get("illegal", "warn"), ("warn", "raise")),
-            checks.choice("mask_in", keywords.get("mask_in", "both"), ("both", "info")),
-            checks.choice("features", keywords.get("features", "full"), FEATURES),
+            checks.choice("illegal", kwargs.get("illegal", "warn"), ("warn", "raise")),
+            checks.choice("mask_in", kwargs.get("mask_in", "both"), ("both", "info")),
+            checks.choice("features", kwargs.get("features", "full"), FEATURES),
             None if mode is None else checks.choice("render_mode", mode, RENDER_MODES),
         )

@@ -12,7 +12,7 @@ from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
 
 from . import kernels
-from .config import Setup
+from .config import EnvConfig
 from .game import Game
 from .positions import naming_the_file, read_position
 from .rng import agent_noise, seed_bits
@@ -55,7 +55,7 @@ class Snapshot:
     """A moment of play, for `restore`. To keep a game in a file, use its position."""
 
     rules: Mapping[str, Any]
-    games: Array
+    states: Array
     script: tuple[Any, ...] = ()
     turn: Any = None
     """An AEC env's place within the step."""
@@ -72,18 +72,18 @@ class Engine:
     `observations`, for the agents that ask `native_observations` for them.
     """
 
-    def __init__(self, setup: Setup, num_games: int, all_features: bool = False) -> None:
-        self.setup = setup
-        self.game = setup.game
+    def __init__(self, env_config: EnvConfig, num_games: int, all_features: bool = False) -> None:
+        self.env_config = env_config
+        self.game = env_config.game
         self.num_games = num_games
         self.num_players = self.game.num_players
         self.idle_action: int | None = self.game.idle_action
-        self.games = np.zeros(num_games, self.game.record)
-        self.all_rows = np.arange(num_games)
+        self.states = np.zeros(num_games, self.game.record)
+        self.all_env_ids = np.arange(num_games)
         self.script: tuple[Any, ...] = ()
         self.started = False
-        self._reward_kind = kernels.REWARDS.index(setup.reward)
-        self._visible = self.game.size(setup.features)
+        self._reward_kind = kernels.REWARDS.index(env_config.reward)
+        self._visible = self.game.size(env_config.features)
         self._computed = self.game.size("full") if all_features else self._visible
         # Written for every game, so kept off the cache lines of batches on other threads.
         self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
@@ -93,7 +93,7 @@ class Engine:
     @classmethod
     def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
         """Games that stand at a user's position, and refuse illegal actions."""
-        engine = cls(replace(Setup.of(game), illegal="raise"), copies)
+        engine = cls(replace(EnvConfig.of(game), illegal="raise"), copies)
         engine.reset(seed=0, options={"position": read_position(position)})
         return engine
 
@@ -106,14 +106,14 @@ class Engine:
 
     @property
     def episodes(self) -> Array:
-        return self.games["episode"]
+        return self.states["episode"]
 
-    def native_observations(self, features: str, games: Array, seats: Array) -> Array:
-        return self.out.observations[games, seats, : self.game.size(features)]
+    def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
+        return self.out.observations[env_ids, seats, : self.game.size(features)]
 
-    def noise(self, games: Array, seats: Array) -> Array:
-        noise = np.empty(len(games))
-        agent_noise(self.games, games, seats, noise)
+    def noise(self, env_ids: Array, seats: Array) -> Array:
+        noise = np.empty(len(env_ids))
+        agent_noise(self.states, env_ids, seats, noise)
         return noise
 
     def require_started(self, what: str) -> None:
@@ -124,7 +124,7 @@ class Engine:
         self,
         seed: int | None = None,
         options: Mapping[str, Any] | None = None,
-        rows: Array | None = None,
+        env_ids: Array | None = None,
         slots: Array | None = None,
     ) -> None:
         """Start the next episode in `rows`, or episode 0 of `seed`.
@@ -134,64 +134,66 @@ class Engine:
         """
         if options is not None and not isinstance(options, Mapping):
             raise invalid_value("options", options, "a mapping")
-        if rows is None:
-            rows = self.all_rows
+        if env_ids is None:
+            env_ids = self.all_env_ids
         elif not self.started:
             raise RuntimeError("reset all games before resetting some")
         options = options or {}
-        games = self.games.take(rows)
+        states = self.states.take(env_ids)
         if seed is not None or not self.started:
-            games["seed"], games["slot"], games["episode"] = seed_bits(seed), rows, -1
+            states["seed"], states["slot"], states["episode"] = seed_bits(seed), env_ids, -1
         if slots is not None:
-            games["slot"] = slots
+            states["slot"] = slots
         if "slot" in options:
             first = checks.integer("slot", options["slot"], 0, MAX_INDEX)
-            games["slot"] = first + self.all_rows[: len(rows)]
+            states["slot"] = first + self.all_env_ids[: len(env_ids)]
         if "episode" in options:
-            games["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
-        kernels.deal(games, self.game.rule_table, self.all_rows[: len(rows)])
-        script = self._set_up(games, options) if options else ()
+            states["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
+        kernels.reset(states, self.game.rule_records, self.all_env_ids[: len(env_ids)])
+        script = self._set_up(states, options) if options else ()
         if script and self.num_games > 1:
             raise ValueError("rolls can be scripted for a single env only, not for a batch")
-        self.games.put(rows, games)
+        self.states.put(env_ids, states)
         self.script = script
         self.started = True
-        self.show(rows)
+        self.sync_outputs(env_ids)
 
-    def _set_up(self, games: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _set_up(self, states: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
         script: tuple[Any, ...] = ()
         given = options.get("position")
         if given is not None:
             options = {**options, "position": read_position(given)}
         with naming_the_file(given):
-            for game in games:
+            for game in states:
                 script = self.game.set_up(game, options)
         return script
 
-    def refresh(self, rows: Array) -> None:
+    def write_observations(self, env_ids: Array) -> None:
         """Write the observations and masks of `rows`."""
-        kernels.show(self.games, self.game.rule_table, rows, self.out.observations, self.out.masks)
+        kernels.write_observations(
+            self.states, self.game.rule_records, env_ids, self.out.observations, self.out.masks
+        )
 
-    def show(self, rows: Array) -> None:
+    def sync_outputs(self, env_ids: Array) -> None:
         """Bring the outputs of `rows` in line with their games, as if no step had led there."""
         out = self.out
-        self.refresh(rows)
-        status = self.games["status"][rows]
-        out.terminated[rows] = status == kernels.TERMINATED
-        out.truncated[rows] = status == kernels.TRUNCATED
-        out.scores[rows] = self.games["score"][rows, : self.num_players]
-        out.rewards[rows] = out.illegal[rows] = out.win_shares[rows] = 0
+        self.write_observations(env_ids)
+        status = self.states["status"][env_ids]
+        out.terminated[env_ids] = status == kernels.TERMINATED
+        out.truncated[env_ids] = status == kernels.TRUNCATED
+        out.scores[env_ids] = self.states["score"][env_ids, : self.num_players]
+        out.rewards[env_ids] = out.illegal[env_ids] = out.win_shares[env_ids] = 0
         if status.any():
-            won = self.games["winners"][rows, None] >> np.arange(self.num_players) & 1
-            out.win_shares[rows] = won / np.maximum(won.sum(1, keepdims=True), 1)
+            won = self.states["winners"][env_ids, None] >> np.arange(self.num_players) & 1
+            out.win_shares[env_ids] = won / np.maximum(won.sum(1, keepdims=True), 1)
 
-    def step(self, actions: Array, rows: Array, autoreset: bool = False) -> None:
+    def step(self, actions: Array, env_ids: Array, autoreset: bool = False) -> None:
         """Play one step in `rows`. An illegal action counts as the idle one."""
         game, out = self.game, self.out
         kernels.step(
-            self.games,
-            game.rule_table,
-            rows,
+            self.states,
+            game.rule_records,
+            env_ids,
             actions,
             self._reward_kind,
             game.max_cycles,
@@ -200,20 +202,20 @@ class Engine:
             *out,
         )
         if self.script:
-            if autoreset and self.games[0]["steps"] == 0:
+            if autoreset and self.states[0]["steps"] == 0:
                 self.script = ()
-            game.follow(self.games[0], self.script)
-            self.refresh(rows)
+            game.apply_scripted_rolls(self.states[0], self.script)
+            self.write_observations(env_ids)
 
-    def check_legal(self, actions: Array, rows: Array) -> None:
+    def check_legal(self, actions: Array, env_ids: Array) -> None:
         """Report the first illegal action in `rows`, before it is played."""
         if self._warned:
             return
-        row, seat = kernels.first_illegal(self.games, rows, actions)
-        if row >= 0:
-            mask = self.games["legal"][row, seat] >> np.arange(self.game.num_actions) & 1
-            game = f" of game {row}" if self.num_games > 1 else ""
-            self.report_illegal(f"seat {seat}{game}", actions[row, seat], mask)
+        i, seat = kernels.first_illegal(self.states, env_ids, actions)
+        if i >= 0:
+            mask = self.states["legal"][i, seat] >> np.arange(self.game.num_actions) & 1
+            game = f" of game {i}" if self.num_games > 1 else ""
+            self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask)
 
     def report_illegal(self, who: str, action: int, mask: Array) -> None:
         """Raise, or warn once, as the `illegal` keyword asks."""
@@ -224,7 +226,7 @@ class Engine:
             f"action {action} ({names[action]}) is illegal for {who}: "
             f"the mask allows {np.flatnonzero(mask).tolist()}"
         )
-        if self.setup.illegal == "raise":
+        if self.env_config.illegal == "raise":
             raise ValueError(message)
         warnings.warn(
             f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later ones, "
@@ -238,7 +240,9 @@ class Engine:
         shape = (self.num_games, self.num_players)
         observations = np.empty((*shape, self.game.size(features)), np.float32)
         masks = np.empty((*shape, self.game.num_actions), bool)
-        kernels.show(self.games, self.game.rule_table, self.all_rows, observations, masks)
+        kernels.write_observations(
+            self.states, self.game.rule_records, self.all_env_ids, observations, masks
+        )
         return observations
 
     def state(self) -> Array:
@@ -246,20 +250,20 @@ class Engine:
         self.require_started("state")
         return self.observe("raw")[:, 0].copy()
 
-    def position(self, row: int) -> dict[str, Any]:
+    def position(self, i: int) -> dict[str, Any]:
         self.require_started("position")
-        return self.game.position(self.games[checks.integer("game", row, 0, self.num_games - 1)])
+        return self.game.position(self.states[checks.integer("game", i, 0, self.num_games - 1)])
 
-    def frame(self, row: int, render_mode: str) -> Any:
+    def frame(self, i: int, render_mode: str) -> Any:
         """One game as text for `"ansi"`, else as an RGB image."""
         self.require_started("render")
         names = [f"player_{seat}" for seat in range(self.num_players)]
         draw = self.game.text if render_mode == "ansi" else self.game.picture
-        return draw(self.games[row], names)
+        return draw(self.states[i], names)
 
     def snapshot(self) -> Snapshot:
         self.require_started("snapshot")
-        return Snapshot(self.game.rules, self.games.view(np.uint8).copy(), self.script)
+        return Snapshot(self.game.rules, self.states.view(np.uint8).copy(), self.script)
 
     def restore(self, snapshot: Snapshot, seed: int | None) -> None:
         """Go back to `snapshot`. One of a single game goes into every row."""
@@ -267,17 +271,21 @@ class Engine:
             raise invalid_value("snapshot", snapshot, "what snapshot() returned")
         if snapshot.rules != self.game.rules:
             raise ValueError(f"the snapshot is of a game with other rules: {snapshot.rules}")
-        saved = snapshot.games.reshape(-1, self.games.itemsize)
+        saved = snapshot.states.reshape(-1, self.states.itemsize)
         if len(saved) not in (1, self.num_games):
             raise ValueError(f"a snapshot of {len(saved)} games does not fit {self.num_games}")
         bits = None if seed is None else seed_bits(seed)
         if bits is None and snapshot.script and self.num_games > 1:
             raise ValueError("a batch cannot follow the snapshot's scripted rolls: give a seed")
-        self.games.view(np.uint8).reshape(self.num_games, -1)[:] = saved
+        self.states.view(np.uint8).reshape(self.num_games, -1)[:] = saved
         self.script = snapshot.script
         if bits is not None:
-            self.games["seed"], self.games["slot"], self.games["episode"] = bits, self.all_rows, 0
-            kernels.rekey(self.games)
+            self.states["seed"], self.states["slot"], self.states["episode"] = (
+                bits,
+                self.all_env_ids,
+                0,
+            )
+            kernels.rekey(self.states)
             self.script = ()
         self.started = True
-        self.show(self.all_rows)
+        self.sync_outputs(self.all_env_ids)

@@ -53,9 +53,9 @@ class Game(ABC):
     num_actions: ClassVar[int]
     idle_action: ClassVar[int]
     """What an illegal action counts as."""
-    asks_everyone: ClassVar[bool]
+    is_parallelizable: ClassVar[bool]
     """Whether the AEC env asks every seat at every step."""
-    hides_choices: ClassVar[bool]
+    needs_mixed_play: ClassVar[bool]
     """Whether good play is mixed, so that trained agents should sample their actions."""
     render_fps: ClassVar[int]
 
@@ -68,8 +68,8 @@ class Game(ABC):
         self._sizes: dict[str, int] = {
             kind: [*self.layout(kind).values()][-1].stop for kind in FEATURES
         }
-        self.rule_table = np.zeros(1, self.rule_record)
-        table = self.rule_table[0]
+        self.rule_records = np.zeros(1, self.rule_record)
+        table = self.rule_records[0]
         table["num_players"] = self.num_players
         table["idle_action"] = self.idle_action
         table["raw_size"] = self.size("raw")
@@ -116,11 +116,11 @@ class Game(ABC):
         # One upper bound for all: SuperSuit's agent indicator leaves a space that has several.
         return spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
 
-    def position(self, game: Record) -> dict[str, Any]:
-        return {"format": POSITION_FORMAT, "game": self.name, **self._write_position(game)}
+    def position(self, state: Record) -> dict[str, Any]:
+        return {"format": POSITION_FORMAT, "game": self.name, **self._write_position(state)}
 
-    def set_up(self, game: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
-        """Apply `reset`'s options to a new game. Returns the script that `follow` takes.
+    def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Apply `reset`'s options to a new state, and return its scripted rolls.
 
         A position among them is as `read_position` returns it.
         """
@@ -129,13 +129,13 @@ class Game(ABC):
             body = dict(position)
             checks.choice("the position's game", body.pop("game", self.name), [self.name])
             checks.integer("the position's format", body.pop("format", 1), 1, POSITION_FORMAT)
-            self._read_position(game, body)
+            self._read_position(state, body)
         return ()
 
-    def follow(self, game: Record, script: tuple[Any, ...]) -> None:  # noqa: B027
+    def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:  # noqa: B027
         """Put scripted chance in the place of what the last step drew."""
 
-    def asked_seats(self, games: Array) -> Sequence[int]:
+    def asked_seats(self, states: Array) -> Sequence[int]:
         """The seats that the AEC env asks, in order, for the next step of its one game."""
         return range(self.num_players)
 
@@ -164,10 +164,10 @@ class Game(ABC):
     def _fill_table(self, table: Record) -> None: ...
 
     @abstractmethod
-    def _write_position(self, game: Record) -> dict[str, Any]: ...
+    def _write_position(self, state: Record) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _read_position(self, game: Record, position: dict[str, Any]) -> None: ...
+    def _read_position(self, state: Record, position: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def _name_action(self, action: int) -> str: ...
@@ -176,11 +176,11 @@ class Game(ABC):
     def score_range(self) -> tuple[int, int]: ...
 
     @abstractmethod
-    def describe_action(self, game: Record, seat: int, action: int) -> str:
+    def describe_action(self, state: Record, seat: int, action: int) -> str:
         """A legal action in words, with what it would do here."""
 
     @abstractmethod
-    def text(self, game: Record, names: Sequence[str]) -> str: ...
+    def text(self, state: Record, names: Sequence[str]) -> str: ...
 
     @abstractmethod
-    def picture(self, game: Record, names: Sequence[str]) -> Array: ...
+    def picture(self, state: Record, names: Sequence[str]) -> Array: ...

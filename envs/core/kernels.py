@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import overload
 
 from dicegym.common.bitsets import has
-from dicegym.common.jit import OPTIONS, Array, Record, helper, kernel, subroutine
+from dicegym.common.jit import OPTIONS, Array, Record, jit_function, jit_inline, kernel
 from dicegym.common.simd import write_bits
 
 from .rng import game_key
@@ -20,13 +20,13 @@ PLAYING, TERMINATED, TRUNCATED = range(3)
 REWARDS = ("win", "score", "margin")
 WIN, SCORE, MARGIN = range(3)
 
-DEAL = [("seed", "u8"), ("slot", "i8"), ("episode", "i8"), ("steps", "i8")]
+EPISODE = [("seed", "u8"), ("slot", "i8"), ("episode", "i8"), ("steps", "i8")]
 
 
 def header(seats: int) -> list[Any]:
     """The fields of every game's record. `legal` (for each seat) and `winners` are sets of bits."""
     outcome = [("score", "i4", seats), ("status", "i1"), ("winners", "u1")]
-    return [*DEAL, ("key", "u8"), ("legal", "i8", seats), *outcome]
+    return [*EPISODE, ("key", "u8"), ("legal", "i8", seats), *outcome]
 
 
 class Rulebook(NamedTuple):
@@ -46,7 +46,7 @@ RULEBOOKS: dict[np.dtype[Any], Rulebook] = {}
 
 
 def _from_rulebook(name: str) -> Callable[..., Any]:
-    def stand_in(game: Record, *arguments: Any) -> Any:
+    def stand_in(state: Record, *arguments: Any) -> Any:
         raise TypeError("only compiled code can call a rulebook")
 
     def select(game, *arguments):  # type: ignore[no-untyped-def]
@@ -60,7 +60,7 @@ def _from_rulebook(name: str) -> Callable[..., Any]:
 _start, _legal_actions, _play, _observe = map(_from_rulebook, Rulebook._fields[:4])
 
 
-def _write_mask(game: Record, seat: int, mask: Array) -> None:
+def _write_mask(state: Record, seat: int, mask: Array) -> None:
     raise TypeError("only compiled code can write a mask")
 
 
@@ -70,46 +70,46 @@ def _with_the_games_width(game, seat, mask):  # type: ignore[no-untyped-def]
     return lambda game, seat, mask: write_bits(mask, 0, game.legal[seat], width)
 
 
-@subroutine
-def _next_episode(game: Record, rules: Record) -> None:
-    game.episode += 1
-    game.key = game_key(game.seed, game.slot, game.episode)
-    game.steps = 0
-    game.status = PLAYING
-    game.winners = 0
-    _start(game, rules)
+@jit_function
+def _next_episode(state: Record, rules: Record) -> None:
+    state.episode += 1
+    state.key = game_key(state.seed, state.slot, state.episode)
+    state.steps = 0
+    state.status = PLAYING
+    state.winners = 0
+    _start(state, rules)
 
 
-@helper
-def _show(game: Record, rules: Record, observations: Array, masks: Array) -> None:
+@jit_inline
+def _show(state: Record, rules: Record, observations: Array, masks: Array) -> None:
     for seat in range(rules.num_players):
-        game.legal[seat] = _legal_actions(game, rules, seat)
-        _write_mask(game, seat, masks[seat])
-        _observe(game, rules, seat, observations[seat])
+        state.legal[seat] = _legal_actions(state, rules, seat)
+        _write_mask(state, seat, masks[seat])
+        _observe(state, rules, seat, observations[seat])
 
 
-@helper
-def _share_out(game: Record, shares: Array) -> None:
+@jit_inline
+def _share_out(state: Record, shares: Array) -> None:
     winners = 0
     for seat in range(len(shares)):
-        shares[seat] = has(game.winners, seat)
-        winners += has(game.winners, seat)
+        shares[seat] = has(state.winners, seat)
+        winners += has(state.winners, seat)
     if winners > 1:
         for seat in range(len(shares)):
             shares[seat] /= winners
 
 
-@helper
-def _reward(game: Record, kind: int, before: Array, shares: Array, rewards: Array) -> None:
+@jit_inline
+def _reward(state: Record, kind: int, before: Array, shares: Array, rewards: Array) -> None:
     players = len(rewards)
     if kind == WIN:
-        ended = game.status == TERMINATED
+        ended = state.status == TERMINATED
         for seat in range(players):
             rewards[seat] = (players * shares[seat] - 1) / (players - 1) if ended else 0.0
         return
     total = 0.0
     for seat in range(players):
-        rewards[seat] = game.score[seat] - before[seat]
+        rewards[seat] = state.score[seat] - before[seat]
         total += rewards[seat]
     if kind == MARGIN:
         for seat in range(players):
@@ -117,40 +117,42 @@ def _reward(game: Record, kind: int, before: Array, shares: Array, rewards: Arra
 
 
 @kernel
-def deal(games: Array, rule_table: Array, rows: Array) -> None:
+def reset(states: Array, rule_records: Array, env_ids: Array) -> None:
     """Start the next episode in each of `rows`."""
-    for row in rows:
-        _next_episode(games[row], rule_table[0])
+    for i in env_ids:
+        _next_episode(states[i], rule_records[0])
 
 
 @kernel
-def rekey(games: Array) -> None:
+def rekey(states: Array) -> None:
     """Let the chance still to come follow each game's seed, slot and episode."""
-    for game in games:
-        game.key = game_key(game.seed, game.slot, game.episode)
+    for state in states:
+        state.key = game_key(state.seed, state.slot, state.episode)
 
 
 @kernel
-def show(games: Array, rule_table: Array, rows: Array, observations: Array, masks: Array) -> None:
-    for row in rows:
-        _show(games[row], rule_table[0], observations[row], masks[row])
+def write_observations(
+    states: Array, rule_records: Array, env_ids: Array, observations: Array, masks: Array
+) -> None:
+    for i in env_ids:
+        _show(states[i], rule_records[0], observations[i], masks[i])
 
 
 @kernel
-def first_illegal(games: Array, rows: Array, actions: Array) -> tuple[int, int]:
+def first_illegal(states: Array, env_ids: Array, actions: Array) -> tuple[int, int]:
     """The row and seat of the first illegal action, or (-1, -1)."""
-    for row in rows:
+    for i in env_ids:
         for seat in range(actions.shape[1]):
-            if not has(games[row].legal[seat], actions[row, seat]) and games[row].status == PLAYING:
-                return row, seat
+            if not has(states[i].legal[seat], actions[i, seat]) and states[i].status == PLAYING:
+                return i, seat
     return -1, -1
 
 
 @kernel
 def step(
-    games: Array,
-    rule_table: Array,
-    rows: Array,
+    states: Array,
+    rule_records: Array,
+    env_ids: Array,
     actions: Array,
     reward_kind: int,
     max_cycles: int,
@@ -167,29 +169,29 @@ def step(
     final_observations: Array,
 ) -> None:
     """Play one step in each of `rows`, and fill their outputs."""
-    rules = rule_table[0]
-    for row in rows:
-        game = games[row]
-        playing = game.status == PLAYING
+    rules = rule_records[0]
+    for i in env_ids:
+        state = states[i]
+        playing = state.status == PLAYING
         for seat in range(rules.num_players):
-            slip = playing & (not has(game.legal[seat], actions[row, seat]))
-            illegal[row, seat] = slip
-            played[seat] = rules.idle_action if slip else actions[row, seat]
-            scores[row, seat] = game.score[seat]
-            rewards[row, seat] = 0.0
+            is_illegal = playing & (not has(state.legal[seat], actions[i, seat]))
+            illegal[i, seat] = is_illegal
+            played[seat] = rules.idle_action if is_illegal else actions[i, seat]
+            scores[i, seat] = state.score[seat]
+            rewards[i, seat] = 0.0
         if playing:
-            _play(game, rules, played)
-            game.steps += 1
-            if game.status == PLAYING and game.steps >= max_cycles:
-                game.status = TRUNCATED
-        _share_out(game, win_shares[row])
+            _play(state, rules, played)
+            state.steps += 1
+            if state.status == PLAYING and state.steps >= max_cycles:
+                state.status = TRUNCATED
+        _share_out(state, win_shares[i])
         if playing:
-            _reward(game, reward_kind, scores[row], win_shares[row], rewards[row])
+            _reward(state, reward_kind, scores[i], win_shares[i], rewards[i])
         for seat in range(rules.num_players):
-            scores[row, seat] = game.score[seat]
-        terminated[row] = game.status == TERMINATED
-        truncated[row] = game.status == TRUNCATED
-        if autoreset and game.status != PLAYING:
-            _show(game, rules, final_observations[row], masks[row])
-            _next_episode(game, rules)
-        _show(game, rules, observations[row], masks[row])
+            scores[i, seat] = state.score[seat]
+        terminated[i] = state.status == TERMINATED
+        truncated[i] = state.status == TRUNCATED
+        if autoreset and state.status != PLAYING:
+            _show(state, rules, final_observations[i], masks[i])
+            _next_episode(state, rules)
+        _show(state, rules, observations[i], masks[i])

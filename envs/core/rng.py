@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dicegym.common.checks import integer
-from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 
 Bits: TypeAlias = Any
 """64 random bits, as an unsigned integer."""
@@ -31,7 +31,7 @@ def seed_bits(seed: object) -> int:
     return int.from_bytes(hashlib.blake2b(hex(number).encode(), digest_size=8).digest())
 
 
-@helper
+@jit_inline
 def _mix(bits: Bits) -> Bits:
     """The output function of SplitMix64 (Steele, Lea and Flood, with Stafford's constants)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -39,35 +39,35 @@ def _mix(bits: Bits) -> Bits:
     return bits ^ (bits >> np.uint64(31))
 
 
-@helper
+@jit_inline
 def game_key(seed: Bits, slot: int, episode: int) -> Bits:
     key = _mix(np.uint64(seed) + _GOLDEN)
     key = _mix(key + _GOLDEN * np.uint64(slot + 1))
     return _mix(key + _GOLDEN * np.uint64(episode + 1))
 
 
-@helper
+@jit_inline
 def draw(key: Bits, stream: int, index: int) -> Bits:
     """Draw number `index` of one of a game's streams."""
     return _mix(key + _GOLDEN * np.uint64(index * _STREAMS + stream + 1))
 
 
-@helper
+@jit_inline
 def below(bits: Bits, count: int) -> int:
     """Uniform on 0 .. count - 1, for a count under 2**16."""
     return int(np.int64(((bits >> np.uint64(16)) * np.uint64(count)) >> np.uint64(48)))
 
 
-@helper
+@jit_inline
 def uniform(bits: Bits) -> float:
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
 @kernel
-def agent_noise(deals: Array, games: Array, seats: Array, noise: Array) -> None:
+def agent_noise(episodes: Array, env_ids: Array, seats: Array, noise: Array) -> None:
     """For each (game, seat), the number in [0, 1) that decides an agent's choice at this step."""
-    for i in range(len(games)):
-        deal = deals[games[i]]
-        key = game_key(deal.seed, deal.slot, deal.episode)
+    for i in range(len(env_ids)):
+        episode = episodes[env_ids[i]]
+        key = game_key(episode.seed, episode.slot, episode.episode)
         lap, seat = divmod(seats[i], _STREAMS - _FIRST_AGENT_STREAM)
-        noise[i] = uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, deal.steps))
+        noise[i] = uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, episode.steps))

@@ -31,7 +31,7 @@ def afterstates(
     engine = Engine.at(game, position, game.num_actions)
     if "dice" not in position:
         raise ValueError("afterstates need a position with dice")
-    active = engine.games["active"].item(0)
+    active = engine.states["active"].item(0)
     seat = checks.integer("seat", active if seat is None else seat, 0, game.num_players - 1)
     legal = np.flatnonzero(engine.out.masks[0, seat])
     actions = np.full((game.num_actions, game.num_players), PASS)

@@ -10,7 +10,7 @@ from dicegym.envs.core.game import Field, Game, rule_dtype
 from dicegym.envs.core.kernels import RULEBOOKS, Rulebook
 
 from . import observation, position, rules, text
-from .sheets import COLOURS, COLUMNS, ROWS, cells, checked_sheet
+from .sheets import COLORS, COLUMNS, ROWS, cells, checked_sheet
 
 MAX_POINTS = 10_000
 
@@ -32,8 +32,8 @@ class Qwixx(Game):
     idle_action = rules.PASS
     record = rules.GAME
     rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
-    asks_everyone = False
-    hides_choices = False
+    is_parallelizable = False
+    needs_mixed_play = False
     render_fps = 1
 
     def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -60,54 +60,54 @@ class Qwixx(Game):
 
     def _fill_table(self, table: Record) -> None:
         self.sheet = cells(self.rules["sheet"])
-        colours = [{cell.colour for cell in row} for row in self.sheet]
-        self.rows_have_colours = all({colour} in colours for colour in range(len(COLOURS)))
+        colors = [{cell.color for cell in row} for row in self.sheet]
+        self.rows_have_colors = all({color} in colors for color in range(len(COLORS)))
         for name in self.rules.keys() - {"sheet"}:
             table[name] = self.rules[name]
         for row, row_cells in enumerate(self.sheet):
-            for column, (colour, number) in enumerate(row_cells):
+            for column, (color, number) in enumerate(row_cells):
                 table["ways_left"][row, : column + 1] += 6 - abs(number - 7)
                 table["cells_of_number"][number] |= 1 << COLUMNS * row + column
-                table["cells_of_colour"][colour, number] |= 1 << COLUMNS * row + column
+                table["cells_of_color"][color, number] |= 1 << COLUMNS * row + column
             for closed in range(1 << ROWS):
-                table["removed_dice"][closed] |= (closed >> row & 1) << row_cells[-1].colour
+                table["removed_dice"][closed] |= (closed >> row & 1) << row_cells[-1].color
 
     def score_range(self) -> tuple[int, int]:
         points = self.rules["row_points"]
         penalties = self.rules["penalties_to_end"] * self.rules["penalty_points"]
         return ROWS * min(points) - penalties, ROWS * max(points)
 
-    def colours_left(self, game: Record) -> list[int]:
-        removed = self.rule_table[0]["removed_dice"][game["closed"]]
-        return [colour for colour in range(4) if not removed >> colour & 1]
+    def colors_left(self, state: Record) -> list[int]:
+        removed = self.rule_records[0]["removed_dice"][state["closed"]]
+        return [color for color in range(4) if not removed >> color & 1]
 
     def row_name(self, row: int) -> str:
-        return COLOURS[self.sheet[row][0].colour] if self.rows_have_colours else f"row {row + 1}"
+        return COLORS[self.sheet[row][0].color] if self.rows_have_colors else f"row {row + 1}"
 
-    def _write_position(self, game: Record) -> dict[str, Any]:
-        return position.write(game, self.sheet, self.num_players)
+    def _write_position(self, state: Record) -> dict[str, Any]:
+        return position.write(state, self.sheet, self.num_players)
 
-    def _read_position(self, game: Record, given: dict[str, Any]) -> None:
-        position.read(game, self.sheet, self.rules, given)
+    def _read_position(self, state: Record, given: dict[str, Any]) -> None:
+        position.read(state, self.sheet, self.rules, given)
 
-    def set_up(self, game: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
-        super().set_up(game, options)
+    def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        super().set_up(state, options)
         if options.get("rolls") is None:
             return ()
         rolls = checks.items("rolls", options["rolls"])
         script = [position.checked_roll(f"rolls[{i}]", roll) for i, roll in enumerate(rolls)]
         if "dice" in (options.get("position") or {}):
-            script.insert(0, tuple(game["dice"].tolist()))
-        self.follow(game, tuple(script))
+            script.insert(0, tuple(state["dice"].tolist()))
+        self.apply_scripted_rolls(state, tuple(script))
         return tuple(script)
 
-    def follow(self, game: Record, script: tuple[Any, ...]) -> None:
-        if game["turn"] < len(script):
-            game["dice"] = script[game["turn"]]
+    def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:
+        if state["turn"] < len(script):
+            state["dice"] = script[state["turn"]]
 
-    def asked_seats(self, games: Array) -> Sequence[int]:
-        active = games["active"].item()
-        if games["phase"].item() == rules.COLOR:
+    def asked_seats(self, states: Array) -> Sequence[int]:
+        active = states["active"].item()
+        if states["phase"].item() == rules.COLOR:
             return (active,)
         return (*range(active, self.num_players), *range(active))
 
@@ -115,26 +115,26 @@ class Qwixx(Game):
         if action == rules.PASS:
             return "pass"
         row, column = divmod(action, COLUMNS)
-        colour, number = self.sheet[row][column]
-        cell = f"{COLOURS[colour]} {number}"
-        return cell if self.rows_have_colours else f"{self.row_name(row)} {cell}"
+        color, number = self.sheet[row][column]
+        cell = f"{COLORS[color]} {number}"
+        return cell if self.rows_have_colors else f"{self.row_name(row)} {cell}"
 
-    def describe_action(self, game: Record, seat: int, action: int) -> str:
+    def describe_action(self, state: Record, seat: int, action: int) -> str:
         if action == rules.PASS:
-            costs = game["phase"] == rules.COLOR and seat == game["active"]
-            return "pass, takes a penalty" if costs and not game["active_marked"] else "pass"
+            costs = state["phase"] == rules.COLOR and seat == state["active"]
+            return "pass, takes a penalty" if costs and not state["active_marked"] else "pass"
         row, column = divmod(action, COLUMNS)
-        skips = column - game["free"][seat, row]
+        skips = column - state["free"][seat, row]
         notes = [f"skips {skips}"] * int(skips > 0) + ["locks the row"] * (column == rules.LAST)
         return ", ".join([self.action_names[action], *notes])
 
-    def text(self, game: Record, names: Sequence[str]) -> str:
-        return text.render(self, game, names)
+    def text(self, state: Record, names: Sequence[str]) -> str:
+        return text.render(self, state, names)
 
-    def picture(self, game: Record, names: Sequence[str]) -> Array:
+    def picture(self, state: Record, names: Sequence[str]) -> Array:
         from .picture import render
 
-        return render(self, game, names)
+        return render(self, state, names)
 
 
 RULEBOOKS[rules.GAME] = Rulebook(

@@ -1,7 +1,7 @@
 """Trying out moves of Qwixx on scratch games."""
 
 from dicegym.common.bitsets import mask_bits
-from dicegym.common.jit import Array, Record, helper
+from dicegym.common.jit import Array, Record, jit_inline
 
 from .rules import PASS, cross, legal_actions, play_color
 
@@ -9,13 +9,13 @@ NOW, AFTER_WHITE, AFTER_COLOR = range(3)
 """Places in the scratch array."""
 
 
-@helper
-def choices(game: Record, rules: Record, mask: Array) -> int:
+@jit_inline
+def choices(state: Record, rules: Record, mask: Array) -> int:
     """What both the mask and the rules allow seat 0. Any other cross could overfill a row."""
-    return mask_bits(mask) & legal_actions(game, rules, 0)
+    return mask_bits(mask) & legal_actions(state, rules, 0)
 
 
-@helper
+@jit_inline
 def after_white(scratch: Array, rules: Record, seat: int, action: int) -> Record:
     """The game after one seat's white choice, with everyone else passing."""
     scratch[AFTER_WHITE] = scratch[NOW]
@@ -24,7 +24,7 @@ def after_white(scratch: Array, rules: Record, seat: int, action: int) -> Record
     return scratch[AFTER_WHITE]
 
 
-@helper
+@jit_inline
 def after_color(scratch: Array, rules: Record, before: Record, action: int) -> Record:
     scratch[AFTER_COLOR] = before
     play_color(scratch[AFTER_COLOR], rules, action)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dicegym.common.bitsets import has, lowest
-from dicegym.common.jit import Array, Record, helper
+from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
@@ -42,74 +42,74 @@ def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
     ]
 
 
-@helper
-def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
+@jit_inline
+def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
     per_penalty = 1 / rules.penalties_to_end
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
-        write_scaled(out, at.used + ROWS * offset, game.free[player], COLUMNS, ROWS)
-        write_scaled(out, at.crosses + ROWS * offset, game.crosses[player], MOST_CROSSES, ROWS)
-        out[at.penalties + offset] = game.penalties[player] * per_penalty
-        out[at.scores + offset] = game.score[player] * (1 / SCORE_SCALE)
-        out[at.active + offset] = player == game.active
-    write_bits(out, at.closed, game.closed, ROWS)
-    write_scaled(out, at.dice, game.dice, 6, 6)
-    for colour in range(4 if game.closed else 0):
-        out[at.dice + 2 + colour] *= not has(rules.removed_dice[game.closed], colour)
-    out[at.color_phase] = game.phase == COLOR
-    out[at.active_marked] = game.active_marked
+        write_scaled(out, at.used + ROWS * offset, state.free[player], COLUMNS, ROWS)
+        write_scaled(out, at.crosses + ROWS * offset, state.crosses[player], MOST_CROSSES, ROWS)
+        out[at.penalties + offset] = state.penalties[player] * per_penalty
+        out[at.scores + offset] = state.score[player] * (1 / SCORE_SCALE)
+        out[at.active + offset] = player == state.active
+    write_bits(out, at.closed, state.closed, ROWS)
+    write_scaled(out, at.dice, state.dice, 6, 6)
+    for color in range(4 if state.closed else 0):
+        out[at.dice + 2 + color] *= not has(rules.removed_dice[state.closed], color)
+    out[at.color_phase] = state.phase == COLOR
+    out[at.active_marked] = state.active_marked
     if len(out) > rules.raw_size:
-        _observe_candidates(game, rules, seat, out)
+        _observe_candidates(state, rules, seat, out)
 
 
-@helper
-def _observe_candidates(game: Record, rules: Record, seat: int, out: Array) -> None:
+@jit_inline
+def _observe_candidates(state: Record, rules: Record, seat: int, out: Array) -> None:
     """For each row: the white sum, then the leftmost color cross with each white die."""
     at = rules.at
     write_bits(out, at.legal, 0, ALL_CANDIDATES)
     write_bits(out, at.skips, 0, ALL_CANDIDATES)
-    reachable = open_cells(game, rules, seat) if game.status == PLAYING else 0
-    if game.phase == WHITE:
-        _observe_candidate(game, rules, seat, 0, reachable & white_cells(game, rules), out)
-    for die in range(2 if seat == game.active else 0):
+    reachable = open_cells(state, rules, seat) if state.status == PLAYING else 0
+    if state.phase == WHITE:
+        _observe_candidate(state, rules, seat, 0, reachable & white_cells(state, rules), out)
+    for die in range(2 if seat == state.active else 0):
         _observe_candidate(
-            game, rules, seat, 1 + die, reachable & color_cells(game, rules, die), out
+            state, rules, seat, 1 + die, reachable & color_cells(state, rules, die), out
         )
 
 
-@helper
+@jit_inline
 def _observe_candidate(
-    game: Record, rules: Record, seat: int, index: int, cells: int, out: Array
+    state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
 ) -> None:
     for row in range(ROWS):
-        ahead = (cells >> COLUMNS * row & WHOLE_ROW) >> game.free[seat, row]
+        ahead = (cells >> COLUMNS * row & WHOLE_ROW) >> state.free[seat, row]
         skips = lowest(ahead) if ahead else 0
         out[rules.at.legal + CANDIDATES * row + index] = ahead != 0
         out[rules.at.skips + CANDIDATES * row + index] = np.float32(skips) / np.float32(SKIP_SCALE)
 
 
-@helper
-def recall(observation: Array, rules: Record, game: Record) -> None:
+@jit_inline
+def decode_observation(observation: Array, rules: Record, state: Record) -> None:
     """Set up `game` as the observer sees it, in seat 0. Which cells were crossed is not known."""
     at = rules.at
-    game.status = PLAYING
-    game.winners = game.active = game.closed = 0
+    state.status = PLAYING
+    state.winners = state.active = state.closed = 0
     for seat in range(rules.num_players):
         penalties = count_of(observation[at.penalties + seat], rules.penalties_to_end)
-        game.penalties[seat] = penalties
-        game.score[seat] = -rules.penalty_points * penalties
+        state.penalties[seat] = penalties
+        state.score[seat] = -rules.penalty_points * penalties
         for row in range(ROWS):
             crosses = count_of(observation[at.crosses + ROWS * seat + row], MOST_CROSSES)
             free = count_of(observation[at.used + ROWS * seat + row], COLUMNS)
-            game.free[seat, row] = free
-            game.crosses[seat, row] = min(crosses, free + (free == COLUMNS))
-            game.score[seat] += rules.row_points[crosses]
+            state.free[seat, row] = free
+            state.crosses[seat, row] = min(crosses, free + (free == COLUMNS))
+            state.score[seat] += rules.row_points[crosses]
         if observation[at.active + seat] > 0.5:
-            game.active = seat
+            state.active = seat
     for row in range(ROWS):
-        game.closed |= (observation[at.closed + row] > 0.5) << row
+        state.closed |= (observation[at.closed + row] > 0.5) << row
     for die in range(6):
-        game.dice[die] = max(count_of(observation[at.dice + die], 6), 1)
-    game.phase = COLOR if observation[at.color_phase] > 0.5 else WHITE
-    game.active_marked = observation[at.active_marked] > 0.5
+        state.dice[die] = max(count_of(observation[at.dice + die], 6), 1)
+    state.phase = COLOR if observation[at.color_phase] > 0.5 else WHITE
+    state.active_marked = observation[at.active_marked] > 0.5

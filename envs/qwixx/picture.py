@@ -1,15 +1,15 @@
-"""A game of Qwixx as an image. Letters repeat whatever a colour says."""
+"""A game of Qwixx as an image. Letters repeat whatever a color says."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.kernels import PLAYING
-from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
+from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
 
 from .position import crossed_columns
 from .rules import LAST
-from .sheets import COLOURS, COLUMNS, ROWS
+from .sheets import COLORS, COLUMNS, ROWS
 from .text import headline
 
 if TYPE_CHECKING:
@@ -23,31 +23,31 @@ _PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}  # Place
 _MOST_PENALTY_BOXES = 8
 
 
-def render(qwixx: "Qwixx", game: Record, names: Sequence[str]) -> Array:
+def render(qwixx: "Qwixx", state: Record, names: Sequence[str]) -> Array:
     across = min(len(names), 2) if len(names) < 5 else 3
     down = -(-len(names) // across)
     width = MARGIN + across * (SHEET_WIDTH + MARGIN)
     canvas = Canvas(width, HEADER + down * (SHEET_HEIGHT + MARGIN))
-    canvas.text(headline(game, names), (width / 2, 22), 26, room=width - 2 * MARGIN)
-    left = qwixx.colours_left(game)
-    for die, pips in enumerate(game["dice"].tolist()):
+    canvas.text(headline(state, names), (width / 2, 22), 26, room=width - 2 * MARGIN)
+    left = qwixx.colors_left(state)
+    for die, pips in enumerate(state["dice"].tolist()):
         at = width / 2 + (die - 2.5) * (DIE + 16) + (8 if die > 1 else -8), 64
         if die < 2:
             _die(canvas, at, pips, WHITE, "white")
         elif die - 2 in left:
-            _die(canvas, at, pips, PAINTS[die - 2], COLOURS[die - 2])
+            _die(canvas, at, pips, PAINTS[die - 2], COLORS[die - 2])
     for seat, name in enumerate(names):
         row, column = divmod(seat, across)
         corner = MARGIN + column * (SHEET_WIDTH + MARGIN), HEADER + row * (SHEET_HEIGHT + MARGIN)
-        _sheet(canvas, corner, qwixx, game, seat, name)
+        _sheet(canvas, corner, qwixx, state, seat, name)
     return canvas.image()
 
 
-def _ink_on(paint: Colour) -> Colour:
+def _ink_on(paint: Color) -> Color:
     return INK if paint in (WHITE, PAINTS[1]) else WHITE
 
 
-def _die(canvas: Canvas, centre: Point, pips: int, paint: Colour, label: str) -> None:
+def _die(canvas: Canvas, centre: Point, pips: int, paint: Color, label: str) -> None:
     x, y = centre
     canvas.box((x - DIE / 2, y - DIE / 2, DIE, DIE), paint, INK, corner=8)
     for place in _PIPS[pips]:
@@ -57,10 +57,10 @@ def _die(canvas: Canvas, centre: Point, pips: int, paint: Colour, label: str) ->
 
 
 def _sheet(
-    canvas: Canvas, corner: Point, qwixx: "Qwixx", game: Record, seat: int, name: str
+    canvas: Canvas, corner: Point, qwixx: "Qwixx", state: Record, seat: int, name: str
 ) -> None:
     x, y = corner
-    rolls = game["status"] == PLAYING and game["active"] == seat
+    rolls = state["status"] == PLAYING and state["active"] == seat
     edge = INK if rolls else blend(MUTED, PAPER, 0.6)
     canvas.box((x, y, SHEET_WIDTH, SHEET_HEIGHT), WHITE, edge, 3 if rolls else 1.5, 10)
     canvas.text(name, (x + 16, y + 22), 24, anchor="midleft", room=330)
@@ -68,10 +68,10 @@ def _sheet(
         canvas.box((x + SHEET_WIDTH - 82, y + 11, 68, 21), INK, corner=10)
         canvas.text("roller", (x + SHEET_WIDTH - 48, y + 22), 19, WHITE)
     for row in range(ROWS):
-        _row(canvas, (x + 12, y + 41 + row * ROW_PITCH), qwixx, game, seat, row)
+        _row(canvas, (x + 12, y + 41 + row * ROW_PITCH), qwixx, state, seat, row)
 
     base = y + SHEET_HEIGHT - 24
-    taken, most = game["penalties"][seat], qwixx.rules["penalties_to_end"]
+    taken, most = state["penalties"][seat], qwixx.rules["penalties_to_end"]
     canvas.text("penalties", (x + 16, base), 19, MUTED, "midleft")
     if most > _MOST_PENALTY_BOXES:
         canvas.text(f"{taken} of {most}", (x + 88, base), 22, anchor="midleft")
@@ -79,22 +79,24 @@ def _sheet(
         canvas.box((x + 86 + 26 * box, base - 10, 20, 20), WHITE, MUTED, corner=3)
         if box < taken:
             canvas.cross((x + 96 + 26 * box, base), 6)
-    canvas.text(f"score {game['score'][seat]}", (x + SHEET_WIDTH - 16, base), 28, anchor="midright")
+    canvas.text(
+        f"score {state['score'][seat]}", (x + SHEET_WIDTH - 16, base), 28, anchor="midright"
+    )
 
 
-def _row(canvas: Canvas, corner: Point, qwixx: "Qwixx", game: Record, seat: int, row: int) -> None:
+def _row(canvas: Canvas, corner: Point, qwixx: "Qwixx", state: Record, seat: int, row: int) -> None:
     x, y = corner
-    crossed = crossed_columns(game, seat, row)
-    closed = game["closed"] >> row & 1
+    crossed = crossed_columns(state, seat, row)
+    closed = state["closed"] >> row & 1
     middle = y + 17
     cells = qwixx.sheet[row]
-    if qwixx.rows_have_colours:
-        canvas.text(COLOURS[cells[0].colour][0].upper(), (x + 9, middle), 21, MUTED)
+    if qwixx.rows_have_colors:
+        canvas.text(COLORS[cells[0].color][0].upper(), (x + 9, middle), 21, MUTED)
     for column, cell in enumerate(cells):
-        left, paint = x + 22 + column * PITCH, PAINTS[cell.colour]
+        left, paint = x + 22 + column * PITCH, PAINTS[cell.color]
         centre = left + 15, middle
-        gone = closed or column < game["free"][seat, row]
-        legal = int(game["legal"][seat]) >> COLUMNS * row + column & 1
+        gone = closed or column < state["free"][seat, row]
+        legal = int(state["legal"][seat]) >> COLUMNS * row + column & 1
         if column in crossed:
             canvas.box((left, y, 30, 34), blend(paint, WHITE, 0.6))
             canvas.text(cell.number, centre, 22, blend(paint, WHITE, 0.15))
@@ -108,11 +110,11 @@ def _row(canvas: Canvas, corner: Point, qwixx: "Qwixx", game: Record, seat: int,
             if legal:
                 canvas.box((left, y, 30, 34), WHITE, paint, 3.5)
             canvas.text(cell.number, centre, 22, INK if legal else _ink_on(paint))
-        if not qwixx.rows_have_colours:
+        if not qwixx.rows_have_colors:
             faint = MUTED if gone else INK if legal else _ink_on(paint)
-            canvas.text(COLOURS[cell.colour][0].upper(), (left + 15, y + 28), 12, faint)
+            canvas.text(COLORS[cell.color][0].upper(), (left + 15, y + 28), 12, faint)
     _lock(canvas, (x + 38 + COLUMNS * PITCH, middle), closed, LAST in crossed)
-    points = qwixx.rules["row_points"][game["crosses"][seat, row]]
+    points = qwixx.rules["row_points"][state["crosses"][seat, row]]
     canvas.text(points, (x + SHEET_WIDTH - 28, middle), 21, anchor="midright")
 
 

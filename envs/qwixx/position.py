@@ -13,50 +13,50 @@ from .sheets import COLUMNS, ROWS, Cell
 PHASES = ("white", "color")
 
 
-def crossed_columns(game: Record, seat: int, row: int) -> list[int]:
-    cells = int(game["crossed"][seat]) >> COLUMNS * row
+def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
+    cells = int(state["crossed"][seat]) >> COLUMNS * row
     return [column for column in range(COLUMNS) if cells >> column & 1]
 
 
-def write(game: Record, sheet: list[list[Cell]], players: int) -> dict[str, Any]:
+def write(state: Record, sheet: list[list[Cell]], players: int) -> dict[str, Any]:
     return {
         "sheets": [
             {
                 "rows": [
-                    [sheet[row][column].number for column in crossed_columns(game, seat, row)]
+                    [sheet[row][column].number for column in crossed_columns(state, seat, row)]
                     for row in range(ROWS)
                 ],
-                "penalties": int(game["penalties"][seat]),
+                "penalties": int(state["penalties"][seat]),
             }
             for seat in range(players)
         ],
-        "active": int(game["active"]),
-        "phase": PHASES[game["phase"]] if game["status"] == PLAYING else "over",
-        "dice": game["dice"].tolist(),
-        "active_marked": bool(game["active_marked"]),
+        "active": int(state["active"]),
+        "phase": PHASES[state["phase"]] if state["status"] == PLAYING else "over",
+        "dice": state["dice"].tolist(),
+        "active_marked": bool(state["active_marked"]),
     }
 
 
-def read(game: Record, sheet: list[list[Cell]], rules: dict[str, Any], given: object) -> None:
+def read(state: Record, sheet: list[list[Cell]], rules: dict[str, Any], given: object) -> None:
     """Write a position into a new game, which supplies the dice if the position has none."""
     defaults = {"sheets": None, "active": 0, "phase": "white", "active_marked": False}
-    position = checks.fields("the position", given, {**defaults, "dice": game["dice"].tolist()})
+    position = checks.fields("the position", given, {**defaults, "dice": state["dice"].tolist()})
     players = rules["num_players"]
     sheets = checks.items("sheets, one for each player,", position["sheets"], players)
     for seat, player in enumerate(sheets):
-        _read_sheet(game, seat, sheet, rules, player)
-    closed = int(game["closed"]).bit_count()
+        _read_sheet(state, seat, sheet, rules, player)
+    closed = int(state["closed"]).bit_count()
     if closed >= rules["locks_to_end"]:
         raise ValueError(f"the position is of a finished game: {closed} rows are closed")
     if str(position["phase"]).lower() == "over":
         raise ValueError("the position is of a finished game: its phase is 'over'")
-    game["active"] = checks.integer("active", position["active"], 0, players - 1)
-    game["phase"] = PHASES.index(checks.choice("phase", position["phase"], PHASES))
-    game["dice"] = checked_roll("dice", position["dice"])
-    game["active_marked"] = checks.flag("active_marked", position["active_marked"])
-    if game["active_marked"] and game["phase"] == WHITE:
+    state["active"] = checks.integer("active", position["active"], 0, players - 1)
+    state["phase"] = PHASES.index(checks.choice("phase", position["phase"], PHASES))
+    state["dice"] = checked_roll("dice", position["dice"])
+    state["active_marked"] = checks.flag("active_marked", position["active_marked"])
+    if state["active_marked"] and state["phase"] == WHITE:
         raise ValueError("active_marked cannot be true in the white phase, before any cross")
-    if game["active_marked"] and not game["crossed"][game["active"]]:
+    if state["active_marked"] and not state["crossed"][state["active"]]:
         raise ValueError("active_marked is true, but the active player's sheet has no cross")
 
 
@@ -66,23 +66,23 @@ def checked_roll(name: str, roll: object) -> tuple[int, ...]:
 
 
 def _read_sheet(
-    game: Record, seat: int, sheet: list[list[Cell]], rules: dict[str, Any], given: object
+    state: Record, seat: int, sheet: list[list[Cell]], rules: dict[str, Any], given: object
 ) -> None:
     name = f"sheets[{seat}]"
     player = checks.fields(name, given, {"rows": [[]] * ROWS, "penalties": 0})
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
     if penalties >= rules["penalties_to_end"]:
         raise ValueError(f"the position is of a finished game: {name} has {penalties} penalties")
-    game["penalties"][seat] = penalties
-    game["score"][seat] = -penalties * rules["penalty_points"]
+    state["penalties"][seat] = penalties
+    state["score"][seat] = -penalties * rules["penalty_points"]
     for row, numbers in enumerate(checks.items(f"{name}.rows", player["rows"], ROWS)):
         columns = _columns(f"{name}.rows[{row}]", numbers, sheet[row], rules["marks_to_lock"])
         locked = LAST in columns
-        game["crossed"][seat] |= sum(1 << COLUMNS * row + column for column in columns)
-        game["free"][seat, row] = max(columns, default=-1) + 1
-        game["crosses"][seat, row] = len(columns) + locked
-        game["closed"] |= locked << row
-        game["score"][seat] += rules["row_points"][len(columns) + locked]
+        state["crossed"][seat] |= sum(1 << COLUMNS * row + column for column in columns)
+        state["free"][seat, row] = max(columns, default=-1) + 1
+        state["crosses"][seat, row] = len(columns) + locked
+        state["closed"] |= locked << row
+        state["score"][seat] += rules["row_points"][len(columns) + locked]
 
 
 def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) -> list[int]:

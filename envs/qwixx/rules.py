@@ -1,13 +1,13 @@
 """The rules of Qwixx.
 
 Action `11 * row + column` crosses a cell, and a set of cells is the bits of an integer. The sheet
-is two tables of such sets: the cells of each number, and of each colour and number.
+is two tables of such sets: the cells of each number, and of each color and number.
 """
 
 import numpy as np
 
 from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, helper
+from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
 
@@ -40,8 +40,8 @@ GAME = np.dtype(
 RULES = [
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
     ("cells_of_number", "i8", 13),
-    ("cells_of_colour", "i8", (4, 13)),
-    ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colours.
+    ("cells_of_color", "i8", (4, 13)),
+    ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colors.
     ("row_points", "i4", 13),
     ("marks_to_lock", "i4"),
     ("locks_to_end", "i4"),
@@ -50,110 +50,110 @@ RULES = [
 ]
 
 
-@helper
-def start(game: Record, rules: Record) -> None:
+@jit_inline
+def start(state: Record, rules: Record) -> None:
     for seat in range(rules.num_players):
-        game.crossed[seat] = game.penalties[seat] = 0
-        game.score[seat] = ROWS * rules.row_points[0]
+        state.crossed[seat] = state.penalties[seat] = 0
+        state.score[seat] = ROWS * rules.row_points[0]
         for row in range(ROWS):
-            game.free[seat, row] = game.crosses[seat, row] = 0
-    game.closed = game.turn = 0
-    game.active = below(draw(game.key, _FIRST_ROLLER, 0), rules.num_players)
-    _roll(game)
+            state.free[seat, row] = state.crosses[seat, row] = 0
+    state.closed = state.turn = 0
+    state.active = below(draw(state.key, _FIRST_ROLLER, 0), rules.num_players)
+    _roll(state)
 
 
-@helper
-def _roll(game: Record) -> None:
+@jit_inline
+def _roll(state: Record) -> None:
     """All six dice are drawn, removed ones too, so that the rolls do not depend on the play."""
-    digits = np.uint32(below(draw(game.key, _ROLLS, game.turn), 6**6))
+    digits = np.uint32(below(draw(state.key, _ROLLS, state.turn), 6**6))
     for die in range(6):
-        game.dice[die] = 1 + digits % np.uint32(6)
+        state.dice[die] = 1 + digits % np.uint32(6)
         digits //= np.uint32(6)
-    game.phase = WHITE
-    game.active_marked = False
+    state.phase = WHITE
+    state.active_marked = False
 
 
-@helper
+@jit_inline
 def open_columns(rules: Record, free: int, crosses: int) -> int:
     """The columns right of the last cross. The last one needs enough earlier crosses."""
     columns = WHOLE_ROW if crosses >= rules.marks_to_lock else WHOLE_ROW >> 1
     return columns >> free << free
 
 
-@helper
-def open_cells(game: Record, rules: Record, seat: int) -> int:
+@jit_inline
+def open_cells(state: Record, rules: Record, seat: int) -> int:
     cells = 0
     for row in range(ROWS):
-        columns = open_columns(rules, game.free[seat, row], game.crosses[seat, row])
-        cells |= (0 if has(game.closed, row) else columns) << COLUMNS * row
+        columns = open_columns(rules, state.free[seat, row], state.crosses[seat, row])
+        cells |= (0 if has(state.closed, row) else columns) << COLUMNS * row
     return cells
 
 
-@helper
-def white_cells(game: Record, rules: Record) -> int:
+@jit_inline
+def white_cells(state: Record, rules: Record) -> int:
     """The cells that the sum of the white dice fits."""
-    cells: int = rules.cells_of_number[game.dice[0] + game.dice[1]]
+    cells: int = rules.cells_of_number[state.dice[0] + state.dice[1]]
     return cells
 
 
-@helper
-def color_cells(game: Record, rules: Record, white_die: int) -> int:
-    """The cells that one white die makes with a coloured die that is still in the game."""
+@jit_inline
+def color_cells(state: Record, rules: Record, white_die: int) -> int:
+    """The cells that one white die makes with a colored die that is still in the game."""
     cells = 0
-    for colour in range(4):
-        made = rules.cells_of_colour[colour, game.dice[white_die] + game.dice[2 + colour]]
-        cells |= 0 if has(rules.removed_dice[game.closed], colour) else made
+    for color in range(4):
+        made = rules.cells_of_color[color, state.dice[white_die] + state.dice[2 + color]]
+        cells |= 0 if has(rules.removed_dice[state.closed], color) else made
     return cells
 
 
-@helper
-def white_crosses(game: Record, rules: Record, seat: int) -> int:
-    return white_cells(game, rules) & open_cells(game, rules, seat)
+@jit_inline
+def white_crosses(state: Record, rules: Record, seat: int) -> int:
+    return white_cells(state, rules) & open_cells(state, rules, seat)
 
 
-@helper
-def color_crosses(game: Record, rules: Record) -> int:
-    fitting = color_cells(game, rules, 0) | color_cells(game, rules, 1)
-    return fitting & open_cells(game, rules, game.active)
+@jit_inline
+def color_crosses(state: Record, rules: Record) -> int:
+    fitting = color_cells(state, rules, 0) | color_cells(state, rules, 1)
+    return fitting & open_cells(state, rules, state.active)
 
 
-@helper
-def legal_actions(game: Record, rules: Record, seat: int) -> int:
-    if game.status == TERMINATED or (game.phase == COLOR and seat != game.active):
+@jit_inline
+def legal_actions(state: Record, rules: Record, seat: int) -> int:
+    if state.status == TERMINATED or (state.phase == COLOR and seat != state.active):
         return 1 << PASS
-    if game.phase == WHITE:
-        return 1 << PASS | white_crosses(game, rules, seat)
-    return 1 << PASS | color_crosses(game, rules)
+    if state.phase == WHITE:
+        return 1 << PASS | white_crosses(state, rules, seat)
+    return 1 << PASS | color_crosses(state, rules)
 
 
-@helper
+@jit_inline
 def row_and_column(cell: int) -> tuple[int, int]:
     """`divmod`, but unsigned, which spares the handling of negative numbers."""
     row = np.int64(np.uint8(cell) // np.uint8(COLUMNS))
     return int(row), int(cell - COLUMNS * row)
 
 
-@helper
-def cross(game: Record, rules: Record, seat: int, cell: int) -> None:
+@jit_inline
+def cross(state: Record, rules: Record, seat: int, cell: int) -> None:
     """Cross a cell. The last of a row locks it: one more cross, and it closes for everyone."""
     row, column = row_and_column(cell)
     locks = column == LAST
-    before = game.crosses[seat, row]
-    game.crossed[seat] |= 1 << cell
-    game.free[seat, row] = column + 1
-    game.crosses[seat, row] = before + 1 + locks
-    game.closed |= locks << row
-    game.score[seat] += rules.row_points[before + 1 + locks] - rules.row_points[before]
-    game.active_marked |= seat == game.active
+    before = state.crosses[seat, row]
+    state.crossed[seat] |= 1 << cell
+    state.free[seat, row] = column + 1
+    state.crosses[seat, row] = before + 1 + locks
+    state.closed |= locks << row
+    state.score[seat] += rules.row_points[before + 1 + locks] - rules.row_points[before]
+    state.active_marked |= seat == state.active
 
 
-@helper
-def penalise(game: Record, rules: Record, seat: int) -> None:
-    game.penalties[seat] += 1
-    game.score[seat] -= rules.penalty_points
+@jit_inline
+def penalise(state: Record, rules: Record, seat: int) -> None:
+    state.penalties[seat] += 1
+    state.score[seat] -= rules.penalty_points
 
 
-@helper
+@jit_inline
 def enough_locks(rules: Record, closed: int) -> bool:
     count = 0
     for row in range(ROWS):
@@ -161,46 +161,48 @@ def enough_locks(rules: Record, closed: int) -> bool:
     return bool(count >= rules.locks_to_end)
 
 
-@helper
-def is_over(game: Record, rules: Record) -> bool:
+@jit_inline
+def is_over(state: Record, rules: Record) -> bool:
     """Only the active player can have taken a penalty since this was last asked."""
-    return enough_locks(rules, game.closed) or game.penalties[game.active] >= rules.penalties_to_end
+    return (
+        enough_locks(rules, state.closed) or state.penalties[state.active] >= rules.penalties_to_end
+    )
 
 
-@helper
-def play_color(game: Record, rules: Record, action: int) -> None:
+@jit_inline
+def play_color(state: Record, rules: Record, action: int) -> None:
     """The active player's second choice. A turn without a cross costs a penalty."""
     if action != PASS:
-        cross(game, rules, game.active, action)
-    elif not game.active_marked:
-        penalise(game, rules, game.active)
+        cross(state, rules, state.active, action)
+    elif not state.active_marked:
+        penalise(state, rules, state.active)
 
 
-@helper
-def _end(game: Record, rules: Record) -> None:
-    game.status = TERMINATED
-    best = game.score[0]
+@jit_inline
+def _end(state: Record, rules: Record) -> None:
+    state.status = TERMINATED
+    best = state.score[0]
     for seat in range(rules.num_players):
-        best = max(best, game.score[seat])
+        best = max(best, state.score[seat])
     for seat in range(rules.num_players):
-        game.winners |= (game.score[seat] == best) << seat
+        state.winners |= (state.score[seat] == best) << seat
 
 
-@helper
-def play(game: Record, rules: Record, actions: Array) -> None:
+@jit_inline
+def play(state: Record, rules: Record, actions: Array) -> None:
     """One phase. White crosses were all legal before it, so a lock stops none of them."""
-    if game.phase == WHITE:
+    if state.phase == WHITE:
         for seat in range(rules.num_players):
             if actions[seat] != PASS:
-                cross(game, rules, seat, actions[seat])
+                cross(state, rules, seat, actions[seat])
     else:
-        play_color(game, rules, actions[game.active])
+        play_color(state, rules, actions[state.active])
 
-    if is_over(game, rules):
-        _end(game, rules)
-    elif game.phase == WHITE:
-        game.phase = COLOR
+    if is_over(state, rules):
+        _end(state, rules)
+    elif state.phase == WHITE:
+        state.phase = COLOR
     else:
-        game.active = game.active + 1 if game.active + 1 < rules.num_players else 0
-        game.turn += 1
-        _roll(game)
+        state.active = state.active + 1 if state.active + 1 < rules.num_players else 0
+        state.turn += 1
+        _roll(state)

@@ -1,4 +1,4 @@
-"""Score sheets: which colour and number each cell has."""
+"""Score sheets: which color and number each cell has."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 
 ROWS, COLUMNS = 4, 11
-COLOURS = ("red", "yellow", "green", "blue")
+COLORS = ("red", "yellow", "green", "blue")
 _LETTERS = "RYGB"
 
 SHEETS = {
@@ -33,11 +33,11 @@ SHEETS = {
 
 
 class Cell(NamedTuple):
-    colour: int
+    color: int
     number: int
 
     def __str__(self) -> str:
-        return f"{_LETTERS[self.colour]}{self.number}"
+        return f"{_LETTERS[self.color]}{self.number}"
 
 
 def checked_sheet(sheet: object) -> str | list[str]:

@@ -10,7 +10,7 @@ from dicegym.common.jit import Array
 
 from .window import load_pygame
 
-Colour = tuple[int, int, int]
+Color = tuple[int, int, int]
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
 """Left, top, width, height."""
@@ -19,8 +19,8 @@ INK, MUTED, WHITE, PAPER = (30, 34, 42), (112, 119, 131), (255, 255, 255), (243,
 _FINE = 2  # Everything is drawn this many times too large, and scaled down to smooth its edges.
 
 
-def blend(colour: Colour, other: Colour, share: float) -> Colour:
-    red, green, blue = (round(a + (b - a) * share) for a, b in zip(colour, other, strict=True))
+def blend(color: Color, other: Color, share: float) -> Color:
+    red, green, blue = (round(a + (b - a) * share) for a, b in zip(color, other, strict=True))
     return red, green, blue
 
 
@@ -40,45 +40,45 @@ class Canvas:
     def box(
         self,
         box: Box,
-        fill: Colour | None,
-        edge: Colour | None = None,
+        fill: Color | None,
+        edge: Color | None = None,
         line: float = 1.5,
         corner: float = 5,
     ) -> None:
-        for colour, width in ((fill, 0), (edge, line)):
-            if colour:
-                self._pygame.draw.rect(self._surface, colour, _fine(box), *_fine((width, corner)))
+        for color, width in ((fill, 0), (edge, line)):
+            if color:
+                self._pygame.draw.rect(self._surface, color, _fine(box), *_fine((width, corner)))
 
     def disc(
         self,
         centre: Point,
         radius: float,
-        fill: Colour | None,
-        edge: Colour | None = None,
+        fill: Color | None,
+        edge: Color | None = None,
         line: float = 1.5,
     ) -> None:
-        for colour, width in ((fill, 0), (edge, line)):
-            if colour:
+        for color, width in ((fill, 0), (edge, line)):
+            if color:
                 self._pygame.draw.circle(
-                    self._surface, colour, _fine(centre), *_fine((radius, width))
+                    self._surface, color, _fine(centre), *_fine((radius, width))
                 )
 
-    def polygon(self, points: Sequence[Point], fill: Colour) -> None:
+    def polygon(self, points: Sequence[Point], fill: Color) -> None:
         self._pygame.draw.polygon(self._surface, fill, [_fine(point) for point in points])
 
-    def line(self, start: Point, end: Point, colour: Colour, width: float = 2) -> None:
+    def line(self, start: Point, end: Point, color: Color, width: float = 2) -> None:
         angle = math.atan2(end[1] - start[1], end[0] - start[0])
         dx, dy = -math.sin(angle) * width / 2, math.cos(angle) * width / 2
         (x0, y0), (x1, y1) = start, end
         corners = [(x0 + dx, y0 + dy), (x1 + dx, y1 + dy), (x1 - dx, y1 - dy), (x0 - dx, y0 - dy)]
-        self.polygon(corners, colour)
+        self.polygon(corners, color)
 
-    def cross(self, centre: Point, reach: float, colour: Colour = INK, width: float = 3) -> None:
+    def cross(self, centre: Point, reach: float, color: Color = INK, width: float = 3) -> None:
         x, y = centre
-        self.line((x - reach, y - reach), (x + reach, y + reach), colour, width)
-        self.line((x - reach, y + reach), (x + reach, y - reach), colour, width)
+        self.line((x - reach, y - reach), (x + reach, y + reach), color, width)
+        self.line((x - reach, y + reach), (x + reach, y - reach), color, width)
 
-    def star(self, centre: Point, outer: float, inner: float, points: int, fill: Colour) -> None:
+    def star(self, centre: Point, outer: float, inner: float, points: int, fill: Color) -> None:
         corners = [
             (centre[0] + radius * math.sin(angle), centre[1] - radius * math.cos(angle))
             for step in range(2 * points)
@@ -91,7 +91,7 @@ class Canvas:
         words: object,
         at: Point,
         size: int,
-        colour: Colour = INK,
+        color: Color = INK,
         anchor: str = "center",
         room: float = 1000,
     ) -> None:
@@ -102,7 +102,7 @@ class Canvas:
         whole, kept = shown, min(len(shown), 200) // 2
         while kept and font.size(shown)[0] > room * _FINE:
             shown, kept = f"{whole[:kept]}…{whole[-kept:]}", kept - 1
-        image = font.render(shown, True, colour)
+        image = font.render(shown, True, color)
         self._surface.blit(image, image.get_rect(**{anchor: _fine(at)}))
 
     def image(self) -> Array:

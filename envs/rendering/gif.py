@@ -7,7 +7,7 @@ from dicegym.common.files import atomically
 from dicegym.common.imports import require
 from dicegym.common.jit import Array
 
-_COLOURS = 64
+_COLORS = 64
 _PALETTE_FRAMES = 8
 _LAST_FRAME_SECONDS = 4
 
@@ -21,8 +21,8 @@ def write_gif(path: Path, frames: Iterable[Array], fps: float) -> None:
     strip = image.new("RGB", (width, height * len(samples)))
     for index, sample in enumerate(samples):
         strip.paste(sample, (0, height * index))
-    palette = strip.quantize(_COLOURS, image.Quantize.FASTOCTREE)
+    palette = strip.quantize(_COLORS, image.Quantize.FASTOCTREE)
     first, *rest = (p.quantize(palette=palette, dither=image.Dither.NONE) for p in pictures)
     durations = [round(1000 / fps)] * len(rest) + [1000 * _LAST_FRAME_SECONDS]
-    with atomically(path) as draft:
-        first.save(draft, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    with atomically(path) as temporary:
+        first.save(temporary, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

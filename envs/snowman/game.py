@@ -43,8 +43,8 @@ class Snowman(Game):
     idle_action = rules.WAIT
     record = rules.GAME
     rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
-    asks_everyone = True
-    hides_choices = True
+    is_parallelizable = True
+    needs_mixed_play = True
     render_fps = 2
 
     def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class Snowman(Game):
         return {
             **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
             "topple": [checks.probability(f"topple[{i}]", p) for i, p in enumerate(topple)],
-            **{name: checks.probability(name, given[name]) for name in rules.CHANCES},
+            **{name: checks.probability(name, given[name]) for name in rules.PROBABILITIES},
         }
 
     def _fields(self) -> list[Field]:
@@ -71,20 +71,20 @@ class Snowman(Game):
     def score_range(self) -> tuple[int, int]:
         return 0, self.rules["points_to_win"] + 1
 
-    def _write_position(self, game: Record) -> dict[str, Any]:
-        return position.write(game, self.num_players)
+    def _write_position(self, state: Record) -> dict[str, Any]:
+        return position.write(state, self.num_players)
 
-    def _read_position(self, game: Record, given: dict[str, Any]) -> None:
-        position.read(game, self.rules, given)
+    def _read_position(self, state: Record, given: dict[str, Any]) -> None:
+        position.read(state, self.rules, given)
 
     def _name_action(self, action: int) -> str:
         places = [str(place + 1) for place in range(rules.DICE) if action >> place & 1]
         return _NAMES.get(action, " ".join(["reroll", *places]))
 
-    def describe_action(self, game: Record, seat: int, action: int) -> str:
+    def describe_action(self, state: Record, seat: int, action: int) -> str:
         name = self.action_names[action]
         if rules.WAIT < action <= rules.REROLL_ALL:
-            loose = position.loose_of(game, seat)
+            loose = position.loose_of(state, seat)
             return f"{name} ({', '.join(f for i, f in enumerate(loose) if action >> i & 1)})"
         if rules.is_push(action):
             return f"{name}, topples {self.rules['topple'][action - rules.PUSH]:.0%} of the time"
@@ -92,13 +92,13 @@ class Snowman(Game):
             return f"{name}, at seat {text.flick_target(action, seat, self.num_players)}"
         return name
 
-    def text(self, game: Record, names: Sequence[str]) -> str:
-        return text.render(self, game, names)
+    def text(self, state: Record, names: Sequence[str]) -> str:
+        return text.render(self, state, names)
 
-    def picture(self, game: Record, names: Sequence[str]) -> Array:
+    def picture(self, state: Record, names: Sequence[str]) -> Array:
         from .picture import render
 
-        return render(self, game, names)
+        return render(self, state, names)
 
 
 RULEBOOKS[rules.GAME] = Rulebook(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, helper
+from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
@@ -43,55 +43,55 @@ def fields(players: int = 2) -> list[Field]:
     ]
 
 
-@helper
-def observe(game: Record, rules: Record, seat: int, out: Array) -> None:
+@jit_inline
+def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
-    faces, one_hot = loose_faces(game, seat), 0
+    faces, one_hot = loose_faces(state, seat), 0
     for place in range(DICE):
         one_hot |= (1 << face_at(faces, place) & (1 << NUM_FACES) - 1) << NUM_FACES * place
     write_bits(out, at.own_dice, one_hot, OWN_DICE)
     per_progress, per_point = 1 / rules.distance, 1 / (rules.points_to_win + 1)
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
-        wilds = int(np.int64(game.wilds[player]))
-        write_bits(out, at.height + WHOLE * offset, (1 << game.height[player]) - 1, WHOLE)
+        wilds = int(np.int64(state.wilds[player]))
+        write_bits(out, at.height + WHOLE * offset, (1 << state.height[player]) - 1, WHOLE)
         write_bits(out, at.lowest_wild + WHOLE * offset, wilds & -wilds, WHOLE)
-        write_scaled(out, at.loose + NUM_FACES * offset, game.loose[player], DICE, NUM_FACES)
-        out[at.progress + offset] = game.progress[player] * per_progress
-        out[at.points + offset] = game.score[player] * per_point
-        out[at.fetching + offset] = game.fetching[player]
+        write_scaled(out, at.loose + NUM_FACES * offset, state.loose[player], DICE, NUM_FACES)
+        out[at.progress + offset] = state.progress[player] * per_progress
+        out[at.points + offset] = state.score[player] * per_point
+        out[at.fetching + offset] = state.fetching[player]
         if len(out) > rules.raw_size:
-            write_bits(out, at.threats + THREATS * offset, _threats(game, rules, player), THREATS)
+            write_bits(out, at.threats + THREATS * offset, _threats(state, rules, player), THREATS)
 
 
-@helper
-def _threats(game: Record, rules: Record, player: int) -> int:
-    height = game.height[player]
-    builds = (height < WHOLE) & (game.loose[player, height] + game.loose[player, WILD] > 0)
-    arrow, snowball = game.loose[player, ARROW] > 0, game.loose[player, SNOWBALL] > 0
-    wins = game.score[player] + points_at_stake(game, player) >= rules.points_to_win
+@jit_inline
+def _threats(state: Record, rules: Record, player: int) -> int:
+    height = state.height[player]
+    builds = (height < WHOLE) & (state.loose[player, height] + state.loose[player, WILD] > 0)
+    arrow, snowball = state.loose[player, ARROW] > 0, state.loose[player, SNOWBALL] > 0
+    wins = state.score[player] + points_at_stake(state, player) >= rules.points_to_win
     return int(builds | arrow << 1 | snowball << 2 | wins << 3)
 
 
-@helper
-def recall(observation: Array, rules: Record, game: Record) -> None:
+@jit_inline
+def decode_observation(observation: Array, rules: Record, state: Record) -> None:
     """Set up `game` as the observer sees it, in seat 0. Each player gets five dice, always."""
     at = rules.at
-    game.status = PLAYING
+    state.status = PLAYING
     for seat in range(rules.num_players):
         height = wilds = 0
         for level in range(WHOLE):
             height += observation[at.height + WHOLE * seat + level] > 0.5
             wilds |= (observation[at.lowest_wild + WHOLE * seat + level] > 0.5) << level
-        game.height[seat] = height
-        game.wilds[seat] = wilds & (1 << height) - 1
+        state.height[seat] = height
+        state.wilds[seat] = wilds & (1 << height) - 1
         left = DICE - height
         for face in range(SPENT):
             count = count_of(observation[at.loose + NUM_FACES * seat + face], DICE)
-            game.loose[seat, face] = min(count, left)
-            left -= game.loose[seat, face]
-        game.loose[seat, SPENT] = left
+            state.loose[seat, face] = min(count, left)
+            left -= state.loose[seat, face]
+        state.loose[seat, SPENT] = left
         progress = count_of(observation[at.progress + seat], rules.distance)
-        game.progress[seat] = min(progress, rules.distance - 1) if height == WHOLE else 0
-        game.score[seat] = count_of(observation[at.points + seat], rules.points_to_win + 1)
-        game.fetching[seat] = left > 0 and observation[at.fetching + seat] > 0.5
+        state.progress[seat] = min(progress, rules.distance - 1) if height == WHOLE else 0
+        state.score[seat] = count_of(observation[at.points + seat], rules.points_to_win + 1)
+        state.fetching[seat] = left > 0 and observation[at.fetching + seat] > 0.5

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dicegym.common.jit import Array, Record
-from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, Point, blend
+from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
 
 from .position import loose_of, stack_of
 from .rules import FUMBLED, HIT, SCORED, TOPPLED, WAS_HIT, is_flick
@@ -23,22 +23,22 @@ _ANGLES = {2: (180, 0), 3: (205, 335, 60), 4: (205, 335, 40, 140)}  # Clockwise 
 _MOST_STEPS_DRAWN = 16
 
 
-def render(snowman: "Snowman", game: Record, names: Sequence[str]) -> Array:
+def render(snowman: "Snowman", state: Record, names: Sequence[str]) -> Array:
     canvas = Canvas(WIDTH, HEIGHT)
-    canvas.text(headline(game, names), (WIDTH / 2, 28), 28, room=WIDTH - 32)
+    canvas.text(headline(state, names), (WIDTH / 2, 28), 28, room=WIDTH - 32)
     canvas.disc(POLE, TABLE_RADIUS, ICE, blend(SKY, INK, 0.2), 4)
     distance, seats = snowman.rules["distance"], range(len(names))
     for seat in seats:
         _track(canvas, seat, len(names), distance)
     _pole(canvas)
-    places = [_spot(seat, len(names), game["progress"][seat] / distance) for seat in seats]
+    places = [_spot(seat, len(names), state["progress"][seat] / distance) for seat in seats]
     for seat in sorted(seats, key=lambda seat: places[seat][1]):
-        _stack(canvas, places[seat], game, seat)
+        _stack(canvas, places[seat], state, seat)
     for seat, name in enumerate(names):
-        if is_flick(action := int(game["last_action"][seat])):
+        if is_flick(action := int(state["last_action"][seat])):
             target = places[flick_target(action, seat, len(names))]
-            _flick(canvas, places[seat], target, bool(game["events"][seat] & HIT))
-        _panel(canvas, snowman, game, seat, name, names)
+            _flick(canvas, places[seat], target, bool(state["events"][seat] & HIT))
+        _panel(canvas, snowman, state, seat, name, names)
     return canvas.image()
 
 
@@ -69,10 +69,10 @@ def _pole(canvas: Canvas) -> None:
     canvas.text("North Pole", (x, y - 82), 19)
 
 
-def _stack(canvas: Canvas, foot: Point, game: Record, seat: int) -> None:
+def _stack(canvas: Canvas, foot: Point, state: Record, seat: int) -> None:
     x, y = foot
-    size, events = 32, game["events"][seat]
-    for level, face in enumerate(stack_of(game, seat)):
+    size, events = 32, state["events"][seat]
+    for level, face in enumerate(stack_of(state, seat)):
         _die(canvas, (x, y - 10 - level * size), size, face, SEAT_PAINTS[seat])
     mishaps = {WAS_HIT: "hit!", TOPPLED: "toppled!", FUMBLED: "fumbled!", SCORED: "scored!"}
     for event, word in mishaps.items():
@@ -98,7 +98,7 @@ def _flick(canvas: Canvas, thrower: Point, target: Point, hit: bool) -> None:
 
 
 def _panel(
-    canvas: Canvas, snowman: "Snowman", game: Record, seat: int, name: str, names: Sequence[str]
+    canvas: Canvas, snowman: "Snowman", state: Record, seat: int, name: str, names: Sequence[str]
 ) -> None:
     spot = _spot(seat, len(names), 0)
     x = 16 if spot[0] < POLE[0] else WIDTH - 16 - PANEL_WIDTH
@@ -108,12 +108,12 @@ def _panel(
     canvas.disc((x + 24, y + 24), 11, paint)
     canvas.text(seat, (x + 24, y + 25), 20, WHITE)
     canvas.text(name, (x + 43, y + 25), 24, anchor="midleft", room=PANEL_WIDTH - 56)
-    points = f"points {game['score'][seat]}/{rules['points_to_win']}"
-    pushed = f"pushed {game['progress'][seat]}/{rules['distance']}"
+    points = f"points {state['score'][seat]}/{rules['points_to_win']}"
+    pushed = f"pushed {state['progress'][seat]}/{rules['distance']}"
     canvas.text(points, (x + 14, y + 54), 20, anchor="midleft")
     canvas.text(pushed, (x + PANEL_WIDTH - 14, y + 54), 20, MUTED, "midright")
-    loose = loose_of(game, seat)
-    if game["fetching"][seat]:
+    loose = loose_of(state, seat)
+    if state["fetching"][seat]:
         loose.pop()
         _die(canvas, (x + 32, y + PANEL_HEIGHT + 22), 26, "spent", paint)
         canvas.text("on the floor", (x + 54, y + PANEL_HEIGHT + 23), 19, anchor="midleft")
@@ -121,11 +121,11 @@ def _panel(
         centre = x + 32 + place * (DIE + 6)
         _die(canvas, (centre, y + 92), DIE, face, paint)
         canvas.text("ball" if face == "snowball" else face, (centre, y + 121), 15, MUTED)
-    last = last_tick(snowman, game, seat, [str(other) for other in range(len(names))])
+    last = last_tick(snowman, state, seat, [str(other) for other in range(len(names))])
     canvas.text(last, (x + 14, y + 149), 18, anchor="midleft", room=PANEL_WIDTH - 24)
 
 
-def _die(canvas: Canvas, centre: Point, size: float, face: str, edge: Colour) -> None:
+def _die(canvas: Canvas, centre: Point, size: float, face: str, edge: Color) -> None:
     unit = size / 38
 
     def at(dx: float, dy: float) -> Point:

@@ -8,43 +8,43 @@ from dicegym.common.jit import Record
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 
-def stack_of(game: Record, seat: int) -> list[str]:
-    wilds = game["wilds"][seat]
-    return [FACES[WILD if wilds >> level & 1 else level] for level in range(game["height"][seat])]
+def stack_of(state: Record, seat: int) -> list[str]:
+    wilds = state["wilds"][seat]
+    return [FACES[WILD if wilds >> level & 1 else level] for level in range(state["height"][seat])]
 
 
-def loose_of(game: Record, seat: int) -> list[str]:
-    return [name for face, name in enumerate(FACES) for _ in range(game["loose"][seat, face])]
+def loose_of(state: Record, seat: int) -> list[str]:
+    return [name for face, name in enumerate(FACES) for _ in range(state["loose"][seat, face])]
 
 
-def write(game: Record, players: int) -> dict[str, Any]:
+def write(state: Record, players: int) -> dict[str, Any]:
     return {
         "players": [
             {
-                "stack": stack_of(game, seat),
-                "loose": loose_of(game, seat),
-                "progress": int(game["progress"][seat]),
-                "points": int(game["score"][seat]),
-                "fetching": bool(game["fetching"][seat]),
+                "stack": stack_of(state, seat),
+                "loose": loose_of(state, seat),
+                "progress": int(state["progress"][seat]),
+                "points": int(state["score"][seat]),
+                "fetching": bool(state["fetching"][seat]),
             }
             for seat in range(players)
         ],
-        "tick": int(game["steps"]),
+        "tick": int(state["steps"]),
     }
 
 
-def read(game: Record, rules: dict[str, Any], given: object) -> None:
+def read(state: Record, rules: dict[str, Any], given: object) -> None:
     position = checks.fields("the position", given, {"players": None, "tick": 0})
     players = checks.items("players, one for each seat,", position["players"], rules["num_players"])
     for seat, player in enumerate(players):
-        _read_player(game, seat, rules, player)
+        _read_player(state, seat, rules, player)
     tick = checks.integer("tick", position["tick"], 0)
     if tick >= rules["max_cycles"]:
         raise ValueError(f"the position is of a finished game: tick {tick} has reached max_cycles")
-    game["steps"] = tick
+    state["steps"] = tick
 
 
-def _read_player(game: Record, seat: int, rules: dict[str, Any], given: object) -> None:
+def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object) -> None:
     name = f"players[{seat}]"
     defaults: dict[str, Any] = {
         "stack": [],
@@ -60,13 +60,13 @@ def _read_player(game: Record, seat: int, rules: dict[str, Any], given: object) 
         raise ValueError(f"{name}.stack has {len(stack)} dice, but a snowman has {WHOLE}")
     if len(stack) + len(loose) != DICE:
         raise ValueError(f"{name} has {len(stack) + len(loose)} dice, but a player has {DICE}")
-    game["height"][seat] = len(stack)
+    state["height"][seat] = len(stack)
     for level, face in enumerate(stack):
         piece = checks.choice(f"{name}.stack[{level}]", face, (FACES[level], "wild"))
-        game["wilds"][seat] |= (piece == "wild") << level
-    game["loose"][seat] = 0
+        state["wilds"][seat] |= (piece == "wild") << level
+    state["loose"][seat] = 0
     for face in loose:
-        game["loose"][seat, FACES.index(checks.choice(f"a die in {name}.loose", face, FACES))] += 1
+        state["loose"][seat, FACES.index(checks.choice(f"a die in {name}.loose", face, FACES))] += 1
 
     progress = checks.integer(f"{name}.progress", player["progress"], 0, rules["distance"] - 1)
     if progress and len(stack) < WHOLE:
@@ -75,6 +75,10 @@ def _read_player(game: Record, seat: int, rules: dict[str, Any], given: object) 
     if points >= rules["points_to_win"]:
         raise ValueError(f"the position is of a finished game: {name} has {points} points")
     fetching = checks.flag(f"{name}.fetching", player["fetching"])
-    if fetching and not game["loose"][seat, SPENT]:
+    if fetching and not state["loose"][seat, SPENT]:
         raise ValueError(f"{name} is fetching, but has no spent die to fetch")
-    game["progress"][seat], game["score"][seat], game["fetching"][seat] = progress, points, fetching
+    state["progress"][seat], state["score"][seat], state["fetching"][seat] = (
+        progress,
+        points,
+        fetching,
+    )

@@ -42,19 +42,19 @@ class Player(NamedTuple):
 
 
 RUINED = Player(0, 0, (r.SPENT,) * r.DICE)
-Chances = tuple[tuple[Player, float], ...]
+Distribution = tuple[tuple[Player, float], ...]
 
 
-def seat_players(games: Array, seat: int, players: Sequence[Player]) -> None:
+def seat_players(states: Array, seat: int, players: Sequence[Player]) -> None:
     """Write one player into each game's record, or one into all."""
     for field in ("height", "wilds", "progress", "fetching"):
-        games[field][:, seat] = [getattr(player, field) for player in players]
-    faces = range(games["loose"].shape[2])
-    games["loose"][:, seat] = [[player.loose.count(face) for face in faces] for player in players]
+        states[field][:, seat] = [getattr(player, field) for player in players]
+    faces = range(states["loose"].shape[2])
+    states["loose"][:, seat] = [[player.loose.count(face) for face in faces] for player in players]
 
 
-def _either(chance: float, this: Player, otherwise: Player) -> Chances:
-    return tuple((p, odds) for p, odds in ((this, chance), (otherwise, 1 - chance)) if odds > 0)
+def _either(prob: float, this: Player, otherwise: Player) -> Distribution:
+    return tuple((p, probs) for p, probs in ((this, prob), (otherwise, 1 - prob)) if probs > 0)
 
 
 @cache
@@ -64,16 +64,16 @@ def _throws(dice: int) -> list[tuple[tuple[int, ...], float]]:
 
 
 @cache
-def _reroll(kept: Player, dice: int, throw_off: float) -> Chances:
+def _reroll(kept: Player, dice: int, throw_off: float) -> Distribution:
     stay = [(kept.holding(kept.loose + faces), (1 - throw_off) * p) for faces, p in _throws(dice)]
     drop = [
         (kept.holding((*kept.loose, *faces, r.SPENT), fetching=True), throw_off * p)
         for faces, p in _throws(dice - 1)
     ]
-    return tuple((player, odds) for player, odds in stay + drop if odds > 0)
+    return tuple((player, probs) for player, probs in stay + drop if probs > 0)
 
 
-def unless_hit(player: Player, action: int, rules: Rules) -> Chances:
+def unless_hit(player: Player, action: int, rules: Rules) -> Distribution:
     """What an action makes of a player whom no snowball hits."""
     if r.WAIT < action <= r.REROLL_ALL:
         kept = [face for place, face in enumerate(player.loose) if not action >> place & 1]
@@ -101,12 +101,12 @@ def unless_hit(player: Player, action: int, rules: Rules) -> Chances:
     return ((player, 1.0),)
 
 
-def if_hit(player: Player, action: int, rules: Rules) -> Chances:
+def if_hit(player: Player, action: int, rules: Rules) -> Distribution:
     fetching = rules["flick_off"] if r.is_flick(action) else float(player.fetching)
     return _either(fetching, RUINED._replace(fetching=True), RUINED)
 
 
-def hit_chance(action: int, rules: Rules) -> float:
+def hit_prob(action: int, rules: Rules) -> float:
     """The chance that one flick hits a player who chose `action`."""
     return float(rules["hit_moving" if r.is_push(action) else "hit_standing"])
 
@@ -125,48 +125,48 @@ def transitions(
     game = Snowman(**{"num_players": players_in(position, "players"), **rules})
     engine = Engine.at(game, position)
     chosen = checks.action_array("actions", actions, (game.num_players,), game.num_actions)
-    engine.check_legal(chosen[None], engine.all_rows)
-    games = engine.games
-    points = games["score"][0, : game.num_players].tolist()
-    players = [read_player(games, seat) for seat in range(game.num_players)]
-    each = list(fates(players, chosen.tolist(), game.rules))
+    engine.check_legal(chosen[None], engine.all_env_ids)
+    states = engine.states
+    points = states["score"][0, : game.num_players].tolist()
+    players = [read_player(states, seat) for seat in range(game.num_players)]
+    each = list(next_players(players, chosen.tolist(), game.rules))
     if (count := math.prod(map(len, each))) > MAX_OUTCOMES:
         raise ValueError(f"this tick has {count:,} outcomes, and the limit is {MAX_OUTCOMES:,}")
 
     merged: defaultdict[Any, float] = defaultdict(float)
     for outcome in itertools.product(*each):
-        after, odds = zip(*outcome, strict=True)
+        after, probs = zip(*outcome, strict=True)
         gains = [points_for(player, game.rules) for player in after]
         scores = tuple(np.add(points, gains).tolist()) if any(gains) else tuple(points)
-        merged[(RUINED,) * len(after) if any(gains) else after, scores] += math.prod(odds)
-    games = np.repeat(games, len(merged))
-    games["steps"] += 1
-    games["score"][:, : game.num_players] = [scores for _, scores in merged]
+        merged[(RUINED,) * len(after) if any(gains) else after, scores] += math.prod(probs)
+    states = np.repeat(states, len(merged))
+    states["steps"] += 1
+    states["score"][:, : game.num_players] = [scores for _, scores in merged]
     for seat in range(game.num_players):
-        seat_players(games, seat, [after[seat] for after, _ in merged])
-    return [(odds, game.position(one)) for odds, one in zip(merged.values(), games, strict=True)]
+        seat_players(states, seat, [after[seat] for after, _ in merged])
+    return [(probs, game.position(one)) for probs, one in zip(merged.values(), states, strict=True)]
 
 
 def points_for(player: Player, rules: Rules) -> int:
     return 0 if player.progress < rules["distance"] else 1 if player.wilds else 2
 
 
-def read_player(games: Array, seat: int) -> Player:
-    counts = games["loose"][0, seat].tolist()
+def read_player(states: Array, seat: int) -> Player:
+    counts = states["loose"][0, seat].tolist()
     loose = tuple(face for face, count in enumerate(counts) for _ in range(count))
     height, wilds, progress, fetching = (
-        games[field].item(0, seat) for field in ("height", "wilds", "progress", "fetching")
+        states[field].item(0, seat) for field in ("height", "wilds", "progress", "fetching")
     )
     return Player(height, wilds, loose, progress, bool(fetching))
 
 
-def fates(players: list[Player], actions: list[int], rules: Rules) -> Iterator[Chances]:
+def next_players(players: list[Player], actions: list[int], rules: Rules) -> Iterator[Distribution]:
     """Each flick has draws of its own, so the players' fates are independent."""
     targets = [flick_target(a, s, len(players)) for s, a in enumerate(actions) if r.is_flick(a)]
     for seat, (player, action) in enumerate(zip(players, actions, strict=True)):
-        spared = (1 - hit_chance(action, rules)) ** targets.count(seat)
-        chances: defaultdict[Player, float] = defaultdict(float)
-        for fate, weight in ((unless_hit, spared), (if_hit, 1 - spared)):
-            for after, odds in fate(player, action, rules) if weight else ():
-                chances[after] += weight * odds
-        yield tuple(chances.items())
+        spared = (1 - hit_prob(action, rules)) ** targets.count(seat)
+        distribution: defaultdict[Player, float] = defaultdict(float)
+        for branch, weight in ((unless_hit, spared), (if_hit, 1 - spared)):
+            for after, probs in branch(player, action, rules) if weight else ():
+                distribution[after] += weight * probs
+        yield tuple(distribution.items())

@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.qwixx.game import Qwixx
@@ -23,13 +23,13 @@ SHEETS = 1 << BITS * ROWS
 ROW_STATES = [(0, 0), *((free, n) for free in range(1, COLUMNS) for n in range(1, free + 1))]
 _FREE, _CROSSES = np.array([*ROW_STATES, (COLUMNS, 0)]).T.copy()
 _FIRST_WITH_FREE = np.searchsorted(_FREE, np.arange(COLUMNS + 2))
-_ALL_FACES = (1 << 24) - 1  # Six bits for each coloured die.
+_ALL_FACES = (1 << 24) - 1  # Six bits for each colored die.
 _WAYS = np.array([(two & 63).bit_count() * (two >> 6).bit_count() for two in range(1 << 12)], "u1")
 
 _WORK = np.dtype(
     [
-        ("faces", "i8", (7, PASS)),  # For a white die and a cell: the coloured faces that make it.
-        ("cells_of_dice", "i8", 16),  # For a set of removed dice: the cells of the other colours.
+        ("faces", "i8", (7, PASS)),  # For a white die and a cell: the colored faces that make it.
+        ("cells_of_dice", "i8", 16),  # For a set of removed dice: the cells of the other colors.
         ("alone", "f4", PASS),
         ("worth", "f4", PASS),
         ("ranked", "i8", PASS),
@@ -38,17 +38,17 @@ _WORK = np.dtype(
 )
 
 
-@helper
+@jit_inline
 def row_state(free: int, crosses: int) -> int:
     return int(_FIRST_WITH_FREE[free] + max(crosses - 1, 0))
 
 
-@helper
+@jit_inline
 def _row(sheet: int, row: int) -> int:
     return sheet >> BITS * row & (1 << BITS) - 1
 
 
-@helper
+@jit_inline
 def _closed_rows(sheet: int) -> int:
     closed = 0
     for row in range(ROWS):
@@ -56,7 +56,7 @@ def _closed_rows(sheet: int) -> int:
     return closed
 
 
-@helper
+@jit_inline
 def _open_cells(rules: Record, sheet: int) -> int:
     cells = 0
     for row in range(ROWS):
@@ -65,7 +65,7 @@ def _open_cells(rules: Record, sheet: int) -> int:
     return cells
 
 
-@helper
+@jit_inline
 def _cross(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
     """The sheet after a cross, and the points that it gains."""
     row, column = row_and_column(cell)
@@ -76,7 +76,7 @@ def _cross(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
     return sheet + (after - before << BITS * row), gain
 
 
-@helper
+@jit_inline
 def _color_cells(rules: Record, work: Record, sheet: int) -> int:
     closed = _closed_rows(sheet)
     if enough_locks(rules, closed):
@@ -84,9 +84,9 @@ def _color_cells(rules: Record, work: Record, sheet: int) -> int:
     return int(_open_cells(rules, sheet) & work.cells_of_dice[rules.removed_dice[closed]])
 
 
-@helper
+@jit_inline
 def _mean_of_best(work: Record, count: int, floor: float, white: int, other: int) -> float:
-    """The mean over the coloured dice of the best cell that they make, or `floor` if none.
+    """The mean over the colored dice of the best cell that they make, or `floor` if none.
 
     Going down the ranked cells, each is the best for the rolls that make it and no better one.
     """
@@ -99,7 +99,7 @@ def _mean_of_best(work: Record, count: int, floor: float, white: int, other: int
     return (total + floor * ways) / 6**4
 
 
-@helper
+@jit_inline
 def _rank(work: Record, cells: int, floor: float) -> int:
     """Sort the cells that are worth more than `floor`, best first, and count them."""
     count = 0
@@ -115,9 +115,9 @@ def _rank(work: Record, cells: int, floor: float) -> int:
     return count
 
 
-@helper
+@jit_inline
 def _value(rules: Record, work: Record, values: Array, sheet: int, penalties: int) -> float:
-    """A turn uses one coloured die at most, so given the white dice the four are independent."""
+    """A turn uses one colored die at most, so given the white dice the four are independent."""
     reachable, usable = _open_cells(rules, sheet), _color_cells(rules, work, sheet)
     cells = reachable
     while cells:
@@ -151,18 +151,18 @@ def _value(rules: Record, work: Record, values: Array, sheet: int, penalties: in
     return total / 36
 
 
-@helper
-def _twin(sheet: int, order: Array) -> int:
-    twin = 0
+@jit_inline
+def _permuted(sheet: int, order: Array) -> int:
+    permuted = 0
     for row in range(ROWS):
-        twin |= _row(sheet, row) << BITS * order[row]
-    return twin
+        permuted |= _row(sheet, row) << BITS * order[row]
+    return permuted
 
 
-@helper
-def _stands_for_its_twins(rules: Record, sheet: int, symmetries: Array) -> bool:
+@jit_inline
+def _is_canonical(rules: Record, sheet: int, symmetries: Array) -> bool:
     for order in symmetries:
-        if _twin(sheet, order) < sheet:
+        if _permuted(sheet, order) < sheet:
             return False
     return not enough_locks(rules, _closed_rows(sheet))
 
@@ -183,11 +183,11 @@ def _solve_level(
                 continue
             for first in range(_FIRST_WITH_FREE[free], _FIRST_WITH_FREE[free + 1]):
                 sheet = first | middle << BITS | last << 3 * BITS
-                if _stands_for_its_twins(rules, sheet, symmetries):
+                if _is_canonical(rules, sheet, symmetries):
                     for penalties in range(rules.penalties_to_end - 1, -1, -1):
                         value = _value(rules, work, values, sheet, penalties)
                         for order in symmetries:
-                            values[_twin(sheet, order), penalties] = value
+                            values[_permuted(sheet, order), penalties] = value
 
 
 @kernel
@@ -195,57 +195,57 @@ def _list_distinct(table: Array, symmetries: Array, sheets: Array) -> int:
     count = 0
     for sheet in range(SHEETS):
         exists = max(_row(sheet, 0), _row(sheet, 1), _row(sheet, 2), _row(sheet, 3)) <= CLOSED
-        if exists and _stands_for_its_twins(table[0], sheet, symmetries):
+        if exists and _is_canonical(table[0], sheet, symmetries):
             sheets[count] = sheet
             count += 1
     return count
 
 
 @kernel
-def _spread_out(sheets: Array, packed: Array, symmetries: Array, values: Array) -> None:
+def _unpack(sheets: Array, packed: Array, symmetries: Array, values: Array) -> None:
     for order in symmetries:
         for index, sheet in enumerate(sheets):
             for penalties in range(packed.shape[1]):
-                values[_twin(sheet, order), penalties] = packed[index, penalties]
+                values[_permuted(sheet, order), penalties] = packed[index, penalties]
 
 
 def symmetries_of(game: Qwixx) -> Array:
     """The orders of the rows that leave the game the same.
 
-    The colours may be renamed, and all dice turned over, which takes a number n to 14 - n.
+    The colors may be renamed, and all dice turned over, which takes a number n to 14 - n.
     """
     found = set()
-    for colours, turned in itertools.product(itertools.permutations(range(4)), (False, True)):
-        rows = [[(colours[c], 14 - n if turned else n) for c, n in row] for row in game.sheet]
+    for colors, turned in itertools.product(itertools.permutations(range(4)), (False, True)):
+        rows = [[(colors[c], 14 - n if turned else n) for c, n in row] for row in game.sheet]
         for order in itertools.permutations(range(ROWS)):
             if all(rows[row] == game.sheet[order[row]] for row in range(ROWS)):
                 found.add(order)
     return np.array(sorted(found))
 
 
-def table_bytes(game: Qwixx) -> int:
+def bytes_needed(game: Qwixx) -> int:
     return int(SHEETS * game.rules["penalties_to_end"] * 4)
 
 
 def _distinct_sheets(game: Qwixx) -> Array:
     sheets = np.empty(SHEETS, np.int32)
-    return sheets[: _list_distinct(game.rule_table, symmetries_of(game), sheets)]
+    return sheets[: _list_distinct(game.rule_records, symmetries_of(game), sheets)]
 
 
 def solve(game: Qwixx, progress: bool) -> Array:
     """The values of one sheet from each set of twins, for `unpack`."""
     work = np.zeros(CLOSED + 1, _WORK)  # A thread takes the one of its first state.
-    for cell, (colour, number) in enumerate(itertools.chain(*game.sheet)):
+    for cell, (color, number) in enumerate(itertools.chain(*game.sheet)):
         for white in range(max(1, number - 6), min(6, number - 1) + 1):
-            work["faces"][:, white, cell] = 1 << 6 * colour + number - white - 1
-        work["cells_of_dice"] |= (np.arange(16) >> colour & 1 == 0) << np.int64(cell)
+            work["faces"][:, white, cell] = 1 << 6 * color + number - white - 1
+        work["cells_of_dice"] |= (np.arange(16) >> color & 1 == 0) << np.int64(cell)
     values = np.zeros((SHEETS, game.rules["penalties_to_end"]), np.float32)
-    arguments = game.rule_table, work, symmetries_of(game), values
+    arguments = game.rule_records, work, symmetries_of(game), values
     per_row = np.bincount(_FREE)
     sizes = np.convolve(np.convolve(per_row, per_row), np.convolve(per_row, per_row))
-    with all_cores() as spread, progress_bar("solve", sizes.sum(), progress) as advance:
+    with all_cores() as parallel_map, progress_bar("solve", sizes.sum(), progress) as advance:
         for level in reversed(range(len(sizes))):
-            spread(_solve_level, np.arange(CLOSED + 1), level, *arguments)
+            parallel_map(_solve_level, np.arange(CLOSED + 1), level, *arguments)
             advance(sizes[level:].sum())
     packed: Array = values[_distinct_sheets(game)]
     return packed
@@ -253,5 +253,5 @@ def solve(game: Qwixx, progress: bool) -> Array:
 
 def unpack(game: Qwixx, packed: Array) -> Array:
     values = np.zeros((SHEETS, packed.shape[1]), np.float32)
-    _spread_out(_distinct_sheets(game), packed, symmetries_of(game), values)
+    _unpack(_distinct_sheets(game), packed, symmetries_of(game), values)
     return values

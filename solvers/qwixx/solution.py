@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.positions import read_position
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
-from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.solvers import cache
@@ -21,28 +21,28 @@ from . import backward_induction
 from .backward_induction import BITS, CLOSED, row_state
 
 
-@subroutine
-def _final_score(game: Record, rules: Record, values: Array) -> float:
+@jit_function
+def _final_score(state: Record, rules: Record, values: Array) -> float:
     """What seat 0 can expect to end with, if it plays on alone from the next roll."""
-    if enough_locks(rules, game.closed) or game.penalties[0] >= rules.penalties_to_end:
-        return float(game.score[0])
+    if enough_locks(rules, state.closed) or state.penalties[0] >= rules.penalties_to_end:
+        return float(state.score[0])
     sheet = 0
     for row in range(ROWS):
-        state = row_state(game.free[0, row], game.crosses[0, row])
-        sheet |= (CLOSED if has(game.closed, row) else min(state, CLOSED)) << BITS * row
-    return float(game.score[0] + values[sheet, game.penalties[0]])
+        state = row_state(state.free[0, row], state.crosses[0, row])
+        sheet |= (CLOSED if has(state.closed, row) else min(state, CLOSED)) << BITS * row
+    return float(state.score[0] + values[sheet, state.penalties[0]])
 
 
-@helper
+@jit_inline
 def _action_value(scratch: Array, rules: Record, values: Array, action: int) -> float:
     if scratch[NOW].phase == COLOR:
         return _final_score(after_color(scratch, rules, scratch[NOW], action), rules, values)
-    game = after_white(scratch, rules, 0, action)
-    if game.active != 0 or enough_locks(rules, game.closed):
-        return _final_score(game, rules, values)
-    best, colors = -np.inf, color_crosses(game, rules) | 1 << PASS
+    state = after_white(scratch, rules, 0, action)
+    if state.active != 0 or enough_locks(rules, state.closed):
+        return _final_score(state, rules, values)
+    best, colors = -np.inf, color_crosses(state, rules) | 1 << PASS
     while colors:
-        after = after_color(scratch, rules, game, lowest(colors))
+        after = after_color(scratch, rules, state, lowest(colors))
         best, colors = max(best, _final_score(after, rules, values)), without_lowest(colors)
     return best
 
@@ -52,7 +52,7 @@ def _action_values(
     observations: Array, masks: Array, table: Array, scratch: Array, values: Array, out: Array
 ) -> None:
     for i in range(len(masks)):
-        recall(observations[i], table[0], scratch[NOW])
+        decode_observation(observations[i], table[0], scratch[NOW])
         allowed = choices(scratch[NOW], table[0], masks[i])
         for action in range(PASS + 1):
             legal = has(allowed, action)
@@ -60,8 +60,8 @@ def _action_values(
 
 
 @kernel
-def _value_before_the_roll(games: Array, table: Array, values: Array) -> float:
-    return _final_score(games[0], table[0], values)
+def _value_before_the_roll(states: Array, table: Array, values: Array) -> float:
+    return _final_score(states[0], table[0], values)
 
 
 class QwixxSolution:
@@ -70,7 +70,7 @@ class QwixxSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
         assert isinstance(alone, Qwixx)
-        cache.refuse_if_large(alone, backward_induction.table_bytes(alone))
+        cache.refuse_if_large(alone, backward_induction.bytes_needed(alone))
         packed = cache.cached(alone, lambda: {"values": backward_induction.solve(alone, progress)})[
             "values"
         ]
@@ -83,9 +83,9 @@ class QwixxSolution:
         """The value of a position: before the roll, if it has no `dice`."""
         position = read_position(position)
         engine = Engine.at(self._game, position)
-        if "dice" in position or engine.games["phase"][0] == COLOR:
+        if "dice" in position or engine.states["phase"][0] == COLOR:
             return float(np.nanmax(self.action_values(position)))
-        return _value_before_the_roll(engine.games, self._game.rule_table, self._values)
+        return _value_before_the_roll(engine.states, self._game.rule_records, self._values)
 
     def action_values(self, position: Mapping[str, Any]) -> Array:
         """The value of each of the 45 actions, and NaN for the illegal ones."""
@@ -102,5 +102,5 @@ class QwixxSolution:
     def _rate(self, game: Game, observations: Array, masks: Array) -> Array:
         out = np.empty(masks.shape)
         scratch = np.zeros(3, game.record)
-        _action_values(observations, masks, game.rule_table, scratch, self._values, out)
+        _action_values(observations, masks, game.rule_records, scratch, self._values, out)
         return out

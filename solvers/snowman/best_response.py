@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman import transitions
 from dicegym.solvers import cache
-from dicegym.solvers.cache import Tables
+from dicegym.solvers.cache import Arrays
 
 from .solution import require_two_players
 from .states import Moves, States, count_states
-from .strategy import PolicyBuilder
+from .strategy import StrategyBuilder
 from .sweeps import (
     TOLERANCE,
     Score,
@@ -42,24 +42,24 @@ class BestResponse(NamedTuple):
     value: float
     residual: float
     states: States
-    strategy: Tables
+    strategy: Arrays
 
 
 class _Policy(NamedTuple):
     """`odds[state, starts[rival] + option]`: how the rival plays against the responder's state."""
 
-    odds: Array
+    probs: Array
     starts: Array
 
 
-@helper
-def _option_value(expected: Array, mine: Any, theirs: Array, odds: Array) -> float:
+@jit_inline
+def _option_value(expected: Array, mine: Any, theirs: Array, probs: Array) -> float:
     """Both waiting repeats the state, so that case is left out and the rest scaled up."""
     total = weight = 0.0
     for option in range(len(theirs)):
-        if odds[option] > 0 and not (mine.waits and theirs[option].waits):
-            total += odds[option] * payoff(expected, mine, theirs[option])
-            weight += odds[option]
+        if probs[option] > 0 and not (mine.waits and theirs[option].waits):
+            total += probs[option] * payoff(expected, mine, theirs[option])
+            weight += probs[option]
     return total / weight if weight > 0 else 0.0
 
 
@@ -80,14 +80,14 @@ def _update(
         for rival in range(len(moves.options)):
             if stalling and values[state, rival] < 0:
                 continue
-            odds = policy.odds[state, policy.starts[rival] :]
+            probs = policy.probs[state, policy.starts[rival] :]
             theirs = moves.options[rival, : option_count(moves, rival, state)]
             best = _option_value(
-                expected, moves.options[state, choices[state, rival]], theirs, odds
+                expected, moves.options[state, choices[state, rival]], theirs, probs
             )
             if search and not (stalling and best == 0):
                 for option in range(option_count(moves, state, rival)):
-                    value = _option_value(expected, moves.options[state, option], theirs, odds)
+                    value = _option_value(expected, moves.options[state, option], theirs, probs)
                     if value > best + _SLACK or (stalling and value == 0):
                         best, choices[state, rival] = value, option
             if stalling and best < 0:
@@ -98,31 +98,31 @@ def _update(
 
 
 @kernel
-def _gather(probabilities: Array, masks: Array, option_of: Array, odds: Array) -> None:
+def _gather(probabilities: Array, masks: Array, option_of: Array, probs: Array) -> None:
     """Add up one state's actions by option. An illegal action waits, which is option 0."""
     for state in range(len(masks)):
-        for option in range(odds.shape[1]):
-            odds[state, option] = 0
+        for option in range(probs.shape[1]):
+            probs[state, option] = 0
         for action in range(masks.shape[1]):
             if probabilities[state, action] > _NEGLIGIBLE:
                 option = option_of[action] if masks[state, action] else 0
-                odds[state, option] += probabilities[state, action]
+                probs[state, option] += probabilities[state, action]
 
 
-def _ask(
+def _query_policy(
     probabilities: Callable[..., Any], states: States, score: Score, policy: _Policy, features: str
 ) -> None:
     """Fill in the policy of an agent in seat 0, whose points are `score[1]`."""
     engine, count = states.engine, states.count
-    engine.games["score"][:, :2] = score[::-1]
-    transitions.seat_players(engine.games, 1, states.players)
+    engine.states["score"][:, :2] = score[::-1]
+    transitions.seat_players(engine.states, 1, states.players)
     for own, player in enumerate(states.players):
-        odds = policy.odds[:, policy.starts[own] : policy.starts[own + 1]]
-        if odds.shape[1] == 1:
-            odds[:] = 1
+        probs = policy.probs[:, policy.starts[own] : policy.starts[own + 1]]
+        if probs.shape[1] == 1:
+            probs[:] = 1
             continue
-        transitions.seat_players(engine.games, 0, [player])
-        engine.refresh(engine.all_rows)
+        transitions.seat_players(engine.states, 0, [player])
+        engine.write_observations(engine.all_env_ids)
         masks = engine.out.masks[:, 0].copy()
         observations = engine.out.observations[:, 0, : states.game.size(features)].copy()
         answer = np.asarray(probabilities(observations, masks.copy()), np.float64)
@@ -133,10 +133,12 @@ def _ask(
                 f"the agent's probabilities must be {count} rows of {masks.shape[1]} numbers, "
                 "none negative, that add up to 1 in each row"
             )
-        _gather(answer, masks, states.option_of[own], odds)
+        _gather(answer, masks, states.option_of[own], probs)
 
 
-def _rise(sweep: Callable[[bool, bool], float], report: Callable[[float], None]) -> float:
+def _modified_policy_iteration(
+    sweep: Callable[[bool, bool], float], report: Callable[[float], None]
+) -> float:
     change = 2.0
     for number in range(MAX_SWEEPS):
         search = number % _SEARCH_EVERY == 0
@@ -157,30 +159,30 @@ def solve_best_response(
     states = States(game)
     starts = np.cumsum([0, *states.moves.counts[:, 1]])
     policy = _Policy(np.zeros((count, starts[-1]), np.float32), starts)
-    reply = PolicyBuilder(points, count)
+    reply = StrategyBuilder(points, count)
     choices = np.zeros((count, count), np.uint8)
-    rounds: dict[Score, float] = {}
+    round_values: dict[Score, float] = {}
     residual = 0.0
-    with all_cores() as spread, progress_bar("grade", points**2, progress) as advance:
-        sweeper = Sweeper(states, spread)
+    with all_cores() as parallel_map, progress_bar("grade", points**2, progress) as advance:
+        sweeper = Sweeper(states, parallel_map)
 
         def sweep(search: bool, stalling: bool) -> float:
             return sweeper.sweep(_update, policy, choices, search, stalling)
 
         def report(change: float) -> None:
-            advance(len(rounds) + 0.3 + 0.7 * closeness(change), f"residual {change:.0e}")
+            advance(len(round_values) + 0.3 + 0.7 * closeness(change), f"residual {change:.0e}")
 
         for score in scores_backwards(points):
-            advance(len(rounds), "asking the agent")
-            _ask(probabilities, states, score, policy, features)
+            advance(len(round_values), "asking the agent")
+            _query_policy(probabilities, states, score, policy, features)
             sweeper.values.fill(-1)
             sweeper.values[:count, :count] = 0
             sweeper.begin()
             while sweep(True, True):
                 pass
-            fill_arrivals(sweeper.values, score, points, rounds)
+            fill_arrivals(sweeper.values, score, points, round_values)
             sweeper.begin()
-            residual = max(residual, _rise(sweep, report))
-            rounds[score] = float(sweeper.values[states.start, states.start])
+            residual = max(residual, _modified_policy_iteration(sweep, report))
+            round_values[score] = float(sweeper.values[states.start, states.start])
             reply.choices[score] = np.take_along_axis(states.moves.options["action"], choices, 1)
-    return BestResponse(rounds[0, 0], residual, states, reply.tables())
+    return BestResponse(round_values[0, 0], residual, states, reply.arrays())

@@ -7,16 +7,16 @@ for. So the player who leads has to break a stand-off, and endless play is worth
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, helper, kernel, subroutine
+from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.rules import WAIT
-from dicegym.solvers.cache import Tables
+from dicegym.solvers.cache import Arrays
 from dicegym.solvers.matrix_games import MATRIX_GAME, MAX_SIZE, solve_matrix
 
 from .states import Moves, States, count_states
-from .strategy import SUPPORT, PolicyBuilder
+from .strategy import SUPPORT, StrategyBuilder
 from .sweeps import (
     TOLERANCE,
     Score,
@@ -36,12 +36,12 @@ _SLACK = 1e-7  # An option must gain this much to count as better.
 _WORK = np.dtype([*MATRIX_GAME, ("rows", "i8", MAX_SIZE), ("columns", "i8", MAX_SIZE)], align=True)
 
 
-@helper
+@jit_inline
 def _entry(expected: Array, mine: Record, theirs: Record, stand_off: float) -> float:
     return stand_off if mine.waits and theirs.waits else payoff(expected, mine, theirs)
 
 
-@helper
+@jit_inline
 def _saddle_value(expected: Array, mine: Array, theirs: Array, row: int, column: int) -> float:
     """The value if neither player gains by leaving this pair of options, else NaN."""
     move, reply = mine[row], theirs[column]
@@ -60,8 +60,8 @@ def _saddle_value(expected: Array, mine: Array, theirs: Array, row: int, column:
     return value if best <= value + _SLACK and worst >= value - _SLACK else np.nan
 
 
-@subroutine
-def _solve_options(
+@jit_function
+def _double_oracle(
     work: Record, expected: Array, mine: Array, theirs: Array, size: Score, stand_off: float
 ) -> tuple[float, Score]:
     """Solve the game of the options listed in `work`, adding best replies until there are none."""
@@ -77,14 +77,14 @@ def _solve_options(
             mean = 0.0
             for column in range(columns):
                 reply = theirs[work.columns[column]]
-                mean += work.column_odds[column] * _entry(expected, mine[other], reply, stand_off)
+                mean += work.column_probs[column] * _entry(expected, mine[other], reply, stand_off)
             if mean > best:
                 best, new_row = mean, other
         for other in range(len(theirs)):
             mean = 0.0
             for row in range(rows):
                 move = mine[work.rows[row]]
-                mean += work.row_odds[row] * _entry(expected, move, theirs[other], stand_off)
+                mean += work.row_probs[row] * _entry(expected, move, theirs[other], stand_off)
             if mean < worst:
                 worst, new_column = mean, other
         grown = _add(work.rows, rows, new_row), _add(work.columns, columns, new_column)
@@ -93,7 +93,7 @@ def _solve_options(
         rows, columns = grown
 
 
-@helper
+@jit_inline
 def _add(listed: Array, count: int, option: int) -> int:
     for place in range(count):
         if listed[place] == option:
@@ -103,15 +103,15 @@ def _add(listed: Array, count: int, option: int) -> int:
     return count + (option >= 0)
 
 
-@helper
-def _odds_of_waiting(options: Array, listed: Array, odds: Array, count: int) -> float:
+@jit_inline
+def _wait_prob(options: Array, listed: Array, probs: Array, count: int) -> float:
     total = 0.0
     for place in range(count):
-        total += odds[place] * options[listed[place]].waits
+        total += probs[place] * options[listed[place]].waits
     return total
 
 
-@subroutine
+@jit_function
 def _solve_state(
     work: Record, expected: Array, mine: Array, theirs: Array, guess: float
 ) -> tuple[float, Score]:
@@ -119,9 +119,9 @@ def _solve_state(
     low, high, size, value = -1.0, 1.0, (1, 1), guess
     for _ in range(60):
         stand_off = _STAND_OFF_DISCOUNT * guess
-        value, size = _solve_options(work, expected, mine, theirs, size, stand_off)
-        repeats = _odds_of_waiting(mine, work.rows, work.row_odds, size[0])
-        repeats *= _odds_of_waiting(theirs, work.columns, work.column_odds, size[1])
+        value, size = _double_oracle(work, expected, mine, theirs, size, stand_off)
+        repeats = _wait_prob(mine, work.rows, work.row_probs, size[0])
+        repeats *= _wait_prob(theirs, work.columns, work.column_probs, size[1])
         fixed = (value - repeats * stand_off) / (1 - repeats * _STAND_OFF_DISCOUNT)
         if abs(fixed - guess) < _SLACK or not (mine[0].waits and theirs[0].waits):
             break
@@ -130,22 +130,22 @@ def _solve_state(
     return value, size
 
 
-@helper
+@jit_inline
 def _note(
-    listed: Array, odds: Array, count: int, options: Array, actions: Array, kept: Array
+    listed: Array, probs: Array, count: int, options: Array, actions: Array, kept: Array
 ) -> None:
     """Write down a player's likeliest actions, in falling order."""
     for place in range(SUPPORT):
-        likeliest = _likeliest(odds, count)
-        actions[place], kept[place] = options[listed[likeliest]].action, odds[likeliest]
-        odds[likeliest] = 0
+        likeliest = _likeliest(probs, count)
+        actions[place], kept[place] = options[listed[likeliest]].action, probs[likeliest]
+        probs[likeliest] = 0
 
 
-@helper
-def _likeliest(odds: Array, count: int) -> int:
+@jit_inline
+def _likeliest(probs: Array, count: int) -> int:
     best = 0
     for place in range(count):
-        best = place if odds[place] > odds[best] else best
+        best = place if probs[place] > probs[best] else best
     return best
 
 
@@ -158,7 +158,7 @@ def _update(
     saddles: Array,
     workspaces: Array,
     actions: Array,
-    odds: Array,
+    probs: Array,
 ) -> float:
     """`saddles` remembers each state's likeliest options. Empty `actions` record no policy."""
     work, change = workspaces[states[0] % len(workspaces)], 0.0
@@ -168,27 +168,29 @@ def _update(
             theirs = moves.options[rival, : option_count(moves, rival, state)]
             saddle = saddles[state, rival]
             work.rows[0], work.columns[0], size = saddle[0], saddle[1], (1, 1)
-            work.row_odds[0] = work.column_odds[0] = 1.0
+            work.row_probs[0] = work.column_probs[0] = 1.0
             value = _saddle_value(expected, mine, theirs, saddle[0], saddle[1])
             if np.isnan(value):
                 value, size = _solve_state(work, expected, mine, theirs, values[state, rival])
-                saddle[0] = work.rows[_likeliest(work.row_odds, size[0])]
-                saddle[1] = work.columns[_likeliest(work.column_odds, size[1])]
+                saddle[0] = work.rows[_likeliest(work.row_probs, size[0])]
+                saddle[1] = work.columns[_likeliest(work.column_probs, size[1])]
             change = max(change, abs(value - values[state, rival]))
             values[state, rival] = value
             if len(actions):
                 here, there = (0, state, rival), (1, rival, state)
-                _note(work.rows, work.row_odds, size[0], mine, actions[here], odds[here])
-                _note(work.columns, work.column_odds, size[1], theirs, actions[there], odds[there])
+                _note(work.rows, work.row_probs, size[0], mine, actions[here], probs[here])
+                _note(
+                    work.columns, work.column_probs, size[1], theirs, actions[there], probs[there]
+                )
     return change
 
 
-def _hurry(actions: Array, odds: Array, leads: Array) -> None:
+def _hurry(actions: Array, probs: Array, leads: Array) -> None:
     """In some stand-offs the leader does best by moving ever more rarely, which no clock allows."""
-    slow = leads & (actions[..., 0] == WAIT) & (odds[..., 0] > 1 - _HASTE) & (odds[..., 1] > 0)
-    moving = odds[slow][:, 1:]
-    odds[slow, 1:] = moving * (_HASTE / moving.sum(1, keepdims=True))
-    odds[slow, 0] = 1 - _HASTE
+    slow = leads & (actions[..., 0] == WAIT) & (probs[..., 0] > 1 - _HASTE) & (probs[..., 1] > 0)
+    moving = probs[slow][:, 1:]
+    probs[slow, 1:] = moving * (_HASTE / moving.sum(1, keepdims=True))
+    probs[slow, 0] = 1 - _HASTE
 
 
 def bytes_needed(game: Game) -> int:
@@ -197,42 +199,42 @@ def bytes_needed(game: Game) -> int:
     return int(Sweeper.bytes_needed(states) + (kept + 10 * SUPPORT + 2) * states**2)
 
 
-def solve(game: Game, progress: bool) -> Tables:
+def solve(game: Game, progress: bool) -> Arrays:
     """Values for each score at which the first player does not trail, and the whole policy."""
     states, points = States(game), game.rules["points_to_win"]
     count = states.count
     scores = [score for score in scores_backwards(points) if score[0] >= score[1]]
-    policy = PolicyBuilder(points, count)
+    policy = StrategyBuilder(points, count)
     saddles = np.zeros((count, count, 2), np.uint8)
     work = np.zeros(64, _WORK)
-    solved: Tables = {}
-    rounds: dict[Score, float] = {}
+    solved: Arrays = {}
+    round_values: dict[Score, float] = {}
     residual = 0.0
-    with all_cores() as spread, progress_bar("solve", len(scores), progress) as advance:
-        sweeper = Sweeper(states, spread)
+    with all_cores() as parallel_map, progress_bar("solve", len(scores), progress) as advance:
+        sweeper = Sweeper(states, parallel_map)
         for done, score in enumerate(scores):
             sweeper.values.fill(0)
-            fill_arrivals(sweeper.values, score, points, rounds)
+            fill_arrivals(sweeper.values, score, points, round_values)
             sweeper.begin()
             actions = np.zeros((2, count, count, SUPPORT), np.uint8)
-            odds = np.zeros(actions.shape, np.float32)
+            probs = np.zeros(actions.shape, np.float32)
             for _ in range(MAX_SWEEPS):
-                change = sweeper.sweep(_update, saddles, work, actions[:0], odds[:0])
+                change = sweeper.sweep(_update, saddles, work, actions[:0], probs[:0])
                 if change < TOLERANCE:
                     break
                 advance(
                     done + closeness(change), f"score {score[0]}-{score[1]}, residual {change:.0e}"
                 )
-            residual = max(residual, sweeper.sweep(_update, saddles, work, actions, odds))
+            residual = max(residual, sweeper.sweep(_update, saddles, work, actions, probs))
             lead = sweeper.values[:count, :count]
-            _hurry(actions[0], odds[0], lead > 0)
-            _hurry(actions[1], odds[1], lead.T < 0)
-            policy.add(score, actions[0], odds[0])
+            _hurry(actions[0], probs[0], lead > 0)
+            _hurry(actions[1], probs[1], lead.T < 0)
+            policy.add(score, actions[0], probs[0])
             value = float(sweeper.values[states.start, states.start])
             if score[0] == score[1]:
                 value = 0.0  # By symmetry; what the table has there is the iteration's error.
             else:
-                policy.add(score[::-1], actions[1], odds[1])
-            rounds[score[::-1]], rounds[score] = -value, value
+                policy.add(score[::-1], actions[1], probs[1])
+            round_values[score[::-1]], round_values[score] = -value, value
             solved[f"values-{score[0]}-{score[1]}"] = sweeper.values.copy()
-    return {**solved, **policy.tables(), "residual": np.array(residual)}
+    return {**solved, **policy.arrays(), "residual": np.array(residual)}

@@ -27,10 +27,10 @@ class SnowmanSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         require_two_players(game)
         cache.refuse_if_large(game, shapley.bytes_needed(game))
-        self._tables = cache.cached(game, lambda: shapley.solve(game, progress))
+        self._arrays = cache.cached(game, lambda: shapley.solve(game, progress))
         self._states = States(game)
         self.rules = game.rules
-        self.residual = float(self._tables["residual"])
+        self.residual = float(self._arrays["residual"])
         """The largest change of any value in the solver's last sweep."""
         start = self._states.start
         self.round_values = {
@@ -53,11 +53,11 @@ class SnowmanSolution:
         matrix = np.full((engine.game.num_actions,) * 2, np.nan)
         for mine in legal[0]:
             for theirs in legal[1]:
-                (rows, row_odds), (columns, column_odds) = (
-                    ([self._states.number(player) for player, _ in fate], [p for _, p in fate])
-                    for fate in transitions.fates(players, [mine, theirs], self.rules)
+                (rows, row_probs), (columns, column_probs) = (
+                    ([self._states.number(player) for player, _ in branch], [p for _, p in branch])
+                    for branch in transitions.next_players(players, [mine, theirs], self.rules)
                 )
-                matrix[mine, theirs] = row_odds @ values[np.ix_(rows, columns)] @ column_odds
+                matrix[mine, theirs] = row_probs @ values[np.ix_(rows, columns)] @ column_probs
         return matrix
 
     def to_dict(self) -> dict[str, Any]:
@@ -66,10 +66,10 @@ class SnowmanSolution:
 
     def _read(self, position: Mapping[str, Any]) -> tuple[Engine, list[transitions.Player], Array]:
         engine = Engine.at(self._states.game, position)
-        players = [transitions.read_player(engine.games, seat) for seat in range(2)]
+        players = [transitions.read_player(engine.states, seat) for seat in range(2)]
         mine, theirs = engine.out.scores[0].tolist()
         return engine, players, self._values((mine, theirs))
 
     def _values(self, score: Score) -> Array:
-        values = self._tables[f"values-{max(score)}-{min(score)}"]
+        values = self._arrays[f"values-{max(score)}-{min(score)}"]
         return values if score[0] >= score[1] else -values.T

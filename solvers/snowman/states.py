@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dicegym.common.bitsets import lowest
-from dicegym.common.jit import Array, Record, helper
-from dicegym.envs.core.config import Setup
+from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman import rules as r
 from dicegym.envs.snowman import transitions
-from dicegym.envs.snowman.transitions import Chances, Player
+from dicegym.envs.snowman.transitions import Distribution, Player
 
 MAX_OPTIONS = 36
 OPTION = np.dtype(
     [
         ("after", "u4"),
         ("after_hit", "u4"),
-        ("hit_chance", "f4"),
+        ("hit_prob", "f4"),
         ("action", "u1"),
         ("flicks", "?"),
         ("waits", "?"),
@@ -43,19 +43,19 @@ class Moves(NamedTuple):
     can_be_hit: Array
     starts: Array
     targets: Array
-    odds: Array
+    probs: Array
 
 
 def count_states(distance: int) -> int:
     return 1596 + 140 * distance
 
 
-@helper
-def state_key(game: Record, seat: int) -> int:
+@jit_inline
+def state_key(state: Record, seat: int) -> int:
     """A number for a player's state. Wilds above the lowest change nothing."""
-    key = game.progress[seat] * 4 + game.height[seat]
-    key = (key * 4 + lowest(game.wilds[seat] | 1 << r.WHOLE)) * 2 + game.fetching[seat]
-    return int(key << 4 * r.DICE | r.loose_faces(game, seat) & 0xFFFFF)
+    key = state.progress[seat] * 4 + state.height[seat]
+    key = (key * 4 + lowest(state.wilds[seat] | 1 << r.WHOLE)) * 2 + state.fetching[seat]
+    return int(key << 4 * r.DICE | r.loose_faces(state, seat) & 0xFFFFF)
 
 
 def _all_players(distance: int) -> list[Player]:
@@ -79,29 +79,29 @@ class States:
         self.count = len(self.players)
         self._numbers = {player: number for number, player in enumerate(self.players)}
         self.start = self._numbers[transitions.RUINED]
-        self._afterstates: dict[Chances, int] = {}
+        self._afterstates: dict[Distribution, int] = {}
         self._entries: list[list[tuple[int, float]]] = []
 
         # The masks against a snowman that can be hit come from the env's own rules.
-        self.engine = Engine(Setup.of(game), self.count, all_features=True)
+        self.engine = Engine(EnvConfig.of(game), self.count, all_features=True)
         self.engine.reset(seed=0)
-        transitions.seat_players(self.engine.games, 0, self.players)
-        transitions.seat_players(self.engine.games, 1, self.players[-1:])
-        self.engine.show(self.engine.all_rows)
+        transitions.seat_players(self.engine.states, 0, self.players)
+        transitions.seat_players(self.engine.states, 1, self.players[-1:])
+        self.engine.sync_outputs(self.engine.all_env_ids)
         masks = self.engine.out.masks[:, 0]
         self.observations = self.engine.out.observations[:, 0].copy()
         options = np.zeros((self.count, MAX_OPTIONS), OPTION)
         self.option_of = np.zeros(masks.shape, np.int64)
         """For each state and action, the option that it amounts to. Illegal ones: the first."""
         counts = [self._fill(state, masks[state], options[state]) for state in range(self.count)]
-        targets, odds = zip(*itertools.chain(*self._entries), strict=True)
+        targets, probs = zip(*itertools.chain(*self._entries), strict=True)
         self.moves = Moves(
             options,
             np.column_stack([np.array(counts) - masks[:, r.FLICK], counts]),
             np.array([player.height >= 2 for player in self.players]).astype(np.int64),
             np.cumsum([0, *map(len, self._entries)]),
             np.array(targets, np.uint32),
-            np.array(odds, np.float32),
+            np.array(probs, np.float32),
         )
 
     def number(self, player: Player) -> int:
@@ -122,16 +122,16 @@ class States:
         for action in sorted(np.flatnonzero(mask).tolist(), key=r.is_flick):
             after = self._afterstate(transitions.unless_hit(player, action, rules))
             after_hit = self._afterstate(transitions.if_hit(player, action, rules))
-            hit_chance = transitions.hit_chance(action, rules)
-            effect = after, after_hit, hit_chance, r.is_flick(action), action == r.WAIT
+            hit_prob = transitions.hit_prob(action, rules)
+            effect = after, after_hit, hit_prob, r.is_flick(action), action == r.WAIT
             if effect not in seen:
                 options[len(seen)] = (*effect[:3], action, *effect[3:])
                 seen[effect] = len(seen)
             self.option_of[state, action] = seen[effect]
         return len(seen)
 
-    def _afterstate(self, chances: Chances) -> int:
-        if chances not in self._afterstates:
-            self._afterstates[chances] = len(self._entries)
-            self._entries.append([(self.number(player), odds) for player, odds in chances])
-        return self._afterstates[chances]
+    def _afterstate(self, distribution: Distribution) -> int:
+        if distribution not in self._afterstates:
+            self._afterstates[distribution] = len(self._entries)
+            self._entries.append([(self.number(player), probs) for player, probs in distribution])
+        return self._afterstates[distribution]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dicegym.common.jit import Array
-from dicegym.solvers.cache import Tables
+from dicegym.solvers.cache import Arrays
 
 from .sweeps import Score
 
@@ -12,7 +12,7 @@ SUPPORT = 4
 MIXED = 255
 
 
-class PolicyBuilder:
+class StrategyBuilder:
     """Few states mix, so they are listed apart, and the rest take a byte each."""
 
     def __init__(self, points: int, states: int) -> None:
@@ -21,14 +21,14 @@ class PolicyBuilder:
             (np.zeros(0, np.int64), np.zeros((0, SUPPORT), "u1"), np.zeros((0, SUPPORT), "f4"))
         ]
 
-    def add(self, score: Score, actions: Array, odds: Array) -> None:
-        mixed = odds[..., 1] > 0
+    def add(self, score: Score, actions: Array, probs: Array) -> None:
+        mixed = probs[..., 1] > 0
         self.choices[score] = np.where(mixed, MIXED, actions[..., 0])
         first = np.ravel_multi_index((*score, 0, 0), self.choices.shape)
-        self._mixed.append((first + np.flatnonzero(mixed), actions[mixed], odds[mixed]))
+        self._mixed.append((first + np.flatnonzero(mixed), actions[mixed], probs[mixed]))
 
-    def tables(self) -> Tables:
-        places, actions, odds = map(np.concatenate, zip(*self._mixed, strict=True))
+    def arrays(self) -> Arrays:
+        places, actions, probs = map(np.concatenate, zip(*self._mixed, strict=True))
         order = np.argsort(places)
-        mixed = {"mixed": places[order], "actions": actions[order], "odds": odds[order]}
+        mixed = {"mixed": places[order], "actions": actions[order], "odds": probs[order]}
         return {"choices": self.choices, **mixed}

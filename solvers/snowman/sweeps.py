@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 
 from .states import Moves, States
 
@@ -22,21 +22,21 @@ def closeness(change: float) -> float:
     return float(np.log(min(max(change, TOLERANCE), 1)) / np.log(TOLERANCE))
 
 
-@helper
+@jit_inline
 def payoff(expected: Array, mine: Record, theirs: Record) -> float:
     """The value of a pair of options."""
     value = float(expected[mine.after, theirs.after])
     if mine.flicks:
-        value += theirs.hit_chance * (expected[mine.after, theirs.after_hit] - value)
+        value += theirs.hit_prob * (expected[mine.after, theirs.after_hit] - value)
     if theirs.flicks:
         if_hit = float(expected[mine.after_hit, theirs.after])
         if mine.flicks:
-            if_hit += theirs.hit_chance * (expected[mine.after_hit, theirs.after_hit] - if_hit)
-        value += mine.hit_chance * (if_hit - value)
+            if_hit += theirs.hit_prob * (expected[mine.after_hit, theirs.after_hit] - if_hit)
+        value += mine.hit_prob * (if_hit - value)
     return value
 
 
-@helper
+@jit_inline
 def option_count(moves: Moves, state: int, rival: int) -> int:
     return int(moves.counts[state, moves.can_be_hit[rival]])
 
@@ -48,7 +48,7 @@ def _average_over_theirs(states: Array, moves: Moves, values: Array, halfway: Ar
         for after in range(halfway.shape[1]):
             total = np.float32(0)
             for entry in range(np.uint64(moves.starts[after]), np.uint64(moves.starts[after + 1])):
-                total += moves.odds[entry] * row[moves.targets[entry]]
+                total += moves.probs[entry] * row[moves.targets[entry]]
             halfway[state, after] = total
 
 
@@ -59,9 +59,9 @@ def _average_over_mine(afterstates: Array, moves: Moves, halfway: Array, expecte
         for theirs in range(len(row)):
             row[theirs] = 0
         for entry in range(moves.starts[after], moves.starts[after + 1]):
-            odds, source = moves.odds[entry], halfway[moves.targets[entry]]
+            probs, source = moves.probs[entry], halfway[moves.targets[entry]]
             for theirs in range(len(row)):
-                row[theirs] += odds * source[theirs]
+                row[theirs] += probs * source[theirs]
 
 
 def scores_backwards(points_to_win: int) -> list[Score]:
@@ -71,7 +71,7 @@ def scores_backwards(points_to_win: int) -> list[Score]:
 
 
 def fill_arrivals(
-    values: Array, score: Score, points_to_win: int, rounds: Mapping[Score, float]
+    values: Array, score: Score, points_to_win: int, round_values: Mapping[Score, float]
 ) -> None:
     """Where somebody reaches the Pole, the game is over, or worth the next round's value."""
     places: tuple[Any, ...] = (slice(-2), -2, -1)  # For 0, 1 and 2 points.
@@ -79,14 +79,14 @@ def fill_arrivals(
         for theirs, column in enumerate(places, score[1]):
             won, lost = mine >= points_to_win, theirs >= points_to_win
             if (mine, theirs) != score:
-                values[row, column] = won - lost if won or lost else rounds[mine, theirs]
+                values[row, column] = won - lost if won or lost else round_values[mine, theirs]
 
 
 class Sweeper:
-    def __init__(self, states: States, spread: Callable[..., list[Any]]) -> None:
+    def __init__(self, states: States, parallel_map: Callable[..., list[Any]]) -> None:
         self._moves = states.moves
         self._stages = states.stages()
-        self._spread = spread
+        self._parallel_map = parallel_map
         afterstates = len(states.moves.starts) - 1
         self.values = np.zeros((states.count + 2, states.count + 2), np.float32)
         self._halfway = np.zeros((states.count + 2, afterstates), np.float32)
@@ -109,11 +109,15 @@ class Sweeper:
         """
         moves, change = self._moves, 0.0
         for states, afterstates in self._stages:
-            self._spread(_average_over_mine, afterstates, moves, self._halfway, self._expected)
-            changes = self._spread(update, states, moves, self._expected, self.values, *arguments)
+            self._parallel_map(
+                _average_over_mine, afterstates, moves, self._halfway, self._expected
+            )
+            changes = self._parallel_map(
+                update, states, moves, self._expected, self.values, *arguments
+            )
             change = max(change, *changes)
             self._refresh(states)
         return change
 
     def _refresh(self, states: Array) -> None:
-        self._spread(_average_over_theirs, states, self._moves, self.values, self._halfway)
+        self._parallel_map(_average_over_theirs, states, self._moves, self.values, self._halfway)

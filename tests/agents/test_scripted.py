@@ -5,7 +5,7 @@ import pytest
 
 import dicegym
 from dicegym.arena.match import play_match
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from tabletop import (
     BUILD_WILD,
     DATA,
@@ -40,11 +40,13 @@ def test_genetic_plays_the_recorded_moves():
 def test_genetic_has_the_published_figures():
     rolls = []
 
-    def count_rolls(engine, chart):
-        rolls.extend(engine.games["turn"][: len(chart)] + 1)
+    def count_rolls(engine, policy_map):
+        rolls.extend(engine.states["turn"][: len(policy_map)] + 1)
 
     bots = [dicegym.load_agent("genetic", "qwixx")] * 2
-    result = play_match(Setup.read("qwixx", {}), bots, "ab", 40_000, 0, after_batch=count_rolls)
+    result = play_match(
+        EnvConfig.from_kwargs("qwixx", {}), bots, "ab", 40_000, 0, after_batch=count_rolls
+    )
     assert result.scores.mean() == pytest.approx(66.5, abs=0.5)
     assert result.agents[0].ties / result.games == pytest.approx(0.02, abs=0.004)
     assert np.mean(rolls) == pytest.approx(23.5, abs=0.2)

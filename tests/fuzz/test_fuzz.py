@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import dicegym
 from dicegym.arena.reporting.run_results import read_runs
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.train.experiments.suite import load_suite
 from dicegym.train.runs.config import load
@@ -56,9 +56,9 @@ def with_one_part_replaced(data, whole):
 
 
 def test_bounds_are_checked():
-    engine = Engine(Setup.read("qwixx", {}), 1)
+    engine = Engine(EnvConfig.from_kwargs("qwixx", {}), 1)
     with pytest.raises(IndexError):
-        engine.refresh(np.array([1]))
+        engine.write_observations(np.array([1]))
 
 
 @pytest.mark.parametrize("game", MODULES)

@@ -7,36 +7,36 @@ import torch
 from torch import Tensor, nn
 
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
-from dicegym.agents.qwixx.expert.simd import LANES, load, store
+from dicegym.agents.qwixx.expert.simd import SIMD_WIDTH, load, store
 from dicegym.agents.qwixx.expert.value_network import (
     FEATURES,
     HEAD,
     LEAK,
     Parts,
+    embeddings,
     first_layer,
     leaky_gate,
     pool,
-    tables,
 )
-from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
 
 
-@helper
+@jit_inline
 def _add(row: Array, k: int, more: Any) -> None:
     store(row, k, load(row, k) + more)
 
 
-@helper
+@jit_inline
 def _add_to_partners(
     parts: Parts, inputs: Array, row: int, k: int, first: Any, second: Any
 ) -> None:
-    own, twin, others, penalties, leads = parts
+    own, partner, others, penalties, leads = parts
     _add(own[inputs[row]], k, first)
-    _add(twin[inputs[row + 1]], k, first)
+    _add(partner[inputs[row + 1]], k, first)
     _add(own[inputs[row + 1]], k, second)
-    _add(twin[inputs[row]], k, second)
+    _add(partner[inputs[row]], k, second)
     _add(others[inputs[2 - row]], k, first + second)
     _add(others[inputs[3 - row]], k, first + second)
     _add(penalties[inputs[4]], k, first + second)
@@ -47,7 +47,7 @@ def _add_to_partners(
 def unpool(parts: Parts, inputs: Array, of_pooled: Array, of_parts: Parts) -> None:
     """For training: the gradient of `pool`'s parts, given that of its output."""
     for i in range(len(inputs)):
-        for k in range(0, FEATURES, LANES):
+        for k in range(0, FEATURES, SIMD_WIDTH):
             for row in (0, 2):
                 gates = first_layer(parts, inputs[i], row, k)
                 values = first_layer(parts, inputs[i], row, FEATURES + k)
@@ -91,7 +91,7 @@ class Model(nn.Module):
         occurs = np.bincount(inputs[:, :ROWS].ravel()) > 0
         inputs = inputs.copy()
         inputs[:, :ROWS] = (occurs.cumsum() - 1)[inputs[:, :ROWS]]
-        parts = tables(self.ops, np.flatnonzero(occurs))
+        parts = embeddings(self.ops, np.flatnonzero(occurs))
         x = _Pool.apply(inputs, *parts)  # type: ignore[no-untyped-call]
         for name, width in HEAD.items():
             gates, values = self.ops.linear(name, x, 2 * width).chunk(2, 1)

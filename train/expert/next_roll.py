@@ -9,20 +9,20 @@ from functools import partial
 import numpy as np
 
 from dicegym.agents.qwixx.expert.outcomes import CHOICES
-from dicegym.agents.qwixx.expert.value_network import ValueNetwork, chance
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.bitsets import lowest
-from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.rules import PASS
 from dicegym.envs.qwixx.sheets import ROWS
 
-from .pruning import promising_plans
+from .pruning import pruned_outcomes
 
 _GAMES_AT_A_TIME = 128
 _WORK = np.dtype(
     [
         ("best", "f4", (CHOICES, PASS + 1)),  # For the other's choice and a color action.
-        ("faces", "i8", ROWS),  # For each coloured die: how many kinds of face it has,
+        ("faces", "i8", ROWS),  # For each colored die: how many kinds of face it has,
         ("ways", "i8", (ROWS, 8)),  # how many faces are of each kind,
         ("worth", "f4", (ROWS, 8, CHOICES)),  # and the roller's best with that kind.
     ],
@@ -30,27 +30,36 @@ _WORK = np.dtype(
 )
 
 
-def expected_chances(game: Game, network: ValueNetwork, games: Array, slack: float = 0.2) -> Array:
+def expected_win_probs(
+    game: Game, network: ValueNetwork, states: Array, slack: float = 0.2
+) -> Array:
     """The dice of `games` are ignored. With this `slack`, an eighth of the plans are judged, and
     the result is off by about 0.001."""
-    chances, work = np.empty(len(games), np.float32), np.zeros(1, _WORK)
-    for start in range(0, len(games), _GAMES_AT_A_TIME):
+    win_probs, work = np.empty(len(states), np.float32), np.zeros(1, _WORK)
+    for start in range(0, len(states), _GAMES_AT_A_TIME):
         rows = slice(start, start + _GAMES_AT_A_TIME)
-        plans, ends = promising_plans(game, network, games[rows], slack)
-        _average(game.rule_table, work, plans, chance(network.judge(plans)), ends, chances[rows])
-    return chances
+        outcomes, ends = pruned_outcomes(game, network, states[rows], slack)
+        _average(
+            game.rule_records,
+            work,
+            outcomes,
+            sigmoid(network.evaluate(outcomes)),
+            ends,
+            win_probs[rows],
+        )
+    return win_probs
 
 
-@helper
+@jit_inline
 def _list_faces(rules: Record, work: Record, replies: int, white: int, other: int) -> None:
-    """What each coloured die can be worth after each reply. Faces of no use count as one."""
+    """What each colored die can be worth after each reply. Faces of no use count as one."""
     for row in range(ROWS):
         count = work.ways[row, 0] = 0
         for reply in range(replies):
             work.worth[row, 0, reply] = work.best[reply, PASS]
         for face in range(1, 7):
-            one = lowest(rules.cells_of_colour[row, white + face])
-            two = lowest(rules.cells_of_colour[row, other + face])
+            one = lowest(rules.cells_of_color[row, white + face])
+            two = lowest(rules.cells_of_color[row, other + face])
             useful = False
             for reply in range(replies):
                 best = work.best[reply]
@@ -62,7 +71,7 @@ def _list_faces(rules: Record, work: Record, replies: int, white: int, other: in
         work.faces[row] = count + 1
 
 
-@helper
+@jit_inline
 def _mean_over_colors(work: Record, replies: int) -> float:
     """The other player takes the reply after which the roller's best is least."""
     worth, ways, total = work.worth, work.ways, 0.0
@@ -83,21 +92,21 @@ def _mean_over_colors(work: Record, replies: int) -> float:
 
 @partial(kernel, fastmath=True)
 def _average(
-    table: Array, works: Array, plans: Array, values: Array, ends: Array, chances: Array
+    table: Array, works: Array, outcomes: Array, values: Array, ends: Array, win_probs: Array
 ) -> None:
     rules, work, i = table[0], works[0], 0
-    for game in range(len(chances)):
+    for state in range(len(win_probs)):
         total = 0.0
         for white_sum in range(2, 13):
             replies = 0
-            while i < ends[game] and plans[i].white_sum == white_sum:
-                if replies == 0 or plans[i].others_white != plans[i - 1].others_white:
+            while i < ends[state] and outcomes[i].white_sum == white_sum:
+                if replies == 0 or outcomes[i].others_white != outcomes[i - 1].others_white:
                     work.best[replies] = 0
                     replies += 1
                 best = work.best[replies - 1]
-                best[plans[i].color] = max(best[plans[i].color], values[i])
+                best[outcomes[i].color] = max(best[outcomes[i].color], values[i])
                 i += 1
             for white in range(max(white_sum - 6, 1), white_sum // 2 + 1):
                 _list_faces(rules, work, replies, white, white_sum - white)
                 total += (1 if 2 * white == white_sum else 2) * _mean_over_colors(work, replies)
-        chances[game] = total / 36
+        win_probs[state] = total / 36

@@ -10,20 +10,20 @@ import numpy as np
 from dicegym.agents.qwixx.expert.outcomes import (
     CHOICES,
     LOCKS,
-    PLAN,
+    OUTCOME,
     after_whites,
     roller_may_end,
     write_outcome,
 )
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
 from dicegym.common.bitsets import lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.lookahead import NOW, after_color
 from dicegym.envs.qwixx.rules import LAST, PASS, is_over, open_cells, row_and_column
 
 _ROLLER, _OTHER = range(2)
-_MOST_PLANS = 11 * CHOICES * CHOICES * (PASS + 1)
+_MAX_OUTCOMES = 11 * CHOICES * CHOICES * (PASS + 1)
 
 _WORK = np.dtype(
     [
@@ -34,53 +34,53 @@ _WORK = np.dtype(
 )
 
 
-def promising_plans(
-    game: Game, network: ValueNetwork, games: Array, slack: float
+def pruned_outcomes(
+    game: Game, network: ValueNetwork, states: Array, slack: float
 ) -> tuple[Array, Array]:
     """The plans, sorted by game, white sum and the other's choice, and where each game's stop.
 
     `slack`: how far behind the best a plan may seem, in penalties.
     """
-    table, scratch, work = game.rule_table, np.zeros(3, game.record), np.zeros(1, _WORK)
-    plans, ends = np.empty(len(games) * _MOST_PLANS, PLAN), np.empty(len(games), np.int64)
-    singles = network.judge(plans[: _list_singles(games, table, scratch, plans)])
-    _list_promising(games, table, scratch, work, singles, slack, plans, ends)
-    return plans[: ends[-1]], ends
+    table, scratch, work = game.rule_records, np.zeros(3, game.record), np.zeros(1, _WORK)
+    outcomes, ends = np.empty(len(states) * _MAX_OUTCOMES, OUTCOME), np.empty(len(states), np.int64)
+    singles = network.evaluate(outcomes[: _list_singles(states, table, scratch, outcomes)])
+    _list_unpruned(states, table, scratch, work, singles, slack, outcomes, ends)
+    return outcomes[: ends[-1]], ends
 
 
 @kernel
-def _list_singles(games: Array, table: Array, scratch: Array, plans: Array) -> int:
+def _list_singles(states: Array, table: Array, scratch: Array, outcomes: Array) -> int:
     """For each game: the penalty, no change at all, each cross of the roller, each of the other."""
     rules, count = table[0], 0
-    for game in games:
-        scratch[NOW] = game
-        write_outcome(plans[count], after_color(scratch, rules, game, PASS), rules)
-        write_outcome(plans[count + 1], game, rules)
+    for state in states:
+        scratch[NOW] = state
+        write_outcome(outcomes[count], after_color(scratch, rules, state, PASS), rules)
+        write_outcome(outcomes[count + 1], state, rules)
         count += 2
         for who in (_ROLLER, _OTHER):
-            cells = open_cells(game, rules, game.active ^ who)
+            cells = open_cells(state, rules, state.active ^ who)
             while cells:
                 cell, cells = lowest(cells), without_lowest(cells)
                 white, reply = (cell, PASS) if who == _ROLLER else (PASS, cell)
-                write_outcome(plans[count], after_whites(scratch, rules, white, reply), rules)
+                write_outcome(outcomes[count], after_whites(scratch, rules, white, reply), rules)
                 count += 1
     return count
 
 
-@helper
-def _read_gains(game: Record, rules: Record, work: Record, values: Array, start: int) -> int:
+@jit_inline
+def _read_gains(state: Record, rules: Record, work: Record, values: Array, start: int) -> int:
     """Read one game's part of `_list_singles`, and return where the next one's starts."""
     unchanged, count = values[start + 1], start + 2
     work.gains[:] = 0
     for who in (_ROLLER, _OTHER):
-        cells = open_cells(game, rules, game.active ^ who)
+        cells = open_cells(state, rules, state.active ^ who)
         while cells:
             work.gains[who, lowest(cells)] = (values[count] - unchanged) * (1 - 2 * who)
             cells, count = without_lowest(cells), count + 1
     return count
 
 
-@helper
+@jit_inline
 def _near_best(gains: Array, actions: int, margin: float) -> int:
     best, left = -np.inf, actions
     while left:
@@ -92,18 +92,18 @@ def _near_best(gains: Array, actions: int, margin: float) -> int:
     return actions
 
 
-@helper
-def _gain(game: Record, work: Record, white: int, color: int, penalty: float) -> float:
+@jit_inline
+def _gain(state: Record, work: Record, white: int, color: int, penalty: float) -> float:
     """A guess at what the roller's two crosses gain together."""
     if white == PASS and color == PASS:
         return penalty
     row, column = row_and_column(white)
     if color != PASS and row == row_and_column(color)[0]:
-        color -= column + 1 - game.free[game.active, row]  # The cross that skips as much.
+        color -= column + 1 - state.free[state.active, row]  # The cross that skips as much.
     return float(work.gains[_ROLLER, white] + work.gains[_ROLLER, color])
 
 
-@helper
+@jit_inline
 def _color_actions(both: Record, rules: Record, white_sum: int) -> int:
     cells = 0
     if not is_over(both, rules):
@@ -112,7 +112,7 @@ def _color_actions(both: Record, rules: Record, white_sum: int) -> int:
     return 1 << PASS | cells & open_cells(both, rules, both.active)
 
 
-@helper
+@jit_inline
 def _note_best_gains(
     scratch: Array, rules: Record, work: Record, whites: int, white_sum: int, penalty: float
 ) -> None:
@@ -126,42 +126,42 @@ def _note_best_gains(
             work.best_gain[color] = max(work.best_gain[color], gain)
 
 
-@helper
-def _white_actions(game: Record, rules: Record, seat: int, white_sum: int) -> int:
-    return int(1 << PASS | rules.cells_of_number[white_sum] & open_cells(game, rules, seat))
+@jit_inline
+def _white_actions(state: Record, rules: Record, seat: int, white_sum: int) -> int:
+    return int(1 << PASS | rules.cells_of_number[white_sum] & open_cells(state, rules, seat))
 
 
-@helper
-def _promises(
-    game: Record, work: Record, white: int, color: int, penalty: float, margin: float
+@jit_inline
+def _survives(
+    state: Record, work: Record, white: int, color: int, penalty: float, margin: float
 ) -> bool:
     needed = max(work.best_gain[color], work.best_gain[PASS]) - margin
     always = row_and_column(color)[1] == LAST or white == color == PASS
-    return bool(always or _gain(game, work, white, color, penalty) >= needed)
+    return bool(always or _gain(state, work, white, color, penalty) >= needed)
 
 
 @kernel
-def _list_promising(
-    games: Array,
+def _list_unpruned(
+    states: Array,
     table: Array,
     scratch: Array,
     works: Array,
     singles: Array,
     slack: float,
-    plans: Array,
+    outcomes: Array,
     ends: Array,
 ) -> None:
     rules, work, count, read = table[0], works[0], 0, 0
-    for i, game in enumerate(games):
-        scratch[NOW] = game
+    for i, state in enumerate(states):
+        scratch[NOW] = state
         # A last penalty that wins counts as a loss here: the other's cross may make it one.
         penalty = -abs(singles[read] - singles[read + 1])
-        read = _read_gains(game, rules, work, singles, read)
+        read = _read_gains(state, rules, work, singles, read)
         for white_sum in range(2, 13):
-            whites = _white_actions(game, rules, game.active, white_sum)
-            replies = _white_actions(game, rules, 1 - game.active, white_sum)
+            whites = _white_actions(state, rules, state.active, white_sum)
+            replies = _white_actions(state, rules, 1 - state.active, white_sum)
             margin = np.inf if (whites | replies) & LOCKS else slack * min(-penalty, 2)
-            if not roller_may_end(game, rules):
+            if not roller_may_end(state, rules):
                 replies = _near_best(work.gains[_OTHER], replies, margin)
             _note_best_gains(scratch, rules, work, whites, white_sum, penalty)
             while replies:
@@ -172,9 +172,13 @@ def _list_promising(
                     over, colors = is_over(both, rules), _color_actions(both, rules, white_sum)
                     while colors:
                         color, colors = lowest(colors), without_lowest(colors)
-                        if _promises(game, work, white, color, penalty, margin):
-                            plan, count = plans[count], count + 1
-                            plan.white_sum, plan.others_white, plan.color = white_sum, reply, color
+                        if _survives(state, work, white, color, penalty, margin):
+                            outcome, count = outcomes[count], count + 1
+                            outcome.white_sum, outcome.others_white, outcome.color = (
+                                white_sum,
+                                reply,
+                                color,
+                            )
                             after = both if over else after_color(scratch, rules, both, color)
-                            write_outcome(plan, after, rules)
+                            write_outcome(outcome, after, rules)
         ends[i] = count

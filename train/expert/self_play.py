@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.agents.qwixx.expert.agent import best_plans, judge_plans
+from dicegym.agents.qwixx.expert.agent import evaluate_outcomes, maximin_outcomes
 from dicegym.agents.qwixx.expert.outcomes import INPUTS, after_whites
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
 from dicegym.common.jit import Array, kernel
-from dicegym.envs.core.config import Setup
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.qwixx.lookahead import NOW, after_color
 from dicegym.envs.qwixx.rules import PASS
 
-from .next_roll import expected_chances
+from .next_roll import expected_win_probs
 
 CLOSE, WILD = 0.08, 1.5
 """Rivals are drawn by their distance from the best plan, on this scale of log-odds. In a fifth of
@@ -23,23 +23,23 @@ EXPLORATION = 0.2
 
 
 @kernel
-def carry_out(games: Array, table: Array, scratch: Array, plans: Array) -> None:
+def _apply_outcomes(states: Array, table: Array, scratch: Array, outcomes: Array) -> None:
     """Bring each game to where its plan leads, short of the next roll."""
-    for i in range(len(games)):
-        scratch[NOW] = games[i]
-        both = after_whites(scratch, table[0], plans[i].white, plans[i].others_white)
-        games[i] = after_color(scratch, table[0], both, plans[i].color)
-        games[i].active, games[i].active_marked = 1 - games[i].active, False
+    for i in range(len(states)):
+        scratch[NOW] = states[i]
+        both = after_whites(scratch, table[0], outcomes[i].white, outcomes[i].others_white)
+        states[i] = after_color(scratch, table[0], both, outcomes[i].color)
+        states[i].active, states[i].active_marked = 1 - states[i].active, False
 
 
 class Pairs(NamedTuple):
     inputs: Array
-    chances: Array
+    win_probs: Array
 
 
 class SelfPlay:
     def __init__(self, games: int, seed: int) -> None:
-        self.engine = Engine(Setup.read("qwixx", {"features": "raw"}), games)
+        self.engine = Engine(EnvConfig.from_kwargs("qwixx", {"features": "raw"}), games)
         self.engine.reset(seed)
         self._rng = np.random.default_rng(seed)
         self._scales = np.full(games, CLOSE)
@@ -48,45 +48,51 @@ class SelfPlay:
     def pairs(self, network: ValueNetwork) -> Pairs:
         """Play one turn of every game. The chances are the mean over the roll after it."""
         game = self.engine.game
-        inputs, games = self.turn(network)
-        chances = expected_chances(game, network, games)
-        return Pairs(inputs.reshape(-1, 2, INPUTS), chances.reshape(-1, 2))
+        inputs, states = self.turn(network)
+        win_probs = expected_win_probs(game, network, states)
+        return Pairs(inputs.reshape(-1, 2, INPUTS), win_probs.reshape(-1, 2))
 
     def turn(self, network: ValueNetwork) -> tuple[Array, Array]:
         """Where the best plan and its rival lead, as inputs and as games, unless the game ends."""
-        game, games = self.engine.game, self.engine.games
-        plans, ends, values = judge_plans(game, network, games, np.full((len(games), 3), -1))
-        best = best_plans(plans, ends, values)
-        rival = self._rivals(plans, ends, values, best)
-        goes_on = np.isnan(plans["result"][best])
-        both = plans.take(np.stack([best, rival], 1)[goes_on].ravel())
-        after = np.repeat(games[goes_on], 2)
-        carry_out(after, game.rule_table, np.zeros(3, game.record), both)
-        explores = goes_on & (self._rng.random(len(games)) < EXPLORATION)
-        self._play(plans.take(np.where(explores, rival, best)))
+        game, states = self.engine.game, self.engine.states
+        outcomes, ends, values = evaluate_outcomes(
+            game, network, states, np.full((len(states), 3), -1)
+        )
+        best = maximin_outcomes(outcomes, ends, values)
+        alternative = self._alternatives(outcomes, ends, values, best)
+        goes_on = np.isnan(outcomes["result"][best])
+        both = outcomes.take(np.stack([best, alternative], 1)[goes_on].ravel())
+        after = np.repeat(states[goes_on], 2)
+        _apply_outcomes(after, game.rule_records, np.zeros(3, game.record), both)
+        explores = goes_on & (self._rng.random(len(states)) < EXPLORATION)
+        self._play(outcomes.take(np.where(explores, alternative, best)))
         return both["inputs"], after
 
-    def _rivals(self, plans: Array, ends: Array, values: Array, best: Array) -> Array:
+    def _alternatives(self, outcomes: Array, ends: Array, values: Array, best: Array) -> Array:
         """In each game, a plan in which one player deviates. The best plan, if there is none."""
         counts = np.diff(ends, prepend=0)
         starts, own_best = ends - counts, np.repeat(best, counts)
         white, others, color = (
-            plans[part] == plans[part][own_best] for part in ("white", "others_white", "color")
+            outcomes[part] == outcomes[part][own_best]
+            for part in ("white", "others_white", "color")
         )
         distance = np.abs(values - values[own_best])
-        fits = (others | white & color) & (distance > 1e-5) & np.isnan(plans["result"])
-        luck = np.repeat(self._scales, counts) * self._rng.gumbel(size=len(plans))
+        fits = (others | white & color) & (distance > 1e-5) & np.isnan(outcomes["result"])
+        luck = np.repeat(self._scales, counts) * self._rng.gumbel(size=len(outcomes))
         merit = np.where(fits, luck - distance, -np.inf)
         merit[best] = -1e9
         top = np.flatnonzero(merit == np.repeat(np.maximum.reduceat(merit, starts), counts))
         return top[np.searchsorted(top, starts)]
 
-    def _play(self, plan: Array) -> None:
+    def _play(self, outcome: Array) -> None:
         engine = self.engine
-        rows, rollers = engine.all_rows, engine.games["active"].copy()
-        actions = np.full((len(rows), 2), PASS)
-        actions[rows, rollers], actions[rows, 1 - rollers] = plan["white"], plan["others_white"]
-        engine.step(actions, rows)
-        actions[rows, rollers], actions[rows, 1 - rollers] = plan["color"], PASS
-        engine.step(actions, rows)
-        engine.reset(rows=np.flatnonzero(engine.out.terminated))
+        env_ids, rollers = engine.all_env_ids, engine.states["active"].copy()
+        actions = np.full((len(env_ids), 2), PASS)
+        actions[env_ids, rollers], actions[env_ids, 1 - rollers] = (
+            outcome["white"],
+            outcome["others_white"],
+        )
+        engine.step(actions, env_ids)
+        actions[env_ids, rollers], actions[env_ids, 1 - rollers] = outcome["color"], PASS
+        engine.step(actions, env_ids)
+        engine.reset(env_ids=np.flatnonzero(engine.out.terminated))

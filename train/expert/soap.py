@@ -1,56 +1,56 @@
-"""SOAP, the optimiser of Vyas et al.: Adam in the eigenvectors of each matrix's gradients.
+"""SOAP, the optimizer of Vyas et al.: Adam in the eigenvectors of each matrix's gradients.
 
 On exact targets it gets further than Adam in the same time.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
 _NEW_BASES_EVERY = 100
 
 
-class _Matrix:
-    def __init__(self, weight: Tensor) -> None:
-        self._weight, self._values = weight, weight.detach().view(len(weight), -1)
-        self._mean, self._square = torch.zeros(2, *self._values.shape)
-        # A bias is left to plain Adam.
-        self._moments = [torch.zeros(n, n) for n in weight.shape if weight.ndim == 2]
-        self._bases: list[Tensor] = []
+class Soap(torch.optim.Optimizer):
+    """With decoupled weight decay, and gradients clipped at twice their running norm."""
 
-    def _turned(self, x: Tensor) -> Tensor:
-        return self._bases[0].T @ x @ self._bases[1] if self._bases else x
+    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(params, {"lr": lr, "betas": (0.95, 0.99), "weight_decay": weight_decay})
+        self._steps, self._usual_norm = 0, 1.0
 
-    def step(self, number: int, rate: float, decay: float) -> None:
-        assert self._weight.grad is not None
-        gradient, self._weight.grad = self._weight.grad.view_as(self._values), None
-        for moment, side in zip(self._moments, (gradient, gradient.T), strict=False):
-            moment.addmm_(side, side.T, beta=_MEMORY)
-        if number < 10 or number % _NEW_BASES_EVERY == 0:
-            self._bases = [torch.linalg.eigh(m.double())[1].float() for m in self._moments]
-        self._mean.lerp_(gradient, 1 - _MOMENTUM)
-        self._square.lerp_(self._turned(gradient).square(), 1 - _MEMORY)
-        update = self._turned(self._mean) / (self._square.sqrt() + 1e-11)
-        if self._bases:
-            update = self._bases[0] @ update @ self._bases[1].T
-        unbiased = (1 - _MEMORY**number) ** 0.5 / (1 - _MOMENTUM**number)
-        self._values.mul_(1 - rate * decay).sub_(update, alpha=rate * unbiased)
-
-
-class Soap:
-    def __init__(self, weights: Iterable[Tensor], decay: float) -> None:
-        self._weights = list(weights)
-        self._matrices = [_Matrix(weight) for weight in self._weights]
-        self._decay, self._steps, self._usual_norm = decay, 0, 1.0
-
-    def step(self, rate: float) -> None:
-        """Uses up the gradients."""
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
         self._steps += 1
+        (group,) = self.param_groups
         # One odd position can have a gradient that undoes minutes of learning.
         limit = 2 * self._usual_norm
-        norm = torch.nn.utils.clip_grad_norm_(self._weights, limit).item()
-        self._usual_norm += (1 - _MOMENTUM) * (min(norm, limit) - self._usual_norm)
-        for matrix in self._matrices:
-            matrix.step(self._steps, rate, self._decay)
+        norm = torch.nn.utils.clip_grad_norm_(group["params"], limit).item()
+        self._usual_norm += (1 - group["betas"][0]) * (min(norm, limit) - self._usual_norm)
+        for param in group["params"]:
+            param.mul_(1 - group["lr"] * group["weight_decay"])
+            self._update(param, group["lr"], *group["betas"])
+
+    def _update(self, param: Tensor, lr: float, beta1: float, beta2: float) -> None:
+        assert param.grad is not None
+        state, step, grad = self.state[param], self._steps, param.grad.view(len(param), -1)
+        if not state:
+            state["exp_avg"], state["exp_avg_sq"] = torch.zeros(2, *grad.shape)
+            # A bias has none, and so is left to plain Adam.
+            state["moments"] = [torch.zeros(n, n) for n in param.shape if param.ndim == 2]
+        for moment, side in zip(state["moments"], (grad, grad.T), strict=False):
+            moment.addmm_(side, side.T, beta=beta2)
+        if step < 10 or step % _NEW_BASES_EVERY == 0:
+            state["bases"] = [torch.linalg.eigh(m.double())[1].float() for m in state["moments"]]
+        bases = state["bases"]
+
+        def rotated(x: Tensor) -> Any:
+            return bases[0].T @ x @ bases[1] if bases else x
+
+        state["exp_avg"].lerp_(grad, 1 - beta1)
+        state["exp_avg_sq"].lerp_(rotated(grad).square(), 1 - beta2)
+        update = rotated(state["exp_avg"]) / (state["exp_avg_sq"].sqrt() + 1e-11)
+        if bases:
+            update = bases[0] @ update @ bases[1].T
+        bias_correction = (1 - beta2**step) ** 0.5 / (1 - beta1**step)
+        param.sub_(update.view_as(param), alpha=lr * bias_correction)

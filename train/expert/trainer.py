@@ -35,18 +35,19 @@ SPREAD = 60
 SAVE_EVERY = 50
 
 
-def _learn(model: Model, optimiser: Soap, kept: deque[Pairs], rate: float) -> float:
+def _learn(model: Model, optimizer: Soap, kept: deque[Pairs]) -> float:
     """Returns the root mean square error of the chances."""
-    inputs, chances = map(np.concatenate, zip(*kept, strict=True))
+    inputs, win_probs = map(np.concatenate, zip(*kept, strict=True))
     squares = 0.0
-    for batch in torch.randint(len(chances), (STEPS, BATCH)).numpy():
-        targets = torch.from_numpy(chances[batch])
+    for batch in torch.randint(len(win_probs), (STEPS, BATCH)).numpy():
+        targets = torch.from_numpy(win_probs[batch])
         log_odds = model(inputs[batch].reshape(-1, INPUTS)).view(-1, 2)
         errors = log_odds.sigmoid() - targets
         loss = functional.binary_cross_entropy_with_logits(log_odds, targets)
         loss = loss + DIFFERENCES * errors.diff().square().mean()
+        optimizer.zero_grad()
         loss.backward()
-        optimiser.step(rate)
+        optimizer.step()
         squares += errors.square().mean().item()
     return float(np.sqrt(squares / STEPS))
 
@@ -76,7 +77,7 @@ def train(
     if done >= rounds:
         raise typer.BadParameter(f"{out} has had {done} rounds already; ask for more --rounds")
     out.parent.mkdir(parents=True, exist_ok=True)
-    optimiser = Soap(model.parameters(), DECAY)
+    optimizer = Soap(model.parameters(), LEARNING_RATE, DECAY)
     play = SelfPlay(GAMES, training_seed(seed, done))
     with ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
         network = ValueNetwork(model.weights())
@@ -85,8 +86,9 @@ def train(
         kept = deque([play.pairs(network)])
         for number in range(done + 1, rounds + 1):
             coming = player.submit(play.pairs, ValueNetwork(model.weights()))
-            rate = LEARNING_RATE * min((number - done) / 10, 1 - (number - 1) / rounds)
-            error = _learn(model, optimiser, kept, rate)
+            schedule = min((number - done) / 10, 1 - (number - 1) / rounds)
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * schedule
+            error = _learn(model, optimizer, kept)
             kept.append(coming.result())
             if len(kept) > min(2 + number // 10, MOST_ROUNDS_KEPT):
                 kept.popleft()

@@ -103,16 +103,16 @@ def build_model(task: Task, kind: Any, venv: VecEnv) -> Any:
         always_ends = task.game is not None and "max_cycles" not in task.game.rules
         defaults = {**ALGORITHMS[config.algorithm][1], "gamma": 1.0 if always_ends else 0.99}
         config.hyperparameters = defaults | _checked(config.hyperparameters, kind)
-    keywords = dict(config.hyperparameters)
-    if config.learning_rate_schedule == "linear" and "learning_rate" in keywords:
-        first = keywords["learning_rate"]
-        keywords["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
+    kwargs = dict(config.hyperparameters)
+    if config.learning_rate_schedule == "linear" and "learning_rate" in kwargs:
+        first = kwargs["learning_rate"]
+        kwargs["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
     if config.reward_scale not in (None, 1):
         venv = ScaledRewards(venv, config.reward_scale or 1)
     policy, shape = _policy(task, kind, venv)
     device = _device(config.device)
     try:
-        return kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **keywords)
+        return kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **kwargs)
     except (TypeError, AssertionError) as error:
         raise ValueError(f"{config.algorithm} refuses this config: {error}") from error
 
@@ -149,7 +149,7 @@ def _policy(task: Task, algorithm: Any, venv: VecEnv) -> tuple[Any, dict[str, An
     ]
     architecture: str = network.architecture
     if architecture == "auto":  # Wrappers may have changed what the observation means.
-        architecture = fitting[0] if fitting and task.setup else "mlp"
+        architecture = fitting[0] if fitting and task.env_config else "mlp"
     elif architecture not in ("mlp", *fitting):
         raise ValueError(
             f"network.architecture {architecture} needs the full observation of "

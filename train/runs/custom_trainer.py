@@ -13,7 +13,7 @@ from .task import Task, training_seed
 
 
 @dataclass(frozen=True)
-class OutsideTask:
+class CustomTask:
     """What the function is told of its task."""
 
     game: str
@@ -28,7 +28,7 @@ class OutsideTask:
     """Makes that many of them as a seeded `to_sb3` env, with the opponents seated."""
 
 
-class OutsideTraining:
+class CustomTrainer:
     """Calls `algorithm(task, seed, steps, report)`, which calls `report(agent, steps_so_far)`."""
 
     def __init__(self, task: Task, algorithm: Callable[..., Any], reporter: Reporter) -> None:
@@ -55,7 +55,7 @@ class OutsideTraining:
             latest[:] = [agent]
 
         told = config.game, config.rules, config.opponents, config.hyperparameters
-        task = OutsideTask(*told, seed, self._task.make_env, make_venv)
+        task = CustomTask(*told, seed, self._task.make_env, make_venv)
         self._algorithm(task, config.seed, config.steps, report)
         if not latest:
             raise ValueError(f"{config.algorithm} returned without calling report(agent, steps)")

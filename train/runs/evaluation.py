@@ -21,36 +21,38 @@ class Evaluator:
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
         if self._settings.exploitability and not (
-            task.setup and (task.setup.game.name, task.num_players) == ("snowman", 2)
+            task.env_config and (task.env_config.game.name, task.num_players) == ("snowman", 2)
         ):
             raise ValueError("evaluation.exploitability is for two-player snowman, unwrapped")
         seats = task.num_players - 1
         self._opponents = load_opponents(self._settings.opponent, task.game, seats)
         self._judge: Optimal | None = None
-        if task.setup and not seats and self._settings.regret:
-            self._judge = Optimal(task.setup.game)
-        if task.setup is None:
+        if task.env_config and not seats and self._settings.regret:
+            self._judge = Optimal(task.env_config.game)
+        if task.env_config is None:
             self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
 
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
-        setup, games = self._task.setup, self._settings.games
+        env_config, games = self._task.env_config, self._settings.games
         players = [agent, *self._opponents]
-        if setup is None:
+        if env_config is None:
             figures = self._through_wrappers(agent)
         elif self._judge:
-            figures = vars(grade_solitaire(setup, self._judge, agent, "", games, self._seed, False))
+            figures = vars(
+                grade_solitaire(env_config, self._judge, agent, "", games, self._seed, False)
+            )
         else:
-            result = play_match(setup, players, [""] * len(players), games, self._seed)
+            result = play_match(env_config, players, [""] * len(players), games, self._seed)
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
 
     def ground_truth(self, agent: Any, finished: bool) -> dict[str, float]:
         """The optimum where it is known, and the final agent's exploitability if it is wanted."""
-        setup = self._task.setup
-        if setup and finished and self._settings.exploitability:
-            graded = grade("snowman", agent, features=setup.features, **setup.game.rules)
+        env_config = self._task.env_config
+        if env_config and finished and self._settings.exploitability:
+            graded = grade("snowman", agent, features=env_config.features, **env_config.game.rules)
             return {"exploitability": graded.to_dict()["exploitability"]}
         return {"optimum": self._judge.solution.value} if self._judge else {}
 
@@ -69,7 +71,7 @@ class Evaluator:
             observations, _, dones, infos = venv.step(agent.act(observations, venv.action_masks()))
             counted = np.flatnonzero(dones & (left > 0))
             left[counted] -= 1
-            ends += [infos[row] for row in counted]
+            ends += [infos[i] for i in counted]
         tie = 1 / self._task.num_players
         shares = np.array([tie if e["TimeLimit.truncated"] else e["win_share"] for e in ends])
         scores = np.array([end["score"] for end in ends], float)

@@ -68,7 +68,7 @@ class Reporter:
         config, figures = self._task.config, self._evaluation
         if isinstance(agent, Network):
             agent.save(self._folder.path / AGENT_FILE)
-        rival = config.evaluation.opponent if self._task.num_players > 1 else None
+        opponent = config.evaluation.opponent if self._task.num_players > 1 else None
         final = self._evaluate.ground_truth(agent, status == "finished")
         summary = {
             "status": status,
@@ -76,12 +76,12 @@ class Reporter:
             "labels": self._task.labels(),
             **self._clock,
             "resumes": self.state["resumes"],
-            "evaluation": {"opponent": rival, **figures, **final},
+            "evaluation": {"opponent": opponent, **figures, **final},
         }
         self._folder.write_results(summary, self.state["metrics"])
         self._note = f"mean score {figures['mean_score']:z.1f}"
-        if rival:
-            self._note = f"wins {figures['win_rate']:.1%} against {rival}"
+        if opponent:
+            self._note = f"wins {figures['win_rate']:.1%} against {opponent}"
         self.show(self.state["steps"])
         if self._watch and status == "running":
-            self._watch({**figures, "opponent": rival, "steps": self.state["steps"]})
+            self._watch({**figures, "opponent": opponent, "steps": self.state["steps"]})

@@ -100,10 +100,10 @@ class RunFolder:
     def save_checkpoint(self, model: Any, state: dict[str, Any], pool: list[Any]) -> None:
         """SB3's own archive, with what else a run needs to carry on added to it."""
         self._checkpoints.mkdir(exist_ok=True)
-        with atomically(self._checkpoints / f"step-{model.num_timesteps:012}.zip") as draft:
-            with draft.open("wb") as file:
+        with atomically(self._checkpoints / f"step-{model.num_timesteps:012}.zip") as temporary:
+            with temporary.open("wb") as file:
                 model.save(file)
-            with zipfile.ZipFile(draft, "a") as archive:
+            with zipfile.ZipFile(temporary, "a") as archive:
                 archive.writestr(_STATE, json.dumps({"format": FORMAT, **state}))
                 for index, past_self in enumerate(pool):
                     past_self.save(packed := io.BytesIO())

@@ -24,7 +24,7 @@ from dicegym.train.sb3.self_play import SelfPlay
 
 from .algorithms import build_model, find_algorithm, is_sb3
 from .config import Config, load
-from .custom_trainer import OutsideTraining
+from .custom_trainer import CustomTrainer
 from .reporter import Reporter, Watch
 from .run_folder import RunFolder, default_path
 from .task import Task, training_seed
@@ -75,9 +75,9 @@ def check_config(config: Config) -> Config:
     return _prepare(Task(config), None).config
 
 
-def _prepare(task: Task, watch: Watch | None) -> "Training | OutsideTraining":
+def _prepare(task: Task, watch: Watch | None) -> "SB3Trainer | CustomTrainer":
     algorithm = find_algorithm(task.config)
-    kind = Training if is_sb3(algorithm) else OutsideTraining
+    kind = SB3Trainer if is_sb3(algorithm) else CustomTrainer
     return kind(task, algorithm, Reporter(task, watch))
 
 
@@ -118,7 +118,7 @@ def _full_disk_said_once() -> Iterator[None]:
     threading.excepthook = before  # Not after an error: that thread may not have ended yet.
 
 
-class Training(BaseCallback):
+class SB3Trainer(BaseCallback):
     """Builds everything first, so that a wrong config is refused before a file is written."""
 
     def __init__(self, task: Task, algorithm: Any, reporter: Reporter) -> None:

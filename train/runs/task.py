@@ -7,8 +7,8 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.imports import IMPORT_PATH, import_object
-from dicegym.envs.adapters.pettingzoo_backend import bare_setup, engine_of
-from dicegym.envs.core.config import GAMES, Setup
+from dicegym.envs.adapters.pettingzoo_backend import engine_of, unwrapped_config
+from dicegym.envs.core.config import GAMES, EnvConfig
 from dicegym.train.sb3.vec_env import SELF, SeatVecEnv, to_sb3
 
 from .config import Config
@@ -37,14 +37,14 @@ class Task:
         env = self.make_env()
         engine = engine_of(env)
         self.game = engine.game if engine else None
-        self.setup: Setup | None = bare_setup(env)
+        self.env_config: EnvConfig | None = unwrapped_config(env)
         """Only if the env is ours and unwrapped."""
         self.num_players = len(getattr(env, "possible_agents", ()))
         if engine and config.game in GAMES:
-            chosen = {key: getattr(engine.setup, key) for key in ("reward", "features")}
+            chosen = {key: getattr(engine.env_config, key) for key in ("reward", "features")}
             config.rules = {**config.rules, **engine.game.rules, **chosen}
         if config.reward_scale is None:
-            in_points = engine and engine.setup.reward != "win" and engine.game.name == "qwixx"
+            in_points = engine and engine.env_config.reward != "win" and engine.game.name == "qwixx"
             config.reward_scale = 0.05 if in_points else 1.0
         fixed = "heuristic" if self.game else "random"
         config.evaluation.opponent = config.evaluation.opponent or fixed
@@ -84,7 +84,7 @@ class Task:
         """What an agent file says of the env."""
         if self.game is None:
             return {"game": self.config.game, "rules": self.config.rules, "greedy": True}
-        features = self.setup.features if self.setup else None
+        features = self.env_config.features if self.env_config else None
         layout = self.game.layout(features) if features else {}
         return {
             "game": self.game.name,
@@ -92,7 +92,7 @@ class Task:
             "rules": self.game.rules,
             "features": features,
             "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
-            "greedy": not self.game.hides_choices,
+            "greedy": not self.game.needs_mixed_play,
         }
 
 

@@ -23,7 +23,7 @@ class MaskableA2C(MaskablePPO):
         ent_coef: float = 0.0,
         vf_coef: float = 0.5,
         max_grad_norm: float = 0.5,
-        **keywords: Any,
+        **kwargs: Any,
     ) -> None:
         super().__init__(
             policy,
@@ -38,5 +38,5 @@ class MaskableA2C(MaskablePPO):
             ent_coef=ent_coef,
             vf_coef=vf_coef,
             max_grad_norm=max_grad_norm,
-            **keywords,
+            **kwargs,
         )

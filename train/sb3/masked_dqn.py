@@ -16,14 +16,14 @@ from dicegym.common.jit import Array
 class _MaskedBuffer(ReplayBuffer):
     """Keeps each next mask on the end of its next observation, to be sampled with it."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
+    def __init__(self, *arguments: Any, **kwargs: Any) -> None:
+        super().__init__(*arguments, **kwargs)
         width = self.obs_shape[0] + int(self.action_space.n)  # type: ignore[attr-defined]
         self.next_observations = np.zeros((self.buffer_size, self.n_envs, width), np.float32)
         self.next_masks = np.zeros(0)
 
-    def add(self, obs: Array, next_obs: Array, *rest: Any, **keywords: Any) -> None:
-        super().add(obs, np.hstack([next_obs, self.next_masks]), *rest, **keywords)
+    def add(self, obs: Array, next_obs: Array, *rest: Any, **kwargs: Any) -> None:
+        super().add(obs, np.hstack([next_obs, self.next_masks]), *rest, **kwargs)
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
         if env is not None:
@@ -80,6 +80,6 @@ class MaskableDQN(DQN):
         assert self.env is not None
         *_, dones, infos = transition
         replay_buffer.next_masks = get_action_masks(self.env)
-        for row in np.flatnonzero(dones):  # The env's mask is the next game's already.
-            replay_buffer.next_masks[row] = infos[row].get("terminal_action_mask", True)
+        for i in np.flatnonzero(dones):  # The env's mask is the next game's already.
+            replay_buffer.next_masks[i] = infos[i].get("terminal_action_mask", True)
         super()._store_transition(replay_buffer, *transition)

@@ -48,7 +48,7 @@ class TorchOps(nn.Module):
         return torch.as_tensor(values, device=None if weight is None else weight.device)
 
 
-class _Body(nn.Module):
+class _FeatureExtractor(nn.Module):
     """Stands where SB3 has its `MlpExtractor`. Its actor's output is the logits themselves."""
 
     def __init__(self, policy: "NetworkPolicy", actions: int) -> None:
@@ -69,14 +69,14 @@ class _Body(nn.Module):
         return self.forward(x)[1]
 
 
-class _Choice(MaskableCategoricalDistribution):
+class FastMaskedCategorical(MaskableCategoricalDistribution):
     """The same distribution in a fifth of the time.
 
     torch's `Categorical` normalises with `logsumexp`, which is slow on masked logits, and samples
     with a draw for every action.
     """
 
-    def proba_distribution(self, action_logits: Tensor) -> "_Choice":
+    def proba_distribution(self, action_logits: Tensor) -> "FastMaskedCategorical":
         self._logits = action_logits
         return self
 
@@ -108,9 +108,9 @@ class _Choice(MaskableCategoricalDistribution):
 class MaskedMlpPolicy(MaskableActorCriticPolicy):
     """sb3-contrib's `MlpPolicy`, with the quicker distribution."""
 
-    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> _Choice:
+    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> FastMaskedCategorical:
         logits = self.action_net(latent_pi)
-        return _Choice(logits.shape[1]).proba_distribution(logits)
+        return FastMaskedCategorical(logits.shape[1]).proba_distribution(logits)
 
 
 class NetworkPolicy(MaskedMlpPolicy):
@@ -132,7 +132,7 @@ class NetworkPolicy(MaskedMlpPolicy):
         layout: Mapping[str, Any],
         widths: Sequence[int] = (64, 128),
         activation_fn: type[nn.Module] = nn.ReLU,
-        **keywords: Any,
+        **kwargs: Any,
     ) -> None:
         self.architecture = checks.choice("architecture", architecture, ARCHITECTURES)
         self.layout = {
@@ -141,23 +141,23 @@ class NetworkPolicy(MaskedMlpPolicy):
         }
         self.widths = list(widths)
         super().__init__(
-            observation_space, action_space, lr_schedule, activation_fn=activation_fn, **keywords
+            observation_space, action_space, lr_schedule, activation_fn=activation_fn, **kwargs
         )
 
     def _build(self, lr_schedule: Schedule) -> None:
         assert isinstance(self.action_space, spaces.Discrete)
-        self.mlp_extractor = _Body(self, int(self.action_space.n))  # type: ignore[assignment]
+        self.mlp_extractor = _FeatureExtractor(self, int(self.action_space.n))  # type: ignore[assignment]
         self.action_net = nn.Identity()
         self.value_net = nn.Linear(self.widths[-1], 1)
-        keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class(self.parameters(), **keywords)
+        kwargs = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        self.optimizer = self.optimizer_class(self.parameters(), **kwargs)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"architecture": self.architecture, "layout": self.layout, "widths": self.widths}
         return super()._get_constructor_parameters() | own
 
     def actor_weights(self) -> dict[str, Array]:
-        assert isinstance(self.mlp_extractor, _Body)
+        assert isinstance(self.mlp_extractor, _FeatureExtractor)
         return {
             name: np.array(weight.detach().cpu().numpy())
             for name, weight in self.mlp_extractor.ops.layers.named_parameters()

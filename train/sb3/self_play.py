@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import Agent
 from dicegym.agents.loading import resolve
-from dicegym.agents.neural.sb3_agent import LiveModel
+from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 
@@ -54,7 +54,7 @@ class SelfPlay(BaseCallback):
         if not isinstance(venv, SeatVecEnv):
             raise ValueError("SelfPlay needs an env that dicegym.to_sb3 made")
         self._venv = venv
-        self._fixed = {resolve(a, venv.tables.game): weight for a, weight in self._fixed.items()}
+        self._fixed = {resolve(a, venv.backend.game): weight for a, weight in self._fixed.items()}
         self._rng = np.random.default_rng([self.model.seed or 0, self.model.num_timesteps])
         self._refreshed = self.model.num_timesteps
         self._refresh(keep=not self.pool)
@@ -81,13 +81,13 @@ class SelfPlay(BaseCallback):
             self.pool = [*self.pool, current][-self._pool_size :]
 
     def _freeze(self) -> Agent:
-        normaliser = self.model.get_vec_normalize_env()
-        if normaliser is not None and not normaliser.norm_obs:
-            normaliser = None
-        network = None if normaliser else export(self.model, game=SELF, greedy=False)
+        normalizer = self.model.get_vec_normalize_env()
+        if normalizer is not None and not normalizer.norm_obs:
+            normalizer = None
+        network = None if normalizer else export(self.model, game=SELF, greedy=False)
         if network is not None:
             return network
         policy = self.model.policy
         # A policy's last distribution holds a piece of torch's graph, which cannot be copied.
         vars(getattr(policy, "action_dist", policy)).pop("distribution", None)
-        return LiveModel(copy.deepcopy(policy), None, False, normaliser)
+        return SB3Agent(copy.deepcopy(policy), None, False, normalizer)

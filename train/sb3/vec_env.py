@@ -14,10 +14,10 @@ from dicegym.agents.loading import load_opponents, resolve
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.adapters.pettingzoo_backend import EnvTables, bare_setup
-from dicegym.envs.adapters.pettingzoo_envs import Parallel
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, unwrapped_config
+from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
 from dicegym.envs.core.engine import MAX_GAMES, Engine
-from dicegym.envs.core.single_agent import Learner
+from dicegym.envs.core.single_agent import SingleAgentView
 
 SELF = "self"
 ENGINES = ("auto", "pettingzoo")
@@ -49,14 +49,18 @@ def to_sb3(
         raise invalid_value("make_env", make_env, "a function, such as qwixx_v0.parallel_env")
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
     first = make_env()
-    setup = bare_setup(first) if checks.choice("engine", engine, ENGINES) == "auto" else None
+    env_config = (
+        unwrapped_config(first) if checks.choice("engine", engine, ENGINES) == "auto" else None
+    )
     # An AEC env leaves out some forced steps by itself, which a batch does not.
-    if setup and (skip_forced or isinstance(first, Parallel) or setup.game.asks_everyone):
-        tables: Engine | EnvTables = Engine(setup, count, all_features=True)
+    if env_config and (
+        skip_forced or isinstance(first, DiceParallelEnv) or env_config.game.is_parallelizable
+    ):
+        backend: Engine | PettingZooBackend = Engine(env_config, count, all_features=True)
     else:
-        tables = EnvTables(first, make_env, count)
-    venv = SeatVecEnv(tables, skip_forced, getattr(first, "render_mode", None))
-    default = "heuristic" if tables.game else "random"
+        backend = PettingZooBackend(first, make_env, count)
+    venv = SeatVecEnv(backend, skip_forced, getattr(first, "render_mode", None))
+    default = "heuristic" if backend.game else "random"
     venv.set_opponents(default if opponents is None else opponents)
     if seed is not None:
         venv.seed(seed)
@@ -66,23 +70,25 @@ def to_sb3(
 class SeatVecEnv(VecEnv):
     """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
 
-    def __init__(self, tables: Engine | EnvTables, skip_forced: bool, render_mode: Any) -> None:
-        self.tables = tables
+    def __init__(
+        self, backend: Engine | PettingZooBackend, skip_forced: bool, render_mode: Any
+    ) -> None:
+        self.backend = backend
         self.env_seconds = 0.0
         self.render_mode = render_mode
-        self.learner = Learner(tables, skip_forced, rotate=tables.game is None)
+        self.view = SingleAgentView(backend, skip_forced, rotate=backend.game is None)
         self._next_seed: int | None = None
         self._awaits_self = False
-        self._returns = np.zeros(tables.num_games)
-        self._lengths = np.zeros(tables.num_games, np.int64)
+        self._returns = np.zeros(backend.num_games)
+        self._lengths = np.zeros(backend.num_games, np.int64)
         self._illegal = self._decisions = 0
         self._created = time.time()
         space = (
-            tables.space
-            if isinstance(tables, EnvTables)
-            else tables.game.space(tables.setup.features)
+            backend.space
+            if isinstance(backend, PettingZooBackend)
+            else backend.game.space(backend.env_config.features)
         )
-        super().__init__(tables.num_games, space, spaces.Discrete(tables.out.masks.shape[2]))
+        super().__init__(backend.num_games, space, spaces.Discrete(backend.out.masks.shape[2]))
 
     def set_opponents(self, opponents: Any) -> None:
         """Change who sits in the other seats, also in the games under way.
@@ -90,17 +96,17 @@ class SeatVecEnv(VecEnv):
         `opponents` is one agent for all those seats, or a list with one for each, or a mapping
         from agents to weights, which shares the seats of all games out among them.
         """
-        game, seats = self.tables.game, self.tables.num_players - 1
+        game, seats = self.backend.game, self.backend.num_players - 1
         mixed = isinstance(opponents, Mapping)
         listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
         awaits_self = [isinstance(agent, str) and agent.lower() == SELF for agent in listed]
         stand_ins = ["random" if waits else a for a, waits in zip(listed, awaits_self, strict=True)]
         if mixed:
             lineup = _share_out(list(opponents.values()), self.num_envs, seats)
-            self.learner.set_opponents([resolve(agent, game) for agent in stand_ins], lineup)
+            self.view.set_opponents([resolve(agent, game) for agent in stand_ins], lineup)
         else:
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
-            self.learner.set_opponents(load_opponents(given, game, seats))
+            self.view.set_opponents(load_opponents(given, game, seats))
         self._awaits_self = any(awaits_self) and seats > 0
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
@@ -110,11 +116,11 @@ class SeatVecEnv(VecEnv):
     def reset(self) -> Array:
         if any(options != self._options[0] for options in self._options):
             raise ValueError("set_options takes one dict for all slots")
-        self.learner.reset(self._next_seed, self._options[0])
+        self.view.reset(self._next_seed, self._options[0])
         self._next_seed = None
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        return self.learner.observations()
+        return self.view.observations()
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -127,33 +133,33 @@ class SeatVecEnv(VecEnv):
                 "pass callback=dicegym.train.SelfPlay() to learn()",
                 stacklevel=2,
             )
-        learner = self.learner
-        started = time.perf_counter() - learner.seating.network_seconds
-        rewards, terminated, truncated, illegal = learner.step(self._actions)
+        view = self.view
+        started = time.perf_counter() - view.dispatcher.network_seconds
+        rewards, terminated, truncated, illegal = view.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         self._illegal += int(illegal.sum())
         self._decisions += self.num_envs
         dones = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for row in np.flatnonzero(illegal).tolist():
-            infos[row]["illegal"] = True
+        for i in np.flatnonzero(illegal).tolist():
+            infos[i]["illegal"] = True
         if dones.any():
             self._restart(np.flatnonzero(dones), infos)
-        observations = learner.observations()
-        self.env_seconds += time.perf_counter() - learner.seating.network_seconds - started
+        observations = view.observations()
+        self.env_seconds += time.perf_counter() - view.dispatcher.network_seconds - started
         return observations, rewards.astype(np.float32), dones, infos
 
-    def _restart(self, rows: Array, infos: list[dict[str, Any]]) -> None:
-        out, places = self.tables.out, (rows, self.learner.seats[rows])
+    def _restart(self, env_ids: Array, infos: list[dict[str, Any]]) -> None:
+        out, places = self.backend.out, (env_ids, self.view.seats[env_ids])
         elapsed = round(time.time() - self._created, 6)
-        columns = (rows, self._returns[rows], self._lengths[rows], out.truncated[rows])
-        for row, total, length, truncated, score, share, last in zip(
+        columns = (env_ids, self._returns[env_ids], self._lengths[env_ids], out.truncated[env_ids])
+        for i, total, length, truncated, score, share, last in zip(
             *(column.tolist() for column in (*columns, out.scores[places], out.win_shares[places])),
-            self.tables.observations[places],
+            self.backend.observations[places],
             strict=True,
         ):
-            infos[row] |= {
+            infos[i] |= {
                 "terminal_observation": last,
                 "TimeLimit.truncated": truncated,
                 "episode": {"r": total, "l": length, "t": elapsed},
@@ -161,9 +167,9 @@ class SeatVecEnv(VecEnv):
                 "win_share": share,
             }
             if truncated:  # A masked value target needs it.
-                infos[row]["terminal_action_mask"] = out.masks[row, self.learner.seats[row]].copy()
-        self._returns[rows] = self._lengths[rows] = 0
-        self.learner.reset(rows=rows)
+                infos[i]["terminal_action_mask"] = out.masks[i, self.view.seats[i]].copy()
+        self._returns[env_ids] = self._lengths[env_ids] = 0
+        self.view.reset(env_ids=env_ids)
 
     def illegal_rate(self) -> float:
         """The share of the learner's actions that were illegal, since this was last asked."""
@@ -173,39 +179,39 @@ class SeatVecEnv(VecEnv):
 
     def action_masks(self) -> Array:
         """The learner's legal actions, shaped (envs, actions)."""
-        return self.learner.masks()
+        return self.view.masks()
 
     def env_method(
-        self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **keywords: Any
+        self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
         if method_name == "action_masks":
             masks = self.action_masks()
             return list(masks if indices is None else masks[list(self._get_indices(indices))])
-        return [method(*arguments, **keywords) for method in self.get_attr(method_name, indices)]
+        return [method(*arguments, **kwargs) for method in self.get_attr(method_name, indices)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        rows = list(self._get_indices(indices))
-        if isinstance(self.tables, EnvTables) and not hasattr(self, attr_name):
-            return [getattr(self.tables.envs[row], attr_name) for row in rows]
-        return [getattr(self, attr_name)] * len(rows)
+        env_ids = list(self._get_indices(indices))
+        if isinstance(self.backend, PettingZooBackend) and not hasattr(self, attr_name):
+            return [getattr(self.backend.envs[i], attr_name) for i in env_ids]
+        return [getattr(self, attr_name)] * len(env_ids)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if not isinstance(self.tables, EnvTables):
+        if not isinstance(self.backend, PettingZooBackend):
             raise AttributeError(f'setting {attr_name} on single envs needs engine="pettingzoo"')
-        for row in self._get_indices(indices):
-            setattr(self.tables.envs[row], attr_name, value)
+        for i in self._get_indices(indices):
+            setattr(self.backend.envs[i], attr_name, value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """It reports episodes as `Monitor` does, which is what SB3 asks this for."""
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[Array | None]:
-        if isinstance(self.tables, EnvTables):
-            return [env.render() for env in self.tables.envs]
-        return [self.tables.frame(row, "rgb_array") for row in range(self.num_envs)]
+        if isinstance(self.backend, PettingZooBackend):
+            return [env.render() for env in self.backend.envs]
+        return [self.backend.frame(i, "rgb_array") for i in range(self.num_envs)]
 
     def close(self) -> None:
-        for env in getattr(self.tables, "envs", ()):
+        for env in getattr(self.backend, "envs", ()):
             env.close()
 
 

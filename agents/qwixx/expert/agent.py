@@ -10,22 +10,22 @@ from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.common.jit import Array, kernel
 from dicegym.common.resources import packaged
 from dicegym.envs.core.game import Game
-from dicegym.envs.qwixx.observation import recall
+from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, white_crosses
 
 from .outcomes import (
     COLOR_PART,
     INPUTS,
     LOCKS,
-    MOST_PLANS,
+    MAX_OUTCOMES,
     OTHERS_PART,
-    PLAN,
+    OUTCOME,
     WHITE_PART,
-    list_plans,
+    list_outcomes,
     roller_may_end,
 )
-from .value_network import ValueNetwork, chance
-from .white_choices import WORK, choose_safely, mix
+from .value_network import ValueNetwork, sigmoid
+from .white_choices import WORK, maximin, mix
 
 KIND = "qwixx-value"
 SHIPPED = packaged("agents/qwixx/weights/*.npz")["expert"]
@@ -33,32 +33,32 @@ _GAMES_AT_A_TIME = 1024
 
 
 @kernel
-def _recall_all(
-    observations: Array, masks: Array, table: Array, games: Array, allowed: Array, calm: Array
+def _decode_all(
+    observations: Array, masks: Array, table: Array, states: Array, allowed: Array, calm: Array
 ) -> None:
     """`calm`: the white choices hardly depend on each other, as no lock or end is in sight."""
     rules = table[0]
-    for i, game in enumerate(games):
-        recall(observations[i], rules, game)
-        own = COLOR_PART if game.phase == COLOR else WHITE_PART
-        allowed[i, own if game.active == 0 else OTHERS_PART] = mask_bits(masks[i])
-        locks = (white_crosses(game, rules, 0) | white_crosses(game, rules, 1)) & LOCKS
-        calm[i] = not (game.phase == COLOR or locks or roller_may_end(game, rules))
+    for i, state in enumerate(states):
+        decode_observation(observations[i], rules, state)
+        own = COLOR_PART if state.phase == COLOR else WHITE_PART
+        allowed[i, own if state.active == 0 else OTHERS_PART] = mask_bits(masks[i])
+        locks = (white_crosses(state, rules, 0) | white_crosses(state, rules, 1)) & LOCKS
+        calm[i] = not (state.phase == COLOR or locks or roller_may_end(state, rules))
 
 
-def judge_plans(
-    game: Game, network: ValueNetwork, games: Array, allowed: Array
+def evaluate_outcomes(
+    game: Game, network: ValueNetwork, states: Array, allowed: Array
 ) -> tuple[Array, Array, Array]:
     """All plans, where each game's stop, and their log-odds for the roller."""
-    plans = np.empty(len(games) * MOST_PLANS, PLAN)
-    ends = np.empty(len(games), np.int64)
-    list_plans(games, allowed, game.rule_table, np.zeros(3, game.record), plans, ends)
-    return plans[: ends[-1]], ends, network.judge(plans[: ends[-1]])
+    outcomes = np.empty(len(states) * MAX_OUTCOMES, OUTCOME)
+    ends = np.empty(len(states), np.int64)
+    list_outcomes(states, allowed, game.rule_records, np.zeros(3, game.record), outcomes, ends)
+    return outcomes[: ends[-1]], ends, network.evaluate(outcomes[: ends[-1]])
 
 
-def best_plans(plans: Array, ends: Array, values: Array) -> Array:
+def maximin_outcomes(outcomes: Array, ends: Array, values: Array) -> Array:
     chosen = np.empty(len(ends), np.int64)
-    choose_safely(plans, ends, values, np.empty(1, WORK), chosen)
+    maximin(outcomes, ends, values, np.empty(1, WORK), chosen)
     return chosen
 
 
@@ -76,36 +76,43 @@ class Expert(Agent):
         self._network.log_odds(np.zeros((1, INPUTS), np.int32))
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        odds = np.zeros(masks.shape)
+        probs = np.zeros(masks.shape)
         for start in range(0, len(masks), _GAMES_AT_A_TIME):
             rows = slice(start, start + _GAMES_AT_A_TIME)
-            games = np.zeros(len(masks[rows]), self._game.record)
-            allowed = np.full((len(games), 3), -1)
-            calm = np.empty(len(games), bool)
-            table = self._game.rule_table
-            _recall_all(observations[rows], masks[rows], table, games, allowed, calm)
+            states = np.zeros(len(masks[rows]), self._game.record)
+            allowed = np.full((len(states), 3), -1)
+            calm = np.empty(len(states), bool)
+            table = self._game.rule_records
+            _decode_all(observations[rows], masks[rows], table, states, allowed, calm)
             if calm.any():
-                allowed[calm] = self._settle_the_roller(games[calm], allowed[calm])
-            plans, ends, values = judge_plans(self._game, self._network, games, allowed)
-            mix(games, plans, ends, chance(values.astype(float)), np.empty(1, WORK), odds[rows])
-        odds *= masks
+                allowed[calm] = self._settle_the_roller(states[calm], allowed[calm])
+            outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
+            mix(
+                states,
+                outcomes,
+                ends,
+                sigmoid(values.astype(float)),
+                np.empty(1, WORK),
+                probs[rows],
+            )
+        probs *= masks
         # A mask may be narrower than the rules', and forbid the pass that a plan falls back on.
-        odds = np.where(odds.any(1, keepdims=True), odds, masks)
-        return np.eye(masks.shape[1])[odds.argmax(1)] if self.greedy else odds
+        probs = np.where(probs.any(1, keepdims=True), probs, masks)
+        return np.eye(masks.shape[1])[probs.argmax(1)] if self.greedy else probs
 
-    def _plans(self, games: Array, allowed: Array) -> Array:
-        plans, ends, values = judge_plans(self._game, self._network, games, allowed)
-        return plans.take(best_plans(plans, ends, values))
+    def _best_outcomes(self, states: Array, allowed: Array) -> Array:
+        outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
+        return outcomes.take(maximin_outcomes(outcomes, ends, values))
 
-    def _settle_the_roller(self, games: Array, allowed: Array) -> Array:
+    def _settle_the_roller(self, states: Array, allowed: Array) -> Array:
         """Narrow the roller to the best plan against the other's likely choice. That leaves a
         third of the plans to be judged."""
         guess = allowed.copy()
         guess[:, [WHITE_PART, COLOR_PART]] = 1 << PASS
-        reply = self._plans(games, guess)["others_white"]
+        reply = self._best_outcomes(states, guess)["others_white"]
         guess = allowed.copy()
         guess[:, OTHERS_PART] = np.int64(1) << reply
-        plan = self._plans(games, guess)
-        allowed[:, WHITE_PART] = np.int64(1) << plan["white"]
-        allowed[:, COLOR_PART] = np.int64(1) << plan["color"]
+        outcome = self._best_outcomes(states, guess)
+        allowed[:, WHITE_PART] = np.int64(1) << outcome["white"]
+        allowed[:, COLOR_PART] = np.int64(1) << outcome["color"]
         return allowed

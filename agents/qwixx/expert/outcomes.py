@@ -7,7 +7,7 @@ end of the game, or to a position before the next roll, which a value network ju
 import numpy as np
 
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, helper, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.rules import (
     COLOR,
@@ -24,14 +24,14 @@ from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 from dicegym.solvers.qwixx.backward_induction import CLOSED, row_state
 
 CHOICES = ROWS + 1  # For the white sum, at most.
-MOST_PLANS = CHOICES * CHOICES * (2 * ROWS + 1)
+MAX_OUTCOMES = CHOICES * CHOICES * (2 * ROWS + 1)
 MAX_LEAD = 80
 CLOSED_ROW = CLOSED * CLOSED  # It comes after the pairs of open row states.
 INPUTS = ROWS + 2  # The rows, the penalties and the lead.
 WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
 LOCKS = sum(1 << COLUMNS * row + LAST for row in range(ROWS))
 
-PLAN = np.dtype(
+OUTCOME = np.dtype(
     [
         ("inputs", "i4", INPUTS),
         ("result", "f4"),  # The roller's share of the win, or NaN if the game goes on.
@@ -44,28 +44,28 @@ PLAN = np.dtype(
 )
 
 
-@helper
-def _describe(game: Record, roller: int, inputs: Array) -> None:
+@jit_inline
+def _describe(state: Record, roller: int, inputs: Array) -> None:
     """A position before `roller` rolls, as places in the value network's tables."""
     other = 1 - roller
     for row in range(ROWS):
-        pair = row_state(game.free[roller, row], game.crosses[roller, row]) * CLOSED
-        pair += row_state(game.free[other, row], game.crosses[other, row])
-        inputs[row] = CLOSED_ROW if has(game.closed, row) else min(pair, CLOSED_ROW)
-    inputs[ROWS] = 4 * min(game.penalties[roller], 3) + min(game.penalties[other], 3)
-    lead = game.score[roller] - game.score[other]
+        pair = row_state(state.free[roller, row], state.crosses[roller, row]) * CLOSED
+        pair += row_state(state.free[other, row], state.crosses[other, row])
+        inputs[row] = CLOSED_ROW if has(state.closed, row) else min(pair, CLOSED_ROW)
+    inputs[ROWS] = 4 * min(state.penalties[roller], 3) + min(state.penalties[other], 3)
+    lead = state.score[roller] - state.score[other]
     inputs[ROWS + 1] = MAX_LEAD + min(max(lead, -MAX_LEAD), MAX_LEAD)
 
 
-@helper
-def write_outcome(plan: Record, after: Record, rules: Record) -> None:
+@jit_inline
+def write_outcome(outcome: Record, after: Record, rules: Record) -> None:
     roller, other = after.active, 1 - after.active
-    _describe(after, other, plan.inputs)
+    _describe(after, other, outcome.inputs)
     share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
-    plan.result = share if is_over(after, rules) else np.nan
+    outcome.result = share if is_over(after, rules) else np.nan
 
 
-@helper
+@jit_inline
 def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -> Record:
     roller = scratch[NOW].active
     both = after_white(scratch, rules, roller, white)
@@ -74,29 +74,29 @@ def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -
     return both
 
 
-@helper
-def roller_may_end(game: Record, rules: Record) -> bool:
+@jit_inline
+def roller_may_end(state: Record, rules: Record) -> bool:
     """Whether the color phase of this turn could end the game, with the right dice."""
-    ends = game.penalties[game.active] + 1 >= rules.penalties_to_end
+    ends = state.penalties[state.active] + 1 >= rules.penalties_to_end
     for row in range(ROWS):
-        if game.crosses[game.active, row] + 1 >= rules.marks_to_lock:
-            ends |= enough_locks(rules, game.closed | 1 << row)
+        if state.crosses[state.active, row] + 1 >= rules.marks_to_lock:
+            ends |= enough_locks(rules, state.closed | 1 << row)
     return bool(ends)
 
 
 @kernel
-def list_plans(
-    games: Array, allowed: Array, table: Array, scratch: Array, plans: Array, ends: Array
+def list_outcomes(
+    states: Array, allowed: Array, table: Array, scratch: Array, outcomes: Array, ends: Array
 ) -> None:
     """`allowed[game]` narrows a plan's three actions. Game i's plans stop at `ends[i]`."""
     rules, count = table[0], 0
-    for i, game in enumerate(games):
-        scratch[NOW] = game
-        roller, other = game.active, 1 - game.active
+    for i, state in enumerate(states):
+        scratch[NOW] = state
+        roller, other = state.active, 1 - state.active
         whites = others_whites = 1 << PASS
-        if game.phase != COLOR:
-            whites = _narrowed(white_crosses(game, rules, roller), allowed[i, WHITE_PART])
-            others_whites = _narrowed(white_crosses(game, rules, other), allowed[i, OTHERS_PART])
+        if state.phase != COLOR:
+            whites = _narrowed(white_crosses(state, rules, roller), allowed[i, WHITE_PART])
+            others_whites = _narrowed(white_crosses(state, rules, other), allowed[i, OTHERS_PART])
         while whites:
             white, whites, replies = lowest(whites), without_lowest(whites), others_whites
             while replies:
@@ -106,15 +106,19 @@ def list_plans(
                 colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
                 colors = _narrowed(_nearest(colors), allowed[i, COLOR_PART])
                 while colors:
-                    plan = plans[count]
-                    plan.white, plan.others_white, plan.color = white, reply, lowest(colors)
-                    after = both if over else after_color(scratch, rules, both, plan.color)
-                    write_outcome(plan, after, rules)
+                    outcome = outcomes[count]
+                    outcome.white, outcome.others_white, outcome.color = (
+                        white,
+                        reply,
+                        lowest(colors),
+                    )
+                    after = both if over else after_color(scratch, rules, both, outcome.color)
+                    write_outcome(outcome, after, rules)
                     colors, count = without_lowest(colors), count + 1
         ends[i] = count
 
 
-@helper
+@jit_inline
 def _nearest(crosses: int) -> int:
     """Of two crosses in a row, the further only skips more, unless it locks the row."""
     kept = crosses & LOCKS
@@ -124,6 +128,6 @@ def _nearest(crosses: int) -> int:
     return kept
 
 
-@helper
+@jit_inline
 def _narrowed(crosses: int, allowed: int) -> int:
     return (crosses | 1 << PASS) & allowed or 1 << PASS

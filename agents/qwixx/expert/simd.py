@@ -13,21 +13,21 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from dicegym.common.simd import vector_at
 
-LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+SIMD_WIDTH = 16
+_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Simd(types.Type):  # type: ignore[misc]
     pass
 
 
-_lanes = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_simd = _Simd("simd")
+register_model(_Simd)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    type_callable(operation)(lambda context: lambda a, b: _lanes if a == b == _lanes else None)
-    lower_builtin(operation, _Lanes, _Lanes)(
+    type_callable(operation)(lambda context: lambda a, b: _simd if a == b == _simd else None)
+    lower_builtin(operation, _Simd, _Simd)(
         lambda context, builder, signature, values: getattr(builder, instruction)(
             *values, flags=["contract"]
         )
@@ -43,7 +43,7 @@ def _is_plain(row: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return vector_at(context, builder, signature.args[0], values[0], values[1], LANES)
+    return vector_at(context, builder, signature.args[0], values[0], values[1], SIMD_WIDTH)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -51,27 +51,27 @@ def load(typing_context: Any, row: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (_lanes(row, types.intp), generate) if _is_plain(row) else None
+    return (_simd(row, types.intp), generate) if _is_plain(row) else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def store(typing_context: Any, row: Any, start: Any, lanes: Any) -> Any:
+def store(typing_context: Any, row: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
         return context.get_dummy_value()
 
-    return (types.void(row, types.intp, _lanes), generate) if _is_plain(row) else None
+    return (types.void(row, types.intp, _simd), generate) if _is_plain(row) else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def spread(typing_context: Any, number: Any) -> Any:
+def broadcast(typing_context: Any, number: Any) -> Any:
     """The number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), SIMD_WIDTH)(None))
 
-    return _lanes(types.float32), generate
+    return _simd(types.float32), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -81,4 +81,4 @@ def if_positive(typing_context: Any, test: Any, then: Any, otherwise: Any) -> An
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", values[0], _VECTOR(None)), *values[1:])
 
-    return _lanes(_lanes, _lanes, _lanes), generate
+    return _simd(_simd, _simd, _simd), generate

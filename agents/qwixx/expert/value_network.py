@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
-from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.solvers.qwixx.backward_induction import CLOSED, ROW_STATES
 
 from .outcomes import MAX_LEAD
-from .simd import LANES, if_positive, load, spread, store
+from .simd import SIMD_WIDTH, broadcast, if_positive, load, store
 
 FEATURES = 96
 WIDTH = 2 * FEATURES  # The gates, then what they let through.
@@ -45,7 +45,7 @@ def _codes() -> tuple[Array, Array, Array]:
     return rows, np.eye(16, dtype=np.float32), (leads - leads.mean(0)).astype(np.float32)
 
 
-def tables(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
+def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
     """What these pairs of row states add as a row, as its twin and as one of the others; and what
     the penalties and the lead add."""
     rows, penalties, leads = _codes()
@@ -60,22 +60,24 @@ def tables(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
     ]
 
 
-@helper
+@jit_inline
 def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any]:
     """The first layer's sums for a row and for its twin, from column `k` on."""
-    own, twin, others, penalties, leads = parts
+    own, partner, others, penalties, leads = parts
     a, b, c, d = inputs[row], inputs[row + 1], inputs[2 - row], inputs[3 - row]
     shared = load(penalties[inputs[4]], k) + load(leads[inputs[5]], k)
     shared = shared + load(others[c], k) + load(others[d], k)
-    return shared + load(own[a], k) + load(twin[b], k), shared + load(own[b], k) + load(twin[a], k)
+    return shared + load(own[a], k) + load(partner[b], k), shared + load(own[b], k) + load(
+        partner[a], k
+    )
 
 
-@helper
-def leaky_gate(gates: Any, lanes: Any) -> Any:
-    return if_positive(gates, lanes, lanes * spread(LEAK))
+@jit_inline
+def leaky_gate(gates: Any, vector: Any) -> Any:
+    return if_positive(gates, vector, vector * broadcast(LEAK))
 
 
-@helper
+@jit_inline
 def _gated(gates: Any, values: Any) -> Any:
     return leaky_gate(gates, gates) * values
 
@@ -83,8 +85,8 @@ def _gated(gates: Any, values: Any) -> Any:
 @kernel
 def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
     for i in range(len(inputs)):
-        for k in range(0, FEATURES, LANES):
-            total = spread(0)
+        for k in range(0, FEATURES, SIMD_WIDTH):
+            total = broadcast(0)
             for row in (0, 2):
                 gates = first_layer(parts, inputs[i], row, k)
                 values = first_layer(parts, inputs[i], row, FEATURES + k)
@@ -96,14 +98,14 @@ def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
 def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
     """Two positions at a time, which share each weight's load."""
     width = out.shape[1]
-    for k in range(0, width, LANES):
+    for k in range(0, width, SIMD_WIDTH):
         for i in range(0, len(x), 2):
             j = min(i + 1, len(x) - 1)
             gate_i = gate_j = load(bias, k)
             value_i = value_j = load(bias, width + k)
             for n in range(len(weight)):
                 gates, values = load(weight[n], k), load(weight[n], width + k)
-                x_i, x_j = spread(x[i, np.uintp(n)]), spread(x[np.uintp(j), np.uintp(n)])
+                x_i, x_j = broadcast(x[i, np.uintp(n)]), broadcast(x[np.uintp(j), np.uintp(n)])
                 gate_i, value_i = gate_i + x_i * gates, value_i + x_i * values
                 gate_j, value_j = gate_j + x_j * gates, value_j + x_j * values
             store(out[i], k, _gated(gate_i, value_i))
@@ -112,8 +114,8 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
 
 def _aligned(array: Array) -> Array:
     """A copy that starts on a cache line, so that no load of lanes spans two."""
-    room = np.empty(array.size + LANES, np.float32)
-    start = -room.ctypes.data // room.itemsize % LANES
+    room = np.empty(array.size + SIMD_WIDTH, np.float32)
+    start = -room.ctypes.data // room.itemsize % SIMD_WIDTH
     copy = room[start : start + array.size].reshape(array.shape)
     copy[...] = array
     return copy
@@ -123,7 +125,7 @@ class ValueNetwork:
     def __init__(self, weights: Mapping[str, Array]) -> None:
         # Reshaping refuses weights that do not fit, which the kernels would read past.
         with one_thread():
-            self._parts = tuple(map(_aligned, tables(NumpyOps(weights, "relu"))))
+            self._parts = tuple(map(_aligned, embeddings(NumpyOps(weights, "relu"))))
         self._head, before = [], FEATURES
         for name, width in HEAD.items():
             weight = _aligned(weights[f"{name}.weight"].reshape(2 * width, before).T)
@@ -145,13 +147,13 @@ class ValueNetwork:
         result += self._out[1]
         return result
 
-    def judge(self, plans: Array) -> Array:
+    def evaluate(self, outcomes: Array) -> Array:
         """Each plan's log-odds for the roller."""
-        results = plans["result"]
-        unsettled = -self.log_odds(plans["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
+        results = outcomes["result"]
+        unsettled = -self.log_odds(outcomes["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
         return np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)
 
 
-def chance(log_odds: Array) -> Array:
-    chances: Array = 1 / (1 + np.exp(-log_odds))
-    return chances
+def sigmoid(log_odds: Array) -> Array:
+    win_probs: Array = 1 / (1 + np.exp(-log_odds))
+    return win_probs

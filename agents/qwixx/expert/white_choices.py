@@ -6,26 +6,26 @@ roller's best color action after both. Values are the roller's.
 
 import numpy as np
 
-from dicegym.common.jit import Array, helper, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.envs.qwixx.rules import COLOR
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 
 from .outcomes import CHOICES
 
-WORK = np.dtype([*MATRIX_GAME, ("plans", "i8", (CHOICES, CHOICES))], align=True)
-_SLIPS = 1e-6
+WORK = np.dtype([*MATRIX_GAME, ("outcomes", "i8", (CHOICES, CHOICES))], align=True)
+_TIE_BREAK = 1e-6
 """Of choices that are equal against best play, it prefers the one that gains from a slip."""
 
 
-@helper
-def _lay_out(plans: Array, values: Array, start: int, end: int, best: Array) -> tuple[int, int]:
+@jit_inline
+def _lay_out(outcomes: Array, values: Array, start: int, end: int, best: Array) -> tuple[int, int]:
     """Put one game's entries in `best`, and return its shape."""
     row = column = -1
     for i in range(start, end):
-        if i == start or plans[i].white != plans[i - 1].white:
+        if i == start or outcomes[i].white != outcomes[i - 1].white:
             row, column = row + 1, 0
             best[row, column] = i
-        elif plans[i].others_white != plans[i - 1].others_white:
+        elif outcomes[i].others_white != outcomes[i - 1].others_white:
             column += 1
             best[row, column] = i
         elif values[i] > values[best[row, column]]:
@@ -34,11 +34,11 @@ def _lay_out(plans: Array, values: Array, start: int, end: int, best: Array) -> 
 
 
 @kernel
-def choose_safely(plans: Array, ends: Array, values: Array, works: Array, chosen: Array) -> None:
+def maximin(outcomes: Array, ends: Array, values: Array, works: Array, chosen: Array) -> None:
     """For each game, the plan in which each player picks the action with the best worst case."""
-    best, start = works[0].plans, 0
-    for game, end in enumerate(ends):
-        rows, columns = _lay_out(plans, values, start, end, best)
+    best, start = works[0].outcomes, 0
+    for state, end in enumerate(ends):
+        rows, columns = _lay_out(outcomes, values, start, end, best)
         highest, lowest, row, column = -np.inf, np.inf, 0, 0
         for candidate in range(rows):
             worst = np.inf
@@ -52,30 +52,34 @@ def choose_safely(plans: Array, ends: Array, values: Array, works: Array, chosen
                 worst = max(worst, values[best[reply, candidate]])
             if worst < lowest:
                 lowest, column = worst, candidate
-        chosen[game], start = best[row, column], end
+        chosen[state], start = best[row, column], end
 
 
 @kernel
-def mix(games: Array, plans: Array, ends: Array, chances: Array, works: Array, odds: Array) -> None:
+def mix(
+    states: Array, outcomes: Array, ends: Array, win_probs: Array, works: Array, probs: Array
+) -> None:
     """Fill in the odds of seat 0's actions, in each game's equilibrium."""
-    work, best, start = works[0], works[0].plans, 0
+    work, best, start = works[0], works[0].outcomes, 0
     for i, end in enumerate(ends):
-        rows, columns = _lay_out(plans, chances, start, end, best)
+        rows, columns = _lay_out(outcomes, win_probs, start, end, best)
         for row in range(rows):
             for column in range(columns):
-                after_slips = 0.0
-                for slip in range(columns):
-                    after_slips += chances[best[row, slip]]
-                for slip in range(rows):
-                    after_slips += chances[best[slip, column]]
-                work.payoffs[row, column] = chances[best[row, column]] + _SLIPS * after_slips
+                after_mistakes = 0.0
+                for mistake in range(columns):
+                    after_mistakes += win_probs[best[row, mistake]]
+                for mistake in range(rows):
+                    after_mistakes += win_probs[best[mistake, column]]
+                work.payoffs[row, column] = (
+                    win_probs[best[row, column]] + _TIE_BREAK * after_mistakes
+                )
         solve_matrix(work, rows, columns)
-        if games[i].active != 0:
+        if states[i].active != 0:
             for column in range(columns):
-                odds[i, plans[best[0, column]].others_white] = work.column_odds[column]
-        elif games[i].phase == COLOR:
-            odds[i, plans[best[0, 0]].color] = 1
+                probs[i, outcomes[best[0, column]].others_white] = work.column_probs[column]
+        elif states[i].phase == COLOR:
+            probs[i, outcomes[best[0, 0]].color] = 1
         else:
             for row in range(rows):
-                odds[i, plans[best[row, 0]].white] = work.row_odds[row]
+                probs[i, outcomes[best[row, 0]].white] = work.row_probs[row]
         start = end

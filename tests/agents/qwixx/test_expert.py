@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.agents.qwixx.expert.agent import SHIPPED, best_plans, judge_plans
-from dicegym.agents.qwixx.expert.value_network import ValueNetwork, chance
+from dicegym.agents.qwixx.expert.agent import SHIPPED, evaluate_outcomes, maximin_outcomes
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.envs.core.config import make_game
-from dicegym.train.expert.next_roll import expected_chances
+from dicegym.train.expert.next_roll import expected_win_probs
 from tabletop import PASS, cross, qwixx_at, sheet
 
 FIVE = [2, 3, 4, 5, 6]
@@ -76,14 +76,16 @@ def test_the_value_knows_which_rows_run_the_same_way(network):
     ],
 )
 def test_the_chance_before_a_roll_is_the_mean_over_playing_every_roll(network, sheets):
-    game, before = make_game("qwixx"), qwixx_at(sheets, [1] * 6)._engine.games
+    game, before = make_game("qwixx"), qwixx_at(sheets, [1] * 6)._engine.states
     rolled = np.repeat(before, 6**6)
     rolled["dice"] = list(itertools.product(range(1, 7), repeat=6))
     played = []
     for games in np.split(rolled, 36):
-        plans, ends, values = judge_plans(game, network, games, np.full((len(games), 3), -1))
-        played.append(chance(values[best_plans(plans, ends, values)]))
-    every_plan = expected_chances(game, network, before, slack=np.inf)
+        outcomes, ends, values = evaluate_outcomes(
+            game, network, games, np.full((len(games), 3), -1)
+        )
+        played.append(sigmoid(values[maximin_outcomes(outcomes, ends, values)]))
+    unpruned = expected_win_probs(game, network, before, slack=np.inf)
     assert 0.05 < np.mean(played) < 0.95
-    assert every_plan == pytest.approx(np.mean(played), abs=2e-4)
-    assert expected_chances(game, network, before) == pytest.approx(every_plan, abs=2e-3)
+    assert unpruned == pytest.approx(np.mean(played), abs=2e-4)
+    assert expected_win_probs(game, network, before) == pytest.approx(unpruned, abs=2e-3)

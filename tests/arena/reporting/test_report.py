@@ -41,7 +41,7 @@ def test_the_bootstrap_never_mixes_tasks():
 
 def test_the_chance_to_beat_is_mann_and_whitneys():
     one, other = np.array([1, 2, 3, 5.0]), np.array([0, 2, 4.0])
-    assert aggregates.chance_to_beat([one], [other]).value == pytest.approx(
+    assert aggregates.probability_of_improvement([one], [other]).value == pytest.approx(
         stats.mannwhitneyu(one, other).statistic / 12
     )
 

@@ -12,11 +12,11 @@ TWELVE = [6, 6, 1, 1, 1, 1]
 
 def test_everyone_may_cross_the_white_sum_in_one_row_or_pass():
     env = qwixx_at([sheet()] * 2, [3, 4, 1, 1, 1, 1])
-    sevens = {cross(colour, 7) for colour in ("red", "yellow", "green", "blue")}
+    sevens = {cross(color, 7) for color in ("red", "yellow", "green", "blue")}
     assert legal(env, 0) == legal(env, 1) == sevens | {PASS}
 
 
-def test_the_roller_alone_may_add_a_white_die_to_a_coloured_one():
+def test_the_roller_alone_may_add_a_white_die_to_a_colored_one():
     env = qwixx_at([sheet()] * 2, [1, 2, 3, 4, 5, 6], active=1, phase="color")
     made = {"red": (4, 5), "yellow": (5, 6), "green": (6, 7), "blue": (7, 8)}
     assert legal(env, 1) == {cross(c, n) for c, numbers in made.items() for n in numbers} | {PASS}
@@ -203,13 +203,13 @@ def test_the_roller_sees_color_candidates_in_the_white_phase():
     assert field(env, "legal", 1)[:3].tolist() == [1, 0, 0]
 
 
-def test_on_mixx_a_a_coloured_die_fits_its_colour_in_any_row():
+def test_on_mixx_a_a_colored_die_fits_its_color_in_any_row():
     env = qwixx_at([sheet()], [2, 2, 6, 1, 6, 6], phase="color", sheet="mixx-a")
     names = {env.action_name(action) for action in legal(env)}
     assert names == {"row 4 red 8", "row 1 yellow 3", "row 1 green 8", "row 2 blue 8", "pass"}
 
 
-def test_on_mixx_a_a_lock_removes_the_die_of_the_last_cells_colour():
+def test_on_mixx_a_a_lock_removes_the_die_of_the_last_cells_color():
     env = qwixx_at([sheet(red=FIVE)], [6, 6, 2, 2, 2, 2], sheet="mixx-a")
     play(env, env.action_from_name("row 1 red 12"))
     assert field(env, "dice").nonzero()[0].tolist() == [0, 1, 3, 4, 5]

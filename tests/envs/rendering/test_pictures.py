@@ -37,7 +37,7 @@ def test_frames_keep_one_size_that_video_codecs_take(game, players):
     assert first.shape[0] % 16 == first.shape[1] % 16 == 0
 
 
-def test_every_part_of_a_qwixx_position_shows_without_colour():
+def test_every_part_of_a_qwixx_position_shows_without_color():
     positions = [
         {},
         {"sheets": [sheet(), sheet(red=[5])]},

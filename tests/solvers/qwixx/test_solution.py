@@ -75,10 +75,10 @@ def naive_value(rules, start):
                 )
 
     def with_color(rows, penalties, best):
-        removed = [grid[r][10].colour for r, (free, _) in enumerate(rows) if free == 11]
-        for after, (colour, number) in crosses(rows):
-            if colour not in removed:
-                made = (rolls[:2] + rolls[2 + colour] == number).any(0)
+        removed = [grid[r][10].color for r, (free, _) in enumerate(rows) if free == 11]
+        for after, (color, number) in crosses(rows):
+            if color not in removed:
+                made = (rolls[:2] + rolls[2 + color] == number).any(0)
                 best = np.maximum(best, np.where(made, value(after, penalties), -np.inf))
         return best
 

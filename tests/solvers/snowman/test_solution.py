@@ -55,8 +55,8 @@ def test_matrix_games_agree_with_scipy():
         matrix = game.payoffs[:rows, :columns] = rng.integers(-3, 4, (rows, columns)) / 3
         value = solve_matrix(game, rows, columns)
         assert value == pytest.approx(value_by_linear_program(matrix), abs=1e-9)
-        assert (game.row_odds[:rows] @ matrix).min() == pytest.approx(value, abs=1e-9)
-        assert (matrix @ game.column_odds[:columns]).max() == pytest.approx(value, abs=1e-9)
+        assert (game.row_probs[:rows] @ matrix).min() == pytest.approx(value, abs=1e-9)
+        assert (matrix @ game.column_probs[:columns]).max() == pytest.approx(value, abs=1e-9)
 
 
 @pytest.mark.parametrize(("distance", "count"), [(6, 2436), (2, 1876)])

@@ -5,7 +5,7 @@ import typer
 
 import dicegym
 from dicegym.agents.qwixx.expert.agent import SHIPPED
-from dicegym.agents.qwixx.expert.value_network import ValueNetwork, chance
+from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.train.expert import trainer
 from dicegym.train.expert.model import Model
@@ -18,10 +18,10 @@ def weights_in(path):
 
 def error_in_self_play(network):
     play, expert = SelfPlay(16, 0), ValueNetwork(weights_in(SHIPPED))
-    inputs, chances = map(
+    inputs, win_probs = map(
         np.concatenate, zip(*(play.pairs(expert) for _ in range(25)), strict=True)
     )
-    return np.abs(chance(network.log_odds(np.concatenate(inputs))) - chances.ravel()).mean()
+    return np.abs(sigmoid(network.log_odds(np.concatenate(inputs))) - win_probs.ravel()).mean()
 
 
 def test_the_torch_twin_has_the_networks_values_and_their_gradients():

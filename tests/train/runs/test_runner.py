@@ -83,7 +83,7 @@ def test_tic_tac_toe_is_learned(tmp_path):
 
 
 def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp_path, monkeypatch):
-    on_rollout, resumed = runner.Training._on_rollout_start, {}
+    on_rollout, resumed = runner.SB3Trainer._on_rollout_start, {}
 
     def interrupt(training):
         on_rollout(training)
@@ -91,20 +91,20 @@ def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp
             signal.raise_signal(signal.SIGINT)
 
     def look(training):
-        optimiser = training.model.policy.optimizer
-        updates = next(iter(optimiser.state.values()))["step"].item()
+        optimizer = training.model.policy.optimizer
+        updates = next(iter(optimizer.state.values()))["step"].item()
         resumed[training.model.num_timesteps] = (
             updates,
-            optimiser.param_groups[0]["lr"],
+            optimizer.param_groups[0]["lr"],
             len(training._self_play.pool),
         )
         on_rollout(training)
 
-    monkeypatch.setattr(runner.Training, "_on_rollout_start", interrupt)
+    monkeypatch.setattr(runner.SB3Trainer, "_on_rollout_start", interrupt)
     with pytest.raises(KeyboardInterrupt):
         dicegym.train.run(TINY, tmp_path)
     assert json.loads((tmp_path / "run.json").read_text())["status"] == "interrupted"
-    monkeypatch.setattr(runner.Training, "_on_rollout_start", look)
+    monkeypatch.setattr(runner.SB3Trainer, "_on_rollout_start", look)
     assert dicegym.train.run(TINY, tmp_path, resume=True)["status"] == "finished"
     (steps, (updates, _, pool)), (_, (_, rate, _)) = list(resumed.items())[:2]
     assert (steps, updates, pool) == (1312, 5 * 2 * 2, 3)

@@ -53,7 +53,7 @@ def test_the_batched_short_cut_gives_the_trajectories_of_single_envs(face, game,
     batched, single = (
         dicegym.to_sb3(make_env, 5, opponents, 3, engine=e) for e in ("auto", "pettingzoo")
     )
-    assert [isinstance(venv.tables, Engine) for venv in (batched, single)] == [True, False]
+    assert [isinstance(venv.backend, Engine) for venv in (batched, single)] == [True, False]
     course = trajectory(batched, 80)
     assert sum(step[3].sum() for step in course[1:]) >= 5
     assert data_equivalence(course, trajectory(single, 80))
@@ -114,7 +114,7 @@ def test_self_play_seats_the_current_policy_and_past_selves():
     callback = SelfPlay(refresh_every=1, snapshot_every=256, pool_size=3)
     model.learn(1500, callback=callback)
     callback.on_rollout_start()
-    seated, seen = venv.learner.seating._agents, venv.reset()
+    seated, seen = venv.view.dispatcher._agents, venv.reset()
     current = export(model, game="qwixx", greedy=False).scores(seen)
     assert (len(callback.pool), len(seated)) == (3, 3)
     assert [np.array_equal(agent.scores(seen), current) for agent in seated] == [True, False, False]
