@@ -3,18 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .registration import register as _register
+from . import games as games
 
 if TYPE_CHECKING:
     from dicegym import envs, train
     from dicegym.agents.loading import load_agent
-    from dicegym.arena.grade import grade, solve
+    from dicegym.arena.grade import grade
     from dicegym.arena.match import match
     from dicegym.arena.records import read_record
     from dicegym.arena.tournament import tournament
     from dicegym.envs.adapters.batch import make_batch
     from dicegym.envs.qwixx.afterstates import afterstates
     from dicegym.envs.snowman.transitions import transitions
+    from dicegym.solvers.solve import solve
     from dicegym.train.sb3.vec_env import to_sb3
 
 __version__ = "0.1.0"
@@ -37,7 +38,7 @@ __all__ = [
 _HOMES = {
     "afterstates": ".envs.qwixx.afterstates",
     "grade": ".arena.grade",
-    "solve": ".arena.grade",
+    "solve": ".solvers.solve",
     "transitions": ".envs.snowman.transitions",
     "load_agent": ".agents.loading",
     "make_batch": ".envs.adapters.batch",
@@ -58,6 +59,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
-
-
-_register()

@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from dicegym.envs.core.game import Game
+
+Inputs = tuple[Array, Array, Array, Array]
+"""Observations, masks, and the rules array and env ids from which `rules_of` picks their rules."""
+
+
+def one_hot(actions: Array, masks: Array) -> Array:
+    """The weights of an agent that is sure to play `actions`."""
+    weights: Array = np.arange(masks.shape[1]) == np.reshape(actions, (-1, 1))
+    return weights
 
 
 @kernel
@@ -63,7 +73,7 @@ class Agent(ABC):
         if self._num_actions not in (None, game.num_actions) or (
             self.features and game.size(self.features) not in (self._sizes or ())
         ):
-            raise ValueError(
+            raise InputError(
                 f"this {type(self).__name__} agent was loaded for another game or table "
                 f"than {game.name} with num_players={game.num_players}"
             )
@@ -86,54 +96,33 @@ class Agent(ABC):
             observations = np.asarray(observation, np.float32)
             masks = np.asarray(mask, np.float32) != 0
         except (TypeError, ValueError) as error:
-            raise ValueError(f"observation and mask must be arrays of numbers: {error}") from None
+            raise InputError(f"observation and mask must be arrays of numbers: {error}") from None
         single = masks.ndim == 1
         if single:
             observations, masks = observations.reshape(1, -1), masks[None]
         if masks.ndim != 2 or self._num_actions not in (None, masks.shape[1]):
-            raise ValueError(
+            raise InputError(
                 f"a mask must have {self._num_actions} entries, alone or in rows, "
                 f"not shape {np.shape(mask)}"
             )
         if observations.ndim != 2 or len(observations) != len(masks):
-            raise ValueError(
+            raise InputError(
                 f"observations of shape {observations.shape} do not go with {len(masks)} masks"
             )
         if self._sizes is not None and observations.shape[1] not in self._sizes:
-            raise ValueError(
+            raise InputError(
                 f"this agent takes observations of {' or '.join(map(str, self._sizes))} numbers, "
                 f"not {observations.shape[1]}: do the game, num_players and features fit?"
             )
         if not np.isfinite(observations).all():
-            raise ValueError("an observation holds NaN or infinity")
+            raise InputError("an observation holds NaN or infinity")
         if not masks.any(1).all():
-            raise ValueError("a mask allows no action")
+            raise InputError("a mask allows no action")
         return np.ascontiguousarray(observations), np.ascontiguousarray(masks), single
 
 
-class Deterministic(Agent):
-    """Always plays the same action in the same situation."""
-
-    def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
-        return self._within_mask(observations, masks)
-
-    def _weights(self, observations: Array, masks: Array) -> Array:
-        chosen: Array = np.arange(masks.shape[1]) == self._within_mask(observations, masks)[:, None]
-        return chosen
-
-    def _within_mask(self, observations: Array, masks: Array) -> Array:
-        """A mask may be narrower than the rules', and forbid the move that a bot falls back on."""
-        best = self._best(observations, masks)
-        forbidden = np.flatnonzero(~masks[np.arange(len(best)), best])
-        best[forbidden] = masks[forbidden].argmax(1)
-        return best
-
-    @abstractmethod
-    def _best(self, observations: Array, masks: Array) -> Array: ...
-
-
-class Scripted(Deterministic):
-    """Plays by a kernel: (observations, masks, rule table, scratch games, actions)."""
+class Scripted(Agent):
+    """Plays by a kernel, (inputs, scratch states, actions), which is told each row's rules."""
 
     scripted = True
     _kernel: Callable[..., None]
@@ -141,11 +130,20 @@ class Scripted(Deterministic):
     def __init__(self, game: Game) -> None:
         self._fit(game)
 
-    def _best(self, observations: Array, masks: Array) -> Array:
+    def act_by_rules(self, *inputs: *Inputs) -> Array:
+        masks = inputs[1]
         actions = np.empty(len(masks), np.int64)
-        scratch = np.zeros(4, self._game.record)
-        type(self)._kernel(observations, masks, self._game.rule_records, scratch, actions)
+        type(self)._kernel(inputs, np.zeros(4, self._game.state_dtype), actions)
+        # A mask may be narrower than the rules', and forbid the move that a bot falls back on.
+        forbidden = np.flatnonzero(~masks[np.arange(len(masks)), actions])
+        actions[forbidden] = masks[forbidden].argmax(1)
         return actions
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        env_ids = np.arange(len(masks))
+        return one_hot(
+            self.act_by_rules(observations, masks, self._game.rules_array, env_ids), masks
+        )
 
 
 class Random(Agent):

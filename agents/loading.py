@@ -2,48 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value, suggestion
+from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.resources import packaged
-from dicegym.envs.core.config import make_game
-from dicegym.envs.core.game import Game
+from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 
 from .base import Agent
 
 AGENT_FILE = "agent.npz"
+SELF = "self"
+"""Among a learner's opponents: its own policy."""
 
 
-class BuiltIn(NamedTuple):
-    home: str
-    summary: str
-
-
-_RANDOM = BuiltIn("base:Random", "uniform over the legal actions")
-_PPO = BuiltIn("", "trained by dicegym train, for the default rules and every table")
-BUILT_IN = {
-    "qwixx": {
-        "random": _RANDOM,
-        "heuristic": BuiltIn("qwixx.heuristic:Heuristic", "scripted, for any rules and table"),
-        "genetic": BuiltIn("qwixx.genetic:Genetic", "the yardstick of the public record"),
-        "ppo": _PPO,
-        "expert": BuiltIn(
-            "qwixx.expert.agent:Expert", "the strongest for two; learned by self-play"
-        ),
-        "optimal": BuiltIn("qwixx.optimal:Optimal", "perfect in solitaire; solves it on first use"),
-    },
-    "snowman": {
-        "random": _RANDOM,
-        "heuristic": BuiltIn("snowman.heuristic:Heuristic", "scripted, for any rules and table"),
-        "ppo": _PPO,
-        "equilibrium": BuiltIn(
-            "snowman.tabular:Equilibrium", "perfect for two; solves the game on first use"
-        ),
-    },
-}
+def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
+    random = BuiltInAgent("dicegym.agents.base:Random", "uniform over the legal actions")
+    return {"random": random, **(spec.agents if spec else {})}
 
 
 def load_agent(
@@ -80,17 +58,16 @@ def resolve(
     if greedy is not None:
         checks.flag("greedy", greedy)
     if isinstance(agent, str):
-        names = BUILT_IN[game.name] if game else {"random": _RANDOM}
-        if game and names.get(agent.lower()) is _PPO:
-            file = packaged(f"agents/{game.name}/weights/*.npz")[f"ppo-{game.num_players}"]
-            return _from_file(file, "ppo", game, greedy, transfer)
-        if agent.lower() in names:
-            built_in = import_object(f"{__package__}.{names[agent.lower()].home}")(game)
-            return _made_greedy(built_in, greedy)
+        names = built_in_agents(game.spec if game else None)
+        if built_in := names.get(agent.lower()):
+            if game and built_in.source.endswith(".npz"):
+                (file,) = packaged(built_in.source.format_map(game.rules)).values()
+                return _from_file(file, agent.lower(), game, greedy, transfer)
+            return _made_greedy(import_object(built_in.source)(game), greedy)
         if not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
                 return resolve(_call_factory(agent), game, greedy, transfer)
-            raise ValueError(
+            raise InputError(
                 f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
                 f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
             )
@@ -106,11 +83,8 @@ def resolve(
     raise invalid_value("an agent", agent, "a name, a path, an SB3 model or an object with act()")
 
 
-def load_opponents(opponents: Any, game: Game | None, seats: int | None = None) -> list[Any]:
+def load_opponents(opponents: Any, game: Game | None, seats: int) -> list[Any]:
     """One agent for each seat after the learner's, from one for all or a list."""
-    if seats is None:
-        assert game is not None
-        seats = game.num_players - 1
     if isinstance(opponents, list | tuple):
         listed = checks.items("opponents, one for each other seat,", opponents, seats)
         return [resolve(opponent, game) for opponent in listed]
@@ -132,13 +106,13 @@ def _call_factory(path: str) -> Any:
 
 def _agent_file(path: Path) -> Path:
     if path.suffix.lower() == ".zip":
-        raise ValueError(
+        raise InputError(
             f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
             f"Use the run's {AGENT_FILE}, or load it with SB3 if you trust it and pass the model"
         )
     file = path / AGENT_FILE if path.is_dir() else path
     if not file.is_file():
-        raise ValueError(f"there is no agent file at {file}")
+        raise InputError(f"there is no agent file at {file}")
     return file
 
 
@@ -149,10 +123,8 @@ def _from_file(
 
     network = read_agent(file, game)
     if isinstance(network, Network) and game is not None:
-        try:
+        with located(f"{name} does not fit this game"):
             network.check_fit(game, checks.flag("transfer", transfer))
-        except ValueError as error:
-            raise ValueError(f"{name} does not fit this game: {error}") from None
     return _made_greedy(network, greedy)
 
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
+from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
-from dicegym.envs.core.config import EnvConfig, game_class
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Player, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.game import Game
+from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.registry import find_spec
 
 from .intervals import Interval, mean_interval, rate_interval
 from .records import Recorder
@@ -102,14 +104,12 @@ def match(
 
 def config_for_agents(game: str, agents: Sequence[Any], kwargs: dict[str, Any]) -> EnvConfig:
     """The game with a seat for each agent."""
+    find_spec(game)
     count = len(checks.items("agents, one for each seat,", agents))
     if kwargs.get("num_players", count) != count:
-        raise ValueError(f"num_players is {kwargs['num_players']}, but {count} agents are given")
-    kind = game_class(game)
-    try:
-        kind(num_players=count)
-    except ValueError as error:
-        raise ValueError(f"give one agent for each seat: {error}") from None
+        raise InputError(f"num_players is {kwargs['num_players']}, but {count} agents are given")
+    with located("give one agent for each seat"):
+        make_game(game, num_players=count)
     return EnvConfig.from_kwargs(game, {**kwargs, "num_players": count})
 
 
@@ -214,5 +214,5 @@ def summarize(
     ]
     count = int(truncated.sum())
     return MatchResult(
-        game.name, game.rules, seed, len(scores), count, agents, scores, shares, seats
+        game.spec.id, game.rules, seed, len(scores), count, agents, scores, shares, seats
     )

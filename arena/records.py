@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
-from dicegym.common.text import encoding_of, tidied, with_lower_keys
-from dicegym.envs.core.config import EnvConfig, make_game
+from dicegym.common.text import decode, lower_keys, normalize
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.game import Game
+from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.registry import find_spec
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
+_SAMPLE = 64  # Bytes of the header, which is ASCII, that show how the file is encoded.
 
 
 class Recorder:
@@ -31,9 +33,9 @@ class Recorder:
         try:
             self._file = Path(path).expanduser().open("x", encoding="utf-8", newline="\n")
         except FileExistsError:
-            raise ValueError(f"{path} exists already: record to a new file") from None
+            raise InputError(f"{path} exists already: record to a new file") from None
         self._write(
-            {"format": FORMAT, "game": game.name, "env": game.env_name, "rules": game.rules}
+            {"format": FORMAT, "game": game.name, "env": game.spec.env_name, "rules": game.rules}
         )
 
     def __enter__(self) -> "Recorder":
@@ -93,58 +95,48 @@ def read_record(
     """
     engine = None
     for number, text in _lines(Path(path).expanduser()):
-        try:
+        with located(f"{path}, line {number}"):
             line = _parse(text)
             if engine is None:
-                game = _read_header(line)
-                rewarded = {} if reward is None else {"reward": reward}
-                engine = Engine(
-                    EnvConfig.from_kwargs(
-                        game.name, {**game.rules, **rewarded, "features": features}
-                    ),
-                    1,
-                )
+                options = {"features": features} | ({} if reward is None else {"reward": reward})
+                engine = Engine(EnvConfig.of(_read_header(line), **options), 1)
                 continue
             recorded = _replay(engine, line)
-        except ValueError as error:
-            raise ValueError(f"{path}, line {number}: {error}") from None
         yield recorded
     if engine is None:
-        raise ValueError(f"{path} is empty, and a record starts with a header line")
+        raise InputError(f"{path} is empty, and a record starts with a header line")
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     with path.open("rb") as file:
-        encoding = encoding_of(file.read(4))
+        encoding = decode(file.read(_SAMPLE), path).encoding
     with path.open(encoding=encoding, errors="replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
-                raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
+                raise InputError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
             if line := line.strip("\ufeff\x1a \t\r\n"):
                 yield number, line
 
 
 def _parse(text: str) -> Any:
     try:
-        line = json.loads(text, object_pairs_hook=with_lower_keys)
+        line = json.loads(text, object_pairs_hook=lower_keys)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
+        raise InputError(f"not JSON, at column {error.colno}: {error.msg}") from None
     except RecursionError:
-        raise ValueError("it nests too deeply") from None
+        raise InputError("it nests too deeply") from None
     if not isinstance(line, dict):
         raise invalid_value("a line", line, "a JSON object")
-    return {key: value if key == "players" else tidied(value) for key, value in line.items()}
+    return {key: value if key == "players" else normalize(value) for key, value in line.items()}
 
 
 def _read_header(line: Any) -> Game:
     if line.get("format") != FORMAT:
         raise invalid_value("the record's format", line.get("format"), f"{FORMAT}, in this version")
     header = checks.fields("the header", line, {"format": 0, "game": "", "env": "", "rules": {}})
-    if not isinstance(header["rules"], dict):
-        raise invalid_value("rules", header["rules"], "a mapping")
-    game = make_game(header["game"], **header["rules"])
-    checks.choice("env", header["env"], [game.env_name])
-    return game
+    spec = find_spec(header["env"], "env")
+    checks.choice("game", header["game"], [spec.name])
+    return make_game(spec.id, **checks.mapping("rules", header["rules"]))
 
 
 def _replay(engine: Engine, line: Any) -> RecordedGame:
@@ -163,16 +155,16 @@ def _replay(engine: Engine, line: Any) -> RecordedGame:
     observations, masks, rewards = [], [], []
     for step in range(len(actions)):
         if out.terminated[0] or out.truncated[0]:
-            raise ValueError(f"the game is over after {step} steps, but {len(actions)} are listed")
+            raise InputError(f"the game is over after {step} steps, but {len(actions)} are listed")
         observations.append(out.observations.copy())
         masks.append(out.masks.copy())
         engine.step(actions[step : step + 1], engine.all_env_ids)
         rewards.append(out.rewards.copy())
     scores = out.scores[0].tolist()
     if entry["scores"] not in (None, scores):
-        raise ValueError(f"its actions lead to the scores {scores}, not {entry['scores']}")
+        raise InputError(f"its actions lead to the scores {scores}, not {entry['scores']}")
     return RecordedGame(
-        game=game.name,
+        game=game.spec.id,
         rules=game.rules,
         seed=entry["seed"],
         **options,

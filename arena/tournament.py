@@ -9,6 +9,7 @@ import numpy as np
 
 from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
@@ -80,10 +81,10 @@ def tournament(
     """
     count = len(checks.items("agents", agents))
     if count < 2:
-        raise ValueError(f"a tournament needs two agents or more, not {count}")
+        raise InputError(f"a tournament needs two agents or more, not {count}")
     env_config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
     if env_config.game.num_players != 2:
-        raise ValueError("a tournament is played in pairs: num_players must be 2")
+        raise InputError("a tournament is played in pairs: num_players must be 2")
     players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
     pairs = list(itertools.combinations(range(count), 2))
@@ -114,5 +115,5 @@ def tournament(
         for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
     ]
     return TournamentResult(
-        env_config.game.name, env_config.game.rules, seed, 2 * episodes, rated, shares, intervals
+        env_config.game.spec.id, env_config.game.rules, seed, 2 * episodes, rated, shares, intervals
     )

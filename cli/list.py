@@ -1,33 +1,33 @@
 """The `list` command."""
 
+from dicegym.envs.core.registry import GAMES
+from dicegym.registration import pettingzoo_id
+
 from . import printing
 from .options import Json
 
 
 def list_all(as_json: Json = False) -> None:
     """List the envs, the built-in agents, the training presets and the benchmark suites."""
-    from dicegym.agents.loading import BUILT_IN
-    from dicegym.registration import GYMNASIUM_IDS, PETTINGZOO_IDS
+    from dicegym.agents.loading import built_in_agents
     from dicegym.train.experiments.suite import suites
     from dicegym.train.runs.config import presets
 
-    envs = {"gymnasium": list(GYMNASIUM_IDS), "pettingzoo": list(PETTINGZOO_IDS)}
+    envs = {
+        "gymnasium": [env_id for spec in GAMES.values() for env_id in spec.gymnasium_ids],
+        "pettingzoo": [pettingzoo_id(spec) for spec in GAMES.values()],
+    }
+    agents = {game: built_in_agents(spec) for game, spec in GAMES.items()}
     if as_json:
-        agents = {game: list(names) for game, names in BUILT_IN.items()}
+        names = {game: list(known) for game, known in agents.items()}
         files = {"presets": list(presets()), "suites": list(suites())}
-        printing.print_json({"envs": envs, "agents": agents, **files})
+        printing.print_json({"envs": envs, "agents": names, **files})
         return
     printing.print_table(["env", "library"], [(i, lib) for lib, ids in envs.items() for i in ids])
     printing.say()
-    printing.print_table(
-        ["agent", "game", "what it is"],
-        [
-            (n, game, agent.summary)
-            for game, names in BUILT_IN.items()
-            for n, agent in names.items()
-        ],
-    )
+    rows = [(name, game, a.summary) for game in agents for name, a in agents[game].items()]
+    printing.print_table(["agent", "game", "what it is"], rows)
     for kind, known in (("preset", presets()), ("suite", suites())):
         printing.say()
-        rows = [(name, path.read_text("utf-8").splitlines()[0][2:]) for name, path in known.items()]
-        printing.print_table([kind, "what it is"], rows)
+        summaries = (path.read_text("utf-8").splitlines()[0][2:] for path in known.values())
+        printing.print_table([kind, "what it is"], zip(known, summaries, strict=True))

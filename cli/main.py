@@ -2,10 +2,12 @@
 
 import os
 import sys
+from traceback import walk_tb
 
 import typer
 
-from dicegym.common.errors import MissingExtraError
+from dicegym.common.errors import InputError, MissingExtraError
+from dicegym.common.imports import USER_PACKAGES
 
 from .benchmark import benchmark
 from .list import list_all
@@ -47,10 +49,16 @@ app.command("list")(list_all)
 def main() -> None:
     try:
         app(prog_name="dicegym")
-    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
-        if os.environ.get("DICEGYM_TRACEBACK"):
+    except (InputError, OSError, MemoryError, MissingExtraError) as error:
+        if os.environ.get("DICEGYM_TRACEBACK") or _arose_in_users_code(error):
             raise
         about_a_file = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if about_a_file else error  # type: ignore[union-attr]
         print(plain(f"dicegym: {message}"), file=sys.stderr)
         sys.exit(USER_ERROR)
+
+
+def _arose_in_users_code(error: BaseException) -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    own = any(module.partition(".")[0] in USER_PACKAGES for module in modules)
+    return own or (error.__cause__ is not None and _arose_in_users_code(error.__cause__))

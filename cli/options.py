@@ -5,7 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-GameName = Annotated[str, Argument(metavar="GAME", help="qwixx or snowman.", show_default=False)]
+from dicegym.common import checks
+from dicegym.common.text import interpret, lower_keys
+from dicegym.common.yaml import read_setting
+from dicegym.envs.core.registry import GAMES, find_spec
+
+GameName = Annotated[str, Argument(metavar="GAME", help=" or ".join(GAMES), show_default=False)]
 AGENT_HELP = "A name from `dicegym list`, a run folder, an .npz file, or package.module:factory."
 Agents = Annotated[list[str], Argument(metavar="AGENT...", help=AGENT_HELP, show_default=False)]
 Rules = Annotated[
@@ -14,7 +19,7 @@ Rules = Annotated[
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
 ]
-Games = Annotated[int, Option(help="How many games, rounded up to whole deals.")]
+Games = Annotated[int, Option(help="How many games, rounded up to whole rotations of the seats.")]
 Seed = Annotated[int, Option(help="Decides the dice.")]
 FreshSeed = Annotated[int | None, Option("--seed", help="Decides the dice. The default is random.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead.")]
@@ -25,20 +30,13 @@ Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to 
 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """`also` names the env keywords that the command takes as well."""
-    from dicegym.common import checks
-    from dicegym.common.yaml import read_setting
-    from dicegym.envs.core.config import game_class
+    """`also` names the env arguments that the command takes as well."""
+    from dicegym.envs.core.game import game_class
 
-    kind = game_class(game)
-    rules: dict[str, Any] = {}
-    for setting in settings or ():
-        key, value = read_setting(setting, "--rule")
-        if key.lower() in rules:
-            raise ValueError(f"--rule {key} is given twice")
-        rules[key.lower()] = value
-    checks.known_keys(f"{kind.name} rule", rules, [*kind.defaults, *also])
-    return rules
+    spec = find_spec(game)
+    rules = interpret(lower_keys(read_setting(setting, "--rule") for setting in settings or ()))
+    checks.known_keys(f"{spec.name} rule", rules, [*game_class(spec).defaults, *also])
+    return dict(rules)
 
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")]

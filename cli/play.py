@@ -3,7 +3,12 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
+
+import dicegym
+from dicegym.common.errors import InputError
+from dicegym.envs.core.registry import find_spec
 
 from .options import AGENT_HELP, FreshSeed, GameName, Record, Rules, Transfer, read_rules
 from .printing import print_table, say
@@ -14,6 +19,8 @@ if TYPE_CHECKING:
 
 YOU = 0
 _WORTH_A_MENTION = 0.05
+Decision = tuple[dict[str, Any], dict[str, Any], int]
+"""When it was made, in which position, and the action."""
 
 
 def play(
@@ -29,20 +36,20 @@ def play(
     record: Record = None,
     transfer: Transfer = False,
 ) -> None:
-    """Play in the terminal. With no opponents: solitaire Qwixx, or Snowman against heuristic."""
+    """Play in the terminal. With no opponents: solitaire, or against heuristic."""
     from dicegym.agents.loading import resolve
     from dicegym.arena.match import config_for_agents
     from dicegym.arena.session import GameSession
-    from dicegym.envs.core.config import game_class
+    from dicegym.envs.core.game import make_game
 
-    kind, rules = game_class(game), read_rules(game, rule, "features")
+    spec, rules = find_spec(game), read_rules(game, rule, "features")
     if not agents:
-        size = rules.get("num_players", 1 if kind.name == "qwixx" else 2)
-        agents = ["heuristic"] * (kind(num_players=size).num_players - 1)
+        size = rules.get("num_players", spec.solver.num_players if spec.solver else 2)
+        agents = [spec.default_opponent] * (make_game(game, num_players=size).num_players - 1)
     names = ["you", *agents]
     env_config = config_for_agents(game, names, rules)
     players = [None, *(resolve(agent, env_config.game, transfer=transfer) for agent in agents)]
-    adviser = hint or ("heuristic" if agents else "optimal")
+    adviser = hint or (spec.solver.agent if spec.solver and not agents else spec.default_opponent)
     if hint:
         resolve(hint, env_config.game, transfer=transfer)
     session = GameSession(env_config, players, names, fresh_seed(seed))
@@ -63,28 +70,30 @@ def play(
 
 class _Person:
     def __init__(self, session: "GameSession", adviser: str, transfer: bool) -> None:
-        self.decisions: list[tuple[dict[str, Any], int]] = []
-        self._exhibition = session
+        self.decisions: list[Decision] = []
+        self._session = session
         self._adviser_name, self._transfer = adviser, transfer
         self._adviser: Any = None
 
     def choose(self) -> int:
-        session = self._exhibition
+        session = self._session
         options = session.options(YOU)
         action = next(iter(options))
         if len(options) > 1:
             say(f"\n{session.text()}\n")
             action = self._ask(options)
-        self.decisions.append((session.engine.position(0), action))
+        clock = session.game.clock(session.engine.states[0])
+        self.decisions.append((clock, session.engine.position(0), action))
         return action
 
     def _ask(self, options: dict[int, str]) -> int:
-        names = {action: self._exhibition.game.action_names[action] for action in options}
-        menu = [action for action in options if not names[action].startswith("reroll")]
+        names = {action: self._session.game.action_names[action] for action in options}
+        verb = self._session.game.subset_verb
+        menu = [action for action in options if names[action].split()[0] != verb]
         for number, action in enumerate(menu, 1):
             say(f"  {number}) {options[action]}")
         if len(menu) < len(options):
-            say("  or reroll loose dice by their numbers, as in 'reroll 1 2' or 'r12'")
+            say(f"  or {verb} dice by their numbers, as in '{verb} 1 2' or '{verb!s:.1}12'")
         while True:
             typed = input("> ").strip().lower()
             if typed in ("q", "quit", "exit"):
@@ -94,7 +103,7 @@ class _Person:
                 continue
             if typed in map(str, range(1, len(menu) + 1)):
                 return menu[int(typed) - 1]
-            matches = _matching(typed, names)
+            matches = _matching(typed, names, verb)
             if len(matches) == 1:
                 return matches[0]
             either = " or ".join(names[action] for action in matches[:4])
@@ -104,24 +113,24 @@ class _Person:
     def _give_hint(self, options: dict[int, str]) -> None:
         from dicegym.agents.loading import resolve
 
-        game = self._exhibition.game
+        game = self._session.game
         try:
             self._adviser = self._adviser or resolve(
                 self._adviser_name, game, transfer=self._transfer
             )
-        except ValueError as error:
+        except InputError as error:
             say(f"No hint: {error}")
             return
-        action = self._exhibition.advice(self._adviser, YOU)
+        action = self._session.advice(self._adviser, YOU)
         say(f"{self._adviser_name} would play: {options.get(action, 'an illegal move')}")
 
 
-def _matching(typed: str, names: dict[int, str]) -> list[int]:
+def _matching(typed: str, names: dict[int, str], verb: str | None) -> list[int]:
     """The actions that a short form could mean: 'r7' for 'red 7', 'r31' for 'reroll 1 3'."""
     words = re.findall(r"[a-z]+|[0-9]+", typed)
     readings = [words]
-    if words and "reroll".startswith(words[0]):
-        readings.append(["reroll", *sorted("".join(words[1:]))])
+    if words and verb and verb.startswith(words[0]):
+        readings.append([verb, *sorted("".join(words[1:]))])
 
     def fits(reading: list[str], name: str) -> bool:
         parts = re.findall(r"[a-z]+|[0-9]+", name)
@@ -133,22 +142,19 @@ def _matching(typed: str, names: dict[int, str]) -> list[int]:
     return [a for a, name in names.items() if any(fits(reading, name) for reading in readings)]
 
 
-def _print_review(session: "GameSession", decisions: list[tuple[dict[str, Any], int]]) -> None:
-    from dicegym.arena.grade import review
-    from dicegym.solvers.qwixx.solution import QwixxSolution
-
+def _print_review(session: "GameSession", decisions: list[Decision]) -> None:
     try:
-        solution = QwixxSolution(session.game, progress=True)
-    except ValueError as error:
+        solution = dicegym.solve(session.game.spec.id, progress=True, **session.game.rules)
+    except InputError as error:
         say(f"No review: {error}")
         return
-    moves = review(solution, decisions)
-    rows = [
-        (turn, move.position["phase"], move.played, move.best, f"{move.cost:.1f}")
-        for turn, move in moves
-        if move.cost >= _WORTH_A_MENTION
-    ]
+    names, rows, lost = session.game.action_names, [], 0.0
+    for clock, position, action in decisions:
+        values = solution.action_values(position)
+        best = int(np.nanargmax(values))
+        lost += (cost := values[best] - values[action])
+        if cost >= _WORTH_A_MENTION:
+            rows.append((*clock.values(), names[action], names[best], f"{cost:.1f}"))
     if rows:
-        print_table(["turn", "phase", "you played", "best", "points lost"], rows)
-    lost = sum(move.cost for _, move in moves)
+        print_table([*clock, "you played", "best", "points lost"], rows)
     say(f"\nYour moves cost {lost:z.1f} points. Perfect play averages {solution.value:.1f}.")

@@ -6,14 +6,21 @@ from typer import Argument
 
 import dicegym
 
-from . import printing
 from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_rules
+from .printing import number, print_json, print_table, say
 
 
 def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
-    """Solve solitaire Qwixx or two-player Snowman, and keep the result in the cache."""
+    """Solve a game exactly, and keep the result in the cache."""
     solution = dicegym.solve(game, progress=True, **read_rules(game, rule))
-    (printing.print_json if as_json else printing.print_solution)(solution.to_dict())
+    if as_json:
+        print_json(solution.to_dict())
+    elif solution.rules["num_players"] == 1:
+        say(f"Best possible mean score in solitaire: {solution.value:.4f}")
+    else:
+        values = [(score, f"{value:+z.4f}") for score, value in solution.round_values.items()]
+        print_table(["score", "value at the start of a round"], values)
+        say(f"\nLargest change in the last sweep: {solution.residual:.1e}")
 
 
 def grade(
@@ -25,10 +32,27 @@ def grade(
     transfer: Transfer = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the distance from perfect play: regret in Qwixx, exploitability in Snowman."""
+    """Measure the distance from perfect play: regret in solitaire, else exploitability."""
+    from dicegym.arena.exploitability import ExploitabilityGrade
+    from dicegym.envs.core.engine import Engine
+    from dicegym.solvers.solve import solved_game
+
     rules = read_rules(game, rule, "features")
     result = dicegym.grade(game, agent, games, seed, transfer=transfer, progress=True, **rules)
     if as_json:
-        printing.print_json(result.to_dict())
+        print_json(result.to_dict())
+    elif isinstance(result, ExploitabilityGrade):
+        say(f"Exploitability of {agent}: {result.exploitability:z.4f}")
+        say("That is what a best response earns, at +1 for a win and -1 for a loss.")
+        say(f"Largest change in the last sweep: {result.residual:.1e}")
     else:
-        printing.print_grade(result.to_dict(), {k: v for k, v in rules.items() if k != "features"})
+        say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")
+        score = number(result.mean_score, result.mean_score_ci)
+        say(f"Optimum {result.optimum:.2f}, mean score {score}")
+        say(f"{result.games:,} games. Intervals are at 95%.\n")
+        kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
+        print_table(["mistake", "points a game"], [(kind, f"{cost:z.2f}") for kind, cost in kinds])
+        solved = solved_game(game, {key: rules[key] for key in rules if key != "features"})
+        for blunder in result.blunders:
+            say(f"\n{blunder.cost:.1f} points lost by {blunder.played}, not {blunder.best}:")
+            say(solved.text(Engine.at(solved, blunder.position).states[0], [agent]))

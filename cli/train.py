@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dicegym
+from dicegym.common.errors import InputError
 
 from . import printing
 from .options import Json, Rules, Settings
@@ -33,7 +34,7 @@ def train(
     from dicegym.train.runs.config import load
 
     if len(configs) > 1 and (out or as_json):
-        raise ValueError("--out and --json take one config at a time")
+        raise InputError("--out and --json take one config at a time")
     overrides = [*(settings or ()), *(f"rules.{setting}" for setting in rule or ())]
     overrides += [] if seed is None else [f"seed={seed}"]
     loaded = [load(config, overrides) for config in configs]
@@ -54,11 +55,11 @@ def _print_results(results: list[dict[str, Any]]) -> None:
     rows = []
     for result in results:
         figures = result["evaluation"]
-        outcome = (
-            f"wins {printing.percent(figures, 'win_rate')} against {figures['opponent']}"
-            if figures["opponent"]
-            else f"scores {printing.number(figures, 'mean_score', 1)}"
-        )
+        name = "win_rate" if figures["opponent"] else "mean_score"
+        estimate = figures[name], figures[f"{name}_ci"]
+        outcome = f"scores {printing.number(*estimate, 1)}"
+        if figures["opponent"]:
+            outcome = f"wins {printing.percent(*estimate)} against {figures['opponent']}"
         rows.append((result["out"], f"{result['steps']:,}", f"{result['seconds']:.0f}", outcome))
     printing.print_table(["run", "steps", "seconds", "on dice it never trained on"], rows)
     commands = [_next_command(result["out"]) for result in results]
@@ -67,18 +68,19 @@ def _print_results(results: list[dict[str, Any]]) -> None:
 
 
 def _next_command(folder: str) -> str | None:
-    from dicegym.envs.core.config import GAMES, make_game
+    from dicegym.envs.core.game import make_game
+    from dicegym.envs.core.registry import GAMES
     from dicegym.train.runs.config import load
 
     config = load(folder)
     if config.game not in GAMES or config.wrappers or not Path(folder, "agent.npz").exists():
         return None
-    defaults = GAMES[config.game].defaults
+    defaults = make_game(config.game).defaults
     game = make_game(config.game, **{k: v for k, v in config.rules.items() if k in defaults})
-    rivals = [str(config.evaluation.opponent)] * (game.num_players - 1)
+    opponents = [str(config.evaluation.opponent)] * (game.num_players - 1)
     rules = [w for key, value in game.changed_rules().items() for w in ("--rule", f"{key}={value}")]
-    verb = "watch" if rivals else "grade"
-    return shlex.join([_program(), verb, game.name, folder, *rivals, *rules])
+    verb = "watch" if opponents or not game.spec.solver else "grade"
+    return shlex.join([_program(), verb, config.game, folder, *opponents, *rules])
 
 
 def _program() -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dicegym.common.imports import require
+from dicegym.common.text import interpret
 
 from . import printing
 from .options import Json, Out, Settings
@@ -29,7 +30,7 @@ def tune(
     from dicegym.train.experiments.tuning import tune
     from dicegym.train.runs.config import load
 
-    space = dict(read_setting(text, "--search") for text in search or ())
+    space = interpret(dict(read_setting(text, "--search") for text in search or ()))
     folder = (out or Path("runs", f"tune-{Path(config).stem}")).expanduser()
     result = tune(load(config, settings or ()), folder, trials, space, True)
     if as_json:

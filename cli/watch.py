@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from dicegym.common.errors import InputError
+
 from .options import Agents, FreshSeed, GameName, Record, Rules, Transfer, read_rules
 from .printing import say
 
@@ -64,7 +66,7 @@ def replay(
 
     recorded = next(itertools.islice(read_record(file), game - 1, None), None)
     if recorded is None:
-        raise ValueError(f"{file} holds fewer than {game} games")
+        raise InputError(f"{file} holds fewer than {game} games")
     session = GameSession.of(recorded)
     _check_view(session, window, gif)
     pace = fps or (session.game.render_fps if window or gif else None)
@@ -74,9 +76,9 @@ def replay(
 def _check_view(session: "GameSession", window: bool, gif: Path | None) -> None:
     """Fail before a record is begun."""
     if gif is not None and not gif.expanduser().parent.is_dir():
-        raise ValueError(f"--gif {gif}: there is no folder {gif.parent}")
+        raise InputError(f"--gif {gif}: there is no folder {gif.parent}")
     if gif is not None and gif.suffix.lower() != ".gif":
-        raise ValueError(f"--gif {gif}: the file's name must end in .gif")
+        raise InputError(f"--gif {gif}: the file's name must end in .gif")
     if window or gif:
         session.picture()
 

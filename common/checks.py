@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import invalid_value, suggestion
+from .errors import InputError, invalid_value, suggestion
 
 
 def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -39,7 +39,7 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if isinstance(value, str) and value.lower() in allowed:
         return value.lower()
     error = invalid_value(name, value, f"one of {', '.join(map(repr, allowed))}")
-    raise ValueError(f"{error}{suggestion(value, allowed)}")
+    raise InputError(f"{error}{suggestion(value, allowed)}")
 
 
 def is_list(value: object) -> TypeGuard[Sequence[Any]]:
@@ -54,6 +54,12 @@ def items(name: str, value: object, length: int | None = None) -> list[Any]:
     raise invalid_value(name, value, "a list" if length is None else f"a list of {length}")
 
 
+def mapping(name: str, value: object) -> dict[str, Any]:
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return dict(value)
+    raise invalid_value(name, value, "a mapping")
+
+
 def fields(name: str, value: object, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """A mapping with no other keys than those of `defaults`, which fill in the rest."""
     if not isinstance(value, Mapping):
@@ -65,7 +71,7 @@ def fields(name: str, value: object, defaults: Mapping[str, Any]) -> dict[str, A
 def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> None:
     for key in keys:
         if key not in allowed:
-            raise ValueError(
+            raise InputError(
                 f"unknown {kind}: {reprlib.repr(key)}{suggestion(key, allowed)}. "
                 f"Allowed: {', '.join(allowed)}"
             )
@@ -78,7 +84,7 @@ def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> N
     except (TypeError, ValueError):
         raise invalid_value(name, value, f"integers of shape {shape}") from None
     if actions.dtype.kind not in "iu" or actions.shape != shape:
-        raise ValueError(
+        raise InputError(
             f"{name} must be integers of shape {shape}, "
             f"not {actions.dtype} of shape {actions.shape}"
         )

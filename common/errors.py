@@ -1,16 +1,31 @@
 """The errors that users can put right themselves."""
 
+import contextlib
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+
+class InputError(ValueError):
+    """An argument, a config or a file is wrong. The message names the cause."""
 
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
-def invalid_value(name: str, value: object, allowed: str) -> ValueError:
-    return ValueError(f"{name} must be {allowed}, not {reprlib.repr(value)}")
+def invalid_value(name: str, value: object, allowed: str) -> InputError:
+    return InputError(f"{name} must be {allowed}, not {reprlib.repr(value)}")
+
+
+@contextlib.contextmanager
+def located(place: object) -> Iterator[None]:
+    """Start the message of an `InputError` with the place that it is about, such as a file."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def suggestion(word: object, allowed: Iterable[str]) -> str:

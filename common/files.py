@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import time
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from . import checks
-from .errors import invalid_value
+from .errors import InputError, invalid_value
 from .jit import Array
 from .text import read_text
 
@@ -51,7 +52,7 @@ def atomically(path: Path) -> Iterator[Path]:
 def is_unused(folder: Path) -> bool:
     """Whether it holds no more than a process that was killed at its start leaves behind."""
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, and the results need a folder")
+        raise InputError(f"{folder} is a file, and the results need a folder")
     return all(entry.name == LOCK or _TEMPORARY.fullmatch(entry.name) for entry in folder.glob("*"))
 
 
@@ -75,32 +76,43 @@ def write_arrays(
         np.savez(target, **contents)
 
 
-def read_arrays(path: Path | BinaryIO, most_bytes: int) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_arrays(
+    path: Path | BinaryIO, most_bytes: int, metadata_only: bool = False
+) -> tuple[dict[str, Any], dict[str, Array]]:
     """The metadata and the arrays. A damaged file raises `ValueError`."""
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > most_bytes:
-                raise ValueError(f"it unpacks to {size:,} bytes, and the limit is {most_bytes:,}")
+                raise InputError(f"it unpacks to {size:,} bytes, and the limit is {most_bytes:,}")
             arrays = {}
-            for name in archive.namelist():
+            for name in [n for n in archive.namelist() if n == "metadata.npy" or not metadata_only]:
                 with archive.open(name) as member:
                     array = np.lib.format.read_array(member, allow_pickle=False)
                     arrays[name.removesuffix(".npy")] = array
         if "metadata" not in arrays:
-            raise ValueError("it has no metadata")
+            raise InputError("it has no metadata")
         metadata = json.loads(str(arrays.pop("metadata")))
         if not isinstance(metadata, dict):
-            raise ValueError("its metadata is not a JSON object")
+            raise InputError("its metadata is not a JSON object")
     except (FileNotFoundError, PermissionError):
         raise
-    except (zipfile.BadZipFile, zlib.error, *_DAMAGE) as error:
-        raise ValueError(f"{path} is damaged, or was not written by dicegym: {error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged, or was not written by dicegym: {error}") from None
     return metadata, arrays
 
 
 # What the readers of zip archives, arrays and JSON raise on bytes that make no sense to them.
-_DAMAGE = (ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, OverflowError)
+_DAMAGE: Any = (
+    ValueError,
+    EOFError,
+    OSError,
+    MemoryError,
+    RuntimeError,
+    SyntaxError,
+    OverflowError,
+)
+_DAMAGE += (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
 def read_json(path: Path, newest_format: int) -> dict[str, Any]:
@@ -108,7 +120,7 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     try:
         data = json.loads(read_text(path, MAX_RESULT_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is not JSON: {error}") from None
+        raise InputError(f"{path} is not JSON: {error}") from None
     if not isinstance(data, dict):
         raise invalid_value(str(path), data, "a JSON object")
     checks.integer(f"format in {path}", data.get("format"), 1, newest_format)

@@ -6,9 +6,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .errors import MissingExtraError, invalid_value
+from .errors import InputError, MissingExtraError, invalid_value
 
 IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
+USER_PACKAGES: set[str] = set()
+"""The packages that import paths have named. An error in them keeps its traceback."""
 
 
 def require(extra: str, *modules: str) -> ModuleType:
@@ -26,12 +28,13 @@ def import_object(path: str) -> Any:
     if not IMPORT_PATH.fullmatch(path):
         raise invalid_value("an import path", path, "written as package.module:name")
     module, name = path.split(":")
-    if "" not in sys.path and not module.startswith("dicegym."):
-        sys.path.append("")
+    if not module.startswith("dicegym."):
+        USER_PACKAGES.add(module.partition(".")[0])
+        sys.path += [] if "" in sys.path else [""]
     try:
         found: Any = importlib.import_module(module)
         for part in name.split("."):
             found = getattr(found, part)
     except (ModuleNotFoundError, AttributeError) as error:
-        raise ValueError(f"cannot import {path}: {error}") from None
+        raise InputError(f"cannot import {path}: {error}") from error
     return found

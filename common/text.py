@@ -1,69 +1,110 @@
 """Text and data as people and their tools save them, brought to one spelling."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "utf_32_le",
+    "utf_32_be",
+    "cp1252",
+    "latin_1",
+]
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _DECIMAL = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_COMMA = re.compile(r"[-+]?[0-9.]+(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _DEEPEST = 5  # A number in a row of a sheet of a position.
 
 
+class Scalar(str):
+    """A key or value as a file spells it. Whoever reads it decides whether it is a number."""
+
+    line: int | None = None
+
+
+def line_of(value: object) -> str:
+    """The start of a message about something that may have come from a file."""
+    return f"line {value.line}: " if isinstance(value, Scalar) and value.line else ""
+
+
+def decode(data: bytes, path: Path) -> "CharsetMatch":
+    from charset_normalizer import from_bytes
+
+    if (text := from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()) is None:
+        raise InputError(f"{path} is not a text file")
+    return text
+
+
 def read_text(path: Path, most_bytes: int) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with or without a mark, any line ends."""
     with path.open("rb") as file:
         data = file.read(most_bytes + 1)
     if len(data) > most_bytes:
-        raise ValueError(f"{path} is larger than the limit of {most_bytes:,} bytes")
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError as error:
-        if encoding_of(data) != "utf-8-sig":
-            raise ValueError(f"{path} is not a text file: {error}") from None
-        text = data.decode("cp1252", errors="replace")  # Older Windows editors.
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise InputError(f"{path} is larger than the limit of {most_bytes:,} bytes")
+    return str(decode(data, path))
 
 
-def encoding_of(start: bytes) -> str:
-    """JSON's way of telling UTF-8, -16 and -32 apart works for any text that starts in ASCII."""
-    encoding = json.detect_encoding(start[:4])
-    return "utf-8-sig" if encoding == "utf-8" else encoding
-
-
-def scalar(word: str) -> Any:
-    """The number or the flag that a word spells, or else the word."""
+def read_scalar(word: str) -> Any:
+    """The number or the flag that a word spells, or else the word: `1e6` is an int, `no` False."""
     if word.lower() in _FLAGS:
         return _FLAGS[word.lower()]
     if len(word) >= 100 or not _DECIMAL.fullmatch(word):
-        return word
+        return str(word)
     if _INTEGER.fullmatch(word):
         return int(word)
     # Not 1.000, which is a thousand to many people.
-    return tidied(float(word)) if "e" in word.lower() or word.endswith(".0") else float(word)
+    return normalize(float(word)) if "e" in word.lower() or word.endswith(".0") else float(word)
 
 
-def with_lower_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+def interpret(data: Any) -> Any:
+    """Data that has no type of ours, with a file's scalars and NumPy's as plain values."""
+    if isinstance(data, Scalar):
+        if _COMMA.fullmatch(data):
+            hint = "write 0.5 or 1_000, and lists as [1, 2]"
+            raise InputError(f"{line_of(data)}{data} has a comma: {hint}")
+        return read_scalar(data)
+    if type(data) is dict:
+        return {str(k) if isinstance(k, Scalar) else k: interpret(v) for k, v in data.items()}
+    if type(data) in (list, tuple):
+        return type(data)(map(interpret, data))
+    return data.item() if isinstance(data, np.generic) else data
+
+
+def lower_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     lowered: dict[Any, Any] = {}
     for key, value in pairs:
         name = key.strip().lower() if isinstance(key, str) else key
         if name in lowered:
-            raise ValueError(f"{name} is given twice")
+            raise InputError(f"{line_of(key)}{name} is given twice")
+        if isinstance(key, Scalar):
+            name = Scalar(name)
+            name.line = key.line
         lowered[name] = value
     return lowered
 
 
-def tidied(data: Any, depth: int = 0) -> Any:
-    """JSON data with keys in lower case, quoted numbers as numbers, and 2.0 as 2."""
+def normalize(data: Any, depth: int = 0) -> Any:
+    """Data that holds no free text, with keys in lower case, "2" and 2.0 as 2."""
     if isinstance(data, str):
-        return scalar(data.strip())
+        return normalize(interpret(data)) if isinstance(data, Scalar) else read_scalar(data.strip())
     if isinstance(data, float):
         return int(data) if data.is_integer() and abs(data) < 2**53 else data
     if isinstance(data, list | tuple) and depth < _DEEPEST:
-        return [tidied(item, depth + 1) for item in data]
+        return [normalize(item, depth + 1) for item in data]
     if isinstance(data, Mapping) and depth < _DEEPEST:
-        return with_lower_keys([(key, tidied(value, depth + 1)) for key, value in data.items()])
+        return {key: normalize(item, depth + 1) for key, item in lower_keys(data.items()).items()}
     return data

@@ -15,9 +15,9 @@ def env(**kwargs: Any) -> OrderEnforcing:
 
 def raw_env(**kwargs: Any) -> DiceAECEnv:
     """The AEC env, unwrapped."""
-    return DiceAECEnv(EnvConfig.from_kwargs("qwixx", kwargs))
+    return DiceAECEnv(EnvConfig.from_kwargs("qwixx_v0", kwargs))
 
 
 def parallel_env(**kwargs: Any) -> DiceParallelEnv:
     """The Parallel env."""
-    return DiceParallelEnv(EnvConfig.from_kwargs("qwixx", kwargs))
+    return DiceParallelEnv(EnvConfig.from_kwargs("qwixx_v0", kwargs))

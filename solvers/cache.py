@@ -1,17 +1,18 @@
 """The cache of solved games."""
 
 import contextlib
+import glob
 import hashlib
 import json
+import logging
 import os
-import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
+from dicegym.common.errors import InputError
 from dicegym.common.files import read_arrays, write_arrays
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
@@ -29,37 +30,34 @@ def cache_folder() -> Path:
 
 def refuse_if_large(game: Game, size: int) -> None:
     if size > MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{game.name} with {game.changed_rules()} is too large to solve: it needs "
             f"{size / 2**30:,.1f} GiB of memory, and the limit is {MAX_BYTES / 2**30:.0f} GiB"
         )
 
 
 def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
-    """The game's tables from the cache. If they are missing or damaged, says so and solves it."""
+    """The game's solution from the cache. If it is missing or damaged, says so and solves it."""
     rules = {name: value for name, value in game.rules.items() if name != "max_cycles"}
-    key = {"format": FORMAT, "game": game.env_name, "rules": rules}
+    key = {"format": FORMAT, "game": game.spec.env_name, "rules": rules}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
     path = cache_folder() / f"{game.name}-{digest}.npz"
-    reason = "not solved yet"
-    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that is shut.)
-        with contextlib.suppress(ValueError, OSError):
-            stored_key, arrays = read_arrays(path, MAX_BYTES)
-            if stored_key == key:
-                return arrays
-        reason = "its table is damaged"
-    print(f"Solving {game.name} ({reason}), for {path}", file=sys.stderr, flush=True)
+    # One from before a rule was added has another digest, so each file is asked what it holds.
+    files = glob.glob(f"{game.name}-*.npz", root_dir=path.parent)  # noqa: PTH207 (It never raises.)
+    for name in sorted(files, key=lambda name: name != path.name):
+        with contextlib.suppress(ValueError, OSError, KeyError, TypeError):
+            stored = read_arrays(path.parent / name, MAX_BYTES, metadata_only=True)[0]
+            if stored | {"rules": rules} == key and not game.rules_unlike(stored["rules"]):
+                return read_arrays(path.parent / name, MAX_BYTES)[1]
+    reason = "its solution is damaged" if path.name in files else "not solved yet"
+    logging.getLogger(__name__).warning("Solving %s (%s), for %s", game.name, reason, path)
     arrays = solve()
-    _store(path, key, arrays)
-    return arrays
-
-
-def _store(path: Path, key: Mapping[str, Any], arrays: Arrays) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, key, arrays)
     except OSError as error:
-        warnings.warn(
-            f"the solution could not be kept ({error}): set DICEGYM_CACHE to a writable folder",
-            stacklevel=2,
+        message = (
+            f"the solution could not be kept ({error}): set DICEGYM_CACHE to a writable folder"
         )
+        warnings.warn(message, stacklevel=2)
+    return arrays

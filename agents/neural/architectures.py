@@ -13,7 +13,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from dicegym.common import checks
+from dicegym.common.imports import import_object
 from dicegym.common.jit import Array
+from dicegym.envs.core.registry import GAMES
 
 Tensor = Any
 Layout = Mapping[str, Sequence[int]]
@@ -97,8 +100,6 @@ def _encode(weights: Array, offsets: Array, ops: Ops, x: Tensor) -> Tensor:
 
 
 class Architecture(ABC):
-    game: ClassVar[str | None] = None
-    """The game whose full observation it is built around, if any."""
     default_widths: ClassVar[tuple[int, ...]] = (128, 128)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:
@@ -114,3 +115,11 @@ class Mlp(Architecture):
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
         hidden = layers(ops, "hidden", x, self.widths)
         return ops.linear("out", hidden, self.actions), hidden
+
+
+def find_architecture(name: str) -> type[Architecture]:
+    paths = {"mlp": f"{__name__}:Mlp"}
+    for spec in GAMES.values():
+        paths |= spec.architectures
+    kind: type[Architecture] = import_object(paths[checks.choice("architecture", name, paths)])
+    return kind

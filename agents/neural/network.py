@@ -5,25 +5,20 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from dicegym.agents.base import Agent
-from dicegym.agents.qwixx.expert import agent as expert
-from dicegym.agents.qwixx.policy_network import SharedRowNetwork
-from dicegym.agents.snowman.policy_network import DiceFaceNetwork
-from dicegym.common import checks
+from dicegym.agents.base import Agent, one_hot
+from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from dicegym.common.imports import import_object
 from dicegym.common.jit import Array
+from dicegym.common.schema import validate
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.registry import GAMES
 
-from .architectures import Architecture, Mlp, NumpyOps, one_thread
+from .architectures import NumpyOps, find_architecture, one_thread
 
 FORMAT = 1
-ARCHITECTURES: dict[str, type[Architecture]] = {
-    "mlp": Mlp,
-    "qwixx-rows": SharedRowNetwork,
-    "snowman-dice": DiceFaceNetwork,
-}
 _CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
 Size = Annotated[int, Field(ge=1, le=1_000_000)]
 
@@ -56,16 +51,15 @@ class Network(Agent):
         self._sizes = (metadata.observation_size,)
         self._num_actions = metadata.num_actions
         self._ops = NumpyOps(weights, metadata.activation)
-        self._forward = ARCHITECTURES[metadata.architecture](
+        self._forward = find_architecture(metadata.architecture)(
             metadata.observation_layout, metadata.widths, metadata.num_actions
         )
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], weights: Mapping[str, Array]) -> "Network":
-        metadata = Metadata.model_validate(stored)
-        checks.choice("architecture", metadata.architecture, ARCHITECTURES)
+        metadata = validate(Metadata, stored)
         if any(not 0 <= a < b <= 1000 for a, b in metadata.observation_layout.values()):
-            raise ValueError("its observation_layout is not one of dicegym's")
+            raise InputError("its observation_layout is not one of dicegym's")
         network = cls(metadata, weights)
         network.scores(np.zeros((1, metadata.observation_size), np.float32))
         return network
@@ -76,33 +70,33 @@ class Network(Agent):
     def check_fit(self, game: Game, transfer: bool) -> None:
         """Refuse a game that it was not trained for. `transfer` allows other rules."""
         trained = self.metadata
-        if (trained.game, trained.env_version) != (game.name, game.version):
+        if (trained.game, trained.env_version) != (game.name, game.spec.version):
             version = "" if trained.env_version is None else f"_v{trained.env_version}"
-            raise ValueError(f"it was trained on {trained.game}{version}, not {game.env_name}")
-        unlike = game.rules_unlike(trained.rules)
+            raise InputError(f"it was trained on {trained.game}{version}, not {game.spec.env_name}")
+        rules = game.default_rules | trained.rules
+        unlike = game.rules_unlike(rules)
         if "num_players" in unlike:
-            raise ValueError(
-                f"it was trained for num_players={trained.rules.get('num_players')}, "
-                f"not {game.num_players}"
+            raise InputError(
+                f"it was trained for num_players={rules['num_players']}, not {game.num_players}"
             )
         if unlike and not transfer:
             differences = "; ".join(
-                f"{name}={trained.rules.get(name)}, not {value}" for name, value in unlike.items()
+                f"{name}={rules[name]}, not {value}" for name, value in unlike.items()
             )
-            raise ValueError(
+            raise InputError(
                 f"it was trained with {differences}. "
                 "To try it anyway, pass transfer=True, or --transfer on the command line"
             )
         if trained.num_actions != game.num_actions or (
             trained.features and trained.observation_size != game.size(trained.features)
         ):
-            raise ValueError(f"its inputs or outputs do not fit {game.env_name}")
+            raise InputError(f"its inputs or outputs do not fit {game.spec.env_name}")
 
     def scores(self, observations: Array) -> Array:
         """Logits, or a DQN's action values."""
         m = self.metadata
         if observations.shape[1] != m.observation_size:
-            raise ValueError(
+            raise InputError(
                 f"this agent takes observations of {m.observation_size} numbers, "
                 f"not {observations.shape[1]}: it needs the wrappers that it was trained with"
             )
@@ -118,8 +112,7 @@ class Network(Agent):
         if self.metadata.masked:
             scores = np.where(masks, scores, -np.inf)
         if self.greedy:
-            best: Array = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
-            return best
+            return one_hot(scores.argmax(1), masks)
         weights: Array = np.exp(scores - scores.max(1, keepdims=True))
         return weights
 
@@ -128,7 +121,7 @@ def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
     """The agent in a file, after a trial run of its network."""
     stored, arrays = read_arrays(path, MAX_AGENT_BYTES)
     if stored.get("format") != FORMAT:
-        raise ValueError(
+        raise InputError(
             f"{path} has agent format {stored.get('format')!r}, "
             f"and this version of dicegym reads format {FORMAT}"
         )
@@ -136,16 +129,15 @@ def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
         if any(
             array.dtype.kind != "f" or not np.isfinite(array).all() for array in arrays.values()
         ):
-            raise ValueError("its weights are not all finite numbers")
+            raise InputError("its weights are not all finite numbers")
         weights = {name: array.astype(np.float32) for name, array in arrays.items()}
-        if stored.get("kind") == expert.KIND:
-            return expert.Expert(game, weights)
+        for spec in GAMES.values():
+            if path_of_class := spec.agent_kinds.get(stored.get("kind", "")):
+                agent: Agent = import_object(path_of_class)(game, weights)
+                return agent
         return Network.of(stored, weights)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except KeyError as error:
         problem = f"it lacks {error}"
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         problem = str(error)
-    raise ValueError(f"{path} is not a usable agent: {problem}")
+    raise InputError(f"{path} is not a usable agent: {problem}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.agents.base import Agent
+from dicegym.agents.base import Agent, one_hot
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, Game
 
@@ -42,5 +42,4 @@ class SB3Agent(Agent):
             distribution = self._policy.get_distribution(tensor, **kwargs).distribution
             return np.asarray(distribution.probs.detach().cpu())
         actions, _ = self._model.predict(observations, deterministic=True, **kwargs)
-        chosen: Array = np.arange(masks.shape[1]) == np.reshape(actions, (-1, 1))
-        return chosen
+        return one_hot(actions, masks)

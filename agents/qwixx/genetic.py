@@ -6,10 +6,12 @@ from a description of that bot. docs/agents.md gives the description.
 
 import numpy as np
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.base import Inputs, Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.kernels import rules_of
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import (
@@ -162,9 +164,10 @@ def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
 
 
 @kernel
-def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, state = table[0], scratch[NOW]
+def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
+    observations, masks, rules_array, env_ids = inputs
     for i in range(len(masks)):
+        state, rules = scratch[NOW], rules_of(rules_array, env_ids[i])
         decode_observation(observations[i], rules, state)
         allowed = choices(state, rules, masks[i])
         if state.active == 0 and state.phase != COLOR:
@@ -178,5 +181,5 @@ class Genetic(Scripted):
 
     def __init__(self, game: Game) -> None:
         if changed := game.changed_rules():
-            raise ValueError(f"genetic plays the default rules only, not {changed}")
+            raise InputError(f"genetic plays the default rules only, not {changed}")
         super().__init__(game)

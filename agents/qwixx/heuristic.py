@@ -7,9 +7,10 @@ leads, and not when it trails.
 
 import numpy as np
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.base import Inputs, Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.envs.core.kernels import rules_of
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
@@ -57,9 +58,10 @@ def _white_guess(scratch: Array, rules: Record, action: int) -> float:
 
 
 @kernel
-def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, state = table[0], scratch[NOW]
+def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
+    observations, masks, rules_array, env_ids = inputs
     for i in range(len(masks)):
+        state, rules = scratch[NOW], rules_of(rules_array, env_ids[i])
         decode_observation(observations[i], rules, state)
         best, actions[i], options = -np.inf, PASS, choices(state, rules, masks[i])
         while options:

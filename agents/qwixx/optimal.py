@@ -1,21 +1,21 @@
 """Perfect play of solitaire Qwixx."""
 
-from dicegym.agents.base import Deterministic
+import numpy as np
+
+from dicegym.agents.base import Agent, one_hot
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.solvers.qwixx.solution import QwixxSolution
 
 
-class Optimal(Deterministic):
-    """At a larger table it plays for its own score as if alone, which is not optimal there."""
+class Optimal(Agent):
+    """With more players it plays for its own score as if alone, which is not optimal there."""
 
     def __init__(self, game: Game) -> None:
         self._fit(game)
         self.solution = QwixxSolution(game, progress=True)
 
-    def action_values(self, observations: Array, masks: Array) -> Array:
-        return self.solution._rate(self._game, observations, masks)
-
-    def _best(self, observations: Array, masks: Array) -> Array:
-        best: Array = self.action_values(observations, masks).argmax(1)
-        return best
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        # A mask may allow more than the rules do. Such an action is played only if no other is.
+        values = np.nan_to_num(self.solution.evaluate(self._game, observations, masks))
+        return one_hot(np.where(masks, values, -np.inf).argmax(1), masks)

@@ -18,7 +18,6 @@ _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 class SharedRowNetwork(Architecture):
     """Encodes each row, then, once for each further width, lets the rows hear of each other."""
 
-    game = "qwixx"
     default_widths = (32, 64)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:

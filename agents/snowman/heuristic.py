@@ -5,9 +5,10 @@ race calls for; builds, with a wild only when that costs it no extra round; and 
 the dice that it has no use for.
 """
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.base import Inputs, Scripted
 from dicegym.common.bitsets import has, mask_bits
 from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.envs.core.kernels import rules_of
 from dicegym.envs.snowman.observation import decode_observation
 from dicegym.envs.snowman.rules import (
     ARROW,
@@ -100,9 +101,10 @@ def _choose(state: Record, rules: Record, legal: int) -> int:
 
 
 @kernel
-def _play(observations: Array, masks: Array, table: Array, scratch: Array, actions: Array) -> None:
-    rules, state = table[0], scratch[0]
+def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
+    observations, masks, rules_array, env_ids = inputs
     for i in range(len(masks)):
+        state, rules = scratch[0], rules_of(rules_array, env_ids[i])
         decode_observation(observations[i], rules, state)
         actions[i] = _choose(state, rules, mask_bits(masks[i]))
 

@@ -22,7 +22,6 @@ class DiceFaceNetwork(Architecture):
     score is the sum over the dice that it picks.
     """
 
-    game = "snowman"
     default_widths = (96, 96)
 
     def __init__(self, layout: Layout, widths: Sequence[int], actions: int) -> None:

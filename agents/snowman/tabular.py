@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dicegym.agents.base import Agent
-from dicegym.common.jit import Array, kernel
+from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers.cache import Arrays
@@ -17,12 +17,12 @@ from dicegym.solvers.snowman.strategy import MIXED
 
 
 @kernel
-def _read(observations: Array, table: Array, scratch: Array, keys: Array, points: Array) -> None:
+def _read(observations: Array, rules: Record, scratch: Array, keys: Array, points: Array) -> None:
     for i in range(len(observations)):
-        decode_observation(observations[i], table[0], scratch[0])
+        decode_observation(observations[i], rules, scratch[0])
         for seat in range(2):
             keys[seat, i] = state_key(scratch[0], seat)
-            points[seat, i] = min(scratch[0].score[seat], table[0].points_to_win - 1)
+            points[seat, i] = min(scratch[0].score[seat], rules.points_to_win - 1)
 
 
 class TabularPolicy(Agent):
@@ -37,7 +37,9 @@ class TabularPolicy(Agent):
 
     def _keys(self, observations: Array) -> tuple[Array, Array]:
         keys, points = np.empty((2, 2, len(observations)), np.int64)
-        _read(observations, self._game.rule_records, np.zeros(1, self._game.record), keys, points)
+        _read(
+            observations, self._game.rules_record, np.zeros(1, self._game.state_dtype), keys, points
+        )
         return keys, points
 
     def _weights(self, observations: Array, masks: Array) -> Array:
@@ -58,7 +60,7 @@ class TabularPolicy(Agent):
 class Equilibrium(TabularPolicy):
     def __init__(self, game: Game) -> None:
         solution = SnowmanSolution(game, progress=True)
-        super().__init__(solution._states, solution._arrays)
+        super().__init__(solution.states, solution.arrays)
 
 
 def best_response(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.errors import InputError
 from dicegym.common.files import is_unused, write_bytes
 
 from . import aggregates, plots
@@ -83,14 +84,14 @@ def _by_task_and_algorithm(finished: list[Run]) -> Grouped:
         runs.setdefault(run.task, {}).setdefault(run.algorithm, []).append(run)
     for task, by_algorithm in runs.items():
         if len(measures := {r.measure for seeds in by_algorithm.values() for r in seeds}) > 1:
-            raise ValueError(f"runs of {task} measure different things: {sorted(measures)}")
+            raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
     return runs
 
 
 def _write(out: Path, files: dict[str, bytes]) -> None:
     """Replace the report in `out`, with what only the one before it had."""
     if not is_unused(out) and not (out / "report.html").exists():
-        raise ValueError(f"{out} is not empty, and holds no report: choose a new --out")
+        raise InputError(f"{out} is not empty, and holds no report: choose a new --out")
     out.mkdir(parents=True, exist_ok=True)
     for name, contents in files.items():
         write_bytes(out / name, contents)

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value, suggestion
+from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import MAX_RESULT_BYTES, read_json
 from dicegym.common.resources import packaged
+from dicegym.common.schema import validate
 from dicegym.common.text import read_text
 
 FORMAT = 1
@@ -42,7 +43,7 @@ class Run(BaseModel):
     def _in_step(self) -> "Run":
         for clock in (self.steps, self.seconds or self.steps):
             if len(clock) != len(self.curve) or clock != sorted(clock):
-                raise ValueError("its evaluations must be in the order of steps and seconds")
+                raise InputError("its evaluations must be in the order of steps and seconds")
         return self
 
     @property
@@ -82,12 +83,12 @@ def read_runs(sources: Iterable[Path]) -> tuple[list[Run], int]:
             if run is None:
                 unfinished += 1
             elif runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
-                raise ValueError(
+                raise InputError(
                     f"{path} has a second run of {run.algorithm} on {run.task} with seed "
                     f"{run.seed}: tell them apart by the labels in run.json"
                 )
     if not runs:
-        raise ValueError("none of the runs is finished")
+        raise InputError("none of the runs is finished")
     return [runs[key] for key in sorted(runs)], unfinished
 
 
@@ -99,7 +100,7 @@ def _files(source: Path) -> list[Path]:
         return summaries
     if str(source).lower() in published():
         return [published()[str(source).lower()]]
-    raise ValueError(
+    raise InputError(
         f"there is no run.json in or below {source}, and it is not a suite with published "
         f"results{suggestion(source, published())}"
     )
@@ -109,15 +110,11 @@ def _runs_in(path: Path) -> Iterator[Run | None]:
     data = read_json(path, FORMAT)
     try:
         if "runs" in data:
-            yield from map(Run.model_validate, checks.items("runs", data["runs"]))
+            yield from (validate(Run, run) for run in checks.items("runs", data["runs"]))
         else:
             yield _read_run(data, path.parent) if data.get("status") == "finished" else None
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "a run"
-        raise ValueError(f"{path}: {place}: {first['msg']}") from None
     except (ValueError, AttributeError, TypeError, csv.Error) as error:
-        raise ValueError(f"{path.parent}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 def _number(name: str, value: Any) -> float:
@@ -134,7 +131,7 @@ def _read_run(summary: dict[str, Any], folder: Path) -> Run:
     task = labels.get("task") or summary.get("game")
     algorithm = labels.get("algorithm") or summary.get("algorithm")
     if not task or not algorithm:
-        raise ValueError("run.json needs labels with a task and an algorithm")
+        raise InputError("run.json needs labels with a task and an algorithm")
     column = _read_metrics(folder / "metrics.csv")
     if "optimum" in final:
         optimum = _number("optimum", final["optimum"])
@@ -145,36 +142,37 @@ def _read_run(summary: dict[str, Any], folder: Path) -> Run:
         measure, curve = "mean score", column("mean_score")
     steps, seconds = column("steps"), column("seconds")
     start = seconds[0] if steps[0] == 0 else 0  # Compiling and loading differ from run to run.
-    facts = {key: final.get(key) for key in ("optimum", "exploitability")}
-    return Run(
-        task=str(task),
-        algorithm=str(algorithm),
-        seed=summary.get("seed", 0),
-        measure=measure,
-        steps=steps,
-        curve=[round(value, 6) for value in curve],
-        seconds=[second - start for second in seconds],
-        illegal_rate=summary.get("illegal_rate"),
-        **facts,
-    )
+    run = {
+        "task": str(task),
+        "algorithm": str(algorithm),
+        "seed": summary.get("seed", 0),
+        "measure": measure,
+        "steps": steps,
+        "curve": [round(value, 6) for value in curve],
+        "seconds": [second - start for second in seconds],
+        "illegal_rate": summary.get("illegal_rate"),
+    }
+    return validate(Run, run | {key: final.get(key) for key in ("optimum", "exploitability")})
 
 
 def _read_metrics(path: Path) -> Callable[[str], list[float]]:
     text = read_text(path, MAX_RESULT_BYTES).strip()
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    delimiter = max(",;\t", key="".join(text.splitlines()[:1]).count)
     lines = [
-        row for row in csv.reader(io.StringIO(text), delimiter=delimiter) if "".join(row).strip()
+        row
+        for row in csv.reader(io.StringIO(text, None), delimiter=delimiter)
+        if "".join(row).strip()
     ]
     if len(lines) < 2:
-        raise ValueError("metrics.csv needs a header and at least one row")
+        raise InputError("metrics.csv needs a header and at least one row")
     header, rows = [name.strip().lower() for name in lines[0]], list(enumerate(lines[1:], 1))
 
     def column(name: str) -> list[float]:
         if header.count(name) != 1:
-            raise ValueError(f"metrics.csv needs one column {name} in its first row")
+            raise InputError(f"metrics.csv needs one column {name} in its first row")
         for number, row in rows:
             if len(row) != len(header):
-                raise ValueError(
+                raise InputError(
                     f"row {number} of metrics.csv has {len(row)} cells, not {len(header)}"
                 )
         place = header.index(name)

@@ -100,5 +100,5 @@ def make_batch(
         keywords: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
     """
     return Batch(
-        EnvConfig.from_kwargs(game, kwargs, ("copy", "autoreset")), num_games, copy, autoreset
+        EnvConfig.from_kwargs(game, kwargs, "copy", "autoreset"), num_games, copy, autoreset
     )

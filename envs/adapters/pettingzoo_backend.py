@@ -1,14 +1,13 @@
 """PettingZoo envs, stepped one by one behind the arrays that a batch of our games has."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine, Step
@@ -27,10 +26,7 @@ def engine_of(env: Any) -> Engine | None:
 def unwrapped_config(env: Any) -> EnvConfig | None:
     """The setup of one of our envs with no wrapper or subclass, which a batch can stand in for."""
     inner = env.env if type(env) is OrderEnforcing else env
-    if type(inner) not in (DiceAECEnv, DiceParallelEnv):
-        return None
-    engine: Engine = inner._engine
-    return replace(engine.env_config, game=engine.game)
+    return inner._engine.env_config if type(inner) in (DiceAECEnv, DiceParallelEnv) else None
 
 
 def _split(observation: Any) -> tuple[Any, Any]:
@@ -44,15 +40,34 @@ def _split(observation: Any) -> tuple[Any, Any]:
     return observation, None
 
 
+def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
+    """The observation space as a vector, and the number of actions, that all agents share."""
+    if not isinstance(env, AECEnv | ParallelEnv):
+        raise invalid_value("what make_env returns", env, "a PettingZoo env")
+    first, *others = env.possible_agents
+    actions, inner = env.action_space(first), _split(env.observation_space(first))[0]
+    if not isinstance(actions, spaces.Discrete) or actions.start != 0:
+        raise invalid_value("the env's action space", actions, "Discrete, counted from 0")
+    if not isinstance(flat := spaces.flatten_space(inner), spaces.Box):
+        raise invalid_value("the observation space", flat, "one that flattens to a vector")
+    for agent in others:
+        size = spaces.flatdim(_split(env.observation_space(agent))[0])
+        if env.action_space(agent) != actions or (size,) != flat.shape:
+            raise InputError(
+                f"{agent} has other spaces than {first}, but one policy plays every seat: "
+                "pad them, as SuperSuit's pad_observations and pad_action_space do"
+            )
+    return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), int(actions.n)
+
+
 class PettingZooBackend:
     """A game ends, here, when the agent in `learner_seat(row)` is done."""
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
-        if not isinstance(first, AECEnv | ParallelEnv):
-            raise invalid_value("what make_env returns", first, "a PettingZoo env")
+        self.space, self.num_actions = flat_spaces(first)
         self.envs = [first, *(make_env() for _ in range(num_games - 1))]
         if len({id(env.unwrapped) for env in self.envs}) < num_games:
-            raise ValueError("make_env must make a new env at each call")
+            raise InputError("make_env must make a new env at each call")
         self.num_games = num_games
         self.all_env_ids = np.arange(num_games)
         self._agents = list(first.possible_agents)
@@ -60,30 +75,14 @@ class PettingZooBackend:
         self._engines = [engine for env in self.envs if (engine := engine_of(env))]
         self.game = self._engines[0].game if self._engines else None
         self.idle_action = self.game.idle_action if self.game else None
-        self._read_spaces(first)
+        rules = [engine.rules_array for engine in self._engines]
+        self.rules_array = np.concatenate(rules) if rules else np.empty(0)
+        self._inner_space = _split(first.observation_space(self._agents[0]))[0]
         self._episodes = np.zeros(num_games, EPISODE)
         self._started = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
         self.out = out if self.game else out._replace(scores=out.scores.astype(float))
-
-    def _read_spaces(self, env: Any) -> None:
-        actions = env.action_space(self._agents[0])
-        if not isinstance(actions, spaces.Discrete) or actions.start != 0:
-            raise invalid_value("the env's action space", actions, "Discrete, counted from 0")
-        self.num_actions = int(actions.n)
-        self._inner_space = _split(env.observation_space(self._agents[0]))[0]
-        for agent in self._agents:
-            shape = spaces.flatdim(_split(env.observation_space(agent))[0])
-            if env.action_space(agent) != actions or shape != spaces.flatdim(self._inner_space):
-                raise ValueError(
-                    f"{agent} has other spaces than {self._agents[0]}, but one policy plays every "
-                    "seat: pad them, as SuperSuit's pad_observations and pad_action_space do"
-                )
-        flat = spaces.flatten_space(self._inner_space)
-        if not isinstance(flat, spaces.Box):
-            raise invalid_value("the observation space", flat, "one that flattens to a vector")
-        self.space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
     @property
     def observations(self) -> Array:
@@ -99,7 +98,7 @@ class PettingZooBackend:
 
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
         if not self._engines:
-            raise ValueError("an agent of dicegym's own games cannot play another env")
+            raise InputError("an agent of dicegym's own games cannot play another env")
         return np.stack(
             [
                 self._engines[game].observe(features)[0, seat]
@@ -204,6 +203,6 @@ class PettingZooBackend:
         vector, mask = _split(observation)
         mask = info.get("action_mask") if mask is None else mask
         if mask is None and not (self.out.terminated[i] or self.out.truncated[i]):
-            raise ValueError(f'the env gives {agent} no "action_mask", in observation or info')
+            raise InputError(f'the env gives {agent} no "action_mask", in observation or info')
         self.out.observations[i, seat] = spaces.flatten(self._inner_space, vector)
         self.out.masks[i, seat] = True if mask is None else mask

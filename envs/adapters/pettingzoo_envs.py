@@ -11,7 +11,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import RENDER_MODES, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
@@ -28,7 +28,7 @@ class PettingZooAdapter(SingleGameAdapter):
         game = env_config.game
         self._engine = Engine(env_config, 1)
         self.metadata = {
-            "name": game.env_name,
+            "name": game.spec.env_name,
             "render_modes": list(RENDER_MODES),
             "render_fps": game.render_fps,
             "is_parallelizable": game.is_parallelizable,
@@ -64,7 +64,8 @@ class PettingZooAdapter(SingleGameAdapter):
     @max_cycles.setter
     def max_cycles(self, limit: int) -> None:
         if self.max_cycles is not None:
-            self._engine.game = self._engine.game.with_rules(max_cycles=limit)
+            game = self._engine.game.with_rules(max_cycles=limit)
+            self._engine.configure(replace(self._engine.env_config, game=game))
 
     def observe(self, agent: str) -> Any:
         engine = self._engine
@@ -132,7 +133,7 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
         if actions.keys() != self._seats.keys():
             checks.known_keys("agent", actions, self._seats)
             missing = ", ".join(agent for agent in self._seats if agent not in actions)
-            raise ValueError(f"no action for {missing}: every agent acts at every step")
+            raise InputError(f"no action for {missing}: every agent acts at every step")
         illegal = [agent for agent in self._seats if self._choose(agent, actions[agent])]
         engine.step(self._actions, engine.all_env_ids)
         terminated, truncated = self._ending()

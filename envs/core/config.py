@@ -1,33 +1,27 @@
-"""The games by name, and the keywords that every face takes."""
+"""The arguments that every env takes: a game's rules, and how the env presents the game."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.envs.qwixx.game import Qwixx
-from dicegym.envs.snowman.game import Snowman
 
-from .game import FEATURES, Game
+from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS
+from .registry import find_spec
 
-GAMES: dict[str, type[Game]] = {game.name: game for game in (Qwixx, Snowman)}
 RENDER_MODES = ("ansi", "rgb_array", "human")
-SETTINGS = ("reward", "illegal", "mask_in", "features", "render_mode")
-
-
-def game_class(name: str) -> type[Game]:
-    return GAMES[checks.choice("game", name, GAMES)]
-
-
-def make_game(name: str, /, **rules: Any) -> Game:
-    return game_class(name)(**rules)
+OPTIONS = {
+    "reward": "win",
+    "illegal": "warn",
+    "mask_in": "both",
+    "features": "full",
+    "render_mode": None,
+}
 
 
 @dataclass(frozen=True)
 class EnvConfig:
-    """A game, and how an env presents it."""
-
     game: Game
     reward: str
     illegal: str
@@ -36,29 +30,24 @@ class EnvConfig:
     render_mode: str | None
 
     @classmethod
-    def of(cls, game: Game) -> "EnvConfig":
-        return cls.from_kwargs(game.name, game.rules)
-
-    @classmethod
-    def from_kwargs(
-        cls, name: str, kwargs: dict[str, Any], also: Collection[str] = ()
-    ) -> "EnvConfig":
-        """Check an env's keywords. `also` names the face's own, for the error message."""
-        kind = game_class(name)
-        checks.known_keys(f"{kind.name} keyword", kwargs, [*kind.defaults, *SETTINGS, *also])
-        game = kind(**{key: value for key, value in kwargs.items() if key not in SETTINGS})
-        alone = game.num_players == 1
-        rewards = ("score",) if alone else REWARDS
-        mode = kwargs.get("render_mode")
+    def of(cls, game: Game, **options: Any) -> "EnvConfig":
+        rewards = ("score",) if game.num_players == 1 else REWARDS
+        given = {**OPTIONS, "reward": rewards[0], **options}
+        reward = "reward in solitaire" if game.num_players == 1 else "reward"
+        mode = given["render_mode"]
         return cls(
             game,
-            checks.choice(
-                "reward in solitaire" if alone else "reward",
-                kwargs.get("reward", rewards[0]),
-                rewards,
-            ),
-            checks.choice("illegal", kwargs.get("illegal", "warn"), ("warn", "raise")),
-            checks.choice("mask_in", kwargs.get("mask_in", "both"), ("both", "info")),
-            checks.choice("features", kwargs.get("features", "full"), FEATURES),
+            checks.choice(reward, given["reward"], rewards),
+            checks.choice("illegal", given["illegal"], ("warn", "raise")),
+            checks.choice("mask_in", given["mask_in"], ("both", "info")),
+            checks.choice("features", given["features"], FEATURES),
             None if mode is None else checks.choice("render_mode", mode, RENDER_MODES),
         )
+
+    @classmethod
+    def from_kwargs(cls, name: str, kwargs: Mapping[str, Any], *also: str) -> "EnvConfig":
+        """Check an env's arguments. `also` names the adapter's own, for the error message."""
+        defaults = game_class(spec := find_spec(name)).defaults
+        checks.known_keys(f"{spec.name} keyword", kwargs, [*defaults, *OPTIONS, *also])
+        game = make_game(name, **{key: kwargs[key] for key in kwargs if key not in OPTIONS})
+        return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})

@@ -23,6 +23,8 @@ class Player(Protocol):
       every call, each in its own row, and `where` picks the rows whose game starts anew.
     - `act_with_noise(observations, masks, noise)`, used instead of `act`, with a number in
       [0, 1) for each row from that game's own seed.
+    - `act_by_rules(observations, masks, rules_array, env_ids)`, used before either, by the
+      scripted bots: they follow each game's own rules.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
     """
 
@@ -42,6 +44,7 @@ class BatchBackend(Protocol):
     num_players: int
     idle_action: int | None
     all_env_ids: Array
+    rules_array: Array
     out: Step
 
     @property
@@ -138,7 +141,9 @@ class PolicyDispatcher:
         else:
             observations = self._backend.observations[env_ids, seats]
         started = time.perf_counter()
-        if hasattr(agent, "act_with_noise"):
+        if hasattr(agent, "act_by_rules"):
+            answer = agent.act_by_rules(observations, masks, self._backend.rules_array, env_ids)
+        elif hasattr(agent, "act_with_noise"):
             answer = agent.act_with_noise(observations, masks, self._backend.noise(env_ids, seats))
         else:
             answer = agent.act(observations, masks)

@@ -1,20 +1,22 @@
 """Games in play, with the arrays that show them. Every face stands on this."""
 
+import contextlib
+import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
 
 from . import kernels
 from .config import EnvConfig
 from .game import Game
-from .positions import naming_the_file, read_position
+from .positions import read_position
 from .rng import agent_noise, seed_bits
 
 MAX_GAMES = 10_000_000
@@ -22,18 +24,26 @@ MAX_INDEX = 2**62
 
 
 class Step(NamedTuple):
-    """What a batch returns. Arrays have a row for each game, and most a column for each seat."""
+    """What a batch returns. After a restart, `observations` and `masks` are the new game's."""
 
     observations: Array
+    """float32 (games, players, features)."""
     masks: Array
+    """bool (games, players, actions): the legal actions."""
     rewards: Array
+    """float64 (games, players)."""
     scores: Array
+    """int64 (games, players): the points so far."""
     win_shares: Array
+    """float64 (games, players): 1/k for each of the k winners of a game that ended, else 0."""
     illegal: Array
+    """bool (games, players): whose action the mask forbade."""
     terminated: Array
+    """bool (games,): the game ended by its rules."""
     truncated: Array
+    """bool (games,): the game reached `max_cycles`."""
     final_observations: Array
-    """The last observations of the games that ended. Other games' rows mean nothing."""
+    """float32 (games, players, features): the last ones of a game that ended, else undefined."""
 
     @classmethod
     def empty(cls, games: int, players: int, features: int, actions: int) -> "Step":
@@ -68,17 +78,16 @@ class Snapshot:
 class Engine:
     """Plays any subset of its games. Actions must be inside the action space.
 
-    With `all_features`, derived fields are computed even if the setup leaves them out of
+    With `all_features`, derived fields are computed even if the config leaves them out of
     `observations`, for the agents that ask `native_observations` for them.
     """
 
     def __init__(self, env_config: EnvConfig, num_games: int, all_features: bool = False) -> None:
-        self.env_config = env_config
-        self.game = env_config.game
+        self.configure(env_config)
         self.num_games = num_games
         self.num_players = self.game.num_players
         self.idle_action: int | None = self.game.idle_action
-        self.states = np.zeros(num_games, self.game.record)
+        self.states = np.zeros(num_games, self.game.state_dtype)
         self.all_env_ids = np.arange(num_games)
         self.script: tuple[Any, ...] = ()
         self.started = False
@@ -90,10 +99,15 @@ class Engine:
         self._warned = False
         self.out = self.new_outputs()
 
+    def configure(self, env_config: EnvConfig) -> None:
+        self.env_config, self.game = env_config, env_config.game
+        self.rules_array = self.game.rules_array
+        """Kernels pick each game's record from it, by `rules_of`."""
+
     @classmethod
     def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
         """Games that stand at a user's position, and refuse illegal actions."""
-        engine = cls(replace(EnvConfig.of(game), illegal="raise"), copies)
+        engine = cls(EnvConfig.of(game, illegal="raise"), copies)
         engine.reset(seed=0, options={"position": read_position(position)})
         return engine
 
@@ -127,7 +141,7 @@ class Engine:
         env_ids: Array | None = None,
         slots: Array | None = None,
     ) -> None:
-        """Start the next episode in `rows`, or episode 0 of `seed`.
+        """Start the next episode in `env_ids`, or episode 0 of `seed`.
 
         Unknown options are ignored, since the libraries' checkers pass some. If one is
         wrong, no game changes.
@@ -149,10 +163,10 @@ class Engine:
             states["slot"] = first + self.all_env_ids[: len(env_ids)]
         if "episode" in options:
             states["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
-        kernels.reset(states, self.game.rule_records, self.all_env_ids[: len(env_ids)])
+        self.game.kernels.reset(states, self.rules_array, env_ids)
         script = self._set_up(states, options) if options else ()
         if script and self.num_games > 1:
-            raise ValueError("rolls can be scripted for a single env only, not for a batch")
+            raise InputError("rolls can be scripted for a single env only, not for a batch")
         self.states.put(env_ids, states)
         self.script = script
         self.started = True
@@ -163,19 +177,19 @@ class Engine:
         given = options.get("position")
         if given is not None:
             options = {**options, "position": read_position(given)}
-        with naming_the_file(given):
-            for game in states:
-                script = self.game.set_up(game, options)
+        with located(given) if isinstance(given, str | os.PathLike) else contextlib.nullcontext():
+            for state in states:
+                script = self.game.set_up(state, options)
         return script
 
     def write_observations(self, env_ids: Array) -> None:
-        """Write the observations and masks of `rows`."""
-        kernels.write_observations(
-            self.states, self.game.rule_records, env_ids, self.out.observations, self.out.masks
+        """Write the observations and masks of `env_ids`."""
+        self.game.kernels.write_observations(
+            self.states, self.rules_array, env_ids, self.out.observations, self.out.masks
         )
 
     def sync_outputs(self, env_ids: Array) -> None:
-        """Bring the outputs of `rows` in line with their games, as if no step had led there."""
+        """Bring the outputs of `env_ids` in line with their games, as if no step had led there."""
         out = self.out
         self.write_observations(env_ids)
         status = self.states["status"][env_ids]
@@ -188,27 +202,19 @@ class Engine:
             out.win_shares[env_ids] = won / np.maximum(won.sum(1, keepdims=True), 1)
 
     def step(self, actions: Array, env_ids: Array, autoreset: bool = False) -> None:
-        """Play one step in `rows`. An illegal action counts as the idle one."""
-        game, out = self.game, self.out
-        kernels.step(
-            self.states,
-            game.rule_records,
-            env_ids,
-            actions,
-            self._reward_kind,
-            game.max_cycles,
-            autoreset,
-            self._played,
-            *out,
+        """Play one step in `env_ids`. An illegal action counts as the idle one."""
+        settings = self._reward_kind, autoreset, self._played
+        self.game.kernels.step(
+            self.states, self.rules_array, env_ids, actions, *settings, *self.out
         )
         if self.script:
             if autoreset and self.states[0]["steps"] == 0:
                 self.script = ()
-            game.apply_scripted_rolls(self.states[0], self.script)
+            self.game.apply_scripted_rolls(self.states[0], self.script)
             self.write_observations(env_ids)
 
     def check_legal(self, actions: Array, env_ids: Array) -> None:
-        """Report the first illegal action in `rows`, before it is played."""
+        """Report the first illegal action in `env_ids`, before it is played."""
         if self._warned:
             return
         i, seat = kernels.first_illegal(self.states, env_ids, actions)
@@ -227,7 +233,7 @@ class Engine:
             f"the mask allows {np.flatnonzero(mask).tolist()}"
         )
         if self.env_config.illegal == "raise":
-            raise ValueError(message)
+            raise InputError(message)
         warnings.warn(
             f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later ones, "
             "without a warning.",
@@ -236,12 +242,12 @@ class Engine:
         self._warned = True
 
     def observe(self, features: str) -> Array:
-        """Fresh observations for all seats, whatever the setup asks for."""
+        """Fresh observations for all seats, whatever the config asks for."""
         shape = (self.num_games, self.num_players)
         observations = np.empty((*shape, self.game.size(features)), np.float32)
         masks = np.empty((*shape, self.game.num_actions), bool)
-        kernels.write_observations(
-            self.states, self.game.rule_records, self.all_env_ids, observations, masks
+        self.game.kernels.write_observations(
+            self.states, self.rules_array, self.all_env_ids, observations, masks
         )
         return observations
 
@@ -270,13 +276,13 @@ class Engine:
         if not isinstance(snapshot, Snapshot):
             raise invalid_value("snapshot", snapshot, "what snapshot() returned")
         if snapshot.rules != self.game.rules:
-            raise ValueError(f"the snapshot is of a game with other rules: {snapshot.rules}")
+            raise InputError(f"the snapshot is of a game with other rules: {snapshot.rules}")
         saved = snapshot.states.reshape(-1, self.states.itemsize)
         if len(saved) not in (1, self.num_games):
-            raise ValueError(f"a snapshot of {len(saved)} games does not fit {self.num_games}")
+            raise InputError(f"a snapshot of {len(saved)} games does not fit {self.num_games}")
         bits = None if seed is None else seed_bits(seed)
         if bits is None and snapshot.script and self.num_games > 1:
-            raise ValueError("a batch cannot follow the snapshot's scripted rolls: give a seed")
+            raise InputError("a batch cannot follow the snapshot's scripted rolls: give a seed")
         self.states.view(np.uint8).reshape(self.num_games, -1)[:] = saved
         self.script = snapshot.script
         if bits is not None:

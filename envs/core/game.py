@@ -1,5 +1,6 @@
-"""What the faces need to know about a game under one set of rules."""
+"""The definition of a game: what the engine and the adapters need to know of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,8 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from dicegym.common import checks
-from dicegym.common.errors import suggestion
+from dicegym.common.errors import InputError, suggestion
+from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, Record
+
+from .kernels import GameKernels
+from .registry import GameSpec, find_spec
 
 POSITION_FORMAT = 1
 FEATURES = ("full", "raw")
@@ -18,7 +23,7 @@ NO_TIME_LIMIT = 2**62
 
 
 class Field(NamedTuple):
-    """A run of numbers in the observation. Derived fields come last."""
+    """A slice of the observation. Derived fields come last."""
 
     name: str
     size: int
@@ -28,13 +33,14 @@ class Field(NamedTuple):
     high: float = 1.0
 
 
-def rule_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
+def make_rules_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
     """The record that kernels read the rules from. `at` holds where each field starts."""
     return np.dtype(
         [
             ("num_players", "i8"),
             ("idle_action", "i8"),
             ("raw_size", "i8"),
+            ("max_cycles", "i8"),
             ("at", [(name, "u2") for name in field_names]),
             *own,
         ],
@@ -43,13 +49,15 @@ def rule_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
 
 
 class Game(ABC):
-    """A game with its rules settled. It holds no play: that lives in arrays of `record`."""
+    """A game with its rules settled. It holds no state: that lives in arrays of `state_dtype`."""
 
-    name: ClassVar[str]
-    version: ClassVar[int] = 0
     defaults: ClassVar[Mapping[str, Any]]
-    record: ClassVar[np.dtype[Any]]
-    rule_record: ClassVar[np.dtype[Any]]
+    """The rule keywords. A stored file that lacks one has its default."""
+    position_rules: ClassVar[tuple[str, ...]] = ()
+    """The rules that give a position its meaning."""
+    kernels: ClassVar[GameKernels]
+    state_dtype: ClassVar[np.dtype[Any]]
+    rules_dtype: ClassVar[np.dtype[Any]]
     num_actions: ClassVar[int]
     idle_action: ClassVar[int]
     """What an illegal action counts as."""
@@ -58,43 +66,47 @@ class Game(ABC):
     needs_mixed_play: ClassVar[bool]
     """Whether good play is mixed, so that trained agents should sample their actions."""
     render_fps: ClassVar[int]
+    subset_verb: ClassVar[str | None] = None
+    """The first word of the actions that pick any set of numbered dice, too many for a menu."""
 
-    def __init__(self, **rules: Any) -> None:
+    def __init__(self, spec: GameSpec, /, **rules: Any) -> None:
+        self.spec, self.name = spec, spec.name
         checks.known_keys(f"{self.name} rule", rules, self.defaults)
-        self.rules = self._checked_rules({**self.defaults, **rules})
+        self.rules = self._check_rules({**self.defaults, **rules})
         self.num_players: int = self.rules["num_players"]
-        self.max_cycles: int = self.rules.get("max_cycles", NO_TIME_LIMIT)
         self.fields = self._fields()
         self._sizes: dict[str, int] = {
             kind: [*self.layout(kind).values()][-1].stop for kind in FEATURES
         }
-        self.rule_records = np.zeros(1, self.rule_record)
-        table = self.rule_records[0]
-        table["num_players"] = self.num_players
-        table["idle_action"] = self.idle_action
-        table["raw_size"] = self.size("raw")
+        self.rules_array = np.zeros(1, self.rules_dtype)
+        record = self.rules_record
+        shared = {"idle_action": self.idle_action, "max_cycles": NO_TIME_LIMIT}
+        for name, value in {**shared, "raw_size": self.size("raw"), **self.rules}.items():
+            if name in record.dtype.names:
+                record[name] = value
         for name, place in self.layout("full").items():
-            table["at"][name] = place.start
-        self._fill_table(table)
+            record["at"][name] = place.start
 
     @property
-    def env_name(self) -> str:
-        return f"{self.name}_v{self.version}"
+    def rules_record(self) -> Record:
+        """The rules as kernels read them. A keyword goes into the field of its name, if any."""
+        return self.rules_array[0]
 
-    def with_rules(self, **changes: Any) -> "Game":
-        return type(self)(**{**self.rules, **changes})
+    @cached_property
+    def default_rules(self) -> dict[str, Any]:
+        return self._check_rules(dict(self.defaults))
+
+    def with_rules(self, /, **changes: Any) -> "Game":
+        return type(self)(self.spec, **{**self.rules, **changes})
 
     def changed_rules(self) -> dict[str, Any]:
-        """The rules that differ from the defaults, the table's size and the time limit aside."""
-        return self.rules_unlike(type(self)(num_players=self.num_players).rules)
+        """The rules that differ from the defaults, `num_players` and the time limit aside."""
+        return self.rules_unlike({"num_players": self.num_players})
 
-    def rules_unlike(self, others: Mapping[str, Any]) -> dict[str, Any]:
-        """The rules that differ from `others`. A time limit is not a rule of the game."""
-        return {
-            name: value
-            for name, value in self.rules.items()
-            if name != "max_cycles" and value != others.get(name)
-        }
+    def rules_unlike(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """The rules that differ from stored ones. A time limit is not a rule of the game."""
+        others = {**self.default_rules, **stored, "max_cycles": self.rules.get("max_cycles")}
+        return {name: value for name, value in self.rules.items() if value != others[name]}
 
     def layout(self, features: str) -> dict[str, slice]:
         layout, start = {}, 0
@@ -117,7 +129,13 @@ class Game(ABC):
         return spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
 
     def position(self, state: Record) -> dict[str, Any]:
-        return {"format": POSITION_FORMAT, "game": self.name, **self._write_position(state)}
+        rules = {k: v for k, v in self.changed_rules().items() if k in self.position_rules}
+        header = {"format": POSITION_FORMAT, "game": self.spec.id}
+        return (
+            header
+            | ({"rules": copy.deepcopy(rules)} if rules else {})
+            | self._write_position(state)
+        )
 
     def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
         """Apply `reset`'s options to a new state, and return its scripted rolls.
@@ -127,17 +145,24 @@ class Game(ABC):
         position = options.get("position")
         if position is not None:
             body = dict(position)
-            checks.choice("the position's game", body.pop("game", self.name), [self.name])
+            checks.choice("the position's game", body.pop("game", self.spec.id), [self.spec.id])
             checks.integer("the position's format", body.pop("format", 1), 1, POSITION_FORMAT)
+            rules = checks.mapping("the position's rules", body.pop("rules", {}))
+            if rules and (unlike := self.rules_unlike(self.with_rules(**rules).rules)):
+                raise InputError(f"the position has the rules {rules}, and this game {unlike}")
             self._read_position(state, body)
         return ()
 
     def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:  # noqa: B027
-        """Put scripted chance in the place of what the last step drew."""
+        """Put the scripted roll in the place of the one that the last step drew."""
 
     def asked_seats(self, states: Array) -> Sequence[int]:
         """The seats that the AEC env asks, in order, for the next step of its one game."""
         return range(self.num_players)
+
+    def clock(self, state: Record) -> dict[str, Any]:
+        """How far the game has come, for a person."""
+        return {"step": int(state["steps"]) + 1}
 
     def action_name(self, action: int) -> str:
         return self.action_names[checks.integer("action", action, 0, self.num_actions - 1)]
@@ -146,7 +171,7 @@ class Game(ABC):
         words = " ".join(str(name).lower().split())
         if words not in self.action_names:
             hint = suggestion(words, self.action_names)
-            raise ValueError(f"{self.name} has no action named {name!r}{hint}")
+            raise InputError(f"{self.name} has no action named {name!r}{hint}")
         return self.action_names.index(words)
 
     @cached_property
@@ -154,14 +179,11 @@ class Game(ABC):
         return [self._name_action(action) for action in range(self.num_actions)]
 
     @abstractmethod
-    def _checked_rules(self, rules: dict[str, Any]) -> dict[str, Any]:
+    def _check_rules(self, rules: dict[str, Any]) -> dict[str, Any]:
         """The rules as plain JSON data, in one spelling."""
 
     @abstractmethod
     def _fields(self) -> list[Field]: ...
-
-    @abstractmethod
-    def _fill_table(self, table: Record) -> None: ...
 
     @abstractmethod
     def _write_position(self, state: Record) -> dict[str, Any]: ...
@@ -184,3 +206,13 @@ class Game(ABC):
 
     @abstractmethod
     def picture(self, state: Record, names: Sequence[str]) -> Array: ...
+
+
+def game_class(spec: GameSpec) -> type[Game]:
+    kind: type[Game] = import_object(spec.game)
+    return kind
+
+
+def make_game(name: str, /, **rules: Any) -> Game:
+    spec = find_spec(name)
+    return game_class(spec)(spec, **rules)

@@ -1,42 +1,34 @@
 """A user's position, as data or as a file."""
 
-import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
-from dicegym.common.text import tidied
+from dicegym.common.errors import invalid_value, located
+from dicegym.common.text import normalize
+
+from .game import Game, make_game
 
 
 def read_position(given: object) -> dict[str, Any]:
     """The position in one spelling. Its game checks what it says."""
     name = "a position"
     if isinstance(given, str | os.PathLike):
-        from dicegym.common.yaml import Document
+        from dicegym.common.yaml import read_yaml
 
         file = Path(given).expanduser()
         if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a very long name.)
             raise invalid_value(name, given, "a mapping, or a file that exists")
-        name, given = f"{file}: {name}", Document.read(file).data
-    position = tidied(given)
-    if not isinstance(position, dict):
-        raise invalid_value(name, given, "a mapping")
-    return position
+        data = read_yaml(file)
+        with located(file):
+            return checks.mapping(name, normalize(data))
+    return checks.mapping(name, normalize(given))
 
 
-@contextlib.contextmanager
-def naming_the_file(given: object) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(given, str | os.PathLike):
-            raise ValueError(f"{given}: {error}") from None
-        raise
-
-
-def players_in(position: dict[str, Any], key: str) -> int:
-    """How many players a position has, which lists them under `key`."""
-    return len(checks.items(f"the position's {key}", position.get(key)))
+def game_of(name: str, position: dict[str, Any], key: str, rules: Mapping[str, Any]) -> Game:
+    """The game of a position that lists its players under `key`, with `rules` on top."""
+    num_players = len(checks.items(f"the position's {key}", position.get(key)))
+    own = checks.mapping("the position's rules", position.get("rules", {}))
+    return make_game(name, **{"num_players": num_players, **own, **rules})

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.positions import players_in, read_position
+from dicegym.envs.core.positions import game_of, read_position
 
-from .game import Qwixx
 from .rules import PASS
 
 
@@ -27,10 +27,10 @@ def afterstates(
         rules: The sheet and house rules. `num_players` follows from the position.
     """
     position = read_position(position)
-    game = Qwixx(**{"num_players": players_in(position, "sheets"), **rules})
+    game = game_of("qwixx", position, "sheets", rules)
     engine = Engine.at(game, position, game.num_actions)
     if "dice" not in position:
-        raise ValueError("afterstates need a position with dice")
+        raise InputError("afterstates need a position with dice")
     active = engine.states["active"].item(0)
     seat = checks.integer("seat", active if seat is None else seat, 0, game.num_players - 1)
     legal = np.flatnonzero(engine.out.masks[0, seat])

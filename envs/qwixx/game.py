@@ -1,4 +1,4 @@
-"""Qwixx as the faces see it."""
+"""Qwixx as the engine sees it."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -6,17 +6,17 @@ from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, Record
-from dicegym.envs.core.game import Field, Game, rule_dtype
-from dicegym.envs.core.kernels import RULEBOOKS, Rulebook
+from dicegym.envs.core.game import Field, Game, make_rules_dtype
+from dicegym.envs.core.kernels import GameKernels
+from dicegym.envs.core.registry import GameSpec
 
-from . import observation, position, rules, text
-from .sheets import COLORS, COLUMNS, ROWS, cells, checked_sheet
+from . import observation, picture, position, rules, text
+from .sheets import COLORS, COLUMNS, ROWS, Sheet, checked_sheet
 
 MAX_POINTS = 10_000
 
 
 class Qwixx(Game):
-    name = "qwixx"
     defaults = MappingProxyType(
         {
             "num_players": 2,
@@ -28,15 +28,31 @@ class Qwixx(Game):
             "row_points": tuple(n * (n + 1) // 2 for n in range(13)),
         }
     )
+    position_rules = ("sheet",)
     num_actions = rules.PASS + 1
     idle_action = rules.PASS
-    record = rules.GAME
-    rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
+    kernels = GameKernels(
+        rules.start, rules.legal_actions, rules.play, observation.observe, num_actions
+    )
+    state_dtype = rules.STATE
+    rules_dtype = make_rules_dtype([f.name for f in observation.fields()], rules.RULES)
     is_parallelizable = False
     needs_mixed_play = False
     render_fps = 1
 
-    def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
+    def __init__(self, spec: GameSpec, /, **given: Any) -> None:
+        super().__init__(spec, **given)
+        self.sheet = Sheet(self.rules["sheet"])
+        record = self.rules_record
+        for row, cells in enumerate(self.sheet):
+            for column, (color, number) in enumerate(cells):
+                record["ways_left"][row, : column + 1] += 6 - abs(number - 7)
+                record["cells_of_number"][number] |= 1 << COLUMNS * row + column
+                record["cells_of_color"][color, number] |= 1 << COLUMNS * row + column
+            for closed in range(1 << ROWS):
+                record["removed_dice"][closed] |= (closed >> row & 1) << cells[-1].color
+
+    def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
         limits = {
             "num_players": (1, rules.MAX_PLAYERS),
             "marks_to_lock": (0, rules.LAST),
@@ -58,31 +74,13 @@ class Qwixx(Game):
     def _fields(self) -> list[Field]:
         return observation.fields(self.num_players, self.score_range())
 
-    def _fill_table(self, table: Record) -> None:
-        self.sheet = cells(self.rules["sheet"])
-        colors = [{cell.color for cell in row} for row in self.sheet]
-        self.rows_have_colors = all({color} in colors for color in range(len(COLORS)))
-        for name in self.rules.keys() - {"sheet"}:
-            table[name] = self.rules[name]
-        for row, row_cells in enumerate(self.sheet):
-            for column, (color, number) in enumerate(row_cells):
-                table["ways_left"][row, : column + 1] += 6 - abs(number - 7)
-                table["cells_of_number"][number] |= 1 << COLUMNS * row + column
-                table["cells_of_color"][color, number] |= 1 << COLUMNS * row + column
-            for closed in range(1 << ROWS):
-                table["removed_dice"][closed] |= (closed >> row & 1) << row_cells[-1].color
-
     def score_range(self) -> tuple[int, int]:
         points = self.rules["row_points"]
         penalties = self.rules["penalties_to_end"] * self.rules["penalty_points"]
         return ROWS * min(points) - penalties, ROWS * max(points)
 
-    def colors_left(self, state: Record) -> list[int]:
-        removed = self.rule_records[0]["removed_dice"][state["closed"]]
-        return [color for color in range(4) if not removed >> color & 1]
-
-    def row_name(self, row: int) -> str:
-        return COLORS[self.sheet[row][0].color] if self.rows_have_colors else f"row {row + 1}"
+    def clock(self, state: Record) -> dict[str, Any]:
+        return {"turn": int(state["turn"]) + 1, "phase": position.PHASES[state["phase"]]}
 
     def _write_position(self, state: Record) -> dict[str, Any]:
         return position.write(state, self.sheet, self.num_players)
@@ -117,7 +115,7 @@ class Qwixx(Game):
         row, column = divmod(action, COLUMNS)
         color, number = self.sheet[row][column]
         cell = f"{COLORS[color]} {number}"
-        return cell if self.rows_have_colors else f"{self.row_name(row)} {cell}"
+        return cell if self.sheet.rows_have_colors else f"{self.sheet.row_name(row)} {cell}"
 
     def describe_action(self, state: Record, seat: int, action: int) -> str:
         if action == rules.PASS:
@@ -129,14 +127,7 @@ class Qwixx(Game):
         return ", ".join([self.action_names[action], *notes])
 
     def text(self, state: Record, names: Sequence[str]) -> str:
-        return text.render(self, state, names)
+        return text.render(self.sheet, state, names)
 
     def picture(self, state: Record, names: Sequence[str]) -> Array:
-        from .picture import render
-
-        return render(self, state, names)
-
-
-RULEBOOKS[rules.GAME] = Rulebook(
-    rules.start, rules.legal_actions, rules.play, observation.observe, Qwixx.num_actions
-)
+        return picture.render(self.sheet, self.rules, state, names)

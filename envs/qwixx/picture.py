@@ -1,7 +1,7 @@
 """A game of Qwixx as an image. Letters repeat whatever a color says."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.kernels import PLAYING
@@ -9,11 +9,8 @@ from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colo
 
 from .position import crossed_columns
 from .rules import LAST
-from .sheets import COLORS, COLUMNS, ROWS
+from .sheets import COLORS, COLUMNS, ROWS, Sheet
 from .text import headline
-
-if TYPE_CHECKING:
-    from .game import Qwixx
 
 PAINTS = ((208, 52, 48), (236, 186, 28), (36, 142, 84), (44, 104, 196))
 MARGIN, HEADER = 16, 112
@@ -23,13 +20,13 @@ _PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}  # Place
 _MOST_PENALTY_BOXES = 8
 
 
-def render(qwixx: "Qwixx", state: Record, names: Sequence[str]) -> Array:
+def render(sheet: Sheet, rules: dict[str, Any], state: Record, names: Sequence[str]) -> Array:
     across = min(len(names), 2) if len(names) < 5 else 3
     down = -(-len(names) // across)
     width = MARGIN + across * (SHEET_WIDTH + MARGIN)
     canvas = Canvas(width, HEADER + down * (SHEET_HEIGHT + MARGIN))
     canvas.text(headline(state, names), (width / 2, 22), 26, room=width - 2 * MARGIN)
-    left = qwixx.colors_left(state)
+    left = sheet.colors_left(state["closed"])
     for die, pips in enumerate(state["dice"].tolist()):
         at = width / 2 + (die - 2.5) * (DIE + 16) + (8 if die > 1 else -8), 64
         if die < 2:
@@ -39,7 +36,7 @@ def render(qwixx: "Qwixx", state: Record, names: Sequence[str]) -> Array:
     for seat, name in enumerate(names):
         row, column = divmod(seat, across)
         corner = MARGIN + column * (SHEET_WIDTH + MARGIN), HEADER + row * (SHEET_HEIGHT + MARGIN)
-        _sheet(canvas, corner, qwixx, state, seat, name)
+        _sheet(canvas, corner, sheet, rules, state, seat, name)
     return canvas.image()
 
 
@@ -57,7 +54,13 @@ def _die(canvas: Canvas, centre: Point, pips: int, paint: Color, label: str) -> 
 
 
 def _sheet(
-    canvas: Canvas, corner: Point, qwixx: "Qwixx", state: Record, seat: int, name: str
+    canvas: Canvas,
+    corner: Point,
+    sheet: Sheet,
+    rules: dict[str, Any],
+    state: Record,
+    seat: int,
+    name: str,
 ) -> None:
     x, y = corner
     rolls = state["status"] == PLAYING and state["active"] == seat
@@ -68,10 +71,10 @@ def _sheet(
         canvas.box((x + SHEET_WIDTH - 82, y + 11, 68, 21), INK, corner=10)
         canvas.text("roller", (x + SHEET_WIDTH - 48, y + 22), 19, WHITE)
     for row in range(ROWS):
-        _row(canvas, (x + 12, y + 41 + row * ROW_PITCH), qwixx, state, seat, row)
+        _row(canvas, (x + 12, y + 41 + row * ROW_PITCH), sheet, rules, state, seat, row)
 
     base = y + SHEET_HEIGHT - 24
-    taken, most = state["penalties"][seat], qwixx.rules["penalties_to_end"]
+    taken, most = state["penalties"][seat], rules["penalties_to_end"]
     canvas.text("penalties", (x + 16, base), 19, MUTED, "midleft")
     if most > _MOST_PENALTY_BOXES:
         canvas.text(f"{taken} of {most}", (x + 88, base), 22, anchor="midleft")
@@ -84,13 +87,21 @@ def _sheet(
     )
 
 
-def _row(canvas: Canvas, corner: Point, qwixx: "Qwixx", state: Record, seat: int, row: int) -> None:
+def _row(
+    canvas: Canvas,
+    corner: Point,
+    sheet: Sheet,
+    rules: dict[str, Any],
+    state: Record,
+    seat: int,
+    row: int,
+) -> None:
     x, y = corner
     crossed = crossed_columns(state, seat, row)
     closed = state["closed"] >> row & 1
     middle = y + 17
-    cells = qwixx.sheet[row]
-    if qwixx.rows_have_colors:
+    cells = sheet[row]
+    if sheet.rows_have_colors:
         canvas.text(COLORS[cells[0].color][0].upper(), (x + 9, middle), 21, MUTED)
     for column, cell in enumerate(cells):
         left, paint = x + 22 + column * PITCH, PAINTS[cell.color]
@@ -110,11 +121,11 @@ def _row(canvas: Canvas, corner: Point, qwixx: "Qwixx", state: Record, seat: int
             if legal:
                 canvas.box((left, y, 30, 34), WHITE, paint, 3.5)
             canvas.text(cell.number, centre, 22, INK if legal else _ink_on(paint))
-        if not qwixx.rows_have_colors:
+        if not sheet.rows_have_colors:
             faint = MUTED if gone else INK if legal else _ink_on(paint)
             canvas.text(COLORS[cell.color][0].upper(), (left + 15, y + 28), 12, faint)
     _lock(canvas, (x + 38 + COLUMNS * PITCH, middle), closed, LAST in crossed)
-    points = qwixx.rules["row_points"][state["crosses"][seat, row]]
+    points = rules["row_points"][state["crosses"][seat, row]]
     canvas.text(points, (x + SHEET_WIDTH - 28, middle), 21, anchor="midright")
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Record
 from dicegym.envs.core.kernels import PLAYING
 
 from .rules import LAST, WHITE
-from .sheets import COLUMNS, ROWS, Cell
+from .sheets import COLUMNS, ROWS, Cell, Sheet
 
 PHASES = ("white", "color")
 
@@ -18,7 +18,7 @@ def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
     return [column for column in range(COLUMNS) if cells >> column & 1]
 
 
-def write(state: Record, sheet: list[list[Cell]], players: int) -> dict[str, Any]:
+def write(state: Record, sheet: Sheet, players: int) -> dict[str, Any]:
     return {
         "sheets": [
             {
@@ -37,7 +37,7 @@ def write(state: Record, sheet: list[list[Cell]], players: int) -> dict[str, Any
     }
 
 
-def read(state: Record, sheet: list[list[Cell]], rules: dict[str, Any], given: object) -> None:
+def read(state: Record, sheet: Sheet, rules: dict[str, Any], given: object) -> None:
     """Write a position into a new game, which supplies the dice if the position has none."""
     defaults = {"sheets": None, "active": 0, "phase": "white", "active_marked": False}
     position = checks.fields("the position", given, {**defaults, "dice": state["dice"].tolist()})
@@ -47,17 +47,17 @@ def read(state: Record, sheet: list[list[Cell]], rules: dict[str, Any], given: o
         _read_sheet(state, seat, sheet, rules, player)
     closed = int(state["closed"]).bit_count()
     if closed >= rules["locks_to_end"]:
-        raise ValueError(f"the position is of a finished game: {closed} rows are closed")
+        raise InputError(f"the position is of a finished game: {closed} rows are closed")
     if str(position["phase"]).lower() == "over":
-        raise ValueError("the position is of a finished game: its phase is 'over'")
+        raise InputError("the position is of a finished game: its phase is 'over'")
     state["active"] = checks.integer("active", position["active"], 0, players - 1)
     state["phase"] = PHASES.index(checks.choice("phase", position["phase"], PHASES))
     state["dice"] = checked_roll("dice", position["dice"])
     state["active_marked"] = checks.flag("active_marked", position["active_marked"])
     if state["active_marked"] and state["phase"] == WHITE:
-        raise ValueError("active_marked cannot be true in the white phase, before any cross")
+        raise InputError("active_marked cannot be true in the white phase, before any cross")
     if state["active_marked"] and not state["crossed"][state["active"]]:
-        raise ValueError("active_marked is true, but the active player's sheet has no cross")
+        raise InputError("active_marked is true, but the active player's sheet has no cross")
 
 
 def checked_roll(name: str, roll: object) -> tuple[int, ...]:
@@ -66,13 +66,13 @@ def checked_roll(name: str, roll: object) -> tuple[int, ...]:
 
 
 def _read_sheet(
-    state: Record, seat: int, sheet: list[list[Cell]], rules: dict[str, Any], given: object
+    state: Record, seat: int, sheet: Sheet, rules: dict[str, Any], given: object
 ) -> None:
     name = f"sheets[{seat}]"
     player = checks.fields(name, given, {"rows": [[]] * ROWS, "penalties": 0})
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
     if penalties >= rules["penalties_to_end"]:
-        raise ValueError(f"the position is of a finished game: {name} has {penalties} penalties")
+        raise InputError(f"the position is of a finished game: {name} has {penalties} penalties")
     state["penalties"][seat] = penalties
     state["score"][seat] = -penalties * rules["penalty_points"]
     for row, numbers in enumerate(checks.items(f"{name}.rows", player["rows"], ROWS)):
@@ -94,7 +94,7 @@ def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) 
     if columns != sorted(set(columns)):
         raise invalid_value(name, numbers, f"in the row's order {order}, each number once")
     if LAST in columns and len(columns) <= marks_to_lock:
-        raise ValueError(
+        raise InputError(
             f"{name} has its last cell crossed after {len(columns) - 1} crosses, "
             f"but that needs {marks_to_lock}"
         )

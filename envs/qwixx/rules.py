@@ -7,7 +7,7 @@ is two tables of such sets: the cells of each number, and of each color and numb
 import numpy as np
 
 from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
 
@@ -20,7 +20,7 @@ WHITE, COLOR = range(2)
 WHOLE_ROW = (1 << COLUMNS) - 1
 _ROLLS, _FIRST_ROLLER = range(2)  # Streams of chance.
 
-GAME = np.dtype(
+STATE = np.dtype(
     [
         *header(MAX_PLAYERS),
         ("crossed", "i8", MAX_PLAYERS),  # A set of cells.
@@ -50,7 +50,7 @@ RULES = [
 ]
 
 
-@jit_inline
+@jit_function
 def start(state: Record, rules: Record) -> None:
     for seat in range(rules.num_players):
         state.crossed[seat] = state.penalties[seat] = 0

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 
 ROWS, COLUMNS = 4, 11
 COLORS = ("red", "yellow", "green", "blue")
@@ -49,8 +49,22 @@ def checked_sheet(sheet: object) -> str | list[str]:
     return next((name for name, known in SHEETS.items() if known == spelled), spelled)
 
 
-def cells(sheet: str | list[str]) -> list[list[Cell]]:
-    return [_read_row("sheet", row) for row in (SHEETS[sheet] if isinstance(sheet, str) else sheet)]
+class Sheet(list[list[Cell]]):
+    """The rows of a checked `sheet` keyword."""
+
+    def __init__(self, sheet: str | list[str]) -> None:
+        rows = SHEETS[sheet] if isinstance(sheet, str) else sheet
+        super().__init__(_read_row("sheet", row) for row in rows)
+        colors = [{cell.color for cell in row} for row in self]
+        self.rows_have_colors = all({color} in colors for color in range(len(COLORS)))
+
+    def row_name(self, row: int) -> str:
+        return COLORS[self[row][0].color] if self.rows_have_colors else f"row {row + 1}"
+
+    def colors_left(self, closed: int) -> list[int]:
+        """The colors whose die is still in the game, given the bit set of closed rows."""
+        removed = {self[row][-1].color for row in range(ROWS) if closed >> row & 1}
+        return [color for color in range(len(COLORS)) if color not in removed]
 
 
 def _read_row(name: str, row: object) -> list[Cell]:
@@ -64,5 +78,5 @@ def _read_row(name: str, row: object) -> list[Cell]:
     numbers = [cell.number for cell in read]
     for number in numbers:
         if numbers.count(number) > 1:
-            raise ValueError(f"{name} holds {number} twice: each of 2 to 12 stands once in a row")
+            raise InputError(f"{name} holds {number} twice: each of 2 to 12 stands once in a row")
     return read

@@ -1,4 +1,4 @@
-"""Snowman Dice as the faces see it."""
+"""Snowman Dice as the engine sees it."""
 
 from collections.abc import Sequence
 from types import MappingProxyType
@@ -6,24 +6,13 @@ from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, Record
-from dicegym.envs.core.game import Field, Game, rule_dtype
-from dicegym.envs.core.kernels import RULEBOOKS, Rulebook
+from dicegym.envs.core.game import Field, Game, make_rules_dtype
+from dicegym.envs.core.kernels import GameKernels
 
-from . import observation, position, rules, text
-
-_NAMES = {
-    rules.WAIT: "wait",
-    rules.BUILD: "build",
-    rules.BUILD_WILD: "build with wild",
-    **{rules.PUSH + i: f"push {i + 1}" for i in range(rules.SPEEDS)},
-    **{rules.FLICK + i: f"flick +{i + 1}" for i in range(rules.MAX_PLAYERS - 1)},
-    rules.FETCH: "fetch",
-    rules.UNSTACK: "unstack",
-}
+from . import observation, picture, position, rules, text
 
 
 class Snowman(Game):
-    name = "snowman"
     defaults = MappingProxyType(
         {
             "num_players": 2,
@@ -41,13 +30,17 @@ class Snowman(Game):
     )
     num_actions = rules.UNSTACK + 1
     idle_action = rules.WAIT
-    record = rules.GAME
-    rule_record = rule_dtype([f.name for f in observation.fields()], rules.RULES)
+    kernels = GameKernels(
+        rules.start, rules.legal_actions, rules.play, observation.observe, num_actions
+    )
+    state_dtype = rules.STATE
+    rules_dtype = make_rules_dtype([f.name for f in observation.fields()], rules.RULES)
     is_parallelizable = True
     needs_mixed_play = True
     render_fps = 2
+    subset_verb = "reroll"
 
-    def _checked_rules(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
         limits = {
             "num_players": (2, rules.MAX_PLAYERS),
             "distance": (1, 1000),
@@ -64,10 +57,6 @@ class Snowman(Game):
     def _fields(self) -> list[Field]:
         return observation.fields(self.num_players)
 
-    def _fill_table(self, table: Record) -> None:
-        for name in self.rules.keys() - {"max_cycles"}:
-            table[name] = self.rules[name]
-
     def score_range(self) -> tuple[int, int]:
         return 0, self.rules["points_to_win"] + 1
 
@@ -78,8 +67,7 @@ class Snowman(Game):
         position.read(state, self.rules, given)
 
     def _name_action(self, action: int) -> str:
-        places = [str(place + 1) for place in range(rules.DICE) if action >> place & 1]
-        return _NAMES.get(action, " ".join(["reroll", *places]))
+        return text.action_name(action)
 
     def describe_action(self, state: Record, seat: int, action: int) -> str:
         name = self.action_names[action]
@@ -89,18 +77,11 @@ class Snowman(Game):
         if rules.is_push(action):
             return f"{name}, topples {self.rules['topple'][action - rules.PUSH]:.0%} of the time"
         if rules.is_flick(action):
-            return f"{name}, at seat {text.flick_target(action, seat, self.num_players)}"
+            return f"{name}, at seat {rules.flick_target(action, seat, self.num_players)}"
         return name
 
     def text(self, state: Record, names: Sequence[str]) -> str:
-        return text.render(self, state, names)
+        return text.render(self.rules, state, names)
 
     def picture(self, state: Record, names: Sequence[str]) -> Array:
-        from .picture import render
-
-        return render(self, state, names)
-
-
-RULEBOOKS[rules.GAME] = Rulebook(
-    rules.start, rules.legal_actions, rules.play, observation.observe, Snowman.num_actions
-)
+        return picture.render(self.rules, state, names)

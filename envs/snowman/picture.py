@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dicegym.common.jit import Array, Record
 from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
 
 from .position import loose_of, stack_of
-from .rules import FUMBLED, HIT, SCORED, TOPPLED, WAS_HIT, is_flick
-from .text import flick_target, headline, last_tick
-
-if TYPE_CHECKING:
-    from .game import Snowman
+from .rules import FUMBLED, HIT, SCORED, TOPPLED, WAS_HIT, flick_target, is_flick
+from .text import headline, last_tick
 
 WIDTH, HEIGHT = 976, 512
 POLE, TABLE_RADIUS, START, FINISH = (WIDTH / 2, 278), 218, 178, 46
@@ -23,11 +20,11 @@ _ANGLES = {2: (180, 0), 3: (205, 335, 60), 4: (205, 335, 40, 140)}  # Clockwise 
 _MOST_STEPS_DRAWN = 16
 
 
-def render(snowman: "Snowman", state: Record, names: Sequence[str]) -> Array:
+def render(rules: dict[str, Any], state: Record, names: Sequence[str]) -> Array:
     canvas = Canvas(WIDTH, HEIGHT)
     canvas.text(headline(state, names), (WIDTH / 2, 28), 28, room=WIDTH - 32)
     canvas.disc(POLE, TABLE_RADIUS, ICE, blend(SKY, INK, 0.2), 4)
-    distance, seats = snowman.rules["distance"], range(len(names))
+    distance, seats = rules["distance"], range(len(names))
     for seat in seats:
         _track(canvas, seat, len(names), distance)
     _pole(canvas)
@@ -38,7 +35,7 @@ def render(snowman: "Snowman", state: Record, names: Sequence[str]) -> Array:
         if is_flick(action := int(state["last_action"][seat])):
             target = places[flick_target(action, seat, len(names))]
             _flick(canvas, places[seat], target, bool(state["events"][seat] & HIT))
-        _panel(canvas, snowman, state, seat, name, names)
+        _panel(canvas, rules, state, seat, name, names)
     return canvas.image()
 
 
@@ -98,12 +95,12 @@ def _flick(canvas: Canvas, thrower: Point, target: Point, hit: bool) -> None:
 
 
 def _panel(
-    canvas: Canvas, snowman: "Snowman", state: Record, seat: int, name: str, names: Sequence[str]
+    canvas: Canvas, rules: dict[str, Any], state: Record, seat: int, name: str, names: Sequence[str]
 ) -> None:
     spot = _spot(seat, len(names), 0)
     x = 16 if spot[0] < POLE[0] else WIDTH - 16 - PANEL_WIDTH
     y = 170 if len(names) == 2 else 56 if spot[1] < POLE[1] else 284
-    paint, rules = SEAT_PAINTS[seat], snowman.rules
+    paint = SEAT_PAINTS[seat]
     canvas.box((x, y, PANEL_WIDTH, PANEL_HEIGHT), WHITE, paint, 2, 10)
     canvas.disc((x + 24, y + 24), 11, paint)
     canvas.text(seat, (x + 24, y + 25), 20, WHITE)
@@ -121,7 +118,7 @@ def _panel(
         centre = x + 32 + place * (DIE + 6)
         _die(canvas, (centre, y + 92), DIE, face, paint)
         canvas.text("ball" if face == "snowball" else face, (centre, y + 121), 15, MUTED)
-    last = last_tick(snowman, state, seat, [str(other) for other in range(len(names))])
+    last = last_tick(state, seat, [str(other) for other in range(len(names))])
     canvas.text(last, (x + 14, y + 149), 18, anchor="midleft", room=PANEL_WIDTH - 24)
 
 

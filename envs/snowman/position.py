@@ -3,6 +3,7 @@
 from typing import Any
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Record
 
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
@@ -40,7 +41,7 @@ def read(state: Record, rules: dict[str, Any], given: object) -> None:
         _read_player(state, seat, rules, player)
     tick = checks.integer("tick", position["tick"], 0)
     if tick >= rules["max_cycles"]:
-        raise ValueError(f"the position is of a finished game: tick {tick} has reached max_cycles")
+        raise InputError(f"the position is of a finished game: tick {tick} has reached max_cycles")
     state["steps"] = tick
 
 
@@ -57,9 +58,9 @@ def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object)
     stack = checks.items(f"{name}.stack", player["stack"])
     loose = checks.items(f"{name}.loose", player["loose"])
     if len(stack) > WHOLE:
-        raise ValueError(f"{name}.stack has {len(stack)} dice, but a snowman has {WHOLE}")
+        raise InputError(f"{name}.stack has {len(stack)} dice, but a snowman has {WHOLE}")
     if len(stack) + len(loose) != DICE:
-        raise ValueError(f"{name} has {len(stack) + len(loose)} dice, but a player has {DICE}")
+        raise InputError(f"{name} has {len(stack) + len(loose)} dice, but a player has {DICE}")
     state["height"][seat] = len(stack)
     for level, face in enumerate(stack):
         piece = checks.choice(f"{name}.stack[{level}]", face, (FACES[level], "wild"))
@@ -70,13 +71,13 @@ def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object)
 
     progress = checks.integer(f"{name}.progress", player["progress"], 0, rules["distance"] - 1)
     if progress and len(stack) < WHOLE:
-        raise ValueError(f"{name} has progress, but no whole snowman to push")
+        raise InputError(f"{name} has progress, but no whole snowman to push")
     points = checks.integer(f"{name}.points", player["points"], 0)
     if points >= rules["points_to_win"]:
-        raise ValueError(f"the position is of a finished game: {name} has {points} points")
+        raise InputError(f"the position is of a finished game: {name} has {points} points")
     fetching = checks.flag(f"{name}.fetching", player["fetching"])
     if fetching and not state["loose"][seat, SPENT]:
-        raise ValueError(f"{name} is fetching, but has no spent die to fetch")
+        raise InputError(f"{name} is fetching, but has no spent die to fetch")
     state["progress"][seat], state["score"][seat], state["fetching"][seat] = (
         progress,
         points,

@@ -6,7 +6,7 @@ A player's loose dice are held as a count of each face. `score` is the points.
 import numpy as np
 
 from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw, uniform
@@ -26,7 +26,7 @@ HIT, MISSED, WAS_HIT, FUMBLED, TOPPLED, DROPPED, SCORED = (1 << i for i in range
 
 _THROW, _SUCCESS, _OFF_TABLE = range(3)  # Each seat's streams of chance.
 
-GAME = np.dtype(
+STATE = np.dtype(
     [
         *header(MAX_PLAYERS),
         ("loose", "i1", (MAX_PLAYERS, NUM_FACES + 1)),  # Padded to eight bytes.
@@ -49,7 +49,7 @@ RULES = [
 ]
 
 
-@jit_inline
+@jit_function
 def start(state: Record, rules: Record) -> None:
     for seat in range(rules.num_players):
         state.score[seat] = state.events[seat] = 0
@@ -116,6 +116,10 @@ def is_push(action: int) -> bool:
 @jit_inline
 def is_flick(action: int) -> bool:
     return FLICK <= action < FETCH
+
+
+def flick_target(action: int, seat: int, players: int) -> int:
+    return (seat + action - FLICK + 1) % players
 
 
 @jit_inline

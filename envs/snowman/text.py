@@ -1,16 +1,43 @@
 """A game of Snowman Dice as plain text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dicegym.common.jit import Record
 from dicegym.envs.core.kernels import PLAYING, TRUNCATED
 
 from .position import loose_of, stack_of
-from .rules import EVENTS, FLICK, REROLL_ALL, WAIT, is_flick
+from .rules import (
+    BUILD,
+    BUILD_WILD,
+    DICE,
+    EVENTS,
+    FETCH,
+    FLICK,
+    MAX_PLAYERS,
+    PUSH,
+    REROLL_ALL,
+    SPEEDS,
+    UNSTACK,
+    WAIT,
+    flick_target,
+    is_flick,
+)
 
-if TYPE_CHECKING:
-    from .game import Snowman
+_NAMES = {
+    WAIT: "wait",
+    BUILD: "build",
+    BUILD_WILD: "build with wild",
+    **{PUSH + i: f"push {i + 1}" for i in range(SPEEDS)},
+    **{FLICK + i: f"flick +{i + 1}" for i in range(MAX_PLAYERS - 1)},
+    FETCH: "fetch",
+    UNSTACK: "unstack",
+}
+
+
+def action_name(action: int) -> str:
+    places = [str(place + 1) for place in range(DICE) if action >> place & 1]
+    return _NAMES.get(action, " ".join(["reroll", *places]))
 
 
 def headline(state: Record, names: Sequence[str]) -> str:
@@ -22,16 +49,12 @@ def headline(state: Record, names: Sequence[str]) -> str:
     return f"Game over: {' and '.join(winners)} won"
 
 
-def flick_target(action: int, seat: int, players: int) -> int:
-    return (seat + action - FLICK + 1) % players
-
-
-def last_tick(snowman: "Snowman", state: Record, seat: int, names: Sequence[str]) -> str:
+def last_tick(state: Record, seat: int, names: Sequence[str]) -> str:
     """What a player did in the last tick, and what came of it."""
     action = int(state["last_action"][seat])
     if action < 0:
         return ""
-    did = snowman.action_names[action]
+    did = action_name(action)
     if is_flick(action):
         did = f"flick at {names[flick_target(action, seat, len(names))]}"
     elif WAIT < action <= REROLL_ALL:
@@ -40,18 +63,18 @@ def last_tick(snowman: "Snowman", state: Record, seat: int, names: Sequence[str]
     return ", ".join([did, *events])
 
 
-def render(snowman: "Snowman", state: Record, names: Sequence[str]) -> str:
+def render(rules: dict[str, Any], state: Record, names: Sequence[str]) -> str:
     lines = [headline(state, names)]
     for seat, name in enumerate(names):
         loose = [f"{place}:{face}" for place, face in enumerate(loose_of(state, seat), 1)]
         fetching = "   fetching a die" if state["fetching"][seat] else ""
         lines += [
             "",
-            f"{name}   points {state['score'][seat]} of {snowman.rules['points_to_win']}"
-            f"   pushed {state['progress'][seat]} of {snowman.rules['distance']}{fetching}",
+            f"{name}   points {state['score'][seat]} of {rules['points_to_win']}"
+            f"   pushed {state['progress'][seat]} of {rules['distance']}{fetching}",
             f"  stack  {' '.join(stack_of(state, seat)) or '-'}",
             f"  loose  {' '.join(loose)}",
         ]
-        if last := last_tick(snowman, state, seat, names):
+        if last := last_tick(state, seat, names):
             lines.append(f"  last   {last}")
     return "\n".join(lines)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.positions import players_in, read_position
+from dicegym.envs.core.positions import game_of, read_position
 
 from . import rules as r
-from .game import Snowman
-from .text import flick_target
+from .rules import flick_target
 
 MAX_OUTCOMES = 1_000_000
 Rules = Mapping[str, Any]
@@ -122,7 +122,7 @@ def transitions(
         rules: The game's rules. `num_players` follows from the position.
     """
     position = read_position(position)
-    game = Snowman(**{"num_players": players_in(position, "players"), **rules})
+    game = game_of("snowman", position, "players", rules)
     engine = Engine.at(game, position)
     chosen = checks.action_array("actions", actions, (game.num_players,), game.num_actions)
     engine.check_legal(chosen[None], engine.all_env_ids)
@@ -131,7 +131,7 @@ def transitions(
     players = [read_player(states, seat) for seat in range(game.num_players)]
     each = list(next_players(players, chosen.tolist(), game.rules))
     if (count := math.prod(map(len, each))) > MAX_OUTCOMES:
-        raise ValueError(f"this tick has {count:,} outcomes, and the limit is {MAX_OUTCOMES:,}")
+        raise InputError(f"this tick has {count:,} outcomes, and the limit is {MAX_OUTCOMES:,}")
 
     merged: defaultdict[Any, float] = defaultdict(float)
     for outcome in itertools.product(*each):

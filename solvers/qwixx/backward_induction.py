@@ -169,10 +169,10 @@ def _is_canonical(rules: Record, sheet: int, symmetries: Array) -> bool:
 
 @kernel
 def _solve_level(
-    lasts: Array, level: int, table: Array, template: Array, symmetries: Array, values: Array
+    lasts: Array, level: int, rules: Record, template: Array, symmetries: Array, values: Array
 ) -> None:
     """Solve the sheets with `level` columns used up, whose last row's state is among `lasts`."""
-    rules, work = table[0], template[lasts[0]]
+    work = template[lasts[0]]
     for last in lasts:
         for middle in range(1 << 2 * BITS):
             second, third = _row(middle, 0), _row(middle, 1)
@@ -191,11 +191,11 @@ def _solve_level(
 
 
 @kernel
-def _list_distinct(table: Array, symmetries: Array, sheets: Array) -> int:
+def _list_distinct(rules: Record, symmetries: Array, sheets: Array) -> int:
     count = 0
     for sheet in range(SHEETS):
         exists = max(_row(sheet, 0), _row(sheet, 1), _row(sheet, 2), _row(sheet, 3)) <= CLOSED
-        if exists and _is_canonical(table[0], sheet, symmetries):
+        if exists and _is_canonical(rules, sheet, symmetries):
             sheets[count] = sheet
             count += 1
     return count
@@ -229,7 +229,7 @@ def bytes_needed(game: Qwixx) -> int:
 
 def _distinct_sheets(game: Qwixx) -> Array:
     sheets = np.empty(SHEETS, np.int32)
-    return sheets[: _list_distinct(game.rule_records, symmetries_of(game), sheets)]
+    return sheets[: _list_distinct(game.rules_record, symmetries_of(game), sheets)]
 
 
 def solve(game: Qwixx, progress: bool) -> Array:
@@ -240,7 +240,7 @@ def solve(game: Qwixx, progress: bool) -> Array:
             work["faces"][:, white, cell] = 1 << 6 * color + number - white - 1
         work["cells_of_dice"] |= (np.arange(16) >> color & 1 == 0) << np.int64(cell)
     values = np.zeros((SHEETS, game.rules["penalties_to_end"]), np.float32)
-    arguments = game.rule_records, work, symmetries_of(game), values
+    arguments = game.rules_record, work, symmetries_of(game), values
     per_row = np.bincount(_FREE)
     sizes = np.convolve(np.convolve(per_row, per_row), np.convolve(per_row, per_row))
     with all_cores() as parallel_map, progress_bar("solve", sizes.sum(), progress) as advance:

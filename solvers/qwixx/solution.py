@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
@@ -28,8 +29,8 @@ def _final_score(state: Record, rules: Record, values: Array) -> float:
         return float(state.score[0])
     sheet = 0
     for row in range(ROWS):
-        state = row_state(state.free[0, row], state.crosses[0, row])
-        sheet |= (CLOSED if has(state.closed, row) else min(state, CLOSED)) << BITS * row
+        index = row_state(state.free[0, row], state.crosses[0, row])
+        sheet |= (CLOSED if has(state.closed, row) else min(index, CLOSED)) << BITS * row
     return float(state.score[0] + values[sheet, state.penalties[0]])
 
 
@@ -49,23 +50,34 @@ def _action_value(scratch: Array, rules: Record, values: Array, action: int) -> 
 
 @kernel
 def _action_values(
-    observations: Array, masks: Array, table: Array, scratch: Array, values: Array, out: Array
+    observations: Array, masks: Array, rules: Record, scratch: Array, values: Array, out: Array
 ) -> None:
     for i in range(len(masks)):
-        decode_observation(observations[i], table[0], scratch[NOW])
-        allowed = choices(scratch[NOW], table[0], masks[i])
+        decode_observation(observations[i], rules, scratch[NOW])
+        allowed = choices(scratch[NOW], rules, masks[i])
         for action in range(PASS + 1):
             legal = has(allowed, action)
-            out[i, action] = _action_value(scratch, table[0], values, action) if legal else -np.inf
+            out[i, action] = _action_value(scratch, rules, values, action) if legal else -np.inf
 
 
 @kernel
-def _value_before_the_roll(states: Array, table: Array, values: Array) -> float:
-    return _final_score(states[0], table[0], values)
+def _value_before_the_roll(states: Array, rules: Record, values: Array) -> float:
+    return _final_score(states[0], rules, values)
 
 
 class QwixxSolution:
     """Solitaire Qwixx, solved. Values are mean final scores under best play."""
+
+    MISTAKES = (
+        "white: crossed the wrong cell",
+        "white: passed, but should cross",
+        "white: crossed, but should pass",
+        "color: crossed the wrong cell",
+        "color: passed, but should cross",
+        "color: crossed, but should pass",
+        "color: took a penalty, but should cross",
+        "color: crossed, but should take a penalty",
+    )
 
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
@@ -75,7 +87,7 @@ class QwixxSolution:
             "values"
         ]
         self._game = alone
-        self._values = backward_induction.unpack(alone, packed)
+        self._value_table = backward_induction.unpack(alone, packed)
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
 
@@ -85,22 +97,31 @@ class QwixxSolution:
         engine = Engine.at(self._game, position)
         if "dice" in position or engine.states["phase"][0] == COLOR:
             return float(np.nanmax(self.action_values(position)))
-        return _value_before_the_roll(engine.states, self._game.rule_records, self._values)
+        return _value_before_the_roll(engine.states, self._game.rules_record, self._value_table)
 
     def action_values(self, position: Mapping[str, Any]) -> Array:
         """The value of each of the 45 actions, and NaN for the illegal ones."""
         position = read_position(position)
         out = Engine.at(self._game, position).out
         if "dice" not in position:
-            raise ValueError("the values of actions need a position with dice")
-        values = self._rate(self._game, out.observations[0], out.masks[0])[0]
+            raise InputError("the values of actions need a position with dice")
+        values = self.evaluate(self._game, out.observations[0], out.masks[0])[0]
         return np.where(out.masks[0, 0], values, np.nan)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"game": "qwixx", "rules": self.rules, "value": self.value}
+        return {"game": self._game.spec.id, "rules": self.rules, "value": self.value}
 
-    def _rate(self, game: Game, observations: Array, masks: Array) -> Array:
+    def evaluate(self, game: Game, observations: Array, masks: Array) -> Array:
+        """The value of every action for a batch of observations, and -inf for illegal ones."""
         out = np.empty(masks.shape)
-        scratch = np.zeros(3, game.record)
-        _action_values(observations, masks, game.rule_records, scratch, self._values, out)
+        scratch = np.zeros(3, game.state_dtype)
+        _action_values(observations, masks, game.rules_record, scratch, self._value_table, out)
         return out
+
+    def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
+        """For each decision, an index into `MISTAKES`."""
+        color = states["phase"] == COLOR
+        costs_a_penalty = color & (states["active_marked"] == 0)
+        kind = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
+        index: Array = kind + 3 * color + 2 * (costs_a_penalty & (kind > 0))
+        return index

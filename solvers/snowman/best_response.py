@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
@@ -129,7 +130,7 @@ def _query_policy(
         if answer.shape != masks.shape or not (
             answer.min() >= 0 and np.abs(answer.sum(1) - 1).max() < 1e-3
         ):
-            raise ValueError(
+            raise InputError(
                 f"the agent's probabilities must be {count} rows of {masks.shape[1]} numbers, "
                 "none negative, that add up to 1 in each row"
             )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
@@ -18,7 +19,7 @@ from .sweeps import Score, scores_backwards
 
 def require_two_players(game: Game) -> None:
     if game.num_players != 2:
-        raise ValueError(f"snowman is solved for num_players=2 only, not {game.num_players}")
+        raise InputError(f"snowman is solved for num_players=2 only, not {game.num_players}")
 
 
 class SnowmanSolution:
@@ -27,12 +28,12 @@ class SnowmanSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         require_two_players(game)
         cache.refuse_if_large(game, shapley.bytes_needed(game))
-        self._arrays = cache.cached(game, lambda: shapley.solve(game, progress))
-        self._states = States(game)
+        self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
+        self.states = States(game)
         self.rules = game.rules
-        self.residual = float(self._arrays["residual"])
+        self.residual = float(self.arrays["residual"])
         """The largest change of any value in the solver's last sweep."""
-        start = self._states.start
+        start = self.states.start
         self.round_values = {
             f"{mine}-{theirs}": (
                 0.0 if mine == theirs else float(self._values((mine, theirs))[start, start])
@@ -44,7 +45,7 @@ class SnowmanSolution:
 
     def position_value(self, position: Mapping[str, Any]) -> float:
         _, players, values = self._read(position)
-        return float(values[self._states.number(players[0]), self._states.number(players[1])])
+        return float(values[self.states.number(players[0]), self.states.number(players[1])])
 
     def action_values(self, position: Mapping[str, Any]) -> Array:
         """The value of each pair of actions, shaped (42, 42), and NaN where one is illegal."""
@@ -54,7 +55,7 @@ class SnowmanSolution:
         for mine in legal[0]:
             for theirs in legal[1]:
                 (rows, row_probs), (columns, column_probs) = (
-                    ([self._states.number(player) for player, _ in branch], [p for _, p in branch])
+                    ([self.states.number(player) for player, _ in branch], [p for _, p in branch])
                     for branch in transitions.next_players(players, [mine, theirs], self.rules)
                 )
                 matrix[mine, theirs] = row_probs @ values[np.ix_(rows, columns)] @ column_probs
@@ -62,14 +63,14 @@ class SnowmanSolution:
 
     def to_dict(self) -> dict[str, Any]:
         figures = {"round_values": self.round_values, "residual": self.residual}
-        return {"game": "snowman", "rules": self.rules, **figures}
+        return {"game": self.states.game.spec.id, "rules": self.rules, **figures}
 
     def _read(self, position: Mapping[str, Any]) -> tuple[Engine, list[transitions.Player], Array]:
-        engine = Engine.at(self._states.game, position)
+        engine = Engine.at(self.states.game, position)
         players = [transitions.read_player(engine.states, seat) for seat in range(2)]
         mine, theirs = engine.out.scores[0].tolist()
         return engine, players, self._values((mine, theirs))
 
     def _values(self, score: Score) -> Array:
-        values = self._arrays[f"values-{max(score)}-{min(score)}"]
+        values = self.arrays[f"values-{max(score)}-{min(score)}"]
         return values if score[0] >= score[1] else -values.T

@@ -134,4 +134,4 @@ def test_names_from_a_record_cannot_steer_the_terminal(command, tmp_path):
 
 
 def test_a_figure_that_rounds_to_zero_has_no_sign():
-    assert number({"elo": -0.2, "elo_ci": [-0.6, -0.1]}, "elo", 0) == "0 [-1, 0]"
+    assert number(-0.2, [-0.6, -0.1], 0) == "0 [-1, 0]"

@@ -4,9 +4,9 @@ import shutil
 from tabletop import ROOT, run_python
 
 HELPER = """
-from dicegym.common.jit import helper
+from dicegym.common.jit import jit_inline
 
-@helper
+@jit_inline
 def number():
     return {}
 """

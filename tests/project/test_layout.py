@@ -8,7 +8,8 @@ import tomllib
 import pytest
 
 import dicegym
-from dicegym.envs.core.config import GAMES
+from dicegym.envs.core.game import make_game
+from dicegym.envs.core.registry import GAMES
 from dicegym.train.runs.config import Config
 from tabletop import ROOT, run_python
 
@@ -71,12 +72,12 @@ def test_the_public_names_and_their_arguments_are_kept():
         "afterstates": "position seat rules",
         "grade": "game agent games seed features transfer progress rules",
         "load_agent": "agent game seed greedy transfer rules",
-        "make_batch": "game num_games copy autoreset keywords",
-        "match": "game agents games seed transfer record progress keywords",
+        "make_batch": "game num_games copy autoreset kwargs",
+        "match": "game agents games seed transfer record progress kwargs",
         "read_record": "path reward features",
         "solve": "game progress rules",
         "to_sb3": "make_env num_envs opponents seed engine skip_forced",
-        "tournament": "game agents games seed transfer progress keywords",
+        "tournament": "game agents games seed transfer progress kwargs",
         "transitions": "position actions rules",
         "run": "config out resume progress",
         "SelfPlay": "refresh_every snapshot_every pool_size past_share opponents",
@@ -85,7 +86,7 @@ def test_the_public_names_and_their_arguments_are_kept():
 
 @pytest.mark.parametrize("name", GAMES)
 def test_a_games_page_has_its_layout_and_rules(name):
-    page, game = (ROOT / "docs" / f"{name}.md").read_text("utf-8"), GAMES[name]()
+    page, game = (ROOT / "docs" / f"{name}.md").read_text("utf-8"), make_game(name)
     for field, place in zip(game.fields, game.layout("full").values(), strict=True):
         kind = " (derived)" if field.derived else ""
         assert f"| `{field.name}`{kind} | {place.start}:{place.stop} | {field.meaning} |" in page

@@ -15,7 +15,8 @@ from dicegym.common.progress import progress_bar
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
-from dicegym.train.runs.runner import check_config, run
+from dicegym.train.runs.runner import run
+from dicegym.train.runs.task import Task
 
 from .ray_cluster import Outcomes, on_ray
 from .suite import load_suite
@@ -31,7 +32,7 @@ def benchmark(
         pending = _not_done(runs)
         done = len(runs) - len(pending)
         advance(done)
-        for folder, error in _carry_out(pending, ray):
+        for folder, error in _run_all(pending, ray):
             if error is not None:
                 failed[str(folder)] = traceback.format_exception_only(error)[-1].strip()
             done += 1
@@ -42,19 +43,13 @@ def benchmark(
 
 def _not_done(runs: dict[Path, Config]) -> dict[Path, Config]:
     """A finished run of another config raises: the suite has changed since."""
-    pending = {}
-    filled_in: dict[Path, Config] = {}  # It takes a model to do that, so seeds share one.
-    for path, config in runs.items():
-        if not RunFolder(path).is_finished():
-            pending[path] = config
-            continue
-        if path.parent not in filled_in:
-            filled_in[path.parent] = check_config(config)
-        RunFolder(path).check_same(filled_in[path.parent].model_copy(update={"seed": config.seed}))
+    pending = {path: config for path, config in runs.items() if not RunFolder(path).is_finished()}
+    for path in runs.keys() - pending.keys():
+        RunFolder(path).check_same(Task(runs[path]).config)
     return pending
 
 
-def _carry_out(runs: dict[Path, Config], ray: bool) -> Outcomes:
+def _run_all(runs: dict[Path, Config], ray: bool) -> Outcomes:
     """A run that was begun is finished here, where its checkpoints are."""
     remote = {folder: config for folder, config in runs.items() if ray and is_unused(folder)}
     if remote:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 
+from dicegym.common.errors import InputError
 from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
 from dicegym.train.runs.config import Config
@@ -26,7 +27,7 @@ def _cluster() -> Iterator[ModuleType]:
         try:
             ray.init(address=os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False)
         except (ConnectionError, ray.exceptions.RayError) as error:
-            raise ValueError(f"cannot join the Ray cluster at RAY_ADDRESS: {error}") from None
+            raise InputError(f"cannot join the Ray cluster at RAY_ADDRESS: {error}") from None
         try:
             yield ray
         finally:

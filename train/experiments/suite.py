@@ -5,17 +5,58 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import located
 from dicegym.common.resources import packaged
-from dicegym.common.yaml import Document
-from dicegym.envs.core.config import GAMES
-from dicegym.train.runs.config import Config, find, load, merged
+from dicegym.common.schema import Count, Number, Section, keyed, validate
+from dicegym.common.text import lower_keys
+from dicegym.common.yaml import read_yaml
+from dicegym.envs.core.registry import GAMES
+from dicegym.train.runs.config import Config, find
 
-FORMAT = 1
 MAX_RUNS = 100_000
+Part = Annotated[dict[Any, Any], BeforeValidator(keyed)]
+"""Some of a config's keys. They are validated once the parts are merged."""
+
+
+def _named(parts: Any) -> Any:
+    if not isinstance(parts, Mapping) or not parts:
+        raise ValueError("give a mapping from names to parts of a config")
+    for name in lower_keys(parts.items()):
+        if not re.fullmatch(r"\w([\w .+=()-]{0,80}[\w)+])?", name):
+            raise ValueError(f"{name!r} is not a name that a folder can have")
+    return parts
+
+
+def _tasks(given: Any) -> Any:
+    """Tasks that are borrowed bring their suite's `common` along, so their budgets hold."""
+    if not isinstance(given, str):
+        return _named(given)
+    name = checks.choice("tasks (unless it is a mapping)", str(given), suites())
+    lender = validate(Suite, read_yaml(suites()[name]))
+    return {task: _merged(lender.common, part) for task, part in lender.tasks.items()}
+
+
+class Suite(Section):
+    format: Annotated[Literal[1], Number] = 1
+    seeds: Count = 5
+    common: Part = {}
+    tasks: Annotated[dict[str, Part], BeforeValidator(_tasks)]
+    algorithms: Annotated[dict[str, Part], BeforeValidator(_named)]
+
+    def config(self, task: str, algorithm: str, seed: int) -> Config:
+        own, on_top = dict(self.algorithms[algorithm]), self.tasks[task]
+        game = str((self.common | own | on_top).get("game"))
+        with located(f"{algorithm} on {task}"):
+            per_game = _pop_special(own, "per_game", game, GAMES)
+            per_task = _pop_special(own, "per_task", task, self.tasks)
+            run = {"seed": seed, "labels": {"task": task, "algorithm": algorithm}}
+            layers = self.common, own, per_game, per_task, on_top, run
+            return validate(Config, functools.reduce(_merged, layers))
 
 
 def suites() -> dict[str, Path]:
@@ -24,74 +65,32 @@ def suites() -> dict[str, Path]:
 
 def load_suite(source: str | os.PathLike[str]) -> dict[Path, Config]:
     """Each run's folder, relative to the benchmark's, and its config. First seeds come first."""
-    document = Document.read(find(source, suites()), source)
-    try:
-        suite = _fields(document)
-        tasks, algorithms = _tasks(suite["tasks"]), _named("algorithms", suite["algorithms"])
-        most_seeds = MAX_RUNS // len(tasks) // len(algorithms)
+    data = read_yaml(find(source, suites()), source)
+    with located(source):
+        suite = validate(Suite, data)
+        most_seeds = MAX_RUNS // len(suite.tasks) // len(suite.algorithms)
         return {
-            Path(task, algorithm, f"seed-{seed}"): _config(suite, tasks, task, algorithm, seed)
-            for seed in range(checks.integer("seeds", suite["seeds"], 1, most_seeds))
-            for task in tasks
-            for algorithm in algorithms
+            Path(task, algorithm, f"seed-{seed}"): suite.config(task, algorithm, seed)
+            for seed in range(checks.integer("seeds", suite.seeds, 1, most_seeds))
+            for task in suite.tasks
+            for algorithm in suite.algorithms
         }
-    except ValueError as error:
-        raise document.error(None, str(error)) from None
 
 
-def _fields(document: Document) -> dict[str, Any]:
-    defaults = {"format": FORMAT, "seeds": 5, "common": {}, "tasks": None, "algorithms": None}
-    suite = checks.fields("the suite", merged({}, document.data), defaults)
-    checks.integer("format", suite["format"], FORMAT, FORMAT)
-    return suite
-
-
-def _tasks(given: Any) -> Mapping[str, Any]:
-    """Tasks that are borrowed bring their suite's `common` along, so their budgets hold."""
-    if not isinstance(given, str):
-        return _named("tasks", given)
-    name = checks.choice("tasks (unless it is a mapping)", given, suites())
-    lender = _fields(Document.read(suites()[name]))
-    return {task: merged(lender["common"], part) for task, part in lender["tasks"].items()}
-
-
-def _named(key: str, parts: Any) -> Mapping[str, Any]:
-    if not isinstance(parts, Mapping) or not parts:
-        raise invalid_value(key, parts, "a mapping from names to parts of a config")
-    for name in parts:
-        if not re.fullmatch(r"\w([\w .+=()-]{0,80}[\w)+])?", name):
-            raise invalid_value(f"a name in {key}", name, "one that a folder can have")
-    return parts
-
-
-def _part(given: Any) -> Mapping[str, Any]:
-    if not isinstance(given, Mapping):
-        raise invalid_value("a part of a config", given, "a mapping")
-    return given
-
-
-def _config(
-    suite: dict[str, Any], tasks: Mapping[str, Any], task: str, algorithm: str, seed: int
-) -> Config:
-    try:
-        parts = suite["common"], suite["algorithms"][algorithm], tasks[task]
-        common, own, on_top = (merged({}, _part(part)) for part in parts)
-        game = str((common | own | on_top).get("game"))
-        layers = [
-            common,
-            own,
-            _pop_special(own, "per_game", game, GAMES),
-            _pop_special(own, "per_task", task, tasks),
-            on_top,
-            {"seed": seed, "labels": {"task": task, "algorithm": algorithm}},
-        ]
-        return load(functools.reduce(merged, layers))
-    except ValueError as error:
-        raise ValueError(f"{algorithm} on {task}: {error}") from None
+def _merged(base: Mapping[str, Any], changes: Any) -> Any:
+    """`base` with `changes` on top, section by section. Opponents are replaced whole."""
+    if not isinstance(changes, Mapping):
+        return changes
+    base, changes = keyed(base), keyed(changes)
+    whole = {str(key) if key in changes else key: value for key, value in base.items()}
+    for key, value in changes.items():
+        sections = key != "opponents" and isinstance(base.get(key), Mapping)
+        whole[key] = _merged(base[key], value) if sections else value
+    return whole
 
 
 def _pop_special(own: dict[str, Any], key: str, name: str, known: Iterable[str]) -> Any:
     """What an algorithm's part says for one game or task only."""
-    special = merged({}, _part(own.pop(key, {})))
+    special = keyed(checks.mapping(key, own.pop(key, {})))
     checks.known_keys(f"name in {key}", special, [each.lower() for each in known])
-    return _part(special.get(name.lower(), {}))
+    return checks.mapping(f"{key}.{name}", special.get(name.lower(), {}))

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.files import is_unused, read_json, write_text
 from dicegym.common.imports import require
 from dicegym.common.progress import progress_bar
-from dicegym.train.runs.config import Config, as_yaml, load, with_setting
+from dicegym.train.runs.config import Config, load
 from dicegym.train.runs.folder_lock import locked
-from dicegym.train.runs.runner import carry_out, check_config
+from dicegym.train.runs.runner import check_config, run_config
 
 FORMAT = 1
 _DISCOUNT = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
@@ -57,7 +57,7 @@ def tune(
     require("tune", "optuna")
     space = _checked_space(space or SPACES.get(config.algorithm.lower()), config)
     if not is_unused(out) and not (out / "study.json").is_file():
-        raise ValueError(f"{out} is not empty, and holds no study: choose a new --out")
+        raise InputError(f"{out} is not empty, and holds no study: choose a new --out")
     with locked(out):
         _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
         return _search(config, out, trials, space, progress)
@@ -81,15 +81,17 @@ def _search(
 
     def objective(trial: Any) -> float:
         def prune_if_hopeless(row: Mapping[str, Any]) -> None:
-            trial.report(_merit(row), row["steps"])
+            trial.report(_objective_value(row), row["steps"])
             if trial.should_prune():
                 raise optuna.TrialPruned
 
         settings = {key: _suggest(trial, key, values) for key, values in space.items()}
         settings |= {"seed": _FIRST_SEED + trial.number, "evaluation.dice": _EVALUATION_DICE}
         with tempfile.TemporaryDirectory() as folder:
-            return _merit(
-                carry_out(_with(config, settings), folder, watch=prune_if_hopeless)["evaluation"]
+            return _objective_value(
+                run_config(config.with_settings(settings), folder, watch=prune_if_hopeless)[
+                    "evaluation"
+                ]
             )
 
     def counted() -> list[Any]:
@@ -99,7 +101,7 @@ def _search(
         while len(counted()) < trials:
             study.optimize(objective, n_trials=1)
             advance(len(counted()), f"best {study.best_value:z.3f}")
-    write_text(out / "best.yaml", as_yaml(_with(config, study.best_params)))
+    write_text(out / "best.yaml", config.with_settings(study.best_params).to_yaml())
     return {
         "config": str(out / "best.yaml"),
         "trials": len(counted()),
@@ -109,17 +111,10 @@ def _search(
     }
 
 
-def _merit(figures: Mapping[str, Any]) -> float:
+def _objective_value(figures: Mapping[str, Any]) -> float:
     if "regret" in figures:
         return -float(figures["regret"])
     return float(figures["win_share" if figures["opponent"] else "mean_score"])
-
-
-def _with(config: Config, settings: Mapping[str, Any]) -> Config:
-    data = config.model_dump()
-    for key, value in settings.items():
-        data = with_setting(data, key, value)
-    return load(data)
 
 
 def _suggest(trial: Any, key: str, values: Any) -> Any:
@@ -131,7 +126,7 @@ def _suggest(trial: Any, key: str, values: Any) -> Any:
 
 def _checked_space(space: Mapping[str, Any] | None, config: Config) -> dict[str, Any]:
     if not space:
-        raise ValueError(f"there is no default search for {config.algorithm}: give --search")
+        raise InputError(f"there is no default search for {config.algorithm}: give --search")
     checked = {}
     for key, values in space.items():
         if isinstance(values, list) and values:
@@ -143,7 +138,7 @@ def _checked_space(space: Mapping[str, Any] | None, config: Config) -> dict[str,
             if not all(isinstance(end, int | float) for end in ends) or ends[0] > ends[1]:
                 raise invalid_value(f"low and high of {key}", ends, "numbers, in that order")
         for end in ends:
-            check_config(_with(config, {key: end}))
+            check_config(config.with_settings({key: end}))
         checked[key] = values
     return checked
 
@@ -156,6 +151,6 @@ def _claim(out: Path, study: dict[str, Any]) -> None:
         return
     stored = read_json(path, FORMAT)
     if {**stored, "config": load(stored.get("config")).model_dump(mode="json")} != study:
-        raise ValueError(f"{out} holds a study of another config or search: choose a new --out")
+        raise InputError(f"{out} holds a study of another config or search: choose a new --out")
     if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
         os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)

@@ -40,7 +40,7 @@ def expected_win_probs(
         rows = slice(start, start + _GAMES_AT_A_TIME)
         outcomes, ends = pruned_outcomes(game, network, states[rows], slack)
         _average(
-            game.rule_records,
+            game.rules_record,
             work,
             outcomes,
             sigmoid(network.evaluate(outcomes)),
@@ -92,9 +92,9 @@ def _mean_over_colors(work: Record, replies: int) -> float:
 
 @partial(kernel, fastmath=True)
 def _average(
-    table: Array, works: Array, outcomes: Array, values: Array, ends: Array, win_probs: Array
+    rules: Record, works: Array, outcomes: Array, values: Array, ends: Array, win_probs: Array
 ) -> None:
-    rules, work, i = table[0], works[0], 0
+    work, i = works[0], 0
     for state in range(len(win_probs)):
         total = 0.0
         for white_sum in range(2, 13):

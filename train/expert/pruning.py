@@ -41,17 +41,17 @@ def pruned_outcomes(
 
     `slack`: how far behind the best a plan may seem, in penalties.
     """
-    table, scratch, work = game.rule_records, np.zeros(3, game.record), np.zeros(1, _WORK)
+    rules, scratch, work = game.rules_record, np.zeros(3, game.state_dtype), np.zeros(1, _WORK)
     outcomes, ends = np.empty(len(states) * _MAX_OUTCOMES, OUTCOME), np.empty(len(states), np.int64)
-    singles = network.evaluate(outcomes[: _list_singles(states, table, scratch, outcomes)])
-    _list_unpruned(states, table, scratch, work, singles, slack, outcomes, ends)
+    singles = network.evaluate(outcomes[: _list_singles(states, rules, scratch, outcomes)])
+    _list_unpruned(states, rules, scratch, work, singles, slack, outcomes, ends)
     return outcomes[: ends[-1]], ends
 
 
 @kernel
-def _list_singles(states: Array, table: Array, scratch: Array, outcomes: Array) -> int:
+def _list_singles(states: Array, rules: Record, scratch: Array, outcomes: Array) -> int:
     """For each game: the penalty, no change at all, each cross of the roller, each of the other."""
-    rules, count = table[0], 0
+    count = 0
     for state in states:
         scratch[NOW] = state
         write_outcome(outcomes[count], after_color(scratch, rules, state, PASS), rules)
@@ -143,7 +143,7 @@ def _survives(
 @kernel
 def _list_unpruned(
     states: Array,
-    table: Array,
+    rules: Record,
     scratch: Array,
     works: Array,
     singles: Array,
@@ -151,7 +151,7 @@ def _list_unpruned(
     outcomes: Array,
     ends: Array,
 ) -> None:
-    rules, work, count, read = table[0], works[0], 0, 0
+    work, count, read = works[0], 0, 0
     for i, state in enumerate(states):
         scratch[NOW] = state
         # A last penalty that wins counts as a loss here: the other's cross may make it one.

@@ -7,7 +7,7 @@ import numpy as np
 from dicegym.agents.qwixx.expert.agent import evaluate_outcomes, maximin_outcomes
 from dicegym.agents.qwixx.expert.outcomes import INPUTS, after_whites
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
-from dicegym.common.jit import Array, kernel
+from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.qwixx.lookahead import NOW, after_color
@@ -23,12 +23,12 @@ EXPLORATION = 0.2
 
 
 @kernel
-def _apply_outcomes(states: Array, table: Array, scratch: Array, outcomes: Array) -> None:
+def _apply_outcomes(states: Array, rules: Record, scratch: Array, outcomes: Array) -> None:
     """Bring each game to where its plan leads, short of the next roll."""
     for i in range(len(states)):
         scratch[NOW] = states[i]
-        both = after_whites(scratch, table[0], outcomes[i].white, outcomes[i].others_white)
-        states[i] = after_color(scratch, table[0], both, outcomes[i].color)
+        both = after_whites(scratch, rules, outcomes[i].white, outcomes[i].others_white)
+        states[i] = after_color(scratch, rules, both, outcomes[i].color)
         states[i].active, states[i].active_marked = 1 - states[i].active, False
 
 
@@ -63,7 +63,7 @@ class SelfPlay:
         goes_on = np.isnan(outcomes["result"][best])
         both = outcomes.take(np.stack([best, alternative], 1)[goes_on].ravel())
         after = np.repeat(states[goes_on], 2)
-        _apply_outcomes(after, game.rule_records, np.zeros(3, game.record), both)
+        _apply_outcomes(after, game.rules_record, np.zeros(3, game.state_dtype), both)
         explores = goes_on & (self._rng.random(len(states)) < EXPLORATION)
         self._play(outcomes.take(np.where(explores, alternative, best)))
         return both["inputs"], after

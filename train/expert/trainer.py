@@ -14,6 +14,7 @@ from dicegym.agents.neural.network import FORMAT
 from dicegym.agents.qwixx.expert.agent import KIND
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
+from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.task import training_seed
@@ -57,7 +58,7 @@ def _resume(model: Model, path: Path) -> int:
     try:
         stored, weights = read_arrays(path, MAX_AGENT_BYTES)
         if stored.get("kind") != KIND:
-            raise ValueError("it is not this trainer's")
+            raise InputError("it is not this trainer's")
         model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
         return int(stored["training"]["rounds"])
     except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:

@@ -1,12 +1,15 @@
 """Runs of an algorithm that is a user's own function, with or without SB3."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from dicegym.common.errors import InputError
 from dicegym.common.progress import Advance
 from dicegym.train.sb3.vec_env import SeatVecEnv
 
+from .algorithms import find_algorithm
 from .reporter import Reporter
 from .run_folder import RunFolder
 from .task import Task, training_seed
@@ -31,13 +34,13 @@ class CustomTask:
 class CustomTrainer:
     """Calls `algorithm(task, seed, steps, report)`, which calls `report(agent, steps_so_far)`."""
 
-    def __init__(self, task: Task, algorithm: Callable[..., Any], reporter: Reporter) -> None:
+    def __init__(self, task: Task, reporter: Reporter) -> None:
         self.config = task.config
-        self._task, self._algorithm = task, algorithm
+        self._task, self._algorithm = task, find_algorithm(task.config.algorithm)
         self._reporter = reporter
         task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
 
-    def carry_out(self, folder: RunFolder, advance: Advance) -> None:
+    def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
         reporter.start(folder, advance, None)
         seed = training_seed(config.seed)
@@ -54,9 +57,9 @@ class CustomTrainer:
             reporter.write(agent, "running")
             latest[:] = [agent]
 
-        told = config.game, config.rules, config.opponents, config.hyperparameters
+        told = copy.deepcopy((config.game, config.rules, config.opponents, config.hyperparameters))
         task = CustomTask(*told, seed, self._task.make_env, make_venv)
         self._algorithm(task, config.seed, config.steps, report)
         if not latest:
-            raise ValueError(f"{config.algorithm} returned without calling report(agent, steps)")
+            raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         reporter.write(latest[0], "finished")

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.agents.loading import load_opponents
-from dicegym.agents.qwixx.optimal import Optimal
-from dicegym.arena.grade import grade, grade_solitaire
+from dicegym.agents.loading import load_opponents, name_of
+from dicegym.arena.exploitability import grade_exploitability
 from dicegym.arena.intervals import mean_interval, rate_interval
 from dicegym.arena.match import play_match
+from dicegym.arena.regret import grade_regret
+from dicegym.common.errors import InputError
+from dicegym.solvers.solve import solve
 
 from .task import EVALUATION_SEED, Task
 
@@ -20,15 +22,15 @@ class Evaluator:
         self._task = task
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
-        if self._settings.exploitability and not (
-            task.env_config and (task.env_config.game.name, task.num_players) == ("snowman", 2)
-        ):
-            raise ValueError("evaluation.exploitability is for two-player snowman, unwrapped")
+        solver = task.env_config.game.spec.solver if task.env_config else None
+        solved = solver is not None and solver.num_players == task.num_players
+        if self._settings.exploitability and not (solved and task.num_players > 1):
+            raise InputError("evaluation.exploitability needs a solved two-player game, unwrapped")
         seats = task.num_players - 1
         self._opponents = load_opponents(self._settings.opponent, task.game, seats)
-        self._judge: Optimal | None = None
-        if task.env_config and not seats and self._settings.regret:
-            self._judge = Optimal(task.env_config.game)
+        self._solution = None
+        if task.game and solved and not seats and self._settings.regret:
+            self._solution = solve(task.game.spec.id, progress=True, **task.game.rules)
         if task.env_config is None:
             self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
 
@@ -38,9 +40,9 @@ class Evaluator:
         players = [agent, *self._opponents]
         if env_config is None:
             figures = self._through_wrappers(agent)
-        elif self._judge:
+        elif self._solution:
             figures = vars(
-                grade_solitaire(env_config, self._judge, agent, "", games, self._seed, False)
+                grade_regret(env_config, self._solution, agent, "", games, self._seed, False)
             )
         else:
             result = play_match(env_config, players, [""] * len(players), games, self._seed)
@@ -52,9 +54,9 @@ class Evaluator:
         """The optimum where it is known, and the final agent's exploitability if it is wanted."""
         env_config = self._task.env_config
         if env_config and finished and self._settings.exploitability:
-            graded = grade("snowman", agent, features=env_config.features, **env_config.game.rules)
-            return {"exploitability": graded.to_dict()["exploitability"]}
-        return {"optimum": self._judge.solution.value} if self._judge else {}
+            graded = grade_exploitability(env_config, agent, name_of(agent), False)
+            return {"exploitability": graded.exploitability}
+        return {"optimum": self._solution.value} if self._solution else {}
 
     def _through_wrappers(self, agent: Any) -> dict[str, Any]:
         """Every slot plays the same number of games, so that short ones are not favoured."""

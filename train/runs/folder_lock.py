@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
 
 
@@ -16,6 +17,6 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout:
-        raise ValueError(f"another process is working in {folder}") from None
+        raise InputError(f"another process is working in {folder}") from None
     with lock:
         yield

@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.agents.neural.network import read_agent
+from dicegym.common.errors import InputError
 from dicegym.common.files import atomically, is_unused, read_json, write_text
+from dicegym.envs.core.game import make_game
+from dicegym.envs.core.registry import GAMES
 
-from .config import Config, as_yaml, find, load
+from .config import Config, find, load
 from .folder_lock import locked
 
 FORMAT = 1
@@ -56,14 +59,14 @@ class RunFolder:
         with locked(self.path):
             self._check_free(config, resume)
             if is_unused(self.path):
-                write_text(self.path / "config.yaml", as_yaml(config))
+                write_text(self.path / "config.yaml", config.to_yaml())
             yield
 
     def _check_free(self, config: Config, resume: bool) -> None:
         if is_unused(self.path):
             return
         if not resume:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} is not empty: choose another folder, or resume the run in it"
             )
         self.check_same(config)
@@ -73,11 +76,13 @@ class RunFolder:
 
     def check_same(self, config: Config) -> None:
         if not (self.path / "config.yaml").is_file():
-            raise ValueError(f"{self.path} holds no run to resume: it has no config.yaml")
+            raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
         before, now = (c.model_dump(mode="json") for c in (load(self.path), config))
+        if config.game in GAMES:  # A rule that was added since the run began has its default.
+            before["rules"] = make_game(config.game).rules | before["rules"]
         for key in now.keys() - {"device", "threads"}:
             if now[key] != before[key]:
-                raise ValueError(
+                raise InputError(
                     f"the run in {self.path} has {key}: {before[key]}, not {now[key]}. "
                     f"To resume it as it is, give {self.path / 'config.yaml'} as the config"
                 )
@@ -125,9 +130,9 @@ class RunFolder:
             except (zipfile.BadZipFile, KeyError):
                 continue
             if state["format"] != FORMAT:
-                raise ValueError(f"{path} was written by a newer version of dicegym")
+                raise InputError(f"{path} was written by a newer version of dicegym")
             model.set_parameters(path, device=model.device)
             return state, pool
         if paths:
-            raise ValueError(f"every checkpoint in {self._checkpoints} is damaged")
+            raise InputError(f"every checkpoint in {self._checkpoints} is damaged")
         return None

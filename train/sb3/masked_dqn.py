@@ -10,6 +10,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch import Tensor, nn
 
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 
 
@@ -27,7 +28,7 @@ class _MaskedBuffer(ReplayBuffer):
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
         if env is not None:
-            raise ValueError("MaskableDQN does not work under VecNormalize")
+            raise InputError("MaskableDQN does not work under VecNormalize")
         return super().sample(batch_size)
 
 

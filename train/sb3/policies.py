@@ -16,8 +16,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from dicegym.agents.neural.network import ARCHITECTURES
-from dicegym.common import checks
+from dicegym.agents.neural.architectures import find_architecture
 from dicegym.common.jit import Array
 
 
@@ -54,7 +53,9 @@ class _FeatureExtractor(nn.Module):
     def __init__(self, policy: "NetworkPolicy", actions: int) -> None:
         super().__init__()
         self.ops = TorchOps(policy.activation_fn)
-        self._network = ARCHITECTURES[policy.architecture](policy.layout, policy.widths, actions)
+        self._network = find_architecture(policy.architecture)(
+            policy.layout, policy.widths, actions
+        )
         self.latent_dim_pi, self.latent_dim_vf = actions, policy.widths[-1]
         self(torch.zeros(1, policy.features_dim))
 
@@ -134,7 +135,7 @@ class NetworkPolicy(MaskedMlpPolicy):
         activation_fn: type[nn.Module] = nn.ReLU,
         **kwargs: Any,
     ) -> None:
-        self.architecture = checks.choice("architecture", architecture, ARCHITECTURES)
+        self.architecture = str(architecture).lower()
         self.layout = {
             name: (place.start, place.stop) if isinstance(place, slice) else tuple(place)
             for name, place in layout.items()

@@ -8,13 +8,13 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import Agent
-from dicegym.agents.loading import resolve
+from dicegym.agents.loading import SELF, resolve
 from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 
 from .export import export
-from .vec_env import SELF, SeatVecEnv
+from .vec_env import SeatVecEnv
 
 _PAST_SELVES_AT_ONCE = 2  # Each more is one more call of a network at every step.
 
@@ -52,7 +52,7 @@ class SelfPlay(BaseCallback):
     def _on_training_start(self) -> None:
         venv = self.training_env.unwrapped
         if not isinstance(venv, SeatVecEnv):
-            raise ValueError("SelfPlay needs an env that dicegym.to_sb3 made")
+            raise InputError("SelfPlay needs an env that dicegym.to_sb3 made")
         self._venv = venv
         self._fixed = {resolve(a, venv.backend.game): weight for a, weight in self._fixed.items()}
         self._rng = np.random.default_rng([self.model.seed or 0, self.model.num_timesteps])

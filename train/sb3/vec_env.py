@@ -10,16 +10,15 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from dicegym.agents.loading import load_opponents, resolve
+from dicegym.agents.loading import SELF, load_opponents, resolve
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, unwrapped_config
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
 from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
 
-SELF = "self"
 ENGINES = ("auto", "pettingzoo")
 
 
@@ -60,7 +59,7 @@ def to_sb3(
     else:
         backend = PettingZooBackend(first, make_env, count)
     venv = SeatVecEnv(backend, skip_forced, getattr(first, "render_mode", None))
-    default = "heuristic" if backend.game else "random"
+    default = backend.game.spec.default_opponent if backend.game else "random"
     venv.set_opponents(default if opponents is None else opponents)
     if seed is not None:
         venv.seed(seed)
@@ -115,7 +114,7 @@ class SeatVecEnv(VecEnv):
 
     def reset(self) -> Array:
         if any(options != self._options[0] for options in self._options):
-            raise ValueError("set_options takes one dict for all slots")
+            raise InputError("set_options takes one dict for all slots")
         self.view.reset(self._next_seed, self._options[0])
         self._next_seed = None
         self._reset_options()

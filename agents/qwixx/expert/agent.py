@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dicegym.agents.base import Agent
+from dicegym.agents.base import Agent, one_hot
 from dicegym.common.bitsets import mask_bits
+from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
-from dicegym.common.jit import Array, kernel
+from dicegym.common.jit import Array, Record, kernel
 from dicegym.common.resources import packaged
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.observation import decode_observation
@@ -34,10 +35,9 @@ _GAMES_AT_A_TIME = 1024
 
 @kernel
 def _decode_all(
-    observations: Array, masks: Array, table: Array, states: Array, allowed: Array, calm: Array
+    observations: Array, masks: Array, rules: Record, states: Array, allowed: Array, calm: Array
 ) -> None:
     """`calm`: the white choices hardly depend on each other, as no lock or end is in sight."""
-    rules = table[0]
     for i, state in enumerate(states):
         decode_observation(observations[i], rules, state)
         own = COLOR_PART if state.phase == COLOR else WHITE_PART
@@ -52,7 +52,7 @@ def evaluate_outcomes(
     """All plans, where each game's stop, and their log-odds for the roller."""
     outcomes = np.empty(len(states) * MAX_OUTCOMES, OUTCOME)
     ends = np.empty(len(states), np.int64)
-    list_outcomes(states, allowed, game.rule_records, np.zeros(3, game.record), outcomes, ends)
+    list_outcomes(states, allowed, game.rules_record, np.zeros(3, game.state_dtype), outcomes, ends)
     return outcomes[: ends[-1]], ends, network.evaluate(outcomes[: ends[-1]])
 
 
@@ -66,8 +66,13 @@ class Expert(Agent):
     greedy = False
 
     def __init__(self, game: Game | None, weights: Mapping[str, Array] | None = None) -> None:
-        if not game or game.name != "qwixx" or game.num_players != 2 or game.changed_rules():
-            raise ValueError("expert plays two-player qwixx with the default rules only")
+        if (
+            not game
+            or KIND not in game.spec.agent_kinds
+            or game.num_players != 2
+            or game.changed_rules()
+        ):
+            raise InputError("expert plays two-player qwixx with the default rules only")
         self._fit(game)
         if weights is None:
             weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
@@ -79,11 +84,11 @@ class Expert(Agent):
         probs = np.zeros(masks.shape)
         for start in range(0, len(masks), _GAMES_AT_A_TIME):
             rows = slice(start, start + _GAMES_AT_A_TIME)
-            states = np.zeros(len(masks[rows]), self._game.record)
+            states = np.zeros(len(masks[rows]), self._game.state_dtype)
             allowed = np.full((len(states), 3), -1)
             calm = np.empty(len(states), bool)
-            table = self._game.rule_records
-            _decode_all(observations[rows], masks[rows], table, states, allowed, calm)
+            rules = self._game.rules_record
+            _decode_all(observations[rows], masks[rows], rules, states, allowed, calm)
             if calm.any():
                 allowed[calm] = self._settle_the_roller(states[calm], allowed[calm])
             outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
@@ -98,7 +103,7 @@ class Expert(Agent):
         probs *= masks
         # A mask may be narrower than the rules', and forbid the pass that a plan falls back on.
         probs = np.where(probs.any(1, keepdims=True), probs, masks)
-        return np.eye(masks.shape[1])[probs.argmax(1)] if self.greedy else probs
+        return one_hot(probs.argmax(1), masks) if self.greedy else probs
 
     def _best_outcomes(self, states: Array, allowed: Array) -> Array:
         outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)

@@ -86,10 +86,10 @@ def roller_may_end(state: Record, rules: Record) -> bool:
 
 @kernel
 def list_outcomes(
-    states: Array, allowed: Array, table: Array, scratch: Array, outcomes: Array, ends: Array
+    states: Array, allowed: Array, rules: Record, scratch: Array, outcomes: Array, ends: Array
 ) -> None:
     """`allowed[game]` narrows a plan's three actions. Game i's plans stop at `ends[i]`."""
-    rules, count = table[0], 0
+    count = 0
     for i, state in enumerate(states):
         scratch[NOW] = state
         roller, other = state.active, 1 - state.active

@@ -7,7 +7,7 @@ import dicegym
 from dicegym.agents.qwixx.expert.agent import SHIPPED, evaluate_outcomes, maximin_outcomes
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
-from dicegym.envs.core.config import make_game
+from dicegym.envs.core.game import make_game
 from dicegym.train.expert.next_roll import expected_win_probs
 from tabletop import PASS, cross, qwixx_at, sheet
 

@@ -45,7 +45,7 @@ def test_a_file_opens_as_its_data_does(game, encoding, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ('{"sheets": [{}, {}],\n"Sheets": []}', "line 2: Sheets was given already"),
+        ('{"sheets": [{}, {}],\n"Sheets": []}', "line 2: sheets is given twice"),
         ('{"sheets": [{}, {"penalties": "1,5"}]}', "line 1: 1,5 has a comma"),
         ('{"sheets": [{}, {"penalty": 1}]}', r"sheets\[1\].*did you mean 'penalties'"),
         ('{"sheets": [{}, {}], "dice": [1, 2, 3, 4, 5, 7]}', r"dice\[5\].*1 to 6"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.envs.qwixx.sheets import cells
+from dicegym.envs.qwixx.sheets import Sheet
 from dicegym.solvers.cache import cached
 from tabletop import PASS, SHORT, cross, sheet
 
@@ -61,7 +61,7 @@ def test_optimal_sits_at_a_larger_table(classic):
 
 def naive_value(rules, start):
     """Every roll and every pair of moves, with none of the solver's short cuts."""
-    grid = cells(rules["sheet"])
+    grid = Sheet(rules["sheet"])
     rolls = np.array(list(itertools.product(range(1, 7), repeat=6))).T
 
     def crosses(rows):
@@ -113,25 +113,25 @@ def naive_value(rules, start):
 def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
     solution = dicegym.solve("qwixx", **rules)
     columns = [[6, 7], [8], [2, 8], [9]]
-    grid = cells(solution.rules["sheet"])
+    grid = Sheet(solution.rules["sheet"])
     rows = [[grid[r][column].number for column in crossed] for r, crossed in enumerate(columns)]
     start = tuple((crossed[-1] + 1, len(crossed)) for crossed in columns)
     value = solution.position_value({"sheets": [{"rows": rows}]})
     assert value == pytest.approx(naive_value(solution.rules, start), abs=1e-4)
 
 
-def test_tables_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, capsys):
+def test_tables_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
     value = dicegym.solve("qwixx", **SHORT).value
-    assert "not solved yet" in capsys.readouterr().err
+    assert "not solved yet" in caplog.records.pop().message
     assert dicegym.solve("qwixx", **SHORT).value == value
-    assert capsys.readouterr().err == ""
+    assert caplog.records == []
     (table,) = tmp_path.iterdir()
     damaged = bytearray(table.read_bytes())
     damaged[len(damaged) // 2] ^= 1
     table.write_bytes(damaged)
     assert dicegym.solve("qwixx", **SHORT).value == value
-    assert "damaged" in capsys.readouterr().err
+    assert "damaged" in caplog.records.pop().message
     assert table.read_bytes() != damaged
 
 

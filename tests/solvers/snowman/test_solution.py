@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import dicegym
-from dicegym.envs.core.config import make_game
+from dicegym.envs.core.game import make_game
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from dicegym.solvers.snowman.states import States, count_states
 from dicegym.solvers.snowman.sweeps import fill_arrivals

@@ -38,7 +38,7 @@ def test_a_config_as_people_save_it_reads_the_same(tmp_path, text, encoding):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (CLEAN + "steps: 5\n", "line 5: steps was given already, on line 2"),
+        (CLEAN + "steps: 5\n", "line 5: found duplicate key .steps"),
         (CLEAN.replace("0.0003", "0,0003"), "line 4.*comma"),
         (CLEAN.replace("  ", "\t"), "line 4.*tab"),
         (CLEAN.replace("1000000", "1.000"), "line 2.*steps.*integer"),

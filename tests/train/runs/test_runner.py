@@ -7,6 +7,7 @@ import pytest
 
 import dicegym
 from dicegym.train.runs import config, runner
+from dicegym.train.runs.sb3_trainer import SB3Trainer
 from dicegym.train.runs.task import Task
 from tabletop import SHORT
 
@@ -83,7 +84,7 @@ def test_tic_tac_toe_is_learned(tmp_path):
 
 
 def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp_path, monkeypatch):
-    on_rollout, resumed = runner.SB3Trainer._on_rollout_start, {}
+    on_rollout, resumed = SB3Trainer._on_rollout_start, {}
 
     def interrupt(training):
         on_rollout(training)
@@ -100,11 +101,11 @@ def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp
         )
         on_rollout(training)
 
-    monkeypatch.setattr(runner.SB3Trainer, "_on_rollout_start", interrupt)
+    monkeypatch.setattr(SB3Trainer, "_on_rollout_start", interrupt)
     with pytest.raises(KeyboardInterrupt):
         dicegym.train.run(TINY, tmp_path)
     assert json.loads((tmp_path / "run.json").read_text())["status"] == "interrupted"
-    monkeypatch.setattr(runner.SB3Trainer, "_on_rollout_start", look)
+    monkeypatch.setattr(SB3Trainer, "_on_rollout_start", look)
     assert dicegym.train.run(TINY, tmp_path, resume=True)["status"] == "finished"
     (steps, (updates, _, pool)), (_, (_, rate, _)) = list(resumed.items())[:2]
     assert (steps, updates, pool) == (1312, 5 * 2 * 2, 3)
@@ -130,7 +131,7 @@ def test_a_folder_that_a_run_is_working_in_is_refused(tmp_path):
         tries.append(1)
 
     tries = []
-    assert runner.carry_out(config.load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
+    assert runner.run_config(config.load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
     assert tries
 
 
@@ -151,7 +152,7 @@ def test_a_folder_with_other_things_in_it_is_not_touched(tmp_path):
         ({"rules": {"distance": 3}}, "distance"),
         ({"algorithm": "sac"}, "maskable-ppo"),
         ({"hyperparameters": {"lr": 1}}, "lr.*learning_rate"),
-        ({"hyperparameters": {"gamma": 2}}, "gamma.*0 to 1"),
+        ({"hyperparameters": {"gamma": 2}}, "gamma must be less than or equal to 1"),
         ({"opponents": "nobody"}, "nobody"),
         ({"opponents": {"self": -1}}, "weights"),
         ({"evaluation": {"opponent": "nobody"}}, "nobody"),

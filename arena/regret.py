@@ -1,0 +1,79 @@
+"""Regret in a solved solitaire game: the expected points that each decision gives away."""
+
+import heapq
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.engine import Engine
+
+from .intervals import Interval, mean_interval
+from .match import play_match
+
+BLUNDERS_KEPT = 5
+
+
+@dataclass(frozen=True)
+class Blunder:
+    cost: float
+    played: str
+    best: str
+    position: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RegretGrade:
+    """Figures are points a game. `by_kind` splits the regret by the kind of mistake."""
+
+    agent: str
+    games: int
+    optimum: float
+    regret: float
+    regret_ci: Interval
+    mean_score: float
+    mean_score_ci: Interval
+    by_kind: dict[str, float]
+    blunders: list[Blunder]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def grade_regret(
+    config: EnvConfig, solution: Any, agent: Any, name: str, games: int, seed: int, progress: bool
+) -> RegretGrade:
+    by_game, by_kind = np.zeros(games), np.zeros(len(solution.MISTAKES))
+    names = config.game.action_names
+    blunders: list[Blunder] = []
+
+    def add_up(engine: Engine, env_ids: Array, actions: Array) -> None:
+        masks, each = engine.out.masks[env_ids, 0], np.arange(len(env_ids))
+        values = solution.evaluate(engine.game, engine.out.observations[env_ids, 0], masks)
+        chosen, best = actions[env_ids, 0], values.argmax(1)
+        played = np.where(masks[each, chosen], chosen, engine.game.idle_action)
+        costs = values[each, best] - values[each, played]
+        states = engine.states.take(env_ids)
+        np.add.at(by_kind, solution.classify_mistakes(states, played, best), costs)
+        by_game[states["slot"]] += costs
+        worst = [
+            Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(env_ids[i]))
+            for i in np.argsort(costs)[-BLUNDERS_KEPT:]
+            if costs[i] > 0
+        ]
+        blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
+
+    result = play_match(config, [agent], [name], games, seed, progress, add_up).agents[0]
+    return RegretGrade(
+        agent=name,
+        games=games,
+        optimum=solution.value,
+        regret=float(by_game.mean()),
+        regret_ci=mean_interval(by_game, (0, solution.value - config.game.score_range()[0])),
+        mean_score=result.mean_score,
+        mean_score_ci=result.mean_score_ci,
+        by_kind=dict(zip(solution.MISTAKES, (by_kind / games).tolist(), strict=True)),
+        blunders=blunders,
+    )

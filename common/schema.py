@@ -1,0 +1,82 @@
+"""Validating users' files with pydantic, with errors that name the key, its line and the cause."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from .errors import InputError, invalid_value, suggestion
+from .text import Scalar, interpret, line_of, lower_keys, normalize
+
+
+def _number(value: Any) -> Any:
+    """A file's spelling as it reads; from Python, 1e3 counts as 1000."""
+    return interpret(value) if isinstance(value, Scalar) else normalize(interpret(value))
+
+
+def keyed(value: Any) -> Any:
+    """A mapping with its keys in lower case. A key with nothing after it has an empty one."""
+    return (
+        lower_keys(value.items()) if isinstance(value, Mapping) else {} if value is None else value
+    )
+
+
+Number = BeforeValidator(_number)
+Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Integer = Annotated[int, Field(strict=True), Number]
+Count = Annotated[Integer, Field(ge=1, le=10**12)]
+Amount = Annotated[float, Field(ge=0, strict=True), Number]
+Fraction = Annotated[Amount, Field(le=1)]
+Flag = Annotated[bool, Number]
+Untyped = Annotated[dict[str, Any], BeforeValidator(interpret)]
+"""Values for code of the user's, which only their spelling gives a type."""
+Kwargs = Annotated[Untyped, BeforeValidator(keyed)]
+
+
+class Section(BaseModel):
+    """A frozen mapping, with keys in any letter case and no unknown ones."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        data = keyed(data)
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                context = {"key": key, "allowed": list(cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key", context)
+        return data
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def validate(model: type[_Model], data: Any, *parents: str) -> _Model:
+    """`parents` are the keys that `data` stands under, for the message."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    context, path, key = error.get("ctx", {}), list(error["loc"]), None
+    if isinstance(context.get("error"), InputError):
+        raise context["error"]
+    path += [context["key"]] if error["type"] == "unknown_key" else []
+    for part in path:
+        entries = data.items() if isinstance(data, Mapping) else ()
+        key, data = next(((k, v) for k, v in entries if str(k).lower() == part), (key, None))
+    name = ".".join(map(str, (*parents, *path))) or "it"
+    wanted = error["msg"].removeprefix("Input should be ").split(" or instance of")[0]
+    if error["type"] == "unknown_key":
+        allowed = context["allowed"]
+        problem = (
+            f"unknown key {name}{suggestion(path[-1], allowed)}. Allowed: {', '.join(allowed)}"
+        )
+    elif error["type"] == "missing":
+        problem = f"{name} is missing"
+    elif error["msg"].startswith("Input should be "):
+        problem = str(invalid_value(name, interpret(error["input"]), wanted))
+    else:
+        problem = f"{name}: {wanted}"
+    raise InputError(f"{line_of(key)}{problem}")

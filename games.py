@@ -1,0 +1,50 @@
+"""The description of each game: the one place where shared code learns of it."""
+
+from dicegym.envs.core.registry import BuiltInAgent, GameSpec, Solver
+
+from .registration import register
+
+_SCRIPTED = "scripted, for any rules and number of players"
+_TRAINED = "trained by dicegym train, for the default rules and any number of players"
+
+QWIXX_V0 = GameSpec(
+    name="qwixx",
+    version=0,
+    game="dicegym.envs.qwixx.game:Qwixx",
+    module="dicegym.envs.qwixx_v0",
+    gymnasium_ids={"dicegym/Qwixx-v0": {}, "dicegym/QwixxSolo-v0": {"num_players": 1}},
+    agents={
+        "heuristic": BuiltInAgent("dicegym.agents.qwixx.heuristic:Heuristic", _SCRIPTED),
+        "genetic": BuiltInAgent("dicegym.agents.qwixx.genetic:Genetic", "a scripted baseline"),
+        "ppo": BuiltInAgent("agents/qwixx/weights/ppo-{num_players}.npz", _TRAINED),
+        "expert": BuiltInAgent("dicegym.agents.qwixx.expert.agent:Expert", "strongest for two"),
+        "optimal": BuiltInAgent("dicegym.agents.qwixx.optimal:Optimal", "perfect in solitaire"),
+    },
+    architectures={"qwixx-rows": "dicegym.agents.qwixx.policy_network:SharedRowNetwork"},
+    agent_kinds={"qwixx-value": "dicegym.agents.qwixx.expert.agent:Expert"},
+    solver=Solver(1, "dicegym.solvers.qwixx.solution:QwixxSolution", "optimal"),
+    reward_scale=0.05,
+)
+SNOWMAN_V0 = GameSpec(
+    name="snowman",
+    version=0,
+    game="dicegym.envs.snowman.game:Snowman",
+    module="dicegym.envs.snowman_v0",
+    gymnasium_ids={"dicegym/Snowman-v0": {}},
+    agents={
+        "heuristic": BuiltInAgent("dicegym.agents.snowman.heuristic:Heuristic", _SCRIPTED),
+        "ppo": BuiltInAgent("agents/snowman/weights/ppo-{num_players}.npz", _TRAINED),
+        "equilibrium": BuiltInAgent(
+            "dicegym.agents.snowman.tabular:Equilibrium", "perfect for two"
+        ),
+    },
+    architectures={"snowman-dice": "dicegym.agents.snowman.policy_network:DiceFaceNetwork"},
+    solver=Solver(
+        2,
+        "dicegym.solvers.snowman.solution:SnowmanSolution",
+        "equilibrium",
+        "dicegym.agents.snowman.tabular:best_response",
+    ),
+)
+
+register(QWIXX_V0, SNOWMAN_V0)

@@ -1,0 +1,71 @@
+"""From a validated config to a complete one, in which no default is left open."""
+
+from typing import Any, NamedTuple
+
+from sb3_contrib import MaskablePPO
+
+from dicegym.agents.loading import SELF
+from dicegym.agents.neural.architectures import find_architecture
+from dicegym.common.errors import InputError
+from dicegym.common.imports import IMPORT_PATH
+from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, unwrapped_config
+from dicegym.envs.core.config import EnvConfig
+
+from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_sb3
+from .config import Config
+
+
+class EnvFacts(NamedTuple):
+    """What the defaults depend on. Wrappers and foreign games show it only once they are built."""
+
+    num_players: int
+    observation_size: int
+    env_config: EnvConfig | None
+    """`None` for an env that is not ours."""
+    wrapped: bool
+
+    @classmethod
+    def of(cls, env: Any) -> "EnvFacts":
+        size, engine = flat_spaces(env)[0].shape[0], engine_of(env)
+        ours = engine.env_config if engine else None
+        return cls(len(env.possible_agents), size, ours, unwrapped_config(env) is None)
+
+
+def complete(config: Config, facts: EnvFacts) -> Config:
+    """The config as a run's config.yaml states it. A pure function: all else only reads this."""
+    ours, algorithm = facts.env_config, find_algorithm(config.algorithm)
+    opponent = ours.game.spec.default_opponent if ours else "random"
+    scale = ours.game.spec.reward_scale if ours and ours.reward != "win" else 1.0
+    settings: dict[str, Any] = {
+        "opponents": config.opponents or (opponent if ours else SELF),
+        "evaluation.opponent": config.evaluation.opponent or opponent,
+        "reward_scale": config.reward_scale or scale,
+    }
+    if ours and not IMPORT_PATH.fullmatch(config.game):
+        options = {"reward": ours.reward, "features": ours.features}
+        settings |= {"game": ours.game.spec.id, "rules": config.rules | ours.game.rules | options}
+    if (name := config.algorithm.lower()) in ALGORITHMS:
+        always_ends = ours and "max_cycles" not in ours.game.rules
+        given = {"gamma": 1.0 if always_ends else 0.99} | config.hyperparameters
+        settings |= {"algorithm": name, "hyperparameters": check_hyperparameters(name, given)}
+    if is_sb3(algorithm):
+        architecture = _architecture(config, facts, issubclass(algorithm, MaskablePPO))
+        widths = config.network.widths or list(find_architecture(architecture).default_widths)
+        settings |= {"network.architecture": architecture, "network.widths": widths}
+    return config.with_settings(settings)
+
+
+def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:
+    game, name = facts.env_config and facts.env_config.game, config.network.architecture
+    fitting = []
+    if masked_actor and game and facts.observation_size == game.size("full"):
+        fitting = list(game.spec.architectures)
+    if name == "auto":  # Wrappers may have changed what the observation means.
+        return fitting[0] if fitting and not facts.wrapped else "mlp"
+    find_architecture(name)
+    if name not in ("mlp", *fitting):
+        raise InputError(
+            f"network.architecture {name} needs the full observation of its own game, "
+            "and maskable-ppo or maskable-a2c: use mlp"
+        )
+    return name
