@@ -1,8 +1,14 @@
 """Positions and players for the tests, in the words of the games."""
 
+import contextlib
+import hashlib
+import io
+import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -93,3 +99,21 @@ def by_rote(mask, step, seat=0):
 def run_python(*arguments, **keywords):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=280, **keywords)
+
+
+def cli_json(*arguments):
+    """Run `dicegym ARGUMENTS --json` in this process, and return the object that it prints."""
+    with (
+        mock.patch("sys.argv", ["dicegym", *map(str, arguments), "--json"]),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        try:
+            runpy.run_module("dicegym", run_name="__main__")
+        except SystemExit as stop:
+            assert not stop.code, f"the command's exit code is {stop.code}"
+    return json.loads(printed.getvalue())
+
+
+def digest(*arrays):
+    joined = b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)
+    return hashlib.sha256(joined).hexdigest()[:16]

@@ -102,6 +102,13 @@ def test_a_cut_off_file_and_an_sb3_archive_are_refused(tmp_path):
             dicegym.load_agent(tmp_path / name, "qwixx")
 
 
+def test_a_file_with_a_damaged_array_header_is_refused(tmp_path):
+    path = altered(tmp_path) / "agent.npz"
+    path.write_bytes(path.read_bytes().replace(b"(), }", b"(),  ", 1))
+    with pytest.raises(ValueError, match="damaged"):
+        dicegym.load_agent(path, "qwixx")
+
+
 def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(monkeypatch):
     def threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]

@@ -84,3 +84,12 @@ def test_the_games_before_a_cut_off_line_are_still_read(record):
     assert [next(games).slot for _ in range(3)] == [0, 0, 1]
     with pytest.raises(ValueError, match="line 5: not JSON"):
         next(games)
+
+
+def test_a_later_episode_of_a_slot_is_replayed_with_its_own_dice(record):
+    start = {"slot": 2, "episode": 3}
+    header = record.read_text().splitlines()[0]
+    record.write_text(f"{header}\n{json.dumps({'seed': 1, **start, 'actions': [[44, 44]]})}\n")
+    (game,) = dicegym.read_record(record)
+    seen, _ = MODULES["qwixx"].parallel_env().reset(seed=1, options=start)
+    assert np.array_equal(game.observations[0, 0], seen["player_0"]["observation"])

@@ -53,6 +53,17 @@ def test_match_prints_what_the_function_returns(command):
     assert printed == dicegym.match("qwixx", ["heuristic", "random"], 10, 4).to_dict()
 
 
+def test_tournament_prints_what_the_function_returns(command):
+    line = "tournament qwixx heuristic ppo --games 30 --seed 4 --rule sheet=mixx-a --transfer"
+    result = dicegym.tournament("qwixx", ["heuristic", "ppo"], 30, 4, transfer=True, sheet="mixx-a")
+    assert json.loads(command(f"{line} --json")[1]) == result.to_dict()
+
+
+def test_grade_prints_what_the_function_returns(command):
+    printed = json.loads(command(f"grade qwixx random --games 10 --seed 4 {SHORT_RULES} --json")[1])
+    assert printed == dicegym.grade("qwixx", "random", 10, 4, **SHORT).to_dict()
+
+
 @pytest.mark.parametrize(
     ("line", "why"),
     [

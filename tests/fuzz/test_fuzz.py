@@ -1,10 +1,10 @@
-"""Damaged input is read or refused with a ValueError, and never anything else.
+"""Damaged input is read or refused with an InputError, and never anything else.
 
 NUMBA_BOUNDSCHECK=1 pytest tests/fuzz
 """
 
-import contextlib
 import copy
+import io
 import json
 import shutil
 
@@ -23,8 +23,9 @@ from dicegym.train.runs.config import load
 from tabletop import DATA, MODULES, ROOT
 
 STORED = DATA / "format-1"
+FAIR_SHARE = 0.02
+"""Of damaged examples, at least this share is still valid and must be accepted."""
 seeded = settings(
-    max_examples=150,
     derandomize=True,
     deadline=None,
     database=None,
@@ -55,6 +56,33 @@ def with_one_part_replaced(data, whole):
     return changed
 
 
+def unless_refused(read):
+    """Make `read` return whether it got through without an InputError."""
+
+    def accepts(example):
+        try:
+            read(example)
+        except dicegym.InputError:
+            return False
+        return True
+
+    return accepts
+
+
+def fuzz(accepts, whole, damaged=None, examples=150):
+    """Try damaged copies of `whole`. Refusing everything is no way to pass."""
+    assert accepts(whole)
+    accepted = []
+
+    @settings(seeded, max_examples=examples)
+    @given(st.data())
+    def attempt(data):
+        accepted.append(accepts(damaged(data) if damaged else with_one_part_replaced(data, whole)))
+
+    attempt()
+    assert FAIR_SHARE <= np.mean(accepted) < 1
+
+
 def test_bounds_are_checked():
     engine = Engine(EnvConfig.from_kwargs("qwixx", {}), 1)
     with pytest.raises(IndexError):
@@ -62,106 +90,143 @@ def test_bounds_are_checked():
 
 
 @pytest.mark.parametrize("game", MODULES)
-@seeded
-@given(st.data())
-def test_positions_and_rules(game, data):
+def test_positions_and_rules(game):
     position = json.loads((STORED / f"{game}-position.json").read_text())
     start = {"rules": MODULES[game].env().rules, "options": {"position": position, "slot": 1}}
-    key = data.draw(st.sampled_from(list(start)))
-    start[key] = with_one_part_replaced(data, start[key])
-    try:
-        env = MODULES[game].parallel_env(
-            **start["rules"] if isinstance(start["rules"], dict) else {}
-        )
-        seen, _ = env.reset(options=start["options"])
-    except ValueError:
-        return
-    seen = env.step({agent: seen[agent]["action_mask"].argmax() for agent in env.agents})[0]
-    assert all(env.observation_space(agent).contains(seen[agent]) for agent in seen)
+
+    def damaged(data):
+        key = data.draw(st.sampled_from(list(start)))
+        return start | {key: with_one_part_replaced(data, start[key])}
+
+    def accepts(start):
+        rules = start["rules"] if isinstance(start["rules"], dict) else {}
+        try:
+            env = MODULES[game].parallel_env(**rules)
+            seen, _ = env.reset(options=start["options"])
+        except dicegym.InputError:
+            return False
+        seen = env.step({agent: seen[agent]["action_mask"].argmax() for agent in env.agents})[0]
+        assert all(env.observation_space(agent).contains(seen[agent]) for agent in seen)
+        return True
+
+    fuzz(accepts, start, damaged)
 
 
-@seeded
-@given(st.data())
-def test_configs(tmp_path, data):
-    text = (STORED / "run" / "config.yaml").read_text()
-    if data.draw(st.booleans()):
-        text = json.dumps(with_one_part_replaced(data, load(STORED / "run").model_dump()))
-    cut = data.draw(st.integers(0, len(text)))
-    (tmp_path / "c.yaml").write_text(
-        text[:cut] + data.draw(st.text(max_size=3)) + text[cut:], "utf-8"
-    )
-    with contextlib.suppress(ValueError):
+def test_configs(tmp_path):
+    stored = (STORED / "run" / "config.yaml").read_text()
+
+    def damaged(data):
+        text = stored
+        if data.draw(st.booleans()):
+            text = json.dumps(with_one_part_replaced(data, load(STORED / "run").model_dump()))
+        cut = data.draw(st.integers(0, len(text)))
+        return text[:cut] + data.draw(st.text(max_size=3)) + text[cut:]
+
+    @unless_refused
+    def accepts(text):
+        (tmp_path / "c.yaml").write_text(text, "utf-8")
         assert load(tmp_path / "c.yaml").steps > 0
 
+    fuzz(accepts, stored, damaged)
 
-@seeded
-@given(st.data())
-def test_suites(tmp_path, data):
-    suite = yaml.safe_load((STORED / "suite.yaml").read_text())
-    changed = with_one_part_replaced(data, suite)
-    if isinstance(changed, dict) and isinstance(changed.get("seeds"), int):
-        changed["seeds"] = min(changed["seeds"], 2)
-    (tmp_path / "s.yaml").write_text(json.dumps(changed))
-    with contextlib.suppress(ValueError):
+
+def test_suites(tmp_path):
+    @unless_refused
+    def accepts(suite):
+        if isinstance(suite, dict) and isinstance(suite.get("seeds"), int):
+            suite = suite | {"seeds": min(suite["seeds"], 2)}
+        (tmp_path / "s.yaml").write_text(json.dumps(suite))
         assert load_suite(tmp_path / "s.yaml")
+
+    fuzz(accepts, yaml.safe_load((STORED / "suite.yaml").read_text()))
 
 
 @pytest.mark.parametrize("stored", ["runs.json", "run/run.json"])
-@seeded
-@given(st.data())
-def test_results(tmp_path, stored, data):
-    whole = json.loads((STORED / stored).read_text()) | {"status": "finished"}
-    (tmp_path / "run.json").write_text(json.dumps(with_one_part_replaced(data, whole)))
+def test_results(tmp_path, stored):
     shutil.copy(STORED / "run" / "metrics.csv", tmp_path)
-    with contextlib.suppress(ValueError):
+
+    @unless_refused
+    def accepts(results):
+        (tmp_path / "run.json").write_text(json.dumps(results))
         assert all(np.isfinite(run.curve).all() for run in read_runs([tmp_path])[0])
 
+    fuzz(accepts, json.loads((STORED / stored).read_text()) | {"status": "finished"})
+
 
 @pytest.mark.parametrize("game", MODULES)
-@seeded
-@given(st.data())
-def test_actions_move_every_game_or_none(game, data):
+def test_actions_move_every_game_or_none(game):
     batch = dicegym.make_batch(game, 2, illegal="raise")
-    legal = batch.reset(seed=0).masks.argmax(2).tolist()
-    before = batch.state()
-    try:
-        batch.step(with_one_part_replaced(data, legal))
-    except ValueError:
-        assert np.array_equal(batch.state(), before)
-    else:
-        assert (batch.state() != before).any(1).all()
+
+    def masks_at_the_first_choice():
+        step = batch.reset(seed=0)
+        return batch.step(step.masks.argmax(2)).masks if game == "snowman" else step.masks
+
+    masks = masks_at_the_first_choice()
+
+    def damaged(data):
+        """Damage hardly ever leaves legal actions, so some examples are spared."""
+        legal = [
+            [data.draw(st.sampled_from(np.flatnonzero(mask).tolist())) for mask in seats]
+            for seats in masks
+        ]
+        return with_one_part_replaced(data, legal) if data.draw(st.integers(0, 3)) else legal
+
+    def accepts(actions):
+        masks_at_the_first_choice()
+        before = [batch.position(row) for row in range(2)]
+        try:
+            batch.step(actions)
+        except dicegym.InputError:
+            assert [batch.position(row) for row in range(2)] == before
+            return False
+        assert all(batch.position(row) != before[row] for row in range(2))
+        return True
+
+    fuzz(accepts, masks.argmax(2).tolist(), damaged)
 
 
 @pytest.mark.parametrize("game", MODULES)
-@seeded
-@given(st.data())
-def test_records(tmp_path, game, data):
+def test_records(tmp_path, game):
     lines = [json.loads(line) for line in (STORED / f"{game}-2.jsonl").read_text().splitlines()[:2]]
-    number = data.draw(st.integers(0, 1))
-    lines[number] = with_one_part_replaced(data, lines[number])
-    (tmp_path / "r.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    with contextlib.suppress(ValueError):
+
+    def damaged(data):
+        changed, number = list(lines), data.draw(st.integers(0, 1))
+        changed[number] = with_one_part_replaced(data, lines[number])
+        return changed
+
+    @unless_refused
+    def accepts(lines):
+        (tmp_path / "r.jsonl").write_text("\n".join(map(json.dumps, lines)))
         assert len(list(dicegym.read_record(tmp_path / "r.jsonl"))) == 1
 
+    fuzz(accepts, lines, damaged)
 
-@seeded
-@given(st.data())
-def test_agent_files(tmp_path, data):
-    name = data.draw(st.sampled_from(["ppo-2.npz", "expert.npz"]))
-    contents = dict(np.load(ROOT / "agents" / "qwixx" / "weights" / name))
-    if data.draw(st.booleans()):
-        layer = data.draw(st.sampled_from(sorted(contents.keys() - {"metadata"})))
-        contents[layer] = np.ones(data.draw(st.lists(st.integers(0, 40), max_size=3)), np.float32)
-    contents["metadata"] = json.dumps(
-        with_one_part_replaced(data, json.loads(str(contents["metadata"])))
-    )
-    np.savez(tmp_path / "a.npz", **contents)
-    if data.draw(st.booleans()):
-        packed = bytearray((tmp_path / "a.npz").read_bytes())
-        packed[data.draw(st.integers(-1500, 200))] = data.draw(st.integers(0, 255))
+
+@pytest.mark.parametrize("name", ["ppo-2.npz", "expert.npz"])
+def test_agent_files(tmp_path, name):
+    stored = ROOT / "agents" / "qwixx" / "weights" / name
+
+    def damaged(data):
+        contents = dict(np.load(stored))
+        if data.draw(st.booleans()):
+            layer = data.draw(st.sampled_from(sorted(contents.keys() - {"metadata"})))
+            shape = data.draw(st.lists(st.integers(0, 40), max_size=3))
+            contents[layer] = np.ones(shape, np.float32)
+        if data.draw(st.booleans()):
+            metadata = with_one_part_replaced(data, json.loads(str(contents["metadata"])))
+            contents["metadata"] = json.dumps(metadata)
+        np.savez(file := io.BytesIO(), **contents)
+        packed = bytearray(file.getvalue())
+        if data.draw(st.booleans()):
+            packed[data.draw(st.integers(-1500, 200))] = data.draw(st.integers(0, 255))
+        return packed
+
+    @unless_refused
+    def accepts(packed):
         (tmp_path / "a.npz").write_bytes(packed)
-    with contextlib.suppress(ValueError):
         assert dicegym.match("qwixx", [tmp_path / "a.npz", "random"], 2).games == 2
+
+    fuzz(accepts, stored.read_bytes(), damaged, examples=75)
 
 
 @pytest.mark.parametrize(

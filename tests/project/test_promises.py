@@ -13,15 +13,10 @@ from dicegym.arena.reporting.run_results import as_json, read_runs
 from dicegym.train.experiments.suite import load_suite
 from dicegym.train.experiments.tuning import tune
 from dicegym.train.runs.config import load
-from tabletop import DATA, MODULES, TABLES
+from dicegym.train.runs.task import Task
+from tabletop import DATA, MODULES, TABLES, digest
 
 STORED = DATA / "format-1"
-
-
-def digest(*arrays):
-    return hashlib.sha256(b"".join(np.ascontiguousarray(a).tobytes() for a in arrays)).hexdigest()[
-        :16
-    ]
 
 
 def golden_digest(game, players):
@@ -83,3 +78,21 @@ def test_the_standard_suite_is_frozen():
     ]
     expected = json.loads((STORED / "digests.json").read_text())["standard-v0"]
     assert hashlib.sha256("".join(told).encode()).hexdigest()[:16] == expected
+
+
+def restricted(config, stored):
+    """`config` without the keys that were added after `stored` was written."""
+    if not (isinstance(config, dict) and isinstance(stored, dict)):
+        return config
+    return {key: restricted(config[key], stored[key]) for key in stored if key in config}
+
+
+def test_no_default_changes_under_the_standard_suite():
+    stored = json.loads((STORED / "standard-v0-configs.json").read_text())
+    complete = {
+        folder.parent.as_posix(): Task(config).config.model_dump(mode="json")
+        for folder, config in load_suite("standard-v0").items()
+        if config.seed == 0
+    }
+    assert complete.keys() == stored.keys()
+    assert restricted(complete, stored) == stored

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import dicegym
+from dicegym.envs import qwixx_v0
 from dicegym.envs.qwixx.sheets import Sheet
 from dicegym.solvers.cache import cached
 from tabletop import PASS, SHORT, cross, sheet
@@ -21,10 +22,21 @@ def test_the_classic_values_are_the_published_ones(classic):
     assert taken == pytest.approx([111.0246, 104.6204, 94.8799], abs=1e-4)
 
 
-def test_optimal_averages_the_solved_value_and_has_no_regret(classic):
+def test_optimal_averages_the_solved_value(classic):
     grade = dicegym.grade("qwixx", classic, games=40_000)
     assert grade.mean_score_ci[0] < grade.optimum < grade.mean_score_ci[1]
-    assert (grade.regret, grade.blunders) == (0, [])
+
+
+def test_optimal_plays_the_action_with_the_best_afterstate(classic):
+    env = qwixx_v0.parallel_env(num_players=1)
+    for seed in range(5):
+        observations, _ = env.reset(seed=seed)
+        for _ in range(20):
+            afterstates = dicegym.afterstates(env.position())
+            values = {a: classic.solution.position_value(p) for a, p in afterstates.items()}
+            action = classic.act(observations["player_0"], observations["player_0"]["action_mask"])
+            assert values[action] == pytest.approx(max(values.values()))
+            observations = env.step({"player_0": action})[0]
 
 
 @pytest.mark.parametrize("agent", ["random", "heuristic"])

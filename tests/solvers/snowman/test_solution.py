@@ -6,6 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import dicegym
+from dicegym.envs import snowman_v0
 from dicegym.envs.core.game import make_game
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from dicegym.solvers.snowman.states import States, count_states
@@ -100,7 +101,13 @@ def test_arrivals_end_the_game_or_lead_to_the_next_round():
 
 
 def test_the_small_game_is_fair_and_solved_closely(solution):
-    assert solution.round_values == {"0-0": 0}
+    start = snowman_v0.parallel_env(**SMALL)
+    start.reset(seed=0)
+    assert solution.position_value(start.position()) == pytest.approx(0, abs=1e-3)
+    for players in (STAND_OFF, [ARMED, player(["bottom"], ["wild"])]):
+        value, swapped = (solution.position_value({"players": p}) for p in (players, players[::-1]))
+        assert value > 0.05
+        assert swapped == pytest.approx(-value, abs=1e-3)
     assert solution.residual < 2e-5
 
 
@@ -144,7 +151,11 @@ def test_the_leader_breaks_a_stand_off(solution, equilibrium):
 
 
 def test_the_equilibrium_cannot_be_exploited(equilibrium):
-    assert abs(dicegym.grade("snowman", equilibrium, **SMALL).exploitability) < 0.005
+    grade = dicegym.grade("snowman", equilibrium, **SMALL)
+    assert abs(grade.exploitability) < 0.005
+    result = dicegym.match("snowman", [grade.best_response, equilibrium], 6000, **SMALL)
+    low, high = result.agents[0].win_share_ci
+    assert low < 0.5 < high
 
 
 def test_a_best_response_earns_its_value_in_the_real_env_and_none_against_equilibrium(equilibrium):

@@ -106,3 +106,8 @@ def test_a_wrong_search_is_refused_before_a_study_is_begun(tmp_path):
             False,
         )
     assert not (tmp_path / "study").exists()
+
+
+def test_an_algorithms_part_is_on_top_of_the_common_part(tmp_path):
+    (tmp_path / "suite.yaml").write_text(SUITE.replace("a2c}", "a2c, num_envs: 8}"))
+    assert [config.num_envs for config in load_suite(tmp_path / "suite.yaml").values()] == [32, 8]

@@ -92,3 +92,25 @@ def test_an_algorithm_without_sb3_is_entered_by_its_import_path(tmp_path, monkey
     assert result["status"] == "finished"
     assert result["evaluation"]["mean_score"] > 60
     assert len((tmp_path / "metrics.csv").read_text().splitlines()) > 3
+
+
+@pytest.mark.parametrize("rate", [0, 0.25, 1])
+def test_dqn_explores_among_the_legal_actions_as_often_as_its_rate_says(rate):
+    venv = dicegym.to_sb3(snowman_v0.parallel_env, 1)
+    model = MaskableDQN("MlpPolicy", venv, buffer_size=10, seed=0)
+    model.exploration_rate = rate
+    seen, masks = venv.reset().repeat(4000, 0), np.tile(np.arange(42) < 5, (4000, 1))
+    best, _ = model.predict(seen, deterministic=True, action_masks=masks)
+    played, _ = model.predict(seen, deterministic=False, action_masks=masks)
+    assert played.max() < 5
+    assert np.mean(played != best) == pytest.approx(rate * 4 / 5, abs=0.03)
+
+
+def test_dqns_agent_file_plays_its_best_action_even_in_snowman(tmp_path):
+    config = {"game": "snowman", "algorithm": "maskable-dqn", "steps": 16, "num_envs": 16}
+    dicegym.train.run(config | {"evaluation": {"games": 2, "times": 1}}, tmp_path)
+    venv = dicegym.to_sb3(snowman_v0.parallel_env, 50, seed=0)
+    seen, masks = venv.reset(), venv.action_masks()
+    model = MaskableDQN.load(max(tmp_path.glob("checkpoints/*.zip")))
+    best = np.eye(42)[model.predict(seen, action_masks=masks)[0]]
+    assert np.array_equal(dicegym.load_agent(tmp_path, "snowman").probabilities(seen, masks), best)
