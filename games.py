@@ -1,7 +1,6 @@
 """The description of each game: the one place where shared code learns of it."""
 
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec, Solver
-
 from .registration import register
 
 _SCRIPTED = "scripted, for any rules and number of players"

@@ -49,14 +49,30 @@ class Agent(ABC):
         self._rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, 0))
 
     def act(self, observation: Any, mask: Any) -> Any:
-        """The action for one observation, or an array of them for a batch along the first axis."""
+        """Choose actions.
+
+        Args:
+            observation: One, or a batch along the first axis.
+            mask: The legal actions, likewise.
+
+        Returns:
+            An action, or an array of them.
+        """
         observations, masks, single = self._checked(observation, mask)
         self._rng = self._rng or np.random.default_rng()
         actions = self.act_with_noise(observations, masks, self._rng.random(len(masks)))
         return int(actions[0]) if single else actions
 
     def probabilities(self, observation: Any, mask: Any) -> Array:
-        """The distribution that `act` draws from, shaped like the mask."""
+        """Give the distribution that `act` draws from.
+
+        Args:
+            observation: One, or a batch along the first axis.
+            mask: The legal actions, likewise.
+
+        Returns:
+            Probabilities, shaped like the mask.
+        """
         observations, masks, single = self._checked(observation, mask)
         weights = self._weights(observations, masks).astype(np.float64)
         weights /= weights.sum(1, keepdims=True)
@@ -74,13 +90,13 @@ class Agent(ABC):
             self.features and game.size(self.features) not in (self._sizes or ())
         ):
             raise InputError(
-                f"this {type(self).__name__} agent was loaded for another game or table "
+                f"this {type(self).__name__} agent was loaded for another game "
                 f"than {game.name} with num_players={game.num_players}"
             )
 
     @abstractmethod
     def _weights(self, observations: Array, masks: Array) -> Array:
-        """For each row, numbers in proportion to the actions' probabilities."""
+        """Unnormalized action probabilities, shaped like `masks`."""
 
     def _fit(self, game: Game) -> None:
         """Take the game's own observations: raw ones, or full ones, which start with them."""

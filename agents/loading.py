@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
+from dicegym.common.files import packaged
 from dicegym.common.imports import IMPORT_PATH, import_object
-from dicegym.common.resources import packaged
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
-
+from dicegym.envs.kwargs import AnyRules
 from .base import Agent
 
 AGENT_FILE = "agent.npz"
@@ -31,9 +31,9 @@ def load_agent(
     seed: int | None = None,
     greedy: bool | None = None,
     transfer: bool = False,
-    **rules: Any,
-) -> Any:
-    """An agent with `act(observation, mask)` and, if it is one of ours, `probabilities`.
+    **rules: Unpack[AnyRules],
+) -> Agent | Any:
+    """Load an agent for a game.
 
     Args:
         agent: A built-in agent's name, a run folder, an `.npz` file, an SB3 model,
@@ -43,7 +43,13 @@ def load_agent(
         greedy: Whether a trained agent plays its best action or samples. The default is what
             its file says: best in Qwixx, sampled in Snowman.
         transfer: Accept an agent that was trained with another sheet or other rules.
-        rules: `num_players` and the game's rules.
+        **rules: `num_players` and the game's rules.
+
+    Returns:
+        An agent with `act(observation, mask)` and, if it is one of ours, `probabilities`.
+
+    Raises:
+        InputError: There is no such agent, or it does not fit this game.
     """
     loaded = resolve(agent, make_game(game, **rules), greedy, transfer)
     if seed is not None and callable(getattr(loaded, "seed", None)):

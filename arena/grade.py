@@ -1,17 +1,43 @@
 """An agent's distance from perfect play."""
 
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
 from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
 from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.kwargs import AnyRules
 from dicegym.solvers.solve import solve, solved_game
-
 from .exploitability import ExploitabilityGrade, grade_exploitability
 from .match import MAX_GAMES
 from .regret import RegretGrade, grade_regret
 
 
+class _Options(AnyRules, total=False):
+    features: str
+    transfer: bool
+    progress: bool
+
+
+@overload
+def grade(
+    game: Literal["qwixx"],
+    agent: Any,
+    games: int = ...,
+    seed: int = ...,
+    **kwargs: Unpack[_Options],
+) -> RegretGrade: ...
+@overload
+def grade(
+    game: Literal["snowman"],
+    agent: Any,
+    games: int = ...,
+    seed: int = ...,
+    **kwargs: Unpack[_Options],
+) -> ExploitabilityGrade: ...
+@overload
+def grade(
+    game: str, agent: Any, games: int = ..., seed: int = ..., **kwargs: Unpack[_Options]
+) -> Any: ...
 def grade(
     game: str,
     agent: Any,
@@ -23,7 +49,7 @@ def grade(
     progress: bool = False,
     **rules: Any,
 ) -> RegretGrade | ExploitabilityGrade:
-    """An agent's regret in solitaire Qwixx, or its exploitability in two-player Snowman.
+    """Measure an agent's regret in solitaire Qwixx, or its exploitability in two-player Snowman.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
@@ -33,7 +59,13 @@ def grade(
         features: What an agent of your own is shown.
         transfer: Accept an agent that was trained with other rules.
         progress: Show a progress bar on stderr.
-        rules: The game's rules.
+        **rules: The game's rules.
+
+    Returns:
+        A `RegretGrade` for a solitaire game, else an `ExploitabilityGrade`.
+
+    Raises:
+        InputError: The game is not solved under these rules, or the agent does not fit it.
     """
     config = EnvConfig.of(solved_game(game, rules), features=features)
     checks.integer("games", games, 1, MAX_GAMES)

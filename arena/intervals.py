@@ -1,4 +1,4 @@
-"""95% intervals for a mean over independent deals."""
+"""95% intervals for a mean over independent samples."""
 
 import math
 
@@ -31,7 +31,7 @@ def mean_interval(values: Array, possible: tuple[float, float]) -> Interval:
 
 
 def rate_interval(values: Array) -> Interval:
-    """For values in [0, 1]. As in Agresti and Coull's, two made-up deals are added at each end.
+    """For values in [0, 1]. As in Agresti and Coull's, two pseudo-counts are added at each end.
 
     Without them, an agent that won all its games would be called certain to win the next.
     """

@@ -1,10 +1,10 @@
-"""Matches: a fixed list of deals, each played to its end in every rotation of the seats."""
+"""Matches: a fixed list of episode seeds, each played in every rotation of the seats."""
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,23 +14,23 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import Player, PolicyDispatcher
+from dicegym.envs.core.dispatch import Policy, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
-
+from dicegym.envs.kwargs import AnyKwargs
 from .intervals import Interval, mean_interval, rate_interval
 from .records import Recorder
 
 MAX_GAMES = 20_000_000
 BATCH = 4096
 Watcher = Callable[[Engine, Array, Array], None]
-"""Called before each step with the engine, the rows in play, and the actions."""
+"""Called before each step with the engine, the env ids in play, and the actions."""
 
 
 @dataclass(frozen=True)
 class AgentResult:
-    """One agent's part of a match. `wins` are outright; intervals are at 95%, over deals."""
+    """One agent's part of a match. `wins` are outright. Intervals are at 95%, over seeds."""
 
     name: str
     wins: int
@@ -47,7 +47,7 @@ class AgentResult:
 
 @dataclass(frozen=True)
 class MatchResult:
-    """Arrays are shaped (games, agents). With n agents, row i is a rotation of deal i // n."""
+    """Arrays are shaped (games, agents). With n agents, row i has episode seed i // n."""
 
     game: str
     rules: dict[str, Any]
@@ -74,35 +74,43 @@ def match(
     transfer: bool = False,
     record: str | os.PathLike[str] | None = None,
     progress: bool = False,
-    **kwargs: Any,
+    **kwargs: Unpack[AnyKwargs],
 ) -> MatchResult:
-    """Play agents against each other. Deal `d` is episode 0 of slot `d` of the seed.
+    """Play agents against each other, on the same dice in every rotation of the seats.
+
+    With n agents, game `i` is episode 0 of slot `i // n` of the seed.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
         agents: One for each seat, in any form that `load_agent` takes.
-        games: Rounded up to whole deals.
+        games: Rounded up to a multiple of the number of agents.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         record: A new file to write every game to, for `read_record` and `dicegym replay`.
         progress: Show a progress bar on stderr.
-        keywords: The game's rules; `features`, for your own agents; `illegal`.
+        **kwargs: The game's rules; `features`, for your own agents; `illegal`.
+
+    Returns:
+        Each agent's wins and scores with 95% intervals, and arrays with a row for each game.
+
+    Raises:
+        InputError: An agent does not fit the game, or `record` exists already.
     """
-    env_config = config_for_agents(game, agents, kwargs)
-    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
+    config = config_for_agents(game, agents, kwargs)
+    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
     if record is None:
-        return play_match(env_config, players, names, games, seed, progress)
+        return play_match(config, players, names, games, seed, progress)
     checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
-    with Recorder(record, env_config.game, checks.integer("seed", seed, 0)) as recorder:
+    with Recorder(record, config.game, checks.integer("seed", seed, 0)) as recorder:
 
         def write(engine: Engine, policy_map: Array) -> None:
             recorder.write_games(engine, np.array(names)[policy_map].tolist())
 
-        return play_match(env_config, players, names, games, seed, progress, recorder, write)
+        return play_match(config, players, names, games, seed, progress, recorder, write)
 
 
-def config_for_agents(game: str, agents: Sequence[Any], kwargs: dict[str, Any]) -> EnvConfig:
+def config_for_agents(game: str, agents: Sequence[Any], kwargs: Mapping[str, Any]) -> EnvConfig:
     """The game with a seat for each agent."""
     find_spec(game)
     count = len(checks.items("agents, one for each seat,", agents))
@@ -114,7 +122,7 @@ def config_for_agents(game: str, agents: Sequence[Any], kwargs: dict[str, Any]) 
 
 
 def seat_assignments(episodes: int, players: int) -> Array:
-    """Who sits where, shaped (deals, rotations, seats). Deals take turns at the seating orders."""
+    """Who sits where, shaped (episodes, rotations, seats). The seating order varies by episode."""
     orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
     rotations = np.stack([np.roll(orders, shift, axis=1) for shift in range(players)], axis=1)
     policy_map: Array = rotations[np.arange(episodes) % len(orders)]
@@ -124,7 +132,7 @@ def seat_assignments(episodes: int, players: int) -> Array:
 def play_out(
     engine: Engine, dispatcher: PolicyDispatcher, env_ids: Array, watcher: Watcher | None
 ) -> Array:
-    """Play the games in `rows` to their end. Returns each seat's count of illegal actions."""
+    """Play the games in `env_ids` to their end. Returns each seat's count of illegal actions."""
     actions = np.zeros((engine.num_games, engine.num_players), np.int64)
     illegal = np.zeros_like(actions)
     dispatcher.reset_states(engine.all_env_ids)
@@ -141,8 +149,8 @@ def play_out(
 
 
 def play_match(
-    env_config: EnvConfig,
-    players: Sequence[Player],
+    config: EnvConfig,
+    players: Sequence[Policy],
     names: Sequence[str],
     games: int,
     seed: int,
@@ -150,12 +158,12 @@ def play_match(
     watcher: Watcher | None = None,
     after_batch: Callable[[Engine, Array], None] | None = None,
 ) -> MatchResult:
-    """`after_batch` gets the engine and the seating chart of the games that it has just ended."""
+    """`after_batch` gets the engine and the policy map of the games that it has just ended."""
     seats = len(players)
     episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
     policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
-    engine = Engine(env_config, min(episodes, BATCH // seats) * seats, all_features=True)
+    engine = Engine(config, min(episodes, BATCH // seats) * seats, all_features=True)
     scores, illegal = np.zeros((2, *policy_map.shape), np.int64)
     shares = np.zeros(policy_map.shape)
     truncated = np.zeros(len(policy_map), bool)
@@ -175,7 +183,7 @@ def play_match(
             advance(part.stop)
     seat_of = np.argsort(policy_map, axis=1)
     by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
-    return summarize(env_config.game, names, seed, seat_of, truncated, *by_agent)
+    return summarize(config.game, names, seed, seat_of, truncated, *by_agent)
 
 
 def summarize(

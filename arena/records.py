@@ -1,4 +1,4 @@
-"""Recorded games: JSON Lines with each game's deal and actions, as in docs/playing.md."""
+"""Recorded games: JSON Lines with each game's seed and actions, as in docs/playing.md."""
 
 import json
 import os
@@ -89,9 +89,18 @@ class RecordedGame:
 def read_record(
     path: str | os.PathLike[str], *, reward: str | None = None, features: str = "full"
 ) -> Iterator[RecordedGame]:
-    """Play a record's games again, and yield each with what its players saw and earned.
+    """Play a record's games again.
 
-    `reward` and `features` are the envs' keywords. A record holds neither, so any will do.
+    Args:
+        path: A file that `match`, `play` or `watch` recorded.
+        reward: As for the envs. A record holds no rewards, so any kind will do.
+        features: As for the envs.
+
+    Yields:
+        Each game, with what its players saw, did and earned.
+
+    Raises:
+        InputError: A line is damaged, or its actions lead to other scores than it states.
     """
     engine = None
     for number, text in _lines(Path(path).expanduser()):

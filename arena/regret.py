@@ -9,7 +9,6 @@ import numpy as np
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
-
 from .intervals import Interval, mean_interval
 from .match import play_match
 
@@ -18,6 +17,8 @@ BLUNDERS_KEPT = 5
 
 @dataclass(frozen=True)
 class Blunder:
+    """A decision that gave away `cost` expected points."""
+
     cost: float
     played: str
     best: str

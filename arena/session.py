@@ -9,9 +9,8 @@ import numpy as np
 
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import NOBODY, Player, PolicyDispatcher
+from dicegym.envs.core.dispatch import NOBODY, Policy, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
-
 from .records import RecordedGame, Recorder
 
 
@@ -20,15 +19,15 @@ class GameSession:
 
     def __init__(
         self,
-        env_config: EnvConfig,
-        players: Sequence[Player | None],
+        config: EnvConfig,
+        players: Sequence[Policy | None],
         names: Sequence[str],
         seed: int,
         **options: int,
     ) -> None:
-        self.engine = Engine(env_config, 1, all_features=True)
+        self.engine = Engine(config, 1, all_features=True)
         self.engine.reset(seed, options)
-        self.game = env_config.game
+        self.game = config.game
         self.seed = seed
         repeated = len(set(names)) < len(names)
         self.names = [f"{name} ({seat})" if repeated else name for seat, name in enumerate(names)]
@@ -37,13 +36,13 @@ class GameSession:
 
     @classmethod
     def of(cls, recorded: RecordedGame) -> "GameSession":
-        env_config = EnvConfig.from_kwargs(recorded.game, recorded.rules)
+        config = EnvConfig.from_kwargs(recorded.game, recorded.rules)
         options = {"slot": recorded.slot, "episode": recorded.episode}
         return cls(
-            env_config, [None] * len(recorded.players), recorded.players, recorded.seed, **options
+            config, [None] * len(recorded.players), recorded.players, recorded.seed, **options
         )
 
-    def _seat(self, players: Sequence[Player | None]) -> PolicyDispatcher:
+    def _seat(self, players: Sequence[Policy | None]) -> PolicyDispatcher:
         agents = [player for player in players if player is not None]
         taken = np.array([player is not None for player in players])
         dispatcher = PolicyDispatcher(
@@ -62,7 +61,7 @@ class GameSession:
         legal = np.flatnonzero(self.engine.out.masks[0, seat]).tolist()
         return {a: self.game.describe_action(self.engine.states[0], seat, a) for a in legal}
 
-    def advice(self, adviser: Player, seat: int) -> int:
+    def advice(self, adviser: Policy, seat: int) -> int:
         actions = np.zeros((1, len(self.names)), np.int64)
         players = [adviser if other == seat else None for other in range(len(self.names))]
         self._seat(players).compute_actions(actions, self.engine.all_env_ids)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,17 +13,19 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
-
+from dicegym.envs.kwargs import AnyKwargs
 from .intervals import Interval
 from .match import play_match
 
 _ELO = 400 / np.log(10)
 _RESAMPLES = 1000
-_BLOCKS = 500  # Deals are resampled in this many blocks, or singly if there are fewer.
+_BLOCKS = 500  # Episode seeds are resampled in this many blocks, or singly if there are fewer.
 
 
 @dataclass(frozen=True)
 class Rating:
+    """An agent's rating on the Elo scale, with its 95% interval."""
+
     name: str
     rating: float
     rating_ci: Interval
@@ -73,19 +75,30 @@ def tournament(
     *,
     transfer: bool = False,
     progress: bool = False,
-    **kwargs: Any,
+    **kwargs: Unpack[AnyKwargs],
 ) -> TournamentResult:
-    """Every pair of agents plays a two-player match. The arguments are `match`'s.
+    """Play a round robin of two-player matches on the same dice, and rate the agents.
 
-    The ratings' 95% intervals come from resampling the deals, the same ones for all pairs.
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        agents: Two or more, in any form that `load_agent` takes.
+        games: For each pair.
+        seed: Decides the dice, and the choices of built-in agents.
+        transfer: Accept agents that were trained with other rules.
+        progress: Show a progress bar on stderr.
+        **kwargs: As for `match`.
+
+    Returns:
+        Each pair's win shares, and Bradley-Terry ratings on the Elo scale. The ratings' 95%
+        intervals come from resampling the episode seeds, the same ones for all pairs.
     """
     count = len(checks.items("agents", agents))
     if count < 2:
         raise InputError(f"a tournament needs two agents or more, not {count}")
-    env_config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
-    if env_config.game.num_players != 2:
+    config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
+    if config.game.num_players != 2:
         raise InputError("a tournament is played in pairs: num_players must be 2")
-    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
+    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
     names = [name_of(agent) for agent in agents]
     pairs = list(itertools.combinations(range(count), 2))
     episodes = -(-checks.integer("games", games, 1) // 2)
@@ -96,9 +109,7 @@ def tournament(
     intervals: list[list[Any]] = [[None] * count for _ in agents]
     with progress_bar("tournament", len(pairs), progress) as advance:
         for done, (a, b) in enumerate(pairs, 1):
-            result = play_match(
-                env_config, [players[a], players[b]], [names[a], names[b]], games, seed
-            )
+            result = play_match(config, [players[a], players[b]], [names[a], names[b]], games, seed)
             for side, (one, other) in enumerate([(a, b), (b, a)]):
                 won[one, other] = np.bincount(block_of, result.win_shares[:, side])
                 shares[one][other] = result.agents[side].win_share
@@ -115,5 +126,5 @@ def tournament(
         for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
     ]
     return TournamentResult(
-        env_config.game.spec.id, env_config.game.rules, seed, 2 * episodes, rated, shares, intervals
+        config.game.spec.id, config.game.rules, seed, 2 * episodes, rated, shares, intervals
     )

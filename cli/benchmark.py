@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dicegym.common.imports import require
-
 from . import printing
 from .options import Json, Out
 

@@ -2,7 +2,6 @@
 
 from dicegym.envs.core.registry import GAMES
 from dicegym.registration import pettingzoo_id
-
 from . import printing
 from .options import Json
 

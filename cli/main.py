@@ -8,7 +8,6 @@ import typer
 
 from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
-
 from .benchmark import benchmark
 from .list import list_all
 from .match import match, tournament

@@ -1,7 +1,6 @@
 """The `match` and `tournament` commands."""
 
 import dicegym
-
 from .options import Agents, GameName, Games, Json, Record, Rules, Seed, Transfer, read_rules
 from .printing import number, percent, print_json, print_table, say
 

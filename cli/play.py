@@ -9,7 +9,6 @@ from typer import Argument, Option
 import dicegym
 from dicegym.common.errors import InputError
 from dicegym.envs.core.registry import find_spec
-
 from .options import AGENT_HELP, FreshSeed, GameName, Record, Rules, Transfer, read_rules
 from .printing import print_table, say
 from .watch import fresh_seed
@@ -47,12 +46,12 @@ def play(
         size = rules.get("num_players", spec.solver.num_players if spec.solver else 2)
         agents = [spec.default_opponent] * (make_game(game, num_players=size).num_players - 1)
     names = ["you", *agents]
-    env_config = config_for_agents(game, names, rules)
-    players = [None, *(resolve(agent, env_config.game, transfer=transfer) for agent in agents)]
+    config = config_for_agents(game, names, rules)
+    players = [None, *(resolve(agent, config.game, transfer=transfer) for agent in agents)]
     adviser = hint or (spec.solver.agent if spec.solver and not agents else spec.default_opponent)
     if hint:
-        resolve(hint, env_config.game, transfer=transfer)
-    session = GameSession(env_config, players, names, fresh_seed(seed))
+        resolve(hint, config.game, transfer=transfer)
+    session = GameSession(config, players, names, fresh_seed(seed))
     person = _Person(session, adviser, transfer)
     say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
     try:

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument
 
 from dicegym.common.imports import require
-
 from . import printing
 from .options import Json, Out
 

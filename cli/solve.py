@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument
 
 import dicegym
-
 from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_rules
 from .printing import number, print_json, print_table, say
 

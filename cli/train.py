@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 import dicegym
 from dicegym.common.errors import InputError
-
 from . import printing
 from .options import Json, Rules, Settings
 
@@ -27,7 +26,7 @@ def train(
     seed: Annotated[int | None, Option(help="Overrides the config's seed.")] = None,
     settings: Settings = None,
     rule: Rules = None,
-    resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint.")] = False,
     as_json: Json = False,
 ) -> None:
     """Train an agent with Stable-Baselines3. Several configs are trained one after another."""

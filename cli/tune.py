@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from dicegym.common.imports import require
 from dicegym.common.text import interpret
-
 from . import printing
 from .options import Json, Out, Settings
 
@@ -24,7 +23,7 @@ def tune(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Search hyperparameters with Optuna. Run it again to carry on."""
+    """Search hyperparameters with Optuna. Run it again to continue."""
     require("train", "torch", "sb3_contrib")
     from dicegym.common.yaml import read_setting
     from dicegym.train.experiments.tuning import tune

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from dicegym.common.errors import InputError
-
 from .options import Agents, FreshSeed, GameName, Record, Rules, Transfer, read_rules
 from .printing import say
 
@@ -44,12 +43,12 @@ def watch(
     from dicegym.arena.match import config_for_agents
     from dicegym.arena.session import GameSession
 
-    env_config = config_for_agents(game, agents, read_rules(game, rule, "features"))
-    players = [resolve(agent, env_config.game, transfer=transfer) for agent in agents]
-    session = GameSession(env_config, players, agents, fresh_seed(seed))
+    config = config_for_agents(game, agents, read_rules(game, rule, "features"))
+    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
+    session = GameSession(config, players, agents, fresh_seed(seed))
     _check_view(session, window, gif)
     with session.recording(record):
-        _show(session, session.steps(), window, gif, fps or env_config.game.render_fps)
+        _show(session, session.steps(), window, gif, fps or config.game.render_fps)
     say(f"The seed was {session.seed}.")
 
 

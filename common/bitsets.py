@@ -14,12 +14,12 @@ def lowest(members: int) -> int:
 
 @jit_inline
 def has(members: int, member: int) -> bool:
-    return members >> member & 1 == 1
+    return ((members >> member) & 1) == 1
 
 
 @jit_inline
 def without_lowest(members: int) -> int:
-    return members & members - 1
+    return members & (members - 1)
 
 
 @jit_inline

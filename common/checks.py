@@ -25,7 +25,7 @@ def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
 def probability(name: str, value: object) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and not value < 0 and value <= 1:
         return float(value)
-    raise invalid_value(name, value, "a chance from 0 to 1")
+    raise invalid_value(name, value, "a probability from 0 to 1")
 
 
 def flag(name: str, value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Files that are written whole or not at all, and `.npz` files that are read without pickle."""
+"""Files: atomic writes, `.npz` without pickle, JSON, and those that ship in the package."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from importlib import resources
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -42,7 +43,7 @@ def atomically(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.errno:  # A full disk names no file, and the draft's name would only puzzle.
+        if error.errno:  # A full disk names no file, and the temporary one would only puzzle.
             error.filename, error.filename2 = str(path), None
         raise
     finally:
@@ -125,3 +126,9 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise invalid_value(str(path), data, "a JSON object")
     checks.integer(f"format in {path}", data.get("format"), 1, newest_format)
     return data
+
+
+def packaged(pattern: str) -> dict[str, Path]:
+    """The files that a glob finds below the package's root, by their stems."""
+    root = Path(str(resources.files("dicegym")))
+    return {path.stem: path for path in sorted(root.glob(pattern))}

@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -38,3 +39,20 @@ def import_object(path: str) -> Any:
     except (ModuleNotFoundError, AttributeError) as error:
         raise InputError(f"cannot import {path}: {error}") from error
     return found
+
+
+def lazy_names(package: str, homes: Mapping[str, str], *needs: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports a name from its module on first use.
+
+    A name whose home is `""` is a submodule. `needs` are `require`'s arguments.
+    """
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if needs:
+            require(*needs)
+        module = importlib.import_module(f"{package}.{homes[name] or name}")
+        return getattr(module, name) if homes[name] else module
+
+    return find

@@ -31,7 +31,7 @@ def jit_inline(function: _Function) -> _Function:
 
 
 def jit_function(function: _Function) -> _Function:
-    """Like `helper`, for a function too large to be worth compiling at every call site."""
+    """Like `jit_inline`, for a function too large to be worth compiling at every call site."""
     return cast(_Function, register_jitable(**OPTIONS)(function))
 
 

@@ -15,7 +15,7 @@ def core_count() -> int:
 
 @contextlib.contextmanager
 def all_cores() -> Iterator[Callable[..., list[Any]]]:
-    """Yields `spread(kernel, items, *arguments)`, which deals `items` out to all cores."""
+    """Yields `parallel_map(kernel, items, *arguments)`, which splits `items` among all cores."""
     threads = min(core_count(), 16)
 
     def parallel_map(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:

@@ -45,7 +45,7 @@ class Section(BaseModel):
         data = keyed(data)
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                context = {"key": key, "allowed": list(cls.model_fields)}
+                context = {"key": [key], "allowed": list(cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
         return data
 
@@ -62,7 +62,7 @@ def validate(model: type[_Model], data: Any, *parents: str) -> _Model:
     context, path, key = error.get("ctx", {}), list(error["loc"]), None
     if isinstance(context.get("error"), InputError):
         raise context["error"]
-    path += [context["key"]] if error["type"] == "unknown_key" else []
+    path += context.get("key", [])
     for part in path:
         entries = data.items() if isinstance(data, Mapping) else ()
         key, data = next(((k, v) for k, v in entries if str(k).lower() == part), (key, None))

@@ -12,21 +12,13 @@ from .errors import InputError
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
 
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "utf_32_le",
-    "utf_32_be",
-    "cp1252",
-    "latin_1",
-]
+# cp437 has a letter for every byte, so that a comment in any other code page does no harm.
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_ENCODINGS = [*_UNICODE, "cp1252", "cp437"]
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _DECIMAL = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_COMMA = re.compile(r"[-+]?[0-9.]+(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
+COMMA = re.compile(r"[-+]?[0-9.]+(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _DEEPEST = 5  # A number in a row of a sheet of a position.
 
@@ -73,7 +65,7 @@ def read_scalar(word: str) -> Any:
 def interpret(data: Any) -> Any:
     """Data that has no type of ours, with a file's scalars and NumPy's as plain values."""
     if isinstance(data, Scalar):
-        if _COMMA.fullmatch(data):
+        if COMMA.fullmatch(data):
             hint = "write 0.5 or 1_000, and lists as [1, 2]"
             raise InputError(f"{line_of(data)}{data} has a comma: {hint}")
         return read_scalar(data)

@@ -1,23 +1,66 @@
 """Qwixx as a PettingZoo env. See docs/qwixx.md and docs/interfaces.md."""
 
-from typing import Any
+from typing import Unpack
 
-from dicegym.envs.adapters.pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing
-from dicegym.envs.core.config import EnvConfig
+from .adapters.pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, show_kwargs
+from .core.config import EnvConfig
+from .kwargs import QwixxKwargs
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
 
-def env(**kwargs: Any) -> OrderEnforcing:
-    """The AEC env, with PettingZoo's checks of the order of calls."""
-    return OrderEnforcing(raw_env(**kwargs))
+def env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> OrderEnforcing:
+    """Make the AEC env of Qwixx, with PettingZoo's checks of the order of calls.
+
+    Args:
+        num_players: 1 to 5.
+        sheet: `"classic"`, `"mixx-a"`, `"mixx-b"`, or four strings of eleven cells.
+        marks_to_lock: The earlier crosses that a row's last cell needs.
+        locks_to_end: The closed rows that end the game.
+        penalties_to_end: The penalties that end the game.
+        penalty_points: The cost of a penalty.
+        row_points: A row's score for 0 to 12 crosses.
+        reward: `"win"`, `"score"` or `"margin"`. Solitaire has `"score"` only.
+        illegal: `"warn"` plays a forbidden action as a pass; `"raise"` refuses it.
+        mask_in: `"both"` puts the mask in observation and info; `"info"` in the info alone.
+        features: `"full"`, or `"raw"` for an observation without the derived fields.
+        render_mode: `None`, `"ansi"`, `"rgb_array"` or `"human"`.
+
+    Returns:
+        The env, to be `reset`.
+
+    Raises:
+        InputError: A keyword is unknown, or its value is out of range.
+    """
+    return OrderEnforcing(raw_env(num_players=num_players, **kwargs))
 
 
-def raw_env(**kwargs: Any) -> DiceAECEnv:
-    """The AEC env, unwrapped."""
-    return DiceAECEnv(EnvConfig.from_kwargs("qwixx_v0", kwargs))
+def raw_env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> DiceAECEnv:
+    """Make the AEC env of Qwixx, unwrapped.
+
+    Args:
+        num_players: As for `env`.
+        **kwargs: As for `env`.
+
+    Returns:
+        The env, to be `reset`.
+    """
+    return DiceAECEnv(EnvConfig.from_kwargs("qwixx_v0", {"num_players": num_players, **kwargs}))
 
 
-def parallel_env(**kwargs: Any) -> DiceParallelEnv:
-    """The Parallel env."""
-    return DiceParallelEnv(EnvConfig.from_kwargs("qwixx_v0", kwargs))
+def parallel_env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> DiceParallelEnv:
+    """Make the Parallel env of Qwixx, in which all players act at every step.
+
+    Args:
+        num_players: As for `env`.
+        **kwargs: As for `env`.
+
+    Returns:
+        The env, to be `reset`.
+    """
+    return DiceParallelEnv(
+        EnvConfig.from_kwargs("qwixx_v0", {"num_players": num_players, **kwargs})
+    )
+
+
+show_kwargs("qwixx_v0", env, raw_env, parallel_env)

@@ -47,7 +47,7 @@ def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
     for name in sorted(files, key=lambda name: name != path.name):
         with contextlib.suppress(ValueError, OSError, KeyError, TypeError):
             stored = read_arrays(path.parent / name, MAX_BYTES, metadata_only=True)[0]
-            if stored | {"rules": rules} == key and not game.rules_unlike(stored["rules"]):
+            if (stored | {"rules": rules}) == key and not game.rules_unlike(stored["rules"]):
                 return read_arrays(path.parent / name, MAX_BYTES)[1]
     reason = "its solution is damaged" if path.name in files else "not solved yet"
     logging.getLogger(__name__).warning("Solving %s (%s), for %s", game.name, reason, path)

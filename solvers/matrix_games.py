@@ -20,7 +20,7 @@ MATRIX_GAME = [
 
 @jit_function
 def solve_matrix(matrix: Record, rows: int, columns: int) -> float:
-    """The value for the row player of the top left of `payoffs`. Fills in both players' odds.
+    """The value for the row player of the top left of `payoffs`. Fills in both strategies.
 
     The simplex method with Bland's rule, on: maximise sum(y) where payoffs @ y <= 1.
     """

@@ -1,12 +1,17 @@
 """Solving a game, by whichever solver its description names."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import GAMES, GameSpec, Solver, find_spec
+from dicegym.envs.kwargs import AnyRules, QwixxRules, SnowmanRules
+
+if TYPE_CHECKING:
+    from dicegym.solvers.qwixx.solution import QwixxSolution
+    from dicegym.solvers.snowman.solution import SnowmanSolution
 
 
 def solver_of(spec: GameSpec) -> Solver:
@@ -24,6 +29,31 @@ def solved_game(name: str, rules: Mapping[str, Any]) -> Game:
     return make_game(name, **{**rules, "num_players": num_players})
 
 
+@overload
+def solve(
+    game: Literal["qwixx"], *, progress: bool = ..., **rules: Unpack[QwixxRules]
+) -> "QwixxSolution": ...
+@overload
+def solve(
+    game: Literal["snowman"], *, progress: bool = ..., **rules: Unpack[SnowmanRules]
+) -> "SnowmanSolution": ...
+@overload
+def solve(game: str, *, progress: bool = ..., **rules: Unpack[AnyRules]) -> Any: ...
 def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
+    """Solve solitaire Qwixx or two-player Snowman, or read the solution from the cache.
+
+    The cache is the folder `DICEGYM_CACHE`, or else the user's cache folder.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        progress: Show a progress bar on stderr.
+        **rules: The game's rules.
+
+    Returns:
+        The solution, with `value`, `position_value` and `action_values`.
+
+    Raises:
+        InputError: The game has no solver, or is too large to solve under these rules.
+    """
     solved = solved_game(game, rules)
     return import_object(solver_of(solved.spec).solution)(solved, progress)

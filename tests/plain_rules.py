@@ -1,11 +1,11 @@
-"""The rules stated again in plain Python, and the tables and variants to hold the envs to them."""
+"""The rules stated again in plain Python, and the variants to hold the envs to them."""
 
 from dicegym.envs.qwixx.sheets import SHEETS
-from tabletop import TABLES
+from tabletop import PLAYER_COUNTS
 
 CUSTOM = ["R2 R3 R4 R5 R6 R7 R8 R9 R10 R11 R12", "R7 Y2 G3 B4 R5 Y6 G8 B9 R10 Y11 R12"] * 2
 VARIANTS = [
-    *((game, {"num_players": n}) for game, n in TABLES),
+    *((game, {"num_players": n}) for game, n in PLAYER_COUNTS),
     ("qwixx", {"sheet": "mixx-a", "marks_to_lock": 1, "locks_to_end": 4}),
     ("qwixx", {"sheet": "mixx-b", "marks_to_lock": 0, "penalties_to_end": 9, "num_players": 3}),
     ("qwixx", {"sheet": CUSTOM, "marks_to_lock": 2, "row_points": range(-3, 10)}),

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 import io
 import json
 import runpy
@@ -12,13 +13,28 @@ from unittest import mock
 
 import numpy as np
 
+import dicegym
+import toy_games  # noqa: F401 (They register themselves.)
 from dicegym.envs import qwixx_v0, snowman_v0
+from dicegym.envs.core.game import make_game
+from dicegym.envs.core.registry import GAMES
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 MODULES = {"qwixx": qwixx_v0, "snowman": snowman_v0}
 GYMNASIUM = {"qwixx": "dicegym/Qwixx-v0", "snowman": "dicegym/Snowman-v0"}
-TABLES = [("qwixx", n) for n in range(1, 6)] + [("snowman", n) for n in range(2, 5)]
+PLAYER_COUNTS = [("qwixx", n) for n in range(1, 6)] + [("snowman", n) for n in range(2, 5)]
+
+
+def _takes(game, num_players):
+    with contextlib.suppress(dicegym.InputError):
+        return make_game(game, num_players=num_players)
+
+
+# What the contract tests run on: every registered game, the toy ones too.
+ALL_MODULES = {game: importlib.import_module(spec.module) for game, spec in GAMES.items()}
+ALL_GYMNASIUM = {game: next(iter(spec.gymnasium_ids)) for game, spec in GAMES.items()}
+ALL_PLAYER_COUNTS = [(game, n) for game in GAMES for n in range(1, 9) if _takes(game, n)]
 SMALL = {"distance": 2, "points_to_win": 1}
 """The small game of Snowman."""
 SHORT = {"locks_to_end": 1, "penalties_to_end": 1, "marks_to_lock": 3}
@@ -90,7 +106,7 @@ def random_actions(rng, masks):
     return (rng.random(masks.shape) + masks).argmax(-1)
 
 
-def by_rote(mask, step, seat=0):
+def fixed_choice(mask, step, seat=0):
     """A legal action that depends on the step and the seat alone. It likes the later ones."""
     options = np.flatnonzero(mask)[-4:]
     return int(options[(step * 7 + step // 3 + seat) % len(options)])

@@ -31,9 +31,9 @@ def main(steps: int = 500_000) -> None:
     )
     model.learn(steps, callback=SelfPlay(), log_interval=20)
 
-    for rival in ("genetic", "random"):
-        result = dicegym.match("qwixx", [model, rival], games=2000, seed=0)  # Fresh dice.
-        print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {rival}")
+    for opponent in ("genetic", "random"):
+        result = dicegym.match("qwixx", [model, opponent], games=2000, seed=0)  # Fresh dice.
+        print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {opponent}")
 
 
 if __name__ == "__main__":

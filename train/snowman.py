@@ -32,9 +32,9 @@ def main(steps: int = 1_000_000) -> None:
     )
     model.learn(steps, log_interval=20)
 
-    for rival in ("heuristic", "random"):
-        result = dicegym.match("snowman", [model, rival], games=2000, seed=0)  # Fresh dice.
-        print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {rival}")
+    for opponent in ("heuristic", "random"):
+        result = dicegym.match("snowman", [model, opponent], games=2000, seed=0)  # Fresh dice.
+        print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {opponent}")
 
 
 if __name__ == "__main__":

@@ -73,10 +73,9 @@ def layers(ops: Ops, name: str, x: Tensor, widths: Sequence[int]) -> Tensor:
 
 
 class ThermometerEncoder:
-    """Inputs that each rise from 0 to 1 over one stretch of a weighted sum of the observation.
+    """Thermometer codes of weighted sums of the observation, as one clipped linear layer.
 
-    A run of them is a thermometer code, from which a network learns a count's effect far sooner
-    than from the count itself.
+    A network learns a count's effect far sooner from such a code than from the count itself.
     """
 
     def __init__(self, size: int) -> None:
@@ -84,7 +83,7 @@ class ThermometerEncoder:
         self._columns: list[Array] = []
 
     def add(self, terms: Mapping[int, float], steps: int = 1, start: float = 0) -> None:
-        """`steps` ramps of the sum: from `start` to `start + 1`, on to `start + 2`, and so on."""
+        """Add `steps` inputs, which rise as the sum goes from `start` to `start + 1`, and so on."""
         for step in range(steps):
             column = np.zeros(self._size + 1, np.float32)
             column[list(terms)], column[-1] = list(terms.values()), -start - step

@@ -15,7 +15,6 @@ from dicegym.common.jit import Array
 from dicegym.common.schema import validate
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.registry import GAMES
-
 from .architectures import NumpyOps, find_architecture, one_thread
 
 FORMAT = 1

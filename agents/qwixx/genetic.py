@@ -1,4 +1,4 @@
-"""The yardstick that the public Qwixx record is stated against.
+"""A scripted Qwixx baseline, which published results are stated against.
 
 It plays the moves of the genetic bot of ly0va/qwixxer, whose weights these are, and is written
 from a description of that bot. docs/agents.md gives the description.
@@ -56,16 +56,18 @@ def _color_cross(state: Record, rules: Record, index: int) -> int:
     """The color crosses by row, the first white die before the second; `PASS` if there is none."""
     row, white_die = divmod(index, 2)
     cells = color_cells(state, rules, white_die) & open_cells(state, rules, 0)
-    return lowest(cells & WHOLE_ROW << COLUMNS * row | 1 << PASS)
+    return lowest((cells & (WHOLE_ROW << (COLUMNS * row))) | (1 << PASS))
 
 
 @jit_inline
 def _white_cross(state: Record, rules: Record, seat: int, row: int) -> int:
-    return lowest(white_crosses(state, rules, seat) & WHOLE_ROW << COLUMNS * row | 1 << PASS)
+    return lowest(
+        (white_crosses(state, rules, seat) & (WHOLE_ROW << (COLUMNS * row))) | (1 << PASS)
+    )
 
 
 @jit_function
-def _rival(scratch: Array, rules: Record, seat: int) -> float:
+def _best_opponent_score(scratch: Array, rules: Record, seat: int) -> float:
     """The best score that another player has or, in the white phase, could have after it."""
     state, best = scratch[NOW], -np.inf
     for other in range(rules.num_players):
@@ -81,7 +83,7 @@ def _rival(scratch: Array, rules: Record, seat: int) -> float:
 @jit_function
 def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
     state = scratch[NOW]
-    rival = _rival(scratch, rules, seat)
+    opponent = _best_opponent_score(scratch, rules, seat)
     best, choice = (DROPPED, np.inf), PASS
     crosses = 2 * ROWS if state.phase == COLOR else ROWS
     for index in range(crosses + 1):
@@ -100,22 +102,22 @@ def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
         ends, score = _ends(after, rules, seat, 0), float(after.score[seat])
         if after.closed != state.closed and not ends:
             rank = FIRST_RULE, score
-        elif ends and score > rival:
+        elif ends and score > opponent:
             rank = SECOND_RULE, score
         else:
-            rank = DROPPED if ends and score < rival else BY_WORTH, _worth(after, seat)
+            rank = DROPPED if ends and score < opponent else BY_WORTH, _worth(after, seat)
         if rank >= best:
             best, choice = rank, action
     return choice
 
 
 @jit_function
-def _plan_rank(plan: Record, rules: Record, closing: int, rival: float, locks: bool) -> Rank:
+def _plan_rank(plan: Record, rules: Record, closing: int, opponent: float, locks: bool) -> Rank:
     """`locks`: the plan's white cross locks a row without ending the game."""
     ends, score = _ends(plan, rules, 0, closing), float(plan.score[0])
-    if ends and score > rival:
+    if ends and score > opponent:
         return FIRST_RULE, score
-    if ends and score < rival:
+    if ends and score < opponent:
         return DROPPED, 0.0
     return (SECOND_RULE, 0.0) if locks else (BY_WORTH, _worth(plan, 0))
 
@@ -129,18 +131,18 @@ def _better(rank: Rank, best: Rank) -> bool:
 @jit_inline
 def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
     state = scratch[NOW]
-    rival, closing = -np.inf, 0
+    opponent, closing = -np.inf, 0
     for other in range(1, rules.num_players):
         after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, -1))
-        rival, closing = max(rival, after.score[other]), closing | after.closed
+        opponent, closing = max(opponent, after.score[other]), closing | after.closed
     ends_anyway = enough_locks(rules, state.closed | closing)
 
     # Plans without a white cross. They all pass now, so only the best of them matters.
     first = state if ends_anyway else after_color(scratch, rules, state, PASS)
-    best, choice = _plan_rank(first, rules, closing, rival, False), PASS
+    best, choice = _plan_rank(first, rules, closing, opponent, False), PASS
     for index in range(0 if ends_anyway else 2 * ROWS):
         plan = after_color(scratch, rules, state, _color_cross(state, rules, index))
-        rank = _plan_rank(plan, rules, closing, rival, False)
+        rank = _plan_rank(plan, rules, closing, opponent, False)
         if rank > best:
             best = rank
 
@@ -157,7 +159,7 @@ def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
                 if with_color and color == PASS:
                     continue
                 plan = after_color(scratch, rules, after, color)
-                rank = _plan_rank(plan, rules, closing, rival, locks)
+                rank = _plan_rank(plan, rules, closing, opponent, locks)
                 if rank[0] != DROPPED and _better(rank, best):
                     best, choice = rank, white
     return choice

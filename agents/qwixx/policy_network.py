@@ -16,7 +16,7 @@ _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 
 
 class SharedRowNetwork(Architecture):
-    """Encodes each row, then, once for each further width, lets the rows hear of each other."""
+    """A shared row encoder, then a round of mean-pooled message passing for each further width."""
 
     default_widths = (32, 64)
 

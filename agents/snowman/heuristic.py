@@ -1,4 +1,4 @@
-"""A sensible Snowman player, for any rules and table.
+"""A sensible Snowman player, for any rules and number of players.
 
 In order: it throws a snowball at a snowman that is about to arrive; pushes, at the speed that the
 race calls for; builds, with a wild only when that costs it no extra round; and otherwise rerolls
@@ -9,21 +9,8 @@ from dicegym.agents.base import Inputs, Scripted
 from dicegym.common.bitsets import has, mask_bits
 from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.kernels import rules_of
+from dicegym.envs.snowman import rules as r
 from dicegym.envs.snowman.observation import decode_observation
-from dicegym.envs.snowman.rules import (
-    ARROW,
-    BUILD,
-    BUILD_WILD,
-    DICE,
-    FLICK,
-    PUSH,
-    SNOWBALL,
-    SPEEDS,
-    WHOLE,
-    WILD,
-    face_at,
-    loose_faces,
-)
 
 TICKS_PER_PIECE = 2.5
 TICKS_FOR_AN_ARROW = 3.0
@@ -34,9 +21,9 @@ CRUISING_SPEED = 2
 def _ticks_to_go(state: Record, rules: Record, seat: int) -> float:
     """A rough count of the ticks that a player needs to reach the Pole."""
     ticks = (rules.distance - state.progress[seat]) / CRUISING_SPEED
-    for level in range(state.height[seat], WHOLE):
+    for level in range(state.height[seat], r.WHOLE):
         ticks += 1 if state.loose[seat, level] else TICKS_PER_PIECE
-    return float(ticks + (0 if state.loose[seat, ARROW] else TICKS_FOR_AN_ARROW))
+    return float(ticks + (0 if state.loose[seat, r.ARROW] else TICKS_FOR_AN_ARROW))
 
 
 @jit_inline
@@ -49,16 +36,16 @@ def _front_runner(state: Record, rules: Record) -> int:
 
 
 @jit_inline
-def _speed(state: Record, rules: Record, rival_ticks: float) -> int:
-    """The safest speed that arrives ahead of the rival, or else the fastest that is of use."""
+def _speed(state: Record, rules: Record, opponent_ticks: float) -> int:
+    """The safest speed that arrives ahead of the opponent, or else the fastest that is of use."""
     left = rules.distance - state.progress[0]
     exposed = False
     for seat in range(1, rules.num_players):
-        exposed |= state.loose[seat, SNOWBALL] > 0
-    for speed in range(min(CRUISING_SPEED if exposed else 1, left), min(SPEEDS, left)):
-        if -(-left // speed) < rival_ticks:
+        exposed |= state.loose[seat, r.SNOWBALL] > 0
+    for speed in range(min(CRUISING_SPEED if exposed else 1, left), min(r.SPEEDS, left)):
+        if -(-left // speed) < opponent_ticks:
             return speed
-    return int(min(SPEEDS, left))
+    return int(min(r.SPEEDS, left))
 
 
 @jit_inline
@@ -71,33 +58,33 @@ def _takes_wilds(state: Record, rules: Record, behind: bool) -> bool:
 def _reroll(state: Record, takes_wilds: bool, hunting: bool) -> int:
     """Keep one of each piece still needed, and what the race calls for. Pick the rest."""
     height = state.height[0]
-    wanted = ((1 << WHOLE) - 1) >> height << height
-    wanted |= (takes_wilds and height < WHOLE) << WILD | (height >= 1) << ARROW
-    wanted |= (height == 0 and not hunting) << ARROW
-    wanted |= (hunting and height < WHOLE) << SNOWBALL
-    faces, picked = loose_faces(state, 0), 0
-    for place in range(DICE - height):
-        face = face_at(faces, place)
+    wanted = (((1 << r.WHOLE) - 1) >> height) << height
+    wanted |= ((takes_wilds and height < r.WHOLE) << r.WILD) | ((height >= 1) << r.ARROW)
+    wanted |= (height == 0 and not hunting) << r.ARROW
+    wanted |= (hunting and height < r.WHOLE) << r.SNOWBALL
+    faces, picked = r.loose_faces(state, 0), 0
+    for place in range(r.DICE - height):
+        face = r.face_at(faces, place)
         picked |= (not has(wanted, face)) << place
         wanted &= ~(1 << face)
-    return picked or 1 << DICE - height - 1
+    return picked or 1 << (r.DICE - height - 1)
 
 
 @jit_inline
 def _choose(state: Record, rules: Record, legal: int) -> int:
-    rival = _front_runner(state, rules)
-    rival_ticks = _ticks_to_go(state, rules, rival)
-    behind = rival_ticks < _ticks_to_go(state, rules, 0)
-    if has(legal, FLICK + rival - 1) and (behind or not has(legal, PUSH)):
-        return FLICK + rival - 1
-    if has(legal, PUSH):
-        return PUSH + _speed(state, rules, rival_ticks) - 1
-    if has(legal, BUILD):
-        return BUILD
+    opponent = _front_runner(state, rules)
+    opponent_ticks = _ticks_to_go(state, rules, opponent)
+    behind = opponent_ticks < _ticks_to_go(state, rules, 0)
+    if has(legal, r.FLICK + opponent - 1) and (behind or not has(legal, r.PUSH)):
+        return r.FLICK + opponent - 1
+    if has(legal, r.PUSH):
+        return r.PUSH + _speed(state, rules, opponent_ticks) - 1
+    if has(legal, r.BUILD):
+        return r.BUILD
     takes_wilds = _takes_wilds(state, rules, behind)
-    if has(legal, BUILD_WILD) and takes_wilds:
-        return BUILD_WILD
-    return _reroll(state, takes_wilds, hunting=behind and state.height[rival] >= 2)
+    if has(legal, r.BUILD_WILD) and takes_wilds:
+        return r.BUILD_WILD
+    return _reroll(state, takes_wilds, hunting=behind and state.height[opponent] >= 2)
 
 
 @kernel

@@ -42,7 +42,7 @@ class DiceFaceNetwork(Architecture):
         self._inputs, self._kinds = inputs.build(), kinds.build()
         self._picks = np.zeros((DICE + 1, actions), np.float32)  # The last row: any reroll at all.
         for reroll in range(1, REROLL_ALL + 1):
-            self._picks[:, reroll] = [*(reroll >> place & 1 for place in range(DICE)), 1]
+            self._picks[:, reroll] = [*((reroll >> place) & 1 for place in range(DICE)), 1]
 
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
         hidden = layers(ops, "hidden", self._inputs(ops, x), self.widths)

@@ -1,4 +1,4 @@
-"""A two-player Snowman policy as a table over scores and pairs of states."""
+"""Two-player Snowman agents that play a solver's strategy."""
 
 from collections.abc import Callable
 from typing import Any

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dicegym.common.jit import Array
-
 from .aggregates import Estimate, Scores, over_seeds, profile
 from .run_results import Run
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import is_unused, write_bytes
-
 from . import aggregates, plots
 from .aggregates import Estimate
 from .run_results import Run, as_json, read_runs

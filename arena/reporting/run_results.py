@@ -15,8 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, suggestion
-from dicegym.common.files import MAX_RESULT_BYTES, read_json
-from dicegym.common.resources import packaged
+from dicegym.common.files import MAX_RESULT_BYTES, packaged, read_json
 from dicegym.common.schema import validate
 from dicegym.common.text import read_text
 

@@ -21,19 +21,33 @@ class Adapter:
     @property
     def observation_layout(self) -> dict[str, slice]:
         """Where each field stands in the observation vector."""
-        return self._engine.game.layout(self._engine.env_config.features)
+        return self._engine.game.layout(self._engine.config.features)
 
     def action_name(self, action: int) -> str:
-        """An action in words, such as `"red 7"` or `"push 2"`."""
+        """Put an action into words.
+
+        Args:
+            action: Its number.
+
+        Returns:
+            A name such as `"red 7"` or `"push 2"`.
+        """
         return self._engine.game.action_name(action)
 
     def action_from_name(self, name: str) -> int:
-        """The inverse of `action_name`."""
+        """The inverse of `action_name`.
+
+        Args:
+            name: In any letter case.
+
+        Returns:
+            The action's number.
+        """
         return self._engine.game.action_from_name(name)
 
 
 class SingleGameAdapter(Adapter):
-    """A face that holds a single game, and can show it."""
+    """An adapter that holds a single game, and can show it."""
 
     render_mode: str | None
     _window: Window | None = None

@@ -1,7 +1,7 @@
 """Many games stepped as one, with no framework around them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -9,20 +9,20 @@ from dicegym.common import checks
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
-
+from dicegym.envs.kwargs import AnyKwargs
 from .base import Adapter
 
 
 class Batch(Adapter):
     """`num_games` games of one kind. Make it with `make_batch`."""
 
-    def __init__(self, env_config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
+    def __init__(self, config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
         self.num_games = checks.integer("num_games", num_games, 1, MAX_GAMES)
-        self.num_players = env_config.game.num_players
-        self.num_actions = env_config.game.num_actions
+        self.num_players = config.game.num_players
+        self.num_actions = config.game.num_actions
         self._copy = checks.flag("copy", copy)
         self._autoreset = checks.flag("autoreset", autoreset)
-        self._engine = Engine(env_config, self.num_games)
+        self._engine = Engine(config, self.num_games)
 
     def reset(
         self,
@@ -37,6 +37,9 @@ class Batch(Adapter):
                 moves on to its slot's next episode.
             where: A boolean for each game: which ones to start. The default is all.
             options: `position`, `episode`, and `slot` (the first game's), as for an env.
+
+        Returns:
+            The first observations and masks.
         """
         env_ids = None if where is None else checks.selected_indices("where", where, self.num_games)
         self._fresh_outputs()
@@ -46,7 +49,17 @@ class Batch(Adapter):
         return self._result()
 
     def step(self, actions: ArrayLike) -> Step:
-        """Play one step of every game. `actions` holds integers, shaped (games, players)."""
+        """Play one step of every game.
+
+        Args:
+            actions: Integers, shaped (games, players).
+
+        Returns:
+            What the step led to.
+
+        Raises:
+            InputError: An action is outside the space, or illegal under `illegal="raise"`.
+        """
         engine = self._engine
         engine.require_started("step")
         shape = (self.num_games, self.num_players)
@@ -57,21 +70,33 @@ class Batch(Adapter):
         return self._result()
 
     def state(self) -> Array:
-        """Every game whole, in a fixed order of seats: float32, shaped (games, features)."""
+        """Return every game in a fixed order of seats: float32, shaped (games, features)."""
         return self._engine.state()
 
     def position(self, index: int) -> dict[str, Any]:
-        """Game `index` as plain JSON data."""
+        """Describe one game.
+
+        Args:
+            index: Which game.
+
+        Returns:
+            Its position, as plain JSON data.
+        """
         return self._engine.position(index)
 
     def snapshot(self) -> Snapshot:
-        """All games as they stand, for `restore`."""
+        """Return all games as they stand, RNG state included, for `restore`."""
         return self._engine.snapshot()
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> Step:
-        """Go back to a snapshot of this batch, or put a single env's into every row.
+        """Go back to a snapshot.
 
-        With a `seed`, each row gets new dice of its own from here on.
+        Args:
+            snapshot: This batch's, or a single env's, which then goes into every game.
+            seed: Gives each game new dice of its own from here on.
+
+        Returns:
+            What `reset` does.
         """
         self._fresh_outputs()
         self._engine.restore(snapshot, seed)
@@ -87,9 +112,14 @@ class Batch(Adapter):
 
 
 def make_batch(
-    game: str, num_games: int, *, copy: bool = True, autoreset: bool = True, **kwargs: Any
+    game: str,
+    num_games: int,
+    *,
+    copy: bool = True,
+    autoreset: bool = True,
+    **kwargs: Unpack[AnyKwargs],
 ) -> Batch:
-    """Many games that step together, at compiled speed.
+    """Make many games that step together, at compiled speed.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
@@ -97,7 +127,13 @@ def make_batch(
         copy: With `False`, each step overwrites the arrays of the one before.
         autoreset: Whether a game that ends restarts in the same step. Otherwise it waits,
             unchanged and with no rewards, for `reset(where=...)`.
-        keywords: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
+        **kwargs: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
+
+    Returns:
+        The batch, to be `reset`.
+
+    Raises:
+        InputError: A keyword is unknown, or its value is out of range.
     """
     return Batch(
         EnvConfig.from_kwargs(game, kwargs, "copy", "autoreset"), num_games, copy, autoreset

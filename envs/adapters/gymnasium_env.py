@@ -1,4 +1,4 @@
-"""The Gymnasium face: one learner, in seat 0, against opponents."""
+"""The Gymnasium adapter."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,25 +11,24 @@ from gymnasium import spaces
 from dicegym.common import checks
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import RENDER_MODES, EnvConfig
-from dicegym.envs.core.dispatch import Player
+from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import Engine, Snapshot
 from dicegym.envs.core.single_agent import SingleAgentView
-
 from .base import SingleGameAdapter
 
 
 class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
-    def __init__(
-        self, env_config: EnvConfig, opponents: Sequence[Player], skip_forced: bool
-    ) -> None:
-        game = env_config.game
-        self._engine = Engine(env_config, 1, all_features=True)
+    """One learner in seat 0, against `opponents`. Make it with `gymnasium.make`."""
+
+    def __init__(self, config: EnvConfig, opponents: Sequence[Policy], skip_forced: bool) -> None:
+        game = config.game
+        self._engine = Engine(config, 1, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
         self._view.set_opponents(opponents)
         self._over = False
         self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": game.render_fps}
-        self.render_mode = env_config.render_mode
-        self.observation_space = game.space(env_config.features)
+        self.render_mode = config.render_mode
+        self.observation_space = game.space(config.features)
         self.action_space = spaces.Discrete(game.num_actions)
         self.state_space = game.space("raw")
 
@@ -61,11 +60,19 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         return mask
 
     def snapshot(self) -> Snapshot:
-        """The game as it stands, coming dice included, for `restore`."""
+        """Return the game as it stands, RNG state included, for `restore`."""
         return replace(self._engine.snapshot(), unpaid=self._view.snapshot(), over=self._over)
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
-        """Go back to a snapshot, and return what `reset` does. A `seed` gives new coming dice."""
+        """Go back to a snapshot.
+
+        Args:
+            snapshot: From `snapshot()`, under the same rules.
+            seed: Gives new dice from here on.
+
+        Returns:
+            What `reset` does.
+        """
         self._engine.restore(snapshot, seed)
         self._view.restore(snapshot.unpaid)
         self._over = snapshot.over

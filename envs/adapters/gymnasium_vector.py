@@ -1,4 +1,4 @@
-"""The Gymnasium vector face: a batch of the single-agent env's games."""
+"""The Gymnasium vector adapter: a batch of the single-agent env's games."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,10 +12,9 @@ from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import Player
+from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
-
 from .base import Adapter
 
 _RENDER_MODES = ("ansi", "rgb_array")
@@ -26,32 +25,32 @@ class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
 
     def __init__(
         self,
-        env_config: EnvConfig,
+        config: EnvConfig,
         num_envs: int,
-        opponents: Sequence[Player],
+        opponents: Sequence[Policy],
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
     ) -> None:
-        game = env_config.game
+        game = config.game
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-        if env_config.render_mode is not None:
-            checks.choice("a vector env's render_mode", env_config.render_mode, _RENDER_MODES)
+        if config.render_mode is not None:
+            checks.choice("a vector env's render_mode", config.render_mode, _RENDER_MODES)
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
             modes = ", ".join(repr(mode.value) for mode in AutoresetMode)
             raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
-        self._engine = Engine(env_config, self.num_envs, all_features=True)
+        self._engine = Engine(config, self.num_envs, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
         self._view.set_opponents(opponents)
         self._over = np.zeros(self.num_envs, bool)
-        self.render_mode = env_config.render_mode
+        self.render_mode = config.render_mode
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
             "render_modes": list(_RENDER_MODES),
             "render_fps": game.render_fps,
         }
-        self.single_observation_space = game.space(env_config.features)
+        self.single_observation_space = game.space(config.features)
         self.single_action_space = spaces.Discrete(game.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)

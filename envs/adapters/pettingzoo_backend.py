@@ -1,4 +1,4 @@
-"""PettingZoo envs, stepped one by one behind the arrays that a batch of our games has."""
+"""Any PettingZoo envs, stepped one by one behind the engine's interface."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +13,6 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine, Step
 from dicegym.envs.core.kernels import EPISODE
 from dicegym.envs.core.rng import agent_noise, seed_bits
-
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
 
@@ -24,9 +23,9 @@ def engine_of(env: Any) -> Engine | None:
 
 
 def unwrapped_config(env: Any) -> EnvConfig | None:
-    """The setup of one of our envs with no wrapper or subclass, which a batch can stand in for."""
+    """The config of one of our envs with no wrapper or subclass, which a batch can stand in for."""
     inner = env.env if type(env) is OrderEnforcing else env
-    return inner._engine.env_config if type(inner) in (DiceAECEnv, DiceParallelEnv) else None
+    return inner._engine.config if type(inner) in (DiceAECEnv, DiceParallelEnv) else None
 
 
 def _split(observation: Any) -> tuple[Any, Any]:
@@ -61,7 +60,7 @@ def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
 
 
 class PettingZooBackend:
-    """A game ends, here, when the agent in `learner_seat(row)` is done."""
+    """A game ends, here, when the agent in `learner_seat(i)` is done."""
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
         self.space, self.num_actions = flat_spaces(first)
@@ -93,7 +92,7 @@ class PettingZooBackend:
         return self._episodes["episode"]
 
     def learner_seat(self, i: int) -> int:
-        """Our games are fair to every seat. In others the learner moves round the table."""
+        """Our games are fair to every seat. In others the learner takes the seats in turn."""
         return 0 if self.game else int(i + self.episodes[i]) % self.num_players
 
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:

@@ -1,8 +1,9 @@
-"""The PettingZoo faces: Parallel, and AEC."""
+"""The PettingZoo adapters: Parallel, and AEC."""
 
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -13,39 +14,40 @@ from pettingzoo.utils import OrderEnforcingWrapper
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import RENDER_MODES, EnvConfig
+from dicegym.envs.core.config import OPTIONS, RENDER_MODES, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
-
+from dicegym.envs.core.game import game_class
+from dicegym.envs.core.registry import find_spec
 from .base import SingleGameAdapter
 
 Infos = dict[str, dict[str, Any]]
 
 
 class PettingZooAdapter(SingleGameAdapter):
-    """What the two faces share. Agent `player_i` sits in seat i."""
+    """What the two adapters share. Agent `player_i` sits in seat i."""
 
-    def __init__(self, env_config: EnvConfig) -> None:
-        game = env_config.game
-        self._engine = Engine(env_config, 1)
+    def __init__(self, config: EnvConfig) -> None:
+        game = config.game
+        self._engine = Engine(config, 1)
         self.metadata = {
             "name": game.spec.env_name,
             "render_modes": list(RENDER_MODES),
             "render_fps": game.render_fps,
             "is_parallelizable": game.is_parallelizable,
         }
-        self.render_mode = env_config.render_mode
+        self.render_mode = config.render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
         self.agents: list[str] = []
         self.state_space = game.space("raw")
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self._mask_in_observation = env_config.mask_in == "both"
+        self._mask_in_observation = config.mask_in == "both"
         self.action_spaces = {agent: spaces.Discrete(game.num_actions) for agent in self._seats}
         self.observation_spaces = {agent: self._new_space() for agent in self._seats}
         self._actions = np.zeros((1, game.num_players), np.int64)
 
     def _new_space(self) -> spaces.Space[Any]:
         game = self._engine.game
-        vector = game.space(self._engine.env_config.features)
+        vector = game.space(self._engine.config.features)
         mask = spaces.Box(0, 1, (game.num_actions,), np.int8)
         both: dict[str, spaces.Space[Any]] = {"observation": vector, "action_mask": mask}
         return spaces.Dict(both) if self._mask_in_observation else vector
@@ -65,7 +67,7 @@ class PettingZooAdapter(SingleGameAdapter):
     def max_cycles(self, limit: int) -> None:
         if self.max_cycles is not None:
             game = self._engine.game.with_rules(max_cycles=limit)
-            self._engine.configure(replace(self._engine.env_config, game=game))
+            self._engine.configure(replace(self._engine.config, game=game))
 
     def observe(self, agent: str) -> Any:
         engine = self._engine
@@ -149,11 +151,19 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
         )
 
     def snapshot(self) -> Snapshot:
-        """The game as it stands, coming dice included, for `restore`."""
+        """Return the game as it stands, RNG state included, for `restore`."""
         return self._engine.snapshot()
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[dict[str, Any], Infos]:
-        """Go back to a snapshot, and return what `reset` does. A `seed` gives new coming dice."""
+        """Go back to a snapshot.
+
+        Args:
+            snapshot: From `snapshot()`, under the same rules.
+            seed: Gives new dice from here on.
+
+        Returns:
+            What `reset` does.
+        """
         self._engine.restore(snapshot, seed)
         return self._resume()
 
@@ -208,7 +218,7 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         self._ask()
 
     def snapshot(self) -> Snapshot:
-        """The game as it stands, coming dice and hidden choices included, for `restore`."""
+        """Return the game as it stands, RNG state and hidden choices included, for `restore`."""
         snapshot = self._engine.snapshot()
         hidden = self._actions.copy(), self._to_ask, self._illegal
         rewards = self.rewards.copy(), self._cumulative_rewards.copy()
@@ -217,8 +227,13 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
         """Go back to a snapshot.
 
-        A `seed` gives new coming dice and drops the choices that are still hidden, so that the
-        step is asked again from its first player. A search can then see neither.
+        Args:
+            snapshot: From `snapshot()`, under the same rules.
+            seed: Gives new dice, and drops the choices that are still hidden, so that the step
+                is asked again from its first player. A search can then see neither.
+
+        Raises:
+            InputError: The snapshot is of other rules.
         """
         self._engine.restore(snapshot, seed)
         self._resume()
@@ -285,3 +300,11 @@ class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
 
     def __str__(self) -> str:
         return str(self.env)
+
+
+def show_kwargs(game: str, *factories: Any) -> None:
+    """List the keywords with their defaults for `help` and notebooks, which read no type hints."""
+    defaults = {**game_class(find_spec(game)).defaults, **OPTIONS}
+    listed = [Parameter(key, Parameter.KEYWORD_ONLY, default=defaults[key]) for key in defaults]
+    for factory in factories:
+        factory.__signature__ = Signature(listed)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from dicegym.common import checks
-
 from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS
 from .registry import find_spec

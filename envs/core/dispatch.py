@@ -1,4 +1,4 @@
-"""Agents in their seats, across many games at once."""
+"""Asking agents for their actions, across many games at once."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,13 @@ import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
-
 from .engine import Step
 from .game import FEATURES
 
 NOBODY = -1
 
 
-class Player(Protocol):
+class Policy(Protocol):
     """What an env takes as an opponent. It may also have:
 
     - `seed(int)`, called whenever the games are seeded.
@@ -31,7 +30,7 @@ class Player(Protocol):
     def act(self, observation: Any, mask: Any) -> Any: ...
 
 
-def own_features(agent: Player) -> str | None:
+def own_features(agent: Policy) -> str | None:
     """Which of the game's own observations an agent asks for, if any."""
     features = getattr(agent, "features", None)
     return features if isinstance(features, str) and features in FEATURES else None
@@ -86,9 +85,9 @@ def _find_choices(
 
 
 class PolicyDispatcher:
-    """`chart[game, seat]` is an index into `agents`, or `NOBODY` where the caller plays."""
+    """`policy_map[env_id, seat]` is an index into `agents`, or `NOBODY` where the caller plays."""
 
-    def __init__(self, backend: BatchBackend, agents: Sequence[Player], policy_map: Array) -> None:
+    def __init__(self, backend: BatchBackend, agents: Sequence[Policy], policy_map: Array) -> None:
         self.network_seconds = 0.0
         """Time spent in agents other than the scripted ones."""
         self._backend = backend
@@ -109,7 +108,7 @@ class PolicyDispatcher:
                 agent.seed(int(np.random.SeedSequence([seed, index]).generate_state(1)[0]))
 
     def reset_states(self, env_ids: Array) -> None:
-        """Tell the agents with memory that the games in `rows` have started anew."""
+        """Tell the agents with memory that the games in `env_ids` have started anew."""
         for index, agent in enumerate(self._agents):
             if hasattr(agent, "reset"):
                 agent.reset(np.isin(np.nonzero(self._policy_map == index)[0], env_ids))

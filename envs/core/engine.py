@@ -1,4 +1,4 @@
-"""Games in play, with the arrays that show them. Every face stands on this."""
+"""A batch of game states and their output arrays. Every adapter is a thin layer on it."""
 
 import contextlib
 import os
@@ -12,7 +12,6 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
-
 from . import kernels
 from .config import EnvConfig
 from .game import Game
@@ -82,8 +81,8 @@ class Engine:
     `observations`, for the agents that ask `native_observations` for them.
     """
 
-    def __init__(self, env_config: EnvConfig, num_games: int, all_features: bool = False) -> None:
-        self.configure(env_config)
+    def __init__(self, config: EnvConfig, num_games: int, all_features: bool = False) -> None:
+        self.configure(config)
         self.num_games = num_games
         self.num_players = self.game.num_players
         self.idle_action: int | None = self.game.idle_action
@@ -91,16 +90,16 @@ class Engine:
         self.all_env_ids = np.arange(num_games)
         self.script: tuple[Any, ...] = ()
         self.started = False
-        self._reward_kind = kernels.REWARDS.index(env_config.reward)
-        self._visible = self.game.size(env_config.features)
+        self._reward_kind = kernels.REWARDS.index(config.reward)
+        self._visible = self.game.size(config.features)
         self._computed = self.game.size("full") if all_features else self._visible
         # Written for every game, so kept off the cache lines of batches on other threads.
         self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
         self._warned = False
         self.out = self.new_outputs()
 
-    def configure(self, env_config: EnvConfig) -> None:
-        self.env_config, self.game = env_config, env_config.game
+    def configure(self, config: EnvConfig) -> None:
+        self.config, self.game = config, config.game
         self.rules_array = self.game.rules_array
         """Kernels pick each game's record from it, by `rules_of`."""
 
@@ -198,7 +197,7 @@ class Engine:
         out.scores[env_ids] = self.states["score"][env_ids, : self.num_players]
         out.rewards[env_ids] = out.illegal[env_ids] = out.win_shares[env_ids] = 0
         if status.any():
-            won = self.states["winners"][env_ids, None] >> np.arange(self.num_players) & 1
+            won = (self.states["winners"][env_ids, None] >> np.arange(self.num_players)) & 1
             out.win_shares[env_ids] = won / np.maximum(won.sum(1, keepdims=True), 1)
 
     def step(self, actions: Array, env_ids: Array, autoreset: bool = False) -> None:
@@ -219,7 +218,7 @@ class Engine:
             return
         i, seat = kernels.first_illegal(self.states, env_ids, actions)
         if i >= 0:
-            mask = self.states["legal"][i, seat] >> np.arange(self.game.num_actions) & 1
+            mask = (self.states["legal"][i, seat] >> np.arange(self.game.num_actions)) & 1
             game = f" of game {i}" if self.num_games > 1 else ""
             self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask)
 
@@ -232,7 +231,7 @@ class Engine:
             f"action {action} ({names[action]}) is illegal for {who}: "
             f"the mask allows {np.flatnonzero(mask).tolist()}"
         )
-        if self.env_config.illegal == "raise":
+        if self.config.illegal == "raise":
             raise InputError(message)
         warnings.warn(
             f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later ones, "
@@ -272,7 +271,7 @@ class Engine:
         return Snapshot(self.game.rules, self.states.view(np.uint8).copy(), self.script)
 
     def restore(self, snapshot: Snapshot, seed: int | None) -> None:
-        """Go back to `snapshot`. One of a single game goes into every row."""
+        """Go back to `snapshot`. One of a single game goes into all of them."""
         if not isinstance(snapshot, Snapshot):
             raise invalid_value("snapshot", snapshot, "what snapshot() returned")
         if snapshot.rules != self.game.rules:

@@ -13,7 +13,6 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, suggestion
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, Record
-
 from .kernels import GameKernels
 from .registry import GameSpec, find_spec
 

@@ -6,7 +6,6 @@ from typing import Any
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.common.simd import write_bits
-
 from .rng import game_key
 
 PLAYING, TERMINATED, TRUNCATED = range(3)

@@ -8,8 +8,9 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value, located
 from dicegym.common.text import normalize
-
 from .game import Game, make_game
+
+Position = Mapping[str, Any] | str | os.PathLike[str]
 
 
 def read_position(given: object) -> dict[str, Any]:

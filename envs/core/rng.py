@@ -1,4 +1,4 @@
-"""All chance, as a pure function of (seed, slot, episode) and a draw's place in the game.
+"""A counter-based RNG: each draw is a function of (seed, slot, episode), a stream and an index.
 
 There is no generator state, so no draw depends on how many came before it. Changing anything here
 changes every game, and needs new env versions.

@@ -1,6 +1,6 @@
 """One learner in each of many games, with opponents in the other seats.
 
-The Gymnasium, Gymnasium vector and SB3 faces all stand on this.
+The Gymnasium, Gymnasium vector and SB3 adapters all use this.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,7 @@ import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
-
-from .dispatch import NOBODY, BatchBackend, Player, PolicyDispatcher
+from .dispatch import NOBODY, BatchBackend, Policy, PolicyDispatcher
 
 
 class Outcome(NamedTuple):
@@ -68,7 +67,7 @@ class SingleAgentView:
         self._earned = np.zeros(backend.num_games)
         self._seed: int | None = None
 
-    def set_opponents(self, agents: Sequence[Player], lineup: Array | None = None) -> None:
+    def set_opponents(self, agents: Sequence[Policy], lineup: Array | None = None) -> None:
         """`lineup[game]` indexes the agents in the seats after the learner's: by default, all."""
         shape = (self.backend.num_games, self.backend.num_players - 1)
         self._lineup = np.broadcast_to(np.arange(len(agents)) if lineup is None else lineup, shape)
@@ -102,7 +101,7 @@ class SingleAgentView:
         self._play_on(env_ids)
 
     def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
-        """Take the learner's decision in `rows`. A game that ended during `reset` ignores it."""
+        """Take the learner's decision in `env_ids`. A game that ended during `reset` ignores it."""
         backend = self.backend
         if not self.started:
             raise RuntimeError("call reset() before step()")
@@ -146,7 +145,7 @@ class SingleAgentView:
         return self._earned.copy()
 
     def restore(self, earned: Array | None) -> None:
-        """Carry on after the tables were put back to a snapshot."""
+        """Continue after the backend was restored from a snapshot."""
         self.started = True
         self._earned[:] = 0 if earned is None else earned
         self.dispatcher.reset_states(self.backend.all_env_ids)

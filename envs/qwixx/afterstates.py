@@ -1,22 +1,21 @@
-"""Where each move of Qwixx leads, before chance has its say."""
+"""Where each move of Qwixx leads, before the next roll."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.positions import game_of, read_position
-
+from dicegym.envs.core.positions import Position, game_of, read_position
+from dicegym.envs.kwargs import QwixxRules
 from .rules import PASS
 
 
 def afterstates(
-    position: Mapping[str, Any], seat: int | None = None, **rules: Any
+    position: Position, seat: int | None = None, **rules: Unpack[QwixxRules]
 ) -> dict[int, dict[str, Any]]:
-    """For each legal action in a Qwixx position, the position after it, if the others pass.
+    """List where each legal action in a Qwixx position leads, if the others pass.
 
     Where the turn ends, the result has no `dice`: `reset` rolls them, and a solution's
     `position_value` averages over them. Where the game ends, its phase is `"over"`.
@@ -24,7 +23,13 @@ def afterstates(
     Args:
         position: As from `position()`.
         seat: Whose actions. The default is the active player.
-        rules: The sheet and house rules. `num_players` follows from the position.
+        **rules: The sheet and house rules. `num_players` follows from the position.
+
+    Returns:
+        For each legal action, the position after it.
+
+    Raises:
+        InputError: The position is not one of a game in play, or has no dice.
     """
     position = read_position(position)
     game = game_of("qwixx", position, "sheets", rules)

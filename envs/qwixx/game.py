@@ -9,7 +9,6 @@ from dicegym.common.jit import Array, Record
 from dicegym.envs.core.game import Field, Game, make_rules_dtype
 from dicegym.envs.core.kernels import GameKernels
 from dicegym.envs.core.registry import GameSpec
-
 from . import observation, picture, position, rules, text
 from .sheets import COLORS, COLUMNS, ROWS, Sheet, checked_sheet
 
@@ -47,10 +46,10 @@ class Qwixx(Game):
         for row, cells in enumerate(self.sheet):
             for column, (color, number) in enumerate(cells):
                 record["ways_left"][row, : column + 1] += 6 - abs(number - 7)
-                record["cells_of_number"][number] |= 1 << COLUMNS * row + column
-                record["cells_of_color"][color, number] |= 1 << COLUMNS * row + column
+                record["cells_of_number"][number] |= 1 << (COLUMNS * row + column)
+                record["cells_of_color"][color, number] |= 1 << (COLUMNS * row + column)
             for closed in range(1 << ROWS):
-                record["removed_dice"][closed] |= (closed >> row & 1) << cells[-1].color
+                record["removed_dice"][closed] |= ((closed >> row) & 1) << cells[-1].color
 
     def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
         limits = {

@@ -2,7 +2,6 @@
 
 from dicegym.common.bitsets import mask_bits
 from dicegym.common.jit import Array, Record, jit_inline
-
 from .rules import PASS, cross, legal_actions, play_color
 
 NOW, AFTER_WHITE, AFTER_COLOR = range(3)

@@ -8,7 +8,6 @@ from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
 from dicegym.envs.core.kernels import PLAYING
-
 from .rules import COLOR, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
 
@@ -83,7 +82,7 @@ def _observe_candidate(
     state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
 ) -> None:
     for row in range(ROWS):
-        ahead = (cells >> COLUMNS * row & WHOLE_ROW) >> state.free[seat, row]
+        ahead = ((cells >> (COLUMNS * row)) & WHOLE_ROW) >> state.free[seat, row]
         skips = lowest(ahead) if ahead else 0
         out[rules.at.legal + CANDIDATES * row + index] = ahead != 0
         out[rules.at.skips + CANDIDATES * row + index] = np.float32(skips) / np.float32(SKIP_SCALE)

@@ -6,7 +6,6 @@ from typing import Any
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
-
 from .position import crossed_columns
 from .rules import LAST
 from .sheets import COLORS, COLUMNS, ROWS, Sheet
@@ -98,7 +97,7 @@ def _row(
 ) -> None:
     x, y = corner
     crossed = crossed_columns(state, seat, row)
-    closed = state["closed"] >> row & 1
+    closed = (state["closed"] >> row) & 1
     middle = y + 17
     cells = sheet[row]
     if sheet.rows_have_colors:
@@ -107,7 +106,7 @@ def _row(
         left, paint = x + 22 + column * PITCH, PAINTS[cell.color]
         centre = left + 15, middle
         gone = closed or column < state["free"][seat, row]
-        legal = int(state["legal"][seat]) >> COLUMNS * row + column & 1
+        legal = (int(state["legal"][seat]) >> (COLUMNS * row + column)) & 1
         if column in crossed:
             canvas.box((left, y, 30, 34), blend(paint, WHITE, 0.6))
             canvas.text(cell.number, centre, 22, blend(paint, WHITE, 0.15))

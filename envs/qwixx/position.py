@@ -6,7 +6,6 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Record
 from dicegym.envs.core.kernels import PLAYING
-
 from .rules import LAST, WHITE
 from .sheets import COLUMNS, ROWS, Cell, Sheet
 
@@ -14,8 +13,8 @@ PHASES = ("white", "color")
 
 
 def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
-    cells = int(state["crossed"][seat]) >> COLUMNS * row
-    return [column for column in range(COLUMNS) if cells >> column & 1]
+    cells = int(state["crossed"][seat]) >> (COLUMNS * row)
+    return [column for column in range(COLUMNS) if (cells >> column) & 1]
 
 
 def write(state: Record, sheet: Sheet, players: int) -> dict[str, Any]:
@@ -78,7 +77,7 @@ def _read_sheet(
     for row, numbers in enumerate(checks.items(f"{name}.rows", player["rows"], ROWS)):
         columns = _columns(f"{name}.rows[{row}]", numbers, sheet[row], rules["marks_to_lock"])
         locked = LAST in columns
-        state["crossed"][seat] |= sum(1 << COLUMNS * row + column for column in columns)
+        state["crossed"][seat] |= sum(1 << (COLUMNS * row + column) for column in columns)
         state["free"][seat, row] = max(columns, default=-1) + 1
         state["crosses"][seat, row] = len(columns) + locked
         state["closed"] |= locked << row

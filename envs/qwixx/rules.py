@@ -1,7 +1,7 @@
 """The rules of Qwixx.
 
 Action `11 * row + column` crosses a cell, and a set of cells is the bits of an integer. The sheet
-is two tables of such sets: the cells of each number, and of each color and number.
+is two arrays of such sets: the cells of each number, and of each color and number.
 """
 
 import numpy as np
@@ -10,7 +10,6 @@ from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
-
 from .sheets import COLUMNS, ROWS
 
 MAX_PLAYERS = 5
@@ -18,7 +17,7 @@ LAST = COLUMNS - 1
 PASS = ROWS * COLUMNS
 WHITE, COLOR = range(2)
 WHOLE_ROW = (1 << COLUMNS) - 1
-_ROLLS, _FIRST_ROLLER = range(2)  # Streams of chance.
+_ROLLS, _FIRST_ROLLER = range(2)  # RNG streams.
 
 STATE = np.dtype(
     [
@@ -77,7 +76,7 @@ def _roll(state: Record) -> None:
 def open_columns(rules: Record, free: int, crosses: int) -> int:
     """The columns right of the last cross. The last one needs enough earlier crosses."""
     columns = WHOLE_ROW if crosses >= rules.marks_to_lock else WHOLE_ROW >> 1
-    return columns >> free << free
+    return (columns >> free) << free
 
 
 @jit_inline
@@ -85,7 +84,7 @@ def open_cells(state: Record, rules: Record, seat: int) -> int:
     cells = 0
     for row in range(ROWS):
         columns = open_columns(rules, state.free[seat, row], state.crosses[seat, row])
-        cells |= (0 if has(state.closed, row) else columns) << COLUMNS * row
+        cells |= (0 if has(state.closed, row) else columns) << (COLUMNS * row)
     return cells
 
 
@@ -122,8 +121,8 @@ def legal_actions(state: Record, rules: Record, seat: int) -> int:
     if state.status == TERMINATED or (state.phase == COLOR and seat != state.active):
         return 1 << PASS
     if state.phase == WHITE:
-        return 1 << PASS | white_crosses(state, rules, seat)
-    return 1 << PASS | color_crosses(state, rules)
+        return (1 << PASS) | white_crosses(state, rules, seat)
+    return (1 << PASS) | color_crosses(state, rules)
 
 
 @jit_inline

@@ -63,7 +63,7 @@ class Sheet(list[list[Cell]]):
 
     def colors_left(self, closed: int) -> list[int]:
         """The colors whose die is still in the game, given the bit set of closed rows."""
-        removed = {self[row][-1].color for row in range(ROWS) if closed >> row & 1}
+        removed = {self[row][-1].color for row in range(ROWS) if (closed >> row) & 1}
         return [color for color in range(len(COLORS)) if color not in removed]
 
 

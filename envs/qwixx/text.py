@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from dicegym.common.jit import Record
 from dicegym.envs.core.kernels import PLAYING
-
 from .position import PHASES, crossed_columns
 from .rules import LAST
 from .sheets import COLORS, ROWS, Sheet
@@ -15,7 +14,7 @@ def headline(state: Record, names: Sequence[str]) -> str:
         return f"{names[state['active']]} rolled: {PHASES[state['phase']]} phase"
     if len(names) == 1:
         return f"Game over: {state['score'][0]} points"
-    winners = [name for seat, name in enumerate(names) if state["winners"] >> seat & 1]
+    winners = [name for seat, name in enumerate(names) if (state["winners"] >> seat) & 1]
     return f"Game over: {' and '.join(winners)} won"
 
 
@@ -34,7 +33,7 @@ def render(sheet: Sheet, state: Record, names: Sequence[str]) -> str:
 
 def _row(sheet: Sheet, state: Record, seat: int, row: int) -> str:
     crossed = crossed_columns(state, seat, row)
-    closed = state["closed"] >> row & 1
+    closed = (state["closed"] >> row) & 1
     marks = []
     for column, cell in enumerate(sheet[row]):
         if column in crossed:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.jit import Array
-
 from .window import load_pygame
 
 Color = tuple[int, int, int]

@@ -8,7 +8,6 @@ from dicegym.common import checks
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.game import Field, Game, make_rules_dtype
 from dicegym.envs.core.kernels import GameKernels
-
 from . import observation, picture, position, rules, text
 
 
@@ -73,7 +72,7 @@ class Snowman(Game):
         name = self.action_names[action]
         if rules.WAIT < action <= rules.REROLL_ALL:
             loose = position.loose_of(state, seat)
-            return f"{name} ({', '.join(f for i, f in enumerate(loose) if action >> i & 1)})"
+            return f"{name} ({', '.join(f for i, f in enumerate(loose) if (action >> i) & 1)})"
         if rules.is_push(action):
             return f"{name}, topples {self.rules['topple'][action - rules.PUSH]:.0%} of the time"
         if rules.is_flick(action):

@@ -7,7 +7,6 @@ from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
 from dicegym.envs.core.kernels import PLAYING
-
 from .rules import (
     ARROW,
     DICE,
@@ -48,7 +47,7 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
     faces, one_hot = loose_faces(state, seat), 0
     for place in range(DICE):
-        one_hot |= (1 << face_at(faces, place) & (1 << NUM_FACES) - 1) << NUM_FACES * place
+        one_hot |= ((1 << face_at(faces, place)) & ((1 << NUM_FACES) - 1)) << (NUM_FACES * place)
     write_bits(out, at.own_dice, one_hot, OWN_DICE)
     per_progress, per_point = 1 / rules.distance, 1 / (rules.points_to_win + 1)
     for offset in range(rules.num_players):
@@ -70,7 +69,7 @@ def _threats(state: Record, rules: Record, player: int) -> int:
     builds = (height < WHOLE) & (state.loose[player, height] + state.loose[player, WILD] > 0)
     arrow, snowball = state.loose[player, ARROW] > 0, state.loose[player, SNOWBALL] > 0
     wins = state.score[player] + points_at_stake(state, player) >= rules.points_to_win
-    return int(builds | arrow << 1 | snowball << 2 | wins << 3)
+    return int(builds | (arrow << 1) | (snowball << 2) | (wins << 3))
 
 
 @jit_inline
@@ -84,7 +83,7 @@ def decode_observation(observation: Array, rules: Record, state: Record) -> None
             height += observation[at.height + WHOLE * seat + level] > 0.5
             wilds |= (observation[at.lowest_wild + WHOLE * seat + level] > 0.5) << level
         state.height[seat] = height
-        state.wilds[seat] = wilds & (1 << height) - 1
+        state.wilds[seat] = wilds & ((1 << height) - 1)
         left = DICE - height
         for face in range(SPENT):
             count = count_of(observation[at.loose + NUM_FACES * seat + face], DICE)

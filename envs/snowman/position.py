@@ -5,13 +5,14 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Record
-
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 
 def stack_of(state: Record, seat: int) -> list[str]:
     wilds = state["wilds"][seat]
-    return [FACES[WILD if wilds >> level & 1 else level] for level in range(state["height"][seat])]
+    return [
+        FACES[WILD if (wilds >> level) & 1 else level] for level in range(state["height"][seat])
+    ]
 
 
 def loose_of(state: Record, seat: int) -> list[str]:

@@ -24,7 +24,7 @@ SPEEDS = FLICK - PUSH
 EVENTS = ("hit", "missed", "was hit", "fumbled", "toppled", "dropped a die", "scored")
 HIT, MISSED, WAS_HIT, FUMBLED, TOPPLED, DROPPED, SCORED = (1 << i for i in range(len(EVENTS)))
 
-_THROW, _SUCCESS, _OFF_TABLE = range(3)  # Each seat's streams of chance.
+_THROW, _SUCCESS, _OFF_TABLE = range(3)  # Each seat's RNG streams.
 
 STATE = np.dtype(
     [
@@ -79,14 +79,14 @@ def loose_faces(state: Record, seat: int) -> int:
     for face in range(NUM_FACES):
         # Every die beyond those counted so far shows a later face: add one to its digit.
         passed += state.loose[seat, face]
-        faces += 0x11111 << 4 * passed
+        faces += 0x11111 << (4 * passed)
     return faces
 
 
 @jit_inline
 def face_at(faces: int, place: int) -> int:
     """The face of a loose die, or `NUM_FACES` where there is none."""
-    return faces >> 4 * place & 15
+    return (faces >> (4 * place)) & 15
 
 
 @jit_inline
@@ -96,16 +96,16 @@ def legal_actions(state: Record, rules: Record, seat: int) -> int:
     if state.loose[seat, SPENT] == DICE:
         return 1 << REROLL_ALL
     height = state.height[seat]
-    legal = (1 << (1 << DICE - height)) - 1  # Waiting, and a reroll of any loose dice.
+    legal = (1 << (1 << (DICE - height))) - 1  # Waiting, and a reroll of any loose dice.
     legal |= ((height < WHOLE) & (state.loose[seat, height] > 0)) << BUILD
     legal |= ((height < WHOLE) & (state.loose[seat, WILD] > 0)) << BUILD_WILD
-    legal |= ((height == WHOLE) & (state.loose[seat, ARROW] > 0)) * 0b111 << PUSH
+    legal |= (((height == WHOLE) & (state.loose[seat, ARROW] > 0)) * 0b111) << PUSH
     for offset in range(1, rules.num_players):
         target = seat_after(seat, offset, rules.num_players)
-        legal |= (
-            (state.loose[seat, SNOWBALL] > 0) & (state.height[target] >= 2)
-        ) << FLICK + offset - 1
-    return int(legal | (height > 0) << UNSTACK)
+        legal |= ((state.loose[seat, SNOWBALL] > 0) & (state.height[target] >= 2)) << (
+            FLICK + offset - 1
+        )
+    return int(legal | ((height > 0) << UNSTACK))
 
 
 @jit_inline
@@ -151,9 +151,9 @@ def _reroll(state: Record, rules: Record, seat: int, picked: int) -> None:
     for place in range(DICE):
         thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
         digits //= np.uint32(6)
-        counts += 1 << 8 * (thrown if has(picked, place) else face_at(faces, place))
+        counts += 1 << (8 * (thrown if has(picked, place) else face_at(faces, place)))
     for face in range(NUM_FACES):
-        state.loose[seat, face] = counts >> 8 * face
+        state.loose[seat, face] = counts >> (8 * face)
 
 
 @jit_inline

@@ -5,38 +5,22 @@ from typing import Any
 
 from dicegym.common.jit import Record
 from dicegym.envs.core.kernels import PLAYING, TRUNCATED
-
+from . import rules as r
 from .position import loose_of, stack_of
-from .rules import (
-    BUILD,
-    BUILD_WILD,
-    DICE,
-    EVENTS,
-    FETCH,
-    FLICK,
-    MAX_PLAYERS,
-    PUSH,
-    REROLL_ALL,
-    SPEEDS,
-    UNSTACK,
-    WAIT,
-    flick_target,
-    is_flick,
-)
 
 _NAMES = {
-    WAIT: "wait",
-    BUILD: "build",
-    BUILD_WILD: "build with wild",
-    **{PUSH + i: f"push {i + 1}" for i in range(SPEEDS)},
-    **{FLICK + i: f"flick +{i + 1}" for i in range(MAX_PLAYERS - 1)},
-    FETCH: "fetch",
-    UNSTACK: "unstack",
+    r.WAIT: "wait",
+    r.BUILD: "build",
+    r.BUILD_WILD: "build with wild",
+    **{r.PUSH + i: f"push {i + 1}" for i in range(r.SPEEDS)},
+    **{r.FLICK + i: f"flick +{i + 1}" for i in range(r.MAX_PLAYERS - 1)},
+    r.FETCH: "fetch",
+    r.UNSTACK: "unstack",
 }
 
 
 def action_name(action: int) -> str:
-    places = [str(place + 1) for place in range(DICE) if action >> place & 1]
+    places = [str(place + 1) for place in range(r.DICE) if (action >> place) & 1]
     return _NAMES.get(action, " ".join(["reroll", *places]))
 
 
@@ -45,7 +29,7 @@ def headline(state: Record, names: Sequence[str]) -> str:
         return f"Tick {state['steps']}"
     if state["status"] == TRUNCATED:
         return f"Time is up after {state['steps']} ticks"
-    winners = [name for seat, name in enumerate(names) if state["winners"] >> seat & 1]
+    winners = [name for seat, name in enumerate(names) if (state["winners"] >> seat) & 1]
     return f"Game over: {' and '.join(winners)} won"
 
 
@@ -55,11 +39,11 @@ def last_tick(state: Record, seat: int, names: Sequence[str]) -> str:
     if action < 0:
         return ""
     did = action_name(action)
-    if is_flick(action):
-        did = f"flick at {names[flick_target(action, seat, len(names))]}"
-    elif WAIT < action <= REROLL_ALL:
+    if r.is_flick(action):
+        did = f"flick at {names[r.flick_target(action, seat, len(names))]}"
+    elif r.WAIT < action <= r.REROLL_ALL:
         did = f"reroll {action.bit_count()} {'die' if action.bit_count() == 1 else 'dice'}"
-    events = [event for bit, event in enumerate(EVENTS) if state["events"][seat] >> bit & 1]
+    events = [event for bit, event in enumerate(r.EVENTS) if (state["events"][seat] >> bit) & 1]
     return ", ".join([did, *events])
 
 

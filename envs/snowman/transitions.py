@@ -1,11 +1,11 @@
-"""The exact chances of a tick of Snowman Dice. The env only samples them; tests tie the two."""
+"""The transition probabilities of Snowman Dice. The env samples them, and tests tie the two."""
 
 import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.positions import game_of, read_position
-
+from dicegym.envs.core.positions import Position, game_of, read_position
+from dicegym.envs.kwargs import SnowmanRules
 from . import rules as r
 from .rules import flick_target
 
@@ -76,14 +76,14 @@ def _reroll(kept: Player, dice: int, throw_off: float) -> Distribution:
 def unless_hit(player: Player, action: int, rules: Rules) -> Distribution:
     """What an action makes of a player whom no snowball hits."""
     if r.WAIT < action <= r.REROLL_ALL:
-        kept = [face for place, face in enumerate(player.loose) if not action >> place & 1]
+        kept = [face for place, face in enumerate(player.loose) if not (action >> place) & 1]
         return _reroll(player.holding(kept), action.bit_count(), rules["throw_off"])
     if action in (r.BUILD, r.BUILD_WILD):
         wild = action == r.BUILD_WILD
         built = player.holding(
             player.without(r.WILD if wild else player.height),
             height=player.height + 1,
-            wilds=player.wilds | wild << player.height,
+            wilds=player.wilds | (wild << player.height),
         )
         return _either(rules["fumble"] if player.height else 0, RUINED, built)
     if r.is_push(action):
@@ -96,7 +96,7 @@ def unless_hit(player: Player, action: int, rules: Rules) -> Distribution:
         return _either(rules["fetch"], player._replace(fetching=False), player)
     if action == r.UNSTACK:
         height = player.height - 1
-        below = player.wilds & (1 << height) - 1
+        below = player.wilds & ((1 << height) - 1)
         player = player.holding([*player.loose, r.SPENT], height=height, wilds=below, progress=0)
     return ((player, 1.0),)
 
@@ -107,19 +107,25 @@ def if_hit(player: Player, action: int, rules: Rules) -> Distribution:
 
 
 def hit_prob(action: int, rules: Rules) -> float:
-    """The chance that one flick hits a player who chose `action`."""
+    """The probability that one flick hits a player who chose `action`."""
     return float(rules["hit_moving" if r.is_push(action) else "hit_standing"])
 
 
 def transitions(
-    position: Mapping[str, Any], actions: Sequence[int], **rules: Any
+    position: Position, actions: Sequence[int], **rules: Unpack[SnowmanRules]
 ) -> list[tuple[float, dict[str, Any]]]:
-    """Every position that one tick of Snowman Dice can lead to, each with its probability.
+    """List every position that one tick of Snowman Dice can lead to.
 
     Args:
         position: As from `position()`.
         actions: A legal action for each seat.
-        rules: The game's rules. `num_players` follows from the position.
+        **rules: The game's rules. `num_players` follows from the position.
+
+    Returns:
+        Pairs of a probability and a position.
+
+    Raises:
+        InputError: An action is illegal, or there are over a million outcomes.
     """
     position = read_position(position)
     game = game_of("snowman", position, "players", rules)

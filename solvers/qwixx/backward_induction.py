@@ -19,7 +19,7 @@ from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
 BITS = 6
 CLOSED = 56
-SHEETS = 1 << BITS * ROWS
+SHEETS = 1 << (BITS * ROWS)
 ROW_STATES = [(0, 0), *((free, n) for free in range(1, COLUMNS) for n in range(1, free + 1))]
 _FREE, _CROSSES = np.array([*ROW_STATES, (COLUMNS, 0)]).T.copy()
 _FIRST_WITH_FREE = np.searchsorted(_FREE, np.arange(COLUMNS + 2))
@@ -45,7 +45,7 @@ def row_state(free: int, crosses: int) -> int:
 
 @jit_inline
 def _row(sheet: int, row: int) -> int:
-    return sheet >> BITS * row & (1 << BITS) - 1
+    return (sheet >> (BITS * row)) & ((1 << BITS) - 1)
 
 
 @jit_inline
@@ -61,7 +61,7 @@ def _open_cells(rules: Record, sheet: int) -> int:
     cells = 0
     for row in range(ROWS):
         state = _row(sheet, row)
-        cells |= open_columns(rules, _FREE[state], _CROSSES[state]) << COLUMNS * row
+        cells |= open_columns(rules, _FREE[state], _CROSSES[state]) << (COLUMNS * row)
     return cells
 
 
@@ -73,7 +73,7 @@ def _cross(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
     crosses = _CROSSES[before]
     after = CLOSED if column == LAST else row_state(column + 1, crosses + 1)
     gain = rules.row_points[crosses + 1 + (column == LAST)] - rules.row_points[crosses]
-    return sheet + (after - before << BITS * row), gain
+    return sheet + ((after - before) << (BITS * row)), gain
 
 
 @jit_inline
@@ -155,7 +155,7 @@ def _value(rules: Record, work: Record, values: Array, sheet: int, penalties: in
 def _permuted(sheet: int, order: Array) -> int:
     permuted = 0
     for row in range(ROWS):
-        permuted |= _row(sheet, row) << BITS * order[row]
+        permuted |= _row(sheet, row) << (BITS * order[row])
     return permuted
 
 
@@ -174,7 +174,7 @@ def _solve_level(
     """Solve the sheets with `level` columns used up, whose last row's state is among `lasts`."""
     work = template[lasts[0]]
     for last in lasts:
-        for middle in range(1 << 2 * BITS):
+        for middle in range(1 << (2 * BITS)):
             second, third = _row(middle, 0), _row(middle, 1)
             if max(second, third) > CLOSED:
                 continue
@@ -182,7 +182,7 @@ def _solve_level(
             if not 0 <= free <= COLUMNS:
                 continue
             for first in range(_FIRST_WITH_FREE[free], _FIRST_WITH_FREE[free + 1]):
-                sheet = first | middle << BITS | last << 3 * BITS
+                sheet = first | (middle << BITS) | (last << (3 * BITS))
                 if _is_canonical(rules, sheet, symmetries):
                     for penalties in range(rules.penalties_to_end - 1, -1, -1):
                         value = _value(rules, work, values, sheet, penalties)
@@ -233,12 +233,12 @@ def _distinct_sheets(game: Qwixx) -> Array:
 
 
 def solve(game: Qwixx, progress: bool) -> Array:
-    """The values of one sheet from each set of twins, for `unpack`."""
+    """The values of one sheet from each symmetry class, for `unpack`."""
     work = np.zeros(CLOSED + 1, _WORK)  # A thread takes the one of its first state.
     for cell, (color, number) in enumerate(itertools.chain(*game.sheet)):
         for white in range(max(1, number - 6), min(6, number - 1) + 1):
-            work["faces"][:, white, cell] = 1 << 6 * color + number - white - 1
-        work["cells_of_dice"] |= (np.arange(16) >> color & 1 == 0) << np.int64(cell)
+            work["faces"][:, white, cell] = 1 << (6 * color + number - white - 1)
+        work["cells_of_dice"] |= (((np.arange(16) >> color) & 1) == 0) << np.int64(cell)
     values = np.zeros((SHEETS, game.rules["penalties_to_end"]), np.float32)
     arguments = game.rules_record, work, symmetries_of(game), values
     per_row = np.bincount(_FREE)

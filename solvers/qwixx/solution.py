@@ -1,6 +1,5 @@
-"""Perfect play of solitaire Qwixx, from the solver's table."""
+"""The values of positions and actions in solitaire Qwixx."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,13 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.positions import read_position
+from dicegym.envs.core.positions import Position, read_position
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.solvers import cache
-
 from . import backward_induction
 from .backward_induction import BITS, CLOSED, row_state
 
@@ -30,7 +28,7 @@ def _final_score(state: Record, rules: Record, values: Array) -> float:
     sheet = 0
     for row in range(ROWS):
         index = row_state(state.free[0, row], state.crosses[0, row])
-        sheet |= (CLOSED if has(state.closed, row) else min(index, CLOSED)) << BITS * row
+        sheet |= (CLOSED if has(state.closed, row) else min(index, CLOSED)) << (BITS * row)
     return float(state.score[0] + values[sheet, state.penalties[0]])
 
 
@@ -41,7 +39,7 @@ def _action_value(scratch: Array, rules: Record, values: Array, action: int) -> 
     state = after_white(scratch, rules, 0, action)
     if state.active != 0 or enough_locks(rules, state.closed):
         return _final_score(state, rules, values)
-    best, colors = -np.inf, color_crosses(state, rules) | 1 << PASS
+    best, colors = -np.inf, color_crosses(state, rules) | (1 << PASS)
     while colors:
         after = after_color(scratch, rules, state, lowest(colors))
         best, colors = max(best, _final_score(after, rules, values)), without_lowest(colors)
@@ -91,16 +89,30 @@ class QwixxSolution:
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
 
-    def position_value(self, position: Mapping[str, Any]) -> float:
-        """The value of a position: before the roll, if it has no `dice`."""
+    def position_value(self, position: Position) -> float:
+        """Give the value of a position: before the roll, if it has no `dice`.
+
+        Args:
+            position: As from `position()`, or a file that holds one.
+
+        Returns:
+            The mean final score under optimal play.
+        """
         position = read_position(position)
         engine = Engine.at(self._game, position)
         if "dice" in position or engine.states["phase"][0] == COLOR:
             return float(np.nanmax(self.action_values(position)))
         return _value_before_the_roll(engine.states, self._game.rules_record, self._value_table)
 
-    def action_values(self, position: Mapping[str, Any]) -> Array:
-        """The value of each of the 45 actions, and NaN for the illegal ones."""
+    def action_values(self, position: Position) -> Array:
+        """Give the value of each action in a position with `dice`.
+
+        Args:
+            position: As from `position()`, or a file that holds one.
+
+        Returns:
+            45 mean final scores, NaN for the illegal actions.
+        """
         position = read_position(position)
         out = Engine.at(self._game, position).out
         if "dice" not in position:

@@ -1,4 +1,4 @@
-"""The best reply to a known two-player Snowman policy, and what it earns.
+"""The best response to a known two-player Snowman policy, by modified policy iteration.
 
 Iteration starts from a value that can surely be had, and only rises: 0 where the responder can
 keep the game going for ever, and -1 elsewhere. From any higher start, a loop that the responder
@@ -18,20 +18,10 @@ from dicegym.envs.core.game import Game
 from dicegym.envs.snowman import transitions
 from dicegym.solvers import cache
 from dicegym.solvers.cache import Arrays
-
+from . import sweeps
 from .solution import require_two_players
 from .states import Moves, States, count_states
 from .strategy import StrategyBuilder
-from .sweeps import (
-    TOLERANCE,
-    Score,
-    Sweeper,
-    closeness,
-    fill_arrivals,
-    option_count,
-    payoff,
-    scores_backwards,
-)
 
 MAX_SWEEPS = 3000
 _SEARCH_EVERY = 4  # The sweeps between only follow the best options so far, which is cheaper.
@@ -47,7 +37,7 @@ class BestResponse(NamedTuple):
 
 
 class _Policy(NamedTuple):
-    """`odds[state, starts[rival] + option]`: how the rival plays against the responder's state."""
+    """`probs[state, starts[opponent] + option]`: the policy against the responder's state."""
 
     probs: Array
     starts: Array
@@ -59,7 +49,7 @@ def _option_value(expected: Array, mine: Any, theirs: Array, probs: Array) -> fl
     total = weight = 0.0
     for option in range(len(theirs)):
         if probs[option] > 0 and not (mine.waits and theirs[option].waits):
-            total += probs[option] * payoff(expected, mine, theirs[option])
+            total += probs[option] * sweeps.payoff(expected, mine, theirs[option])
             weight += probs[option]
     return total / weight if weight > 0 else 0.0
 
@@ -78,23 +68,23 @@ def _update(
     """With `stalling`, a value is 0 if the round need never end, and -1 otherwise."""
     change = 0.0
     for state in states:
-        for rival in range(len(moves.options)):
-            if stalling and values[state, rival] < 0:
+        for opponent in range(len(moves.options)):
+            if stalling and values[state, opponent] < 0:
                 continue
-            probs = policy.probs[state, policy.starts[rival] :]
-            theirs = moves.options[rival, : option_count(moves, rival, state)]
+            probs = policy.probs[state, policy.starts[opponent] :]
+            theirs = moves.options[opponent, : sweeps.option_count(moves, opponent, state)]
             best = _option_value(
-                expected, moves.options[state, choices[state, rival]], theirs, probs
+                expected, moves.options[state, choices[state, opponent]], theirs, probs
             )
             if search and not (stalling and best == 0):
-                for option in range(option_count(moves, state, rival)):
+                for option in range(sweeps.option_count(moves, state, opponent)):
                     value = _option_value(expected, moves.options[state, option], theirs, probs)
                     if value > best + _SLACK or (stalling and value == 0):
-                        best, choices[state, rival] = value, option
+                        best, choices[state, opponent] = value, option
             if stalling and best < 0:
                 best = -1.0
-            change = max(change, abs(best - values[state, rival]))
-            values[state, rival] = best
+            change = max(change, abs(best - values[state, opponent]))
+            values[state, opponent] = best
     return change
 
 
@@ -111,7 +101,11 @@ def _gather(probabilities: Array, masks: Array, option_of: Array, probs: Array) 
 
 
 def _query_policy(
-    probabilities: Callable[..., Any], states: States, score: Score, policy: _Policy, features: str
+    probabilities: Callable[..., Any],
+    states: States,
+    score: sweeps.Score,
+    policy: _Policy,
+    features: str,
 ) -> None:
     """Fill in the policy of an agent in seat 0, whose points are `score[1]`."""
     engine, count = states.engine, states.count
@@ -146,7 +140,7 @@ def _modified_policy_iteration(
         latest = sweep(search, False)
         if search:
             report(change := latest)
-            if change < TOLERANCE:
+            if change < sweeps.TOLERANCE:
                 break
     return change
 
@@ -156,24 +150,26 @@ def solve_best_response(
 ) -> BestResponse:
     require_two_players(game)
     count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
-    cache.refuse_if_large(game, Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
+    cache.refuse_if_large(game, sweeps.Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
     states = States(game)
     starts = np.cumsum([0, *states.moves.counts[:, 1]])
     policy = _Policy(np.zeros((count, starts[-1]), np.float32), starts)
     reply = StrategyBuilder(points, count)
     choices = np.zeros((count, count), np.uint8)
-    round_values: dict[Score, float] = {}
+    round_values: dict[sweeps.Score, float] = {}
     residual = 0.0
     with all_cores() as parallel_map, progress_bar("grade", points**2, progress) as advance:
-        sweeper = Sweeper(states, parallel_map)
+        sweeper = sweeps.Sweeper(states, parallel_map)
 
         def sweep(search: bool, stalling: bool) -> float:
             return sweeper.sweep(_update, policy, choices, search, stalling)
 
         def report(change: float) -> None:
-            advance(len(round_values) + 0.3 + 0.7 * closeness(change), f"residual {change:.0e}")
+            advance(
+                len(round_values) + 0.3 + 0.7 * sweeps.closeness(change), f"residual {change:.0e}"
+            )
 
-        for score in scores_backwards(points):
+        for score in sweeps.scores_backwards(points):
             advance(len(round_values), "asking the agent")
             _query_policy(probabilities, states, score, policy, features)
             sweeper.values.fill(-1)
@@ -181,7 +177,7 @@ def solve_best_response(
             sweeper.begin()
             while sweep(True, True):
                 pass
-            fill_arrivals(sweeper.values, score, points, round_values)
+            sweeps.fill_arrivals(sweeper.values, score, points, round_values)
             sweeper.begin()
             residual = max(residual, _modified_policy_iteration(sweep, report))
             round_values[score] = float(sweeper.values[states.start, states.start])

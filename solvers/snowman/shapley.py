@@ -1,4 +1,4 @@
-"""The equilibrium of two-player Snowman: a matrix game in every state, iterated to a fixed point.
+"""The equilibrium of two-player Snowman: Shapley iteration, with a matrix game in every state.
 
 When both players wait, nothing changes, and plain iteration would keep whatever value such a state
 had first. Here that entry of the matrix is the state's own value, slightly discounted, and solved
@@ -14,23 +14,13 @@ from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.rules import WAIT
 from dicegym.solvers.cache import Arrays
 from dicegym.solvers.matrix_games import MATRIX_GAME, MAX_SIZE, solve_matrix
-
+from . import sweeps
 from .states import Moves, States, count_states
 from .strategy import SUPPORT, StrategyBuilder
-from .sweeps import (
-    TOLERANCE,
-    Score,
-    Sweeper,
-    closeness,
-    fill_arrivals,
-    option_count,
-    payoff,
-    scores_backwards,
-)
 
 MAX_SWEEPS = 2000
 _STAND_OFF_DISCOUNT = 1 - 1e-4
-_HASTE = 0.02  # The least chance that the leader moves in a tick of a stand-off.
+_HASTE = 0.02  # The least probability that the leader moves in a tick of a stand-off.
 _SLACK = 1e-7  # An option must gain this much to count as better.
 
 _WORK = np.dtype([*MATRIX_GAME, ("rows", "i8", MAX_SIZE), ("columns", "i8", MAX_SIZE)], align=True)
@@ -38,7 +28,7 @@ _WORK = np.dtype([*MATRIX_GAME, ("rows", "i8", MAX_SIZE), ("columns", "i8", MAX_
 
 @jit_inline
 def _entry(expected: Array, mine: Record, theirs: Record, stand_off: float) -> float:
-    return stand_off if mine.waits and theirs.waits else payoff(expected, mine, theirs)
+    return stand_off if mine.waits and theirs.waits else sweeps.payoff(expected, mine, theirs)
 
 
 @jit_inline
@@ -53,18 +43,18 @@ def _saddle_value(expected: Array, mine: Array, theirs: Array, row: int, column:
         worst = min(worst, _entry(expected, move, theirs[end], stand_off))
     for other in mine[1:-1]:
         plain = expected[other.after, reply.after]
-        best = max(best, payoff(expected, other, reply) if reply.flicks else plain)
+        best = max(best, sweeps.payoff(expected, other, reply) if reply.flicks else plain)
     for other in theirs[1:-1]:
         plain = expected[move.after, other.after]
-        worst = min(worst, payoff(expected, move, other) if move.flicks else plain)
+        worst = min(worst, sweeps.payoff(expected, move, other) if move.flicks else plain)
     return value if best <= value + _SLACK and worst >= value - _SLACK else np.nan
 
 
 @jit_function
 def _double_oracle(
-    work: Record, expected: Array, mine: Array, theirs: Array, size: Score, stand_off: float
-) -> tuple[float, Score]:
-    """Solve the game of the options listed in `work`, adding best replies until there are none."""
+    work: Record, expected: Array, mine: Array, theirs: Array, size: sweeps.Score, stand_off: float
+) -> tuple[float, sweeps.Score]:
+    """Solve the game of the options listed in `work`, adding best responses while any gains."""
     rows, columns = size
     while True:
         for row in range(rows):
@@ -114,7 +104,7 @@ def _wait_prob(options: Array, listed: Array, probs: Array, count: int) -> float
 @jit_function
 def _solve_state(
     work: Record, expected: Array, mine: Array, theirs: Array, guess: float
-) -> tuple[float, Score]:
+) -> tuple[float, sweeps.Score]:
     """Find the value that the stand-off entry must have, by Newton's method within a bracket."""
     low, high, size, value = -1.0, 1.0, (1, 1), guess
     for _ in range(60):
@@ -163,21 +153,21 @@ def _update(
     """`saddles` remembers each state's likeliest options. Empty `actions` record no policy."""
     work, change = workspaces[states[0] % len(workspaces)], 0.0
     for state in states:
-        for rival in range(len(moves.options)):
-            mine = moves.options[state, : option_count(moves, state, rival)]
-            theirs = moves.options[rival, : option_count(moves, rival, state)]
-            saddle = saddles[state, rival]
+        for opponent in range(len(moves.options)):
+            mine = moves.options[state, : sweeps.option_count(moves, state, opponent)]
+            theirs = moves.options[opponent, : sweeps.option_count(moves, opponent, state)]
+            saddle = saddles[state, opponent]
             work.rows[0], work.columns[0], size = saddle[0], saddle[1], (1, 1)
             work.row_probs[0] = work.column_probs[0] = 1.0
             value = _saddle_value(expected, mine, theirs, saddle[0], saddle[1])
             if np.isnan(value):
-                value, size = _solve_state(work, expected, mine, theirs, values[state, rival])
+                value, size = _solve_state(work, expected, mine, theirs, values[state, opponent])
                 saddle[0] = work.rows[_likeliest(work.row_probs, size[0])]
                 saddle[1] = work.columns[_likeliest(work.column_probs, size[1])]
-            change = max(change, abs(value - values[state, rival]))
-            values[state, rival] = value
+            change = max(change, abs(value - values[state, opponent]))
+            values[state, opponent] = value
             if len(actions):
-                here, there = (0, state, rival), (1, rival, state)
+                here, there = (0, state, opponent), (1, opponent, state)
                 _note(work.rows, work.row_probs, size[0], mine, actions[here], probs[here])
                 _note(
                     work.columns, work.column_probs, size[1], theirs, actions[there], probs[there]
@@ -195,35 +185,38 @@ def _hurry(actions: Array, probs: Array, leads: Array) -> None:
 
 def bytes_needed(game: Game) -> int:
     states, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
-    kept = 2 * points * (points + 1) + 2 * points**2  # Values, and actions with their odds.
-    return int(Sweeper.bytes_needed(states) + (kept + 10 * SUPPORT + 2) * states**2)
+    kept = (
+        2 * points * (points + 1) + 2 * points**2
+    )  # Values, and actions with their probabilities.
+    return int(sweeps.Sweeper.bytes_needed(states) + (kept + 10 * SUPPORT + 2) * states**2)
 
 
 def solve(game: Game, progress: bool) -> Arrays:
     """Values for each score at which the first player does not trail, and the whole policy."""
     states, points = States(game), game.rules["points_to_win"]
     count = states.count
-    scores = [score for score in scores_backwards(points) if score[0] >= score[1]]
+    scores = [score for score in sweeps.scores_backwards(points) if score[0] >= score[1]]
     policy = StrategyBuilder(points, count)
     saddles = np.zeros((count, count, 2), np.uint8)
     work = np.zeros(64, _WORK)
     solved: Arrays = {}
-    round_values: dict[Score, float] = {}
+    round_values: dict[sweeps.Score, float] = {}
     residual = 0.0
     with all_cores() as parallel_map, progress_bar("solve", len(scores), progress) as advance:
-        sweeper = Sweeper(states, parallel_map)
+        sweeper = sweeps.Sweeper(states, parallel_map)
         for done, score in enumerate(scores):
             sweeper.values.fill(0)
-            fill_arrivals(sweeper.values, score, points, round_values)
+            sweeps.fill_arrivals(sweeper.values, score, points, round_values)
             sweeper.begin()
             actions = np.zeros((2, count, count, SUPPORT), np.uint8)
             probs = np.zeros(actions.shape, np.float32)
             for _ in range(MAX_SWEEPS):
                 change = sweeper.sweep(_update, saddles, work, actions[:0], probs[:0])
-                if change < TOLERANCE:
+                if change < sweeps.TOLERANCE:
                     break
                 advance(
-                    done + closeness(change), f"score {score[0]}-{score[1]}, residual {change:.0e}"
+                    done + sweeps.closeness(change),
+                    f"score {score[0]}-{score[1]}, residual {change:.0e}",
                 )
             residual = max(residual, sweeper.sweep(_update, saddles, work, actions, probs))
             lead = sweeper.values[:count, :count]
@@ -232,7 +225,7 @@ def solve(game: Game, progress: bool) -> Arrays:
             policy.add(score, actions[0], probs[0])
             value = float(sweeper.values[states.start, states.start])
             if score[0] == score[1]:
-                value = 0.0  # By symmetry; what the table has there is the iteration's error.
+                value = 0.0  # By symmetry; what is computed there is the iteration's error.
             else:
                 policy.add(score[::-1], actions[1], probs[1])
             round_values[score[::-1]], round_values[score] = -value, value

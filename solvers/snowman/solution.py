@@ -1,6 +1,5 @@
-"""Perfect play of two-player Snowman, from the solver's tables."""
+"""The values of positions and actions in two-player Snowman."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.positions import Position
 from dicegym.envs.snowman import transitions
 from dicegym.solvers import cache
-
 from . import shapley
 from .states import States
 from .sweeps import Score, scores_backwards
@@ -43,12 +42,27 @@ class SnowmanSolution:
         """The value at the start of a round, for each score. A level one is 0, by symmetry."""
         self.value = self.round_values["0-0"]
 
-    def position_value(self, position: Mapping[str, Any]) -> float:
+    def position_value(self, position: Position) -> float:
+        """Give the value of a position.
+
+        Args:
+            position: As from `position()`, or a file that holds one.
+
+        Returns:
+            Seat 0's expected result in equilibrium, from -1 to 1.
+        """
         _, players, values = self._read(position)
         return float(values[self.states.number(players[0]), self.states.number(players[1])])
 
-    def action_values(self, position: Mapping[str, Any]) -> Array:
-        """The value of each pair of actions, shaped (42, 42), and NaN where one is illegal."""
+    def action_values(self, position: Position) -> Array:
+        """Give the value of each pair of actions.
+
+        Args:
+            position: As from `position()`, or a file that holds one.
+
+        Returns:
+            Seat 0's payoff matrix, shaped (42, 42), NaN where an action is illegal.
+        """
         engine, players, values = self._read(position)
         legal = [np.flatnonzero(mask).tolist() for mask in engine.out.masks[0]]
         matrix = np.full((engine.game.num_actions,) * 2, np.nan)
@@ -65,7 +79,7 @@ class SnowmanSolution:
         figures = {"round_values": self.round_values, "residual": self.residual}
         return {"game": self.states.game.spec.id, "rules": self.rules, **figures}
 
-    def _read(self, position: Mapping[str, Any]) -> tuple[Engine, list[transitions.Player], Array]:
+    def _read(self, position: Position) -> tuple[Engine, list[transitions.Player], Array]:
         engine = Engine.at(self.states.game, position)
         players = [transitions.read_player(engine.states, seat) for seat in range(2)]
         mine, theirs = engine.out.scores[0].tolist()

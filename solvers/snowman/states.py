@@ -2,7 +2,7 @@
 
 An *afterstate* is a distribution over a player's next states. Many actions share one: all rerolls
 that keep the same dice, for instance. Given the hits, the two players' moves are independent, so
-one table of values over pairs of afterstates serves every pair of actions.
+one array of values over pairs of afterstates serves every pair of actions.
 """
 
 import itertools
@@ -54,8 +54,8 @@ def count_states(distance: int) -> int:
 def state_key(state: Record, seat: int) -> int:
     """A number for a player's state. Wilds above the lowest change nothing."""
     key = state.progress[seat] * 4 + state.height[seat]
-    key = (key * 4 + lowest(state.wilds[seat] | 1 << r.WHOLE)) * 2 + state.fetching[seat]
-    return int(key << 4 * r.DICE | r.loose_faces(state, seat) & 0xFFFFF)
+    key = (key * 4 + lowest(state.wilds[seat] | (1 << r.WHOLE))) * 2 + state.fetching[seat]
+    return int((key << (4 * r.DICE)) | (r.loose_faces(state, seat) & 0xFFFFF))
 
 
 def _all_players(distance: int) -> list[Player]:

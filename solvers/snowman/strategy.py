@@ -4,7 +4,6 @@ import numpy as np
 
 from dicegym.common.jit import Array
 from dicegym.solvers.cache import Arrays
-
 from .sweeps import Score
 
 SUPPORT = 4

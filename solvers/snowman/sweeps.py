@@ -1,6 +1,6 @@
 """Value iteration over one round of two-player Snowman, for any way of choosing moves.
 
-Values are the first player's, in a table by the two players' states.
+Values are the first player's, in an array indexed by the two players' states.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.jit import Array, Record, jit_inline, kernel
-
 from .states import Moves, States
 
 Score = tuple[int, int]
@@ -37,8 +36,8 @@ def payoff(expected: Array, mine: Record, theirs: Record) -> float:
 
 
 @jit_inline
-def option_count(moves: Moves, state: int, rival: int) -> int:
-    return int(moves.counts[state, moves.can_be_hit[rival]])
+def option_count(moves: Moves, state: int, opponent: int) -> int:
+    return int(moves.counts[state, moves.can_be_hit[opponent]])
 
 
 @kernel
@@ -104,8 +103,8 @@ class Sweeper:
     def sweep(self, update: Callable[..., float], *arguments: Any) -> float:
         """Update every value once, and return the largest change.
 
-        `update(states, moves, expected, values, *arguments)` does some of the rows. Stages near
-        the Pole go first, so that their news reaches the others within the sweep.
+        `update(states, moves, expected, values, *arguments)` does some of the rows. The order
+        is Gauss-Seidel: stages near the Pole go first, and the others use their new values.
         """
         moves, change = self._moves, 0.0
         for states, afterstates in self._stages:

@@ -58,8 +58,8 @@ def test_an_agent_that_does_not_fit_is_refused_with_the_reason(agent, game, rule
         dicegym.load_agent(agent, game, **rules)
 
 
-def test_a_loaded_agent_is_refused_at_another_table():
-    with pytest.raises(ValueError, match="another game or table"):
+def test_a_loaded_agent_is_refused_for_other_players():
+    with pytest.raises(ValueError, match="another game"):
         dicegym.match("qwixx", [dicegym.load_agent("heuristic", "qwixx")] * 3)
 
 

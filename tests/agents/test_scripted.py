@@ -11,9 +11,9 @@ from tabletop import (
     DATA,
     FLICK_1,
     PASS,
+    PLAYER_COUNTS,
     PUSH_1,
     PUSH_3,
-    TABLES,
     WHOLE,
     cross,
     player,
@@ -62,7 +62,7 @@ def test_genetic_refuses_other_rules():
 @pytest.mark.parametrize(
     ("game", "players", "rules"),
     [
-        *((game, players, {}) for game, players in TABLES if players > 1),
+        *((game, players, {}) for game, players in PLAYER_COUNTS if players > 1),
         ("qwixx", 2, {"sheet": "mixx-a"}),
         ("qwixx", 2, {"sheet": "mixx-b", "marks_to_lock": 3, "penalty_points": 2}),
         ("snowman", 2, {"distance": 11, "points_to_win": 2, "fumble": 0.2}),
@@ -103,11 +103,11 @@ def test_act_follows_probabilities_and_the_mask(game, name):
     step = batch.step(step.masks.argmax(2)) if game == "snowman" else step
     seen, mask = step.observations[0, 0], step.masks[0, 0].copy()
     agent = dicegym.load_agent(name, game, seed=0)
-    chances = agent.probabilities(seen, mask)
+    probs = agent.probabilities(seen, mask)
     played = agent.act(np.tile(seen, (4000, 1)), np.tile(mask, (4000, 1)))
-    assert np.bincount(played, minlength=len(mask)) / 4000 == pytest.approx(chances, abs=0.03)
-    assert chances[mask].sum() == pytest.approx(1)
-    mask[chances.argmax()] = False
+    assert np.bincount(played, minlength=len(mask)) / 4000 == pytest.approx(probs, abs=0.03)
+    assert probs[mask].sum() == pytest.approx(1)
+    mask[probs.argmax()] = False
     assert mask[agent.act(seen, mask)]
 
 

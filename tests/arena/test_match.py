@@ -9,7 +9,7 @@ from dicegym.arena.tournament import elo_ratings
 from tabletop import SMALL
 
 
-def test_games_are_rounded_up_to_deals_and_everyone_sits_everywhere_in_varied_orders():
+def test_games_are_rounded_up_to_rotations_and_everyone_sits_everywhere_in_varied_orders():
     result = dicegym.match("qwixx", ["heuristic", "genetic", "random"], games=10)
     assert result.games == len(result.scores) == 12
     assert (np.sort(result.seats.reshape(4, 3, 3), axis=1) == np.arange(3)[:, None]).all()

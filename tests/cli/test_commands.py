@@ -1,6 +1,8 @@
 import io
 import json
 import shlex
+import sys
+import traceback
 
 import pytest
 from PIL import Image
@@ -100,7 +102,7 @@ def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(comman
     assert (code, "Game over" in out) == (0, True)
 
 
-def test_a_person_plays_solitaire_with_slips_hints_and_a_review(command):
+def test_a_person_plays_solitaire_with_typos_hints_and_a_review(command):
     typed = "purple 3\n\nhint\n" + "pass\n" * 2
     code, out, _ = command(f"play qwixx --seed 1 --record game.jsonl {SHORT_RULES}", typed)
     assert code == 0
@@ -146,3 +148,21 @@ def test_names_from_a_record_cannot_steer_the_terminal(command, tmp_path):
 
 def test_a_figure_that_rounds_to_zero_has_no_sign():
     assert number(-0.2, [-0.6, -0.1], 0) == "0 [-1, 0]"
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("class Bot:\n    def act(self, o, m): int('x')", ValueError),
+        ("class Bot:\n    def act(self, o, m): open('no.pt')", FileNotFoundError),
+        ("import dicegym\ndef Bot(): dicegym.make_batch('quixx', 1)", dicegym.InputError),
+        ("import os\nos.nothing", dicegym.InputError),
+    ],
+)
+def test_a_bug_in_a_users_own_code_keeps_its_traceback(command, tmp_path, monkeypatch, body, kind):
+    (tmp_path / "buggy.py").write_text(body)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "buggy", raising=False)
+    with pytest.raises(kind) as caught:
+        command("match qwixx buggy:Bot")
+    assert "buggy.py" in "".join(traceback.format_exception(caught.value))

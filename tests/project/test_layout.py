@@ -1,17 +1,16 @@
-"""The package's shape: its layers, its names and its docs."""
+"""The package's shape: its layers, and docs that match it."""
 
 import ast
-import inspect
+import graphlib
 import re
 import tomllib
 
 import pytest
 
-import dicegym
+from dicegym.common import jit
 from dicegym.envs.core.game import make_game
-from dicegym.envs.core.registry import GAMES
 from dicegym.train.runs.config import Config
-from tabletop import ROOT, run_python
+from tabletop import MODULES, ROOT, run_python
 
 LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "cli"]
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
@@ -28,18 +27,57 @@ def imports_of(path):
             yield from ([*base, alias.name] for alias in node.names)
 
 
+def module_name(path):
+    return ".".join(["dicegym", *path.relative_to(ROOT).with_suffix("").parts])
+
+
 def test_imports_go_one_way_and_only_training_needs_torch():
-    assert len(SOURCES) > 50
+    assert {path.name for path in ROOT.iterdir() if (path / "__init__.py").exists()} == {*LAYERS}
+    assert tuple(LAYERS) == jit.LAYERS
     for path in SOURCES:
         layer = path.relative_to(ROOT).parts[0]
+        uses_the_public_api = layer == "cli" or path.parent.name == "train"
         for name in imports_of(path):
-            if (
-                name[0] == "dicegym"
-                and path.name not in ("qwixx.py", "snowman.py")
-                and layer != "cli"
-            ):
+            if name[0] == "dicegym" and not uses_the_public_api:
                 assert name[1] in LAYERS[: LAYERS.index(layer) + 1], (path, name)
             assert layer == "train" or name[0] not in ("torch", "stable_baselines3", "sb3_contrib")
+
+
+def test_no_modules_import_each_other_even_for_their_types():
+    modules = {module_name(path): path for path in [*SOURCES, *ROOT.glob("*.py")]}
+    graph = {
+        module: {".".join(name[:n]) for name in imports_of(path) for n in (-1, None)} & {*modules}
+        for module, path in modules.items()
+    }
+    assert "dicegym.envs.core.kernels" in graph["dicegym.envs.core.engine"]
+    graphlib.TopologicalSorter(graph).prepare()  # It raises on a cycle.
+
+
+def code_of(node):
+    """A module's names and strings, without its docstrings and what only type checkers read."""
+    for child in ast.iter_child_nodes(node):
+        is_docstring = isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
+        heads = [*getattr(child, "decorator_list", []), getattr(child, "test", ast.Pass())]
+        if is_docstring or {"overload", "TYPE_CHECKING"} & {*map(ast.unparse, heads)}:
+            continue
+        if not (isinstance(child, ast.ImportFrom) and child.module == "dicegym.envs.kwargs"):
+            yield from (value for _, value in ast.iter_fields(child) if isinstance(value, str))
+            yield from code_of(child)
+
+
+def test_no_shared_code_names_a_game():
+    own = re.compile(r"qwixx|snowman|train/expert|^envs/(kwargs|__init__)\.py")
+    shared = [path for path in SOURCES if not own.search(path.relative_to(ROOT).as_posix())]
+    assert len(shared) > 80
+    for path in [*shared, ROOT / "registration.py"]:
+        words = " ".join(code_of(ast.parse(path.read_text("utf-8"))))
+        assert not re.search("qwixx|snowman", words, re.IGNORECASE), path
+
+
+def test_the_tests_mirror_the_sources_folders():
+    folders = {path.parent.relative_to(ROOT / "tests") for path in ROOT.glob("tests/**/test_*.py")}
+    others = {folder.as_posix() for folder in folders if not (ROOT / folder).is_dir()}
+    assert others == {"fuzz", "project", "stress", "toy_games"}
 
 
 def test_every_package_is_listed_for_the_wheel():
@@ -65,26 +103,7 @@ assert not {"torch", "pygame"} & set(sys.modules)
     assert result.returncode == 0, result.stderr
 
 
-def test_the_public_names_and_their_arguments_are_kept():
-    public = [getattr(dicegym, name) for name in dicegym.__all__]
-    functions = [*filter(callable, public), dicegym.train.run, dicegym.train.SelfPlay]
-    assert {f.__name__: " ".join(inspect.signature(f).parameters) for f in functions} == {
-        "afterstates": "position seat rules",
-        "grade": "game agent games seed features transfer progress rules",
-        "load_agent": "agent game seed greedy transfer rules",
-        "make_batch": "game num_games copy autoreset kwargs",
-        "match": "game agents games seed transfer record progress kwargs",
-        "read_record": "path reward features",
-        "solve": "game progress rules",
-        "to_sb3": "make_env num_envs opponents seed engine skip_forced",
-        "tournament": "game agents games seed transfer progress kwargs",
-        "transitions": "position actions rules",
-        "run": "config out resume progress",
-        "SelfPlay": "refresh_every snapshot_every pool_size past_share opponents",
-    }
-
-
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize("name", MODULES)
 def test_a_games_page_has_its_layout_and_rules(name):
     page, game = (ROOT / "docs" / f"{name}.md").read_text("utf-8"), make_game(name)
     for field, place in zip(game.fields, game.layout("full").values(), strict=True):

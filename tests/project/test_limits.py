@@ -93,7 +93,8 @@ def test_two_processes_share_one_cache(tmp_path):
     shared = os.environ | {"DICEGYM_CACHE": str(tmp_path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     both = [subprocess.Popen([sys.executable, "-c", code], env=shared, **pipes) for _ in range(2)]
-    values = {process.communicate()[0] for process in both}
+    values, notices = map(set, zip(*(process.communicate() for process in both), strict=True))
+    assert any("Solving qwixx (not solved yet)" in notice for notice in notices)
     third = run_python("-c", code, env=shared)
     assert (values, third.stderr) == ({third.stdout}, "")
     assert [path.suffix for path in tmp_path.iterdir()] == [".npz"]

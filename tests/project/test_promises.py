@@ -14,7 +14,7 @@ from dicegym.train.experiments.suite import load_suite
 from dicegym.train.experiments.tuning import tune
 from dicegym.train.runs.config import load
 from dicegym.train.runs.task import Task
-from tabletop import DATA, MODULES, TABLES, digest
+from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 
 STORED = DATA / "format-1"
 
@@ -24,13 +24,13 @@ def golden_digest(game, players):
     return digest(*(a for r in records for a in (r.observations, r.masks, r.rewards)))
 
 
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), PLAYER_COUNTS)
 def test_golden_games_replay_with_the_same_observations(game, players):
     expected = json.loads((STORED / "digests.json").read_text())
     assert golden_digest(game, players) == expected[f"{game}-{players}"]
 
 
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), PLAYER_COUNTS)
 def test_the_scripted_agents_still_play_the_golden_games(tmp_path, game, players):
     golden = list(dicegym.read_record(STORED / f"{game}-{players}.jsonl"))
     dicegym.match(game, golden[0].players, len(golden), golden[0].seed, record=tmp_path / "new")

@@ -16,11 +16,21 @@ from stable_baselines3 import PPO
 import dicegym
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
-from tabletop import DATA, GYMNASIUM, MODULES, SHORT, SMALL, TABLES, by_rote, cli_json, digest
+from tabletop import (
+    DATA,
+    GYMNASIUM,
+    MODULES,
+    PLAYER_COUNTS,
+    SHORT,
+    SMALL,
+    cli_json,
+    digest,
+    fixed_choice,
+)
 
 STORED = DATA / "format-1"
 PINNED = json.loads((STORED / "pinned.json").read_text())
-GOLDEN = [f"ppo-{game}-{num_players}" for game, num_players in TABLES]
+GOLDEN = [f"ppo-{game}-{num_players}" for game, num_players in PLAYER_COUNTS]
 GOLDEN += ["expert-qwixx-2", "optimal-qwixx-1", "equilibrium-snowman-2"]
 CHECKPOINTS = {
     "maskable-ppo-qwixx-rows": (MaskablePPO, "qwixx"),
@@ -57,7 +67,7 @@ def gymnasium_digest(env):
     observation, info = env.reset(seed=3)
     seen = [observation]
     for step in range(150):
-        *outcome, info = env.step(by_rote(info["action_mask"], step))
+        *outcome, info = env.step(fixed_choice(info["action_mask"], step))
         seen += [*outcome, info["action_mask"]]
         if outcome[2] or outcome[3]:
             observation, info = env.reset()
@@ -82,7 +92,7 @@ def test_a_vector_env_gives_the_same_episodes(game):
     observations, infos = envs.reset(seed=3)
     seen = [observations]
     for step in range(150):
-        *outcome, infos = envs.step(np.array([by_rote(m, step) for m in infos["action_mask"]]))
+        *outcome, infos = envs.step(np.array([fixed_choice(m, step) for m in infos["action_mask"]]))
         seen += [*outcome, infos["action_mask"]]
     assert PINNED[f"vector {game}"] == digest(*seen)
 
@@ -96,7 +106,9 @@ def test_an_aec_env_gives_the_same_episode_from_a_snapshot(game):
     for step, agent in enumerate(env.agent_iter(200)):
         observation, reward, terminated, truncated, _ = env.last()
         seen += [agent, observation["observation"], observation["action_mask"], reward, env.state()]
-        env.step(None if terminated or truncated else by_rote(observation["action_mask"], step))
+        env.step(
+            None if terminated or truncated else fixed_choice(observation["action_mask"], step)
+        )
     assert PINNED[f"aec {game}"] == digest(*seen)
 
 
@@ -116,7 +128,7 @@ def test_a_batch_gives_the_same_steps(variant, features):
     step, seen = batch.reset(seed=5), []
     for number in range(150):
         masks = step.masks.reshape(16, -1)
-        actions = [by_rote(mask, number, place) for place, mask in enumerate(masks)]
+        actions = [fixed_choice(mask, number, place) for place, mask in enumerate(masks)]
         step = batch.step(np.reshape(actions, (8, 2)))
         seen += step[:8]
     assert PINNED[f"batch {variant} {features}"] == digest(*seen)

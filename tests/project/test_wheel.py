@@ -9,7 +9,7 @@ import pytest
 
 import dicegym
 from dicegym.train.runs.config import load
-from tabletop import ROOT, TABLES, run_python
+from tabletop import PLAYER_COUNTS, ROOT, run_python
 
 WITHOUT_EXTRAS = """
 import sys
@@ -33,7 +33,7 @@ def installed(tmp_path_factory):
 
 
 def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(installed):
-    rungs = [(game, ["ppo", *["heuristic"] * (players - 1)]) for game, players in TABLES]
+    rungs = [(game, ["ppo", *["heuristic"] * (players - 1)]) for game, players in PLAYER_COUNTS]
     rungs += [
         ("qwixx", ["expert", "ppo"]),
         ("qwixx", ["heuristic", "genetic"]),
@@ -62,7 +62,7 @@ def test_a_missing_extra_gets_one_line_with_the_install_command(installed, argum
 
 
 def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset():
-    for game, players in TABLES:
+    for game, players in PLAYER_COUNTS:
         path = ROOT / "agents" / game / "weights" / f"ppo-{players}.npz"
         assert path.stat().st_size < 10**6
         trained = dicegym.load_agent(path, game, num_players=players).metadata.training["config"]

@@ -1,4 +1,4 @@
-"""1,000 million game steps over all tables and variants, and a long run, in flat memory."""
+"""1,000 million game steps over all player counts and variants, and a long run, in flat memory."""
 
 import os
 from pathlib import Path

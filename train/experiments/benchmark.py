@@ -17,7 +17,6 @@ from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.runner import run
 from dicegym.train.runs.task import Task
-
 from .ray_cluster import Outcomes, on_ray
 from .suite import load_suite
 

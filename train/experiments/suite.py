@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 
 from dicegym.common import checks
 from dicegym.common.errors import located
-from dicegym.common.resources import packaged
+from dicegym.common.files import packaged
 from dicegym.common.schema import Count, Number, Section, keyed, validate
 from dicegym.common.text import lower_keys
 from dicegym.common.yaml import read_yaml

@@ -1,4 +1,4 @@
-"""The torch twin of `ValueNetwork`."""
+"""`ValueNetwork` in torch, for training."""
 
 from typing import Any
 
@@ -6,18 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dicegym.agents.qwixx.expert import value_network as net
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
 from dicegym.agents.qwixx.expert.simd import SIMD_WIDTH, load, store
-from dicegym.agents.qwixx.expert.value_network import (
-    FEATURES,
-    HEAD,
-    LEAK,
-    Parts,
-    embeddings,
-    first_layer,
-    leaky_gate,
-    pool,
-)
 from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
@@ -30,7 +21,7 @@ def _add(row: Array, k: int, more: Any) -> None:
 
 @jit_inline
 def _add_to_partners(
-    parts: Parts, inputs: Array, row: int, k: int, first: Any, second: Any
+    parts: net.Parts, inputs: Array, row: int, k: int, first: Any, second: Any
 ) -> None:
     own, partner, others, penalties, leads = parts
     _add(own[inputs[row]], k, first)
@@ -44,17 +35,19 @@ def _add_to_partners(
 
 
 @kernel
-def unpool(parts: Parts, inputs: Array, of_pooled: Array, of_parts: Parts) -> None:
+def unpool(parts: net.Parts, inputs: Array, of_pooled: Array, of_parts: net.Parts) -> None:
     """For training: the gradient of `pool`'s parts, given that of its output."""
     for i in range(len(inputs)):
-        for k in range(0, FEATURES, SIMD_WIDTH):
+        for k in range(0, net.FEATURES, SIMD_WIDTH):
             for row in (0, 2):
-                gates = first_layer(parts, inputs[i], row, k)
-                values = first_layer(parts, inputs[i], row, FEATURES + k)
-                a = leaky_gate(gates[0], load(of_pooled[i], k))
-                b = leaky_gate(gates[1], load(of_pooled[i], k))
+                gates = net.first_layer(parts, inputs[i], row, k)
+                values = net.first_layer(parts, inputs[i], row, net.FEATURES + k)
+                a = net.leaky_gate(gates[0], load(of_pooled[i], k))
+                b = net.leaky_gate(gates[1], load(of_pooled[i], k))
                 _add_to_partners(of_parts, inputs[i], row, k, a * values[0], b * values[1])
-                _add_to_partners(of_parts, inputs[i], row, FEATURES + k, a * gates[0], b * gates[1])
+                _add_to_partners(
+                    of_parts, inputs[i], row, net.FEATURES + k, a * gates[0], b * gates[1]
+                )
 
 
 class _Pool(torch.autograd.Function):
@@ -63,8 +56,8 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Array, *parts: Tensor) -> Tensor:
         ctx.inputs, ctx.parts = inputs, tuple(part.detach().numpy() for part in parts)
-        pooled = torch.empty(len(inputs), FEATURES)
-        pool(ctx.parts, inputs, pooled.numpy())
+        pooled = torch.empty(len(inputs), net.FEATURES)
+        net.pool(ctx.parts, inputs, pooled.numpy())
         return pooled
 
     @staticmethod
@@ -91,11 +84,11 @@ class Model(nn.Module):
         occurs = np.bincount(inputs[:, :ROWS].ravel()) > 0
         inputs = inputs.copy()
         inputs[:, :ROWS] = (occurs.cumsum() - 1)[inputs[:, :ROWS]]
-        parts = embeddings(self.ops, np.flatnonzero(occurs))
+        parts = net.embeddings(self.ops, np.flatnonzero(occurs))
         x = _Pool.apply(inputs, *parts)  # type: ignore[no-untyped-call]
-        for name, width in HEAD.items():
+        for name, width in net.HEAD.items():
             gates, values = self.ops.linear(name, x, 2 * width).chunk(2, 1)
-            x = nn.functional.leaky_relu(gates, LEAK) * values
+            x = nn.functional.leaky_relu(gates, net.LEAK) * values
         log_odds: Tensor = self.ops.linear("out", x, 1)[:, 0]
         return log_odds
 

@@ -1,4 +1,4 @@
-"""The roller's chance of winning two-player Qwixx, as the mean over all 46,656 coming rolls.
+"""The roller's win probability in two-player Qwixx, as the mean over all 46,656 coming rolls.
 
 In each roll the other player crosses first, which changes the value only where the two white
 choices have no saddle point.
@@ -15,7 +15,6 @@ from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.rules import PASS
 from dicegym.envs.qwixx.sheets import ROWS
-
 from .pruning import pruned_outcomes
 
 _GAMES_AT_A_TIME = 128
@@ -33,8 +32,8 @@ _WORK = np.dtype(
 def expected_win_probs(
     game: Game, network: ValueNetwork, states: Array, slack: float = 0.2
 ) -> Array:
-    """The dice of `games` are ignored. With this `slack`, an eighth of the plans are judged, and
-    the result is off by about 0.001."""
+    """The dice of `states` are ignored. With this `slack`, an eighth of the outcomes are
+    evaluated, and the result is off by about 0.001."""
     win_probs, work = np.empty(len(states), np.float32), np.zeros(1, _WORK)
     for start in range(0, len(states), _GAMES_AT_A_TIME):
         rows = slice(start, start + _GAMES_AT_A_TIME)

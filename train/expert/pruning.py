@@ -1,8 +1,8 @@
-"""The plans of two-player Qwixx that could be best, for any roll that is still to come.
+"""Pruning the turn outcomes of two-player Qwixx, for any roll that is still to come.
 
-A turn has about two thousand outcomes, and most of them are poor. So single crosses are judged
-first, and a plan is listed only if the gains of its crosses add up to nearly the best. Plans that
-lock a row are always listed.
+A turn has about two thousand outcomes, and most of them are poor. So single crosses are evaluated
+first, and an outcome is kept only if the gains of its crosses add up to nearly the best. Those
+that lock a row are always kept.
 """
 
 import numpy as np
@@ -37,9 +37,9 @@ _WORK = np.dtype(
 def pruned_outcomes(
     game: Game, network: ValueNetwork, states: Array, slack: float
 ) -> tuple[Array, Array]:
-    """The plans, sorted by game, white sum and the other's choice, and where each game's stop.
+    """The outcomes, by game, white sum and the other's choice, and where each game's end.
 
-    `slack`: how far behind the best a plan may seem, in penalties.
+    `slack`: how far behind the best an outcome may seem, in penalties.
     """
     rules, scratch, work = game.rules_record, np.zeros(3, game.state_dtype), np.zeros(1, _WORK)
     outcomes, ends = np.empty(len(states) * _MAX_OUTCOMES, OUTCOME), np.empty(len(states), np.int64)
@@ -109,7 +109,7 @@ def _color_actions(both: Record, rules: Record, white_sum: int) -> int:
     if not is_over(both, rules):
         for number in range(max(white_sum - 6, 1) + 1, min(white_sum - 1, 6) + 7):
             cells |= rules.cells_of_number[number]
-    return 1 << PASS | cells & open_cells(both, rules, both.active)
+    return (1 << PASS) | (cells & open_cells(both, rules, both.active))
 
 
 @jit_inline
@@ -128,7 +128,7 @@ def _note_best_gains(
 
 @jit_inline
 def _white_actions(state: Record, rules: Record, seat: int, white_sum: int) -> int:
-    return int(1 << PASS | rules.cells_of_number[white_sum] & open_cells(state, rules, seat))
+    return int((1 << PASS) | (rules.cells_of_number[white_sum] & open_cells(state, rules, seat)))
 
 
 @jit_inline

@@ -1,4 +1,4 @@
-"""Positions to learn from: where the best plan of a turn leads, and where a close rival does."""
+"""Positions to learn from: the best outcome of a turn, and a close alternative."""
 
 from typing import NamedTuple
 
@@ -12,19 +12,18 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.qwixx.lookahead import NOW, after_color
 from dicegym.envs.qwixx.rules import PASS
-
 from .next_roll import expected_win_probs
 
 CLOSE, WILD = 0.08, 1.5
-"""Rivals are drawn by their distance from the best plan, on this scale of log-odds. In a fifth of
+"""Alternatives are drawn by their distance from the best, on this scale of log-odds. In a fifth of
 the games it is wider, up to `WILD`, so that the network also knows what poor play leads to."""
 EXPLORATION = 0.2
-"""The share of turns in which the rival is played."""
+"""The share of turns in which the alternative is played."""
 
 
 @kernel
 def _apply_outcomes(states: Array, rules: Record, scratch: Array, outcomes: Array) -> None:
-    """Bring each game to where its plan leads, short of the next roll."""
+    """Play each state on to its turn outcome, short of the next roll."""
     for i in range(len(states)):
         scratch[NOW] = states[i]
         both = after_whites(scratch, rules, outcomes[i].white, outcomes[i].others_white)
@@ -46,14 +45,14 @@ class SelfPlay:
         self._scales[: games // 5] = np.geomspace(CLOSE, WILD, games // 5)
 
     def pairs(self, network: ValueNetwork) -> Pairs:
-        """Play one turn of every game. The chances are the mean over the roll after it."""
+        """Play one turn of every game. The win probabilities are means over the roll after it."""
         game = self.engine.game
         inputs, states = self.turn(network)
         win_probs = expected_win_probs(game, network, states)
         return Pairs(inputs.reshape(-1, 2, INPUTS), win_probs.reshape(-1, 2))
 
     def turn(self, network: ValueNetwork) -> tuple[Array, Array]:
-        """Where the best plan and its rival lead, as inputs and as games, unless the game ends."""
+        """The best outcome and an alternative, as inputs and as states, unless the game ends."""
         game, states = self.engine.game, self.engine.states
         outcomes, ends, values = evaluate_outcomes(
             game, network, states, np.full((len(states), 3), -1)
@@ -69,7 +68,7 @@ class SelfPlay:
         return both["inputs"], after
 
     def _alternatives(self, outcomes: Array, ends: Array, values: Array, best: Array) -> Array:
-        """In each game, a plan in which one player deviates. The best plan, if there is none."""
+        """In each game, an outcome in which one player deviates. The best one, if there is none."""
         counts = np.diff(ends, prepend=0)
         starts, own_best = ends - counts, np.repeat(best, counts)
         white, others, color = (
@@ -77,7 +76,7 @@ class SelfPlay:
             for part in ("white", "others_white", "color")
         )
         distance = np.abs(values - values[own_best])
-        fits = (others | white & color) & (distance > 1e-5) & np.isnan(outcomes["result"])
+        fits = (others | (white & color)) & (distance > 1e-5) & np.isnan(outcomes["result"])
         luck = np.repeat(self._scales, counts) * self._rng.gumbel(size=len(outcomes))
         merit = np.where(fits, luck - distance, -np.inf)
         merit[best] = -1e9

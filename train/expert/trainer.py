@@ -18,7 +18,6 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.task import training_seed
-
 from .model import Model
 from .self_play import Pairs, SelfPlay
 from .soap import Soap
@@ -30,14 +29,14 @@ MOST_ROUNDS_KEPT = 80
 """Old targets hold learning back, so only the last tenth of the rounds is kept, up to this many."""
 LEARNING_RATE, DECAY = 3e-3, 1e-2
 DIFFERENCES = 4
-"""Play depends on the differences between rival plans, so their errors weigh more."""
+"""Play depends on the differences between close outcomes, so their errors weigh more."""
 SPREAD = 60
 """Turns that are played first, after which the games are at all stages."""
 SAVE_EVERY = 50
 
 
 def _learn(model: Model, optimizer: Soap, kept: deque[Pairs]) -> float:
-    """Returns the root mean square error of the chances."""
+    """Returns the root mean square error of the win probabilities."""
     inputs, win_probs = map(np.concatenate, zip(*kept, strict=True))
     squares = 0.0
     for batch in torch.randint(len(win_probs), (STEPS, BATCH)).numpy():

@@ -22,7 +22,6 @@ from dicegym.train.sb3.export import ACTIVATIONS
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
-
 from .config import Config
 
 _ROLLOUTS = {"learning_rate": 2e-3, "n_steps": 32, "gae_lambda": 0.8}

@@ -10,12 +10,10 @@ from pydantic import BeforeValidator, Field
 from dicegym.agents.loading import SELF
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
-from dicegym.common.resources import packaged
+from dicegym.common.files import packaged
 from dicegym.common.schema import (
-    Amount,
     Count,
     Flag,
-    Fraction,
     Integer,
     Kwargs,
     Lowercase,
@@ -59,7 +57,7 @@ class SelfPlay(Section):
     refresh_every: Count = 16_384
     snapshot_every: Count = 250_000
     pool_size: Count = 10
-    past_share: Fraction = 0.25
+    past_share: Annotated[float, Field(ge=0, le=1), Number] = 0.25
 
 
 class Evaluation(Section):
@@ -94,7 +92,7 @@ class Config(Section):
     algorithm: str = "maskable-ppo"
     hyperparameters: Kwargs = {}
     learning_rate_schedule: Annotated[Literal["linear", "constant"], Lowercase] = "linear"
-    reward_scale: Annotated[Amount, Field(gt=0)] | None = None
+    reward_scale: Annotated[float, Field(gt=0), Number] | None = None
     network: Network = Network()
     num_envs: Annotated[Count, Field(le=10**5)] = 512
     steps: Count = 1_000_000

@@ -8,7 +8,6 @@ from typing import Any
 from dicegym.common.errors import InputError
 from dicegym.common.progress import Advance
 from dicegym.train.sb3.vec_env import SeatVecEnv
-
 from .algorithms import find_algorithm
 from .reporter import Reporter
 from .run_folder import RunFolder

@@ -10,7 +10,6 @@ from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH
 from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, unwrapped_config
 from dicegym.envs.core.config import EnvConfig
-
 from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_sb3
 from .config import Config
 
@@ -27,7 +26,7 @@ class EnvFacts(NamedTuple):
     @classmethod
     def of(cls, env: Any) -> "EnvFacts":
         size, engine = flat_spaces(env)[0].shape[0], engine_of(env)
-        ours = engine.env_config if engine else None
+        ours = engine.config if engine else None
         return cls(len(env.possible_agents), size, ours, unwrapped_config(env) is None)
 
 

@@ -11,7 +11,6 @@ from dicegym.arena.match import play_match
 from dicegym.arena.regret import grade_regret
 from dicegym.common.errors import InputError
 from dicegym.solvers.solve import solve
-
 from .task import EVALUATION_SEED, Task
 
 _SLOTS = 250

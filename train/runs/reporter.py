@@ -8,7 +8,6 @@ from dicegym.agents.loading import AGENT_FILE, resolve
 from dicegym.agents.neural.network import Network
 from dicegym.common import checks
 from dicegym.common.progress import Advance
-
 from .evaluation import Evaluator
 from .run_folder import RunFolder
 from .task import Task
@@ -18,7 +17,7 @@ Watch = Callable[[Mapping[str, Any]], None]
 
 
 class Reporter:
-    """`state` is all that it needs to carry on from a checkpoint."""
+    """`state` is all that it needs to resume from a checkpoint."""
 
     def __init__(self, task: Task, watch: Watch | None) -> None:
         self._watch = watch

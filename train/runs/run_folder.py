@@ -17,7 +17,6 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import atomically, is_unused, read_json, write_text
 from dicegym.envs.core.game import make_game
 from dicegym.envs.core.registry import GAMES
-
 from .config import Config, find, load
 from .folder_lock import locked
 
@@ -103,7 +102,7 @@ class RunFolder:
         write_text(self.path / "run.json", json.dumps(whole, indent=2) + "\n")
 
     def save_checkpoint(self, model: Any, state: dict[str, Any], pool: list[Any]) -> None:
-        """SB3's own archive, with what else a run needs to carry on added to it."""
+        """SB3's own archive, with what else a run needs to resume added to it."""
         self._checkpoints.mkdir(exist_ok=True)
         with atomically(self._checkpoints / f"step-{model.num_timesteps:012}.zip") as temporary:
             with temporary.open("wb") as file:

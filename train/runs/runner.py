@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,7 +13,6 @@ from torch.distributions import Distribution
 
 from dicegym.common.imports import require
 from dicegym.common.progress import progress_bar
-
 from .algorithms import find_algorithm, is_sb3
 from .config import Config, load
 from .custom_trainer import CustomTrainer
@@ -24,21 +23,26 @@ from .task import Task
 
 
 def run(
-    config: Any,
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
     out: str | os.PathLike[str] | None = None,
     *,
     resume: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Train an agent, and return what `run.json` holds, with the folder under `"out"`.
+    """Train an agent.
 
     Args:
         config: A preset's name, a YAML file, or a mapping with the same keys.
         out: The run's folder, which must be new or empty. The default is a new one in `runs/`.
-        resume: Carry on from the last checkpoint in `out`.
+        resume: Continue from the last checkpoint in `out`.
         progress: Show a progress bar on stderr.
 
-    Ctrl-C saves a checkpoint before it raises `KeyboardInterrupt`.
+    Returns:
+        What `run.json` holds, with the folder under `"out"`.
+
+    Raises:
+        InputError: The config is wrong, or the folder is in use. Nothing is written then.
+        KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
     """
     settings = load(config)
     return run_config(settings, out or default_path(config, settings, resume), resume, progress)

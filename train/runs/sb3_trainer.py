@@ -15,7 +15,6 @@ from dicegym.agents.neural.network import Network
 from dicegym.common.progress import Advance
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.self_play import SelfPlay
-
 from .algorithms import build_model
 from .reporter import Reporter
 from .run_folder import RunFolder
@@ -56,7 +55,9 @@ class SB3Trainer(BaseCallback):
             model.logger.close()
             self._venv.close()
         if self._interrupted:
-            logging.getLogger(__name__).warning("Saved in %s: --resume carries on.", folder.path)
+            logging.getLogger(__name__).warning(
+                "Saved in %s: --resume continues from there.", folder.path
+            )
             raise KeyboardInterrupt
 
     def _restore(self) -> dict[str, Any] | None:

@@ -8,7 +8,6 @@ from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.envs.core.registry import find_spec
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
-
 from .config import Config
 from .defaults import EnvFacts, complete
 

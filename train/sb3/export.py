@@ -10,7 +10,6 @@ from torch import nn
 
 from dicegym.agents.neural.network import Metadata, Network
 from dicegym.agents.neural.sb3_agent import takes_masks
-
 from .policies import MaskedMlpPolicy, NetworkPolicy
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}

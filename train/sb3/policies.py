@@ -117,10 +117,20 @@ class MaskedMlpPolicy(MaskableActorCriticPolicy):
 class NetworkPolicy(MaskedMlpPolicy):
     """A masked actor-critic that knows the structure of one of our games.
 
-    Its `policy_kwargs`:
+    SB3 passes the spaces and the schedule. Give the rest as `policy_kwargs`.
+
+    Args:
+        observation_space: The env's.
+        action_space: The env's.
+        lr_schedule: The learning rate, by the share of training that is left.
         architecture: `"qwixx-rows"` or `"snowman-dice"`.
         layout: The env's `observation_layout`, with full features.
         widths: The hidden layers' widths. For `"qwixx-rows"`, the first is each row's.
+        activation_fn: Agent files can hold `nn.ReLU` and `nn.Tanh`.
+        **kwargs: As for `MaskableActorCriticPolicy`.
+
+    Raises:
+        InputError: The architecture is unknown.
     """
 
     def __init__(

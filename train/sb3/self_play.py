@@ -12,7 +12,6 @@ from dicegym.agents.loading import SELF, resolve
 from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
-
 from .export import export
 from .vec_env import SeatVecEnv
 
@@ -28,6 +27,9 @@ class SelfPlay(BaseCallback):
         pool_size: How many past selves are kept; the oldest goes first.
         past_share: The share of the learner's own seats that past selves take.
         opponents: Agents and their weights, with `"self"` among them, to mix in fixed opponents.
+
+    Raises:
+        InputError: An argument is out of range.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The one road from PettingZoo to Stable-Baselines3."""
+"""A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
 import time
 import warnings
@@ -31,7 +31,7 @@ def to_sb3(
     engine: str = "auto",
     skip_forced: bool = True,
 ) -> "SeatVecEnv":
-    """An SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
+    """Make an SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
 
     Args:
         make_env: Makes a masked PettingZoo env with discrete actions, AEC or Parallel, wrapped
@@ -43,9 +43,15 @@ def to_sb3(
         engine: `"auto"` runs our unwrapped envs as one batch, with the same trajectories.
             `"pettingzoo"` steps them one by one.
         skip_forced: Play the learner's move for it where it has only one.
+
+    Returns:
+        The `VecEnv`, with `action_masks` for `MaskablePPO`.
+
+    Raises:
+        InputError: The env's actions are not discrete, or its agents' spaces differ.
     """
     if not callable(make_env):
-        raise invalid_value("make_env", make_env, "a function, such as qwixx_v0.parallel_env")
+        raise invalid_value("make_env", make_env, "a function that makes the env")
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
     first = make_env()
     env_config = (
@@ -85,15 +91,19 @@ class SeatVecEnv(VecEnv):
         space = (
             backend.space
             if isinstance(backend, PettingZooBackend)
-            else backend.game.space(backend.env_config.features)
+            else backend.game.space(backend.config.features)
         )
         super().__init__(backend.num_games, space, spaces.Discrete(backend.out.masks.shape[2]))
 
     def set_opponents(self, opponents: Any) -> None:
         """Change who sits in the other seats, also in the games under way.
 
-        `opponents` is one agent for all those seats, or a list with one for each, or a mapping
-        from agents to weights, which shares the seats of all games out among them.
+        Args:
+            opponents: One agent for all those seats, or a list with one for each, or a mapping
+                from agents to weights, which shares the seats of all games out among them.
+
+        Raises:
+            InputError: An agent does not fit the game.
         """
         game, seats = self.backend.game, self.backend.num_players - 1
         mixed = isinstance(opponents, Mapping)
@@ -220,6 +230,6 @@ def _share_out(weights: list[Any], games: int, seats: int) -> Array:
         raise invalid_value("the opponents' weights", weights, "positive numbers")
     bounds = np.cumsum(weights) / sum(weights)
     column = np.searchsorted(bounds, (np.arange(games) + 0.5) / games)
-    shifts = np.arange(seats) * games // max(seats, 1)  # So that a table holds a mix too.
+    shifts = np.arange(seats) * games // max(seats, 1)  # So that one game holds a mix too.
     lineup: Array = column[(np.arange(games)[:, None] + shifts) % games]
     return lineup

@@ -1,4 +1,4 @@
-"""The strongest two-player Qwixx agent: it plays the turn that its value network likes best."""
+"""The strongest two-player Qwixx agent: a one-turn search on a value network."""
 
 from collections.abc import Mapping
 
@@ -7,13 +7,11 @@ import numpy as np
 from dicegym.agents.base import Agent, one_hot
 from dicegym.common.bitsets import mask_bits
 from dicegym.common.errors import InputError
-from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
+from dicegym.common.files import MAX_AGENT_BYTES, packaged, read_arrays
 from dicegym.common.jit import Array, Record, kernel
-from dicegym.common.resources import packaged
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, white_crosses
-
 from .outcomes import (
     COLOR_PART,
     INPUTS,
@@ -49,7 +47,7 @@ def _decode_all(
 def evaluate_outcomes(
     game: Game, network: ValueNetwork, states: Array, allowed: Array
 ) -> tuple[Array, Array, Array]:
-    """All plans, where each game's stop, and their log-odds for the roller."""
+    """All turn outcomes, the index at which each game's end, and the roller's log-odds."""
     outcomes = np.empty(len(states) * MAX_OUTCOMES, OUTCOME)
     ends = np.empty(len(states), np.int64)
     list_outcomes(states, allowed, game.rules_record, np.zeros(3, game.state_dtype), outcomes, ends)
@@ -101,7 +99,7 @@ class Expert(Agent):
                 probs[rows],
             )
         probs *= masks
-        # A mask may be narrower than the rules', and forbid the pass that a plan falls back on.
+        # A mask may be narrower than the rules', and forbid the pass that the search falls back on.
         probs = np.where(probs.any(1, keepdims=True), probs, masks)
         return one_hot(probs.argmax(1), masks) if self.greedy else probs
 
@@ -110,8 +108,8 @@ class Expert(Agent):
         return outcomes.take(maximin_outcomes(outcomes, ends, values))
 
     def _settle_the_roller(self, states: Array, allowed: Array) -> Array:
-        """Narrow the roller to the best plan against the other's likely choice. That leaves a
-        third of the plans to be judged."""
+        """Narrow the roller to the best outcome against the other's likely choice. That leaves a
+        third of the outcomes to be evaluated."""
         guess = allowed.copy()
         guess[:, [WHITE_PART, COLOR_PART]] = 1 << PASS
         reply = self._best_outcomes(states, guess)["others_white"]

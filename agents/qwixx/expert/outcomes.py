@@ -1,7 +1,7 @@
 """Every way that a turn of two-player Qwixx can go.
 
-A plan is the roller's white action, the other's, and the roller's color action. It leads to the
-end of the game, or to a position before the next roll, which a value network judges.
+A turn outcome is the roller's white action, the other's, and the roller's color action. It leads to
+the end of the game, or to a position before the next roll, which a value network evaluates.
 """
 
 import numpy as np
@@ -29,7 +29,7 @@ MAX_LEAD = 80
 CLOSED_ROW = CLOSED * CLOSED  # It comes after the pairs of open row states.
 INPUTS = ROWS + 2  # The rows, the penalties and the lead.
 WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
-LOCKS = sum(1 << COLUMNS * row + LAST for row in range(ROWS))
+LOCKS = sum(1 << (COLUMNS * row + LAST) for row in range(ROWS))
 
 OUTCOME = np.dtype(
     [
@@ -46,7 +46,7 @@ OUTCOME = np.dtype(
 
 @jit_inline
 def _describe(state: Record, roller: int, inputs: Array) -> None:
-    """A position before `roller` rolls, as places in the value network's tables."""
+    """A position before `roller` rolls, as indices into the value network's embeddings."""
     other = 1 - roller
     for row in range(ROWS):
         pair = row_state(state.free[roller, row], state.crosses[roller, row]) * CLOSED
@@ -80,7 +80,7 @@ def roller_may_end(state: Record, rules: Record) -> bool:
     ends = state.penalties[state.active] + 1 >= rules.penalties_to_end
     for row in range(ROWS):
         if state.crosses[state.active, row] + 1 >= rules.marks_to_lock:
-            ends |= enough_locks(rules, state.closed | 1 << row)
+            ends |= enough_locks(rules, state.closed | (1 << row))
     return bool(ends)
 
 
@@ -88,7 +88,7 @@ def roller_may_end(state: Record, rules: Record) -> bool:
 def list_outcomes(
     states: Array, allowed: Array, rules: Record, scratch: Array, outcomes: Array, ends: Array
 ) -> None:
-    """`allowed[game]` narrows a plan's three actions. Game i's plans stop at `ends[i]`."""
+    """`allowed[game]` narrows the three actions. Game i's outcomes stop at `ends[i]`."""
     count = 0
     for i, state in enumerate(states):
         scratch[NOW] = state
@@ -123,11 +123,11 @@ def _nearest(crosses: int) -> int:
     """Of two crosses in a row, the further only skips more, unless it locks the row."""
     kept = crosses & LOCKS
     for row in range(ROWS):
-        in_row = crosses & WHOLE_ROW << COLUMNS * row
+        in_row = crosses & (WHOLE_ROW << (COLUMNS * row))
         kept |= in_row & -in_row
     return kept
 
 
 @jit_inline
 def _narrowed(crosses: int, allowed: int) -> int:
-    return (crosses | 1 << PASS) & allowed or 1 << PASS
+    return (crosses | (1 << PASS)) & allowed or 1 << PASS

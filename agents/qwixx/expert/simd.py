@@ -1,4 +1,4 @@
-"""Sixteen floats as one value in compiled code, with `+` and `*`.
+"""A SIMD vector of sixteen floats in compiled code, with `+` and `*`.
 
 Numba vectorises plain loops, but sends each partial sum through memory. These stay in registers.
 """
@@ -65,7 +65,7 @@ def store(typing_context: Any, row: Any, start: Any, vector: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def broadcast(typing_context: Any, number: Any) -> Any:
-    """The number in every lane."""
+    """The number in every SIMD lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))

@@ -1,9 +1,9 @@
-"""The chance that the next roller wins a game of two-player Qwixx.
+"""The probability that the next roller wins a game of two-player Qwixx.
 
 A small network encodes each row, the two players' states of it together. There are only 3,137 such
-pairs, so its outputs are a table, and judging a position costs six look-ups and two thin layers.
-Each row is seen beside its twin, which runs the same way, and the other two. Summing over the rows
-makes the value the same for all positions that the game's symmetries make alike.
+pairs, so its outputs are stored as embeddings, and a position costs six look-ups and two thin
+layers. Each row is seen beside its partner, which runs the same way, and the other two. Summing
+over the rows makes the value the same under the game's symmetries.
 
 Layers are gated, `leaky_relu(a) * b`, since a point's worth depends on how long the game will last.
 """
@@ -17,7 +17,6 @@ import numpy as np
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
 from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.solvers.qwixx.backward_induction import CLOSED, ROW_STATES
-
 from .outcomes import MAX_LEAD
 from .simd import SIMD_WIDTH, broadcast, if_positive, load, store
 
@@ -25,7 +24,7 @@ FEATURES = 96
 WIDTH = 2 * FEATURES  # The gates, then what they let through.
 HEAD = {"hidden0": 48, "hidden1": 32}
 LEAK = 0.15
-"""The slope of a shut unit. With none, half of the units shut for good in training."""
+"""Leaky-ReLU slope. With plain ReLU, half of the units die in training."""
 _CERTAIN = 30.0  # The log-odds that stand for a game that is won.
 _CHUNK = 512  # Positions at a time: the layers' outputs then stay in the processor's cache.
 Parts = tuple[Array, ...]
@@ -33,7 +32,7 @@ Parts = tuple[Array, ...]
 
 @cache
 def _codes() -> tuple[Array, Array, Array]:
-    """The inputs behind each part of the table."""
+    """The inputs behind the embeddings."""
     free, crosses = np.array(ROW_STATES).T[:, :, None]
     one = np.hstack([free > np.arange(10), crosses > np.arange(10), crosses * (crosses + 1) / 30])
     pairs = np.hstack([np.repeat(one, CLOSED, 0), np.tile(one, (CLOSED, 1))])
@@ -46,8 +45,8 @@ def _codes() -> tuple[Array, Array, Array]:
 
 
 def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
-    """What these pairs of row states add as a row, as its twin and as one of the others; and what
-    the penalties and the lead add."""
+    """What these pairs of row states add as a row, as its partner and as one of the others; and
+    what the penalties and the lead add."""
     rows, penalties, leads = _codes()
     encoded = ops.constant(rows[pairs])
     for depth, width in enumerate([96, 64]):
@@ -62,7 +61,7 @@ def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
 
 @jit_inline
 def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any]:
-    """The first layer's sums for a row and for its twin, from column `k` on."""
+    """The first layer's sums for a row and for its partner, from column `k` on."""
     own, partner, others, penalties, leads = parts
     a, b, c, d = inputs[row], inputs[row + 1], inputs[2 - row], inputs[3 - row]
     shared = load(penalties[inputs[4]], k) + load(leads[inputs[5]], k)
@@ -113,7 +112,7 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
 
 
 def _aligned(array: Array) -> Array:
-    """A copy that starts on a cache line, so that no load of lanes spans two."""
+    """A copy that starts on a cache line, so that no SIMD load spans two."""
     room = np.empty(array.size + SIMD_WIDTH, np.float32)
     start = -room.ctypes.data // room.itemsize % SIMD_WIDTH
     copy = room[start : start + array.size].reshape(array.shape)
@@ -148,7 +147,7 @@ class ValueNetwork:
         return result
 
     def evaluate(self, outcomes: Array) -> Array:
-        """Each plan's log-odds for the roller."""
+        """Each turn outcome's log-odds for the roller."""
         results = outcomes["result"]
         unsettled = -self.log_odds(outcomes["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
         return np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)

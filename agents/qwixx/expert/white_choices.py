@@ -1,7 +1,7 @@
 """The two players of Qwixx choose for the white sum at once, which makes a matrix game.
 
-Its rows are the roller's white actions and its columns the other's. Each entry is the plan with the
-roller's best color action after both. Values are the roller's.
+Its rows are the roller's white actions and its columns the other's. Each entry is the outcome with
+the roller's best color action after both. Values are the roller's.
 """
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.envs.qwixx.rules import COLOR
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
-
 from .outcomes import CHOICES
 
 WORK = np.dtype([*MATRIX_GAME, ("outcomes", "i8", (CHOICES, CHOICES))], align=True)
 _TIE_BREAK = 1e-6
-"""Of choices that are equal against best play, it prefers the one that gains from a slip."""
+"""Of choices that are equal against best play, it prefers the one that gains from a mistake."""
 
 
 @jit_inline
@@ -35,7 +34,7 @@ def _lay_out(outcomes: Array, values: Array, start: int, end: int, best: Array) 
 
 @kernel
 def maximin(outcomes: Array, ends: Array, values: Array, works: Array, chosen: Array) -> None:
-    """For each game, the plan in which each player picks the action with the best worst case."""
+    """For each game, the outcome in which both players pick their maximin action."""
     best, start = works[0].outcomes, 0
     for state, end in enumerate(ends):
         rows, columns = _lay_out(outcomes, values, start, end, best)
@@ -59,7 +58,7 @@ def maximin(outcomes: Array, ends: Array, values: Array, works: Array, chosen: A
 def mix(
     states: Array, outcomes: Array, ends: Array, win_probs: Array, works: Array, probs: Array
 ) -> None:
-    """Fill in the odds of seat 0's actions, in each game's equilibrium."""
+    """Fill in the probabilities of seat 0's actions, in each game's equilibrium."""
     work, best, start = works[0], works[0].outcomes, 0
     for i, end in enumerate(ends):
         rows, columns = _lay_out(outcomes, win_probs, start, end, best)

@@ -20,7 +20,7 @@ def network():
     return ValueNetwork(read_arrays(SHIPPED, MAX_AGENT_BYTES)[1])
 
 
-def experts_odds(*position, greedy=None, **keywords):
+def experts_probs(*position, greedy=None, **keywords):
     seen = qwixx_at(*position, **keywords).observe("player_0")
     expert = dicegym.load_agent("expert", "qwixx", greedy=greedy)
     return expert.probabilities(seen["observation"], seen["action_mask"])
@@ -31,14 +31,14 @@ def test_expert_locks_the_second_row_only_if_that_wins(active):
     sixes = [6, 6, 1, 1, 1, 1]
     ahead = [sheet(red=FIVE), sheet(1, green=GREEN_LOCKED, yellow=[11])]
     behind = [sheet(red=FIVE), sheet(green=GREEN_LOCKED, yellow=[2, 11])]
-    assert experts_odds(ahead, sixes, active)[cross("red", 12)] == 1
-    assert experts_odds(behind, sixes, active)[cross("red", 12)] == 0
+    assert experts_probs(ahead, sixes, active)[cross("red", 12)] == 1
+    assert experts_probs(behind, sixes, active)[cross("red", 12)] == 0
 
 
 def test_expert_takes_the_last_penalty_only_if_that_wins():
     dice, mine = [3, 4, 1, 1, 1, 1], sheet(3, red=FIVE, green=[12, 11, 10, 9], blue=[12])
-    assert experts_odds([mine, sheet(red=[2, 3])], dice, phase="color")[PASS] == 1
-    assert experts_odds([mine, sheet(red=FIVE)], dice, phase="color")[PASS] == 0
+    assert experts_probs([mine, sheet(red=[2, 3])], dice, phase="color")[PASS] == 1
+    assert experts_probs([mine, sheet(red=FIVE)], dice, phase="color")[PASS] == 0
 
 
 @pytest.mark.parametrize("active", [0, 1])
@@ -48,8 +48,8 @@ def test_expert_tosses_a_coin_where_one_player_wants_to_lock_the_others_row(acti
     rows = {"red": [2, 4, 6, 9, 11], "yellow": [2, 4, 6, 9, 11], "blue": [12, 9, 7]}
     sheets = [sheet(**rows, green=[12, 9, 7]), sheet(**rows, green=[9, 7])][::order]
     position, locks = (sheets, [6, 6, 1, 1, 1, 1], active), [cross("red", 12), cross("yellow", 12)]
-    assert experts_odds(*position)[locks] == pytest.approx([0.5, 0.5], abs=0.01)
-    assert sorted(experts_odds(*position, greedy=True)[locks]) == [0, 1]
+    assert experts_probs(*position)[locks] == pytest.approx([0.5, 0.5], abs=0.01)
+    assert sorted(experts_probs(*position, greedy=True)[locks]) == [0, 1]
 
 
 def test_the_value_knows_which_rows_run_the_same_way(network):

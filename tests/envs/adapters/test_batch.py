@@ -7,49 +7,51 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import dicegym
-from tabletop import GYMNASIUM, MODULES, PASS, TABLES, by_rote
+from tabletop import ALL_GYMNASIUM, ALL_MODULES, ALL_PLAYER_COUNTS, PASS, fixed_choice
 
-both_games = pytest.mark.parametrize("game", MODULES)
+every_game = pytest.mark.parametrize("game", ALL_MODULES)
 
 
-def rote_actions(step, number):
-    return np.array([[by_rote(mask, number, s) for s, mask in enumerate(ms)] for ms in step.masks])
+def fixed_actions(step, number):
+    return np.array(
+        [[fixed_choice(mask, number, s) for s, mask in enumerate(ms)] for ms in step.masks]
+    )
 
 
 def play_on(batch, step, steps):
     course = []
     for number in range(steps):
-        step = batch.step(rote_actions(step, number))
+        step = batch.step(fixed_actions(step, number))
         course.append(copy.deepcopy(step[:8]))
     return step, course
 
 
-class Rote:
-    """Plays one seat of the Gymnasium env as the other faces are played."""
+class FixedChoice:
+    """Plays one seat of the Gymnasium env as the other adapters are played."""
 
     def __init__(self, seat, clock):
         self.seat, self.clock = seat, clock
 
     def act(self, observations, masks):
-        return np.array([by_rote(masks[0], self.clock[0], self.seat)])
+        return np.array([fixed_choice(masks[0], self.clock[0], self.seat)])
 
 
-@pytest.mark.parametrize(("game", "players"), TABLES)
-def test_all_faces_play_the_same_game_from_one_seed(game, players):
+@pytest.mark.parametrize(("game", "players"), ALL_PLAYER_COUNTS)
+def test_all_adapters_play_the_same_game_from_one_seed(game, players):
     rules = {"num_players": players, "reward": "score"} | (
         {"max_cycles": 150} if game == "snowman" else {}
     )
-    clock, deal = [0], {"slot": 2, "episode": 1}
+    clock, options = [0], {"slot": 2, "episode": 1}
     batch = dicegym.make_batch(game, 3, autoreset=False, **rules)
-    parallel, aec = MODULES[game].parallel_env(**rules), MODULES[game].env(**rules)
-    opponents = [Rote(seat, clock) for seat in range(1, players)]
-    single = gymnasium.make(GYMNASIUM[game], opponents=opponents, skip_forced=False, **rules)
+    parallel, aec = ALL_MODULES[game].parallel_env(**rules), ALL_MODULES[game].env(**rules)
+    opponents = [FixedChoice(seat, clock) for seat in range(1, players)]
+    single = gymnasium.make(ALL_GYMNASIUM[game], opponents=opponents, skip_forced=False, **rules)
     batch.reset(seed=11)
     step = batch.reset()
     for env in (parallel, aec, single):
-        env.reset(seed=11, options=deal)
+        env.reset(seed=11, options=options)
     while parallel.agents:
-        actions = rote_actions(step, clock[0])
+        actions = fixed_actions(step, clock[0])
         step = batch.step(actions)
         named = dict(zip(parallel.agents, actions[2], strict=True))
         seen, rewards, *_ = parallel.step(named)
@@ -97,7 +99,7 @@ def test_arrays_are_reused_only_if_asked(copies):
     assert [np.shares_memory(a, b) for a, b in zip(first, second, strict=True)] == [not copies] * 9
 
 
-@both_games
+@every_game
 def test_raw_features_are_the_start_of_the_full_ones(game):
     full, raw = (dicegym.make_batch(game, 5, features=f) for f in ("full", "raw"))
     long, short = (play_on(b, b.reset(seed=0), 9)[0].observations for b in (full, raw))
@@ -138,15 +140,18 @@ def test_illegal_actions_are_marked():
     assert step.illegal.tolist() == [[False, False], [True, False]]
 
 
-@both_games
-def test_copies_and_snapshots_are_twins_and_a_seed_gives_new_dice(game):
+@every_game
+def test_copies_and_snapshots_play_on_alike_and_a_seed_gives_new_dice(game):
     batch = dicegym.make_batch(game, 6, copy=False)
     step = copy.deepcopy(play_on(batch, batch.reset(seed=0), 5)[0])
-    twins, snapshot = [copy.deepcopy(batch), pickle.loads(pickle.dumps(batch))], batch.snapshot()
+    duplicates, snapshot = (
+        [copy.deepcopy(batch), pickle.loads(pickle.dumps(batch))],
+        batch.snapshot(),
+    )
     _, course = play_on(batch, step, 40)
     assert np.array_equal(batch.restore(snapshot).observations, step.observations)
-    for twin in (*twins, batch):
-        assert data_equivalence(play_on(twin, step, 40)[1], course)
+    for duplicate in (*duplicates, batch):
+        assert data_equivalence(play_on(duplicate, step, 40)[1], course)
     assert np.array_equal(batch.restore(snapshot, seed=1).observations, step.observations)
     assert not data_equivalence(play_on(batch, step, 40)[1], course)
 

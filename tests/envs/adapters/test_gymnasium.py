@@ -9,25 +9,27 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 
 import dicegym
-from tabletop import GYMNASIUM, PASS, SMALL, TABLES, by_rote, player, sheet
+from tabletop import ALL_GYMNASIUM, ALL_PLAYER_COUNTS, PASS, SMALL, fixed_choice, player, sheet
 
-both_games = pytest.mark.parametrize(("game", "rules"), [("qwixx", {}), ("snowman", SMALL)])
+every_game = pytest.mark.parametrize(
+    ("game", "rules"), [(game, SMALL if game == "snowman" else {}) for game in ALL_GYMNASIUM]
+)
 every_mode = pytest.mark.parametrize("mode", AutoresetMode)
 
 
 def play_on(env, steps):
     shown = []
     for step in range(steps):
-        shown.append(env.step(by_rote(env.unwrapped.action_masks(), step)))
+        shown.append(env.step(fixed_choice(env.unwrapped.action_masks(), step)))
         if shown[-1][2] or shown[-1][3]:
             shown.append(env.reset())
     return shown
 
 
 @pytest.mark.filterwarnings("ignore:.*illegal")
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), ALL_PLAYER_COUNTS)
 def test_gymnasiums_checker_passes(game, players):
-    check_env(gymnasium.make(GYMNASIUM[game], num_players=players).unwrapped)
+    check_env(gymnasium.make(ALL_GYMNASIUM[game], num_players=players).unwrapped)
 
 
 def test_solitaire_has_its_own_id_and_pays_the_score():
@@ -42,10 +44,10 @@ def test_solitaire_has_its_own_id_and_pays_the_score():
     assert total == info["score"]
 
 
-@both_games
+@every_game
 def test_forced_steps_are_played_and_their_rewards_added_up(game, rules):
     skipping, plain = (
-        gymnasium.make(GYMNASIUM[game], reward="margin", skip_forced=skip, **rules)
+        gymnasium.make(ALL_GYMNASIUM[game], reward="margin", skip_forced=skip, **rules)
         for skip in (True, False)
     )
     forced = 0
@@ -62,7 +64,7 @@ def test_forced_steps_are_played_and_their_rewards_added_up(game, rules):
             assert earned == 0 or step == 0
             if over:
                 break
-            action = by_rote(info["action_mask"], step)
+            action = fixed_choice(info["action_mask"], step)
             seen, paid, over, _, info = skipping.step(action)
             own, reward, plain_over, _, own_info = plain.step(action)
             earned += reward - paid
@@ -115,30 +117,30 @@ def test_the_wrong_number_of_opponents_is_refused():
         gymnasium.make("dicegym/Qwixx-v0", opponents=["random", "random"])
 
 
-@both_games
-def test_copies_and_snapshots_are_twins(game, rules):
-    env = gymnasium.make(GYMNASIUM[game], opponents="random", **rules)
+@every_game
+def test_copies_and_snapshots_play_on_alike(game, rules):
+    env = gymnasium.make(ALL_GYMNASIUM[game], opponents="random", **rules)
     env.reset(seed=1)
     play_on(env, 3)
-    twins, snapshot = (
+    duplicates, snapshot = (
         [copy.deepcopy(env), pickle.loads(pickle.dumps(env))],
         env.unwrapped.snapshot(),
     )
     course = play_on(env, 60)
     env.unwrapped.restore(snapshot)
-    for twin in (*twins, env):
-        assert data_equivalence(play_on(twin, 60), course)
+    for duplicate in (*duplicates, env):
+        assert data_equivalence(play_on(duplicate, 60), course)
 
 
-@both_games
+@every_game
 @every_mode
 def test_the_native_vector_env_matches_gymnasiums_own_loop(game, rules, mode):
     # One opponent object is handed to all the loop's envs.
     keywords = {"opponents": dicegym.load_agent("random", game), "num_envs": 4, **rules}
     keywords |= {"max_cycles": 25} if game == "snowman" else {}
-    native = gymnasium.make_vec(GYMNASIUM[game], autoreset_mode=mode, **keywords)
+    native = gymnasium.make_vec(ALL_GYMNASIUM[game], autoreset_mode=mode, **keywords)
     loop = gymnasium.make_vec(
-        GYMNASIUM[game],
+        ALL_GYMNASIUM[game],
         vectorization_mode="sync",
         vector_kwargs={"autoreset_mode": mode},
         **keywords,
@@ -149,7 +151,7 @@ def test_the_native_vector_env_matches_gymnasiums_own_loop(game, rules, mode):
     ends = 0
     for step in range(70):
         assert data_equivalence(ours, theirs)
-        actions = np.array([by_rote(mask, step) for mask in ours[-1]["action_mask"]])
+        actions = np.array([fixed_choice(mask, step) for mask in ours[-1]["action_mask"]])
         ours, theirs = native.step(actions), loop.step(actions)
         ended = ours[2] | ours[3]
         ends += ended.sum()
@@ -164,17 +166,17 @@ def test_the_native_vector_env_matches_gymnasiums_own_loop(game, rules, mode):
     assert ends >= 4
 
 
-@both_games
+@every_game
 def test_a_vector_envs_game_does_not_depend_on_its_size(game, rules):
-    single = gymnasium.make(GYMNASIUM[game], opponents="random", **rules)
+    single = gymnasium.make(ALL_GYMNASIUM[game], opponents="random", **rules)
     envs = gymnasium.make_vec(
-        GYMNASIUM[game], 9, opponents="random", autoreset_mode="SameStep", **rules
+        ALL_GYMNASIUM[game], 9, opponents="random", autoreset_mode="SameStep", **rules
     )
     seen, _ = single.reset(seed=4, options={"slot": 6})
     all_seen, infos = envs.reset(seed=4)
     for step in range(80):
         assert np.array_equal(seen, all_seen[6])
-        actions = np.array([by_rote(mask, step) for mask in infos["action_mask"]])
+        actions = np.array([fixed_choice(mask, step) for mask in infos["action_mask"]])
         all_seen, *_, infos = envs.step(actions)
         seen, _, terminated, truncated, _ = single.step(actions[6])
         if terminated or truncated:

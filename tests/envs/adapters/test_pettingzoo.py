@@ -12,13 +12,14 @@ from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo import test as official
 from pettingzoo.test.state_test import state_test as official_state_test
 
-from tabletop import MODULES, PASS, TABLES, by_rote, cross, sheet
+from dicegym.envs.core.registry import GAMES
+from tabletop import ALL_MODULES, ALL_PLAYER_COUNTS, PASS, cross, fixed_choice, sheet
 
-both_games = pytest.mark.parametrize("game", MODULES)
+every_game = pytest.mark.parametrize("game", ALL_MODULES)
 
 
-def at_table(game, players):
-    module = MODULES[game]
+def with_players(game, players):
+    module = ALL_MODULES[game]
     return SimpleNamespace(
         env=partial(module.env, num_players=players),
         parallel_env=partial(module.parallel_env, num_players=players),
@@ -26,19 +27,19 @@ def at_table(game, players):
 
 
 def play_on(env, turns):
-    """What an AEC env shows over some turns of play by rote."""
+    """What an AEC env shows over some turns of fixed choices."""
     shown = []
     for turn, agent in enumerate(env.agent_iter(turns)):
         shown.append((agent, *copy.deepcopy(env.last())))
         _, _, terminated, truncated, info = env.last()
-        env.step(None if terminated or truncated else by_rote(info["action_mask"], turn))
+        env.step(None if terminated or truncated else fixed_choice(info["action_mask"], turn))
     return shown
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), ALL_PLAYER_COUNTS)
 def test_the_official_checkers_pass(game, players):
-    table = at_table(game, players)
+    table = with_players(game, players)
     official.api_test(table.env(), 300)
     official.api_test(table.env(mask_in="info", features="raw", reward="score"), 100)
     official.parallel_api_test(table.parallel_env(), 100)
@@ -51,21 +52,24 @@ def test_the_official_checkers_pass(game, players):
 
 
 @pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="from PettingZoo 1.27")
-@both_games
+@every_game
 def test_the_ids_are_registered(game):
+    spec = GAMES[game]
     for kind, base in (("aec", pettingzoo.AECEnv), ("parallel", pettingzoo.ParallelEnv)):
-        env = pettingzoo.make(kind, f"dicegym/{game}-v0", num_players=3)
+        env = pettingzoo.make(kind, f"dicegym/{spec.name}-v{spec.version}", num_players=3)
         assert isinstance(env, base)
-        assert (env.metadata["name"], env.max_num_agents) == (f"{game}_v0", 3)
+        assert (env.metadata["name"], env.max_num_agents) == (f"{spec.name}_v{spec.version}", 3)
 
 
-@pytest.mark.parametrize(("game", "players"), [table for table in TABLES if table[1] > 1])
+@pytest.mark.parametrize(
+    ("game", "players"), [table for table in ALL_PLAYER_COUNTS if table[1] > 1]
+)
 def test_no_observation_reveals_a_choice_made_at_the_same_moment(game, players):
     def everything(env):
         seen = [env.observe(agent) for agent in env.possible_agents]
         return seen, env.position(), env.state(), env.render(), env.infos
 
-    env = MODULES[game].env(num_players=players, render_mode="ansi")
+    env = ALL_MODULES[game].env(num_players=players, render_mode="ansi")
     env.reset(seed=3)
     hidden = 0
     for turn, _ in enumerate(env.agent_iter(120)):
@@ -73,7 +77,7 @@ def test_no_observation_reveals_a_choice_made_at_the_same_moment(game, players):
             break
         before = copy.deepcopy(everything(env))
         last_to_choose = len(env.unwrapped._to_ask) == 1
-        env.step(by_rote(env.last()[4]["action_mask"], turn))
+        env.step(fixed_choice(env.last()[4]["action_mask"], turn))
         if not last_to_choose:
             hidden += 1
             assert data_equivalence(before, everything(env))
@@ -81,14 +85,14 @@ def test_no_observation_reveals_a_choice_made_at_the_same_moment(game, players):
 
 
 def test_qwixx_asks_from_the_roller_on_and_then_the_roller_alone():
-    env = MODULES["qwixx"].env(num_players=3)
+    env = ALL_MODULES["qwixx"].env(num_players=3)
     env.reset(options={"position": {"sheets": [sheet()] * 3, "active": 1}})
     assert [turn[0][-1] for turn in play_on(env, 8)] == list("12012012")
     assert not env.metadata["is_parallelizable"]
 
 
 def test_final_rewards_stand_in_rewards_and_reach_everyone_through_last():
-    env = MODULES["qwixx"].env()
+    env = ALL_MODULES["qwixx"].env()
     env.reset(options={"position": {"sheets": [sheet(3), sheet()], "phase": "color"}})
     env.step(PASS)
     assert env.rewards == {"player_0": -1, "player_1": 1}
@@ -96,17 +100,17 @@ def test_final_rewards_stand_in_rewards_and_reach_everyone_through_last():
     assert ends == [(-1, -20), (1, 0)]
 
 
-@both_games
+@every_game
 def test_results_are_plain_and_arrays_fresh(game):
-    env = MODULES[game].parallel_env()
+    env = ALL_MODULES[game].parallel_env()
     seen, infos = env.reset(seed=2**63)
     assert [list(info) for info in infos.values()] == [["action_mask"]] * 2
     kept = copy.deepcopy((seen, infos))
     masks = [info["action_mask"] for info in infos.values()]
     assert masks[0].dtype == seen["player_0"]["action_mask"].dtype == np.int8
     actions = {
-        "player_0": np.array(by_rote(masks[0], 0)),
-        "player_1": np.int8(by_rote(masks[1], 0)),
+        "player_0": np.array(fixed_choice(masks[0], 0)),
+        "player_1": np.int8(fixed_choice(masks[1], 0)),
     }
     _, rewards, terminated, truncated, _ = env.step(actions)
     assert [type(d["player_0"]) for d in (rewards, terminated, truncated)] == [float, bool, bool]
@@ -114,30 +118,30 @@ def test_results_are_plain_and_arrays_fresh(game):
     assert json.loads(json.dumps(env.position())) == env.position()
 
 
-@both_games
+@every_game
 def test_an_unseeded_env_draws_its_seed(game):
-    envs = [MODULES[game].env() for _ in range(2)]
+    envs = [ALL_MODULES[game].env() for _ in range(2)]
     for env in envs:
         env.reset()
     assert not data_equivalence(*(play_on(env, 12) for env in envs))
 
 
-def illegal_start(face, **keywords):
-    env = getattr(MODULES["qwixx"], face)(**keywords)
+def illegal_start(api, **keywords):
+    env = getattr(ALL_MODULES["qwixx"], api)(**keywords)
     env.reset(seed=0, options={"position": {"sheets": [sheet()] * 2, "dice": [3, 4, 1, 1, 1, 1]}})
     return env
 
 
 def test_an_illegal_action_passes_warns_once_and_is_flagged():
-    env, twin = illegal_start("parallel_env"), illegal_start("parallel_env")
+    env, duplicate = illegal_start("parallel_env"), illegal_start("parallel_env")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
             infos = env.step({"player_0": cross("red", 12), "player_1": PASS})[4]
-            twin.step({"player_0": PASS, "player_1": PASS})
+            duplicate.step({"player_0": PASS, "player_1": PASS})
             assert [info.get("illegal") for info in infos.values()] == [True, None]
     assert len(caught) == 1
-    assert env.position() == twin.position()
+    assert env.position() == duplicate.position()
 
 
 def test_in_aec_the_flag_stays_until_that_agent_acts_again():
@@ -172,18 +176,18 @@ def test_a_missing_or_unknown_agent_is_named():
         env.step({"player_0": PASS, "player_1": PASS, "player_7": PASS})
 
 
-@both_games
+@every_game
 def test_stepping_before_reset_or_after_the_end_is_refused(game):
     with pytest.raises(RuntimeError, match="reset"):
-        MODULES[game].raw_env().step(0)
-    env = MODULES[game].parallel_env()
+        ALL_MODULES[game].raw_env().step(0)
+    env = ALL_MODULES[game].parallel_env()
     with pytest.raises(RuntimeError, match="reset"):
         env.step({"player_0": 0, "player_1": 0})
     _, infos = env.reset(seed=0)
     while env.agents:
-        infos = env.step({agent: by_rote(infos[agent]["action_mask"], 0) for agent in env.agents})[
-            4
-        ]
+        infos = env.step(
+            {agent: fixed_choice(infos[agent]["action_mask"], 0) for agent in env.agents}
+        )[4]
     with pytest.raises(RuntimeError, match="over"):
         env.step({"player_0": 0, "player_1": 0})
 
@@ -206,24 +210,24 @@ def test_stepping_before_reset_or_after_the_end_is_refused(game):
 )
 def test_a_wrong_keyword_is_named_with_what_is_allowed(game, keywords, message):
     with pytest.raises(ValueError, match=message):
-        MODULES[game].env(**keywords)
+        ALL_MODULES[game].env(**keywords)
 
 
-@both_games
-@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_in_mid_game_is_a_twin(game, twin_of):
-    env = MODULES[game].env(num_players=3, reward="score", render_mode="rgb_array")
+@every_game
+@pytest.mark.parametrize("copy_of", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_in_mid_game_plays_on_alike(game, copy_of):
+    env = ALL_MODULES[game].env(num_players=3, reward="score", render_mode="rgb_array")
     env.reset(seed=5)
     play_on(env, 5)
     env.render()
-    twin = twin_of(env)
-    assert data_equivalence(play_on(env, 80), play_on(twin, 80))
+    duplicate = copy_of(env)
+    assert data_equivalence(play_on(env, 80), play_on(duplicate, 80))
 
 
-@both_games
+@every_game
 def test_a_snapshot_restores_every_moment_of_an_aec_game(game):
     env, other = (
-        MODULES[game].env(reward="score", **({"max_cycles": 9} if game == "snowman" else {}))
+        ALL_MODULES[game].env(reward="score", **({"max_cycles": 9} if game == "snowman" else {}))
         for _ in range(2)
     )
     env.reset(seed=5)
@@ -248,19 +252,19 @@ def test_restoring_with_a_seed_drops_hidden_choices_and_the_coming_dice():
 
 def test_a_snapshot_of_other_rules_is_refused():
     with pytest.raises(ValueError, match="other rules"):
-        MODULES["qwixx"].env(sheet="mixx-a").restore(illegal_start("env").snapshot())
+        ALL_MODULES["qwixx"].env(sheet="mixx-a").restore(illegal_start("env").snapshot())
 
 
 @pytest.mark.parametrize("rules", [{}, {"sheet": "mixx-a"}, {"sheet": "mixx-b"}, {"distance": 3}])
 def test_actions_have_names_both_ways(rules):
-    env = MODULES["snowman" if "distance" in rules else "qwixx"].parallel_env(**rules)
+    env = ALL_MODULES["snowman" if "distance" in rules else "qwixx"].parallel_env(**rules)
     actions = list(range(env.action_space("player_0").n))
     assert [env.action_from_name(env.action_name(a).upper()) for a in actions] == actions
     with pytest.raises(ValueError, match="no action named"):
         env.action_from_name("juggle")
 
 
-@both_games
+@every_game
 def test_the_observation_has_one_upper_bound_as_supersuits_agent_indicator_needs(game):
-    space = MODULES[game].env(mask_in="info").observation_space("player_0")
+    space = ALL_MODULES[game].env(mask_in="info").observation_space("player_0")
     assert space.high.min() == space.high.max()

@@ -5,12 +5,12 @@ import pytest
 from tabletop import (
     GYMNASIUM,
     MODULES,
+    PLAYER_COUNTS,
     PUSH_3,
     SURE,
-    TABLES,
     WAIT,
     WHOLE,
-    by_rote,
+    fixed_choice,
     play,
     player,
     qwixx_at,
@@ -25,13 +25,13 @@ def grey(env):
     return env.render() @ [0.299, 0.587, 0.114]
 
 
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), PLAYER_COUNTS)
 def test_frames_keep_one_size_that_video_codecs_take(game, players):
     env = gymnasium.make(GYMNASIUM[game], num_players=players, render_mode="rgb_array")
     _, info = env.reset(seed=0)
     first = env.render()
     for step in range(5):
-        info = env.step(by_rote(info["action_mask"], step))[4]
+        info = env.step(fixed_choice(info["action_mask"], step))[4]
     assert env.render().shape == first.shape
     assert not np.array_equal(env.render(), first)
     assert first.shape[0] % 16 == first.shape[1] % 16 == 0
@@ -75,7 +75,7 @@ def test_the_window_shows_each_step_by_itself(game):
     shown, drawn = (MODULES[game].parallel_env(render_mode=mode) for mode in ("human", "rgb_array"))
     for env in (shown, drawn):
         _, infos = env.reset(seed=0)
-        env.step({agent: by_rote(info["action_mask"], 0) for agent, info in infos.items()})
+        env.step({agent: fixed_choice(info["action_mask"], 0) for agent, info in infos.items()})
     assert np.array_equal(
         pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1), drawn.render()
     )

@@ -66,7 +66,7 @@ def test_an_actions_value_is_its_afterstates(classic):
     assert after[cross("red", 5)]["sheets"][0]["rows"][0] == [2, 4, 5]
 
 
-def test_optimal_sits_at_a_larger_table(classic):
+def test_optimal_sits_with_other_players(classic):
     result = dicegym.match("qwixx", ["optimal", "random", "random"], 300, illegal="raise")
     assert result.agents[0].win_rate > 2 / 3
 
@@ -132,7 +132,7 @@ def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
     assert value == pytest.approx(naive_value(solution.rules, start), abs=1e-4)
 
 
-def test_tables_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
+def test_solutions_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
     value = dicegym.solve("qwixx", **SHORT).value
     assert "not solved yet" in caplog.records.pop().message

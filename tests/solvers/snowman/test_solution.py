@@ -89,9 +89,9 @@ def test_sampled_ticks_match_the_exact_transitions(players, actions):
     batch.step(np.tile(actions, (8000, 1)))
     seen = Counter(json.dumps(batch.position(i)) for i in range(8000))
     assert seen.keys() <= exact.keys()
-    counts, chances = np.array([(seen[after], p) for after, p in exact.items()]).T
-    assert stats.binom.cdf(counts, 8000, chances).min() > 1e-5
-    assert stats.binom.sf(counts - 1, 8000, chances).min() > 1e-5
+    counts, probs = np.array([(seen[after], p) for after, p in exact.items()]).T
+    assert stats.binom.cdf(counts, 8000, probs).min() > 1e-5
+    assert stats.binom.sf(counts - 1, 8000, probs).min() > 1e-5
 
 
 def test_arrivals_end_the_game_or_lead_to_the_next_round():
@@ -117,10 +117,10 @@ def test_each_value_is_that_of_its_matrix_game_and_the_agent_plays_it(solution, 
     for _ in range(7):
         seen, masks = step.observations.reshape(800, -1), step.masks.reshape(800, -1)
         step = batch.step(equilibrium.act(seen, masks).reshape(400, 2))
-    plans = equilibrium.probabilities(
+    outcomes = equilibrium.probabilities(
         step.observations.reshape(800, -1), step.masks.reshape(800, -1)
     )
-    mixed = np.flatnonzero(plans.max(1) < 1)[:6] // 2
+    mixed = np.flatnonzero(outcomes.max(1) < 1)[:6] // 2
     assert len(mixed) > 0
     for game in (*mixed, *range(6)):
         position, (rows, columns) = batch.position(game), step.masks[game]
@@ -129,8 +129,8 @@ def test_each_value_is_that_of_its_matrix_game_and_the_agent_plays_it(solution, 
             solution.position_value(position),
         )
         assert value == pytest.approx(value_by_linear_program(matrix), abs=1e-3)
-        assert (plans[2 * game, rows] @ matrix).min() > value - 1e-3
-        assert (matrix @ plans[2 * game + 1, columns]).max() < value + 1e-3
+        assert (outcomes[2 * game, rows] @ matrix).min() > value - 1e-3
+        assert (matrix @ outcomes[2 * game + 1, columns]).max() < value + 1e-3
 
 
 class Staller:

@@ -41,9 +41,9 @@ def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_p
     mine, standard = load_suite(tmp_path / "mine.yaml"), load_suite("standard-v0")
     assert len(mine) == 25
     for folder, config in mine.items():
-        twin = standard[folder.parent.with_name("ppo") / folder.name]
+        duplicate = standard[folder.parent.with_name("ppo") / folder.name]
         for key in ("game", "rules", "opponents", "steps", "evaluation", "seed"):
-            assert getattr(config, key) == getattr(twin, key)
+            assert getattr(config, key) == getattr(duplicate, key)
         gamma = {"snowman-3p": 0.7, "snowman-self-play": 0.9}.get(config.labels.task, 0.5)
         assert config.hyperparameters == {"gamma": gamma, "n_steps": 3}
 

@@ -24,7 +24,7 @@ def error_in_self_play(network):
     return np.abs(sigmoid(network.log_odds(np.concatenate(inputs))) - win_probs.ravel()).mean()
 
 
-def test_the_torch_twin_has_the_networks_values_and_their_gradients():
+def test_the_torch_model_has_the_networks_values_and_their_gradients():
     weights = weights_in(SHIPPED)
     model, play, rng = Model(), SelfPlay(32, 0), np.random.default_rng(0)
     model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})

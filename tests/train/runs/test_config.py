@@ -1,8 +1,13 @@
 import json
 
 import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import dicegym
 from dicegym.train.runs.config import load
+from dicegym.train.runs.defaults import EnvFacts, complete
 
 CLEAN = "game: qwixx\nsteps: 1000000\nhyperparameters:\n  learning_rate: 0.0003\n"
 
@@ -38,7 +43,7 @@ def test_a_config_as_people_save_it_reads_the_same(tmp_path, text, encoding):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (CLEAN + "steps: 5\n", "line 5: found duplicate key .steps"),
+        (CLEAN + "steps: 5\n", "line 5: steps is given twice"),
         (CLEAN.replace("0.0003", "0,0003"), "line 4.*comma"),
         (CLEAN.replace("  ", "\t"), "line 4.*tab"),
         (CLEAN.replace("1000000", "1.000"), "line 2.*steps.*integer"),
@@ -64,3 +69,63 @@ def test_settings_reach_into_sections_and_keep_their_other_keys():
 def test_a_misspelt_preset_gets_a_suggestion():
     with pytest.raises(ValueError, match="did you mean 'qwixx-solo'"):
         load("qwix-solo")
+
+
+@pytest.mark.parametrize("word", ["0.003", "no", "1e6", "007", "1,5", "null"])
+def test_a_fields_type_decides_whether_a_word_is_a_number(tmp_path, word):
+    config = read(tmp_path, f"game: qwixx\nseed: '7'\nlabels: {{algorithm: '{word}'}}")
+    assert (config.seed, config.labels.algorithm) == (7, word)
+
+
+def test_values_without_a_type_of_ours_are_read_by_their_spelling(tmp_path):
+    words = "{a: 1e6, b: no, c: '0.5', d: 010, e: 2024-01-31, f: 0x10, g: [1.0, on], h: ~}"
+    values = read(tmp_path, f"game: qwixx\nhyperparameters: {words}").hyperparameters
+    assert (
+        repr([*values.values()])
+        == "[1000000, False, 0.5, 10, '2024-01-31', '0x10', [1, 'on'], None]"
+    )
+
+
+def test_merges_fill_in_what_a_mapping_leaves_open_and_hide_no_duplicate(tmp_path):
+    text = "game: qwixx\nrules:\n  <<: {a: 1, b: 1}\n  <<: [{b: 2, c: 2}, {c: 3, D: 3}]\n  d: 4\n"
+    assert read(tmp_path, text).rules == {"a": 1, "b": 2, "c": 2, "d": 4}
+    with pytest.raises(dicegym.InputError, match="line 6: d is given twice"):
+        read(tmp_path, text + "  d: 5")
+
+
+WORDS = st.text(max_size=6) | st.sampled_from(
+    ["0.003", "No", "NULL", " a", "1,5", "1_0", "<<", "on", "~", "```", "1e3", "\xa0", "=", "1:30"]
+)
+VALUES = st.recursive(
+    WORDS | st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(WORDS, VALUES)
+def test_what_is_written_reads_back_the_same(tmp_path_factory, label, value):
+    wrappers = [{"name": "a:b", "arguments": {"Key": value}}]
+    config = load({"game": "qwixx", "labels": {"task": label}, "wrappers": wrappers})
+    assert read(tmp_path_factory.getbasetemp(), config.to_yaml()) == config
+    assert yaml.safe_load(config.to_yaml()) == config.model_dump()
+
+
+def test_a_run_with_a_label_like_a_number_resumes(tmp_path):
+    config = {"game": "qwixx", "steps": 64, "num_envs": 2, "labels": {"algorithm": "0.003"}}
+    dicegym.train.run(config | {"evaluation": {"games": 2, "times": 1}}, tmp_path)
+    assert dicegym.train.run(tmp_path, tmp_path, resume=True)["labels"]["algorithm"] == "0.003"
+
+
+def test_completing_a_config_changes_nothing_in_place_and_leaves_nothing_open():
+    env = dicegym.envs.qwixx_v0.parallel_env(reward="margin")
+    config, facts = load({"game": "Qwixx", "rules": {"reward": "margin"}}), EnvFacts.of(env)
+    before, whole = config.model_dump(), complete(config, facts)
+    assert config.model_dump() == before
+    assert complete(whole, facts) == whole
+    assert (whole.game, whole.opponents, whole.reward_scale) == ("qwixx", "heuristic", 0.05)
+    assert (whole.network.architecture, whole.network.widths) == ("qwixx-rows", [32, 64])
+    assert (whole.hyperparameters["gamma"], whole.rules["sheet"]) == (1, "classic")
+    with pytest.raises(ValueError, match="frozen"):
+        whole.evaluation.games = 1

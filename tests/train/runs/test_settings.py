@@ -209,12 +209,12 @@ def test_a_model_under_vec_normalize_and_its_past_selves_see_normalized_observat
     step = dicegym.make_batch("qwixx", 50).reset(seed=0)
     raw, masks = step.observations[:, 0], step.masks[:, 0]
 
-    def chances(observations):
+    def probs(observations):
         distribution = model.policy.get_distribution(torch.as_tensor(observations), masks)
         return distribution.distribution.probs.detach().numpy()
 
-    expected = chances(venv.normalize_obs(raw))
-    assert (expected.argmax(1) != chances(raw).argmax(1)).any()
+    expected = probs(venv.normalize_obs(raw))
+    assert (expected.argmax(1) != probs(raw).argmax(1)).any()
     assert np.array_equal(dicegym.load_agent(model, "qwixx").act(raw, masks), expected.argmax(1))
     for agent in (dicegym.load_agent(model, "qwixx", greedy=False), callback.pool[0]):
         assert agent.probabilities(raw, masks) == pytest.approx(expected, abs=1e-6)

@@ -18,7 +18,7 @@ from dicegym.envs import qwixx_v0
 from dicegym.envs.core.engine import Engine
 from dicegym.train import NetworkPolicy, SelfPlay
 from dicegym.train.sb3.export import export
-from tabletop import GYMNASIUM, MODULES, SMALL, TABLES, by_rote
+from tabletop import GYMNASIUM, MODULES, PLAYER_COUNTS, SMALL, fixed_choice
 from wrappers_for_tests import Doubled
 
 
@@ -26,7 +26,9 @@ def trajectory(venv, steps):
     course = [venv.reset()]
     for step in range(steps):
         masks = get_action_masks(venv)
-        seen, rewards, dones, infos = venv.step(np.array([by_rote(mask, step) for mask in masks]))
+        seen, rewards, dones, infos = venv.step(
+            np.array([fixed_choice(mask, step) for mask in masks])
+        )
         for info in infos:
             info.get("episode", {}).pop("t", None)
         course.append((masks, seen, rewards, dones, tuple(infos)))
@@ -34,12 +36,12 @@ def trajectory(venv, steps):
 
 
 @pytest.mark.filterwarnings("ignore:.*illegal")
-@pytest.mark.parametrize(("game", "players"), TABLES)
+@pytest.mark.parametrize(("game", "players"), PLAYER_COUNTS)
 def test_sb3s_checker_passes(game, players):
     check_env(gymnasium.make(GYMNASIUM[game], num_players=players).unwrapped)
 
 
-@pytest.mark.parametrize("face", ["parallel_env", "env"])
+@pytest.mark.parametrize("api", ["parallel_env", "env"])
 @pytest.mark.parametrize(
     ("game", "rules", "opponents"),
     [
@@ -48,8 +50,8 @@ def test_sb3s_checker_passes(game, players):
         ("snowman", {**SMALL, "max_cycles": 14, "mask_in": "info"}, {"random": 1, "heuristic": 2}),
     ],
 )
-def test_the_batched_short_cut_gives_the_trajectories_of_single_envs(face, game, rules, opponents):
-    make_env = partial(getattr(MODULES[game], face), **rules)
+def test_the_batched_short_cut_gives_the_trajectories_of_single_envs(api, game, rules, opponents):
+    make_env = partial(getattr(MODULES[game], api), **rules)
     batched, single = (
         dicegym.to_sb3(make_env, 5, opponents, 3, engine=e) for e in ("auto", "pettingzoo")
     )
@@ -65,7 +67,7 @@ def test_a_slot_holds_one_players_own_game_to_its_loss():
     first, *steps = trajectory(dicegym.to_sb3(qwixx_v0.parallel_env, 2, "heuristic", 3), 60)
     assert np.array_equal(first[1], seen)
     for number, (masks, _, rewards, dones, _) in enumerate(steps):
-        seen, reward, over, _, _ = env.step(by_rote(masks[1], number))
+        seen, reward, over, _, _ = env.step(fixed_choice(masks[1], number))
         assert (rewards[1], dones[1]) == (reward, over)
         if over:
             break
