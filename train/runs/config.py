@@ -139,7 +139,7 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
     changes = [read_setting(setting, "--set") for setting in settings]
     with located(name):
         if not isinstance(data, Mapping):
-            raise invalid_value("a config", data, "a mapping of keys, such as `game: qwixx`")
+            raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
         return validate(Config, _with_settings(data, changes))
 
 
