@@ -156,7 +156,7 @@ def env_share(preset):
 
 
 def measure(game, module):
-    small, twin, large = (
+    small, second, large = (
         Recorded(game, BATCH, 200),
         Recorded(game, BATCH, 200),
         Recorded(game, LARGE_BATCH, 4),
@@ -168,7 +168,7 @@ def measure(game, module):
         "batch": small.rate,
         "large": large.rate,
         "fill": small.fill_rate,
-        "threads": lambda: two_thread_rate([small, twin]),
+        "threads": lambda: two_thread_rate([small, second]),
     }
     # Interleaved, so that a slow spell of the machine hits all alike.
     rounds = [{name: rate() for name, rate in rates.items()} for _ in range(REPEATS)]

@@ -6,6 +6,7 @@ from traceback import walk_tb
 
 import typer
 
+import dicegym
 from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
 from .benchmark import benchmark
@@ -22,7 +23,7 @@ from .watch import replay, watch
 USER_ERROR = 2
 
 app = typer.Typer(
-    help="Qwixx and Snowman Dice as reinforcement-learning environments.",
+    help=dicegym.__doc__,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
