@@ -2,13 +2,17 @@
 
 import os
 import sys
+import warnings
+from functools import partial
 from traceback import walk_tb
+from typing import Any
 
 import typer
 
 import dicegym
 from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
+from dicegym.common.notices import ResultWarning
 from .benchmark import benchmark
 from .list import list_all
 from .match import match, tournament
@@ -48,7 +52,9 @@ app.command("list")(list_all)
 
 def main() -> None:
     try:
-        app(prog_name="dicegym")
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            app(prog_name="dicegym")
     except (InputError, OSError, MemoryError, MissingExtraError) as error:
         if os.environ.get("DICEGYM_TRACEBACK") or _arose_in_users_code(error):
             raise
@@ -56,6 +62,13 @@ def main() -> None:
         message = f"{error.filename}: {error.strerror}" if about_a_file else error  # type: ignore[union-attr]
         print(plain(f"dicegym: {message}"), file=sys.stderr)
         sys.exit(USER_ERROR)
+
+
+def _show_warning(otherwise: Any, message: Any, category: type, *rest: Any, **kwargs: Any) -> None:
+    if issubclass(category, ResultWarning):
+        print(plain(f"dicegym: warning: {message}"), file=sys.stderr)
+    else:
+        otherwise(message, category, *rest, **kwargs)
 
 
 def _arose_in_users_code(error: BaseException) -> bool:
