@@ -43,6 +43,7 @@ SNOWMAN_V0 = GameSpec(
         "dicegym.solvers.snowman.solution:SnowmanSolution",
         "equilibrium",
         "dicegym.agents.snowman.tabular:best_response",
+        "dicegym.solvers.snowman.best_response:check_size",
     ),
 )
 

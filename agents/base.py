@@ -1,8 +1,8 @@
 """What all built-in agents have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.provenance import Provenance
 
+SELF = "self"
+"""Among a learner's opponents: its own policy."""
+OtherRules = Literal["plays", "doubts", "transfers", "refuses"]
 Inputs = tuple[Array, Array, Array, Array]
 """Observations, masks, and the rules array and env ids from which `rules_of` picks their rules."""
 
@@ -40,8 +44,19 @@ class Agent(ABC):
 
     features: str | None = None
     """Which of the game's own observations it needs, or `None` for what the learner sees."""
-    _sizes: Collection[int] | None = None
-    _num_actions: int | None = None
+    made_for: Provenance | None = None
+    """The env that it was trained or loaded for. `fit.check_fit` holds it to that."""
+    other_rules: OtherRules = "transfers"
+    """Whether it plays other rules freely, with a warning, with `transfer=True`, or not at all."""
+    transferred = False
+    """Whether it was loaded with `transfer=True`, which then holds wherever it plays."""
+    wrapper_names: Sequence[str] = ()
+    """Its wrappers as its config named them, for messages."""
+    verb = "loaded"
+    greedy = True
+    """Whether it plays its likeliest action. An agent that never mixes need not read this."""
+    sizes: Collection[int] | None = None
+    num_actions: int | None = None
     _rng: np.random.Generator | None = None
 
     def seed(self, seed: int | None) -> None:
@@ -74,25 +89,25 @@ class Agent(ABC):
             Probabilities, shaped like the mask.
         """
         observations, masks, single = self._checked(observation, mask)
-        weights = self._weights(observations, masks).astype(np.float64)
+        weights = self._checked_weights(observations, masks).astype(np.float64)
         weights /= weights.sum(1, keepdims=True)
         return weights[0] if single else weights
 
     def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
         """`act` on a trusted batch, with each choice decided by a number in [0, 1)."""
         actions = np.empty(len(masks), np.int64)
-        _sample(self._weights(observations, masks), noise, actions)
+        _sample(self._checked_weights(observations, masks), noise, actions)
         return actions
 
-    def check_game(self, game: Game) -> None:
-        """Refuse a seat in a game whose observations or actions it could not make sense of."""
-        if self._num_actions not in (None, game.num_actions) or (
-            self.features and game.size(self.features) not in (self._sizes or ())
-        ):
+    def _checked_weights(self, observations: Array, masks: Array) -> Array:
+        if self.sizes is not None and observations.shape[1] not in self.sizes:
             raise InputError(
-                f"this {type(self).__name__} agent was loaded for another game "
-                f"than {game.name} with num_players={game.num_players}"
+                f"this agent takes observations of {' or '.join(map(str, self.sizes))} numbers, "
+                f"not {observations.shape[1]}: do the game, num_players, features and wrappers fit?"
             )
+        if self.num_actions not in (None, masks.shape[1]):
+            raise InputError(f"this agent has {self.num_actions} actions, not {masks.shape[1]}")
+        return self._weights(observations, masks)
 
     @abstractmethod
     def _weights(self, observations: Array, masks: Array) -> Array:
@@ -100,10 +115,10 @@ class Agent(ABC):
 
     def _fit(self, game: Game) -> None:
         """Take the game's own observations: raw ones, or full ones, which start with them."""
-        self._game = game
+        self._game, self.made_for = game, game.provenance()
         self.features = "raw"
-        self._sizes = (game.size("full"), game.size("raw"))
-        self._num_actions = game.num_actions
+        self.sizes = (game.size("full"), game.size("raw"))
+        self.num_actions = game.num_actions
 
     def _checked(self, observation: Any, mask: Any) -> tuple[Array, Array, bool]:
         if isinstance(observation, Mapping) and "observation" in observation:
@@ -116,19 +131,14 @@ class Agent(ABC):
         single = masks.ndim == 1
         if single:
             observations, masks = observations.reshape(1, -1), masks[None]
-        if masks.ndim != 2 or self._num_actions not in (None, masks.shape[1]):
+        if masks.ndim != 2 or self.num_actions not in (None, masks.shape[1]):
             raise InputError(
-                f"a mask must have {self._num_actions} entries, alone or in rows, "
+                f"a mask must have {self.num_actions} entries, alone or in rows, "
                 f"not shape {np.shape(mask)}"
             )
         if observations.ndim != 2 or len(observations) != len(masks):
             raise InputError(
                 f"observations of shape {observations.shape} do not go with {len(masks)} masks"
-            )
-        if self._sizes is not None and observations.shape[1] not in self._sizes:
-            raise InputError(
-                f"this agent takes observations of {' or '.join(map(str, self._sizes))} numbers, "
-                f"not {observations.shape[1]}: do the game, num_players and features fit?"
             )
         if not np.isfinite(observations).all():
             raise InputError("an observation holds NaN or infinity")
@@ -141,6 +151,7 @@ class Scripted(Agent):
     """Plays by a kernel, (inputs, scratch states, actions), which is told each row's rules."""
 
     scripted = True
+    other_rules: OtherRules = "plays"
     _kernel: Callable[..., None]
 
     def __init__(self, game: Game) -> None:
@@ -168,7 +179,14 @@ class Random(Agent):
     scripted = True
 
     def __init__(self, game: Game | None) -> None:
-        self._num_actions = game.num_actions if game else None
+        self.num_actions = game.num_actions if game else None
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         return masks
+
+
+def finite(scores: Array) -> Array:
+    """A network that has diverged would otherwise play action 0 for ever."""
+    if not np.isfinite(scores).all():
+        raise InputError("the agent's network gives NaN or infinity: its training has diverged")
+    return scores

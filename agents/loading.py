@@ -1,22 +1,24 @@
 """From whatever names an agent to an object that plays."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any, Unpack
 
-from dicegym.agents.neural.sb3_agent import SB3Agent
+from dicegym.agents.neural.sb3_agent import sb3_agent
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value, located, suggestion
+from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import IMPORT_PATH, import_object
+from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from dicegym.envs.kwargs import AnyRules
-from .base import Agent
+from .base import Agent, Random
+from .fit import check_fit
 
 AGENT_FILE = "agent.npz"
-SELF = "self"
-"""Among a learner's opponents: its own policy."""
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
@@ -52,49 +54,76 @@ def load_agent(
         InputError: There is no such agent, or it does not fit this game.
     """
     loaded = resolve(agent, make_game(game, **rules), greedy, transfer)
+    if transfer and isinstance(loaded, Agent):
+        loaded = copy.copy(loaded)
+        loaded.transferred = True
     if seed is not None and callable(getattr(loaded, "seed", None)):
         loaded.seed(seed)
+    elif seed is not None:
+        warn(f"seed has no effect on {name_of(agent)}, which has no seed()")
     return loaded
 
 
 def resolve(
-    agent: Any, game: Game | None, greedy: bool | None = None, transfer: bool = False
+    agent: Any,
+    game: Game | None,
+    greedy: bool | None = None,
+    transfer: bool = False,
+    env: Provenance | None = None,
 ) -> Any:
-    """`game` is `None` for other people's envs."""
-    if greedy is not None:
-        checks.flag("greedy", greedy)
+    """The agent, checked against the game.
+
+    `env` describes an env with wrappers, or one that is not ours, for which `game` is `None`.
+    """
+    loaded, name = _load(agent, game), name_of(agent)
+    if isinstance(loaded, Agent) and (env := env or (game.provenance() if game else None)):
+        check_fit(loaded, name, game, env, checks.flag("transfer", transfer))
+    if greedy is None:
+        return loaded
+    if not isinstance(loaded, Agent):
+        raise InputError(f"greedy cannot be applied to {name}, which chooses its own actions")
+    if checks.flag("greedy", greedy) and isinstance(loaded, Random):
+        warn("greedy has no effect on random, whose actions are all equally likely")
+    loaded = copy.copy(loaded)
+    loaded.greedy = bool(greedy)
+    return loaded
+
+
+def _load(agent: Any, game: Game | None) -> Any:
     if isinstance(agent, str):
         names = built_in_agents(game.spec if game else None)
         if built_in := names.get(agent.lower()):
-            if game and built_in.source.endswith(".npz"):
-                (file,) = packaged(built_in.source.format_map(game.rules)).values()
-                return _from_file(file, agent.lower(), game, greedy, transfer)
-            return _made_greedy(import_object(built_in.source)(game), greedy)
-        if not Path(agent).expanduser().exists():
+            if Path(agent, AGENT_FILE).is_file():
+                warn(f"{agent} is the built-in agent: for the run of that name, write ./{agent}")
+            if not (game and built_in.source.endswith(".npz")):
+                return import_object(built_in.source)(game)
+            (agent,) = packaged(built_in.source.format_map(game.rules)).values()
+        elif not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
-                return resolve(_call_factory(agent), game, greedy, transfer)
+                return _load(_call_factory(agent), game)
             raise InputError(
                 f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
                 f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
             )
     if isinstance(agent, str | os.PathLike):
-        return _from_file(_agent_file(Path(agent).expanduser()), agent, game, greedy, transfer)
+        from dicegym.agents.neural.network import read_agent
+
+        return read_agent(_agent_file(Path(agent).expanduser()), game)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
-        if isinstance(agent, Agent) and game is not None:
-            agent.check_game(game)
         return agent
     if callable(getattr(agent, "predict", None)):
-        default = not (game is None or game.needs_mixed_play)
-        return SB3Agent(agent, game, default if greedy is None else greedy)
+        return sb3_agent(agent, game)
     raise invalid_value("an agent", agent, "a name, a path, an SB3 model or an object with act()")
 
 
-def load_opponents(opponents: Any, game: Game | None, seats: int) -> list[Any]:
+def load_opponents(
+    opponents: Any, game: Game | None, seats: int, env: Provenance | None = None
+) -> list[Any]:
     """One agent for each seat after the learner's, from one for all or a list."""
     if isinstance(opponents, list | tuple):
         listed = checks.items("opponents, one for each other seat,", opponents, seats)
-        return [resolve(opponent, game) for opponent in listed]
-    return [resolve(opponents, game)] * seats
+        return [resolve(opponent, game, env=env) for opponent in listed]
+    return [resolve(opponents, game, env=env)] * seats
 
 
 def name_of(agent: Any) -> str:
@@ -120,21 +149,3 @@ def _agent_file(path: Path) -> Path:
     if not file.is_file():
         raise InputError(f"there is no agent file at {file}")
     return file
-
-
-def _from_file(
-    file: Path, name: object, game: Game | None, greedy: bool | None, transfer: bool
-) -> Agent:
-    from dicegym.agents.neural.network import Network, read_agent
-
-    network = read_agent(file, game)
-    if isinstance(network, Network) and game is not None:
-        with located(f"{name} does not fit this game"):
-            network.check_fit(game, checks.flag("transfer", transfer))
-    return _made_greedy(network, greedy)
-
-
-def _made_greedy(agent: Agent, greedy: bool | None) -> Agent:
-    if greedy is not None and hasattr(agent, "greedy"):
-        agent.greedy = greedy
-    return agent

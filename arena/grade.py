@@ -4,6 +4,7 @@ from typing import Any, Literal, Unpack, overload
 
 from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
+from dicegym.common.notices import keeps_warnings, warn
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyRules
 from dicegym.solvers.solve import solve, solved_game
@@ -38,6 +39,7 @@ def grade(
 def grade(
     game: str, agent: Any, games: int = ..., seed: int = ..., **kwargs: Unpack[_Options]
 ) -> Any: ...
+@keeps_warnings
 def grade(
     game: str,
     agent: Any,
@@ -72,6 +74,8 @@ def grade(
     checks.integer("seed", seed, 0)
     player, name = resolve(agent, config.game, transfer=transfer), name_of(agent)
     if config.game.num_players > 1:
+        if (games, seed) != (10_000, 0):
+            warn("games and seed have no effect on exploitability, which is computed, not sampled")
         return grade_exploitability(config, player, name, progress)
     solution = solve(game, progress=True, **rules)
     return grade_regret(config, solution, player, name, games, seed, progress)

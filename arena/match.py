@@ -12,10 +12,12 @@ from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
+from dicegym.common.notices import keeps_warnings, note, warn
 from dicegym.common.progress import progress_bar
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy, PolicyDispatcher
-from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.engine import Engine, Watcher
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
 from dicegym.envs.kwargs import AnyKwargs
@@ -23,9 +25,8 @@ from .intervals import Interval, mean_interval, rate_interval
 from .records import Recorder
 
 MAX_GAMES = 20_000_000
-BATCH = 4096
-Watcher = Callable[[Engine, Array, Array], None]
-"""Called before each step with the engine, the env ids in play, and the actions."""
+BATCH, WRAPPED_BATCH = 4096, 256
+Backend = Engine | PettingZooBackend
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class MatchResult:
     scores: Array = field(repr=False)
     win_shares: Array = field(repr=False)
     seats: Array = field(repr=False)
+    warnings: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as plain JSON data."""
@@ -65,6 +67,7 @@ class MatchResult:
         return {**summary, "agents": [asdict(agent) for agent in self.agents]}
 
 
+@keeps_warnings
 def match(
     game: str,
     agents: Sequence[Any],
@@ -97,8 +100,7 @@ def match(
         InputError: An agent does not fit the game, or `record` exists already.
     """
     config = config_for_agents(game, agents, kwargs)
-    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
-    names = [name_of(agent) for agent in agents]
+    players, names = load_players(agents, config, kwargs, transfer)
     if record is None:
         return play_match(config, players, names, games, seed, progress)
     checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
@@ -108,6 +110,16 @@ def match(
             recorder.write_games(engine, np.array(names)[policy_map].tolist())
 
         return play_match(config, players, names, games, seed, progress, recorder, write)
+
+
+def load_players(
+    agents: Sequence[Any], config: EnvConfig, kwargs: Mapping[str, Any], transfer: bool
+) -> tuple[list[Policy], list[str]]:
+    """The agents of a match, and their names."""
+    for key in [key for key in ("reward", "mask_in", "render_mode") if key in kwargs]:
+        warn(f"{key} has no effect on a match, which counts wins and scores")
+    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
+    return players, [name_of(agent) for agent in agents]
 
 
 def config_for_agents(game: str, agents: Sequence[Any], kwargs: Mapping[str, Any]) -> EnvConfig:
@@ -129,9 +141,7 @@ def seat_assignments(episodes: int, players: int) -> Array:
     return policy_map
 
 
-def play_out(
-    engine: Engine, dispatcher: PolicyDispatcher, env_ids: Array, watcher: Watcher | None
-) -> Array:
+def play_out(engine: Backend, dispatcher: PolicyDispatcher, env_ids: Array) -> Array:
     """Play the games in `env_ids` to their end. Returns each seat's count of illegal actions."""
     actions = np.zeros((engine.num_games, engine.num_players), np.int64)
     illegal = np.zeros_like(actions)
@@ -139,8 +149,6 @@ def play_out(
     while len(env_ids):
         dispatcher.compute_actions(actions, env_ids)
         engine.check_legal(actions, env_ids)
-        if watcher is not None:
-            watcher(engine, env_ids, actions)
         engine.step(actions, env_ids)
         if engine.out.illegal.any():
             illegal[env_ids] += engine.out.illegal[env_ids]
@@ -156,14 +164,24 @@ def play_match(
     seed: int,
     progress: bool = False,
     watcher: Watcher | None = None,
-    after_batch: Callable[[Engine, Array], None] | None = None,
+    after_batch: Callable[[Any, Array], None] | None = None,
+    make_env: Callable[[], Any] | None = None,
 ) -> MatchResult:
-    """`after_batch` gets the engine and the policy map of the games that it has just ended."""
+    """`after_batch` gets the engine and the policy map of the games that it has just ended.
+
+    With `make_env`, the same games are played through the wrappers of the envs that it makes.
+    """
     seats = len(players)
     episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
     policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
-    engine = Engine(config, min(episodes, BATCH // seats) * seats, all_features=True)
+    size = min(episodes, (WRAPPED_BATCH if make_env else BATCH) // seats) * seats
+    engine: Backend = (
+        PettingZooBackend(make_env(), make_env, size)
+        if make_env
+        else Engine(config, size, all_features=True)
+    )
+    engine.watch(watcher)
     scores, illegal = np.zeros((2, *policy_map.shape), np.int64)
     shares = np.zeros(policy_map.shape)
     truncated = np.zeros(len(policy_map), bool)
@@ -175,7 +193,7 @@ def play_match(
             env_ids = engine.all_env_ids[: len(policy_map[part])]
             engine.reset(seed, slots=(start + engine.all_env_ids) // seats)
             dispatcher.reseat(env_ids, policy_map[part])
-            illegal[part] = play_out(engine, dispatcher, env_ids, watcher)[env_ids]
+            illegal[part] = play_out(engine, dispatcher, env_ids)[env_ids]
             scores[part], shares[part] = engine.out.scores[env_ids], engine.out.win_shares[env_ids]
             truncated[part] = engine.out.truncated[env_ids]
             if after_batch is not None:
@@ -220,6 +238,8 @@ def summarize(
             names, shares.T, scores.T, illegal.T, strict=True
         )
     ]
+    for agent in [agent for agent in agents if agent.illegal]:
+        note(f"{agent.name or 'an agent'} chose illegal actions, which were played as the idle one")
     count = int(truncated.sum())
     return MatchResult(
         game.spec.id, game.rules, seed, len(scores), count, agents, scores, shares, seats

@@ -1,7 +1,7 @@
 """Regret in a solved solitaire game: the expected points that each decision gives away."""
 
 import heapq
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,13 +38,21 @@ class RegretGrade:
     mean_score_ci: Interval
     by_kind: dict[str, float]
     blunders: list[Blunder]
+    warnings: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
 def grade_regret(
-    config: EnvConfig, solution: Any, agent: Any, name: str, games: int, seed: int, progress: bool
+    config: EnvConfig,
+    solution: Any,
+    agent: Any,
+    name: str,
+    games: int,
+    seed: int,
+    progress: bool,
+    make_env: Any = None,
 ) -> RegretGrade:
     by_game, by_kind = np.zeros(games), np.zeros(len(solution.MISTAKES))
     names = config.game.action_names
@@ -66,7 +74,9 @@ def grade_regret(
         ]
         blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
 
-    result = play_match(config, [agent], [name], games, seed, progress, add_up).agents[0]
+    result = play_match(
+        config, [agent], [name], games, seed, progress, add_up, make_env=make_env
+    ).agents[0]
     return RegretGrade(
         agent=name,
         games=games,

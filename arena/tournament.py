@@ -2,20 +2,20 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
-from dicegym.agents.loading import name_of, resolve
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.common.notices import keeps_warnings
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyKwargs
 from .intervals import Interval
-from .match import play_match
+from .match import load_players, play_match
 
 _ELO = 400 / np.log(10)
 _RESAMPLES = 1000
@@ -42,6 +42,7 @@ class TournamentResult:
     agents: list[Rating]
     win_shares: list[list[float | None]]
     win_shares_ci: list[list[Interval | None]]
+    warnings: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -67,6 +68,7 @@ def elo_ratings(shares: Array, games: float) -> Array:
     return ratings
 
 
+@keeps_warnings
 def tournament(
     game: str,
     agents: Sequence[Any],
@@ -98,8 +100,7 @@ def tournament(
     config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
     if config.game.num_players != 2:
         raise InputError("a tournament is played in pairs: num_players must be 2")
-    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
-    names = [name_of(agent) for agent in agents]
+    players, names = load_players(agents, config, kwargs, transfer)
     pairs = list(itertools.combinations(range(count), 2))
     episodes = -(-checks.integer("games", games, 1) // 2)
     block_of = np.arange(2 * episodes) // 2 % _BLOCKS

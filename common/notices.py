@@ -1,10 +1,13 @@
 """Warnings that results keep, so that a number is never passed on without its caveat."""
 
 import contextlib
+import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any, TypeVar, cast
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 
 
@@ -12,11 +15,16 @@ class ResultWarning(UserWarning):
     """Something may make a result other than the user expects, and the work goes on."""
 
 
-def warn(message: str) -> None:
-    """Warn, and add the message to the output of the work under way."""
+def note(message: str) -> None:
+    """Add the message to the output of the work under way."""
     for collected in _collectors.get():
         if message not in collected:
             collected.append(message)
+
+
+def warn(message: str) -> None:
+    """Warn, and `note` the message."""
+    note(message)
     warnings.warn(message, ResultWarning, stacklevel=2)
 
 
@@ -29,3 +37,16 @@ def collecting() -> Iterator[list[str]]:
         yield collected
     finally:
         _collectors.reset(token)
+
+
+def keeps_warnings(function: _Function) -> _Function:
+    """Put the warnings of each call into its result's list `warnings`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with collecting() as collected:
+            result = function(*args, **kwargs)
+        result.warnings.extend(collected)
+        return result
+
+    return cast(_Function, call)

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal, cast
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from dicegym.agents.base import Agent, one_hot
+from dicegym.agents.base import SELF, Agent, finite, one_hot
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array
 from dicegym.common.schema import validate
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import GAMES
 from .architectures import NumpyOps, find_architecture, one_thread
 
@@ -25,11 +26,14 @@ Size = Annotated[int, Field(ge=1, le=1_000_000)]
 class Metadata(BaseModel):
     format: int = FORMAT
     game: str
-    """A game's name, or the import path of another PettingZoo env."""
+    """A game's name, or what names another PettingZoo env."""
     env_version: int | None = None
     rules: dict[str, Any] = {}
     features: Literal["full", "raw"] | None = None
     """`None` if wrappers, or another env, made the observations."""
+    wrappers: list[str] = []
+    altered: bool | None = None
+    """These two as in `Provenance`."""
     observation_layout: dict[str, tuple[int, int]] = {}
     observation_size: Size
     num_actions: Size
@@ -43,12 +47,19 @@ class Metadata(BaseModel):
 
 
 class Network(Agent):
+    verb = "trained"
+
     def __init__(self, metadata: Metadata, weights: Mapping[str, Array]) -> None:
         self.metadata = metadata
         self.greedy = metadata.greedy
         self.features = metadata.features
-        self._sizes = (metadata.observation_size,)
-        self._num_actions = metadata.num_actions
+        self.sizes = (metadata.observation_size,)
+        self.num_actions = metadata.num_actions
+        if metadata.game != SELF:
+            told = metadata.model_dump(include={*Provenance.__annotations__})
+            self.made_for = cast(Provenance, told | ({"altered": False} if self.features else {}))
+            wrappers = metadata.training.get("config", {}).get("wrappers", [])
+            self.wrapper_names = [str(wrapper["name"]) for wrapper in wrappers]
         self._ops = NumpyOps(weights, metadata.activation)
         self._forward = find_architecture(metadata.architecture)(
             metadata.observation_layout, metadata.widths, metadata.num_actions
@@ -66,45 +77,15 @@ class Network(Agent):
     def save(self, path: Path | BinaryIO) -> None:
         write_arrays(path, self.metadata.model_dump(mode="json"), self._ops.weights)
 
-    def check_fit(self, game: Game, transfer: bool) -> None:
-        """Refuse a game that it was not trained for. `transfer` allows other rules."""
-        trained = self.metadata
-        if (trained.game, trained.env_version) != (game.name, game.spec.version):
-            version = "" if trained.env_version is None else f"_v{trained.env_version}"
-            raise InputError(f"it was trained on {trained.game}{version}, not {game.spec.env_name}")
-        rules = game.default_rules | trained.rules
-        unlike = game.rules_unlike(rules)
-        if "num_players" in unlike:
-            raise InputError(
-                f"it was trained for num_players={rules['num_players']}, not {game.num_players}"
-            )
-        if unlike and not transfer:
-            differences = "; ".join(
-                f"{name}={rules[name]}, not {value}" for name, value in unlike.items()
-            )
-            raise InputError(
-                f"it was trained with {differences}. "
-                "To try it anyway, pass transfer=True, or --transfer on the command line"
-            )
-        if trained.num_actions != game.num_actions or (
-            trained.features and trained.observation_size != game.size(trained.features)
-        ):
-            raise InputError(f"its inputs or outputs do not fit {game.spec.env_name}")
-
     def scores(self, observations: Array) -> Array:
         """Logits, or a DQN's action values."""
         m = self.metadata
-        if observations.shape[1] != m.observation_size:
-            raise InputError(
-                f"this agent takes observations of {m.observation_size} numbers, "
-                f"not {observations.shape[1]}: it needs the wrappers that it was trained with"
-            )
         scores = np.empty((len(observations), m.num_actions), np.float32)
         with one_thread():
             for start in range(0, len(scores), _CHUNK):
                 rows = slice(start, start + _CHUNK)
                 scores[rows] = self._forward(self._ops, observations[rows])[0]
-        return scores
+        return finite(scores)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         scores = self.scores(observations)
@@ -137,6 +118,6 @@ def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
         return Network.of(stored, weights)
     except KeyError as error:
         problem = f"it lacks {error}"
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
         problem = str(error)
     raise InputError(f"{path} is not a usable agent: {problem}")

@@ -4,42 +4,112 @@ import inspect
 import math
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from dicegym.agents.base import Agent, one_hot
+from dicegym.agents.base import Agent, finite, one_hot
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, Game
+from dicegym.envs.core.provenance import provenance_of
 
 
 def takes_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
+def sb3_agent(model: Any, game: Game | None, normalizer: Any = None) -> Agent:
+    """`model` may also be a policy alone."""
+    recurrent = hasattr(getattr(model, "policy", model), "lstm_hidden_state_shape")
+    return (RecurrentSB3Agent if recurrent else SB3Agent)(model, game, normalizer)
+
+
 class SB3Agent(Agent):
     """A model that was trained without masks plays without them."""
 
     _name_in_results = "LiveModel"
+    verb = "trained"
 
-    def __init__(self, model: Any, game: Game | None, greedy: bool, normalizer: Any = None) -> None:
-        self.greedy = greedy
+    def __init__(self, model: Any, game: Game | None, normalizer: Any = None) -> None:
         self._model = model
         self._policy = getattr(model, "policy", model)
+        self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample()
         self._normalizer = normalizer or getattr(model, "get_vec_normalize_env", lambda: None)()
         self._masked = takes_masks(model)
-        shape = getattr(getattr(model, "observation_space", None), "shape", None)
-        if shape:
-            self._sizes = (math.prod(shape),)
-            if game is not None:
+        self.num_actions = getattr(getattr(model, "action_space", None), "n", None)
+        space = getattr(model, "observation_space", None)
+        self._trace(getattr(model, "env", None), space)
+        if shape := getattr(space, "shape", None):
+            self.sizes = (math.prod(shape),)
+            if game is not None and (self.made_for is None or self.made_for["altered"] is False):
                 self.features = next((f for f in FEATURES if (game.size(f),) == shape), None)
-        self._num_actions = game.num_actions if game else None
+
+    def _trace(self, venv: Any, space: Any) -> None:
+        """Find out what it was trained on: from its env, or else from the space that it keeps."""
+        made = provenance_of(space if venv is None else venv.unwrapped.observation_space)
+        if venv is None:  # It may have gone on learning elsewhere before it was saved.
+            self.other_rules = "doubts"
+        elif made is not None:
+            env = vars(venv.unwrapped).get("envs", [None])[0]
+            changing = gymnasium.ObservationWrapper | gymnasium.ActionWrapper
+            while isinstance(env, gymnasium.Wrapper):
+                if isinstance(env, changing):
+                    made = {**made, "wrappers": [type(env).__name__], "altered": None}
+                env = env.env
+        self.made_for = made
+
+    def _can_sample(self) -> bool:
+        return hasattr(self._policy, "get_distribution")
+
+    @property
+    def greedy(self) -> bool:
+        return self._greedy
+
+    @greedy.setter
+    def greedy(self, greedy: bool) -> None:
+        if not (greedy or self._can_sample()):
+            kind = type(self._model).__name__
+            raise InputError(f"greedy=False: a {kind} has no distribution to sample from")
+        self._greedy = greedy
+
+    def _normalized(self, observations: Array) -> Any:
+        return self._normalizer.normalize_obs(observations) if self._normalizer else observations
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        if self._normalizer is not None:
-            observations = self._normalizer.normalize_obs(observations)
+        observations = self._normalized(observations)
         kwargs = {"action_masks": masks} if self._masked else {}
-        if not self.greedy and hasattr(self._policy, "get_distribution"):
-            tensor, _ = self._policy.obs_to_tensor(observations)
-            distribution = self._policy.get_distribution(tensor, **kwargs).distribution
-            return np.asarray(distribution.probs.detach().cpu())
-        actions, _ = self._model.predict(observations, deterministic=True, **kwargs)
-        return one_hot(actions, masks)
+        if self.greedy:
+            return one_hot(
+                self._model.predict(observations, deterministic=True, **kwargs)[0], masks
+            )
+        tensor, _ = self._policy.obs_to_tensor(observations)
+        distribution = self._policy.get_distribution(tensor, **kwargs).distribution
+        return finite(np.asarray(distribution.probs.detach().cpu()))
+
+
+class RecurrentSB3Agent(SB3Agent):
+    """Keeps an LSTM state for each row. As in training, only a real choice moves it on."""
+
+    _name_in_results = "LiveModel"
+    _lstm: Array = np.zeros((2, 0, 0, 0), np.float32)
+    """Shaped (hidden and cell, layers, rows, units)."""
+
+    def reset(self, where: Array) -> None:
+        layers, _, units = self._policy.lstm_hidden_state_shape
+        if self._lstm.shape[2] != len(where):
+            self._lstm = np.zeros((2, layers, len(where), units), np.float32)
+        self._lstm[:, :, where] = 0
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        if self._lstm.shape[2] != len(masks):
+            self.reset(np.ones(len(masks), bool))
+        self._policy.set_training_mode(False)
+        tensor, _ = self._policy.obs_to_tensor(self._normalized(observations))
+        before = tuple(tensor.new_tensor(self._lstm))
+        distribution, after = self._policy.get_distribution(
+            tensor, before, tensor.new_zeros(len(masks))
+        )
+        chooses = masks.sum(1) > 1
+        self._lstm[:, :, chooses] = np.stack([part.detach().cpu() for part in after])[:, :, chooses]
+        probs = finite(np.asarray(distribution.distribution.probs.detach().cpu()))
+        return one_hot(probs.argmax(1), masks) if self.greedy else probs

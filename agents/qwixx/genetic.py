@@ -180,6 +180,7 @@ def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
 
 class Genetic(Scripted):
     _kernel = _play
+    other_rules = "refuses"
 
     def __init__(self, game: Game) -> None:
         if changed := game.changed_rules():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.agents.base import Agent
+from dicegym.agents.base import Agent, one_hot
 from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.observation import decode_observation
@@ -27,6 +27,7 @@ def _read(observations: Array, rules: Record, scratch: Array, keys: Array, point
 
 class TabularPolicy(Agent):
     _name_in_results = "TablePlayer"
+    greedy = False
 
     def __init__(self, states: States, arrays: Arrays) -> None:
         self._fit(states.game)
@@ -54,7 +55,8 @@ class TabularPolicy(Agent):
         np.add.at(weights, (rows[:, None], arrays["actions"][found]), arrays["odds"][found])
         weights *= masks
         # A mask may be narrower than the rules'. Then any action that it allows will do.
-        return np.where(weights.any(1, keepdims=True), weights, masks)
+        weights = np.where(weights.any(1, keepdims=True), weights, masks)
+        return one_hot(weights.argmax(1), masks) if self.greedy else weights
 
 
 class Equilibrium(TabularPolicy):

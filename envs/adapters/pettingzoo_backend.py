@@ -10,8 +10,9 @@ from pettingzoo import AECEnv, ParallelEnv
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine, Step
+from dicegym.envs.core.engine import Engine, Step, Watcher
 from dicegym.envs.core.kernels import EPISODE
+from dicegym.envs.core.provenance import Provenance, labelled
 from dicegym.envs.core.rng import agent_noise, seed_bits
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
@@ -26,6 +27,22 @@ def unwrapped_config(env: Any) -> EnvConfig | None:
     """The config of one of our envs with no wrapper or subclass, which a batch can stand in for."""
     inner = env.env if type(env) is OrderEnforcing else env
     return inner._engine.config if type(inner) in (DiceAECEnv, DiceParallelEnv) else None
+
+
+def provenance_of_env(env: Any) -> Provenance:
+    wrappers: list[str] = []
+    while isinstance(inner := vars(env).get("env", vars(env).get("aec_env")), AECEnv | ParallelEnv):
+        if type(env) is not OrderEnforcing:
+            plain = (f"{k}={v!r}" for k, v in vars(env).items() if type(v) in (int, float, bool))
+            wrappers.insert(
+                0, f"{type(env).__name__}({', '.join(p for p in plain if p[0] != '_')})"
+            )
+        env = inner
+    kind = f"{type(env).__module__}.{type(env).__qualname__}"
+    if (engine := engine_of(env)) is None:
+        return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
+    subclass = [] if unwrapped_config(env) else [f"{type(env).__name__}()"]
+    return {**engine.game.provenance(), "wrappers": subclass + wrappers}
 
 
 def _split(observation: Any) -> tuple[Any, Any]:
@@ -64,6 +81,8 @@ class PettingZooBackend:
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
         self.space, self.num_actions = flat_spaces(first)
+        self.provenance = provenance_of_env(first)
+        labelled(self.space, self.provenance)
         self.envs = [first, *(make_env() for _ in range(num_games - 1))]
         if len({id(env.unwrapped) for env in self.envs}) < num_games:
             raise InputError("make_env must make a new env at each call")
@@ -90,6 +109,10 @@ class PettingZooBackend:
     @property
     def episodes(self) -> Array:
         return self._episodes["episode"]
+
+    def watch(self, watcher: Watcher | None) -> None:
+        for engine in self._engines:
+            engine.watch(watcher)
 
     def learner_seat(self, i: int) -> int:
         """Our games are fair to every seat. In others the learner takes the seats in turn."""
@@ -118,12 +141,15 @@ class PettingZooBackend:
         seed: int | None = None,
         options: Mapping[str, Any] | None = None,
         env_ids: Array | None = None,
+        slots: Array | None = None,
     ) -> None:
         env_ids = self.all_env_ids if env_ids is None else env_ids
         episodes = self._episodes
         if seed is not None or not self._started:
             episodes["seed"][env_ids], episodes["slot"][env_ids] = seed_bits(seed), env_ids
             episodes["episode"][env_ids] = -1
+        if slots is not None:
+            episodes["slot"][env_ids] = slots
         self._started = True
         for i in env_ids.tolist():
             episodes["episode"][i] += 1
@@ -158,6 +184,11 @@ class PettingZooBackend:
                 seen, rewards, terminations, truncations, infos = env.step(
                     {agent: chosen[agent] for agent in env.agents}
                 )
+                played = (
+                    env.unwrapped._actions[0] if type(env.unwrapped) is DiceParallelEnv else None
+                )
+                if played is not None and not np.array_equal(played, actions[i]):
+                    self._doubt_the_wrappers()
             out.rewards[i] = [rewards.get(agent, 0) for agent in self._agents]
             out.terminated[i] = terminations.get(learner, False)
             out.truncated[i] = truncations.get(learner, False) and not out.terminated[i]
@@ -205,3 +236,13 @@ class PettingZooBackend:
             raise InputError(f'the env gives {agent} no "action_mask", in observation or info')
         self.out.observations[i, seat] = spaces.flatten(self._inner_space, vector)
         self.out.masks[i, seat] = True if mask is None else mask
+        if self._engines and not (self.out.terminated[i] or self.out.truncated[i]):
+            engine = self._engines[i]
+            if not np.array_equal(self.out.observations[i, seat], engine.observations[0, seat]):
+                self.provenance["altered"] = True
+            elif not np.array_equal(self.out.masks[i, seat], engine.out.masks[0, seat]):
+                self._doubt_the_wrappers()
+
+    def _doubt_the_wrappers(self) -> None:
+        """They changed a mask or an action, which an agent may or may not have come to rely on."""
+        self.provenance["altered"] = self.provenance["altered"] or None

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from .rng import agent_noise, seed_bits
 
 MAX_GAMES = 10_000_000
 MAX_INDEX = 2**62
+Watcher = Callable[["Engine", Array, Array], None]
+"""Called before each step with the engine, the env ids in play, and the actions."""
 
 
 class Step(NamedTuple):
@@ -90,6 +92,7 @@ class Engine:
         self.all_env_ids = np.arange(num_games)
         self.script: tuple[Any, ...] = ()
         self.started = False
+        self._watcher: Watcher | None = None
         self._reward_kind = kernels.REWARDS.index(config.reward)
         self._visible = self.game.size(config.features)
         self._computed = self.game.size("full") if all_features else self._visible
@@ -109,6 +112,9 @@ class Engine:
         engine = cls(EnvConfig.of(game, illegal="raise"), copies)
         engine.reset(seed=0, options={"position": read_position(position)})
         return engine
+
+    def watch(self, watcher: Watcher | None) -> None:
+        self._watcher = watcher
 
     def new_outputs(self) -> Step:
         return Step.empty(self.num_games, self.num_players, self._computed, self.game.num_actions)
@@ -202,6 +208,8 @@ class Engine:
 
     def step(self, actions: Array, env_ids: Array, autoreset: bool = False) -> None:
         """Play one step in `env_ids`. An illegal action counts as the idle one."""
+        if self._watcher:
+            self._watcher(self, env_ids, actions)
         settings = self._reward_kind, autoreset, self._played
         self.game.kernels.step(
             self.states, self.rules_array, env_ids, actions, *settings, *self.out

@@ -14,6 +14,7 @@ from dicegym.common.errors import InputError, suggestion
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, Record
 from .kernels import GameKernels
+from .provenance import Provenance, labelled
 from .registry import GameSpec, find_spec
 
 POSITION_FORMAT = 1
@@ -125,7 +126,15 @@ class Game(ABC):
             axis=0,
         )[: self.size(features)]
         # One upper bound for all: SuperSuit's agent indicator leaves a space that has several.
-        return spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
+        box = spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
+        return labelled(box, self.provenance())
+
+    def provenance(self) -> Provenance:
+        """That of this game's own envs, with no wrapper."""
+        rules, version = copy.deepcopy(self.rules), self.spec.version
+        return Provenance(
+            game=self.name, env_version=version, rules=rules, wrappers=[], altered=False
+        )
 
     def position(self, state: Record) -> dict[str, Any]:
         rules = {k: v for k, v in self.changed_rules().items() if k in self.position_rules}

@@ -27,6 +27,8 @@ class Solver(NamedTuple):
     """The built-in agent that plays the solution."""
     best_response: str = ""
     """For two players, the import path of a function like `snowman.tabular.best_response`."""
+    check_best_response: str = ""
+    """The import path of a function that takes the game, and refuses it if that would."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, jit_inline, kernel
+from dicegym.common.notices import warn
 from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
@@ -142,15 +143,22 @@ def _modified_policy_iteration(
             report(change := latest)
             if change < sweeps.TOLERANCE:
                 break
+    else:
+        warn(f"the best response did not converge in {MAX_SWEEPS} sweeps: its value is too low")
     return change
+
+
+def check_size(game: Game) -> None:
+    require_two_players(game)
+    count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
+    cache.refuse_if_large(game, sweeps.Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
 
 
 def solve_best_response(
     game: Game, probabilities: Callable[..., Any], features: str, progress: bool
 ) -> BestResponse:
-    require_two_players(game)
+    check_size(game)
     count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
-    cache.refuse_if_large(game, sweeps.Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
     states = States(game)
     starts = np.cumsum([0, *states.moves.counts[:, 1]])
     policy = _Policy(np.zeros((count, starts[-1]), np.float32), starts)

@@ -55,7 +55,12 @@ class MaskableDQN(DQN):
         self.q_net_target = _MaskedTarget(self.policy.q_net_target, actions)  # type: ignore[assignment]
 
     def predict(  # type: ignore[override]
-        self, observation: Array, deterministic: bool = True, action_masks: Array | None = None
+        self,
+        observation: Array,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Array | None = None,
     ) -> tuple[Array, None]:
         """The best legal actions. Unless `deterministic`, some are random legal ones."""
         tensor, many = self.policy.obs_to_tensor(observation)
@@ -74,7 +79,9 @@ class MaskableDQN(DQN):
         assert isinstance(self._last_obs, np.ndarray)
         if self.num_timesteps < learning_starts:
             self.exploration_rate = 1.0
-        actions, _state = self.predict(self._last_obs, False, get_action_masks(self.env))
+        actions, _state = self.predict(
+            self._last_obs, None, None, False, get_action_masks(self.env)
+        )
         return actions, actions
 
     def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:

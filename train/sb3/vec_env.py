@@ -1,7 +1,6 @@
 """A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,13 +9,16 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from dicegym.agents.loading import SELF, load_opponents, resolve
+from dicegym.agents.base import SELF
+from dicegym.agents.loading import load_opponents, name_of, resolve
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, unwrapped_config
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
 from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.single_agent import SingleAgentView
 
 ENGINES = ("auto", "pettingzoo")
@@ -67,6 +69,9 @@ def to_sb3(
     venv = SeatVecEnv(backend, skip_forced, getattr(first, "render_mode", None))
     default = backend.game.spec.default_opponent if backend.game else "random"
     venv.set_opponents(default if opponents is None else opponents)
+    venv.opponents = opponents
+    if opponents is not None and backend.num_players == 1 and opponents != default:
+        warn("opponents have no effect in solitaire")
     if seed is not None:
         venv.seed(seed)
     return venv
@@ -84,6 +89,10 @@ class SeatVecEnv(VecEnv):
         self.view = SingleAgentView(backend, skip_forced, rotate=backend.game is None)
         self._next_seed: int | None = None
         self._awaits_self = False
+        self.opponents: Any = None
+        """As `to_sb3` was given them."""
+        self.self_play_required = False
+        """Whether "self" without a policy is refused, where a script only gets a warning."""
         self._returns = np.zeros(backend.num_games)
         self._lengths = np.zeros(backend.num_games, np.int64)
         self._illegal = self._decisions = 0
@@ -106,17 +115,20 @@ class SeatVecEnv(VecEnv):
             InputError: An agent does not fit the game.
         """
         game, seats = self.backend.game, self.backend.num_players - 1
+        env = provenance_of(self.observation_space)
         mixed = isinstance(opponents, Mapping)
         listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
-        awaits_self = [isinstance(agent, str) and agent.lower() == SELF for agent in listed]
-        stand_ins = ["random" if waits else a for a, waits in zip(listed, awaits_self, strict=True)]
+        stand_ins = ["random" if is_self(agent) else agent for agent in listed]
         if mixed:
             lineup = _share_out(list(opponents.values()), self.num_envs, seats)
-            self.view.set_opponents([resolve(agent, game) for agent in stand_ins], lineup)
+            for index in {*range(len(listed))} - {*lineup.ravel().tolist()} if seats else ():
+                if getattr(listed[index], "made_for", True):  # Past selves come and go.
+                    warn(f"{name_of(listed[index])} has too little weight to get any seat")
+            self.view.set_opponents([resolve(a, game, env=env) for a in stand_ins], lineup)
         else:
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
-            self.view.set_opponents(load_opponents(given, game, seats))
-        self._awaits_self = any(awaits_self) and seats > 0
+            self.view.set_opponents(load_opponents(given, game, seats, env))
+        self._awaits_self = any(map(is_self, listed)) and seats > 0
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._next_seed = None if seed is None else checks.integer("seed", seed, 0)
@@ -136,12 +148,11 @@ class SeatVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         if self._awaits_self:
+            advice = "pass callback=dicegym.train.SelfPlay() to learn(), or call set_opponents"
+            if self.self_play_required:
+                raise InputError(f'opponents has "self", but no policy was seated: {advice}')
             self._awaits_self = False
-            warnings.warn(
-                'opponents="self" plays at random until it is given a policy: '
-                "pass callback=dicegym.train.SelfPlay() to learn()",
-                stacklevel=2,
-            )
+            warn(f'opponents="self" plays at random until it is given a policy: {advice}')
         view = self.view
         started = time.perf_counter() - view.dispatcher.network_seconds
         rewards, terminated, truncated, illegal = view.step(self._actions)
@@ -224,9 +235,15 @@ class SeatVecEnv(VecEnv):
             env.close()
 
 
+def is_self(agent: Any) -> bool:
+    return isinstance(agent, str) and agent.lower() == SELF
+
+
 def _share_out(weights: list[Any], games: int, seats: int) -> Array:
     """For each game and seat an index, each as often as its weight says."""
-    if not weights or not all(isinstance(w, int | float) and 0 < w < np.inf for w in weights):
+    if not weights or not all(
+        isinstance(w, int | float | np.number) and 0 < w < np.inf for w in weights
+    ):
         raise invalid_value("the opponents' weights", weights, "positive numbers")
     bounds = np.cumsum(weights) / sum(weights)
     column = np.searchsorted(bounds, (np.arange(games) + 0.5) / games)

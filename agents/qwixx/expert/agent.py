@@ -62,6 +62,7 @@ def maximin_outcomes(outcomes: Array, ends: Array, values: Array) -> Array:
 
 class Expert(Agent):
     greedy = False
+    other_rules = "refuses"
 
     def __init__(self, game: Game | None, weights: Mapping[str, Array] | None = None) -> None:
         if (
