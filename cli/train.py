@@ -1,5 +1,6 @@
 """The `train` command."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -71,7 +72,8 @@ def _next_command(folder: str) -> str | None:
     from dicegym.envs.core.registry import GAMES
     from dicegym.train.runs.config import load
 
-    config = load(folder)
+    config = load(Path(folder, "config.yaml"))
+    folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may have an agent's name.
     if config.game not in GAMES or config.wrappers or not Path(folder, "agent.npz").exists():
         return None
     defaults = make_game(config.game).defaults

@@ -73,7 +73,7 @@ def interpret(data: Any) -> Any:
         return {str(k) if isinstance(k, Scalar) else k: interpret(v) for k, v in data.items()}
     if type(data) in (list, tuple):
         return type(data)(map(interpret, data))
-    return data.item() if isinstance(data, np.generic) else data
+    return data.tolist() if isinstance(data, np.generic | np.ndarray) else data
 
 
 def lower_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -2,11 +2,14 @@
 
 import copy
 import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
@@ -145,9 +148,25 @@ def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
         shape |= network.model_dump(exclude={"activation"}) | {"layout": game.layout("full")}
     device = _device(config.device)
     try:
-        return kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **kwargs)
+        model = kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **kwargs)
     except (TypeError, AssertionError) as error:
         raise InputError(f"{config.algorithm} refuses this config: {error}") from error
+    if type(getattr(model, "rollout_buffer", None)) is MaskableRolloutBuffer:
+        model.rollout_buffer.get = partial(_without_a_single, model.rollout_buffer.get)
+    return model
+
+
+def _without_a_single(get: Callable[..., Any], batch_size: int | None = None) -> Iterator[Any]:
+    """A last minibatch of one joins the one before it: its normalized advantage would be NaN."""
+    batches = get(batch_size)
+    before = next(batches)
+    for batch in batches:
+        if len(batch[0]) > 1:
+            yield before
+            before = batch
+        else:
+            before = type(batch)(*map(torch.cat, zip(before, batch, strict=True)))
+    yield before
 
 
 def _device(name: str) -> str:

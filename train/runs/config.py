@@ -1,16 +1,18 @@
 """What a training run is told. docs/training.md explains each key."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from dicegym.agents.loading import SELF
+from dicegym.agents.base import SELF
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.files import packaged
+from dicegym.common.notices import warn
 from dicegym.common.schema import (
     Count,
     Flag,
@@ -119,9 +121,12 @@ def presets() -> dict[str, Path]:
 def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
     """The file that a path stands for, or a name among the `known`: by default, the presets."""
     path, known = Path(source).expanduser(), known or presets()
-    if not path.is_file() and os.fspath(source).lower() in known:
-        return known[os.fspath(source).lower()]
-    if (path / "config.yaml").is_file():
+    name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
+    if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
+        if has_config:
+            warn(f"{source} is the built-in one: for the run of that name, write ./{source}")
+        return known[name]
+    if has_config:
         return path / "config.yaml"
     if not path.exists() or path.is_dir():
         raise InputError(
@@ -137,6 +142,8 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
     if isinstance(source, str | os.PathLike):
         name, data = str(source), read_yaml(find(source), source)
     changes = [read_setting(setting, "--set") for setting in settings]
+    for key in [key for key, count in Counter(k.lower() for k, _ in changes).items() if count > 1]:
+        warn(f"{key} is set more than once on the command line, and the last value holds")
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")

@@ -1,10 +1,12 @@
 """From a validated config to a complete one, in which no default is left open."""
 
+import inspect
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sb3_contrib import MaskablePPO
 
-from dicegym.agents.loading import SELF
+from dicegym.agents.base import SELF
 from dicegym.agents.neural.architectures import find_architecture
 from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH
@@ -12,6 +14,8 @@ from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, unw
 from dicegym.envs.core.config import EnvConfig
 from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_sb3
 from .config import Config
+
+_SB3_KEYS = ("learning_rate_schedule", "reward_scale", "network", "num_envs", "device")
 
 
 class EnvFacts(NamedTuple):
@@ -51,7 +55,49 @@ def complete(config: Config, facts: EnvFacts) -> Config:
         architecture = _architecture(config, facts, issubclass(algorithm, MaskablePPO))
         widths = config.network.widths or list(find_architecture(architecture).default_widths)
         settings |= {"network.architecture": architecture, "network.widths": widths}
+    return _as_it_runs(config.with_settings(settings))
+
+
+def _as_it_runs(config: Config) -> Config:
+    """Our defaults are for the built-in algorithms. An imported SB3 class keeps its own."""
+    if config.algorithm in ALGORITHMS or not is_sb3(kind := find_algorithm(config.algorithm)):
+        return config
+    settings: dict[str, Any] = {}
+    if "learning_rate" not in config.hyperparameters:
+        settings["learning_rate_schedule"] = "constant"
+    gamma = inspect.signature(kind).parameters.get("gamma")
+    if gamma and isinstance(gamma.default, float) and "gamma" not in config.hyperparameters:
+        settings["hyperparameters.gamma"] = gamma.default
     return config.with_settings(settings)
+
+
+def in_effect(config: Config) -> dict[str, Any]:
+    """A complete config as plain data, without the keys that its algorithm is never told."""
+    data = _as_it_runs(config).model_dump(mode="json")
+    if not is_sb3(find_algorithm(config.algorithm)):
+        data = {key: value for key, value in data.items() if key not in _SB3_KEYS}
+        del data["evaluation"]["times"]
+    return data
+
+
+def unused_keys(given: Config, config: Config, facts: EnvFacts) -> list[str]:
+    """A warning for each key that has another value than its default, and to no effect."""
+    reasons: dict[str, str] = {}
+    mix = config.opponents if isinstance(config.opponents, dict) else [config.opponents]
+    if SELF not in mix or facts.num_players == 1:
+        reasons["self_play"] = 'the learner has no opponent "self"'
+    if facts.num_players == 1:
+        reasons["evaluation.opponent"] = "solitaire has no opponent"
+    if not is_sb3(find_algorithm(config.algorithm)):
+        keys = (*_SB3_KEYS, "self_play", "evaluation.times")
+        reasons |= dict.fromkeys(keys, f"{config.algorithm} is a function, and is not told it")
+    default = complete(Config(game=given.game, algorithm=given.algorithm), facts)
+    changed = [key for key in reasons if attrgetter(key)(config) != attrgetter(key)(default)]
+    asked = "learning_rate_schedule" in given.model_fields_set and given.learning_rate_schedule
+    if asked and asked != config.learning_rate_schedule:
+        changed.append("learning_rate_schedule")
+        reasons[changed[-1]] = "it needs hyperparameters.learning_rate"
+    return [f"{key} has no effect: {reasons[key]}" for key in changed]
 
 
 def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.agents.loading import load_opponents, name_of
-from dicegym.arena.exploitability import grade_exploitability
+from dicegym.agents.loading import load_opponents, name_of, resolve
+from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
 from dicegym.arena.intervals import mean_interval, rate_interval
 from dicegym.arena.match import play_match
 from dicegym.arena.regret import grade_regret
-from dicegym.common.errors import InputError
+from dicegym.common.errors import InputError, located
+from dicegym.common.imports import import_object
 from dicegym.solvers.solve import solve
 from .task import EVALUATION_SEED, Task
 
@@ -21,30 +22,42 @@ class Evaluator:
         self._task = task
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
-        solver = task.env_config.game.spec.solver if task.env_config else None
+        solver = task.game.spec.solver if task.game else None
         solved = solver is not None and solver.num_players == task.num_players
-        if self._settings.exploitability and not (solved and task.num_players > 1):
-            raise InputError("evaluation.exploitability needs a solved two-player game, unwrapped")
+        if self._settings.exploitability:
+            if not (solver and solved and task.num_players > 1) or task.wrapped:
+                raise InputError(
+                    "evaluation.exploitability needs a solved two-player game, unwrapped"
+                )
+            with located("evaluation.exploitability"):
+                import_object(solver.check_best_response)(task.game)
         seats = task.num_players - 1
-        self._opponents = load_opponents(self._settings.opponent, task.game, seats)
-        self._solution = None
+        self._opponents = load_opponents(self._settings.opponent, task.game, seats, task.provenance)
+        self.solution = None
         if task.game and solved and not seats and self._settings.regret:
-            self._solution = solve(task.game.spec.id, progress=True, **task.game.rules)
-        if task.env_config is None:
-            self._venv = task.make_venv(min(self._settings.games, _SLOTS), self._opponents)
+            self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)
+        if task.game is None:
+            opponents = self._opponents if seats else None
+            self._venv = task.make_venv(min(self._settings.games, _SLOTS), opponents)
 
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
         env_config, games = self._task.env_config, self._settings.games
-        players = [agent, *self._opponents]
+        agent = resolve(agent, self._task.game, env=self._task.provenance)
+        players, seed = [agent, *self._opponents], self._seed
+        make_env = self._task.make_env if self._task.wrapped else None
+        if self._settings.exploitability:  # Or it would be refused only at the end.
+            check_has_a_policy(agent, name_of(agent))
         if env_config is None:
-            figures = self._through_wrappers(agent)
-        elif self._solution:
+            figures = self._in_another_game(agent)
+        elif self.solution:
             figures = vars(
-                grade_regret(env_config, self._solution, agent, "", games, self._seed, False)
+                grade_regret(env_config, self.solution, agent, "", games, seed, False, make_env)
             )
         else:
-            result = play_match(env_config, players, [""] * len(players), games, self._seed)
+            result = play_match(
+                env_config, players, [""] * len(players), games, seed, make_env=make_env
+            )
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
@@ -53,17 +66,18 @@ class Evaluator:
         """The optimum where it is known, and the final agent's exploitability if it is wanted."""
         env_config = self._task.env_config
         if env_config and finished and self._settings.exploitability:
-            graded = grade_exploitability(env_config, agent, name_of(agent), False)
+            player = resolve(agent, env_config.game)
+            graded = grade_exploitability(env_config, player, name_of(agent), False)
             return {"exploitability": graded.exploitability}
-        return {"optimum": self._solution.value} if self._solution else {}
+        return {"optimum": self.solution.value} if self.solution else {}
 
-    def _through_wrappers(self, agent: Any) -> dict[str, Any]:
-        """Every slot plays the same number of games, so that short ones are not favoured."""
+    def _in_another_game(self, agent: Any) -> dict[str, Any]:
+        """Each slot plays a number of games that is fixed ahead, so short ones are not favored."""
         venv = self._venv
         venv.seed(self._seed)
         if callable(getattr(agent, "seed", None)):
             agent.seed(self._seed % 2**32)
-        left = np.full(venv.num_envs, -(-self._settings.games // venv.num_envs))
+        left = np.bincount(np.arange(self._settings.games) % venv.num_envs)
         observations: Any = venv.reset()
         ends, dones = [], np.ones(venv.num_envs, bool)
         while left.any():
@@ -76,12 +90,11 @@ class Evaluator:
         tie = 1 / self._task.num_players
         shares = np.array([tie if e["TimeLimit.truncated"] else e["win_share"] for e in ends])
         scores = np.array([end["score"] for end in ends], float)
-        possible = self._task.game.score_range() if self._task.game else (-1e300, 1e300)
         return {
             "win_rate": float((shares == 1).mean()),
             "win_rate_ci": rate_interval((shares == 1).astype(float)),
             "win_share": float(shares.mean()),
             "win_share_ci": rate_interval(shares),
             "mean_score": float(scores.mean()),
-            "mean_score_ci": mean_interval(scores, possible),
+            "mean_score_ci": mean_interval(scores, (-1e300, 1e300)),
         }

@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 import json
+import logging
 import os
 import zipfile
 from collections.abc import Iterator
@@ -12,16 +13,28 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from dicegym.agents.loading import AGENT_FILE
 from dicegym.agents.neural.network import read_agent
 from dicegym.common.errors import InputError
-from dicegym.common.files import atomically, is_unused, read_json, write_text
+from dicegym.common.files import (
+    MAX_AGENT_BYTES,
+    atomically,
+    is_unused,
+    read_arrays,
+    read_json,
+    write_text,
+)
+from dicegym.common.notices import warn
+from dicegym.common.yaml import as_yaml
 from dicegym.envs.core.game import make_game
 from dicegym.envs.core.registry import GAMES
 from .config import Config, find, load
+from .defaults import in_effect
 from .folder_lock import locked
 
 FORMAT = 1
 _STATE = "dicegym.json"
+_SPARE_METRICS = "metrics-latest.csv"
 _CHECKPOINTS_KEPT = 2
 _PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
 
@@ -58,7 +71,7 @@ class RunFolder:
         with locked(self.path):
             self._check_free(config, resume)
             if is_unused(self.path):
-                write_text(self.path / "config.yaml", config.to_yaml())
+                write_text(self.path / "config.yaml", as_yaml(in_effect(config)))
             yield
 
     def _check_free(self, config: Config, resume: bool) -> None:
@@ -74,17 +87,36 @@ class RunFolder:
         return self.summary().get("status") == "finished"
 
     def check_same(self, config: Config) -> None:
-        if not (self.path / "config.yaml").is_file():
+        """Refuse a complete config that is not the one that this run began with."""
+        if not (file := self.path / "config.yaml").is_file():
             raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
-        before, now = (c.model_dump(mode="json") for c in (load(self.path), config))
-        if config.game in GAMES:  # A rule that was added since the run began has its default.
-            before["rules"] = make_game(config.game).rules | before["rules"]
-        for key in now.keys() - {"device", "threads"}:
-            if now[key] != before[key]:
-                raise InputError(
-                    f"the run in {self.path} has {key}: {before[key]}, not {now[key]}. "
-                    f"To resume it as it is, give {self.path / 'config.yaml'} as the config"
-                )
+        stored = load(file)
+        if change := _first_change(self._config_that_ran() or stored, stored):
+            raise InputError(f"{file} was edited: the run {change}. Undo that, or start a new run")
+        if change := _first_change(stored, config):
+            raise InputError(
+                f"the run in {self.path} {change}. To resume it as it is, give {file} as the config"
+            )
+
+    def _config_that_ran(self) -> Config | None:
+        data, agent = self.summary().get("config"), self.path / AGENT_FILE
+        if data is None and agent.is_file():  # Older runs have it there alone.
+            with contextlib.suppress(InputError):
+                metadata = read_arrays(agent, MAX_AGENT_BYTES, metadata_only=True)[0]
+                data = metadata.get("training", {}).get("config")
+        return load(data) if data else None
+
+    def checkpoints(self) -> list[Path]:
+        """The newest first."""
+        return sorted(self._checkpoints.glob("step-*.zip"), reverse=True)
+
+    def set_status(self, status: str, warnings: list[str]) -> None:
+        """For a run that stops between two evaluations."""
+        if summary := self.summary():
+            self._write_summary(summary | {"status": status, "warnings": warnings})
+
+    def _write_summary(self, summary: dict[str, Any]) -> None:
+        write_text(self.path / "run.json", json.dumps(summary, indent=2) + "\n")
 
     def summary(self) -> dict[str, Any]:
         path = self.path / "run.json"
@@ -96,10 +128,16 @@ class RunFolder:
         writer = csv.DictWriter(table, list(metrics[-1]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(metrics)
-        write_text(self.path / "metrics.csv", table.getvalue())
+        try:
+            write_text(self.path / "metrics.csv", table.getvalue())
+            (self.path / _SPARE_METRICS).unlink(missing_ok=True)
+        except PermissionError:  # On Windows, while a spreadsheet has it open.
+            write_text(self.path / _SPARE_METRICS, table.getvalue())
+            behind = f"metrics.csv is in use and out of date: {_SPARE_METRICS} is to take its place"
+            logging.getLogger(__name__).warning("In %s, %s", self.path, behind)
+            summary = summary | {"warnings": [*summary["warnings"], behind]}
         versions = {name: metadata.version(name) for name in _PACKAGES}
-        whole = {"format": FORMAT, **summary, "versions": versions}
-        write_text(self.path / "run.json", json.dumps(whole, indent=2) + "\n")
+        self._write_summary({"format": FORMAT, **summary, "versions": versions})
 
     def save_checkpoint(self, model: Any, state: dict[str, Any], pool: list[Any]) -> None:
         """SB3's own archive, with what else a run needs to resume added to it."""
@@ -112,12 +150,12 @@ class RunFolder:
                 for index, past_self in enumerate(pool):
                     past_self.save(packed := io.BytesIO())
                     archive.writestr(f"pool/{index:06}.npz", packed.getvalue())
-        for old in sorted(self._checkpoints.glob("step-*.zip"))[:-_CHECKPOINTS_KEPT]:
+        for old in self.checkpoints()[_CHECKPOINTS_KEPT:]:
             old.unlink()
 
     def load_checkpoint(self, model: Any) -> tuple[dict[str, Any], list[Any]] | None:
         """Put the last whole checkpoint into `model`. Only weights are read, so no code runs."""
-        paths = sorted(self._checkpoints.glob("step-*.zip"), reverse=True)
+        paths = self.checkpoints()
         for path in paths:
             try:
                 with zipfile.ZipFile(path) as archive:
@@ -126,12 +164,40 @@ class RunFolder:
                     state = json.loads(archive.read(_STATE))
                     names = sorted(name for name in archive.namelist() if name.startswith("pool/"))
                     pool = [read_agent(io.BytesIO(archive.read(name))) for name in names]
-            except (zipfile.BadZipFile, KeyError):
+            except (zipfile.BadZipFile, KeyError, InputError):
                 continue
             if state["format"] != FORMAT:
                 raise InputError(f"{path} was written by a newer version of dicegym")
+            if path != paths[0]:
+                warn(f"{paths[0].name} is damaged, so the run resumed from {path.name}")
             model.set_parameters(path, device=model.device)
             return state, pool
         if paths:
             raise InputError(f"every checkpoint in {self._checkpoints} is damaged")
+        if self.summary().get("steps") or (
+            not self.summary() and (self.path / AGENT_FILE).exists()
+        ):
+            raise InputError(
+                f"{self._checkpoints} is gone, so the run cannot be resumed. "
+                "Starting again would replace its agent: choose another folder"
+            )
         return None
+
+
+def _first_change(before: Config, now: Config) -> str | None:
+    old, new = (_flat(in_effect(config)) for config in (before, now))
+    if before.game in GAMES:  # A rule that was added since the run began has its default.
+        defaults = _flat({"rules": make_game(before.game).rules})
+        old, new = defaults | old, defaults | new
+    for key in old | new:
+        if key not in ("device", "threads") and old.get(key) != new.get(key):
+            return f"has {key}: {old.get(key)}, not {new.get(key)}"
+    return None
+
+
+def _flat(config: dict[str, Any]) -> dict[str, Any]:
+    sections = {
+        key: part for key, part in config.items() if type(part) is dict and key != "opponents"
+    }
+    nested = {f"{key}.{name}": value for key in sections for name, value in sections[key].items()}
+    return {key: value for key, value in config.items() if key not in sections} | nested

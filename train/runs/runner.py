@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
 from dicegym.common.imports import require
+from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
 from .config import Config, load
@@ -42,7 +43,9 @@ def run(
 
     Raises:
         InputError: The config is wrong, or the folder is in use. Nothing is written then.
+            Also, with the last good agent kept, if the weights stop being finite.
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
+        SystemExit: After SIGTERM, likewise.
     """
     settings = load(config)
     return run_config(settings, out or default_path(config, settings, resume), resume, progress)
@@ -56,8 +59,8 @@ def run_config(
     watch: Watch | None = None,
 ) -> dict[str, Any]:
     require("train", "tensorboard")
-    with _torch_settings(config), _full_disk_said_once():
-        trainer, folder = _prepare(Task(config), watch), RunFolder(out)
+    with _torch_settings(config), _full_disk_said_once(), collecting() as warnings:
+        trainer, folder = _prepare(Task(config), watch, warnings), RunFolder(out)
         with folder.claimed(trainer.config, resume):
             if not folder.is_finished():
                 with progress_bar(folder.path.name, config.steps, progress) as advance:
@@ -67,34 +70,36 @@ def run_config(
 
 def check_config(config: Config) -> None:
     """Refuse what a run would refuse."""
-    _prepare(Task(config), None)
+    _prepare(Task(config), None, [])
 
 
-def _prepare(task: Task, watch: Watch | None) -> SB3Trainer | CustomTrainer:
+def _prepare(task: Task, watch: Watch | None, warnings: list[str]) -> SB3Trainer | CustomTrainer:
+    for message in task.unused:
+        warn(message)
     kind = SB3Trainer if is_sb3(find_algorithm(task.config.algorithm)) else CustomTrainer
-    return kind(task, Reporter(task, watch))
+    return kind(task, Reporter(task, watch, warnings))
 
 
 @contextlib.contextmanager
 def _torch_settings(config: Config) -> Iterator[None]:
     """For the length of a run. Networks this small lose much time to argument checks."""
-
-    def apply(threads: int, precision: str, validate: bool) -> None:
-        torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)
-        Distribution.set_default_validate_args(validate)
-
-    before = (
-        torch.get_num_threads(),
-        torch.get_float32_matmul_precision(),
-        Distribution._validate_args,
-    )
-    apply(config.threads, config.matmul_precision, False)
+    threads, validate, precision = torch.get_num_threads(), Distribution._validate_args, "highest"
+    with contextlib.suppress(RuntimeError):  # It raises if a backend's precision was set apart.
+        precision = torch.get_float32_matmul_precision()
+    backends: Any = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    each = [backend.fp32_precision for backend in backends]
+    torch.set_num_threads(config.threads)
+    torch.set_float32_matmul_precision(config.matmul_precision)
+    Distribution.set_default_validate_args(False)
     try:
         with threadpool_limits(1, "blas"):  # NumPy's threads would fight torch's.
             yield
     finally:
-        apply(*before)
+        torch.set_num_threads(threads)
+        torch.set_float32_matmul_precision(precision)
+        for backend, own in zip(backends, each, strict=True):
+            backend.fp32_precision = own
+        Distribution.set_default_validate_args(validate)
 
 
 @contextlib.contextmanager

@@ -1,26 +1,29 @@
 """Runs of an SB3 algorithm, with evaluations, checkpoints and resuming."""
 
-import contextlib
 import logging
-import signal
-import threading
-from collections.abc import Iterator
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from dicegym.agents.neural.network import Network
+from dicegym.common.errors import InputError
+from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.self_play import SelfPlay
 from .algorithms import build_model
 from .reporter import Reporter
 from .run_folder import RunFolder
+from .signals import on_first_signal
 from .task import Task, training_seed
 
 _EPISODES_A_LOG = 1000
+_CHECK_EVERY = (
+    64  # Off-policy rollouts are single steps, too short to check the weights after each.
+)
 
 
 class SB3Trainer(BaseCallback):
@@ -35,7 +38,11 @@ class SB3Trainer(BaseCallback):
         self._reporter = reporter
         mix = task.self_play_mix()
         self._self_play = mix and SelfPlay(**config.self_play.model_dump(), opponents=mix)
-        self._interrupted = False
+        self._ending: BaseException | None = None
+        self._updates_from = 0
+        starts = getattr(self.model, "learning_starts", 0)
+        if starts and starts >= config.steps:
+            warn(f"{config.algorithm} never makes an update: learning_starts is {starts:,} steps")
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         self._folder, model = folder, self.model
@@ -43,22 +50,23 @@ class SB3Trainer(BaseCallback):
         self._venv.seed(training_seed(self.config.seed, self._reporter.state["resumes"]))
         model.set_logger(configure(str(folder.path / "tensorboard"), ["tensorboard"]))
         try:
-            with self._catching_ctrl_c():
+            with on_first_signal(self._stop_soon):
                 model.learn(
                     self.config.steps - model.num_timesteps,
                     [self._self_play, self] if self._self_play else [self],
                     log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
                     reset_num_timesteps=False,
                 )
-                self._save("interrupted" if self._interrupted else "finished")
+                agent = self._save("interrupted" if self._ending else "running", watch=False)
+            if self._ending:
+                logging.getLogger(__name__).warning("Saved in %s: --resume continues.", folder.path)
+                raise self._ending
+            self._reporter.write(
+                agent, "finished"
+            )  # Grading takes long, and may be stopped at once.
         finally:
             model.logger.close()
             self._venv.close()
-        if self._interrupted:
-            logging.getLogger(__name__).warning(
-                "Saved in %s: --resume continues from there.", folder.path
-            )
-            raise KeyboardInterrupt
 
     def _restore(self) -> dict[str, Any] | None:
         saved = self._folder.load_checkpoint(self.model)
@@ -70,43 +78,57 @@ class SB3Trainer(BaseCallback):
         self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
         if self._self_play:
             self._self_play.pool = pool
+        lost = "its games in play and its random state"
+        if isinstance(self.model, OffPolicyAlgorithm):
+            self._updates_from = state["steps"] + self.model.learning_starts
+            lost = f"its replay buffer (refilled before it learns again), {lost}"
+        warn(f"resumed at step {state['steps']:,} without {lost}, so it is not the unbroken run")
         return state
 
-    @contextlib.contextmanager
-    def _catching_ctrl_c(self) -> Iterator[None]:
-        """The first one ends the run at its next step, with a checkpoint; a second, at once."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-
-        def note(*_: Any) -> None:
-            self._interrupted = True
-            signal.signal(signal.SIGINT, before)
-
-        before = signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, before)
+    def _stop_soon(self, ending: BaseException) -> None:
+        self._ending = ending
 
     def _on_step(self) -> bool:
-        return not self._interrupted
+        return self._ending is None
+
+    def _check_weights(self) -> None:
+        if not all(weights.isfinite().all() for weights in self.model.policy.parameters()):
+            problem = f"the weights are not finite at step {self.model.num_timesteps:,}"
+            self._folder.set_status("failed", [*self._reporter.warnings(), problem])
+            kept = f"{self._folder.path} keeps the agent of step {self._reporter.state['steps']:,}"
+            raise InputError(
+                f"training diverged: {problem}. {kept}. Try a lower learning_rate or reward_scale"
+            )
+
+    def _on_rollout_end(self) -> None:
+        # An off-policy model has no `learning_starts` after a resume: its updates wait instead.
+        if self.model.num_timesteps <= self._updates_from:
+            vars(self.model)["train"] = lambda **_: None
 
     def _on_rollout_start(self) -> None:
+        vars(self.model).pop("train", None)
+        if isinstance(self.model, OnPolicyAlgorithm) or self.n_calls % _CHECK_EVERY == 0:
+            self._check_weights()
         if self._reporter.is_due(self.model.num_timesteps):
             self._save("running")
         self._reporter.show(self.model.num_timesteps)
 
-    def _save(self, status: str) -> None:
+    def _save(self, status: str, watch: bool = True) -> Any:
         """Evaluate, then write the checkpoint, the agent and the figures."""
+        self._check_weights()
+        vars(self.model).pop("train", None)
         model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
-        agent = export(model, **self._task.agent_facts(), training=trained) or model
+        agent = export(model, **self._task.agent_facts(self._venv), training=trained) or model
         figures = reporter.evaluate(agent, steps, self._venv.env_seconds, self._venv.illegal_rate())
         for name, value in figures.items():
             model.logger.record(f"eval/{name}", value)
         model.logger.dump(steps)
         pool = self._self_play.pool if self._self_play else []
         storable = [past_self for past_self in pool if isinstance(past_self, Network)]
+        if len(storable) < len(pool):
+            warn("a checkpoint cannot hold these past selves, so a resumed run starts a new pool")
+        reporter.warnings()
         self._folder.save_checkpoint(model, reporter.state, storable)
-        reporter.write(agent, status)
+        reporter.write(agent, status, watch)
+        return agent

@@ -3,13 +3,15 @@
 from functools import partial
 from typing import Any
 
-from dicegym.agents.loading import SELF
+from dicegym.agents.base import SELF
 from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH, import_object
+from dicegym.envs.adapters.pettingzoo_backend import provenance_of_env
+from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.registry import find_spec
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config
-from .defaults import EnvFacts, complete
+from .defaults import EnvFacts, complete, unused_keys
 
 # Each run's dice come from seeds far above those that people pass to a match.
 EVALUATION_SEED = 2**61
@@ -29,12 +31,14 @@ class Task:
             path = f"{find_spec(path, 'game (unless it is an import path)').module}:parallel_env"
         self._make = partial(import_object(path), **config.rules)
         self._wrappers = [partial(import_object(w.name), **w.arguments) for w in config.wrappers]
-        facts = EnvFacts.of(self.make_env())
+        env = self.make_env()
+        facts, self.provenance = EnvFacts.of(env), provenance_of_env(env)
         self.config = complete(config, facts)
         self.num_players = facts.num_players
         self.game = facts.env_config.game if facts.env_config else None
-        self.env_config = None if facts.wrapped else facts.env_config
-        """Only if the env is ours and unwrapped."""
+        self.env_config, self.wrapped = facts.env_config, facts.wrapped
+        self.unused = unused_keys(config, self.config, facts)
+        """A warning for each key that was given, and cannot take effect."""
 
     def make_env(self) -> Any:
         try:
@@ -66,16 +70,14 @@ class Task:
             "algorithm": config.labels.algorithm or config.algorithm,
         }
 
-    def agent_facts(self) -> dict[str, Any]:
-        """What an agent file says of the env."""
-        if self.game is None:
-            return {"game": self.config.game, "rules": self.config.rules, "greedy": True}
-        features = self.env_config.features if self.env_config else None
+    def agent_facts(self, venv: SeatVecEnv) -> dict[str, Any]:
+        """What an agent file says of the env that it was trained on."""
+        made: dict[str, Any] = dict(provenance_of(venv.observation_space) or {})
+        if self.game is None or self.env_config is None:
+            return made | {"rules": self.config.rules, "greedy": True}
+        features = self.env_config.features if made["altered"] is False else None
         layout = self.game.layout(features) if features else {}
-        return {
-            "game": self.game.name,
-            "env_version": self.game.spec.version,
-            "rules": self.game.rules,
+        return made | {
             "features": features,
             "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
             "greedy": not self.game.needs_mixed_play,
