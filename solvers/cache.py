@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import platformdirs
@@ -26,6 +26,12 @@ def cache_folder() -> Path:
     return Path(
         os.environ.get("DICEGYM_CACHE") or platformdirs.user_cache_dir("dicegym")
     ).expanduser()
+
+
+def refuse_other_rules(game: Game, followed: Collection[str]) -> None:
+    """A solver has its own copy of the rules, and would ignore one that was added to the game."""
+    if unknown := [name for name in game.changed_rules() if name not in followed]:
+        raise InputError(f"{game.name}'s solver does not follow the rule {unknown[0]}")
 
 
 def refuse_if_large(game: Game, size: int) -> None:

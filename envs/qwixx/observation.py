@@ -90,7 +90,7 @@ def _observe_candidate(
 
 @jit_inline
 def decode_observation(observation: Array, rules: Record, state: Record) -> None:
-    """Set up `game` as the observer sees it, in seat 0. Which cells were crossed is not known."""
+    """Set up `state` as the observer sees it, in seat 0. Which cells were crossed is not known."""
     at = rules.at
     state.status = PLAYING
     state.winners = state.active = state.closed = 0

@@ -74,7 +74,7 @@ def _threats(state: Record, rules: Record, player: int) -> int:
 
 @jit_inline
 def decode_observation(observation: Array, rules: Record, state: Record) -> None:
-    """Set up `game` as the observer sees it, in seat 0. Each player gets five dice, always."""
+    """Set up `state` as the observer sees it, in seat 0. Each player gets five dice, always."""
     at = rules.at
     state.status = PLAYING
     for seat in range(rules.num_players):

@@ -17,6 +17,8 @@ from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import LAST, PASS, enough_locks, open_columns, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
+FOLLOWED_RULES = {"sheet", "marks_to_lock", "locks_to_end", "row_points"}
+FOLLOWED_RULES |= {"penalties_to_end", "penalty_points"}
 BITS = 6
 CLOSED = 56
 SHEETS = 1 << (BITS * ROWS)

@@ -20,7 +20,7 @@ from dicegym.envs.snowman import transitions
 from dicegym.solvers import cache
 from dicegym.solvers.cache import Arrays
 from . import sweeps
-from .solution import require_two_players
+from .solution import check_solvable
 from .states import Moves, States, count_states
 from .strategy import StrategyBuilder
 
@@ -149,7 +149,7 @@ def _modified_policy_iteration(
 
 
 def check_size(game: Game) -> None:
-    require_two_players(game)
+    check_solvable(game)
     count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
     cache.refuse_if_large(game, sweeps.Sweeper.bytes_needed(count) + (40 + points**2) * count**2)
 

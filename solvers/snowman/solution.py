@@ -15,8 +15,12 @@ from . import shapley
 from .states import States
 from .sweeps import Score, scores_backwards
 
+FOLLOWED_RULES = {"distance", "points_to_win", "topple", "fumble", "fetch"}
+FOLLOWED_RULES |= {"hit_standing", "hit_moving", "flick_off", "throw_off"}
 
-def require_two_players(game: Game) -> None:
+
+def check_solvable(game: Game) -> None:
+    cache.refuse_other_rules(game, FOLLOWED_RULES)
     if game.num_players != 2:
         raise InputError(f"snowman is solved for num_players=2 only, not {game.num_players}")
 
@@ -25,7 +29,7 @@ class SnowmanSolution:
     """Two-player Snowman, solved. Values are seat 0's: +1 for a sole win, -1 for a loss."""
 
     def __init__(self, game: Game, progress: bool = False) -> None:
-        require_two_players(game)
+        check_solvable(game)
         cache.refuse_if_large(game, shapley.bytes_needed(game))
         self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
         self.states = States(game)

@@ -32,7 +32,9 @@ class Evaluator:
             with located("evaluation.exploitability"):
                 import_object(solver.check_best_response)(task.game)
         seats = task.num_players - 1
-        self._opponents = load_opponents(self._settings.opponent, task.game, seats, task.provenance)
+        with located("evaluation.opponent"):
+            opponent = self._settings.opponent
+            self._opponents = load_opponents(opponent, task.game, seats, task.provenance)
         self.solution = None
         if task.game and solved and not seats and self._settings.regret:
             self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)

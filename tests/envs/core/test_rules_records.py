@@ -93,3 +93,9 @@ def test_a_new_rule_leaves_cached_solutions_usable_at_its_default_only(tmp_path,
     assert solved(2, num_players=1) == 1
     assert solved(3, num_players=1, jokers=1) == 3
     assert solved(4, num_players=1, **SHORT) == 4
+
+
+def test_a_solver_refuses_a_new_rule_until_it_follows_it(monkeypatch):
+    add_a_rule(monkeypatch)
+    with pytest.raises(dicegym.InputError, match="does not follow the rule jokers"):
+        dicegym.solve("qwixx", jokers=1)
