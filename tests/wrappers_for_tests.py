@@ -21,3 +21,22 @@ class Doubled(BaseParallelWrapper):
 
     def _twice(self, seen):
         return {agent: vector[None].repeat(2, 0).ravel() for agent, vector in seen.items()}
+
+
+class Passing(BaseParallelWrapper):
+    """Changes nothing."""
+
+
+class Reversed(BaseParallelWrapper):
+    """Keeps the observation's size, and gives it in reverse order."""
+
+    def reset(self, seed=None, options=None):
+        seen, infos = self.env.reset(seed=seed, options=options)
+        return self._reversed(seen), infos
+
+    def step(self, actions):
+        seen, *rest = self.env.step(actions)
+        return self._reversed(seen), *rest
+
+    def _reversed(self, seen):
+        return {a: {**o, "observation": o["observation"][::-1].copy()} for a, o in seen.items()}

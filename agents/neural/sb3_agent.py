@@ -13,6 +13,8 @@ from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, Game
 from dicegym.envs.core.provenance import provenance_of
 
+_FOLLOWED = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "ScaledRewards")
+
 
 def takes_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
@@ -22,6 +24,19 @@ def sb3_agent(model: Any, game: Game | None, normalizer: Any = None) -> Agent:
     """`model` may also be a policy alone."""
     recurrent = hasattr(getattr(model, "policy", model), "lstm_hidden_state_shape")
     return (RecurrentSB3Agent if recurrent else SB3Agent)(model, game, normalizer)
+
+
+def _doubtful_wrappers(venv: Any) -> list[str]:
+    """Those between a model and one of our envs that may change what it sees or does."""
+    names = []
+    while venv is not None and venv is not venv.unwrapped:
+        names, venv = [type(venv).__name__, *names], venv.venv
+    env = vars(venv).get("envs", [None])[0] if venv else None
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper):
+            names.insert(0, type(env).__name__)
+        env = env.env
+    return [name for name in names if name not in _FOLLOWED]
 
 
 class SB3Agent(Agent):
@@ -49,14 +64,19 @@ class SB3Agent(Agent):
         made = provenance_of(space if venv is None else venv.unwrapped.observation_space)
         if venv is None:  # It may have gone on learning elsewhere before it was saved.
             self.other_rules = "doubts"
-        elif made is not None:
-            env = vars(venv.unwrapped).get("envs", [None])[0]
-            changing = gymnasium.ObservationWrapper | gymnasium.ActionWrapper
-            while isinstance(env, gymnasium.Wrapper):
-                if isinstance(env, changing):
-                    made = {**made, "wrappers": [type(env).__name__], "altered": None}
-                env = env.env
-        self.made_for = made
+        if made is None:
+            return
+        self.made_for, last = made, getattr(self._model, "_last_obs", None)
+        if doubtful := _doubtful_wrappers(venv):
+            self.made_for = {**made, "wrappers": doubtful, "altered": made["altered"] or None}
+        elif (
+            venv is None
+            and last is not None
+            and not self._normalizer
+            and not space.contains(last[0])
+        ):
+            lost = "a VecNormalize, or another wrapper, that is not attached to it"
+            self.made_for = {**made, "wrappers": [lost], "altered": True}
 
     def _can_sample(self) -> bool:
         return hasattr(self._policy, "get_distribution")

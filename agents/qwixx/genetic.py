@@ -1,4 +1,4 @@
-"""A scripted Qwixx baseline, which published results are stated against.
+"""A scripted Qwixx baseline.
 
 It plays the moves of the genetic bot of ly0va/qwixxer, whose weights these are, and is written
 from a description of that bot. docs/agents.md gives the description.

@@ -102,6 +102,11 @@ def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(comman
     assert (code, "Game over" in out) == (0, True)
 
 
+def test_the_suggested_command_names_a_folder_that_has_an_agents_name_as_a_folder(command):
+    assert " watch qwixx ./ppo " in command(f"train qwixx {TINY} --out ppo")[1]
+    assert "dicegym: warning: ppo is the built-in" in command("match qwixx ppo random --games 2")[2]
+
+
 def test_a_person_plays_solitaire_with_typos_hints_and_a_review(command):
     typed = "purple 3\n\nhint\n" + "pass\n" * 2
     code, out, _ = command(f"play qwixx --seed 1 --record game.jsonl {SHORT_RULES}", typed)

@@ -1,0 +1,250 @@
+"""A run's work is never lost and never faked, and its files say what ran."""
+
+import json
+import re
+import shutil
+import signal
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from sb3_contrib.common.maskable.evaluation import evaluate_policy
+
+import dicegym
+from dicegym.envs import qwixx_v0
+from dicegym.train.runs.config import load
+from dicegym.train.runs.runner import run_config
+from dicegym.train.runs.sb3_trainer import SB3Trainer
+from dicegym.train.sb3.masked_dqn import MaskableDQN
+from tabletop import DATA, SHORT, cli_json
+
+TINY = {"game": "qwixx", "steps": 1024, "num_envs": 16, "evaluation": {"games": 20, "times": 2}}
+pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
+
+
+def summary(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+def weights(folder):
+    arrays = np.load(folder / "agent.npz")
+    return np.concatenate([arrays[name].ravel() for name in arrays if name != "metadata"])
+
+
+def stop_half_way(config, folder, number=signal.SIGINT):
+    def watch(row):
+        if row["steps"]:
+            signal.raise_signal(number)
+
+    with pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:
+        run_config(load(config), folder, watch=watch)
+    return stopped.value
+
+
+@pytest.fixture
+def own(monkeypatch):
+    """Makes a function the algorithm `own:train`."""
+
+    def config_with(train):
+        monkeypatch.setitem(sys.modules, "own", SimpleNamespace(train=train, __spec__=None))
+        return {"game": "qwixx", "algorithm": "own:train", "steps": 5, "evaluation": {"games": 4}}
+
+    return config_with
+
+
+def test_a_last_minibatch_of_one_trains(tmp_path):
+    config = TINY | {"num_envs": 205, "hyperparameters": {"n_steps": 5}}
+    assert dicegym.train.run(config, tmp_path)["status"] == "finished"
+    assert np.isfinite(weights(tmp_path)).all()
+
+
+def test_weights_that_are_not_finite_replace_no_agent_and_finish_no_run(tmp_path, monkeypatch):
+    def spoil_the_second_rollout(trainer):
+        if trainer.model.num_timesteps > 512:
+            good.append(weights(tmp_path))
+            next(trainer.model.policy.parameters()).data.fill_(np.nan)
+
+    good = []
+    monkeypatch.setattr(SB3Trainer, "_on_rollout_end", spoil_the_second_rollout)
+    with pytest.raises(dicegym.InputError, match=r"diverged.*keeps the agent of step 512"):
+        dicegym.train.run(TINY, tmp_path)
+    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("failed", 512)
+    assert np.array_equal(weights(tmp_path), good[0])
+    assert max(tmp_path.glob("checkpoints/*")).stem.endswith("0512")
+
+
+def test_sigterm_saves_as_ctrl_c_does(tmp_path):
+    assert stop_half_way(TINY, tmp_path, signal.SIGTERM).code == 143
+    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("interrupted", 528)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    result = dicegym.train.run(TINY, tmp_path, resume=True)
+    assert result["status"] == "finished"
+    assert "resumed at step 528" in result["warnings"][0]
+
+
+def test_a_run_whose_checkpoints_are_gone_is_not_started_again(tmp_path):
+    stop_half_way(TINY, tmp_path)
+    shutil.rmtree(tmp_path / "checkpoints")
+    before = weights(tmp_path)
+    with pytest.raises(dicegym.InputError, match="checkpoints is gone"):
+        dicegym.train.run(TINY, tmp_path, resume=True)
+    assert np.array_equal(weights(tmp_path), before)
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        ("\nsteps: ", "\nsteps: 9", "steps"),
+        ("opponent: heuristic", "opponent: random", "evaluation.opponent"),
+        ("num_players: 2", "num_players: 3", "rules.num_players"),
+    ],
+)
+def test_an_edit_of_the_runs_own_config_is_refused_by_key(tmp_path, released, old, new, key):
+    if released:
+        shutil.copytree(DATA / "format-1" / "run", tmp_path, dirs_exist_ok=True)
+    else:
+        stop_half_way(TINY, tmp_path)
+    (file := tmp_path / "config.yaml").write_text(file.read_text().replace(old, new))
+    with pytest.raises(dicegym.InputError, match=f"was edited: the run has {key}: "):
+        dicegym.train.run(file, tmp_path, resume=True)
+
+
+def test_a_run_in_a_folder_with_a_presets_name_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stop_half_way(TINY, Path("qwixx"))
+    assert cli_json("train", "qwixx/config.yaml", "--out", "qwixx", "--resume")["steps"] < 2000
+
+
+def test_a_resumed_dqn_refills_its_buffer_before_it_learns(tmp_path, monkeypatch):
+    config = TINY | {"algorithm": "maskable-dqn", "hyperparameters": {"learning_starts": 160}}
+    stop_half_way(config, tmp_path)
+    sizes = []
+    monkeypatch.setattr(MaskableDQN, "train", lambda m, **_: sizes.append(m.replay_buffer.size()))
+    result = dicegym.train.run(config, tmp_path, resume=True)
+    assert sizes[0] * 16 == 176
+    assert "replay buffer" in result["warnings"][0]
+
+
+def test_an_exploitability_that_would_be_refused_at_the_end_is_refused_at_the_start(tmp_path):
+    config = {"game": "snowman", "rules": {"distance": 30}, "evaluation": {"exploitability": True}}
+    with pytest.raises(dicegym.InputError, match=r"evaluation.exploitability.*too large"):
+        dicegym.train.run(config, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_goes_on_while_a_spreadsheet_holds_its_metrics(tmp_path, monkeypatch):
+    def replace(source, target):
+        if target.name == "metrics.csv" and target.exists():
+            raise PermissionError(13, "in use")
+        return plain(source, target)
+
+    plain = Path.replace
+    monkeypatch.setattr(Path, "replace", replace)
+    result = dicegym.train.run(TINY, tmp_path)
+    assert (result["status"], "metrics-latest.csv" in result["warnings"][0]) == ("finished", True)
+    assert len((tmp_path / "metrics-latest.csv").read_text().splitlines()) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*illegal")
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (
+            {"algorithm": "sb3_contrib:QRDQN", "steps": 64},
+            "no agent.npz.*checkpoints/ has the model",
+        ),
+        ({"algorithm": "maskable-dqn"}, "never makes an update"),
+        ({"self_play": {"pool_size": 3}}, "self_play has no effect"),
+        ({"rules": {"num_players": 1, **SHORT}, "opponents": "self"}, "no effect in solitaire"),
+        (
+            {"algorithm": "stable_baselines3:A2C", "learning_rate_schedule": "linear", "steps": 64},
+            "learning_rate_schedule has no effect",
+        ),
+    ],
+)
+def test_a_run_says_what_it_does_not_do(tmp_path, change, warning):
+    with pytest.warns(UserWarning, match=warning):
+        result = dicegym.train.run(TINY | change, tmp_path)
+    assert re.search(warning, " ".join(result["warnings"]))
+
+
+def test_a_plain_run_has_no_warning(tmp_path):
+    assert dicegym.train.run(TINY | {"opponents": "self"}, tmp_path)["warnings"] == []
+
+
+@pytest.mark.filterwarnings("ignore:.*illegal")
+def test_the_config_of_an_imported_class_has_the_gamma_and_schedule_that_ran(tmp_path):
+    dicegym.train.run(TINY | {"algorithm": "stable_baselines3:A2C", "steps": 64}, tmp_path)
+    stored = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    assert (stored["hyperparameters"], stored["learning_rate_schedule"]) == (
+        {"gamma": 0.99},
+        "constant",
+    )
+
+
+def test_a_functions_config_leaves_out_what_it_is_not_told(tmp_path, own):
+    config = own(lambda task, seed, steps, report: report("random", steps))
+    result = dicegym.train.run(config | {"reward_scale": 2}, tmp_path)
+    assert "reward_scale has no effect" in result["warnings"][0]
+    assert "reward_scale" not in (tmp_path / "config.yaml").read_text()
+
+
+def test_a_function_that_seats_no_policy_does_not_pass_for_self_play(tmp_path, own):
+    def train(task, seed, steps, report):
+        (venv := task.make_venv(2)).reset()
+        venv.step(venv.action_masks().argmax(1))
+
+    with pytest.raises(dicegym.InputError, match="no policy was seated"):
+        dicegym.train.run(own(train) | {"opponents": "self"}, tmp_path)
+
+
+def test_each_env_that_a_function_makes_has_dice_of_its_own(tmp_path, own):
+    def train(task, seed, steps, report):
+        firsts.extend(task.make_venv(4).reset() for _ in range(2))
+        report("random", steps)
+
+    firsts = []
+    dicegym.train.run(own(train), tmp_path)
+    assert not (firsts[0] == firsts[1]).all(1).any()
+
+
+@pytest.mark.parametrize("rules", [{"num_players": 1, **SHORT}, {"num_players": 3}])
+@pytest.mark.parametrize("wrapper", ["Passing", "Reversed"])
+def test_a_wrapper_changes_neither_the_evaluations_games_nor_its_measures(
+    tmp_path, own, rules, wrapper
+):
+    config = own(lambda task, seed, steps, report: report("heuristic", steps))
+    config |= {"rules": rules, "evaluation": {"games": 300 if wrapper == "Passing" else 9}}
+    plain = dicegym.train.run(config, tmp_path / "plain")["evaluation"]
+    wrapped = config | {"wrappers": [f"wrappers_for_tests:{wrapper}"]}
+    assert dicegym.train.run(wrapped, tmp_path / "wrapped")["evaluation"] == plain
+    assert ("regret" in plain) == (rules["num_players"] == 1)
+
+
+def test_numpy_numbers_and_whole_floats_in_a_config_are_plain_ones(tmp_path):
+    spelt = TINY | {"seed": np.int64(3), "steps": 1e3, "rules": {"marks_to_lock": np.int8(4)}}
+    spelt["hyperparameters"] = {"n_steps": np.int64(8), "gamma": np.float32(0.5)}
+    plain = TINY | {"seed": 3, "steps": 1000, "rules": {"marks_to_lock": 4}}
+    plain["hyperparameters"] = {"n_steps": 8, "gamma": 0.5}
+    assert load(spelt).to_yaml() == load(plain).to_yaml()
+    assert dicegym.train.run(spelt, tmp_path)["seed"] == 3
+
+
+def test_a_run_trains_under_torchs_newer_precision_setting_and_leaves_it(tmp_path):
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    try:
+        assert dicegym.train.run(TINY, tmp_path)["status"] == "finished"
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        matmul.fp32_precision = before
+
+
+def test_sb3_contribs_evaluate_policy_takes_a_maskable_dqn():
+    venv = dicegym.to_sb3(lambda: qwixx_v0.parallel_env(illegal="raise"), 2, seed=0)
+    assert -1 <= evaluate_policy(MaskableDQN("MlpPolicy", venv, buffer_size=8), venv, 2)[0] <= 1
