@@ -26,6 +26,10 @@ def mean_interval(values: Array, possible: tuple[float, float]) -> Interval:
     if len(values) < 2:
         return [float(bound) for bound in possible]
     mean = float(values.mean())
+    if values.min() == values.max():
+        # They show no spread, but this share of results may be anything, and not have come up.
+        unseen = 1 - 0.025 ** (1 / len(values))
+        return [float(mean + unseen * (bound - mean)) for bound in possible]
     margin = student(len(values) - 1) * float(values.std(ddof=1)) / math.sqrt(len(values))
     return [float(max(mean - margin, possible[0])), float(min(mean + margin, possible[1]))]
 

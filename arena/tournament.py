@@ -10,7 +10,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.common.notices import keeps_warnings
+from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyKwargs
@@ -68,6 +68,32 @@ def elo_ratings(shares: Array, games: float) -> Array:
     return ratings
 
 
+def _rating_intervals(won: Array, sizes: Array, seed: int) -> Array:
+    """The lows and the highs. `won[i, j, block]` is i's wins against j in `sizes[block]` games.
+
+    Resampling alone never shows a result that did not come up, so it would call an agent that won
+    every game certain to. Each side also gets a random number of wins, from Jeffreys's prior.
+    """
+    random = np.random.default_rng(seed)
+    again = []
+    for drawn in random.multinomial(len(sizes), [1 / len(sizes)] * len(sizes), _RESAMPLES):
+        wins = won @ drawn + 2 * random.gamma(0.5, size=won.shape[:2])  # Two games a seed.
+        again.append(elo_ratings(wins / (wins + wins.T), 1e9))  # No further tie is added.
+    bounds: Array = np.percentile(again, [2.5, 97.5], axis=0)
+    return bounds
+
+
+def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
+    """Where some agents took nothing from the others, the games put no limit on the gap."""
+    reaches = np.linalg.matrix_power((won > 0) | np.eye(len(won), dtype=bool), len(won))
+    if not reaches.all():
+        weakest = itertools.compress(names, reaches[reaches.sum(1).argmin()])
+        warn(
+            f"{', '.join(weakest)} lost every game against the other agents, so the gap in Elo "
+            "may be any amount wider than the ratings and their intervals show."
+        )
+
+
 @keeps_warnings
 def tournament(
     game: str,
@@ -117,11 +143,8 @@ def tournament(
                 intervals[one][other] = result.agents[side].win_share_ci
             advance(done)
     ratings = elo_ratings(won.sum(2) / sizes.sum(), 2 * episodes)
-    draws = np.random.default_rng(seed).multinomial(
-        len(sizes), [1 / len(sizes)] * len(sizes), _RESAMPLES
-    )
-    again = [elo_ratings(won @ drawn / (sizes @ drawn), 2 * episodes) for drawn in draws]
-    lows, highs = np.percentile(again, [2.5, 97.5], axis=0)
+    lows, highs = _rating_intervals(won, sizes, seed)
+    _warn_of_clean_sweeps(won.sum(2), names)
     rated = [
         Rating(name, float(rating), [float(min(low, rating)), float(max(high, rating))])
         for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
