@@ -2,6 +2,7 @@
 the Edge of the Statistical Precipice". An algorithm's scores are an array of seeds for each task.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from dicegym.common.jit import Array
 
 Scores = Sequence[Array]
 _RESAMPLES = 2000
+BOOTSTRAP_SEEDS = 5
+"""With fewer, resampling gives intervals that are far too narrow."""
 
 
 class Estimate(NamedTuple):
-    """With a 95% interval, which is NaN where a task has a single seed."""
+    """With a 95% interval, which is NaN where the seeds cannot show one."""
 
     value: Any
     low: Any
@@ -24,16 +27,23 @@ class Estimate(NamedTuple):
 
 def over_seeds(values: Array, possible: tuple[float, float]) -> Estimate:
     """The mean along the first axis, with Student's interval cut to what is `possible`."""
-    mean = values.mean(0)
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else np.nan
-    return Estimate(mean, np.clip(mean - margin, *possible), np.clip(mean + margin, *possible))
+    mean, margin = values.mean(0), np.array(np.nan)
+    if (count := len(values)) > 1:
+        margin = stats.t.ppf(0.975, count - 1) * values.std(0, ddof=1) / math.sqrt(count)
+    return _estimate(mean, np.clip(mean - margin, *possible), np.clip(mean + margin, *possible))
+
+
+def _estimate(value: Any, low: Any, high: Any) -> Estimate:
+    """Seeds that all agree do not prove that the next one will, so they give no interval."""
+    unknown = np.where(high - low > 1e-12, 0, np.nan)
+    return Estimate(value, np.minimum(low, value) + unknown, np.maximum(high, value) + unknown)
 
 
 def _bootstrap(scores: Scores, statistic: Callable[..., Any]) -> Estimate:
     """Stratified: each task's seeds are drawn again on their own."""
     value = statistic(*scores)
-    if min(map(len, scores)) < 2:
-        return Estimate(value, value * np.nan, value * np.nan)
+    if min(map(len, scores)) < BOOTSTRAP_SEEDS:
+        return _estimate(value, np.nan, np.nan)
     interval = stats.bootstrap(
         scores,
         lambda *samples, axis: statistic(*samples),
@@ -42,11 +52,22 @@ def _bootstrap(scores: Scores, statistic: Callable[..., Any]) -> Estimate:
         method="percentile",
         random_state=0,
     ).confidence_interval
-    return Estimate(value, interval.low, interval.high)
+    return _estimate(value, interval.low, interval.high)
 
 
 def interquartile_mean(scores: Scores) -> Estimate:
-    return _bootstrap(scores, lambda *tasks: stats.trim_mean(np.concatenate(tasks, -1), 0.25, -1))
+    """Every task weighs the same: as if its seeds were repeated until all had equally many."""
+    counts = [len(task) for task in scores]
+    weights = np.repeat([1 / (len(counts) * count) for count in counts], counts)
+    repeated = len(counts) * math.lcm(*counts)
+    cut = repeated // 4 / repeated  # Whole runs, as rliable cuts them.
+
+    def middle(*tasks: Array) -> Any:
+        values = np.concatenate(tasks, -1)
+        ends = np.clip(weights[values.argsort(-1)].cumsum(-1), cut, 1 - cut)
+        return (np.sort(values) * np.diff(ends, prepend=cut)).sum(-1) / (1 - 2 * cut)
+
+    return _bootstrap(scores, middle)
 
 
 def profile(scores: Scores, thresholds: Array) -> Estimate:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from dicegym.common.jit import Array
 from .aggregates import Estimate, Scores, over_seeds, profile
-from .run_results import Run
+from .run import Run
 
 _STYLE: Any = {
     "text.parse_math": False,  # Names are users' text.
@@ -24,18 +24,22 @@ _LINES = ("-", "--", "-.", ":")
 _ACROSS = 3
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: Figure, caveat: str) -> bytes:
+    if caveat:
+        figure.suptitle(caveat, color="darkred", fontsize=9)
     figure.savefig(data := io.BytesIO(), format="png", dpi=130)
     return data.getvalue()
 
 
 def _band(axes: Any, x: Array, estimate: Estimate, index: int) -> Any:
     axes.fill_between(x, estimate.low, estimate.high, color=f"C{index}", alpha=0.15, linewidth=0)
-    return axes.plot(x, estimate.value, _LINES[index % len(_LINES)], color=f"C{index}")[0]
+    # A single evaluation would make a line of no length.
+    style = "o" if len(set(x)) == 1 else _LINES[index % len(_LINES)]
+    return axes.plot(x, estimate.value, style, color=f"C{index}")[0]
 
 
 def learning_curves(
-    runs: Mapping[str, Mapping[str, list[Run]]], algorithms: Sequence[str], by: str
+    runs: Mapping[str, Mapping[str, list[Run]]], algorithms: Sequence[str], by: str, caveat: str
 ) -> bytes:
     """`runs[task][algorithm]`, by `"steps"` or `"seconds"`, as far as all seeds have come."""
     across, down = min(len(runs), _ACROSS), -(-len(runs) // _ACROSS)
@@ -65,11 +69,14 @@ def learning_curves(
         figure.legend(
             lines.values(), lines.keys(), loc="outside lower center", ncols=4, frameon=False
         )
-        return _png(figure)
+        return _png(figure, caveat)
 
 
 def overall(
-    scores: Mapping[str, Scores], means: Mapping[str, Estimate], algorithms: Sequence[str]
+    scores: Mapping[str, Scores],
+    means: Mapping[str, Estimate],
+    algorithms: Sequence[str],
+    caveat: str,
 ) -> bytes:
     """The interquartile means, and the performance profiles."""
     everything = np.concatenate([task for tasks in scores.values() for task in tasks])
@@ -87,4 +94,4 @@ def overall(
         left.set(title="Interquartile mean", xlabel="score", ylim=(len(means) - 0.5, -0.5))
         right.set(title="Performance profile", xlabel="score", ylabel="share of runs above it")
         figure.legend(lines, list(means), loc="outside lower center", ncols=4, frameon=False)
-        return _png(figure)
+        return _png(figure, caveat)

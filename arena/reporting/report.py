@@ -12,13 +12,14 @@ import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import is_unused, write_bytes
+from dicegym.common.notices import collecting, warn
 from . import aggregates, plots
-from .aggregates import Estimate
-from .run_results import Run, as_json, read_runs
-from .table import Table
+from .aggregates import BOOTSTRAP_SEEDS, Estimate, Scores
+from .comparison import Grouped, compare
+from .run_results import as_json, read_runs
+from .table import Table, markdown_text
 
 FORMAT = 1
-Grouped = dict[str, dict[str, list[Run]]]
 _TITLES = {
     "steps": "Learning curves by steps",
     "seconds": "Learning curves by time",
@@ -33,58 +34,59 @@ _STYLE = (
 
 
 def report(sources: Iterable[Path], out: Path) -> dict[str, Any]:
-    finished, unfinished = read_runs(sources)
-    algorithms = sorted({run.algorithm for run in finished})
-    runs = _by_task_and_algorithm(finished)
-    tasks = [t for t in runs if all(run.score is not None for run in finished if run.task == t)]
-    scores = {
-        algorithm: [np.array([run.score for run in runs[task][algorithm]]) for task in tasks]
-        for algorithm in algorithms
-        if tasks and all(algorithm in runs[task] for task in tasks)
-    }
+    with collecting() as warnings:
+        finished, about_runs = read_runs(sources)
+        runs, scales, scores = compare(finished)
+        arrays = {name: _for_rliable(name, each) for name, each in scores.items()}
     means = {algorithm: aggregates.interquartile_mean(each) for algorithm, each in scores.items()}
-    tables = [_by_task(runs), *(_overall(scores, means, tasks) if scores else ())]
+    tables = [_by_task(runs), *(_overall(scores, means, scales) if scores else ())]
 
-    notes = [f"{len(finished)} runs. Intervals and bands are at 95%, over seeds."]
-    if unfinished:
-        notes.append(f"{unfinished} unfinished runs are left out.")
-    if partial := [algorithm for algorithm in algorithms if tasks and algorithm not in scores]:
-        notes.append(f"Left out of the overall figures, for missing a task: {', '.join(partial)}.")
-    images = {"steps": plots.learning_curves(runs, algorithms, "steps")}
-    timed = [run for run in finished if run.seconds]
-    if timed:
-        images["seconds"] = plots.learning_curves(
-            _by_task_and_algorithm(timed), algorithms, "seconds"
-        )
-    if len(timed) < len(finished):
-        notes.append("Published runs have no curves by time, which hold for one machine only.")
+    algorithms = sorted({run.algorithm for run in finished})
+    caveat = "Read this with the warnings in its report." if warnings else ""
+    images = {"steps": plots.learning_curves(runs, algorithms, "steps", caveat)}
+    notes = [f"Runs: {len(finished)}. Intervals and bands are at 95%, over seeds."]
+    if timed := _timed(runs):
+        images["seconds"] = plots.learning_curves(timed, algorithms, "seconds", caveat)
+        notes.append("Times compare only among runs on like machines, devices and threads.")
+    if timed != runs:
+        notes.append("Runs from a runs.json, such as the published ones, have no curves by time.")
     if scores:
-        images["overall"] = plots.overall(scores, means, algorithms)
-    # rliable takes (runs, tasks), so each algorithm keeps as many seeds as all its tasks have.
-    arrays = {
-        algorithm: [*zip(*(task.tolist() for task in each), strict=False)]
-        for algorithm, each in scores.items()
-    }
+        images["overall"] = plots.overall(scores, means, algorithms, caveat)
+    exported = {"format": FORMAT, "tasks": list(scales), "scores": arrays}
     texts = {
-        "report.html": _page(" ".join(notes), images, tables),
-        "report.md": "\n".join(table.as_markdown() for table in tables),
+        "report.html": _page(" ".join(notes), warnings, images, tables),
+        "report.md": _markdown(warnings, tables),
         **{f"{table.name}.csv": table.as_csv() for table in tables},
-        "scores.json": json.dumps({"format": FORMAT, "tasks": tasks, "scores": arrays}),
-        "runs.json": as_json(finished),
+        "scores.json": json.dumps(exported | ({"warnings": warnings} if warnings else {})),
+        # The other warnings are about this comparison, and the next one works out its own.
+        "runs.json": as_json(finished, about_runs),
     }
     files = {name: text.encode() for name, text in texts.items()}
     _write(out, files | {f"{name}.png": png for name, png in images.items()})
-    return {"page": str(out / "report.html"), "runs": len(finished), "table": tables[0].cells()}
+    return {
+        "page": str(out / "report.html"),
+        "runs": len(finished),
+        "table": tables[0].cells(),
+        "warnings": warnings,
+    }
 
 
-def _by_task_and_algorithm(finished: list[Run]) -> Grouped:
-    runs: Grouped = {}
-    for run in finished:
-        runs.setdefault(run.task, {}).setdefault(run.algorithm, []).append(run)
-    for task, by_algorithm in runs.items():
-        if len(measures := {r.measure for seeds in by_algorithm.values() for r in seeds}) > 1:
-            raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
-    return runs
+def _for_rliable(algorithm: str, scores: Scores) -> list[Any]:
+    """Shaped (runs, tasks), so an algorithm keeps as many seeds as all its tasks have."""
+    if len(counts := {len(task) for task in scores}) > 1:
+        warn(
+            f"{algorithm} has {min(counts)} to {max(counts)} seeds a task. The tables use all, "
+            f"and scores.json has only the first {min(counts)} of each task."
+        )
+    return [*zip(*(task.tolist() for task in scores), strict=False)]
+
+
+def _timed(runs: Grouped) -> Grouped:
+    timed = {
+        task: {name: seeds for name, seeds in each.items() if all(run.seconds for run in seeds)}
+        for task, each in runs.items()
+    }
+    return {task: each for task, each in timed.items() if each}
 
 
 def _write(out: Path, files: dict[str, bytes]) -> None:
@@ -105,36 +107,44 @@ def _by_task(runs: Grouped) -> Table:
             finals: list[Any] = [
                 (seeds[0].measure, [run.curve[-1] for run in seeds], seeds[0].possible)
             ]
-            if all(run.exploitability is not None for run in seeds):
-                finals.append(("exploitability", [run.exploitability for run in seeds], (0, 1)))
-            if any(run.illegal_rate for run in seeds):
-                finals.append(("illegal rate", [run.illegal_rate or 0 for run in seeds], (0, 1)))
+            if graded := [run.exploitability for run in seeds if run.exploitability is not None]:
+                finals.append(("exploitability", graded, (0, 1)))
+            if any(rates := [run.illegal_rate for run in seeds if run.illegal_rate is not None]):
+                finals.append(("illegal rate", rates, (0, 1)))
             steps = round(max(run.steps[-1] for run in seeds))
             for measure, values, possible in finals:
                 estimate = aggregates.over_seeds(np.array(values), possible)
-                rows.append(([task, algorithm, len(seeds), steps, measure], estimate))
-    note = "The last evaluation of each run, with Student's interval."
+                rows.append(([task, algorithm, len(values), steps, measure], estimate))
+    note = (
+        "The last evaluation of each run, with Student's interval over the seeds, unless they all "
+        "agree. It leaves out the luck of evaluation dice that the seeds share."
+    )
     headings = ["task", "algorithm", "seeds", "steps", "measure", "mean"]
     return Table("tasks", "By task", note, headings, rows)
 
 
 def _overall(
-    scores: dict[str, list[Any]], means: dict[str, Estimate], tasks: list[str]
+    scores: dict[str, list[Any]], means: dict[str, Estimate], scales: dict[str, str]
 ) -> list[Table]:
     ranked = sorted(means, key=lambda algorithm: -means[algorithm].value)
-    scale = "A score is the share of the optimum, the win share, or 1 less the exploitability."
+    tasks = ", ".join(f"{task} ({scale})" for task, scale in scales.items())
+    intervals = (
+        f"Stratified bootstrap intervals need {BOOTSTRAP_SEEDS} seeds a task, with results that "
+        "vary, and are somewhat too narrow with fewer than 10."
+    )
     return [
         Table(
             "overall",
             "Interquartile mean",
-            f"Over {', '.join(tasks)}, with stratified bootstrap intervals. {scale}",
+            f"Of the scores on {tasks}. Every task weighs the same. {intervals}",
             ["algorithm", "interquartile mean"],
             [([algorithm], means[algorithm]) for algorithm in ranked],
         ),
         Table(
             "improvement",
             "Probability of improvement",
-            "That a run of one algorithm beats a run of the other, on a task drawn at random.",
+            "That a run of one algorithm beats a run of the other, on a task drawn at random. "
+            + intervals,
             ["algorithm", "against", "probability"],
             [
                 ([a, b], aggregates.probability_of_improvement(scores[a], scores[b]))
@@ -144,7 +154,14 @@ def _overall(
     ]
 
 
-def _page(note: str, images: dict[str, bytes], tables: list[Table]) -> str:
+def _markdown(warnings: list[str], tables: list[Table]) -> str:
+    items = "".join(f"- {markdown_text(warning)}\n" for warning in warnings)
+    parts = [f"## Warnings\n\n{items}"] if warnings else []
+    return "\n".join([*parts, *(table.as_markdown() for table in tables)])
+
+
+def _page(note: str, warnings: list[str], images: dict[str, bytes], tables: list[Table]) -> str:
+    items = "".join(f"<li>{html.escape(warning)}</li>" for warning in warnings)
     pictures = (
         f'<h2>{title}</h2><img alt="{title}" src="data:image/png;base64,{encoded}">'
         for name, png in images.items()
@@ -155,6 +172,7 @@ def _page(note: str, images: dict[str, bytes], tables: list[Table]) -> str:
         [
             f'<!doctype html><html lang="en">{head}<title>dicegym report</title>',
             f"<style>{_STYLE}</style><h1>dicegym report</h1><p>{html.escape(note)}</p>",
+            f"<h2>Warnings</h2><ul>{items}</ul>" if warnings else "",
             *pictures,
             *(table.as_html() for table in tables),
             "</html>\n",

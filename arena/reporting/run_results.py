@@ -4,61 +4,28 @@ docs/benchmarking.md has the formats.
 """
 
 import csv
-import io
+import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, suggestion
-from dicegym.common.files import MAX_RESULT_BYTES, packaged, read_json
-from dicegym.common.schema import validate
-from dicegym.common.text import read_text
+from dicegym.common.files import packaged, read_json
+from dicegym.common.notices import collecting, warn
+from dicegym.common.schema import keyed, validate
+from dicegym.common.text import interpret
+from dicegym.common.yaml import read_yaml
+from .configs import stored_config, suite_config
+from .folders import run_folders
+from .metrics_csv import read_metrics
+from .run import Run
 
 FORMAT = 1
-
-
-class Run(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
-
-    task: str
-    algorithm: str
-    seed: int = Field(ge=0)
-    measure: str
-    """What `curve` holds."""
-    steps: list[float] = Field(min_length=1)
-    curve: list[float]
-    seconds: list[float] | None = None
-    optimum: float | None = None
-    """The most that `curve` can be."""
-    exploitability: float | None = None
-    illegal_rate: float | None = None
-
-    @model_validator(mode="after")
-    def _in_step(self) -> "Run":
-        for clock in (self.steps, self.seconds or self.steps):
-            if len(clock) != len(self.curve) or clock != sorted(clock):
-                raise InputError("its evaluations must be in the order of steps and seconds")
-        return self
-
-    @property
-    def possible(self) -> tuple[float, float]:
-        """The bounds of `curve`."""
-        if self.measure.startswith("win share"):
-            return 0.0, 1.0
-        return -np.inf, np.inf if self.optimum is None else self.optimum
-
-    @property
-    def score(self) -> float | None:
-        """At the end, on the scale where 1 is perfect or winning every game, if there is one."""
-        if self.exploitability is not None:
-            return 1 - self.exploitability
-        best = self.possible[1]
-        return self.curve[-1] / best if 0 < best < np.inf else None
+Remarks = dict[str, list[str]]
+"""The run folders that each remark holds for, so that a hundred seeds share one warning."""
 
 
 def published() -> dict[str, Path]:
@@ -66,37 +33,40 @@ def published() -> dict[str, Path]:
     return packaged("configs/suites/*.json")
 
 
-def as_json(runs: Iterable[Run]) -> str:
+def as_json(runs: Iterable[Run], warnings: Sequence[str] = ()) -> str:
     """`runs.json`, with a run on each line. It leaves out times, which hold for one machine."""
     lines = ",\n".join(run.model_dump_json(exclude={"seconds"}, exclude_none=True) for run in runs)
-    return f'{{"format": {FORMAT}, "runs": [\n{lines}\n]}}\n'
+    caveats = f'"warnings": {json.dumps(warnings)}, ' if warnings else ""
+    return f'{{"format": {FORMAT}, {caveats}"runs": [\n{lines}\n]}}\n'
 
 
-def read_runs(sources: Iterable[Path]) -> tuple[list[Run], int]:
-    """The finished runs, and the count of the unfinished ones."""
-    files = {path.resolve(): path for source in sources for path in _files(source)}
+def read_runs(sources: Iterable[Path]) -> tuple[list[Run], list[str]]:
+    """The finished runs, and the warnings about them and about those that are left out."""
     runs: dict[tuple[str, str, int], Run] = {}
-    unfinished = 0
-    for path in files.values():
-        for run in _runs_in(path):
-            if run is None:
-                unfinished += 1
-            elif runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
-                raise InputError(
-                    f"{path} has a second run of {run.algorithm} on {run.task} with seed "
-                    f"{run.seed}: tell them apart by the labels in run.json"
-                )
-    if not runs:
-        raise InputError("none of the runs is finished")
-    return [runs[key] for key in sorted(runs)], unfinished
+    remarks: Remarks = defaultdict(list)
+    with collecting() as warnings:
+        files = {path.resolve(): path for source in sources for path in _files(source)}
+        for path in files.values():
+            for run in _runs_in(path, remarks):
+                if runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
+                    raise InputError(
+                        f"{path} has a second run of {run.algorithm} on {run.task} with seed "
+                        f"{run.seed}: tell them apart by the labels in run.json"
+                    )
+        sentences = [f"{', '.join(folders)}: {remark}" for remark, folders in remarks.items()]
+        if not runs:
+            raise InputError(". ".join(["none of the runs is finished", *sentences[:1]]))
+        for sentence in sentences:
+            warn(sentence)
+    return [runs[key] for key in sorted(runs)], warnings
 
 
 def _files(source: Path) -> list[Path]:
     path = source.expanduser()
     if path.is_file():
         return [path]
-    if summaries := sorted(path.rglob("run.json")):
-        return summaries
+    if path.is_dir() and (folders := run_folders(path)):
+        return [folder / "run.json" for folder in folders]
     if str(source).lower() in published():
         return [published()[str(source).lower()]]
     raise InputError(
@@ -105,15 +75,53 @@ def _files(source: Path) -> list[Path]:
     )
 
 
-def _runs_in(path: Path) -> Iterator[Run | None]:
-    data = read_json(path, FORMAT)
+def _runs_in(path: Path, remarks: Remarks) -> list[Run]:
+    data = read_json(path, FORMAT) if path.exists() else None
     try:
-        if "runs" in data:
-            yield from (validate(Run, run) for run in checks.items("runs", data["runs"]))
-        else:
-            yield _read_run(data, path.parent) if data.get("status") == "finished" else None
+        data = data and keyed(data)
+        if data and "runs" in data:
+            for sentence in _warnings_in(data):
+                warn(sentence)
+            return _listed_runs(checks.items("runs", data["runs"]), path)
+        if reason := _why_left_out(data, path.parent):
+            remarks[f"left out, {reason}."].append(str(path.parent))
+            return []
+        assert data
+        run, caveats = _read_run(data, path.parent)
+        for caveat in caveats:
+            remarks[caveat].append(str(path.parent))
+        return [run]
     except (ValueError, AttributeError, TypeError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _warnings_in(data: dict[str, Any]) -> list[str]:
+    given = data.get("warnings") or []
+    return [str(each) for each in (given if isinstance(given, list) else [given])]
+
+
+def _listed_runs(listed: Sequence[Any], path: Path) -> list[Run]:
+    """Published runs get their configs from the suite that stands beside them."""
+    if path.resolve() in [each.resolve() for each in published().values()]:
+        suite = interpret(read_yaml(path.resolve().with_suffix(".yaml")))
+        configs = [suite_config(suite, run["task"], run["algorithm"]) for run in listed]
+        listed = [
+            run | {"config": config, "published": path.resolve().stem}
+            for run, config in zip(listed, configs, strict=True)
+        ]
+    return [validate(Run, run) for run in listed]
+
+
+def _why_left_out(summary: dict[str, Any] | None, folder: Path) -> str | None:
+    status = str((summary or {}).get("status")).strip().lower()
+    if status == "finished":
+        return None
+    if (folder / "error.txt").exists():
+        return "as the run failed (see its error.txt)"
+    if summary:
+        given = repr(status) if summary.get("status") else "missing"
+        return f"as the status in run.json is {given}, not 'finished'"
+    return "as there is no run.json" if folder.exists() else "as the run has not started"
 
 
 def _number(name: str, value: Any) -> float:
@@ -125,21 +133,35 @@ def _number(name: str, value: Any) -> float:
     raise invalid_value(name, value, "a number, such as 0.5")
 
 
-def _read_run(summary: dict[str, Any], folder: Path) -> Run:
-    labels, final = summary.get("labels") or {}, summary.get("evaluation") or {}
+def _read_run(summary: dict[str, Any], folder: Path) -> tuple[Run, list[str]]:
+    """The run, and its caveats."""
+    labels, final = (
+        keyed(checks.mapping(key, summary.get(key) or {})) for key in ("labels", "evaluation")
+    )
     task = labels.get("task") or summary.get("game")
     algorithm = labels.get("algorithm") or summary.get("algorithm")
     if not task or not algorithm:
         raise InputError("run.json needs labels with a task and an algorithm")
-    column = _read_metrics(folder / "metrics.csv")
-    if "optimum" in final:
-        optimum = _number("optimum", final["optimum"])
-        measure, curve = "expected score", [optimum - regret for regret in column("regret")]
+    if final.get("optimum") is not None:
+        measure, column = "expected score", "regret"
     elif final.get("opponent"):
-        measure, curve = f"win share against {final['opponent']}", column("win_share")
+        measure, column = f"win share against {str(final['opponent']).strip()}", "win_share"
     else:
-        measure, curve = "mean score", column("mean_score")
-    steps, seconds = column("steps"), column("seconds")
+        measure, column = "mean score", "mean_score"
+    steps, seconds, curve = read_metrics(folder / "metrics.csv", column)
+    caveats = _warnings_in(summary)
+    if isinstance(end := summary.get("steps"), int | float) and end > steps[-1]:
+        # A spreadsheet that has the file open keeps a run from writing to it.
+        caveat = f"metrics.csv ends at step {steps[-1]:,.0f} of {end:,.0f}"
+        if column in final:
+            caveats.append(f"{caveat}, so the last evaluation is taken from run.json.")
+            steps.append(end)
+            seconds.append(max(seconds[-1], _number("seconds", summary.get("seconds", 0))))
+            curve.append(_number(column, final[column]))
+        else:
+            caveats.append(f"{caveat}, so its last row may not be the run's result.")
+    if column == "regret":
+        curve = [_number("optimum", final["optimum"]) - regret for regret in curve]
     start = seconds[0] if steps[0] == 0 else 0  # Compiling and loading differ from run to run.
     run = {
         "task": str(task),
@@ -149,32 +171,9 @@ def _read_run(summary: dict[str, Any], folder: Path) -> Run:
         "steps": steps,
         "curve": [round(value, 6) for value in curve],
         "seconds": [second - start for second in seconds],
+        "optimum": final.get("optimum"),
+        "exploitability": final.get("exploitability"),
         "illegal_rate": summary.get("illegal_rate"),
+        "config": stored_config(summary.get("config"), folder),
     }
-    return validate(Run, run | {key: final.get(key) for key in ("optimum", "exploitability")})
-
-
-def _read_metrics(path: Path) -> Callable[[str], list[float]]:
-    text = read_text(path, MAX_RESULT_BYTES).strip()
-    delimiter = max(",;\t", key="".join(text.splitlines()[:1]).count)
-    lines = [
-        row
-        for row in csv.reader(io.StringIO(text, None), delimiter=delimiter)
-        if "".join(row).strip()
-    ]
-    if len(lines) < 2:
-        raise InputError("metrics.csv needs a header and at least one row")
-    header, rows = [name.strip().lower() for name in lines[0]], list(enumerate(lines[1:], 1))
-
-    def column(name: str) -> list[float]:
-        if header.count(name) != 1:
-            raise InputError(f"metrics.csv needs one column {name} in its first row")
-        for number, row in rows:
-            if len(row) != len(header):
-                raise InputError(
-                    f"row {number} of metrics.csv has {len(row)} cells, not {len(header)}"
-                )
-        place = header.index(name)
-        return [_number(f"{name} in row {n} of metrics.csv", row[place]) for n, row in rows]
-
-    return column
+    return validate(Run, run), caveats

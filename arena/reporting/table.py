@@ -11,6 +11,10 @@ import numpy as np
 from .aggregates import Estimate
 
 
+def markdown_text(words: str) -> str:
+    return re.sub(r"([\\|`*_<>&$]|\](?=[(\[]))", r"\\\1", " ".join(words.split()))
+
+
 class Table(NamedTuple):
     name: str
     title: str
@@ -37,12 +41,11 @@ class Table(NamedTuple):
         return f"<h2>{self.title}</h2><p>{html.escape(self.note)}</p><table>\n{body}</table>"
 
     def as_markdown(self) -> str:
-        def text(cell: str) -> str:
-            return re.sub(r"([\\|`*_<>&$]|\](?=[(\[]))", r"\\\1", " ".join(cell.split()))
-
-        head, *rows = (f"| {' | '.join(map(text, row))} |" for row in self.cells())
+        head, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in self.cells())
         rule = "|---" * len(self.headings) + "|"
-        return "\n".join([f"## {self.title}\n", text(self.note), "", head, rule, *rows, ""])
+        return "\n".join(
+            [f"## {self.title}\n", markdown_text(self.note), "", head, rule, *rows, ""]
+        )
 
     def as_csv(self) -> str:
         def text(cell: Any) -> Any:

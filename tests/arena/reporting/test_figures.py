@@ -23,7 +23,7 @@ def write_run(root, task, algorithm, seed, evaluation, **column):
 def estimates(path):
     """A table's rows: from the words in front to the value, its low and its high."""
     _, *rows = csv.reader(path.read_text().splitlines())
-    return {tuple(row[:-3]): [float(cell) for cell in row[-3:]] for row in rows}
+    return {tuple(row[:-3]): [float(cell or "nan") for cell in row[-3:]] for row in rows}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def coin_tosses(tmp_path_factory):
     So the good seeds in a resample are the heads of 40 tosses: 14 to 26, 95 times in 100.
     """
     root = tmp_path_factory.mktemp("runs")
-    for algorithm, shares in {"erratic": [0.1, 0.9] * 20, "steady": [0.4] * 2}.items():
+    for algorithm, shares in {"erratic": [0.1, 0.9] * 20, "steady": [0.4] * 5}.items():
         for seed, share in enumerate(shares):
             write_run(root, "duel", algorithm, seed, {"opponent": "random"}, win_share=[0, share])
     cli_json("report", root)

@@ -9,6 +9,7 @@ from dicegym.arena.reporting import aggregates
 from dicegym.arena.reporting.report import report
 from dicegym.arena.reporting.run_results import read_runs
 
+pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 HOSTILE = '=1+1 <script>alert("$x^$")</script> | *'
 
 
@@ -23,20 +24,44 @@ def write_run(root, task, algorithm, seed, share, status="finished", metrics=Non
 
 
 def test_the_interquartile_mean_drops_the_outer_quarters():
-    estimate = aggregates.interquartile_mean(
-        [np.array([-99, 1, 2, 3.0]), np.array([4, 5, 6, 99.0])]
-    )
-    assert estimate.value == 3.5
+    scores = [np.array([-99, 0, 1, 2, 3.0]), np.array([4, 5, 6, 8, 99.0])]
+    estimate = aggregates.interquartile_mean(scores)
+    assert estimate.value == pytest.approx(3.5)
     assert estimate.low < 3.5 < estimate.high
 
 
+@pytest.mark.parametrize("seeds", [(1, 1), (3, 3, 3), (5, 5, 5, 5, 5), (2, 3), (1, 6, 4)])
+def test_the_interquartile_mean_is_rliables_once_every_task_has_equally_many_seeds(seeds):
+    random = np.random.default_rng(0)
+    scores = [random.random(count) for count in seeds]
+    repeated = np.concatenate(
+        [np.repeat(task, np.lcm.reduce(seeds) // len(task)) for task in scores]
+    )
+    expected = stats.trim_mean(repeated, 0.25)
+    assert aggregates.interquartile_mean(scores).value == pytest.approx(expected)
+
+
 def test_the_bootstrap_never_mixes_tasks():
-    assert aggregates.interquartile_mean([np.zeros(4), np.ones(4)]) == (0.5, 0.5, 0.5)
-    assert aggregates.profile([np.zeros(2), np.ones(6)], np.array([-1, 0.5, 1])).low.tolist() == [
-        1,
-        0.5,
-        0,
-    ]
+    scores = [np.linspace(0, 0.01, 5), np.linspace(0.99, 1, 5)]
+    assert aggregates.interquartile_mean(scores) == pytest.approx([0.5] * 3, abs=0.01)
+
+
+def test_a_profile_counts_every_task_the_same():
+    profile = aggregates.profile([np.zeros(2), np.ones(6)], np.array([-1, 0.5, 1]))
+    assert profile.value.tolist() == [1, 0.5, 0]
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_winning_every_pair_of_a_few_seeds_proves_no_certainty(seeds):
+    better, worse = np.linspace(0.6, 0.7, seeds), np.linspace(0.3, 0.4, seeds)
+    estimate = aggregates.probability_of_improvement([better], [worse])
+    assert estimate.value == 1
+    assert np.isnan([estimate.low, estimate.high]).all()
+
+
+def test_too_few_seeds_and_seeds_that_all_agree_give_no_interval():
+    assert np.isnan(aggregates.interquartile_mean([np.linspace(0, 1, 4)]).low)
+    assert np.isnan(aggregates.over_seeds(np.full(3, 0.1), (0, 1)).low)
 
 
 def test_the_chance_to_beat_is_mann_and_whitneys():
@@ -55,27 +80,13 @@ def test_a_report_keeps_names_as_text_and_exports_runs_by_tasks(tmp_path):
     report([tmp_path], out := tmp_path / "report")
     page = (out / "report.html").read_text()
     assert "<script" not in page
-    assert "missing a task: partial" in page
-    assert "1 unfinished" in page
+    assert "partial is not ranked" in page
+    assert "left out" in page
     assert "\\<script\\>" in (out / "report.md").read_text()
     _, best, _ = csv.reader((out / "overall.csv").read_text().splitlines())
     assert best[:2] == [f"'{HOSTILE}", "0.605"]
     exported = json.loads((out / "scores.json").read_text())["scores"][HOSTILE]
     assert np.allclose(exported, [[0.5, 0.51], [0.6, 0.61], [0.7, 0.71]])
-
-
-@pytest.mark.parametrize(
-    ("metrics", "why"),
-    [
-        ("steps;seconds;win_share\n0;0;0,5", "row 1.*0,5"),
-        ("steps,seconds\n0,0", "column win_share"),
-        ("steps,seconds,win_share\n0,0,0,5", "4 cells"),
-    ],
-)
-def test_wrong_metrics_are_named(tmp_path, metrics, why):
-    write_run(tmp_path, "a", "x", 0, 0, metrics=metrics)
-    with pytest.raises(ValueError, match=why):
-        report([tmp_path], tmp_path / "report")
 
 
 def test_one_seed_is_not_counted_twice(tmp_path):

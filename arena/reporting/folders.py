@@ -1,0 +1,58 @@
+"""Finding the runs in a folder, and naming what looks like a run and cannot be reported."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.files import LOCK, read_json
+from dicegym.common.notices import warn
+
+_SUITE_FORMAT = 1
+_SUITE_DEPTH = 2  # A source may be a task's folder in a benchmark's, or an algorithm's.
+
+
+def run_folders(source: Path) -> list[Path]:
+    """Those that hold a run, finished or not, and those that a benchmark has yet to make."""
+    folders, benchmarks = [], list(source.parents)[:_SUITE_DEPTH]
+    for folder, files in _walk(source):
+        if files & {"run.json", "metrics.csv", "error.txt"} or files >= {"config.yaml", LOCK}:
+            folders.append(folder)
+        if "suite.json" in files:
+            benchmarks.append(folder)
+    for benchmark in benchmarks:
+        if (listed := _suites_runs(benchmark)) is None:
+            continue
+        removed = [f for f in folders if f.is_relative_to(benchmark) and f not in listed]
+        if names := [str(folder) for folder in removed if (folder / "run.json").exists()]:
+            warn(f"No longer in their suite, but not left out for that: {', '.join(names)}.")
+        folders += [folder for folder in listed if folder.is_relative_to(source)]
+    return sorted(set(folders))
+
+
+def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:
+    """Each folder once, with the names of its files. Links are followed, after all else."""
+    seen, roots = set(), [source]
+    for root in roots:
+        for name, below, files in os.walk(root, onerror=lambda error: warn(f"Not read: {error}")):
+            if (folder := Path(name)).resolve() in seen:
+                below.clear()
+                continue
+            seen.add(folder.resolve())
+            roots += [folder / each for each in sorted(below) if (folder / each).is_symlink()]
+            for link in sorted(folder / file for file in files):
+                if link.is_symlink() and not link.exists():
+                    warn(f"Left out, as the link leads nowhere: {link}.")
+            yield folder, set(files)
+
+
+def _suites_runs(benchmark: Path) -> set[Path] | None:
+    if not (path := benchmark / "suite.json").is_file():
+        return None
+    try:
+        runs = checks.items(f"runs in {path}", read_json(path, _SUITE_FORMAT).get("runs"))
+    except InputError as error:
+        warn(f"Missing runs cannot be named: {error}")
+        return None
+    return {benchmark / str(run) for run in runs}

@@ -1,0 +1,46 @@
+"""Runs that are written by hand, and their report."""
+
+import json
+import warnings
+
+import pytest
+
+from dicegym.arena.reporting import plots
+from dicegym.arena.reporting.report import report
+from dicegym.common.notices import ResultWarning
+
+
+@pytest.fixture
+def write_run(tmp_path):
+    """Writes a run below `runs/`. `config` is laid over a duel's, and `None` is an outside run."""
+
+    def write(task, algorithm, seed, share, config=(), steps=1000, metrics=None, **summary):
+        folder = tmp_path / "runs" / task / algorithm / f"seed-{seed}"
+        folder.mkdir(parents=True)
+        labels = {"task": task, "algorithm": algorithm}
+        stored = {"format": 1, "status": "finished", "seed": seed, "labels": labels}
+        stored["evaluation"] = {"opponent": "heuristic"}
+        if config is not None:
+            duel = {"format": 1, "game": "qwixx", "opponents": "heuristic", "steps": steps}
+            stored["config"] = duel | {"seed": seed, "labels": labels} | dict(config)
+        (folder / "run.json").write_text(json.dumps(stored | summary))
+        rows = metrics or f"steps,seconds,win_share\n0,0,0\n{steps},9,{share}\n"
+        (folder / "metrics.csv").write_text(rows, "utf-8")
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def reported(tmp_path, monkeypatch):
+    """Reports `runs/` into `report/`, and adds `scores.json` to the result. It draws no plots."""
+    monkeypatch.setattr(plots, "learning_curves", lambda *_: b"")
+    monkeypatch.setattr(plots, "overall", lambda *_: b"")
+
+    def run(*others, runs=tmp_path / "runs"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ResultWarning)
+            result = report([runs, *others], tmp_path / "report")
+        return json.loads((tmp_path / "report" / "scores.json").read_text()) | result
+
+    return run

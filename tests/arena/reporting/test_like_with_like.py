@@ -1,0 +1,194 @@
+"""Which runs a report pools as seeds, and which algorithms it ranks."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dicegym.arena.reporting.run_results import read_runs
+from dicegym.common.errors import InputError
+from tabletop import ROOT
+
+STANDARD = Path("standard-v0")
+PUBLISHED = {"maskable-a2c", "maskable-dqn", "maskable-ppo", "ppo"}
+STORED = json.loads((ROOT / "tests/data/format-1/standard-v0-configs.json").read_text())
+FOUR = {"num_players": 4, "reward": "margin"}
+
+
+@pytest.fixture
+def write_standard_runs(write_run):
+    """A run of `mine` on each task of standard-v0, with changes to its config of qwixx-4p."""
+
+    def write(changes, exploitability=0.1):
+        for run in read_runs([STANDARD])[0]:
+            if (run.algorithm, run.seed) != ("ppo", 0):
+                continue
+            config = STORED[f"{run.task}/ppo"] | (changes if run.task == "qwixx-4p" else {})
+            final = {"opponent": config["evaluation"]["opponent"], "optimum": run.optimum}
+            final["exploitability"] = run.exploitability and exploitability
+            metrics = f"steps,seconds,win_share,regret\n{config['steps']},9,0.5,10"
+            write_run(run.task, "mine", 0, 0, config, metrics=metrics, evaluation=final)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"steps": 2000}, r"steps \(1000 and 2000\)"),
+        ({"hyperparameters": {"learning_rate": 0.2}}, r"learning_rate \(0.1 and 0.2\)"),
+        ({"hyperparameters": {"learning_rate": 0.1, "gamma": 1}}, r"gamma \(none and 1\)"),
+        ({"rules": {"features": "raw"}}, r"rules.features \(full and raw\)"),
+        ({"rules": {"reward": "margin"}}, r"rules.reward \(win and margin\)"),
+        ({"rules": {"sheet": "mixx-a"}}, r"rules.sheet \(classic and mixx-a\)"),
+        ({"opponents": "self"}, r"opponents \(heuristic and self\)"),
+        ({"wrappers": [{"name": "own:wrap"}]}, "wrappers"),
+        ({"evaluation": {"dice": 1}}, "evaluation.dice"),
+    ],
+)
+def test_runs_that_differ_in_more_than_the_seed_are_not_pooled(write_run, reported, change, named):
+    config = {"hyperparameters": {"learning_rate": 0.1}}
+    write_run("duel", "a", 0, 0.1, config)
+    write_run("duel", "a", 1, 0.2, config | change)
+    with pytest.raises(InputError, match=f"seeds 0 and 1 of a on duel differ in .*{named}"):
+        reported()
+
+
+def test_the_machine_a_default_rule_and_a_key_that_was_not_stored_make_no_difference(
+    write_run, reported
+):
+    write_run("duel", "a", 0, 0.1, {"device": "cpu", "threads": 1, "engine": "auto"})
+    other = {"device": "cuda", "threads": 4, "engine": "pettingzoo", "num_envs": 16}
+    write_run("duel", "a", 1, 0.2, other | {"rules": {"sheet": "classic", "reward": "win"}})
+    result = reported()
+    assert (result["scores"], result["warnings"]) == ({"a": [[0.1], [0.2]]}, [])
+
+
+def test_a_released_run_is_known_by_its_config_file(write_run, reported):
+    write_run("duel", "a", 0, 0.1)
+    released = write_run("duel", "a", 1, 0.2, config=None)
+    config = {"format": 1, "game": "qwixx", "steps": 1000, "opponents": "self"}
+    (released / "config.yaml").write_text(yaml.dump(config))
+    with pytest.raises(InputError, match="opponents"):
+        reported()
+
+
+def test_another_programs_config_is_not_taken_for_ours(write_run, reported):
+    for seed in (0, 1):
+        folder = write_run("duel", "a", seed, 0.1, config=None)
+        (folder / "config.yaml").write_text(f"run_name: number {seed}")
+    (warning,) = reported()["warnings"]
+    assert "Runs of a have no config" in warning
+
+
+def test_outside_runs_are_pooled_only_if_they_end_near_the_same_step(write_run, reported):
+    write_run("duel", "a", 0, 0.1, config=None, steps=1000)
+    write_run("duel", "a", 1, 0.1, config=None, steps=1024)
+    assert reported()["runs"] == 2
+    write_run("duel", "a", 2, 0.1, config=None, steps=2000)
+    with pytest.raises(InputError, match=r"steps \(1000 and 2000\)"):
+        reported()
+
+
+def test_a_reports_runs_keep_their_configs(write_run, reported, tmp_path):
+    write_run("duel", "a", 0, 0.1).rename(tmp_path / "first")
+    reported(runs=tmp_path / "first")
+    write_run("duel", "a", 1, 0.1, {"opponents": "self"})
+    with pytest.raises(InputError, match="opponents"):
+        reported(tmp_path / "report" / "runs.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [({"steps": 2000}, "steps"), ({"rules": {"sheet": "mixx-a"}}, "rules.sheet")],
+)
+def test_an_algorithm_with_another_budget_or_game_is_shown_and_not_ranked(
+    write_run, reported, change, named
+):
+    write_run("duel", "a", 0, 0.9, change)
+    write_run("duel", "b", 0, 0.2)
+    write_run("duel", "c", 0, 0.3)
+    result = reported()
+    assert [row[1] for row in result["table"][1:]] == ["a", "b", "c"]
+    assert list(result["scores"]) == ["b", "c"]
+    assert f"a is not ranked: on duel, it and b differ in {named}" in result["warnings"][0]
+
+
+def test_ones_own_algorithms_may_train_on_other_rewards_and_opponents(write_run, reported):
+    write_run("duel", "a", 0, 0.2, {"rules": {"reward": "margin"}, "opponents": "self"})
+    write_run("duel", "b", 0, 0.3)
+    result = reported()
+    assert (list(result["scores"]), result["warnings"]) == (["a", "b"], [])
+
+
+def test_a_rollout_far_past_the_budget_and_a_wrapper_are_named(write_run, reported):
+    write_run("duel", "a", 0, 0.2, {"wrappers": [{"name": "own:wrap"}]})
+    write_run("duel", "b", 0, 0.3, {"steps": 1000}, steps=4096)
+    steps, wrappers = reported()["warnings"]
+    assert "from 1,000 steps (a) to 4,096 (b)" in steps
+    assert wrappers.endswith("These have some: a.")
+
+
+def test_a_two_player_task_cannot_pass_for_the_published_one_of_four(write_run, reported):
+    write_run("qwixx-4p", "mine", 0, 0.5, steps=1_000_000)
+    with pytest.raises(InputError, match=r"standard-v0.*rules.num_players \(2 and 4\)"):
+        reported(STANDARD)
+
+
+def test_runs_of_the_standard_tasks_are_ranked_with_the_published_ones(
+    write_standard_runs, reported
+):
+    write_standard_runs({})
+    result = reported(STANDARD)
+    assert ({*result["scores"]}, result["warnings"]) == (PUBLISHED | {"mine"}, [])
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"steps": 1024}, "steps"),
+        ({"rules": FOUR | {"features": "raw"}}, "rules.features"),
+        ({"opponents": "self"}, "opponents"),
+        ({"evaluation": {"opponent": "heuristic", "games": 30}}, "evaluation.games"),
+        ({"evaluation": {"opponent": "heuristic", "dice": 7}}, "evaluation.dice"),
+    ],
+)
+def test_a_changed_standard_task_is_never_ranked_with_the_published_runs(
+    write_standard_runs, reported, change, named
+):
+    write_standard_runs(change)
+    result = reported(STANDARD)
+    assert {*result["scores"]} == PUBLISHED
+    assert f"on qwixx-4p, it and standard-v0 differ in {named}" in result["warnings"][0]
+
+
+def test_a_run_without_an_exploitability_leaves_the_published_scores_alone(
+    write_standard_runs, reported
+):
+    write_standard_runs({}, exploitability=None)
+    assert reported(STANDARD)["scores"] == reported(runs=STANDARD)["scores"]
+
+
+def test_the_published_runs_have_the_settings_that_they_ran_with():
+    for run in read_runs([STANDARD])[0]:
+        ran = run.model_dump() | {"config": STORED[f"{run.task}/{run.algorithm}"]}
+        assert run.settings.items() <= type(run)(**ran).settings.items()
+
+
+def test_a_task_has_one_measure_for_all(write_run, reported):
+    write_run("duel", "a", 0, 0.6)
+    write_run("duel", "b", 0, 0.3, evaluation={"opponent": "heuristic", "exploitability": 0.2})
+    result = reported()
+    assert result["scores"] == {"a": [[0.6]], "b": [[0.3]]}
+    assert "as a has no exploitability" in result["warnings"][0]
+
+
+def test_every_task_weighs_the_same_however_many_seeds_it_has(write_run, reported, tmp_path):
+    plan = [("a", "x", 10, 0.9), ("a", "y", 2, 0.1), ("b", "x", 2, 0.95), ("b", "y", 2, 0.15)]
+    for algorithm, task, seeds, share in plan:
+        for seed in range(seeds):
+            write_run(task, algorithm, seed, share)
+    assert "scores.json has only the first 2" in reported()["warnings"][0]
+    ranking = (tmp_path / "report" / "overall.csv").read_text().splitlines()
+    assert ranking[1:] == ["b,0.55,,", "a,0.5,,"]

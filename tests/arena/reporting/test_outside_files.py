@@ -1,0 +1,74 @@
+"""Files from spreadsheets and other programs read as clean ones do, or name their fault."""
+
+import pytest
+
+from dicegym.common.errors import InputError
+
+SEMICOLONS, COMMAS = "steps;seconds;win_share\n0;0;0\n", "steps,seconds,win_share\n0,0,0\n"
+
+
+@pytest.mark.parametrize(
+    "metrics",
+    [
+        SEMICOLONS + "2000000;7,5;0,37",
+        SEMICOLONS + "2.000.000;1.234,5;0,37",
+        SEMICOLONS + "2\N{NARROW NO-BREAK SPACE}000\N{NARROW NO-BREAK SPACE}000;7;0,37",
+        SEMICOLONS + "2'000'000;7.125;0.37",
+        SEMICOLONS + "2,00E+06;7;37,0%",
+        COMMAS + '"2,000,000",7.125,0.37',
+        COMMAS + '2000000,7,"0,37"',
+        COMMAS + "2e6, 7, 37%\n,,\n",
+        "My run, second try; seed 0\n\n" + COMMAS + "2000000,7,0.37",
+        "sep=;\n" + SEMICOLONS + "2000000;7;0.37",
+        '\ufeff"Steps"\t"Seconds"\t"Win_Share"\r\n2000000\t7\t0.37\r\n',
+    ],
+)
+def test_metrics_read_the_same_in_any_spelling(write_run, reported, metrics):
+    write_run("x", "a", 0, 0, config=None, metrics=metrics)
+    result = reported()
+    assert result["table"][1] == ["x", "a", "1", "2000000", "win share against heuristic", "0.370"]
+    assert result["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("metrics", "why"),
+    [
+        (COMMAS + "1000,7,37", "a win share lies between 0 and 1, and 37"),
+        (SEMICOLONS + "300.000;7;1", "line 3 .* may be 300 or 300000"),
+        (COMMAS + "300.000,7,0.37", "line 3 .* may be 300 or 300000"),
+        (COMMAS + '"300,000",7,0.37', "line 3 .* may be 300000 or 300"),
+        (SEMICOLONS + "1000;1,250;1", "line 3 .* may be 1250 or 1.25"),
+        (SEMICOLONS + "1000;7.5;0,37", "line 3 .* same decimal mark"),
+        (COMMAS + "1000,7,", "win_share in line 3"),
+        (COMMAS + "1000,7,nan", "win_share in line 3"),
+        (COMMAS + "1000,7,0,37", "line 3 .* 4 cells"),
+        ("steps,seconds\n0,0", "column win_share"),
+        ("timesteps,seconds,win_share\n0,0,0", "columns steps, seconds, win_share"),
+    ],
+)
+def test_metrics_that_are_wrong_or_ambiguous_are_named(write_run, reported, metrics, why):
+    write_run("x", "a", 0, 0, config=None, metrics=metrics)
+    with pytest.raises(InputError, match=why):
+        reported()
+
+
+def test_a_point_before_three_digits_beside_semicolons_is_a_decimal_point_with_a_warning(
+    write_run, reported
+):
+    write_run("x", "a", 0, 0, metrics=SEMICOLONS + "1000;1.250;1")
+    assert "may be 1.25 or 1250" in reported()["warnings"][0]
+
+
+def test_the_keys_and_the_status_may_be_in_any_case(write_run, reported):
+    (write_run("x", "a", 0, 0.37) / "run.json").write_text(
+        '{"format": 1, "Status": "FINISHED ", "Labels": {"Task": "x ", "Algorithm": "a"}, '
+        '"Evaluation": {"Opponent": "random", "Exploitability": "0.25", "optimum": null}}'
+    )
+    result = reported()
+    assert (result["tasks"], result["scores"]) == (["x"], {"a": [[0.75]]})
+
+
+def test_an_exploitability_in_percent_is_refused(write_run, reported):
+    write_run("x", "a", 0, 0.5, evaluation={"opponent": "random", "exploitability": 25})
+    with pytest.raises(InputError, match="an exploitability lies between 0 and 1"):
+        reported()
