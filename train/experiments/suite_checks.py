@@ -1,0 +1,120 @@
+"""The ways in which a suite's runs can differ from what its file seems to say."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.notices import warn
+from dicegym.common.schema import validate
+from dicegym.train.runs.algorithms import ALGORITHMS
+from dicegym.train.runs.config import Config
+from dicegym.train.runs.task import Task
+from .layers import Layer, Setting, flattened, overlap, overrides
+
+Pair = tuple[str, str]
+"""The names of a task and of an algorithm."""
+_TASK_KEYS = {"game", "rules", "wrappers", "opponents", "steps", "evaluation"}
+
+
+def implied_by(name: str) -> dict[str, str]:
+    """A built-in algorithm's name stands for it. `ppo` is also short for the default, though."""
+    return {"algorithm": name.lower()} if name.lower() in ALGORITHMS.keys() - {"ppo"} else {}
+
+
+def check_name(name: str, algorithm: str, stated: bool) -> None:
+    """Results go by `name`, so it must not promise another algorithm than the one that trains."""
+    label, algorithm = name.lower(), algorithm.lower()
+    if algorithm not in ALGORITHMS:
+        return
+    if label in ALGORITHMS and label not in algorithm:
+        raise InputError(f"it would train {algorithm} under the name {name}: change either")
+    families = {known.removeprefix("maskable-") for known in ALGORITHMS}
+    promised = [family for family in families if family in label]
+    if label == "ppo" and not stated:
+        warn(
+            f"algorithms.{name} trains {algorithm}, the default: "
+            f"give it `algorithm: {algorithm}`, or `algorithm: ppo` for PPO without masks"
+        )
+    elif promised and not any(family in algorithm for family in promised):
+        warn(f"algorithms.{name} trains {algorithm}: if you meant another, give it `algorithm`")
+
+
+def warn_of_lost_settings(
+    stacks: Mapping[Pair, Sequence[Layer]], per_game: Sequence[Layer], borrowed: bool
+) -> None:
+    """A default may give way to a special case. Any other setting that gives way is named."""
+    held: set[Setting] = set()
+    lost: defaultdict[Setting, list[Setting]] = defaultdict(list)
+    for layers in stacks.values():
+        for setting, winner in overrides(layers):
+            if overlap(setting.key, "seed") or overlap(setting.key, "labels"):
+                if setting.value != "null":
+                    warn(f"{setting} has no effect: a suite numbers and labels its runs itself")
+            elif winner is None:
+                held.add(setting)
+            elif winner not in lost[setting]:
+                lost[setting].append(winner)
+    for setting, winners in lost.items():
+        if setting in held:
+            winners = [winner for winner in winners if _surprises(setting, winner, borrowed)]
+        if winners:
+            warn(f"{setting} is overridden by {_listed(winners)}")
+    used = {layer.name for layers in stacks.values() for layer in layers}
+    for layer in per_game:
+        if layer.name not in used:
+            warn(f"{layer.name} has no effect: no task has that game")
+
+
+def _surprises(setting: Setting, winner: Setting, borrowed: bool) -> bool:
+    if winner.value == "null" and not overlap(winner.key, "hyperparameters"):
+        return True  # It may be a line that was left empty.
+    by_a_task = winner.layer.startswith("tasks.")
+    return by_a_task and (borrowed or setting.layer != "common")
+
+
+def _listed(settings: Sequence[Setting]) -> str:
+    layers = defaultdict(list)
+    for setting in settings:
+        layers[f"{setting.key}: {setting.value}"].append(setting.layer)
+    return "; and by ".join(f"{said} in {', '.join(names)}" for said, names in layers.items())
+
+
+def warn_of_equal_algorithms(configs: Mapping[Pair, Config]) -> None:
+    """They would give the same numbers, which looks like a finding."""
+    first: dict[tuple[str, str], str] = {}
+    tasks = defaultdict(list)
+    for (task, name), config in configs.items():
+        settings = repr(sorted(flattened(config.model_dump(exclude={"labels"})).items()))
+        if (twin := first.setdefault((task, settings), name)) != name:
+            tasks[twin, name].append(task)
+    for (twin, name), names in tasks.items():
+        warn(f"algorithms.{twin} and algorithms.{name} have the same config on {', '.join(names)}")
+
+
+def warn_of_changed_tasks(
+    configs: Mapping[Pair, Config], originals: Mapping[str, Any], lender: str
+) -> None:
+    tasks = defaultdict(list)
+    for (task, name), config in configs.items():
+        original = validate(Config, originals[task])
+        if changed := _changed_keys(original, config):
+            tasks[name, ", ".join(changed)].append(task)
+    for (name, keys), names in tasks.items():
+        warn(
+            f"{name} runs with another {keys} than {lender} has on {', '.join(names)}: "
+            f"those runs are not comparable with the runs of {lender}"
+        )
+
+
+def _changed_keys(original: Config, config: Config) -> list[str]:
+    def changed(*both: Config) -> list[str]:
+        before, now = (flattened(each.model_dump(include=_TASK_KEYS)) for each in both)
+        return [key for key in before | now if before.get(key) != now.get(key)]
+
+    if not (keys := changed(original, config)):
+        return []
+    try:  # A default that is merely spelt out changes nothing.
+        return [key for key in changed(Task(original).config, Task(config).config) if key in keys]
+    except Exception:  # Its runs will say why, and the other runs must go on.
+        return keys
