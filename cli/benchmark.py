@@ -25,6 +25,8 @@ def benchmark(
     if as_json:
         printing.print_json(result)
     else:
+        for warning in result["warnings"]:  # Again, as the first time may be hours ago.
+            printing.say(f"Warning: {warning}")
         for folder, error in result["failed"].items():
             printing.say(f"Failed: {folder}: {error}")
         printing.say(f"{result['finished']} runs are finished. Try next:")

@@ -4,19 +4,18 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
+from dicegym.common.notices import warn
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
+from .attempt import Failure, Outcomes, attempt, forget_failure
 
-Outcomes = Iterator[tuple[Path, BaseException | None]]
-"""Each run's folder as it ends, with its error if it failed."""
-Runner = Callable[[Config, Path], None]
 _RETRIES = 5  # Of a run whose worker died.
 
 
@@ -34,34 +33,51 @@ def _cluster() -> Iterator[ModuleType]:
             ray.shutdown()
 
 
-def on_ray(runs: dict[Path, Config], run: Runner) -> Outcomes:
+def on_ray(runs: dict[Path, Config]) -> Outcomes:
     with _cluster() as ray:
         # A fresh process for each run, as on one machine: no run's leftovers reach the next.
         remote = ray.remote(max_retries=_RETRIES, max_calls=1)(_run_and_pack)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         pending = {
-            remote.options(num_cpus=config.threads).remote(run, config): folder
+            remote.options(**resources(config, nodes)).remote(config): folder
             for folder, config in runs.items()
         }
         while pending:
             (ready,), _ = ray.wait(list(pending))
-            folder, failure = pending.pop(ready), None
+            folder = pending.pop(ready)
             try:
-                _unpack(ray.get(ready), folder)
-            except (ray.exceptions.RayError, OSError) as error:
-                failure = getattr(error, "cause", error)
+                files, failure = ray.get(ready)
+                forget_failure(folder)
+                _unpack(files, folder)
+            except (ray.exceptions.RayError, OSError, InputError) as error:
+                failure = Failure.of(error)
             yield folder, failure
 
 
-def _run_and_pack(run: Runner, config: Config) -> dict[str, bytes]:
+def resources(config: Config, nodes: list[Mapping[str, float]]) -> dict[str, int]:
+    """What a run asks Ray for. Runs that ask for no GPU see none, or all share the first."""
+    any_gpu = any(node.get("GPU") for node in nodes)
+    gpus = int(config.device.startswith("cuda") or (config.device == "auto" and any_gpu))
+    cpus = config.threads
+    if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+        warn(  # No refusal: a cluster may grow.
+            f"no node of the Ray cluster can take a run with threads: {cpus} and "
+            f"device: {config.device}: such runs wait until one joins"
+        )
+    return {"num_cpus": cpus, "num_gpus": gpus}
+
+
+def _run_and_pack(config: Config) -> tuple[dict[str, bytes], Failure | None]:
+    """A run that fails sends back what it has, too."""
     with tempfile.TemporaryDirectory() as name:
-        run(config, Path(name))
+        failure = attempt(config, Path(name))
         files = (path for path in Path(name).rglob("[!.]*") if path.is_file())
-        return {path.relative_to(name).as_posix(): path.read_bytes() for path in files}
+        return {path.relative_to(name).as_posix(): path.read_bytes() for path in files}, failure
 
 
 def _unpack(files: dict[str, bytes], folder: Path) -> None:
     """In a run's own order, so that one cut short here can be resumed."""
     with locked(folder):
         for name in sorted(files, key=lambda name: (name != "config.yaml", name == "run.json")):
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(folder / name, files[name])

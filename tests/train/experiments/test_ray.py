@@ -62,6 +62,7 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
     assert json.loads(begun[0].read_text())["status"] == "running"
     assert (result["finished"], driver.returncode) == (1, 1)
     assert "nonsense" in result["failed"][str(tmp_path / "out/qwixx/wrong/seed-0")]
+    assert "in find_algorithm" in (tmp_path / "out/qwixx/wrong/seed-0/error.txt").read_text()
 
     dicegym.train.run(next(iter(load_suite(suite).values())), tmp_path / "local")
     remote, local = (np.load(tmp_path / f / "agent.npz") for f in ("out/qwixx/ppo/seed-0", "local"))

@@ -1,0 +1,56 @@
+"""One try at a run of a suite, in whichever process it takes place."""
+
+import traceback
+import warnings
+from collections.abc import Generator
+from pathlib import Path
+from typing import NamedTuple
+
+from dicegym.common.files import LOCK
+from dicegym.train.runs.config import Config
+from dicegym.train.runs.folder_lock import locked
+from dicegym.train.runs.runner import run
+
+ERROR_FILE = "error.txt"
+
+
+class Failure(NamedTuple):
+    """An error as text, since not every exception survives the way to another process."""
+
+    message: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        message = "".join(traceback.format_exception_only(error)).strip()
+        return cls(message, "".join(traceback.format_exception(error)))
+
+
+Outcomes = Generator[tuple[Path, Failure | None], None, None]
+"""Each run's folder as it ends, with its error if it failed."""
+
+
+def attempt(config: Config, folder: Path) -> Failure | None:
+    try:
+        forget_failure(folder)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*is illegal")  # Runs report their illegal rate.
+            run(config, folder, resume=True)
+    except Exception as error:
+        return Failure.of(error)
+    return None
+
+
+def holds_work(folder: Path) -> bool:
+    """Whether a run has left more there than its config and its error."""
+    names = {entry.name for entry in folder.glob("*") if entry.suffix != ".partial"}
+    return bool(names - {LOCK, ERROR_FILE, "config.yaml"})
+
+
+def forget_failure(folder: Path) -> None:
+    """A run that failed before it had anything to keep does not bind the folder to its config."""
+    if folder.is_dir():
+        with locked(folder):
+            (folder / ERROR_FILE).unlink(missing_ok=True)
+            if not holds_work(folder):
+                (folder / "config.yaml").unlink(missing_ok=True)
