@@ -1,117 +1,129 @@
 """Hyperparameter search with Optuna."""
 
-import json
-import os
+import errno
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.files import is_unused, read_json, write_text
+from dicegym.common.errors import InputError
+from dicegym.common.files import write_text
 from dicegym.common.imports import require
+from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from dicegym.train.runs.config import Config, load
+from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
-from dicegym.train.runs.runner import check_config, run_config
+from dicegym.train.runs.runner import run_config
+from .attempt import Failure
+from .search_space import Space, is_whole, search_space
+from .study import open_study, stored_space
 
-FORMAT = 1
-_DISCOUNT = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
-_ON_POLICY = {
-    **_DISCOUNT,
-    "hyperparameters.learning_rate": {"low": 7e-4, "high": 1e-2, "log": True},
-    "hyperparameters.gae_lambda": {"low": 0.5, "high": 1.0},
-    "hyperparameters.ent_coef": {"low": 3e-3, "high": 0.3, "log": True},
-}
-_PPO = {
-    **_ON_POLICY,
-    "hyperparameters.n_steps": [4, 8, 16, 32],
-    "hyperparameters.n_epochs": [1, 2, 4],
-}
-SPACES: dict[str, dict[str, Any]] = {
-    "maskable-ppo": _PPO,
-    "ppo": _PPO,
-    # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.
-    "maskable-a2c": {
-        **_ON_POLICY,
-        "hyperparameters.ent_coef": {"low": 0.01, "high": 0.3, "log": True},
-        "hyperparameters.n_steps": [2, 4, 8],
-    },
-    "maskable-dqn": {
-        **_DISCOUNT,
-        "hyperparameters.learning_rate": {"low": 3e-4, "high": 5e-3, "log": True},
-        "hyperparameters.gradient_steps": [1, 2, 4],
-        "hyperparameters.target_update_interval": [1000, 4000, 16_000],
-        "hyperparameters.exploration_fraction": {"low": 0.05, "high": 0.8},
-    },
-}
 # Trials get seeds and evaluation dice of their own, so that a later comparison is on fresh ones.
 _FIRST_SEED, _EVALUATION_DICE = 2**31, 2**31
 
 
+class _TrialFailedError(Exception):
+    """The study goes on."""
+
+
 def tune(
-    config: Config, out: Path, trials: int, space: Mapping[str, Any], progress: bool
+    config: Config,
+    out: Path,
+    trials: int,
+    space: Mapping[str, Any],
+    progress: bool,
+    held: Collection[str] = (),
 ) -> dict[str, Any]:
-    """Search until the study in `out` has `trials` trials, and write `best.yaml` there."""
+    """Search until the study in `out` has `trials` trials, and write `best.yaml` there.
+
+    The default search leaves out the keys that are `held`.
+    """
     require("tune", "optuna")
-    space = _checked_space(space or SPACES.get(config.algorithm.lower()), config)
-    if not is_unused(out) and not (out / "study.json").is_file():
-        raise InputError(f"{out} is not empty, and holds no study: choose a new --out")
-    with locked(out):
-        _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
-        return _search(config, out, trials, space, progress)
+    require("train", "tensorboard")  # Or every trial would fail for the want of it.
+    with collecting() as warnings:
+        space = search_space(config, space, held, stored_space(out))
+        if config.evaluation.exploitability:
+            warn("trials are ranked by their win share: evaluation.exploitability plays no part")
+        with locked(out):
+            result = _search(config, out, trials, space, progress)
+    return result | {"warnings": warnings}
 
 
-def _search(
-    config: Config, out: Path, trials: int, space: Mapping[str, Any], progress: bool
-) -> dict[str, Any]:
-    import optuna
-    from optuna.storages.journal import JournalFileBackend, JournalStorage
+def _search(config: Config, out: Path, trials: int, space: Space, progress: bool) -> dict[str, Any]:
+    study = open_study(out, config, space)
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        study_name="dicegym",
-        storage=JournalStorage(JournalFileBackend(str(out / "study.log"))),
-        direction="maximize",
-        pruner=optuna.pruners.MedianPruner(n_warmup_steps=config.steps // 3),
-        load_if_exists=True,
-    )
-    study.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(study.trials)) % 2**32)
+    def in_state(*states: str) -> list[Any]:
+        return [trial for trial in study.trials if trial.state.name in states]
 
-    def objective(trial: Any) -> float:
-        def prune_if_hopeless(row: Mapping[str, Any]) -> None:
-            trial.report(_objective_value(row), row["steps"])
-            if trial.should_prune():
-                raise optuna.TrialPruned
+    if not in_state("COMPLETE"):  # Then the fault was hardly in the settings, and may be mended.
+        study.set_user_attr("first_counted", len(study.trials))
 
-        settings = {key: _suggest(trial, key, values) for key, values in space.items()}
-        settings |= {"seed": _FIRST_SEED + trial.number, "evaluation.dice": _EVALUATION_DICE}
-        with tempfile.TemporaryDirectory() as folder:
-            return _objective_value(
-                run_config(config.with_settings(settings), folder, watch=prune_if_hopeless)[
-                    "evaluation"
-                ]
-            )
+    def failed() -> dict[str, str]:
+        """Trials that were interrupted have no error, and do not count."""
+        since = study.trials[study.user_attrs.get("first_counted", 0) :]
+        return {str(t.number): t.user_attrs["error"] for t in since if "error" in t.user_attrs}
 
-    def counted() -> list[Any]:
-        return [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
+    def count() -> int:
+        return len(in_state("COMPLETE", "PRUNED")) + len(failed())
+
+    def write_best() -> None:
+        write_text(out / "best.yaml", config.with_settings(study.best_params).to_yaml())
 
     with progress_bar("tune", trials, progress) as advance:
-        while len(counted()) < trials:
-            study.optimize(objective, n_trials=1)
-            advance(len(counted()), f"best {study.best_value:z.3f}")
-    write_text(out / "best.yaml", config.with_settings(study.best_params).to_yaml())
+        while count() < trials:
+            study.optimize(partial(_objective, config, space, out), 1, catch=(_TrialFailedError,))
+            if in_state("COMPLETE"):
+                write_best()
+                advance(count(), f"best {study.best_value:z.3f}")
+    if not (complete := in_state("COMPLETE")):
+        raise InputError(f"every trial has failed: the tracebacks are in {out}")
+    write_best()
+    if len(complete) > 1 and len({trial.value for trial in complete}) == 1:
+        warn(f"every complete trial scored {study.best_value:z.3f}: the best is merely the first")
     return {
         "config": str(out / "best.yaml"),
-        "trials": len(counted()),
-        "pruned": sum(trial.state.name == "PRUNED" for trial in counted()),
+        "trials": count(),
+        "pruned": len(in_state("PRUNED")),
+        "failed": failed(),
         "best_value": study.best_value,
         "best_settings": study.best_params,
     }
 
 
-def _objective_value(figures: Mapping[str, Any]) -> float:
+def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
+    from optuna import TrialPruned
+
+    settings = {key: _suggest(trial, key, values) for key, values in space.items()}
+    own = {"seed": _FIRST_SEED + trial.number, "evaluation.dice": _EVALUATION_DICE}
+    reported = set()
+
+    def prune_if_hopeless(budget: int, row: Mapping[str, Any]) -> None:
+        # The pruner compares only at the very same step, and rollouts end at different ones.
+        times = config.evaluation.times
+        step = row["steps"] * times // budget * config.steps // times
+        if step not in reported:
+            reported.add(step)
+            trial.report(_value(row), step)
+            if trial.should_prune():
+                raise TrialPruned
+
+    try:
+        tried = config.with_settings(settings | own)
+        with tempfile.TemporaryDirectory() as folder:
+            result = run_config(tried, folder, watch=partial(prune_if_hopeless, tried.steps))
+        return _value(result["evaluation"])
+    except Exception as error:
+        if isinstance(error, TrialPruned) or getattr(error, "errno", None) == errno.ENOSPC:
+            raise  # A full disk says nothing of the settings, and would use up the trials.
+        failure, path = Failure.of(error), out / f"trial-{trial.number}-error.txt"
+        write_text(path, failure.traceback)
+        trial.set_user_attr("error", failure.message)
+        warn(f"trial {trial.number} has failed, with {settings}: {error}. See {path}")
+        raise _TrialFailedError from error
+
+
+def _value(figures: Mapping[str, Any]) -> float:
     if "regret" in figures:
         return -float(figures["regret"])
     return float(figures["win_share" if figures["opponent"] else "mean_score"])
@@ -120,37 +132,4 @@ def _objective_value(figures: Mapping[str, Any]) -> float:
 def _suggest(trial: Any, key: str, values: Any) -> Any:
     if isinstance(values, list):
         return trial.suggest_categorical(key, values)
-    whole = all(isinstance(values[end], int) for end in ("low", "high"))
-    return (trial.suggest_int if whole else trial.suggest_float)(key, **values)
-
-
-def _checked_space(space: Mapping[str, Any] | None, config: Config) -> dict[str, Any]:
-    if not space:
-        raise InputError(f"there is no default search for {config.algorithm}: give --search")
-    checked = {}
-    for key, values in space.items():
-        if isinstance(values, list) and values:
-            ends = values
-        else:
-            name = f"the search of {key} (unless it is a list of choices)"
-            values = checks.fields(name, values, {"low": None, "high": None, "log": False})
-            ends = [values["low"], values["high"]]
-            if not all(isinstance(end, int | float) for end in ends) or ends[0] > ends[1]:
-                raise invalid_value(f"low and high of {key}", ends, "numbers, in that order")
-        for end in ends:
-            check_config(config.with_settings({key: end}))
-        checked[key] = values
-    return checked
-
-
-def _claim(out: Path, study: dict[str, Any]) -> None:
-    """Start a study in a new folder, or make sure that the one there is the same."""
-    path, journal = out / "study.json", out / "study.log"
-    if not path.is_file():
-        write_text(path, json.dumps(study, indent=2) + "\n")
-        return
-    stored = read_json(path, FORMAT)
-    if {**stored, "config": load(stored.get("config")).model_dump(mode="json")} != study:
-        raise InputError(f"{out} holds a study of another config or search: choose a new --out")
-    if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
-        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    return (trial.suggest_int if is_whole(values) else trial.suggest_float)(key, **values)

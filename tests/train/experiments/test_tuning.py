@@ -1,0 +1,152 @@
+"""`tune`, with the training replaced by a function of the trial's config."""
+
+import json
+import sys
+
+import pytest
+
+from dicegym.common.text import interpret
+from dicegym.common.yaml import parse_yaml
+from dicegym.train.experiments import tuning
+from dicegym.train.experiments.search_space import SPACES, search_space
+from dicegym.train.runs.config import load
+from tabletop import cli_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
+SMALL = {"game": "qwixx", "steps": 3000, "num_envs": 4, "evaluation": {"games": 4, "times": 3}}
+GAMMA = {"hyperparameters.gamma": {"low": 0.1, "high": 0.9}}
+
+
+@pytest.fixture(autouse=True)
+def tried(monkeypatch, tmp_path):
+    """A trial scores its gamma, and no two are evaluated at the same step."""
+    configs = []
+
+    def run_config(config, folder, watch):
+        configs.append(config)
+        figures = {"opponent": "random", "win_share": config.hyperparameters.get("gamma", 0.5)}
+        if config.hyperparameters.get("learning_rate", 0) > 1:
+            raise ValueError("it diverged")
+        for steps in (1000, 2000):
+            watch(figures | {"steps": steps + len(configs)})
+        return {"evaluation": figures}
+
+    monkeypatch.setattr(tuning, "run_config", run_config)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "small.yaml").write_text(json.dumps(SMALL))
+    return configs
+
+
+def tune(*options):
+    return cli_json("tune", "small.yaml", "--out", "study", *options)
+
+
+def values(configs, key):
+    return {config.hyperparameters[key] for config in configs}
+
+
+@pytest.mark.parametrize("ends", ["{low: 0.0, high: 1.0}", "{Low: 0, High: 1}"])
+def test_a_range_from_0_to_1_has_the_numbers_between(tried, ends):
+    tune("--search", f"hyperparameters.gae_lambda={ends}", "--trials", 4)
+    assert len(values(tried, "gae_lambda") - {0, 1}) == 4
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "ends", "kind"),
+    [
+        ("maskable-ppo", "{low: 2.0, high: 8.0}", int),
+        ("builtins:print", "{low: 2, high: 1e3}", int),
+        ("builtins:print", "{low: 2.0, high: 8.0}", float),
+    ],
+)
+def test_a_range_has_its_keys_type_or_else_that_of_its_spelling(algorithm, ends, kind):
+    config, key = load(SMALL | {"algorithm": algorithm}), "hyperparameters.n_steps"
+    assert type(search_space(config, {key: parse_yaml(ends)}, (), None)[key]["high"]) is kind
+
+
+def test_a_study_that_was_begun_with_whole_numbers_goes_on_with_a_warning():
+    given = {"hyperparameters.gae_lambda": parse_yaml("{low: 0.0, high: 1.0, log: no}")}
+    with pytest.warns(match="only whole numbers"):
+        space = search_space(load(SMALL), given, (), interpret(given))
+    assert type(space["hyperparameters.gae_lambda"]["high"]) is int
+
+
+@pytest.mark.parametrize("setting", ["hyperparameters.gamma=0.5", "Hyperparameters={gamma: 0.5}"])
+def test_a_key_that_is_set_is_held_fixed(tried, setting):
+    result = tune("--set", setting, "--trials", 3)
+    assert values(tried, "gamma") == {0.5} and len(values(tried, "learning_rate")) == 3
+    assert load(result["config"]).hyperparameters["gamma"] == 0.5
+    assert "merely the first" in result["warnings"][-1]
+
+
+def test_a_study_that_has_searched_a_set_key_goes_on_with_a_warning():
+    begun = search_space(load(SMALL), SPACES["maskable-ppo"], (), None)
+    with pytest.warns(match="does not hold hyperparameters.gamma fixed"):
+        assert search_space(load(SMALL), {}, ["hyperparameters.gamma"], begun) == begun
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        (["--search", "hyperparameters.ent_coef={low: 0, high: 1, log: true}"], "above 0"),
+        (["--search", "hyperparameters.ent_coef={low: 1, high: 2, log: maybe}"], "true or false"),
+        (["--search", "steps=[1]", "--search", "Steps=[2]"], "given twice"),
+        (["--search", "network=[{}]", "--search", "network.activation=[tanh]"], "given twice"),
+        (["--search", "steps=[1]", "--set", "steps=2"], "both --set and --search"),
+        (["--search", "seed=[1, 2]"], "cannot be searched"),
+        (["--search", "evaluation.dice=[1, 2]"], "cannot be searched"),
+    ],
+)
+def test_a_search_that_cannot_work_is_refused_at_the_start(tmp_path, capsys, options, why):
+    with pytest.raises(AssertionError, match="exit code is 2"):
+        tune(*options)
+    assert why in capsys.readouterr().err
+    assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize(
+    ("search", "said"),
+    [
+        ("self_play.pool_size=[1, 2]", "has no effect"),
+        ("evaluation.opponent=[random, genetic]", "changes how trials are scored"),
+    ],
+)
+def test_a_key_whose_best_value_means_nothing_is_warned_of(search, said):
+    assert said in tune("--search", search, "--trials", 1)["warnings"][0]
+
+
+def test_trials_are_pruned_though_their_rollouts_end_at_other_steps(tmp_path):
+    assert tuning.tune(load(SMALL), tmp_path / "study", 10, GAMMA, False)["pruned"] > 0
+
+
+def test_a_diverging_trial_fails_alone_and_keeps_its_traceback(tmp_path):
+    options = "--search", "hyperparameters.learning_rate=[0.01, 100]", "--trials", 6
+    result = tune(*options)
+    assert result["best_settings"] == {"hyperparameters.learning_rate": 0.01}
+    assert result["trials"] == 6 and set(result["failed"].values()) == {"ValueError: it diverged"}
+    for number in result["failed"]:
+        assert "in run_config" in (tmp_path / f"study/trial-{number}-error.txt").read_text()
+    assert tune(*options)["failed"] == result["failed"]
+
+
+def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_path, tried):
+    for _ in range(2):
+        with pytest.raises(ValueError, match="every trial has failed"):
+            space = {"hyperparameters.learning_rate": [100]}
+            tuning.tune(load(SMALL), tmp_path / "study", 2, space, False)
+    assert len(tried) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="symlinks need a privilege there")
+def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(tuning, "run_config", lambda *_, **__: sys.exit(143))
+        tuning.tune(load(SMALL), tmp_path / "study", 2, GAMMA, False)
+    (tmp_path / "study/study.log.lock").symlink_to("study/study.log")
+    result = tune("--search", "hyperparameters.gamma={low: 0.1, high: 0.9}", "--trials", 2)
+    assert (result["trials"], result["failed"]) == (2, {})
+    space = search_space(load(SMALL), GAMMA, (), None)
+    states = [
+        t.state.name for t in tuning.open_study(tmp_path / "study", load(SMALL), space).trials
+    ]
+    assert states == ["FAIL", "COMPLETE", "COMPLETE"]

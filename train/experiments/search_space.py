@@ -1,0 +1,154 @@
+"""What a hyperparameter search varies: the defaults, and the checks of a user's own."""
+
+import itertools
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.notices import warn
+from dicegym.common.schema import keyed
+from dicegym.common.text import interpret
+from dicegym.train.runs.algorithms import find_algorithm, is_sb3
+from dicegym.train.runs.config import Config
+from dicegym.train.runs.runner import check_config
+from dicegym.train.runs.task import Task
+from .layers import flattened, overlap
+
+Space = dict[str, Any]
+"""For each key of the config, a list of choices or `low`, `high` and `log`."""
+
+_DISCOUNT = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
+_ON_POLICY = {
+    **_DISCOUNT,
+    "hyperparameters.learning_rate": {"low": 7e-4, "high": 1e-2, "log": True},
+    "hyperparameters.gae_lambda": {"low": 0.5, "high": 1.0},
+    "hyperparameters.ent_coef": {"low": 3e-3, "high": 0.3, "log": True},
+}
+_PPO = {
+    **_ON_POLICY,
+    "hyperparameters.n_steps": [4, 8, 16, 32],
+    "hyperparameters.n_epochs": [1, 2, 4],
+}
+SPACES: dict[str, Space] = {
+    "maskable-ppo": _PPO,
+    "ppo": _PPO,
+    # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.
+    "maskable-a2c": {
+        **_ON_POLICY,
+        "hyperparameters.ent_coef": {"low": 0.01, "high": 0.3, "log": True},
+        "hyperparameters.n_steps": [2, 4, 8],
+    },
+    "maskable-dqn": {
+        **_DISCOUNT,
+        "hyperparameters.learning_rate": {"low": 3e-4, "high": 5e-3, "log": True},
+        "hyperparameters.gradient_steps": [1, 2, 4],
+        "hyperparameters.target_update_interval": [1000, 4000, 16_000],
+        "hyperparameters.exploration_fraction": {"low": 0.05, "high": 0.8},
+    },
+}
+_UNSEARCHABLE = ("seed", "evaluation.dice", "labels", "format")
+_MEASURE = ("game", "rules", "evaluation")
+_TRAINING_RULES = ("rules.reward", "rules.features")
+
+
+def search_space(
+    config: Config, given: Mapping[str, Any], held: Collection[str], begun: Space | None
+) -> Space:
+    """The `given` search, or else the default less the keys that are `held`.
+
+    `begun` is the search of the study that is continued. Its trials bind the later ones.
+    """
+    space = dict(given or SPACES.get(config.algorithm.lower(), {}))
+    for key in [key for key in space if any(overlap(key, other) for other in held)]:
+        if begun and key in begun:
+            warn(f"--set does not hold {key} fixed: the study has searched it so far, and goes on")
+        elif given:
+            raise InputError(f"{key} is given to both --set and --search")
+        else:
+            del space[key]
+    if not space:
+        raise InputError(f"there is no default search left for {config.algorithm}: give --search")
+    for key, other in itertools.combinations(space, 2):
+        if overlap(key, other):
+            raise InputError(f"--search is given twice for {key}, the second time as {other}")
+    checked = {key: _checked(config, key, values) for key, values in space.items()}
+    _warn_of_idle_keys(config, checked)
+    if checked != begun:
+        return checked
+    for key in checked:
+        if is_whole(begun[key]) and not is_whole(checked[key]):
+            warn(f"this study tries only whole numbers for {key}: for others, choose a new --out")
+    return begun
+
+
+def is_whole(values: Any) -> bool:
+    """Whether it is a range of integers."""
+    return isinstance(values, dict) and all(isinstance(values[end], int) for end in ("low", "high"))
+
+
+def _checked(config: Config, key: str, values: Any) -> Any:
+    if any(f"{key.lower()}.".startswith(f"{name}.") for name in _UNSEARCHABLE):
+        raise InputError(f"{key} cannot be searched: it would make no difference to a trial")
+    if isinstance(values, list) and values:
+        values = ends = interpret(values)
+    else:
+        values = _range(config, key, values)
+        ends = [values["low"], values["high"]]
+    for end in ends:
+        check_config(config.with_settings({key: end}))
+    return values
+
+
+def _range(config: Config, key: str, given: Any) -> dict[str, Any]:
+    name = f"the search of {key} (unless it is a list of choices)"
+    spelt = checks.fields(name, keyed(given), {"low": None, "high": None, "log": False})
+    low, high = ends = [interpret(spelt["low"]), interpret(spelt["high"])]
+    if not all(type(end) in (int, float) and math.isfinite(end) for end in ends) or low > high:
+        raise invalid_value(f"low and high of {key}", ends, "numbers, in that order")
+    log = checks.flag(f"log of {key}", interpret(spelt["log"]))
+    if log and low <= 0:
+        raise invalid_value(f"low of {key}", low, "above 0 where log is true")
+    has_point = any("." in str(end) and "e" not in str(end).lower() for end in spelt.values())
+    if low % 1 or high % 1 or _wants_fractions(config, key, int(low), has_point):
+        return {"low": float(low), "high": float(high), "log": log}
+    if (low, high) == (0, 1):
+        warn(f"{key} is tried at 0 and 1 only: for the numbers between, write 0.0 and 1.0")
+    return {"low": int(low), "high": int(high), "log": log}
+
+
+def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> bool:
+    """The key's own type decides. Where it takes either, as a user's keys do, the spelling."""
+
+    def completed(value: float) -> Any:
+        return flattened(Task(config.with_settings({key: value})).config.model_dump())
+
+    if isinstance(completed(low).get(key.lower()), float):
+        return True
+    try:
+        return has_point and bool(completed(low + 0.5))
+    except InputError:
+        return False
+
+
+def _warn_of_idle_keys(config: Config, space: Space) -> None:
+    """Their best value would be luck, or the easiest test."""
+
+    def searched(*names: str) -> list[str]:
+        return [key for key in space if any(overlap(key, name) for name in names)]
+
+    for key in searched(*_MEASURE):
+        if key.lower() not in _TRAINING_RULES:
+            warn(f"{key} changes how trials are scored, so the best may be merely the easiest")
+    if searched("game", "rules.num_players", "opponents", "algorithm") and len(space) > 1:
+        return  # What acts then differs from trial to trial.
+    task, idle = Task(config), []
+    if task.num_players == 1:
+        idle += searched("opponents")
+    if not task.self_play_mix():
+        idle += searched("self_play")
+    if not is_sb3(find_algorithm(config.algorithm)):
+        idle += searched("network", "num_envs", "learning_rate_schedule")
+    for key in idle:
+        warn(f"{key} is searched, but has no effect in this config")

@@ -1,0 +1,73 @@
+"""A study's folder: what is searched in `study.json`, and Optuna's journal in `study.log`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.files import is_unused, read_json, write_text
+from dicegym.train.runs.config import Config, load
+from .search_space import Space
+
+FORMAT = 1
+_RANDOM_TRIALS = 10
+_UNPRUNED_TRIALS = 5
+
+
+class _NoLock:
+    """We hold the folder's lock. Optuna's own outlives a kill, and can then block for ever."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def stored_space(out: Path) -> Space | None:
+    """The search of the study in `out`, unless the folder is new."""
+    if is_unused(out):
+        return None
+    if not (path := out / "study.json").is_file():
+        raise InputError(f"{out} is not empty, and holds no study: choose a new --out")
+    return checks.mapping(f"space in {path}", read_json(path, FORMAT).get("space"))
+
+
+def open_study(out: Path, config: Config, space: Space) -> Any:
+    """Start or continue an Optuna study. The caller must hold the folder's lock."""
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    lock: Any = _NoLock()
+    study = optuna.create_study(
+        study_name="dicegym",
+        storage=JournalStorage(JournalFileBackend(str(out / "study.log"), lock)),
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(
+            n_startup_trials=_UNPRUNED_TRIALS, n_warmup_steps=config.steps // 3
+        ),
+        load_if_exists=True,
+    )
+    for trial in study.trials:
+        if trial.state.name == "RUNNING":  # Left by a kill. The sampler would shun its settings.
+            study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
+    seed = (config.seed + len(study.trials)) % 2**32
+    study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+    return study
+
+
+def _claim(out: Path, study: dict[str, Any]) -> None:
+    """Start a study in a new folder, or make sure that the one there is the same."""
+    path, journal = out / "study.json", out / "study.log"
+    if not path.is_file():
+        write_text(path, json.dumps(study, indent=2) + "\n")
+        return
+    stored = read_json(path, FORMAT)
+    if {**stored, "config": load(stored.get("config")).model_dump(mode="json")} != study:
+        raise InputError(f"{out} holds a study of another config or search: choose a new --out")
+    if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
