@@ -55,7 +55,7 @@ class SelfPlay:
         """The best outcome and an alternative, as inputs and as states, unless the game ends."""
         game, states = self.engine.game, self.engine.states
         outcomes, ends, values = evaluate_outcomes(
-            game, network, states, np.full((len(states), 3), -1)
+            game, network, states, np.full((len(states), 3), -1, np.int64)
         )
         best = maximin_outcomes(outcomes, ends, values)
         alternative = self._alternatives(outcomes, ends, values, best)

@@ -60,6 +60,11 @@ def maximin_outcomes(outcomes: Array, ends: Array, values: Array) -> Array:
     return chosen
 
 
+def _only(actions: Array) -> Array:
+    """Each action as a bit set. NumPy 1 would shift bytes as bytes, even with `np.int64(1)`."""
+    return 1 << actions.astype(np.int64)
+
+
 class Expert(Agent):
     greedy = False
     other_rules = "refuses"
@@ -84,7 +89,7 @@ class Expert(Agent):
         for start in range(0, len(masks), _GAMES_AT_A_TIME):
             rows = slice(start, start + _GAMES_AT_A_TIME)
             states = np.zeros(len(masks[rows]), self._game.state_dtype)
-            allowed = np.full((len(states), 3), -1)
+            allowed = np.full((len(states), 3), -1, np.int64)
             calm = np.empty(len(states), bool)
             rules = self._game.rules_record
             _decode_all(observations[rows], masks[rows], rules, states, allowed, calm)
@@ -115,8 +120,8 @@ class Expert(Agent):
         guess[:, [WHITE_PART, COLOR_PART]] = 1 << PASS
         reply = self._best_outcomes(states, guess)["others_white"]
         guess = allowed.copy()
-        guess[:, OTHERS_PART] = np.int64(1) << reply
+        guess[:, OTHERS_PART] = _only(reply)
         outcome = self._best_outcomes(states, guess)
-        allowed[:, WHITE_PART] = np.int64(1) << outcome["white"]
-        allowed[:, COLOR_PART] = np.int64(1) << outcome["color"]
+        allowed[:, WHITE_PART] = _only(outcome["white"])
+        allowed[:, COLOR_PART] = _only(outcome["color"])
         return allowed
