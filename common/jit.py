@@ -5,6 +5,7 @@ handing it to a helper is free. It is serial and releases the GIL: a thread pool
 clash with forked workers and with torch's threads.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from functools import cache
@@ -12,8 +13,11 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from .errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
@@ -37,16 +41,40 @@ def jit_function(function: _Function) -> _Function:
 
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile `function` on its first call from Python, and keep the result on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(_Function, _refuse_to_interpret)
     # Numba notices neither edits to the helpers that a kernel calls, nor bounds checks. It names
     # cache files and machine code after the function, so a digest in that name covers both.
     free = [cell.cell_contents for cell in function.__closure__ or ()]
     facts = numba.config.BOUNDSCHECK, *map(_identity, (function, *free))
     function.__qualname__ += "_" + hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-    options = {"nogil": True, **OPTIONS, **options}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(_Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**{"nogil": True, **OPTIONS, **options})(function)
+    with contextlib.suppress(RuntimeError):  # No cache folder is writable.
+        dispatcher._cache = _OptionalCache(function)  # As `cache=True` sets Numba's own.
+    return cast(_Function, dispatcher)
+
+
+def _refuse_to_interpret(*arguments: Any) -> None:
+    raise InputError("dicegym's games run only when compiled: unset NUMBA_DISABLE_JIT")
+
+
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in which a file that cannot be read or written only costs a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        return self._or_forget(super().load_overload, *arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        self._or_forget(super().save_overload, *arguments)
+
+    def _or_forget(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception:  # A damaged pickle can raise anything.
+            # An index left behind could name a file that holds the code of another signature.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
 
 
 def _identity(value: Any) -> Any:

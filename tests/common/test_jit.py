@@ -1,5 +1,11 @@
+import importlib.util
 import os
 import shutil
+import sys
+from unittest import mock
+
+import numba
+import pytest
 
 from tabletop import ROOT, run_python
 
@@ -38,3 +44,52 @@ def test_a_cached_kernel_is_compiled_anew_when_a_helper_in_another_folder_change
     assert total_and_cache_hits(1, 10) == [11, 1]
     assert total_and_cache_hits(2, 10) == [12, 0]
     assert total_and_cache_hits(2, 20) == [22, 0]
+
+
+PROBE = """
+from dicegym.common.jit import kernel
+
+@kernel
+def double(number):
+    return 2 * number
+"""
+
+
+@pytest.fixture
+def compiled_and_cache_hits(tmp_path):
+    """Calls a kernel from `tmp_path` as a new process would."""
+    (probe := tmp_path / "probe.py").write_text(PROBE)
+
+    def call():
+        spec = importlib.util.spec_from_file_location("probe", probe)
+        with mock.patch.dict(sys.modules, probe=importlib.util.module_from_spec(spec)):
+            spec.loader.exec_module(sys.modules["probe"])
+            double = sys.modules["probe"].double
+            return double(21), len(double.stats.cache_hits)
+
+    with mock.patch.object(numba.config, "CACHE_DIR", ""):
+        yield call
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("contents", [b"", b"\x80\x05half a pickle"])
+def test_a_damaged_cache_file_is_replaced(tmp_path, compiled_and_cache_hits, pattern, contents):
+    compiled_and_cache_hits()
+    next(tmp_path.rglob(pattern)).write_bytes(contents)
+    assert compiled_and_cache_hits() == (42, 0)
+    assert compiled_and_cache_hits() == (42, 1)
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_an_unwritable_cache_file_only_costs_time(tmp_path, compiled_and_cache_hits, pattern):
+    compiled_and_cache_hits()
+    (file := next(tmp_path.rglob(pattern))).unlink()
+    file.mkdir()  # Unlike permissions, this stops root too.
+    assert compiled_and_cache_hits() == (42, 0)
+
+
+def test_with_the_compiler_switched_off_a_game_names_the_switch():
+    command = "-m", "dicegym", "match", "qwixx", "expert", "heuristic"
+    result = run_python(*command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    (line,) = result.stderr.splitlines()
+    assert result.returncode and "unset NUMBA_DISABLE_JIT" in line
