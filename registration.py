@@ -5,7 +5,9 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
+from dicegym.common.notices import warn
 from dicegym.envs.core.registry import GAMES, GameSpec
+from dicegym.envs.kwargs import RENDER_MODES
 
 
 def _single_agent_args(game: str, opponents: Any, kwargs: dict[str, Any], *also: str) -> Any:
@@ -13,15 +15,29 @@ def _single_agent_args(game: str, opponents: Any, kwargs: dict[str, Any], *also:
     from dicegym.envs.core.config import EnvConfig
 
     config = EnvConfig.from_kwargs(game, kwargs, "opponents", "skip_forced", *also)
+    if "mask_in" in kwargs and config.mask_in == "both":
+        warn("mask_in='both' has no effect on a Gymnasium env, whose mask is in the info alone")
+    if config.game.num_players == 1 and opponents not in (None, [], ()):
+        warn("opponents has no effect in solitaire")
     opponents = config.game.spec.default_opponent if opponents is None else opponents
     return config, load_opponents(opponents, config.game, config.game.num_players - 1)
 
 
-def make_env(game: str, opponents: Any = None, skip_forced: bool = True, **kwargs: Any) -> Any:
+def make_env(
+    game: str,
+    opponents: Any = None,
+    skip_forced: bool = True,
+    constant_info_keys: bool = False,
+    **kwargs: Any,
+) -> Any:
     from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
 
-    config, agents = _single_agent_args(game, opponents, kwargs)
-    return DiceGymEnv(config, agents, skip_forced)
+    config, agents = _single_agent_args(game, opponents, kwargs, "constant_info_keys")
+    return DiceGymEnv(config, agents, skip_forced, constant_info_keys)
+
+
+# Gymnasium offers its list render modes only if it finds these on the entry point.
+make_env.metadata = {"render_modes": list(RENDER_MODES)}  # type: ignore[attr-defined]
 
 
 def make_vector_env(
@@ -30,12 +46,15 @@ def make_vector_env(
     opponents: Any = None,
     skip_forced: bool = True,
     autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
+    max_episode_steps: int | None = None,
     **kwargs: Any,
 ) -> Any:
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
 
-    config, agents = _single_agent_args(game, opponents, kwargs, "autoreset_mode")
-    return DiceVectorEnv(config, num_envs, agents, skip_forced, autoreset_mode)
+    config, agents = _single_agent_args(
+        game, opponents, kwargs, "autoreset_mode", "max_episode_steps"
+    )
+    return DiceVectorEnv(config, num_envs, agents, skip_forced, autoreset_mode, max_episode_steps)
 
 
 def pettingzoo_id(spec: GameSpec) -> str:

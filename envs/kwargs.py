@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
+RENDER_MODES = ("ansi", "rgb_array", "human")
+
 
 class EnvOptions(TypedDict, total=False):
     reward: str

@@ -1,10 +1,15 @@
 """What the envs of every library have in common."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
+from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.core.engine import Engine
+from dicegym.envs.kwargs import RENDER_MODES
 from dicegym.envs.rendering.window import Window
 
 
@@ -12,11 +17,41 @@ class Adapter:
     """Facts about the game behind an env or a batch."""
 
     _engine: Engine
+    _render_modes: tuple[str, ...] = ()
 
     @property
     def rules(self) -> dict[str, Any]:
-        """Every rule's value, `num_players` included."""
+        """A copy of every rule's value, `num_players` included."""
         return copy.deepcopy(self._engine.game.rules)
+
+    @rules.setter
+    def rules(self, rules: object) -> None:
+        raise InputError("rules cannot be set: make a new env, with the rules as keywords")
+
+    @property
+    def max_cycles(self) -> int | None:
+        """The time limit. A game that always ends has none."""
+        return self._engine.game.rules.get("max_cycles")
+
+    @max_cycles.setter
+    def max_cycles(self, limit: int | None) -> None:
+        engine = self._engine
+        if self.max_cycles is not None:
+            engine.configure(replace(engine.config, game=engine.game.with_rules(max_cycles=limit)))
+        elif limit is not None:  # No error, since PettingZoo's checker sets it on every env.
+            warn(f"max_cycles has no effect on {engine.game.name}, whose games always end")
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._engine.config.render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        if mode is not None and not self._render_modes:
+            warn("render_mode has no effect on a batch: give its position(i) to an env")
+        elif mode is not None:
+            mode = checks.choice("render_mode", mode, self._render_modes)
+        self._engine.configure(replace(self._engine.config, render_mode=mode))
 
     @property
     def observation_layout(self) -> dict[str, slice]:
@@ -49,7 +84,7 @@ class Adapter:
 class SingleGameAdapter(Adapter):
     """An adapter that holds a single game, and can show it."""
 
-    render_mode: str | None
+    _render_modes = RENDER_MODES
     _window: Window | None = None
 
     def position(self) -> dict[str, Any]:
@@ -72,7 +107,7 @@ class SingleGameAdapter(Adapter):
         return None
 
     def _show_if_human(self) -> None:
-        if self.render_mode == "human":
+        if self._engine.config.render_mode == "human":  # At every step, so not by the property.
             self.render()
 
     def close(self) -> None:

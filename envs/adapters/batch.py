@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
 from dicegym.envs.kwargs import AnyKwargs
@@ -23,6 +24,7 @@ class Batch(Adapter):
         self._copy = checks.flag("copy", copy)
         self._autoreset = checks.flag("autoreset", autoreset)
         self._engine = Engine(config, self.num_games)
+        self.render_mode = config.render_mode
 
     def reset(
         self,
@@ -135,6 +137,7 @@ def make_batch(
     Raises:
         InputError: A keyword is unknown, or its value is out of range.
     """
-    return Batch(
-        EnvConfig.from_kwargs(game, kwargs, "copy", "autoreset"), num_games, copy, autoreset
-    )
+    config = EnvConfig.from_kwargs(game, kwargs, "copy", "autoreset")
+    if "mask_in" in kwargs:
+        warn("mask_in has no effect on a batch, whose masks are always in step.masks")
+    return Batch(config, num_games, copy, autoreset)

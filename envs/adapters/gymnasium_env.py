@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import RENDER_MODES, EnvConfig
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import Engine, Snapshot
 from dicegym.envs.core.single_agent import SingleAgentView
@@ -20,14 +20,20 @@ from .base import SingleGameAdapter
 class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
     """One learner in seat 0, against `opponents`. Make it with `gymnasium.make`."""
 
-    def __init__(self, config: EnvConfig, opponents: Sequence[Policy], skip_forced: bool) -> None:
+    def __init__(
+        self,
+        config: EnvConfig,
+        opponents: Sequence[Policy],
+        skip_forced: bool,
+        constant_info_keys: bool,
+    ) -> None:
         game = config.game
         self._engine = Engine(config, 1, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
         self._view.set_opponents(opponents)
         self._over = False
-        self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": game.render_fps}
-        self.render_mode = config.render_mode
+        self.metadata = {"render_modes": list(self._render_modes), "render_fps": game.render_fps}
+        self._constant_info_keys = checks.flag("constant_info_keys", constant_info_keys)
         self.observation_space = game.space(config.features)
         self.action_space = spaces.Discrete(game.num_actions)
         self.state_space = game.space("raw")
@@ -50,8 +56,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
             info["illegal"] = True
         self._over = terminated.item() or truncated.item()
         if self._over:
-            info["score"] = self._engine.out.scores.item(0, 0)
-            info["win_share"] = self._engine.out.win_shares.item(0, 0)
+            info |= self._standing()
         return observation, reward.item(), terminated.item(), truncated.item(), info
 
     def action_masks(self) -> Array:
@@ -80,5 +85,11 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
     def _observe(self) -> tuple[Array, dict[str, Any]]:
         self._show_if_human()
-        mask = self._engine.out.masks[0, 0].astype(np.int8)
-        return self._engine.observations[0, 0].copy(), {"action_mask": mask}
+        info: dict[str, Any] = {"action_mask": self._engine.out.masks[0, 0].astype(np.int8)}
+        if self._constant_info_keys:
+            info |= {"illegal": False, **self._standing()}
+        return self._engine.observations[0, 0].copy(), info
+
+    def _standing(self) -> dict[str, Any]:
+        out = self._engine.out
+        return {"score": out.scores.item(0, 0), "win_share": out.win_shares.item(0, 0)}

@@ -17,11 +17,11 @@ from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
 from .base import Adapter
 
-_RENDER_MODES = ("ansi", "rgb_array")
-
 
 class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
     """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
+
+    _render_modes = ("ansi", "rgb_array")
 
     def __init__(
         self,
@@ -30,11 +30,14 @@ class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
         opponents: Sequence[Policy],
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
+        max_episode_steps: int | None,
     ) -> None:
         game = config.game
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-        if config.render_mode is not None:
-            checks.choice("a vector env's render_mode", config.render_mode, _RENDER_MODES)
+        self._max_episode_steps = None
+        if max_episode_steps not in (None, -1):  # `gymnasium.make` takes both for no limit.
+            self._max_episode_steps = checks.integer("max_episode_steps", max_episode_steps, 1)
+        self._elapsed_steps = np.zeros(self.num_envs, np.int64)
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
@@ -47,7 +50,7 @@ class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
         self.render_mode = config.render_mode
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
-            "render_modes": list(_RENDER_MODES),
+            "render_modes": list(self._render_modes),
             "render_fps": game.render_fps,
         }
         self.single_observation_space = game.space(config.features)
@@ -73,7 +76,8 @@ class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
             number = None if seed is None else checks.integer("seed", seed, 0)
             self._view.reset(number, options, env_ids)
             super().reset(seed=number)
-        self._over[slice(None) if env_ids is None else env_ids] = False
+        started = slice(None) if env_ids is None else env_ids
+        self._over[started] = self._elapsed_steps[started] = 0
         return self._view.observations(), self._mask_infos()
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
@@ -93,6 +97,11 @@ class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
             out = self._engine.out
             for key, values in (("score", out.scores), ("win_share", out.win_shares)):
                 outcome |= {key: learner.own(values) * ended, f"_{key}": ended.copy()}
+        if self._max_episode_steps is not None:  # As `TimeLimit`, which adds nothing to the info.
+            self._elapsed_steps += ~over
+            truncated |= self._elapsed_steps >= self._max_episode_steps
+            ended = terminated | truncated
+            self._elapsed_steps[ended] = 0
 
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             if ended.any():

@@ -14,7 +14,7 @@ from pettingzoo.utils import OrderEnforcingWrapper
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.config import OPTIONS, RENDER_MODES, EnvConfig
+from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.registry import find_spec
@@ -31,11 +31,10 @@ class PettingZooAdapter(SingleGameAdapter):
         self._engine = Engine(config, 1)
         self.metadata = {
             "name": game.spec.env_name,
-            "render_modes": list(RENDER_MODES),
+            "render_modes": list(self._render_modes),
             "render_fps": game.render_fps,
             "is_parallelizable": game.is_parallelizable,
         }
-        self.render_mode = config.render_mode
         self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
         self.agents: list[str] = []
         self.state_space = game.space("raw")
@@ -57,17 +56,6 @@ class PettingZooAdapter(SingleGameAdapter):
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
-
-    @property
-    def max_cycles(self) -> int | None:
-        """The time limit. A game that always ends has none, and ignores one that is set."""
-        return self._engine.game.rules.get("max_cycles")
-
-    @max_cycles.setter
-    def max_cycles(self, limit: int) -> None:
-        if self.max_cycles is not None:
-            game = self._engine.game.with_rules(max_cycles=limit)
-            self._engine.configure(replace(self._engine.config, game=game))
 
     def observe(self, agent: str) -> Any:
         engine = self._engine
@@ -277,11 +265,23 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         self._show_if_human()
 
 
+def _forwarded(name: str) -> property:
+    """An attribute that is set on the env. PettingZoo's wrappers would keep it to themselves."""
+    return property(
+        lambda wrapper: getattr(wrapper.env, name),
+        lambda wrapper, value: setattr(wrapper.env, name, value),
+    )
+
+
 class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
     """PettingZoo's wrapper, with direct paths for what a loop reads at every step.
 
     Its `__getattr__` would cost more than the game does.
     """
+
+    max_cycles = _forwarded("max_cycles")
+    render_mode = _forwarded("render_mode")
+    rules = _forwarded("rules")
 
     @property
     def agents(self) -> Any:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from dicegym.common import checks
+from dicegym.envs.kwargs import RENDER_MODES
 from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS
 from .registry import find_spec
 
-RENDER_MODES = ("ansi", "rgb_array", "human")
 OPTIONS = {
     "reward": "win",
     "illegal": "warn",

@@ -1,6 +1,7 @@
 """A batch of game states and their output arrays. Every adapter is a thin layer on it."""
 
 import contextlib
+import copy
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -10,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from . import kernels
 from .config import EnvConfig
 from .game import Game
@@ -89,7 +91,7 @@ class Engine:
         self.num_players = self.game.num_players
         self.idle_action: int | None = self.game.idle_action
         self.states = np.zeros(num_games, self.game.state_dtype)
-        self.all_env_ids = np.arange(num_games)
+        self.all_env_ids = np.arange(num_games, dtype=np.int64)
         self.script: tuple[Any, ...] = ()
         self.started = False
         self._watcher: Watcher | None = None
@@ -99,7 +101,18 @@ class Engine:
         # Written for every game, so kept off the cache lines of batches on other threads.
         self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
         self._warned = False
+        self._steps_when_unpickled: int | None = None
         self.out = self.new_outputs()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._steps_when_unpickled = self.states["steps"].sum() if self.started else None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
+        """Not by `__setstate__`: whoever asks for a deep copy wants the same dice."""
+        memo[id(self)] = duplicate = object.__new__(type(self))
+        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        return duplicate
 
     def configure(self, config: EnvConfig) -> None:
         self.config, self.game = config, config.game
@@ -148,16 +161,18 @@ class Engine:
     ) -> None:
         """Start the next episode in `env_ids`, or episode 0 of `seed`.
 
-        Unknown options are ignored, since the libraries' checkers pass some. If one is
-        wrong, no game changes.
+        If an option is wrong, no game changes.
         """
         if options is not None and not isinstance(options, Mapping):
             raise invalid_value("options", options, "a mapping")
+        options = options or {}
+        self._warn_of_unknown(options)
         if env_ids is None:
             env_ids = self.all_env_ids
+            if seed is None and "slot" not in options:
+                self._warn_of_copied_dice()
         elif not self.started:
             raise RuntimeError("reset all games before resetting some")
-        options = options or {}
         states = self.states.take(env_ids)
         if seed is not None or not self.started:
             states["seed"], states["slot"], states["episode"] = seed_bits(seed), env_ids, -1
@@ -174,8 +189,27 @@ class Engine:
             raise InputError("rolls can be scripted for a single env only, not for a batch")
         self.states.put(env_ids, states)
         self.script = script
-        self.started = True
+        self.started, self._steps_when_unpickled = True, None
         self.sync_outputs(env_ids)
+
+    def _warn_of_unknown(self, options: Mapping[str, Any]) -> None:
+        """No error: the libraries' checkers pass dummy options, and wrappers pass on their own."""
+        for key in options:
+            if key not in (known := ("slot", "episode", *self.game.reset_options)):
+                warn(
+                    f"the reset option {key!r}{suggestion(key, known)} has no effect on "
+                    f"{self.game.name}, which takes {', '.join(known)}"
+                )
+
+    def _warn_of_copied_dice(self) -> None:
+        """A copy that is reset before it plays is likely one of many, as SuperSuit makes them."""
+        steps = self._steps_when_unpickled
+        if steps is not None and steps == self.states["steps"].sum():
+            warn(
+                "this env is a pickled copy of one that had been reset, so all such copies roll "
+                "the same dice: copy the env before its first reset(), or call reset(seed=...) "
+                "with another seed for each copy"
+            )
 
     def _set_up(self, states: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
         script: tuple[Any, ...] = ()
@@ -226,7 +260,8 @@ class Engine:
             return
         i, seat = kernels.first_illegal(self.states, env_ids, actions)
         if i >= 0:
-            mask = (self.states["legal"][i, seat] >> np.arange(self.game.num_actions)) & 1
+            actions_in_order = np.arange(self.game.num_actions, dtype=np.int64)
+            mask = (self.states["legal"][i, seat] >> actions_in_order) & 1
             game = f" of game {i}" if self.num_games > 1 else ""
             self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask)
 
@@ -300,5 +335,5 @@ class Engine:
             )
             kernels.rekey(self.states)
             self.script = ()
-        self.started = True
+        self.started, self._steps_when_unpickled = True, None
         self.sync_outputs(self.all_env_ids)

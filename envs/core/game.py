@@ -22,6 +22,14 @@ FEATURES = ("full", "raw")
 NO_TIME_LIMIT = 2**62
 
 
+class FinishedGameError(InputError):
+    """A position is sound, but nobody can play on from it. Solutions still give it a value."""
+
+    def __init__(self, message: str, scores: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.scores = scores
+
+
 class Field(NamedTuple):
     """A slice of the observation. Derived fields come last."""
 
@@ -55,6 +63,8 @@ class Game(ABC):
     """The rule keywords. A stored file that lacks one has its default."""
     position_rules: ClassVar[tuple[str, ...]] = ()
     """The rules that give a position its meaning."""
+    reset_options: ClassVar[tuple[str, ...]] = ("position",)
+    """The options of `reset` that `set_up` reads."""
     kernels: ClassVar[GameKernels]
     state_dtype: ClassVar[np.dtype[Any]]
     rules_dtype: ClassVar[np.dtype[Any]]

@@ -28,6 +28,7 @@ class Qwixx(Game):
         }
     )
     position_rules = ("sheet",)
+    reset_options = ("position", "rolls")
     num_actions = rules.PASS + 1
     idle_action = rules.PASS
     kernels = GameKernels(

@@ -1,4 +1,6 @@
-"""SuperSuit's observation wrappers, on both faces, and training through them."""
+"""SuperSuit's observation wrappers, on both faces, its vector env, and training through them."""
+
+import warnings
 
 import numpy as np
 import supersuit
@@ -28,6 +30,26 @@ def make_env(face=MODULE.parallel_env, wrappers=WRAPPERS):
 for wrapper in WRAPPERS:
     api_test(make_env(MODULE.env, [wrapper]), 100)
     parallel_api_test(make_env(MODULE.parallel_env, [wrapper]), 100)
+
+
+def copies_of(env):
+    return supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(env), 8)
+
+
+def different_games(envs, **seed):
+    envs.reset(**seed)
+    return len({env.par_env.unwrapped.snapshot().states.tobytes() for env in envs.vec_envs})
+
+
+env = make_env()
+assert copies_of(env).metadata["render_fps"] == env.unwrapped.metadata["render_fps"]
+assert different_games(copies_of(env)) == 8
+env.reset()  # From here on, copies share its dice until they are seeded.
+assert different_games(copies_of(env), seed=0) == 8
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    assert different_games(copies_of(env)) == 1
+assert any("same dice" in str(warning.message) for warning in caught)
 
 venv = dicegym.to_sb3(make_env, 32, opponents="heuristic", seed=0)
 model = MaskablePPO("MlpPolicy", venv, n_steps=32, batch_size=256, n_epochs=2).learn(3000)
