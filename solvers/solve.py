@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object
+from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import GAMES, GameSpec, Solver, find_spec
 from dicegym.envs.kwargs import AnyRules, QwixxRules, SnowmanRules
@@ -56,4 +57,6 @@ def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
         InputError: The game has no solver, or is too large to solve under these rules.
     """
     solved = solved_game(game, rules)
+    if solved.rules.get("max_cycles") != solved.default_rules.get("max_cycles"):
+        warn("max_cycles has no effect on a solution, which is of the game with no time limit")
     return import_object(solver_of(solved.spec).solution)(solved, progress)

@@ -5,6 +5,7 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Record
+from dicegym.envs.core.game import FinishedGameError
 from dicegym.envs.core.kernels import PLAYING
 from .rules import LAST, WHITE
 from .sheets import COLUMNS, ROWS, Cell, Sheet
@@ -45,10 +46,14 @@ def read(state: Record, sheet: Sheet, rules: dict[str, Any], given: object) -> N
     for seat, player in enumerate(sheets):
         _read_sheet(state, seat, sheet, rules, player)
     closed = int(state["closed"]).bit_count()
+    finished, scores = "the position is of a finished game", state["score"][:players].tolist()
+    for seat, penalties in enumerate(state["penalties"][:players]):
+        if penalties == rules["penalties_to_end"]:
+            raise FinishedGameError(f"{finished}: sheets[{seat}] has {penalties} penalties", scores)
     if closed >= rules["locks_to_end"]:
-        raise InputError(f"the position is of a finished game: {closed} rows are closed")
+        raise FinishedGameError(f"{finished}: {closed} rows are closed", scores)
     if str(position["phase"]).lower() == "over":
-        raise InputError("the position is of a finished game: its phase is 'over'")
+        raise InputError(f"{finished}: its phase is 'over'")
     state["active"] = checks.integer("active", position["active"], 0, players - 1)
     state["phase"] = PHASES.index(checks.choice("phase", position["phase"], PHASES))
     state["dice"] = checked_roll("dice", position["dice"])
@@ -70,7 +75,7 @@ def _read_sheet(
     name = f"sheets[{seat}]"
     player = checks.fields(name, given, {"rows": [[]] * ROWS, "penalties": 0})
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
-    if penalties >= rules["penalties_to_end"]:
+    if penalties > rules["penalties_to_end"]:
         raise InputError(f"the position is of a finished game: {name} has {penalties} penalties")
     state["penalties"][seat] = penalties
     state["score"][seat] = -penalties * rules["penalty_points"]

@@ -5,6 +5,7 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Record
+from dicegym.envs.core.game import FinishedGameError
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 
@@ -40,6 +41,11 @@ def read(state: Record, rules: dict[str, Any], given: object) -> None:
     players = checks.items("players, one for each seat,", position["players"], rules["num_players"])
     for seat, player in enumerate(players):
         _read_player(state, seat, rules, player)
+    scores = state["score"][: len(players)].tolist()
+    for seat, points in enumerate(scores):
+        if points >= rules["points_to_win"]:
+            message = f"the position is of a finished game: players[{seat}] has {points} points"
+            raise FinishedGameError(message, scores)
     tick = checks.integer("tick", position["tick"], 0)
     if tick >= rules["max_cycles"]:
         raise InputError(f"the position is of a finished game: tick {tick} has reached max_cycles")
@@ -74,7 +80,7 @@ def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object)
     if progress and len(stack) < WHOLE:
         raise InputError(f"{name} has progress, but no whole snowman to push")
     points = checks.integer(f"{name}.points", player["points"], 0)
-    if points >= rules["points_to_win"]:
+    if points > rules["points_to_win"] + 1:  # A last round brings two at most.
         raise InputError(f"the position is of a finished game: {name} has {points} points")
     fetching = checks.flag(f"{name}.fetching", player["fetching"])
     if fetching and not state["loose"][seat, SPENT]:

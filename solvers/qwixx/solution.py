@@ -8,7 +8,7 @@ from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.game import Game
+from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.positions import Position, read_position
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
@@ -97,10 +97,13 @@ class QwixxSolution:
             position: As from `position()`, or a file that holds one.
 
         Returns:
-            The mean final score under optimal play.
+            The mean final score under optimal play. For a finished game, its score.
         """
         position = read_position(position)
-        engine = Engine.at(self._game, position)
+        try:
+            engine = Engine.at(self._game, position)
+        except FinishedGameError as finished:
+            return float(finished.scores[0])
         if "dice" in position or engine.states["phase"][0] == COLOR:
             return float(np.nanmax(self.action_values(position)))
         return _value_before_the_roll(engine.states, self._game.rules_record, self._value_table)

@@ -7,7 +7,7 @@ import numpy as np
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.game import Game
+from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.positions import Position
 from dicegym.envs.snowman import transitions
 from dicegym.solvers import cache
@@ -53,9 +53,13 @@ class SnowmanSolution:
             position: As from `position()`, or a file that holds one.
 
         Returns:
-            Seat 0's expected result in equilibrium, from -1 to 1.
+            Seat 0's expected result in equilibrium, from -1 to 1. For a finished game, its result.
         """
-        _, players, values = self._read(position)
+        try:
+            _, players, values = self._read(position)
+        except FinishedGameError as finished:
+            mine, theirs = (score >= self.rules["points_to_win"] for score in finished.scores)
+            return float(mine - theirs)
         return float(values[self.states.number(players[0]), self.states.number(players[1])])
 
     def action_values(self, position: Position) -> Array:
