@@ -40,7 +40,8 @@ NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_oldest := -e ".[render]" gymnasium==1.2.2 pettingzoo==1.26.0 pytest
+NEEDS_oldest = -e ".[train,report,render,tune,ray]" pytest hypothesis \
+	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
 .venvs/%/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venvs/$*
@@ -49,8 +50,13 @@ NEEDS_oldest := -e ".[render]" gymnasium==1.2.2 pettingzoo==1.26.0 pytest
 
 compat: compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
 
+OLDEST_TESTS := tests/envs tests/agents tests/solvers tests/common tests/arena tests/cli tests/train \
+	tests/project/test_released_behavior.py tests/project/test_promises.py
+
+# NumPy 1 cannot unpickle the SB3 checkpoints in tests/data, which NumPy 2 wrote.
 compat-oldest: .venvs/oldest/ready
-	.venvs/oldest/bin/python -m pytest tests/envs/adapters
+	NUMBA_CACHE_DIR="$(CURDIR)/.venvs/oldest/numba" .venvs/oldest/bin/python -m pytest $(OLDEST_TESTS) \
+		-k "not (stored_checkpoint_loads_with_sb3 or loaded_sb3_model_a_live_model)"
 
 compat-%: .venvs/%/ready
 	.venvs/$*/bin/python examples/compat/with_$*.py qwixx
