@@ -1,5 +1,7 @@
 """Any PettingZoo envs, stepped one by one behind the engine's interface."""
 
+import contextlib
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,14 +9,19 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine, Step, Watcher
+from dicegym.envs.core.engine import MAX_INDEX, Engine, Step, Watcher
 from dicegym.envs.core.kernels import EPISODE
 from dicegym.envs.core.provenance import Provenance, labelled
 from dicegym.envs.core.rng import agent_noise, seed_bits
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
+
+_IN_ARRAYS = ("action_mask", "illegal", "score", "win_share")
+"""The info keys of our own envs, all of which a backend's arrays hold."""
 
 
 def engine_of(env: Any) -> Engine | None:
@@ -23,21 +30,32 @@ def engine_of(env: Any) -> Engine | None:
     return inner._engine if isinstance(inner, PettingZooAdapter) else None
 
 
+def layers_of(env: Any) -> list[Any]:
+    """An env's wrappers from the outermost in, and last the env itself."""
+    inner = vars(env).get("env", vars(env).get("aec_env"))
+    return [env, *layers_of(inner)] if isinstance(inner, AECEnv | ParallelEnv) else [env]
+
+
+def _is_patched(layer: Any) -> bool:
+    return any(map(callable, vars(layer).values()))
+
+
 def unwrapped_config(env: Any) -> EnvConfig | None:
-    """The config of one of our envs with no wrapper or subclass, which a batch can stand in for."""
+    """The config of one of our envs with no wrapper, subclass or patched method."""
     inner = env.env if type(env) is OrderEnforcing else env
-    return inner._engine.config if type(inner) in (DiceAECEnv, DiceParallelEnv) else None
+    if type(inner) not in (DiceAECEnv, DiceParallelEnv) or _is_patched(env) or _is_patched(inner):
+        return None
+    config: EnvConfig = inner._engine.config
+    return config
 
 
 def provenance_of_env(env: Any) -> Provenance:
+    *outer, env = layers_of(env)
     wrappers: list[str] = []
-    while isinstance(inner := vars(env).get("env", vars(env).get("aec_env")), AECEnv | ParallelEnv):
-        if type(env) is not OrderEnforcing:
-            plain = (f"{k}={v!r}" for k, v in vars(env).items() if type(v) in (int, float, bool))
-            wrappers.insert(
-                0, f"{type(env).__name__}({', '.join(p for p in plain if p[0] != '_')})"
-            )
-        env = inner
+    for layer in reversed(outer):
+        if type(layer) is not OrderEnforcing or _is_patched(layer):
+            plain = (f"{k}={v!r}" for k, v in vars(layer).items() if type(v) in (int, float, bool))
+            wrappers.append(f"{type(layer).__name__}({', '.join(p for p in plain if p[0] != '_')})")
     kind = f"{type(env).__module__}.{type(env).__qualname__}"
     if (engine := engine_of(env)) is None:
         return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
@@ -48,59 +66,102 @@ def provenance_of_env(env: Any) -> Provenance:
 def _split(observation: Any) -> tuple[Any, Any]:
     """An observation, or its space, without its mask; and the mask, if it has one."""
     if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
+        mask = observation["action_mask"]
         rest = {key: part for key, part in observation.items() if key != "action_mask"}
-        if len(rest) == 1:
-            return next(iter(rest.values())), observation["action_mask"]
-        is_space = isinstance(observation, spaces.Space)
-        return spaces.Dict(rest) if is_space else rest, observation["action_mask"]
+        if len(rest) <= 1:
+            return next(iter(rest.values()), mask), mask
+        return spaces.Dict(rest) if isinstance(observation, spaces.Space) else rest, mask
     return observation, None
+
+
+def _sizes(env: Any) -> tuple[int, int]:
+    """The length of a flat observation, and the number of actions, that all agents share."""
+    if not isinstance(env, AECEnv | ParallelEnv):
+        raise invalid_value("what make_env returns", env, "a PettingZoo env")
+    if not getattr(env, "possible_agents", None):
+        raise InputError("the env must list its possible_agents, since each gets a seat")
+    sizes = []
+    for agent in env.possible_agents:
+        actions, inner = env.action_space(agent), _split(env.observation_space(agent))[0]
+        if not isinstance(actions, spaces.Discrete):
+            raise invalid_value("the env's action space", actions, "Discrete")
+        if not inner.is_np_flattenable:
+            raise invalid_value("the observation space", inner, "one that flattens to a vector")
+        sizes.append((spaces.flatdim(inner), int(actions.n)))
+        if sizes[-1] != sizes[0]:
+            raise InputError(
+                f"{agent} has other spaces than {env.possible_agents[0]}, but one policy plays "
+                "every seat: pad them, as SuperSuit's pad_observations and pad_action_space do"
+            )
+    return sizes[0]
 
 
 def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
     """The observation space as a vector, and the number of actions, that all agents share."""
-    if not isinstance(env, AECEnv | ParallelEnv):
-        raise invalid_value("what make_env returns", env, "a PettingZoo env")
-    first, *others = env.possible_agents
-    actions, inner = env.action_space(first), _split(env.observation_space(first))[0]
-    if not isinstance(actions, spaces.Discrete) or actions.start != 0:
-        raise invalid_value("the env's action space", actions, "Discrete, counted from 0")
-    if not isinstance(flat := spaces.flatten_space(inner), spaces.Box):
-        raise invalid_value("the observation space", flat, "one that flattens to a vector")
-    for agent in others:
-        size = spaces.flatdim(_split(env.observation_space(agent))[0])
-        if env.action_space(agent) != actions or (size,) != flat.shape:
-            raise InputError(
-                f"{agent} has other spaces than {first}, but one policy plays every seat: "
-                "pad them, as SuperSuit's pad_observations and pad_action_space do"
-            )
-    return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), int(actions.n)
+    num_actions = _sizes(env)[1]
+    flat: Any = spaces.flatten_space(_split(env.observation_space(env.possible_agents[0]))[0])
+    return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), num_actions
+
+
+def _shape(env: Any) -> str:
+    """What the envs of one backend must have in common."""
+    (size, actions), engine = _sizes(env), engine_of(env)
+    game = engine.game.spec.id if engine else "an env"
+    return f"{game} with {len(env.possible_agents)} agents, {size} features and {actions} actions"
+
+
+def _differ(one: Array, other: Array) -> bool:
+    """Bytes are much quicker to compare, and are nearly always the same."""
+    return one.tobytes() != other.tobytes() and not np.array_equal(one, other)
 
 
 class PettingZooBackend:
-    """A game ends, here, when the agent in `learner_seat(i)` is done."""
+    """Plays whole games: one is over when its last agent is done, whoever left before.
+
+    A seat has an empty mask while its agent is absent, waits or has left. It keeps the last
+    observation and info that its agent got, and when the game is over, that mask too.
+    """
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
         self.space, self.num_actions = flat_spaces(first)
         self.provenance = provenance_of_env(first)
         labelled(self.space, self.provenance)
         self.envs = [first, *(make_env() for _ in range(num_games - 1))]
+        first_shape, *others = dict.fromkeys(map(_shape, self.envs))
+        if others:
+            raise InputError(f"make_env made first {first_shape}, and then {others[0]}")
         if len({id(env.unwrapped) for env in self.envs}) < num_games:
             raise InputError("make_env must make a new env at each call")
         self.num_games = num_games
         self.all_env_ids = np.arange(num_games)
-        self._agents = list(first.possible_agents)
-        self.num_players = len(self._agents)
+        self.num_players = len(first.possible_agents)
+        self._seats = [{a: s for s, a in enumerate(env.possible_agents)} for env in self.envs]
+        self._spaces = [
+            [_split(env.observation_space(agent))[0] for agent in env.possible_agents]
+            for env in self.envs
+        ]
+        self._first_actions = np.array(
+            [[env.action_space(agent).start for agent in env.possible_agents] for env in self.envs]
+        )
         self._engines = [engine for env in self.envs if (engine := engine_of(env))]
         self.game = self._engines[0].game if self._engines else None
         self.idle_action = self.game.idle_action if self.game else None
-        rules = [engine.rules_array for engine in self._engines]
-        self.rules_array = np.concatenate(rules) if rules else np.empty(0)
-        self._inner_space = _split(first.observation_space(self._agents[0]))[0]
+        self.read_rules()
         self._episodes = np.zeros(num_games, EPISODE)
+        self._reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
         self._started = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
         self.out = out if self.game else out._replace(scores=out.scores.astype(float))
+        self._last_masks = np.ones_like(out.masks)
+        self.infos: list[list[dict[str, Any]]] = [[] for _ in self.envs]
+        """For each game and seat, the env's own info."""
+        self.joined = np.zeros((num_games, self.num_players), bool)
+        """Whose agent has been in the game so far."""
+        self.left = self.joined.copy()
+        """Whose agent is done."""
+        self.truncated = self.joined.copy()
+        """Whose agent is done without having terminated."""
 
     @property
     def observations(self) -> Array:
@@ -110,13 +171,14 @@ class PettingZooBackend:
     def episodes(self) -> Array:
         return self._episodes["episode"]
 
+    def read_rules(self) -> None:
+        """Take up each env's rules, which may differ and may change."""
+        rules = [engine.rules_array for engine in self._engines]
+        self.rules_array = np.concatenate(rules) if rules else np.empty(0)
+
     def watch(self, watcher: Watcher | None) -> None:
         for engine in self._engines:
             engine.watch(watcher)
-
-    def learner_seat(self, i: int) -> int:
-        """Our games are fair to every seat. In others the learner takes the seats in turn."""
-        return 0 if self.game else int(i + self.episodes[i]) % self.num_players
 
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
         if not self._engines:
@@ -144,104 +206,186 @@ class PettingZooBackend:
         slots: Array | None = None,
     ) -> None:
         env_ids = self.all_env_ids if env_ids is None else env_ids
-        episodes = self._episodes
+        episodes, options = self._episodes, dict(options or {})
         if seed is not None or not self._started:
             episodes["seed"][env_ids], episodes["slot"][env_ids] = seed_bits(seed), env_ids
             episodes["episode"][env_ids] = -1
         if slots is not None:
             episodes["slot"][env_ids] = slots
+        # As in an engine, these two number the batch's games, and those that follow them.
+        if self.game and "slot" in options:
+            first = checks.integer("slot", options.pop("slot"), 0, MAX_INDEX)
+            episodes["slot"][env_ids] = first + np.arange(len(env_ids))
+        if self.game and "episode" in options:
+            first = checks.integer("episode", options.pop("episode"), 0, MAX_INDEX)
+            episodes["episode"][env_ids] = first - 1
         self._started = True
         for i in env_ids.tolist():
             episodes["episode"][i] += 1
-            episodes["steps"][i] = 0
             bits, slot, episode, _ = episodes[i].item()
             if self.game:
-                start: dict[str, Any] = {
-                    "seed": bits,
-                    "options": {"slot": slot, "episode": episode},
-                }
+                start = {"seed": bits, "options": {"slot": slot, "episode": episode, **options}}
             else:
                 mixed = np.random.SeedSequence([bits, slot, episode]).generate_state(1)
-                start = {"seed": int(mixed[0] >> 1), "options": {}}
-            start["options"] = {**start["options"], **(options or {})} or None
-            out = self.out
-            out.terminated[i] = out.truncated[i] = out.scores[i] = out.win_shares[i] = 0
-            result = self.envs[i].reset(**start)
-            if isinstance(self.envs[i], AECEnv):
-                self._read_turn(i)
-            else:
-                self._read_all(i, *result)
+                start = {"seed": int(mixed[0] >> 1), "options": options or None}
+            self._reset_arguments[i] = start
+            self.replay(i)
+
+    def replay(self, i: int) -> None:
+        """Put game `i` at the start of its current episode."""
+        env, out = self.envs[i], self.out
+        out.terminated[i] = out.truncated[i] = out.scores[i] = out.win_shares[i] = 0
+        out.observations[i] = out.rewards[i] = out.illegal[i] = self._episodes["steps"][i] = 0
+        self.joined[i] = self.left[i] = self.truncated[i] = False
+        self._last_masks[i] = True
+        result = env.reset(**copy.deepcopy(self._reset_arguments[i]))
+        infos = env.infos if isinstance(env, AECEnv) else result[1]
+        self.infos[i] = [self._own_info(infos.get(agent, {})) for agent in self._seats[i]]
+        if isinstance(env, AECEnv):
+            self._read_turn(i)
+        else:
+            self._read_all(i, result[0], {}, {}, infos)
+        if not (self.game or self.joined[i].any()):
+            raise InputError("the env has no agent in play after reset")
+        self._keep_score(i)
 
     def step(self, actions: Array, env_ids: Array) -> None:
         out = self.out
+        allowed = np.take_along_axis(out.masks[env_ids], actions[env_ids, :, None], 2)[..., 0]
+        out.illegal[env_ids] = ~allowed & out.masks[env_ids].any(2)
+        out.rewards[env_ids] = 0
+        self._episodes["steps"][env_ids] += 1
         for i in env_ids.tolist():
-            env, learner = self.envs[i], self._agents[self.learner_seat(i)]
-            chosen = dict(zip(self._agents, actions[i].tolist(), strict=True))
+            env = self.envs[i]
+            numbers = (actions[i] + self._first_actions[i]).tolist()
+            chosen = dict(zip(self._seats[i], numbers, strict=True))
             if isinstance(env, AECEnv):
                 env.step(chosen[env.agent_selection])
-                rewards, terminations, truncations = env.rewards, env.terminations, env.truncations
-            else:
-                seen, rewards, terminations, truncations, infos = env.step(
-                    {agent: chosen[agent] for agent in env.agents}
-                )
-                played = (
-                    env.unwrapped._actions[0] if type(env.unwrapped) is DiceParallelEnv else None
-                )
-                if played is not None and not np.array_equal(played, actions[i]):
-                    self._doubt_the_wrappers()
-            out.rewards[i] = [rewards.get(agent, 0) for agent in self._agents]
-            out.terminated[i] = terminations.get(learner, False)
-            out.truncated[i] = truncations.get(learner, False) and not out.terminated[i]
-            self._keep_score(i)
-            if isinstance(env, AECEnv):
+                self._pay(i, env.rewards)
                 self._read_turn(i)
             else:
-                self._read_all(i, seen, infos)
+                seen, rewards, *rest = env.step({agent: chosen[agent] for agent in env.agents})
+                inner = env.unwrapped
+                if type(inner) is DiceParallelEnv and inner._actions[0].tolist() != numbers:
+                    self._doubt_the_wrappers()
+                self._pay(i, rewards)
+                self._read_all(i, seen, *rest)
+            self._keep_score(i)
+
+    def cut_off(self, i: int) -> None:
+        """End game `i` as a time limit would."""
+        env, playing = self.envs[i], self.joined[i] & ~self.left[i]
+        for agent, seat in self._seats[i].items():
+            if playing[seat] and isinstance(env, AECEnv):
+                self._read(i, seat, env.observe(agent), env.infos[agent])
+        self.truncated[i] |= playing
+        self.left[i] |= playing
+        self._end(i)
+
+    def _pay(self, i: int, rewards: Mapping[Any, Any]) -> None:
+        self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
 
     def _keep_score(self, i: int) -> None:
-        """In other people's games, the score is the return, and the highest wins."""
         out = self.out
         if self._engines:
             engine = self._engines[i]
             out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
             self._episodes["steps"][i] = engine.states["steps"][0]
-            return
-        self._episodes["steps"][i] += 1
-        out.scores[i] += out.rewards[i]
-        if out.terminated[i]:
-            best = out.scores[i] == out.scores[i].max()
+        else:
+            out.scores[i] += out.rewards[i]
+        if not (self.joined[i] & ~self.left[i]).any():
+            self._end(i)
+
+    def _end(self, i: int) -> None:
+        """In other people's games, the score is the return, and the highest that took part wins."""
+        out = self.out
+        out.truncated[i] = self.truncated[i].any()
+        out.terminated[i] = not out.truncated[i]
+        out.masks[i] = self._last_masks[i]
+        if not self.game:
+            # The same rewards in another order must still be a tie.
+            top = np.isclose(out.scores[i], out.scores[i, self.joined[i]].max(), 1e-12, 1e-12)
+            best = top & self.joined[i]
             out.win_shares[i] = best / best.sum()
 
-    def _read_all(self, i: int, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+    def _note_who_plays(
+        self, i: int, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """The agents that are in play, and those that have just left."""
+        present, seats = set(self.envs[i].agents), self._seats[i]
+        if unknown := present - seats.keys():
+            raise InputError(f"the env's agent {unknown.pop()} is not among its possible_agents")
+        playing, leaving = [], []
+        for agent, seat in seats.items():
+            terminated = terminations.get(agent, self.left[i, seat])
+            truncated = truncations.get(agent, False)
+            if agent in present and not (terminated or truncated):
+                self.joined[i, seat] = True
+                self.left[i, seat] = self.truncated[i, seat] = False
+                playing.append(agent)
+            elif not self.left[i, seat] and (self.joined[i, seat] or self.game):
+                self.left[i, seat], self.truncated[i, seat] = True, truncated and not terminated
+                leaving.append(agent)
+        return playing, leaving
+
+    def _read_all(
+        self,
+        i: int,
+        observations: Mapping[Any, Any],
+        terminations: Mapping[Any, Any],
+        truncations: Mapping[Any, Any],
+        infos: Mapping[Any, Any],
+    ) -> None:
+        playing, leaving = self._note_who_plays(i, terminations, truncations)
         self.out.masks[i] = False
-        learner = self._agents[self.learner_seat(i)]
-        for agent in {*self.envs[i].agents, learner} & observations.keys():
-            self._read(i, agent, observations[agent], infos.get(agent, {}))
+        for agent in playing + leaving:
+            self._read(i, self._seats[i][agent], observations.get(agent), infos.get(agent, {}))
 
     def _read_turn(self, i: int) -> None:
-        env = self.envs[i]
+        """Take the last steps of the agents that are done, up to one that has a move."""
+        env, seats = self.envs[i], self._seats[i]
         self.out.masks[i] = False
-        agent = self._agents[self.learner_seat(i)]
-        if not (self.out.terminated[i] or self.out.truncated[i]):
-            while env.terminations[env.agent_selection] or env.truncations[env.agent_selection]:
-                env.step(None)
-            agent = env.agent_selection
-        self._read(i, agent, env.observe(agent), env.infos[agent])
+        while True:
+            playing, _ = self._note_who_plays(i, env.terminations, env.truncations)
+            for agent in [env.agent_selection] if playing else env.agents:
+                self._read(i, seats[agent], env.observe(agent), env.infos[agent])
+            if not playing or (agent := env.agent_selection) in playing:
+                return
+            env.step(None)
+            if agent in env.agents:
+                raise InputError(f"{agent} is done, but stays among the agents after step(None)")
+            self._pay(i, env.rewards)
 
-    def _read(self, i: int, agent: Any, observation: Any, info: Mapping[str, Any]) -> None:
-        seat = self._agents.index(agent)
+    def _read(self, i: int, seat: int, observation: Any, info: Mapping[str, Any]) -> None:
+        self.infos[i][seat] = self._own_info(info)
+        playing = self.joined[i, seat] and not self.left[i, seat]
+        if observation is None:
+            if playing:
+                raise InputError(f"the env gives {[*self._seats[i]][seat]} no observation")
+            return
         vector, mask = _split(observation)
         mask = info.get("action_mask") if mask is None else mask
-        if mask is None and not (self.out.terminated[i] or self.out.truncated[i]):
-            raise InputError(f'the env gives {agent} no "action_mask", in observation or info')
-        self.out.observations[i, seat] = spaces.flatten(self._inner_space, vector)
-        self.out.masks[i, seat] = True if mask is None else mask
-        if self._engines and not (self.out.terminated[i] or self.out.truncated[i]):
+        if mask is not None and np.size(mask) != self.num_actions:
+            raise invalid_value("the action_mask", mask, f"{self.num_actions} flags")
+        self.out.observations[i, seat] = spaces.flatten(self._spaces[i][seat], vector)
+        self._last_masks[i, seat] = True if mask is None else mask
+        if not playing:
+            return
+        self.out.masks[i, seat] = self._last_masks[i, seat]
+        if self._engines:
             engine = self._engines[i]
-            if not np.array_equal(self.out.observations[i, seat], engine.observations[0, seat]):
+            if mask is None:
+                warn('a wrapper drops the "action_mask", so all players may choose illegal actions')
+            if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
                 self.provenance["altered"] = True
-            elif not np.array_equal(self.out.masks[i, seat], engine.out.masks[0, seat]):
+            elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
                 self._doubt_the_wrappers()
+
+    def _own_info(self, info: Mapping[str, Any]) -> dict[str, Any]:
+        own = {key: info[key] for key in info if not (self.game and key in _IN_ARRAYS)}
+        with contextlib.suppress(TypeError):  # It may hold a lock or a file.
+            own = copy.deepcopy(own) if own else own  # Envs may go on changing theirs.
+        return own
 
     def _doubt_the_wrappers(self) -> None:
         """They changed a mask or an action, which an agent may or may not have come to rely on."""

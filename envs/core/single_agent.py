@@ -52,17 +52,13 @@ def _without_a_choice(
 
 
 class SingleAgentView:
-    """Plays each game on to the learner's next decision, and adds up what it earns on the way.
+    """Plays each game on to the learner's next decision, and adds up what it earns on the way."""
 
-    With `rotate`, the learner moves on by one seat with each slot and each episode.
-    """
-
-    def __init__(self, backend: BatchBackend, skip_forced: bool, rotate: bool = False) -> None:
+    def __init__(self, backend: BatchBackend, skip_forced: bool) -> None:
         self.backend = backend
         self.seats = np.zeros(backend.num_games, np.int64)
         self.started = False
         self._most_forced = int(checks.flag("skip_forced", skip_forced))
-        self._rotate = rotate
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
         self._seed: int | None = None
@@ -88,11 +84,7 @@ class SingleAgentView:
         self.backend.reset(seed, options, env_ids)
         self.started = True
         env_ids = self.backend.all_env_ids if env_ids is None else env_ids
-        if self._rotate:
-            self.seats[env_ids] = (
-                env_ids + self.backend.episodes[env_ids]
-            ) % self.backend.num_players
-            self.dispatcher.reseat(env_ids, self._policy_map(env_ids))
+        self._take_seats(env_ids)
         if seed is not None:
             self._seed = int(seed)
             self.dispatcher.seed(self._seed)
@@ -126,9 +118,23 @@ class SingleAgentView:
         ended: Array = self.backend.out.terminated | self.backend.out.truncated
         return ended
 
+    def cut_short(self, env_ids: Array) -> Array:
+        """Whether the learner's episode was truncated, in games that have ended."""
+        truncated: Array = self.backend.out.truncated[env_ids]
+        return truncated
+
     def own(self, values: Array) -> Array:
         """The learner's part of an array that has a column for each seat, as a copy."""
-        return values[self.backend.all_env_ids, self.seats] if self._rotate else values[:, 0].copy()
+        return values[:, 0].copy()
+
+    def infos(self) -> list[dict[str, Any]]:
+        """What each env has told the learner, beyond the backend's arrays."""
+        return [{} for _ in range(self.backend.num_games)]
+
+    def reset_infos(self, env_ids: Array) -> list[dict[str, Any]]:
+        """The learner's infos in games that have just been reset."""
+        masks = self.backend.out.masks[env_ids, self.seats[env_ids]].view(np.int8)
+        return [{"action_mask": mask} for mask in masks]
 
     def observations(self) -> Array:
         return self.own(self.backend.observations)
@@ -136,10 +142,7 @@ class SingleAgentView:
     def masks(self) -> Array:
         if not self.started:
             raise RuntimeError("call reset() before asking for masks")
-        masks = self.own(self.backend.out.masks)
-        if self._rotate:  # Other people's envs may leave a finished agent's mask empty.
-            masks[~masks.any(1)] = True
-        return masks
+        return self.own(self.backend.out.masks)
 
     def snapshot(self) -> Array:
         return self._earned.copy()
@@ -150,6 +153,9 @@ class SingleAgentView:
         self._earned[:] = 0 if earned is None else earned
         self.dispatcher.reset_states(self.backend.all_env_ids)
         self._play_on(self.backend.all_env_ids)
+
+    def _take_seats(self, env_ids: Array) -> None:
+        """Our games are fair to every seat, so the learner keeps the first."""
 
     def _policy_map(self, env_ids: Array) -> Array:
         players = self.backend.num_players

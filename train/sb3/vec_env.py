@@ -1,7 +1,7 @@
 """A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,17 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, unwrapped_config
-from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
-from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, engine_of, layers_of
+from dicegym.envs.adapters.pettingzoo_view import PettingZooView
+from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of
+from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.core.single_agent import SingleAgentView
+from .slots import Slots, make_slots
 
 ENGINES = ("auto", "pettingzoo")
+_LEARNERS = ("action_masks", "action_space", "observation_space", "render_mode")
+"""Attributes that SB3 must get as the learner has them, whatever an env calls so."""
 
 
 def to_sb3(
@@ -36,14 +40,14 @@ def to_sb3(
     """Make an SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
 
     Args:
-        make_env: Makes a masked PettingZoo env with discrete actions, AEC or Parallel, wrapped
-            as you like. Observations are flattened to float32 vectors.
+        make_env: Makes a PettingZoo env with discrete actions, AEC or Parallel, wrapped as you
+            like. Observations are flattened to float32 vectors. Masks are optional.
         num_envs: The number of games in play.
         opponents: See `SeatVecEnv.set_opponents`. The default is `"heuristic"` in our games and
             `"random"` in others. `"self"` needs the `SelfPlay` callback.
         seed: Slot `i` plays slot `i` of this seed. A model's own `seed` takes its place.
-        engine: `"auto"` runs our unwrapped envs as one batch, with the same trajectories.
-            `"pettingzoo"` steps them one by one.
+        engine: `"auto"` runs our unwrapped envs as one batch if they are all alike, with the same
+            trajectories. `"pettingzoo"` steps them one by one.
         skip_forced: Play the learner's move for it where it has only one.
 
     Returns:
@@ -55,18 +59,9 @@ def to_sb3(
     if not callable(make_env):
         raise invalid_value("make_env", make_env, "a function that makes the env")
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-    first = make_env()
-    env_config = (
-        unwrapped_config(first) if checks.choice("engine", engine, ENGINES) == "auto" else None
-    )
-    # An AEC env leaves out some forced steps by itself, which a batch does not.
-    if env_config and (
-        skip_forced or isinstance(first, DiceParallelEnv) or env_config.game.is_parallelizable
-    ):
-        backend: Engine | PettingZooBackend = Engine(env_config, count, all_features=True)
-    else:
-        backend = PettingZooBackend(first, make_env, count)
-    venv = SeatVecEnv(backend, skip_forced, getattr(first, "render_mode", None))
+    may_batch = checks.choice("engine", engine, ENGINES) == "auto"
+    venv = SeatVecEnv(make_slots(make_env, count, may_batch, skip_forced), skip_forced)
+    backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
     venv.set_opponents(default if opponents is None else opponents)
     venv.opponents = opponents
@@ -80,13 +75,17 @@ def to_sb3(
 class SeatVecEnv(VecEnv):
     """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
 
-    def __init__(
-        self, backend: Engine | PettingZooBackend, skip_forced: bool, render_mode: Any
-    ) -> None:
-        self.backend = backend
+    def __init__(self, slots: Slots, skip_forced: bool) -> None:
+        self._slots = slots
+        self.backend = backend = slots.backend
         self.env_seconds = 0.0
-        self.render_mode = render_mode
-        self.view = SingleAgentView(backend, skip_forced, rotate=backend.game is None)
+        self.render_mode = getattr(slots.envs[0], "render_mode", None)
+        self.view: SingleAgentView
+        if isinstance(backend, PettingZooBackend):
+            self.view, space = PettingZooView(backend, skip_forced), backend.space
+        else:
+            self.view = SingleAgentView(backend, skip_forced)
+            space = backend.game.space(backend.config.features)
         self._next_seed: int | None = None
         self._awaits_self = False
         self.opponents: Any = None
@@ -97,12 +96,8 @@ class SeatVecEnv(VecEnv):
         self._lengths = np.zeros(backend.num_games, np.int64)
         self._illegal = self._decisions = 0
         self._created = time.time()
-        space = (
-            backend.space
-            if isinstance(backend, PettingZooBackend)
-            else backend.game.space(backend.config.features)
-        )
         super().__init__(backend.num_games, space, spaces.Discrete(backend.out.masks.shape[2]))
+        self.metadata = {**self.metadata, **getattr(slots.envs[0], "metadata", {})}
 
     def set_opponents(self, opponents: Any) -> None:
         """Change who sits in the other seats, also in the games under way.
@@ -129,18 +124,41 @@ class SeatVecEnv(VecEnv):
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
             self.view.set_opponents(load_opponents(given, game, seats, env))
         self._awaits_self = any(map(is_self, listed)) and seats > 0
+        try:
+            for other in self._slots.other_games if seats else ():
+                for agent in stand_ins:
+                    resolve(agent, other, env=env and {**env, "rules": other.rules})
+        except InputError as error:
+            warn(f"make_env gives several sets of rules, and an opponent plays them all: {error}")
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        self._next_seed = None if seed is None else checks.integer("seed", seed, 0)
-        return [seed] * self.num_envs
+        """From the next `reset`, slot `i` plays slot `i` of this seed, or else of a new one."""
+        drawn = np.random.randint(2**32, dtype=np.int64) if seed is None else seed  # noqa: NPY002
+        self._next_seed = checks.integer("seed", drawn, 0)
+        return [self._next_seed] * self.num_envs
+
+    def set_options(self, options: Any = None) -> None:
+        """Give the next `reset` one dict of options, or a list with one for each slot."""
+        listed = isinstance(options, list | tuple)
+        each = options if listed else [options] * self.num_envs
+        if len(each) != self.num_envs or not all(isinstance(o, Mapping | None) for o in each):
+            raise invalid_value("options", options, f"a dict, or a list of {self.num_envs}")
+        super().set_options([dict(o or {}) for o in each] if listed else dict(options or {}))
 
     def reset(self) -> Array:
-        if any(options != self._options[0] for options in self._options):
-            raise InputError("set_options takes one dict for all slots")
-        self.view.reset(self._next_seed, self._options[0])
+        seed, env_ids = self._next_seed, self.backend.all_env_ids
+        if not any(self._options) or all(o is self._options[0] for o in self._options):
+            self.view.reset(seed, self._options[0])
+        else:
+            if not self.view.started:  # Games start all together before any does alone.
+                seed = seed_bits(seed)
+                self._slots.start(seed)
+            for i, options in enumerate(self._options):
+                self.view.reset(seed, options, env_ids[i : i + 1])
         self._next_seed = None
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
+        self.reset_infos = self.view.reset_infos(env_ids)
         return self.view.observations()
 
     def step_async(self, actions: Array) -> None:
@@ -161,7 +179,7 @@ class SeatVecEnv(VecEnv):
         self._illegal += int(illegal.sum())
         self._decisions += self.num_envs
         dones = terminated | truncated
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        infos = view.infos()
         for i in np.flatnonzero(illegal).tolist():
             infos[i]["illegal"] = True
         if dones.any():
@@ -173,12 +191,15 @@ class SeatVecEnv(VecEnv):
     def _restart(self, env_ids: Array, infos: list[dict[str, Any]]) -> None:
         out, places = self.backend.out, (env_ids, self.view.seats[env_ids])
         elapsed = round(time.time() - self._created, 6)
-        columns = (env_ids, self._returns[env_ids], self._lengths[env_ids], out.truncated[env_ids])
+        cut_short = self.view.cut_short(env_ids)
+        columns = (env_ids, self._returns[env_ids], self._lengths[env_ids], cut_short)
         for i, total, length, truncated, score, share, last in zip(
             *(column.tolist() for column in (*columns, out.scores[places], out.win_shares[places])),
             self.backend.observations[places],
             strict=True,
         ):
+            if infos[i] and infos[i].get("score", score) != score:
+                warn("the last info's \"score\" is the return, in the place of the env's own")
             infos[i] |= {
                 "terminal_observation": last,
                 "TimeLimit.truncated": truncated,
@@ -187,9 +208,12 @@ class SeatVecEnv(VecEnv):
                 "win_share": share,
             }
             if truncated:  # A masked value target needs it.
-                infos[i]["terminal_action_mask"] = out.masks[i, self.view.seats[i]].copy()
+                mask = out.masks[i, self.view.seats[i]]
+                infos[i]["terminal_action_mask"] = mask.copy() if mask.any() else ~mask
         self._returns[env_ids] = self._lengths[env_ids] = 0
         self.view.reset(env_ids=env_ids)
+        for i, info in zip(env_ids.tolist(), self.view.reset_infos(env_ids), strict=True):
+            self.reset_infos[i] = info
 
     def illegal_rate(self) -> float:
         """The share of the learner's actions that were illegal, since this was last asked."""
@@ -206,32 +230,67 @@ class SeatVecEnv(VecEnv):
     ) -> list[Any]:
         if method_name == "action_masks":
             masks = self.action_masks()
-            return list(masks if indices is None else masks[list(self._get_indices(indices))])
+            return list(masks if indices is None else masks[self._get_indices(indices)])
+        if method_name in ("reset", "step", "restore"):
+            raise InputError(f"{method_name} of a single env would pass by the opponents")
         return [method(*arguments, **kwargs) for method in self.get_attr(method_name, indices)]
 
+    def has_attr(self, attr_name: str) -> bool:
+        return self._is_own(attr_name) or self._slots.has(attr_name)
+
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        env_ids = list(self._get_indices(indices))
-        if isinstance(self.backend, PettingZooBackend) and not hasattr(self, attr_name):
-            return [getattr(self.backend.envs[i], attr_name) for i in env_ids]
-        return [getattr(self, attr_name)] * len(env_ids)
+        """Each slot's attribute, from the outermost of its wrappers that has it, or the env."""
+        env_ids = self._get_indices(indices)
+        if attr_name == "action_masks":
+            return [lambda i=i: self.env_method(attr_name, indices=i)[0] for i in env_ids]
+        if self._is_own(attr_name):
+            return [getattr(self, attr_name) for _ in env_ids]
+        return [self._slots.get(i, attr_name) for i in env_ids]
+
+    def _is_own(self, name: str) -> bool:
+        """Whether the `VecEnv` answers for its slots, as it does for `set_opponents`."""
+        added = hasattr(self, name) and not hasattr(VecEnv, name)
+        return name in _LEARNERS or (added and not self._slots.has(name))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if not isinstance(self.backend, PettingZooBackend):
-            raise AttributeError(f'setting {attr_name} on single envs needs engine="pettingzoo"')
-        for i in self._get_indices(indices):
-            setattr(self.backend.envs[i], attr_name, value)
+        """Set each slot's attribute where `get_attr` finds it."""
+        if attr_name != "render_mode" and self._is_own(attr_name):
+            raise InputError(f"{attr_name} belongs to the VecEnv, and cannot be set for a slot")
+        self._slots.set(self._get_indices(indices), attr_name, value)
+        if attr_name == "render_mode":
+            self.render_mode = value
+
+    def _get_indices(self, indices: VecEnvIndices) -> Sequence[int]:
+        every = range(self.num_envs)
+        if indices is None:
+            return every
+        return [every[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """It reports episodes as `Monitor` does, which is what SB3 asks this for."""
-        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+        return [
+            wrapper_class is Monitor
+            or any(isinstance(w, wrapper_class) for w in layers_of(self._slots.envs[i])[:-1])
+            for i in self._get_indices(indices)
+        ]
+
+    def render(self, mode: str | None = None) -> Any:
+        """As SB3's, but under `"ansi"` it returns the slots' text, which SB3's throws away."""
+        if self.render_mode == "ansi" and mode in (None, "ansi"):
+            return "\n\n".join(text for text in self.env_method("render") if text)
+        return super().render(mode)
 
     def get_images(self) -> Sequence[Array | None]:
-        if isinstance(self.backend, PettingZooBackend):
-            return [env.render() for env in self.backend.envs]
-        return [self.backend.frame(i, "rgb_array") for i in range(self.num_envs)]
+        if self.render_mode == "rgb_array":
+            return self.env_method("render")
+        if self.backend.game:  # Ours can draw in any mode.
+            engines = (engine_of(self._slots.env(i)) for i in range(self.num_envs))
+            return [engine.frame(0, "rgb_array") for engine in engines if engine]
+        warn(f'images need the render mode "rgb_array", not {self.render_mode!r}')
+        return [None] * self.num_envs
 
     def close(self) -> None:
-        for env in getattr(self.backend, "envs", ()):
+        for env in self._slots.envs:
             env.close()
 
 

@@ -1,0 +1,115 @@
+"""One learner in each of many PettingZoo envs, whose agents may come and go."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from dicegym.common.notices import warn
+from dicegym.envs.core.single_agent import Outcome, SingleAgentView
+from .pettingzoo_backend import PettingZooBackend
+
+MOST_CYCLES = 10_000
+"""How long a game may go on without a move for the learner. A cycle has a step for each seat."""
+MOST_CYCLES_IF_ENDLESS = 100
+"""The same for a game that the learner is not in, once the env has shown that it does not end."""
+
+
+class PettingZooView(SingleAgentView):
+    """In other people's games, the learner moves on by one seat with each slot and each episode."""
+
+    backend: PettingZooBackend
+
+    def __init__(self, backend: PettingZooBackend, skip_forced: bool) -> None:
+        super().__init__(backend, skip_forced)
+        self._waited = np.zeros(backend.num_games, np.int64)
+        self._endless = False
+        self._first_infos: list[dict[str, Any]] = [{} for _ in backend.envs]
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        env_ids: Array | None = None,
+    ) -> None:
+        self._endless &= seed is None  # A seed must give the same games whatever came before.
+        super().reset(seed, options, env_ids)
+        backend = self.backend
+        env_ids = backend.all_env_ids if env_ids is None else env_ids
+        missed = env_ids[~backend.joined[env_ids, self.seats[env_ids]]]
+        if backend.game or not len(missed):
+            return
+        # Only playing tells a late agent from an absent one. The same seed is played again,
+        # or the learner would meet too few of the games that have few agents.
+        for i in missed.tolist():
+            backend.replay(i)
+            starters = np.flatnonzero(backend.joined[i])
+            lap = (i + backend.episodes[i]) // backend.num_players
+            self.seats[i] = starters[lap % len(starters)]
+        self._sit_down(missed)
+        self.dispatcher.reset_states(missed)
+        self._earned[missed] = 0
+        self._play_on(missed)
+
+    def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
+        self._waited[:] = 0
+        return super().step(actions, env_ids)
+
+    def cut_short(self, env_ids: Array) -> Array:
+        truncated: Array = self.backend.truncated[env_ids, self.seats[env_ids]]
+        return truncated
+
+    def own(self, values: Array) -> Array:
+        part: Array = values[self.backend.all_env_ids, self.seats]
+        return part
+
+    def masks(self) -> Array:
+        masks = super().masks()
+        if not self.backend.game:  # Other people's envs may leave a finished agent's mask empty.
+            masks[~masks.any(1)] = True
+        return masks
+
+    def infos(self) -> list[dict[str, Any]]:
+        seats = self.seats.tolist()
+        return [dict(infos[seat]) for infos, seat in zip(self.backend.infos, seats, strict=True)]
+
+    def reset_infos(self, env_ids: Array) -> list[dict[str, Any]]:
+        """What `reset` said, and over it what the env says at the learner's first decision."""
+        masks = super().reset_infos(env_ids)
+        return [
+            (mask if self.backend.game else {})
+            | self._first_infos[i]
+            | self.backend.infos[i][self.seats[i]]
+            for i, mask in zip(env_ids.tolist(), masks, strict=True)
+        ]
+
+    def _take_seats(self, env_ids: Array) -> None:
+        backend = self.backend
+        if not backend.game:
+            self.seats[env_ids] = (env_ids + backend.episodes[env_ids]) % backend.num_players
+        self._sit_down(env_ids)
+
+    def _sit_down(self, env_ids: Array) -> None:
+        self.dispatcher.reseat(env_ids, self._policy_map(env_ids))
+        self._waited[env_ids] = 0
+        for i in env_ids.tolist():
+            self._first_infos[i] = self.backend.infos[i][self.seats[i]]
+
+    def _play(self, env_ids: Array) -> None:
+        super()._play(env_ids)
+        backend = self.backend
+        self._waited[env_ids] += 1
+        overdue = self._waited[env_ids] >= MOST_CYCLES_IF_ENDLESS * backend.num_players
+        for i in env_ids[overdue & ~self.ended()[env_ids]].tolist():
+            seat = self.seats[i]
+            is_in = backend.joined[i, seat] and not backend.left[i, seat]
+            if self._waited[i] >= MOST_CYCLES * backend.num_players or (
+                self._endless and not is_in
+            ):
+                warn(
+                    f"a game went on for {MOST_CYCLES:,} cycles without a move for the learner. "
+                    "Such games are cut off, and scored as they stand: give the env a time limit"
+                )
+                self._endless = True
+                backend.cut_off(i)
