@@ -74,15 +74,9 @@ class PettingZooView(SingleAgentView):
         seats = self.seats.tolist()
         return [dict(infos[seat]) for infos, seat in zip(self.backend.infos, seats, strict=True)]
 
-    def reset_infos(self, env_ids: Array) -> list[dict[str, Any]]:
+    def reset_info(self, i: int) -> dict[str, Any]:
         """What `reset` said, and over it what the env says at the learner's first decision."""
-        masks = super().reset_infos(env_ids)
-        return [
-            (mask if self.backend.game else {})
-            | self._first_infos[i]
-            | self.backend.infos[i][self.seats[i]]
-            for i, mask in zip(env_ids.tolist(), masks, strict=True)
-        ]
+        return self._first_infos[i] | self.backend.infos[i][int(self.seats[i])]
 
     def _take_seats(self, env_ids: Array) -> None:
         backend = self.backend

@@ -131,11 +131,6 @@ class SingleAgentView:
         """What each env has told the learner, beyond the backend's arrays."""
         return [{} for _ in range(self.backend.num_games)]
 
-    def reset_infos(self, env_ids: Array) -> list[dict[str, Any]]:
-        """The learner's infos in games that have just been reset."""
-        masks = self.backend.out.masks[env_ids, self.seats[env_ids]].view(np.int8)
-        return [{"action_mask": mask} for mask in masks]
-
     def observations(self) -> Array:
         return self.own(self.backend.observations)
 

@@ -95,6 +95,8 @@ class SeatVecEnv(VecEnv):
         self._returns = np.zeros(backend.num_games)
         self._lengths = np.zeros(backend.num_games, np.int64)
         self._illegal = self._decisions = 0
+        self._first_masks = np.zeros_like(backend.out.masks[:, 0], np.int8)
+        self._unread = np.zeros(backend.num_games, bool)
         self._created = time.time()
         super().__init__(backend.num_games, space, spaces.Discrete(backend.out.masks.shape[2]))
         self.metadata = {**self.metadata, **getattr(slots.envs[0], "metadata", {})}
@@ -158,7 +160,7 @@ class SeatVecEnv(VecEnv):
         self._next_seed = None
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        self.reset_infos = self.view.reset_infos(env_ids)
+        self._note_starts(env_ids)
         return self.view.observations()
 
     def step_async(self, actions: Array) -> None:
@@ -212,8 +214,28 @@ class SeatVecEnv(VecEnv):
                 infos[i]["terminal_action_mask"] = mask.copy() if mask.any() else ~mask
         self._returns[env_ids] = self._lengths[env_ids] = 0
         self.view.reset(env_ids=env_ids)
-        for i, info in zip(env_ids.tolist(), self.view.reset_infos(env_ids), strict=True):
-            self.reset_infos[i] = info
+        self._note_starts(env_ids)
+
+    def _note_starts(self, env_ids: Array) -> None:
+        if isinstance(self.view, PettingZooView):
+            for i in env_ids.tolist():
+                self._reset_infos[i] = self.view.reset_info(i)
+        if self.backend.game:
+            self._first_masks[env_ids] = self.backend.out.masks[env_ids, 0]
+            self._unread[env_ids] = True
+
+    @property
+    def reset_infos(self) -> list[dict[str, Any]]:
+        """Each slot's first info. Our games' masks are put in on demand, to keep steps quick."""
+        for i in np.flatnonzero(self._unread).tolist():
+            mask = {"action_mask": self._first_masks[i].copy()}
+            self._reset_infos[i] = self._reset_infos[i] | mask
+        self._unread[:] = False
+        return self._reset_infos
+
+    @reset_infos.setter
+    def reset_infos(self, infos: list[dict[str, Any]]) -> None:
+        self._reset_infos = infos
 
     def illegal_rate(self) -> float:
         """The share of the learner's actions that were illegal, since this was last asked."""

@@ -126,6 +126,15 @@ def test_what_cannot_take_effect_is_refused(engine):
 
 
 @either_engine
+def test_reset_infos_keep_the_first_mask_of_a_game(engine):
+    venv = dicegym.to_sb3(qwixx_v0.env, 3, seed=0, engine=engine)
+    venv.reset()
+    first = venv.action_masks()
+    venv.step(first.argmax(1))
+    assert np.array_equal([info["action_mask"] for info in venv.reset_infos], first)
+
+
+@either_engine
 def test_pictures_are_tiled(engine):
     venv = dicegym.to_sb3(partial(qwixx_v0.env, render_mode="rgb_array"), 2, engine=engine)
     venv.reset()
