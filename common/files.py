@@ -19,7 +19,7 @@ import numpy as np
 from . import checks
 from .errors import InputError, invalid_value
 from .jit import Array
-from .text import read_text
+from .text import normalize, read_text
 
 MAX_AGENT_BYTES = 256 * 2**20
 MAX_RESULT_BYTES = 64 * 2**20
@@ -124,7 +124,7 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise InputError(f"{path} is not JSON: {error}") from None
     if not isinstance(data, dict):
         raise invalid_value(str(path), data, "a JSON object")
-    checks.integer(f"format in {path}", data.get("format"), 1, newest_format)
+    checks.integer(f"format in {path}", normalize(data.get("format")), 1, newest_format)
     return data
 
 

@@ -1,6 +1,10 @@
+import itertools
+
 import numpy as np
 from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
+
+from dicegym.envs import qwixx_v0
 
 
 class Doubled(BaseParallelWrapper):
@@ -40,3 +44,10 @@ class Reversed(BaseParallelWrapper):
 
     def _reversed(self, seen):
         return {a: {**o, "observation": o["observation"][::-1].copy()} for a, o in seen.items()}
+
+
+_PENALTIES = itertools.cycle([3, 4])
+
+
+def varied_solitaire():
+    return qwixx_v0.parallel_env(num_players=1, penalties_to_end=next(_PENALTIES))

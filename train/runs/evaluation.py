@@ -23,7 +23,7 @@ class Evaluator:
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
         solver = task.game.spec.solver if task.game else None
-        solved = solver is not None and solver.num_players == task.num_players
+        solved = solver and solver.num_players == task.num_players and not task.varies
         if self._settings.exploitability:
             if not (solver and solved and task.num_players > 1) or task.wrapped:
                 raise InputError(
@@ -89,8 +89,7 @@ class Evaluator:
             counted = np.flatnonzero(dones & (left > 0))
             left[counted] -= 1
             ends += [infos[i] for i in counted]
-        tie = 1 / self._task.num_players
-        shares = np.array([tie if e["TimeLimit.truncated"] else e["win_share"] for e in ends])
+        shares = np.array([end["win_share"] for end in ends])
         scores = np.array([end["score"] for end in ends], float)
         return {
             "win_rate": float((shares == 1).mean()),

@@ -6,7 +6,8 @@ from typing import Any
 from dicegym.agents.base import SELF
 from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH, import_object
-from dicegym.envs.adapters.pettingzoo_backend import provenance_of_env
+from dicegym.common.notices import warn
+from dicegym.envs.adapters.pettingzoo_backend import engine_of, provenance_of_env
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.registry import find_spec
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
@@ -16,6 +17,7 @@ from .defaults import EnvFacts, complete, unused_keys
 # Each run's dice come from seeds far above those that people pass to a match.
 EVALUATION_SEED = 2**61
 _FIRST_TRAINING_SEED = 2**62
+_RULES_TRIED = 16
 
 
 def training_seed(seed: int, resumes: int = 0) -> int:
@@ -39,6 +41,16 @@ class Task:
         self.env_config, self.wrapped = facts.env_config, facts.wrapped
         self.unused = unused_keys(config, self.config, facts)
         """A warning for each key that was given, and cannot take effect."""
+        self.varies = path == config.game and self._rules_vary()
+        if self.varies:
+            self.wrapped = True  # So evaluation plays the function's own envs.
+            warn(f"the rules of {path} vary: the run is labelled by the first, and has no regret")
+
+    def _rules_vary(self) -> bool:
+        """Whether a function that makes one of our games makes it in several ways."""
+        engines = (engine_of(self._make()) for _ in range(_RULES_TRIED if self.game else 0))
+        rules = self.game and self.game.rules
+        return any(engine is None or engine.game.rules != rules for engine in engines)
 
     def make_env(self) -> Any:
         try:
@@ -52,7 +64,8 @@ class Task:
         return env
 
     def make_venv(self, num_envs: int, opponents: Any, seed: int | None = None) -> SeatVecEnv:
-        return to_sb3(self.make_env, num_envs, opponents, seed, engine=self.config.engine)
+        make_env = self.make_env if self._wrappers else self._make  # Ours need no check per slot.
+        return to_sb3(make_env, num_envs, opponents, seed, engine=self.config.engine)
 
     def self_play_mix(self) -> dict[str, float] | None:
         """The opponents and their weights, if the learner is among them."""

@@ -20,8 +20,9 @@ from dicegym.envs.adapters.pettingzoo_backend import (
     layers_of,
     unwrapped_config,
 )
-from dicegym.envs.core.config import OPTIONS, RENDER_MODES
+from dicegym.envs.core.config import OPTIONS
 from dicegym.envs.core.engine import Engine, Snapshot
+from dicegym.envs.kwargs import RENDER_MODES
 
 _SINGLE_ENVS_ONLY = (
     *("agent_selection", "agent_iter", "last", "rewards", "infos", "snapshot"),

@@ -117,7 +117,7 @@ class SeatVecEnv(VecEnv):
         listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
         stand_ins = ["random" if is_self(agent) else agent for agent in listed]
         if mixed:
-            lineup = _share_out(list(opponents.values()), self.num_envs, seats)
+            lineup = share_out(list(opponents.values()), self.num_envs, seats)
             for index in {*range(len(listed))} - {*lineup.ravel().tolist()} if seats else ():
                 if getattr(listed[index], "made_for", True):  # Past selves come and go.
                     warn(f"{name_of(listed[index])} has too little weight to get any seat")
@@ -320,7 +320,7 @@ def is_self(agent: Any) -> bool:
     return isinstance(agent, str) and agent.lower() == SELF
 
 
-def _share_out(weights: list[Any], games: int, seats: int) -> Array:
+def share_out(weights: list[Any], games: int, seats: int) -> Array:
     """For each game and seat an index, each as often as its weight says."""
     if not weights or not all(
         isinstance(w, int | float | np.number) and 0 < w < np.inf for w in weights

@@ -248,3 +248,15 @@ def test_a_run_trains_under_torchs_newer_precision_setting_and_leaves_it(tmp_pat
 def test_sb3_contribs_evaluate_policy_takes_a_maskable_dqn():
     venv = dicegym.to_sb3(lambda: qwixx_v0.parallel_env(illegal="raise"), 2, seed=0)
     assert -1 <= evaluate_policy(MaskableDQN("MlpPolicy", venv, buffer_size=8), venv, 2)[0] <= 1
+
+
+def test_a_game_that_always_truncates_is_scored_by_its_returns(tmp_path):
+    config = {"game": "pettingzoo.classic.rps_v2:parallel_env", "opponents": "random"}
+    evaluation = dicegym.train.run(TINY | config, tmp_path)["evaluation"]
+    assert 0 < evaluation["win_rate"] < evaluation["win_share"] < 1
+
+
+def test_a_function_whose_rules_vary_is_not_graded_by_its_first(tmp_path):
+    result = dicegym.train.run(TINY | {"game": "wrappers_for_tests:varied_solitaire"}, tmp_path)
+    assert "regret" not in result["evaluation"]
+    assert "vary" in result["warnings"][0]
