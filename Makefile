@@ -40,7 +40,7 @@ NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_oldest = -e ".[train,report,render,tune,ray]" pytest hypothesis \
+NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx]" pandas pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
 .venvs/%/ready: pyproject.toml constraints.txt

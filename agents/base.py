@@ -100,6 +100,10 @@ class Agent(ABC):
         return actions
 
     def _checked_weights(self, observations: Array, masks: Array) -> Array:
+        self._check_sizes(observations, masks)
+        return self._weights(observations, masks)
+
+    def _check_sizes(self, observations: Array, masks: Array) -> None:
         if self.sizes is not None and observations.shape[1] not in self.sizes:
             raise InputError(
                 f"this agent takes observations of {' or '.join(map(str, self.sizes))} numbers, "
@@ -107,7 +111,6 @@ class Agent(ABC):
             )
         if self.num_actions not in (None, masks.shape[1]):
             raise InputError(f"this agent has {self.num_actions} actions, not {masks.shape[1]}")
-        return self._weights(observations, masks)
 
     @abstractmethod
     def _weights(self, observations: Array, masks: Array) -> Array:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
+from dicegym.agents.neural.module_agent import ModuleAgent, is_module
 from dicegym.agents.neural.sb3_agent import sb3_agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, suggestion
@@ -19,6 +20,7 @@ from .base import Agent, Random
 from .fit import check_fit
 
 AGENT_FILE = "agent.npz"
+AGENT_FILES = (AGENT_FILE, "agent.onnx")
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
@@ -38,8 +40,8 @@ def load_agent(
     """Load an agent for a game.
 
     Args:
-        agent: A built-in agent's name, a run folder, an `.npz` file, an SB3 model,
-            `"package.module:factory"`, or any object with `act`.
+        agent: A built-in agent's name, a run folder, an `.npz` or `.onnx` file, an SB3
+            model, a torch module, `"package.module:factory"`, or any object with `act`.
         game: `"qwixx"` or `"snowman"`.
         seed: Seeds the agent's own choices.
         greedy: Whether a trained agent plays its best action or samples. The default is what
@@ -75,7 +77,7 @@ def resolve(
 
     `env` describes an env with wrappers, or one that is not ours, for which `game` is `None`.
     """
-    loaded, name = _load(agent, game), name_of(agent)
+    loaded, name = load_unchecked(agent, game), name_of(agent)
     if isinstance(loaded, Agent) and (env := env or (game.provenance() if game else None)):
         check_fit(loaded, name, game, env, checks.flag("transfer", transfer))
     if greedy is None:
@@ -89,31 +91,35 @@ def resolve(
     return loaded
 
 
-def _load(agent: Any, game: Game | None) -> Any:
+def load_unchecked(agent: Any, game: Game | None) -> Any:
     if isinstance(agent, str):
         names = built_in_agents(game.spec if game else None)
         if built_in := names.get(agent.lower()):
-            if Path(agent, AGENT_FILE).is_file():
+            if any(Path(agent, name).is_file() for name in AGENT_FILES):
                 warn(f"{agent} is the built-in agent: for the run of that name, write ./{agent}")
             if not (game and built_in.source.endswith(".npz")):
                 return import_object(built_in.source)(game)
             (agent,) = packaged(built_in.source.format_map(game.rules)).values()
         elif not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
-                return _load(_call_factory(agent), game)
+                return load_unchecked(_call_factory(agent), game)
             raise InputError(
                 f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
-                f"{', '.join(names)}, nor a run folder or .npz file, nor package.module:factory"
+                f"{', '.join(names)}, nor a run folder or agent file, nor package.module:factory"
             )
     if isinstance(agent, str | os.PathLike):
         from dicegym.agents.neural.network import read_agent
+        from dicegym.agents.neural.onnx_agent import OnnxAgent
 
-        return read_agent(_agent_file(Path(agent).expanduser()), game)
+        file = agent_file(Path(agent).expanduser())
+        return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         return agent
     if callable(getattr(agent, "predict", None)):
         return sb3_agent(agent, game)
-    raise invalid_value("an agent", agent, "a name, a path, an SB3 model or an object with act()")
+    if is_module(agent):
+        return ModuleAgent(agent, not (game and game.needs_mixed_play))
+    raise invalid_value("an agent", agent, "a name, a path, a network or an object with act()")
 
 
 def load_opponents(
@@ -135,17 +141,18 @@ def name_of(agent: Any) -> str:
 
 def _call_factory(path: str) -> Any:
     found = import_object(path)
-    is_agent = hasattr(found, "act") and not isinstance(found, type)
+    is_agent = (hasattr(found, "act") or is_module(found)) and not isinstance(found, type)
     return found() if callable(found) and not is_agent else found
 
 
-def _agent_file(path: Path) -> Path:
+def agent_file(path: Path) -> Path:
     if path.suffix.lower() == ".zip":
         raise InputError(
             f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
             f"Use the run's {AGENT_FILE}, or load it with SB3 if you trust it and pass the model"
         )
-    file = path / AGENT_FILE if path.is_dir() else path
+    files = [path / name for name in AGENT_FILES] if path.is_dir() else [path]
+    file = next((file for file in files if file.is_file()), files[0])
     if not file.is_file():
         raise InputError(f"there is no agent file at {file}")
     return file

@@ -11,7 +11,7 @@ from dicegym.common.yaml import read_setting
 from dicegym.envs.core.registry import GAMES, find_spec
 
 GameName = Annotated[str, Argument(metavar="GAME", help=" or ".join(GAMES), show_default=False)]
-AGENT_HELP = "A name from `dicegym list`, a run folder, an .npz file, or package.module:factory."
+AGENT_HELP = "A name from `dicegym list`, a run folder, an agent file, or package.module:factory."
 Agents = Annotated[list[str], Argument(metavar="AGENT...", help=AGENT_HELP, show_default=False)]
 Rules = Annotated[
     list[str] | None, Option("--rule", metavar="KEY=VALUE", help="Set a rule. Repeatable.")

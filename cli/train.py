@@ -27,7 +27,9 @@ def train(
     seed: Annotated[int | None, Option(help="Overrides the config's seed.")] = None,
     settings: Settings = None,
     rule: Rules = None,
-    resume: Annotated[bool, Option("--resume", help="Continue from the last checkpoint.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue a run; with --set steps=N, further.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Train an agent with Stable-Baselines3. Several configs are trained one after another."""
@@ -74,7 +76,7 @@ def _next_command(folder: str) -> str | None:
 
     config = load(Path(folder, "config.yaml"))
     folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may have an agent's name.
-    if config.game not in GAMES or config.wrappers or not Path(folder, "agent.npz").exists():
+    if config.game not in GAMES or config.wrappers or not any(Path(folder).glob("agent.*")):
         return None
     defaults = make_game(config.game).defaults
     game = make_game(config.game, **{k: v for k, v in config.rules.items() if k in defaults})

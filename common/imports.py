@@ -1,6 +1,7 @@
 """Importing optional dependencies, and the objects that import paths name."""
 
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -56,3 +57,25 @@ def lazy_names(package: str, homes: Mapping[str, str], *needs: str) -> Callable[
         return getattr(module, name) if homes[name] else module
 
     return find
+
+
+def as_paths(data: Any) -> Any:
+    """`data` with each class or function in it as its import path, which a file can hold."""
+    if type(data) in (list, tuple):
+        return [as_paths(item) for item in data]
+    if type(data) is dict:
+        return {key: as_paths(value) for key, value in data.items()}
+    if not (inspect.isclass(data) or inspect.isfunction(data)):
+        return data
+    if not IMPORT_PATH.fullmatch(path := f"{data.__module__}:{data.__qualname__}"):
+        raise InputError(f"{path} has no import path: define it at the top level of a module")
+    return path
+
+
+def as_objects(data: Any) -> Any:
+    """The inverse of `as_paths`."""
+    if isinstance(data, list):
+        return [as_objects(item) for item in data]
+    if isinstance(data, dict):
+        return {key: as_objects(value) for key, value in data.items()}
+    return import_object(data) if isinstance(data, str) and IMPORT_PATH.fullmatch(data) else data

@@ -17,5 +17,9 @@ else:
         "SelfPlay": "sb3.self_play",
         "run": "runs.runner",
         "to_sb3": "sb3.vec_env",
+        # `dicegym` offers these, and loads them through here for the check of the extra.
+        "benchmark": "experiments.benchmark",
+        "save_agent": "agent_files",
+        "tune": "experiments.tuning",
     }
     __getattr__ = lazy_names(__name__, _HOMES, "train", "torch", "sb3_contrib", "filelock")

@@ -4,7 +4,6 @@ import inspect
 import math
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from dicegym.agents.base import Agent, finite, one_hot
@@ -12,31 +11,22 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, Game
 from dicegym.envs.core.provenance import provenance_of
-
-_FOLLOWED = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "ScaledRewards")
+from .vec_pipeline import VecPipeline
 
 
 def takes_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
-def sb3_agent(model: Any, game: Game | None, normalizer: Any = None) -> Agent:
-    """`model` may also be a policy alone."""
-    recurrent = hasattr(getattr(model, "policy", model), "lstm_hidden_state_shape")
-    return (RecurrentSB3Agent if recurrent else SB3Agent)(model, game, normalizer)
+def is_recurrent(model: Any) -> bool:
+    return hasattr(getattr(model, "policy", model), "lstm_hidden_state_shape")
 
 
-def _doubtful_wrappers(venv: Any) -> list[str]:
-    """Those between a model and one of our envs that may change what it sees or does."""
-    names = []
-    while venv is not None and venv is not venv.unwrapped:
-        names, venv = [type(venv).__name__, *names], venv.venv
-    env = vars(venv).get("envs", [None])[0] if venv else None
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper):
-            names.insert(0, type(env).__name__)
-        env = env.env
-    return [name for name in names if name not in _FOLLOWED]
+def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
+    """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
+    pipeline = pipeline or VecPipeline(getattr(model, "env", None))
+    kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
+    return kind(model, game, pipeline)
 
 
 class SB3Agent(Agent):
@@ -45,15 +35,18 @@ class SB3Agent(Agent):
     _name_in_results = "LiveModel"
     verb = "trained"
 
-    def __init__(self, model: Any, game: Game | None, normalizer: Any = None) -> None:
+    def __init__(self, model: Any, game: Game | None, pipeline: VecPipeline) -> None:
         self._model = model
         self._policy = getattr(model, "policy", model)
         self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample()
-        self._normalizer = normalizer or getattr(model, "get_vec_normalize_env", lambda: None)()
+        self.pipeline = pipeline
         self._masked = takes_masks(model)
         self.num_actions = getattr(getattr(model, "action_space", None), "n", None)
-        space = getattr(model, "observation_space", None)
-        self._trace(getattr(model, "env", None), space)
+        venv = getattr(model, "env", None)
+        space = getattr(
+            venv.unwrapped if pipeline.stacks and venv else model, "observation_space", None
+        )
+        self._trace(venv, space)
         if shape := getattr(space, "shape", None):
             self.sizes = (math.prod(shape),)
             if game is not None and (self.made_for is None or self.made_for["altered"] is False):
@@ -67,14 +60,9 @@ class SB3Agent(Agent):
         if made is None:
             return
         self.made_for, last = made, getattr(self._model, "_last_obs", None)
-        if doubtful := _doubtful_wrappers(venv):
+        if doubtful := self.pipeline.unknown:
             self.made_for = {**made, "wrappers": doubtful, "altered": made["altered"] or None}
-        elif (
-            venv is None
-            and last is not None
-            and not self._normalizer
-            and not space.contains(last[0])
-        ):
+        elif venv is None and last is not None and not space.contains(last[0]):
             lost = "a VecNormalize, or another wrapper, that is not attached to it"
             self.made_for = {**made, "wrappers": [lost], "altered": True}
 
@@ -92,11 +80,8 @@ class SB3Agent(Agent):
             raise InputError(f"greedy=False: a {kind} has no distribution to sample from")
         self._greedy = greedy
 
-    def _normalized(self, observations: Array) -> Any:
-        return self._normalizer.normalize_obs(observations) if self._normalizer else observations
-
     def _weights(self, observations: Array, masks: Array) -> Array:
-        observations = self._normalized(observations)
+        observations = self.pipeline(observations, masks)
         kwargs = {"action_masks": masks} if self._masked else {}
         if self.greedy:
             return one_hot(
@@ -107,24 +92,27 @@ class SB3Agent(Agent):
         return finite(np.asarray(distribution.probs.detach().cpu()))
 
 
-class RecurrentSB3Agent(SB3Agent):
-    """Keeps an LSTM state for each row. As in training, only a real choice moves it on."""
+class SB3AgentWithMemory(SB3Agent):
+    """Keeps an LSTM state or stacked frames for each row. Only a real choice moves them on."""
 
     _name_in_results = "LiveModel"
     _lstm: Array = np.zeros((2, 0, 0, 0), np.float32)
     """Shaped (hidden and cell, layers, rows, units)."""
 
     def reset(self, where: Array) -> None:
-        layers, _, units = self._policy.lstm_hidden_state_shape
+        self.pipeline.reset(where)
+        layers, _, units = getattr(self._policy, "lstm_hidden_state_shape", (0, 0, 0))
         if self._lstm.shape[2] != len(where):
             self._lstm = np.zeros((2, layers, len(where), units), np.float32)
         self._lstm[:, :, where] = 0
 
     def _weights(self, observations: Array, masks: Array) -> Array:
+        if not is_recurrent(self._policy):
+            return super()._weights(observations, masks)
         if self._lstm.shape[2] != len(masks):
             self.reset(np.ones(len(masks), bool))
         self._policy.set_training_mode(False)
-        tensor, _ = self._policy.obs_to_tensor(self._normalized(observations))
+        tensor, _ = self._policy.obs_to_tensor(self.pipeline(observations, masks))
         before = tuple(tensor.new_tensor(self._lstm))
         distribution, after = self._policy.get_distribution(
             tensor, before, tensor.new_zeros(len(masks))

@@ -58,7 +58,7 @@ class SingleAgentView:
         self.backend = backend
         self.seats = np.zeros(backend.num_games, np.int64)
         self.started = False
-        self._most_forced = int(checks.flag("skip_forced", skip_forced))
+        self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
         self._seed: int | None = None
@@ -173,7 +173,7 @@ class SingleAgentView:
             out.masks,
             out.terminated,
             out.truncated,
-            self._most_forced,
+            int(self.skip_forced),
             self._actions,
             found,
         ):

@@ -10,7 +10,7 @@ import torch
 import typer
 from torch.nn import functional
 
-from dicegym.agents.neural.network import FORMAT
+from dicegym.agents.neural.trained import FORMAT
 from dicegym.agents.qwixx.expert.agent import KIND
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork

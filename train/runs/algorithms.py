@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from pydantic import Field
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.imports import IMPORT_PATH, import_object
+from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.imports import IMPORT_PATH, as_objects, import_object
 from dicegym.common.schema import Amount, Count, Flag, Fraction, Integer, Section, validate
 from dicegym.envs.core.game import Game
 from dicegym.train.sb3.export import ACTIVATIONS
@@ -50,6 +52,10 @@ ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
     ),
     "ppo": (PPO, _PPO),
 }
+_RUNS_OWN = {"policy", "env", "policy_kwargs", "seed", "device", "_init_setup_model"}
+_RUNS_OWN |= {"tensorboard_log", "verbose"}  # The run has a logger of its own.
+_BUFFER_KEYS = {"n_steps", "replay_buffer_class", "optimize_memory_usage"}
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
 _LAST_LEARNING_RATE = 0.01  # Of the first. At 0, a run's last update would be wasted.
 
 
@@ -57,7 +63,7 @@ _Steps = Annotated[Count, Field(le=10**8)]
 
 
 class Hyperparameters(Section):
-    """What the built-in algorithms take. Only the keys that are given are passed on."""
+    """The numbers that the built-in algorithms take. Only those that are given are passed on."""
 
     learning_rate: Amount = 0
     n_steps: Annotated[_Steps, Field(ge=2)] = 0
@@ -116,44 +122,92 @@ def is_sb3(algorithm: Any) -> bool:
 def check_hyperparameters(algorithm: str, given: dict[str, Any]) -> dict[str, Any]:
     """Those of a built-in algorithm, with its defaults."""
     kind, defaults = ALGORITHMS[algorithm]
-    known = [
-        key for key in inspect.signature(kind).parameters if key in Hyperparameters.model_fields
-    ]
-    if kind is MaskableDQN:
-        known.remove("n_steps")  # SB3's multi-step buffer keeps no masks.
+    # The masks of the next states need the buffer that we give DQN, as it is.
+    ours = _RUNS_OWN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
+    known = [key for key in inspect.signature(kind).parameters if key not in ours]
     checks.known_keys("key in hyperparameters", given, known)
-    return defaults | validate(Hyperparameters, given, "hyperparameters").model_dump(
-        exclude_unset=True
-    )
+    numbers = {
+        key: value
+        for key, value in given.items()
+        if key in Hyperparameters.model_fields
+        and not (key in _SCHEDULES and is_path(value))
+        and not (key == "train_freq" and isinstance(value, list))
+    }
+    checked = validate(Hyperparameters, numbers, "hyperparameters")
+    return defaults | given | checked.model_dump(exclude_unset=True)
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str) and IMPORT_PATH.fullmatch(value) is not None
 
 
 def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
-    """The SB3 model of a complete config."""
-    kind, network = find_algorithm(config.algorithm), config.network
-    kwargs = copy.deepcopy(config.hyperparameters)
-    if config.learning_rate_schedule == "linear" and "learning_rate" in kwargs:
+    """The SB3 model of a complete config, after a trial run of its policy."""
+    kind, kwargs = find_algorithm(config.algorithm), _imported("hyperparameters", config)
+    if isinstance(kwargs.get("train_freq"), list):
+        kwargs["train_freq"] = tuple(kwargs["train_freq"])
+    if config.learning_rate_schedule == "linear":
         first = kwargs["learning_rate"]
         kwargs["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
     if config.reward_scale not in (None, 1):
         venv = ScaledRewards(venv, config.reward_scale or 1)
-    policy: Any = "MlpPolicy"
-    shape: dict[str, Any] = {"activation_fn": ACTIVATIONS[network.activation]}
-    if config.algorithm in ALGORITHMS:
-        policy = MaskedMlpPolicy if issubclass(kind, MaskablePPO) else policy
-        shape["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
-    if game is None or network.architecture == "mlp":
-        shape["net_arch"] = network.widths
-    else:
-        policy = NetworkPolicy
-        shape |= network.model_dump(exclude={"activation"}) | {"layout": game.layout("full")}
+    policy, shape = _policy(config, kind, game)
     device = _device(config.device)
+    keys = [key for key in ("hyperparameters", "policy", "policy_kwargs") if getattr(config, key)]
     try:
         model = kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **kwargs)
-    except (TypeError, AssertionError) as error:
-        raise InputError(f"{config.algorithm} refuses this config: {error}") from error
+        if config.policy or config.policy_kwargs:
+            observations = np.zeros((2, *(venv.observation_space.shape or ())), np.float32)
+            model.predict(observations, deterministic=True)
+    except (TypeError, AssertionError, RuntimeError, ValueError) as error:
+        raise InputError(f"{config.algorithm} refuses {' or '.join(keys)}: {error}") from error
     if type(getattr(model, "rollout_buffer", None)) is MaskableRolloutBuffer:
         model.rollout_buffer.get = partial(_without_a_single, model.rollout_buffer.get)
     return model
+
+
+def _imported(key: str, config: Config) -> dict[str, Any]:
+    values = {}
+    for name, value in getattr(config, key).items():
+        with located(f"{key}.{name}"):
+            values[name] = as_objects(value)
+    return values
+
+
+def _policy(config: Config, kind: Any, game: Game | None) -> tuple[Any, dict[str, Any]]:
+    """The policy and its arguments: ours from `network`, with the config's own on top."""
+    network, own = config.network, _imported("policy_kwargs", config)
+    aliases = list(kind.policy_aliases)
+    if config.policy:
+        with located("policy"):
+            if not is_path(config.policy):
+                checks.known_keys("name (unless it is an import path)", [config.policy], aliases)
+            return as_objects(config.policy), own
+    policy: Any = "MlpPolicy" if "MlpPolicy" in aliases or not aliases else aliases[0]
+    shape: dict[str, Any] = {"activation_fn": ACTIVATIONS[network.activation]}
+    if config.algorithm in ALGORITHMS:
+        policy = MaskedMlpPolicy if issubclass(kind, MaskablePPO) else policy
+        if "optimizer_class" not in own:
+            shape["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
+    if game is None or network.architecture == "mlp":
+        return policy, {**shape, "net_arch": network.widths, **own}
+    if clash := [key for key in own if key == "net_arch" or "features_extractor" in key]:
+        raise InputError(f"policy_kwargs.{clash[0]} needs network.architecture mlp")
+    shape |= network.model_dump(exclude={"activation"}) | {"layout": game.layout("full")}
+    return NetworkPolicy, shape | own
+
+
+def build_callbacks(config: Config) -> list[BaseCallback]:
+    callbacks = []
+    for index, call in enumerate(config.callbacks):
+        with located(f"callbacks[{index}]"):
+            try:
+                callbacks.append(import_object(call.name)(**copy.deepcopy(call.arguments)))
+            except (TypeError, AssertionError) as error:
+                raise InputError(f"cannot make {call.name}: {error}") from error
+            if not isinstance(callbacks[-1], BaseCallback):
+                raise invalid_value(f"what {call.name} makes", callbacks[-1], "an SB3 callback")
+    return callbacks
 
 
 def _without_a_single(get: Callable[..., Any], batch_size: int | None = None) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from dicegym.agents.base import SELF
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.files import packaged
+from dicegym.common.imports import as_paths
 from dicegym.common.notices import warn
 from dicegym.common.schema import (
     Count,
@@ -28,6 +29,7 @@ from dicegym.common.text import interpret
 from dicegym.common.yaml import as_yaml, read_setting, read_yaml
 
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
+Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
 
 
@@ -62,6 +64,11 @@ class SelfPlay(Section):
     past_share: Annotated[float, Field(ge=0, le=1), Number] = 0.25
 
 
+class ExtraEvaluation(Section):
+    opponent: str | None = None
+    rules: Kwargs = {}
+
+
 class Evaluation(Section):
     opponent: str | None = None
     games: Annotated[Count, Field(le=10**7)] = 1000
@@ -69,31 +76,53 @@ class Evaluation(Section):
     regret: Flag = True
     exploitability: Flag = False
     dice: Seed = 0
+    extra: dict[Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")], ExtraEvaluation] = {}
+
+
+class Sweep(Section):
+    """Where an arm of a suite's `sweep` comes from."""
+
+    algorithm: str
+    values: Untyped
 
 
 class Labels(Section):
     task: str | None = None
     algorithm: str | None = None
+    sweep: Sweep | None = None
 
 
-class Wrapper(Section):
-    name: str
+class NameAndArguments(Section):
+    name: Annotated[str, Paths]
     arguments: Untyped = {}
+
+
+def _name_alone(given: Any) -> Any:
+    return given if isinstance(given, Mapping) else {"name": given}
+
+
+def _path_as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+Call = Annotated[NameAndArguments, BeforeValidator(_name_alone)]
 
 
 class Config(Section):
     format: Annotated[Literal[1], Number] = 1
-    game: str
+    game: Annotated[str, Paths]
     rules: Kwargs = {}
-    wrappers: list[
-        Annotated[Wrapper, BeforeValidator(lambda w: {"name": w} if isinstance(w, str) else w)]
-    ] = []
+    wrappers: list[Call] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Lowercase] = "auto"
     opponents: Annotated[Any, BeforeValidator(_read_opponents)] = None
     self_play: SelfPlay = SelfPlay()
-    algorithm: str = "maskable-ppo"
-    hyperparameters: Kwargs = {}
-    learning_rate_schedule: Annotated[Literal["linear", "constant"], Lowercase] = "linear"
+    algorithm: Annotated[str, Paths] = "maskable-ppo"
+    hyperparameters: Annotated[Kwargs, Paths] = {}
+    policy: Annotated[str | None, Paths] = None
+    policy_kwargs: Annotated[Untyped, Paths] = {}
+    callbacks: list[Call] = []
+    init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    learning_rate_schedule: Annotated[Literal["linear", "constant"] | None, Lowercase] = "linear"
     reward_scale: Annotated[float, Field(gt=0), Number] | None = None
     network: Network = Network()
     num_envs: Annotated[Count, Field(le=10**5)] = 512

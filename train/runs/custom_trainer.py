@@ -1,13 +1,19 @@
 """Runs of an algorithm that is a user's own function, with or without SB3."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from stable_baselines3.common.logger import configure
 
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
+from dicegym.envs.adapters.batch import Batch
+from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv
 from .algorithms import find_algorithm
 from .reporter import Reporter
@@ -30,6 +36,15 @@ class CustomTask:
     """Makes the PettingZoo env, with the config's wrappers."""
     make_venv: Callable[[int], SeatVecEnv]
     """Makes that many as a `to_sb3` env with the opponents seated, each time on new dice."""
+    make_batch: Callable[..., Batch]
+    """Takes `num_games`, `copy` and `autoreset`. The batch is seeded, each time with new dice."""
+    self_play: Callable[[SeatVecEnv, Any, int], None]
+    """Takes the env, the agent and the steps so far, and does what the `SelfPlay` callback does."""
+    out: Path
+    """The run's folder."""
+    num_envs: int
+    reward_scale: float
+    """For the function to apply: its envs stay unscaled."""
 
 
 class CustomTrainer:
@@ -39,42 +54,79 @@ class CustomTrainer:
         self.config = task.config
         self._task, self._algorithm = task, find_algorithm(task.config.algorithm)
         self._reporter = reporter
+        self._venvs: list[SeatVecEnv] = []
+        self._seeds = (training_seed(task.config.seed, number) for number in itertools.count())
+        self._self_plays: dict[int, SelfPlay] = {}
+        self._latest: list[Any] = []
         task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
         if folder.summary():
             warn(f"{config.algorithm} has no checkpoints, so the resumed run started again")
+            folder.drop_history_after(-1)
         reporter.start(folder, advance, None)
-        seed = training_seed(config.seed)
-        venvs: list[SeatVecEnv] = []
-        latest: list[Any] = []
-
-        def make_venv(num_envs: int) -> SeatVecEnv:
-            dice = training_seed(config.seed, len(venvs))
-            venvs.append(self._task.make_venv(num_envs, config.opponents, dice))
-            venvs[-1].self_play_required = True
-            return venvs[-1]
-
-        def report(agent: Any, steps: int) -> None:
-            seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
-            reporter.evaluate(agent, steps, seconds, venvs[0].illegal_rate() if venvs else None)
-            reporter.write(agent, "running")
-            latest[:] = [agent]
-
         told = copy.deepcopy((config.game, config.rules, config.opponents, config.hyperparameters))
-        task = CustomTask(*told, seed, self._task.make_env, make_venv)
+        makers = self._task.make_env, self._make_venv, self._make_batch, self._self_play
+        sizes = config.num_envs, config.reward_scale or 1.0
+        task = CustomTask(*told, training_seed(config.seed), *makers, folder.path, *sizes)
+        self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
         try:
             with on_first_signal(_raise):
-                self._algorithm(task, config.seed, config.steps, report)
+                self._algorithm(task, config.seed, config.steps, self._report)
         except (KeyboardInterrupt, SystemExit):
             folder.set_status("interrupted", reporter.warnings())
             raise
-        if not latest:
+        finally:
+            self._log.close()
+        if not self._latest:
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         if reporter.state["steps"] < config.steps:
             warn(f"its last report was at step {reporter.state['steps']:,} of {config.steps:,}")
-        reporter.write(latest[0], "finished")
+        reporter.write(self._latest[0], "finished")
+
+    def _make_venv(self, num_envs: int) -> SeatVecEnv:
+        venv = self._task.make_venv(num_envs, self.config.opponents, next(self._seeds))
+        venv.self_play_required = True
+        self._venvs.append(venv)
+        return venv
+
+    def _make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
+        if self._task.env_config is None or self._task.wrapped:
+            raise InputError("make_batch is for our games without wrappers: use make_venv")
+        batch = Batch(self._task.env_config, num_games, copy, autoreset)
+        batch.reset(seed=next(self._seeds))
+        return batch
+
+    def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:
+        """Without "self" among the opponents it does nothing, so one function serves all tasks."""
+        if (mix := self._task.self_play_mix()) is None:
+            return
+        if not any(venv is own for own in self._venvs):
+            raise InputError("self_play takes an env from make_venv, without VecEnv wrappers")
+        if id(venv) in self._self_plays:
+            self._self_plays[id(venv)].update(agent, steps)
+        else:
+            self._self_plays[id(venv)] = SelfPlay(
+                **self.config.self_play.model_dump(), opponents=mix
+            )
+            self._self_plays[id(venv)].start(venv, agent, steps, self.config.seed)
+
+    def _report(self, agent: Any, steps: int, **metrics: Any) -> dict[str, Any]:
+        reporter, venvs = self._reporter, self._venvs
+        seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
+        illegal_rate = venvs[0].illegal_rate() if venvs else None
+        for name, value in reporter.evaluate(agent, steps, seconds, illegal_rate, metrics).items():
+            self._log.record(name if name in metrics else f"eval/{name}", value)
+        self._log.dump(reporter.state["steps"])
+        trained = {"steps": reporter.state["steps"], "config": self.config.model_dump(mode="json")}
+        facts = (
+            self._task.agent_facts(venvs[0].observation_space) if venvs else self._task.probe.facts
+        )
+        reporter.keep(agent, facts | {"training": trained})
+        reporter.write(agent, "running")
+        self._latest[:] = [agent]
+        return reporter.evaluation()
 
 
 def _raise(ending: BaseException) -> None:

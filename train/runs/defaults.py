@@ -12,10 +12,11 @@ from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH
 from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, unwrapped_config
 from dicegym.envs.core.config import EnvConfig
-from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_sb3
+from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_path, is_sb3
 from .config import Config
 
-_SB3_KEYS = ("learning_rate_schedule", "reward_scale", "network", "num_envs", "device")
+_SB3_KEYS = ("learning_rate_schedule", "network", "device")
+_OPTIONAL_KEYS = ("policy", "policy_kwargs", "callbacks", "init_from")
 
 
 class EnvFacts(NamedTuple):
@@ -55,48 +56,63 @@ def complete(config: Config, facts: EnvFacts) -> Config:
         architecture = _architecture(config, facts, issubclass(algorithm, MaskablePPO))
         widths = config.network.widths or list(find_architecture(architecture).default_widths)
         settings |= {"network.architecture": architecture, "network.widths": widths}
+    elif given_keys := [key for key in _OPTIONAL_KEYS if getattr(config, key)]:
+        raise InputError(
+            f"{given_keys[0]} is for SB3 algorithms, and {config.algorithm} is a function"
+        )
     return _as_it_runs(config.with_settings(settings))
 
 
 def _as_it_runs(config: Config) -> Config:
     """Our defaults are for the built-in algorithms. An imported SB3 class keeps its own."""
-    if config.algorithm in ALGORITHMS or not is_sb3(kind := find_algorithm(config.algorithm)):
+    if not is_sb3(kind := find_algorithm(config.algorithm)):
         return config
-    settings: dict[str, Any] = {}
-    if "learning_rate" not in config.hyperparameters:
-        settings["learning_rate_schedule"] = "constant"
+    rate = config.hyperparameters.get("learning_rate")
+    schedule = (rate is not None and config.learning_rate_schedule) or "constant"
+    settings: dict[str, Any] = {"learning_rate_schedule": None if is_path(rate) else schedule}
     gamma = inspect.signature(kind).parameters.get("gamma")
     if gamma and isinstance(gamma.default, float) and "gamma" not in config.hyperparameters:
         settings["hyperparameters.gamma"] = gamma.default
     return config.with_settings(settings)
 
 
-def in_effect(config: Config) -> dict[str, Any]:
-    """A complete config as plain data, without the keys that its algorithm is never told."""
-    data = _as_it_runs(config).model_dump(mode="json")
+def _overridden(config: Config) -> dict[str, str]:
+    """The keys that have no effect with this algorithm or policy, and why."""
     if not is_sb3(find_algorithm(config.algorithm)):
-        data = {key: value for key, value in data.items() if key not in _SB3_KEYS}
-        del data["evaluation"]["times"]
+        reason = f"{config.algorithm} is a function, and is not told it"
+        return dict.fromkeys((*_SB3_KEYS, "evaluation.times"), reason)
+    if config.policy:
+        return {"network": "policy is given"}
+    pairs = (("network.widths", "net_arch"), ("network.activation", "activation_fn"))
+    return {key: f"policy_kwargs has {own}" for key, own in pairs if own in config.policy_kwargs}
+
+
+def in_effect(config: Config) -> dict[str, Any]:
+    """A complete config as plain data, without the keys that are overridden or left empty."""
+    data = _as_it_runs(config).model_dump(mode="json")
+    optional = (*_OPTIONAL_KEYS, "evaluation.extra", "labels.sweep")
+    empty = [key for key in optional if not attrgetter(key)(config)]
+    for key in (*empty, *_overridden(config)):
+        section, _, name = key.rpartition(".")
+        del (data[section] if section else data)[name]
     return data
 
 
 def unused_keys(given: Config, config: Config, facts: EnvFacts) -> list[str]:
     """A warning for each key that has another value than its default, and to no effect."""
-    reasons: dict[str, str] = {}
+    reasons = _overridden(config)
     mix = config.opponents if isinstance(config.opponents, dict) else [config.opponents]
     if SELF not in mix or facts.num_players == 1:
         reasons["self_play"] = 'the learner has no opponent "self"'
     if facts.num_players == 1:
         reasons["evaluation.opponent"] = "solitaire has no opponent"
-    if not is_sb3(find_algorithm(config.algorithm)):
-        keys = (*_SB3_KEYS, "self_play", "evaluation.times")
-        reasons |= dict.fromkeys(keys, f"{config.algorithm} is a function, and is not told it")
-    default = complete(Config(game=given.game, algorithm=given.algorithm), facts)
+    bare = Config(game=given.game, algorithm=given.algorithm, policy=given.policy)
+    default = complete(bare.with_settings({"policy_kwargs": given.policy_kwargs}), facts)
     changed = [key for key in reasons if attrgetter(key)(config) != attrgetter(key)(default)]
     asked = "learning_rate_schedule" in given.model_fields_set and given.learning_rate_schedule
     if asked and asked != config.learning_rate_schedule:
         changed.append("learning_rate_schedule")
-        reasons[changed[-1]] = "it needs hyperparameters.learning_rate"
+        reasons[changed[-1]] = "it needs a number as hyperparameters.learning_rate"
     return [f"{key} has no effect: {reasons[key]}" for key in changed]
 
 
@@ -106,7 +122,8 @@ def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:
     if masked_actor and game and facts.observation_size == game.size("full"):
         fitting = list(game.spec.architectures)
     if name == "auto":  # Wrappers may have changed what the observation means.
-        return fitting[0] if fitting and not facts.wrapped else "mlp"
+        own = config.policy or config.policy_kwargs
+        return fitting[0] if fitting and not (facts.wrapped or own) else "mlp"
     find_architecture(name)
     if name not in ("mlp", *fitting):
         raise InputError(

@@ -1,5 +1,6 @@
 """How a learner does against a fixed opponent, on dice that no run trains on."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ _SLOTS = 250
 
 
 class Evaluator:
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    """With `transfer`, the agent may have been trained under other rules than the task's."""
+
+    def __init__(self, task: Task, transfer: bool = False) -> None:
+        self._task, self._transfer = task, transfer
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
         solver = task.game.spec.solver if task.game else None
@@ -45,7 +48,7 @@ class Evaluator:
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
         env_config, games = self._task.env_config, self._settings.games
-        agent = resolve(agent, self._task.game, env=self._task.provenance)
+        agent = resolve(agent, self._task.game, None, self._transfer, self._task.provenance)
         players, seed = [agent, *self._opponents], self._seed
         make_env = self._task.make_env if self._task.wrapped else None
         if self._settings.exploitability:  # Or it would be refused only at the end.
@@ -63,6 +66,10 @@ class Evaluator:
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
+
+    @property
+    def opponent(self) -> str | None:
+        return self._settings.opponent if self._task.num_players > 1 else None
 
     def ground_truth(self, agent: Any, finished: bool) -> dict[str, float]:
         """The optimum where it is known, and the final agent's exploitability if it is wanted."""
@@ -99,3 +106,17 @@ class Evaluator:
             "mean_score": float(scores.mean()),
             "mean_score_ci": mean_interval(scores, (-1e300, 1e300)),
         }
+
+
+def evaluator_under(task: Task, opponent: str | None, rules: Mapping[str, Any]) -> Evaluator:
+    """The task's evaluation, against another opponent or with some rules changed."""
+    config = task.config
+    settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
+    settings |= {"evaluation.opponent": opponent or config.evaluation.opponent, "init_from": None}
+    other = Task(config.with_settings(settings))
+    if other.observation_size != task.observation_size:
+        sizes = f"{other.observation_size} features, and the agent takes {task.observation_size}"
+        raise InputError(f"under these rules an observation has {sizes}")
+    if opponent and other.num_players == 1:
+        raise InputError("solitaire has no opponent")
+    return Evaluator(other, transfer=True)

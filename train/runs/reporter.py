@@ -1,22 +1,56 @@
 """Evaluating a learner as it goes, and writing down how it does."""
 
+import copy
+import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dicegym.agents.loading import AGENT_FILE, name_of
+import numpy as np
+
 from dicegym.agents.neural.network import Network
+from dicegym.agents.neural.onnx_agent import OnnxAgent
 from dicegym.common import checks
+from dicegym.common.errors import InputError, MissingExtraError, invalid_value, located
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
+from dicegym.train.agent_files import as_network, as_onnx
 from .defaults import in_effect
-from .evaluation import Evaluator
+from .evaluation import Evaluator, evaluator_under
 from .run_folder import RunFolder
 from .task import Task
 
 Watch = Callable[[Mapping[str, Any]], None]
 """Gets each evaluation but the last, with its `steps`."""
+
+_MEASURES = ("win_rate", "win_share", "mean_score", "regret", "exploitability", "optimum")
+_OUR_COLUMNS = {"steps", "seconds", "env_seconds", "illegal_rate"}
+_OUR_COLUMNS |= {name + end for name in _MEASURES for end in ("", "_low", "_high")}
+
+
+def _columns(evaluation: Mapping[str, Any]) -> dict[str, float]:
+    columns = {}
+    for name, value in evaluation.items():
+        if (stem := name.removesuffix("_ci")) != name:
+            columns[f"{stem}_low"], columns[f"{stem}_high"] = value
+        else:
+            columns[name] = value
+    return columns
+
+
+def _checked_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
+    checked = {}
+    for name, value in metrics.items():
+        if name.lower().rpartition("/")[2] in _OUR_COLUMNS:
+            raise InputError(f"report(): {name} is one of the run's own columns")
+        if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):  # Nor can it be a spreadsheet's formula.
+            raise invalid_value("a metric's name", name, "letters, digits and _ . / + = -")
+        try:
+            checked[name] = float(value.item() if hasattr(value, "item") else value)
+        except (TypeError, ValueError, RuntimeError):
+            raise invalid_value(f"the metric {name}", value, "one number") from None
+    return checked
 
 
 class Reporter:
@@ -27,6 +61,11 @@ class Reporter:
         self._watch = watch
         self._task = task
         self._evaluate = Evaluator(task)
+        self._extra: dict[str, Evaluator] = {}
+        for name, extra in task.config.evaluation.extra.items():
+            with located(f"evaluation.extra.{name}"):
+                self._extra[name] = evaluator_under(task, extra.opponent, extra.rules)
+        self._extra_evaluations: dict[str, dict[str, Any]] = {}
         self._evaluation: dict[str, Any] = {}
         self._note = ""
         self.state: dict[str, Any] = {"steps": 0, "seconds": 0.0, "resumes": 0, "metrics": []}
@@ -54,18 +93,24 @@ class Reporter:
         self._advance(steps, self._note)
 
     def evaluate(
-        self, agent: Any, steps: int, env_seconds: float | None, illegal_rate: float | None
+        self,
+        agent: Any,
+        steps: int,
+        env_seconds: float | None,
+        illegal_rate: float | None,
+        own_metrics: Mapping[str, Any] | None = None,
     ) -> dict[str, float]:
-        """Adds a row to the metrics, and returns the evaluation's part of it."""
+        """Adds a row to the metrics, and returns its figures."""
         steps = checks.integer("steps", normalize(interpret(steps)), self.state["steps"])
+        figures = _checked_metrics(own_metrics or {})
+        self.state["own_metrics"] = [*dict.fromkeys([*self.state.get("own_metrics", []), *figures])]
         self._evaluation = self._evaluate(agent)
-        figures = {}
-        for name, value in self._evaluation.items():
-            if name.endswith("_ci"):
-                stem = name.removesuffix("_ci")
-                figures[f"{stem}_low"], figures[f"{stem}_high"] = value
-            else:
-                figures[name] = value
+        figures = _columns(self._evaluation) | figures
+        for name, evaluate in self._extra.items():
+            result = evaluate(agent)
+            figures |= {f"{name}/{column}": value for column, value in _columns(result).items()}
+            known = {"opponent": evaluate.opponent, **evaluate.ground_truth(agent, False)}
+            self._extra_evaluations[name] = known | result
         self._clock = {
             "steps": steps,
             "seconds": round(time.perf_counter() - self._started, 3),
@@ -73,21 +118,47 @@ class Reporter:
             "illegal_rate": illegal_rate,
         }
         earlier = [row for row in self.state["metrics"] if row["steps"] < steps]
-        self.state |= {**self._clock, "metrics": [*earlier, self._clock | figures]}
+        # Metrics of the user's that were reported at this very step stay.
+        same: Any = next((row for row in self.state["metrics"] if row["steps"] == steps), {})
+        self.state |= {**self._clock, "metrics": [*earlier, same | self._clock | figures]}
         return figures
 
-    def write(self, agent: Any, status: str, watch: bool = True) -> None:
-        config, figures = self._task.config, self._evaluation
-        if isinstance(agent, Network):
-            agent.save(self._folder.path / AGENT_FILE)
-        else:
+    def keep(self, agent: Any, facts: dict[str, Any]) -> None:
+        """Write the agent that was just evaluated, or say why no file can hold it."""
+        try:
+            stored = (
+                agent if isinstance(agent, Network | OnnxAgent) else self._as_file(agent, facts)
+            )
+        except (InputError, MissingExtraError) as error:
             kept = (
                 "checkpoints/ has the model"
                 if self._folder.checkpoints()
                 else "it keeps the figures"
             )
-            warn(f"the run writes no {AGENT_FILE}, which cannot hold a {name_of(agent)}: {kept}")
-        opponent = config.evaluation.opponent if self._task.num_players > 1 else None
+            warn(f"the run writes no agent file ({error}): {kept}")
+        else:
+            self._folder.write_agent(stored, self.state["steps"])
+
+    def _as_file(self, agent: Any, facts: dict[str, Any]) -> Network | OnnxAgent:
+        if network := as_network(agent, facts):
+            return network
+        probe = self._task.probe._replace(facts=facts)
+        stored = as_onnx(agent, probe)
+        if hasattr(agent, "act"):  # That is what was evaluated, and the file has `forward`.
+            stored.greedy = True
+            inputs = probe.observations, probe.masks
+            if not facts["greedy"] or not np.array_equal(agent.act(*inputs), stored.act(*inputs)):
+                raise InputError("its act() is not the best action of its forward()")
+        return stored
+
+    def evaluation(self) -> dict[str, Any]:
+        """The last one, as run.json has it."""
+        extra = {"extra": self._extra_evaluations} if self._extra else {}
+        return copy.deepcopy({"opponent": self._evaluate.opponent, **self._evaluation, **extra})
+
+    def write(self, agent: Any, status: str, watch: bool = True) -> None:
+        config, figures = self._task.config, self._evaluation
+        opponent = self._evaluate.opponent
         final = self._evaluate.ground_truth(agent, status == "finished")
         summary = {
             "status": status,
@@ -95,7 +166,8 @@ class Reporter:
             "labels": self._task.labels(),
             **self._clock,
             "resumes": self.state["resumes"],
-            "evaluation": {"opponent": opponent, **figures, **final},
+            "evaluation": self.evaluation() | final,
+            **({"metrics": own} if (own := self.state["own_metrics"]) else {}),
             "warnings": self.warnings(),
             "config": in_effect(config),
         }

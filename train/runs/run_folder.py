@@ -13,8 +13,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from dicegym.agents.loading import AGENT_FILE
-from dicegym.agents.neural.network import read_agent
+from dicegym.agents.loading import AGENT_FILE, AGENT_FILES
+from dicegym.agents.neural.network import Network, read_agent
+from dicegym.agents.neural.onnx_agent import OnnxAgent
 from dicegym.common.errors import InputError
 from dicegym.common.files import (
     MAX_AGENT_BYTES,
@@ -28,6 +29,7 @@ from dicegym.common.notices import warn
 from dicegym.common.yaml import as_yaml
 from dicegym.envs.core.game import make_game
 from dicegym.envs.core.registry import GAMES
+from .algorithms import find_algorithm, is_sb3
 from .config import Config, find, load
 from .defaults import in_effect
 from .folder_lock import locked
@@ -70,8 +72,15 @@ class RunFolder:
         self._check_free(config, resume)  # Or a folder that is refused would get a lock file.
         with locked(self.path):
             self._check_free(config, resume)
-            if is_unused(self.path):
-                write_text(self.path / "config.yaml", as_yaml(in_effect(config)))
+            file = self.path / "config.yaml"
+            if is_unused(self.path) or load(file).steps < config.steps:
+                write_text(file, as_yaml(in_effect(config)))
+            if (ran := self._config_that_ran()) and ran.steps < config.steps:
+                warn(
+                    f"the run of {ran.steps:,} steps was trained further, on the schedules of a "
+                    f"run of {config.steps:,}: it is not the same as such a run"
+                )
+                self.set_status("running", self.summary().get("warnings", []))
             yield
 
     def _check_free(self, config: Config, resume: bool) -> None:
@@ -81,19 +90,19 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not empty: choose another folder, or resume the run in it"
             )
-        self.check_same(config)
+        self.check_same(config, further=is_sb3(find_algorithm(config.algorithm)))
 
     def is_finished(self) -> bool:
         return self.summary().get("status") == "finished"
 
-    def check_same(self, config: Config) -> None:
-        """Refuse a complete config that is not the one that this run began with."""
+    def check_same(self, config: Config, further: bool = False) -> None:
+        """Refuse a complete config that is not this run's, or with `further` a longer one's."""
         if not (file := self.path / "config.yaml").is_file():
             raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
         stored = load(file)
-        if change := _first_change(self._config_that_ran() or stored, stored):
+        if change := _first_change(self._config_that_ran() or stored, stored, further):
             raise InputError(f"{file} was edited: the run {change}. Undo that, or start a new run")
-        if change := _first_change(stored, config):
+        if change := _first_change(stored, config, further):
             raise InputError(
                 f"the run in {self.path} {change}. To resume it as it is, give {file} as the config"
             )
@@ -105,6 +114,21 @@ class RunFolder:
                 metadata = read_arrays(agent, MAX_AGENT_BYTES, metadata_only=True)[0]
                 data = metadata.get("training", {}).get("config")
         return load(data) if data else None
+
+    def write_agent(self, agent: Network | OnnxAgent, steps: int) -> None:
+        """As the run's agent, and into its history."""
+        ending = ".npz" if isinstance(agent, Network) else ".onnx"
+        (self.path / "history").mkdir(exist_ok=True)
+        agent.save(self.path / "history" / f"step-{steps:012}{ending}")
+        agent.save(self.path / f"agent{ending}")
+        for other in [name for name in AGENT_FILES if not name.endswith(ending)]:
+            (self.path / other).unlink(missing_ok=True)
+
+    def drop_history_after(self, steps: int) -> None:
+        """Those agents belong to a stretch that a resumed run trains again."""
+        for path in self.path.glob("history/step-*"):
+            if path.stem > f"step-{steps:012}":
+                path.unlink()
 
     def checkpoints(self) -> list[Path]:
         """The newest first."""
@@ -125,7 +149,9 @@ class RunFolder:
     def write_results(self, summary: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
         """`run.json` comes last, so that a finished run has all its files."""
         table = io.StringIO()
-        writer = csv.DictWriter(table, list(metrics[-1]), lineterminator="\n")
+        writer = csv.DictWriter(
+            table, dict.fromkeys(key for row in metrics for key in row), lineterminator="\n"
+        )
         writer.writeheader()
         writer.writerows(metrics)
         try:
@@ -184,11 +210,13 @@ class RunFolder:
         return None
 
 
-def _first_change(before: Config, now: Config) -> str | None:
+def _first_change(before: Config, now: Config, further: bool) -> str | None:
     old, new = (_flat(in_effect(config)) for config in (before, now))
     if before.game in GAMES:  # A rule that was added since the run began has its default.
         defaults = _flat({"rules": make_game(before.game).rules})
         old, new = defaults | old, defaults | new
+    if further and now.steps > before.steps:
+        del old["steps"], new["steps"]
     for key in old | new:
         if key not in ("device", "threads") and old.get(key) != new.get(key):
             return f"has {key}: {old.get(key)}, not {new.get(key)}"

@@ -4,13 +4,15 @@ import contextlib
 import errno
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
+from dicegym.common.errors import InputError
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
@@ -29,14 +31,16 @@ def run(
     *,
     resume: bool = False,
     progress: bool = False,
+    callback: BaseCallback | Sequence[BaseCallback] | None = None,
 ) -> dict[str, Any]:
     """Train an agent.
 
     Args:
         config: A preset's name, a YAML file, or a mapping with the same keys.
         out: The run's folder, which must be new or empty. The default is a new one in `runs/`.
-        resume: Continue from the last checkpoint in `out`.
+        resume: Continue from the last checkpoint in `out`. With more `steps`, a finished run too.
         progress: Show a progress bar on stderr.
+        callback: SB3 callbacks, called after those of the config.
 
     Returns:
         What `run.json` holds, with the folder under `"out"`.
@@ -48,7 +52,9 @@ def run(
         SystemExit: After SIGTERM, likewise.
     """
     settings = load(config)
-    return run_config(settings, out or default_path(config, settings, resume), resume, progress)
+    return run_config(
+        settings, out or default_path(config, settings, resume), resume, progress, callback=callback
+    )
 
 
 def run_config(
@@ -57,10 +63,13 @@ def run_config(
     resume: bool = False,
     progress: bool = False,
     watch: Watch | None = None,
+    callback: Any = None,
 ) -> dict[str, Any]:
     require("train", "tensorboard")
     with _torch_settings(config), _full_disk_said_once(), collecting() as warnings:
-        trainer, folder = _prepare(Task(config), watch, warnings), RunFolder(out)
+        folder = RunFolder(out)
+        continues = bool(resume and folder.checkpoints())
+        trainer = _prepare(Task(config), watch, warnings, callback, continues)
         with folder.claimed(trainer.config, resume):
             if not folder.is_finished():
                 with progress_bar(folder.path.name, config.steps, progress) as advance:
@@ -73,11 +82,23 @@ def check_config(config: Config) -> None:
     _prepare(Task(config), None, [])
 
 
-def _prepare(task: Task, watch: Watch | None, warnings: list[str]) -> SB3Trainer | CustomTrainer:
+def _prepare(
+    task: Task,
+    watch: Watch | None,
+    warnings: list[str],
+    callback: Any = None,
+    continues: bool = False,
+) -> SB3Trainer | CustomTrainer:
     for message in task.unused:
         warn(message)
-    kind = SB3Trainer if is_sb3(find_algorithm(task.config.algorithm)) else CustomTrainer
-    return kind(task, Reporter(task, watch, warnings))
+    reporter = Reporter(task, watch, warnings)
+    if is_sb3(find_algorithm(task.config.algorithm)):
+        return SB3Trainer(task, reporter, callback, continues)
+    if callback is not None:
+        raise InputError(
+            f"callback is for SB3 algorithms, and {task.config.algorithm} is a function"
+        )
+    return CustomTrainer(task, reporter)
 
 
 @contextlib.contextmanager

@@ -9,35 +9,44 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from dicegym.agents.neural.network import Network
-from dicegym.common.errors import InputError
-from dicegym.common.notices import warn
+from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.self_play import SelfPlay
-from .algorithms import build_model
+from .algorithms import build_callbacks, build_model
+from .init_from import load_weights
 from .reporter import Reporter
 from .run_folder import RunFolder
 from .signals import on_first_signal
 from .task import Task, training_seed
 
 _EPISODES_A_LOG = 1000
-_CHECK_EVERY = (
-    64  # Off-policy rollouts are single steps, too short to check the weights after each.
-)
+_CHECK_EVERY = 64  # Steps of an off-policy model between checks of its weights.
 
 
 class SB3Trainer(BaseCallback):
     """Builds everything first, so that a wrong config is refused before a file is written."""
 
-    def __init__(self, task: Task, reporter: Reporter) -> None:
+    def __init__(self, task: Task, reporter: Reporter, callback: Any, continues: bool) -> None:
         super().__init__()
         self.config = config = task.config
         self._task = task
         self._venv = task.make_venv(config.num_envs, config.opponents)
         self.model = build_model(config, task.game, self._venv)
+        if config.init_from and not continues:
+            with located("init_from"):
+                load_weights(self.model, config.init_from, task.game, task.provenance)
+        given = [] if callback is None else callback if checks.is_list(callback) else [callback]
+        for each in given:
+            if not isinstance(each, BaseCallback):
+                raise invalid_value("callback", each, "an SB3 callback, or a list of them")
+            note(f"it ran with the callback {type(each).__name__}, which its config does not have")
+        self._callbacks = [*build_callbacks(config), *given]
         self._reporter = reporter
         mix = task.self_play_mix()
-        self._self_play = mix and SelfPlay(**config.self_play.model_dump(), opponents=mix)
+        self._self_play = SelfPlay(**config.self_play.model_dump(), opponents=mix) if mix else None
         self._ending: BaseException | None = None
         self._updates_from = 0
         starts = getattr(self.model, "learning_starts", 0)
@@ -53,7 +62,7 @@ class SB3Trainer(BaseCallback):
             with on_first_signal(self._stop_soon):
                 model.learn(
                     self.config.steps - model.num_timesteps,
-                    [self._self_play, self] if self._self_play else [self],
+                    [*filter(None, [self._self_play]), self, *self._callbacks],
                     log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
                     reset_num_timesteps=False,
                 )
@@ -61,9 +70,10 @@ class SB3Trainer(BaseCallback):
             if self._ending:
                 logging.getLogger(__name__).warning("Saved in %s: --resume continues.", folder.path)
                 raise self._ending
-            self._reporter.write(
-                agent, "finished"
-            )  # Grading takes long, and may be stopped at once.
+            if model.num_timesteps < self.config.steps:
+                warn(f"a callback ended the run at step {model.num_timesteps:,}")
+            # Grading takes long, so a signal may stop it at once.
+            self._reporter.write(agent, "finished")
         finally:
             model.logger.close()
             self._venv.close()
@@ -74,6 +84,7 @@ class SB3Trainer(BaseCallback):
             return None
         state, pool = saved
         self.model.num_timesteps = state["steps"]
+        self._folder.drop_history_after(state["steps"])
         self._venv.env_seconds = state["env_seconds"]
         self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
         if self._self_play:
@@ -119,7 +130,8 @@ class SB3Trainer(BaseCallback):
         vars(self.model).pop("train", None)
         model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
-        agent = export(model, **self._task.agent_facts(self._venv), training=trained) or model
+        facts = self._task.agent_facts(self._venv.observation_space) | {"training": trained}
+        agent = export(model, **facts) or model
         figures = reporter.evaluate(agent, steps, self._venv.env_seconds, self._venv.illegal_rate())
         for name, value in figures.items():
             model.logger.record(f"eval/{name}", value)
@@ -130,5 +142,6 @@ class SB3Trainer(BaseCallback):
             warn("a checkpoint cannot hold these past selves, so a resumed run starts a new pool")
         reporter.warnings()
         self._folder.save_checkpoint(model, reporter.state, storable)
+        reporter.keep(agent, facts)
         reporter.write(agent, status, watch)
         return agent

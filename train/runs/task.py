@@ -1,18 +1,19 @@
 """The env that a config describes, and what follows from it."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from dicegym.agents.base import SELF
-from dicegym.common.errors import InputError
+from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import engine_of, provenance_of_env
-from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.registry import find_spec
+from dicegym.train.agent_files import Probe, agent_facts
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config
 from .defaults import EnvFacts, complete, unused_keys
+from .init_from import with_its_network
 
 # Each run's dice come from seeds far above those that people pass to a match.
 EVALUATION_SEED = 2**61
@@ -31,13 +32,18 @@ class Task:
         path = config.game
         if not IMPORT_PATH.fullmatch(path):
             path = f"{find_spec(path, 'game (unless it is an import path)').module}:parallel_env"
-        self._make = partial(import_object(path), **config.rules)
-        self._wrappers = [partial(import_object(w.name), **w.arguments) for w in config.wrappers]
+        with located("game"):
+            self._make = partial(import_object(path), **config.rules)
+        with located("wrappers"):
+            self._wrappers = [
+                partial(import_object(w.name), **w.arguments) for w in config.wrappers
+            ]
         env = self.make_env()
         facts, self.provenance = EnvFacts.of(env), provenance_of_env(env)
-        self.config = complete(config, facts)
+        game = facts.env_config.game if facts.env_config else None
+        self.config = complete(with_its_network(config, game), facts)
         self.num_players = facts.num_players
-        self.game = facts.env_config.game if facts.env_config else None
+        self.game, self.observation_size = game, facts.observation_size
         self.env_config, self.wrapped = facts.env_config, facts.wrapped
         self.unused = unused_keys(config, self.config, facts)
         """A warning for each key that was given, and cannot take effect."""
@@ -83,15 +89,11 @@ class Task:
             "algorithm": config.labels.algorithm or config.algorithm,
         }
 
-    def agent_facts(self, venv: SeatVecEnv) -> dict[str, Any]:
-        """What an agent file says of the env that it was trained on."""
-        made: dict[str, Any] = dict(provenance_of(venv.observation_space) or {})
-        if self.game is None or self.env_config is None:
-            return made | {"rules": self.config.rules, "greedy": True}
-        features = self.env_config.features if made["altered"] is False else None
-        layout = self.game.layout(features) if features else {}
-        return made | {
-            "features": features,
-            "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
-            "greedy": not self.game.needs_mixed_play,
-        }
+    def agent_facts(self, space: Any) -> dict[str, Any]:
+        """What an agent file says of the env that has this observation space."""
+        own = {} if self.game else {"rules": self.config.rules}
+        return agent_facts(space, self.env_config) | own
+
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe.of(self.make_env)

@@ -13,43 +13,44 @@ from dicegym.agents.neural.sb3_agent import takes_masks
 from .policies import MaskedMlpPolicy, NetworkPolicy
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
+_MLP_POLICIES = (MaskedMlpPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
+
+
+def weight_tensors(policy: Any) -> dict[str, Any] | None:
+    """The actor's weights by their names in an agent file, or `None` for another kind of policy."""
+    acting: Any = policy.q_net if type(policy) is DQNPolicy else policy
+    if type(getattr(acting, "features_extractor", None)) is not FlattenExtractor:
+        return None
+    if type(policy) is NetworkPolicy:
+        return policy.actor_weights()
+    if type(policy) not in _MLP_POLICIES:
+        return None
+    is_dqn = acting is not policy
+    parts = acting.q_net if is_dqn else [*acting.mlp_extractor.policy_net, acting.action_net]
+    *hidden, out = (part for part in parts if isinstance(part, nn.Linear))
+    layers = {f"hidden{depth}": layer for depth, layer in enumerate(hidden)} | {"out": out}
+    return dict(nn.ModuleDict(layers).named_parameters())
 
 
 def export(model: Any, **facts: Any) -> Network | None:
-    """A copy of the model's policy, or `None` if agent files cannot hold its kind.
+    """A copy of the model's policy, or `None` if an `.npz` file cannot hold its kind.
 
     `facts` are the metadata that a model does not know, such as the game.
     """
-    policy = model.policy
-    activation = next(
-        (name for name, kind in ACTIVATIONS.items() if kind is getattr(policy, "activation_fn", 0)),
-        None,
-    )
-    acting = policy.q_net if type(policy) is DQNPolicy else policy
-    if activation is None or type(acting.features_extractor) is not FlattenExtractor:
+    policy, names = model.policy, {kind: name for name, kind in ACTIVATIONS.items()}
+    activation = names.get(getattr(policy, "activation_fn", nn.Module))
+    tensors = weight_tensors(policy)
+    if activation is None or tensors is None:
         return None
+    weights = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+    shape: dict[str, Any] = {
+        "widths": [len(w) for name, w in weights.items() if "bias" in name][:-1]
+    }
     if type(policy) is NetworkPolicy:
-        weights = policy.actor_weights()
-        shape = {
-            "architecture": policy.architecture,
-            "widths": policy.widths,
-            "observation_layout": policy.layout,
-        }
-    elif type(policy) in (MaskedMlpPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
-        if type(policy) is DQNPolicy:
-            parts, facts = acting.q_net, {**facts, "greedy": True}  # Values are no logits.
-        else:
-            parts = [*policy.mlp_extractor.policy_net, policy.action_net]
-        *hidden, out = (part for part in parts if isinstance(part, nn.Linear))
-        layers = {f"hidden{depth}": layer for depth, layer in enumerate(hidden)}
-        weights = {
-            f"{name}.{part}": values.detach().cpu().numpy().copy()
-            for name, layer in {**layers, "out": out}.items()
-            for part, values in layer.named_parameters()
-        }
-        shape = {"widths": [layer.out_features for layer in hidden]}
-    else:
-        return None
+        shape = {"architecture": policy.architecture, "widths": policy.widths}
+        shape["observation_layout"] = policy.layout
+    if type(policy) is DQNPolicy:
+        shape["greedy"] = True  # Values are no logits.
     metadata = {
         "observation_size": model.observation_space.shape[0],
         "num_actions": int(model.action_space.n),

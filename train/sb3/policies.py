@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import (
@@ -167,10 +166,7 @@ class NetworkPolicy(MaskedMlpPolicy):
         own = {"architecture": self.architecture, "layout": self.layout, "widths": self.widths}
         return super()._get_constructor_parameters() | own
 
-    def actor_weights(self) -> dict[str, Array]:
+    def actor_weights(self) -> dict[str, Tensor]:
         assert isinstance(self.mlp_extractor, _FeatureExtractor)
-        return {
-            name: np.array(weight.detach().cpu().numpy())
-            for name, weight in self.mlp_extractor.ops.layers.named_parameters()
-            if not name.startswith("critic")
-        }
+        weights = self.mlp_extractor.ops.layers.named_parameters()
+        return {name: weight for name, weight in weights if not name.startswith("critic")}

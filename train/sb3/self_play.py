@@ -9,15 +9,54 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import SELF, Agent
 from dicegym.agents.loading import name_of, resolve
-from dicegym.agents.neural.sb3_agent import sb3_agent
+from dicegym.agents.neural.module_agent import ModuleAgent, is_module
+from dicegym.agents.neural.sb3_agent import is_recurrent, sb3_agent
+from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.provenance import provenance_of
 from .export import export
-from .vec_env import SeatVecEnv, is_self
+from .vec_env import SeatVecEnv, is_self, share_out
 
 _PAST_SELVES_AT_ONCE = 2  # Each more is one more call of a network at every step.
+
+
+def _frozen(learner: Any, gets_stacked_frames: bool) -> Any:
+    """A copy of the learner's policy as it is now, which samples its actions if it can."""
+    if callable(getattr(learner, "act", None)):
+        return copy.deepcopy(learner)
+    if not callable(getattr(learner, "predict", None)):
+        if not is_module(learner):
+            raise invalid_value("the agent", learner, "a network, or an object with act()")
+        return ModuleAgent(copy.deepcopy(learner), greedy=False)
+    pipeline = VecPipeline(None if gets_stacked_frames else learner.env)
+    if not pipeline.steps and (network := export(learner, game=SELF, greedy=False)):
+        return network
+    policy = learner.policy
+    # A policy's last distribution holds a piece of torch's graph, which cannot be copied.
+    vars(getattr(policy, "action_dist", policy)).pop("distribution", None)
+    frozen = sb3_agent(copy.deepcopy(policy), None, pipeline)
+    frozen.made_for = None  # It plays in the learner's own env.
+    return frozen
+
+
+class _StackedSelves(Agent):
+    """Keeps the frames of the learner's seats, while the selves that share them come and go."""
+
+    def __init__(self, pipeline: VecPipeline) -> None:
+        self.selves: dict[Agent, float] = {}
+        self.reset = pipeline.reset
+        self._pipeline = pipeline
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        seen, weights = self._pipeline(observations, masks), masks.astype(float)
+        whose = share_out([*self.selves.values()], len(masks), 1)[:, 0]
+        for index, agent in enumerate(self.selves):
+            if (rows := (whose == index) & (masks.sum(1) > 1)).any():
+                weights[rows] = agent.probabilities(seen[rows], masks[rows])
+        return weights
 
 
 class SelfPlay(BaseCallback):
@@ -44,7 +83,8 @@ class SelfPlay(BaseCallback):
         opponents: Mapping[Any, float] | None = None,
     ) -> None:
         super().__init__()
-        self.pool: list[Agent] = []
+        self.pool: list[Any] = []
+        self._stacked: _StackedSelves | None = None
         self._refresh_every = checks.integer("refresh_every", refresh_every, 1)
         self._snapshot_every = checks.integer("snapshot_every", snapshot_every, 1)
         self._pool_size = checks.integer("pool_size", pool_size, 1)
@@ -54,19 +94,60 @@ class SelfPlay(BaseCallback):
             raise invalid_value("opponents", opponents, 'a mapping with "self" among its keys')
 
     def _on_training_start(self) -> None:
-        venv = self.training_env.unwrapped
+        venv, pipeline = self.training_env.unwrapped, VecPipeline(self.training_env)
         if not isinstance(venv, SeatVecEnv):
             raise InputError("SelfPlay needs an env that dicegym.to_sb3 made")
-        self._venv = venv
+        if pipeline.stacks and (is_recurrent(self.model) or not venv.view.skip_forced):
+            raise InputError("SelfPlay under VecFrameStack needs skip_forced, and no LSTM")
+        if pipeline.unknown and self.model.num_timesteps == 0:  # The env has just been reset.
+            seen = pipeline(venv.view.observations(), np.ones((venv.num_envs, 2)))
+            learners = np.asarray(self.model._last_obs)
+            if learners.shape != seen.shape or not np.allclose(learners, seen):
+                raise InputError(
+                    f"{' or '.join(pipeline.unknown)} changes the learner's observations, and past "
+                    "selves would not see the same: wrap the PettingZoo env instead"
+                )
+        self._stacked = _StackedSelves(VecPipeline(self.training_env)) if pipeline.stacks else None
+        self.start(venv, self.model, self.model.num_timesteps, self.model.seed or 0)
+
+    def _on_rollout_start(self) -> None:
+        self.update(self.model, self.model.num_timesteps)
+
+    def start(self, venv: SeatVecEnv, learner: Any, steps: int, seed: int) -> None:
+        """With `update`, this is all that the callback does. A function algorithm calls them."""
+        self._venv, self._seated = venv, False
         mix, env = self._mix(venv.opponents), provenance_of(venv.observation_space)
         self._own_weight = sum(weight for agent, weight in mix.items() if is_self(agent))
         fixed = {agent: weight for agent, weight in mix.items() if not is_self(agent)}
         self._fixed = {resolve(a, venv.backend.game, env=env): w for a, w in fixed.items()}
-        if self.model.num_timesteps == 0:  # The env has just been reset.
-            self._check_observations()
-        self._rng = np.random.default_rng([self.model.seed or 0, self.model.num_timesteps])
-        self._refreshed = self.model.num_timesteps
-        self._refresh(keep=not self.pool)
+        self._rng = np.random.default_rng([seed, steps])
+        self._refreshed = steps
+        self._refresh(learner, keep=not self.pool)
+
+    def update(self, learner: Any, steps: int) -> None:
+        if steps - self._refreshed >= self._refresh_every:
+            every = self._snapshot_every
+            self._refresh(learner, keep=steps // every > self._refreshed // every)
+            self._refreshed = steps
+
+    def _refresh(self, learner: Any, keep: bool) -> None:
+        current = _frozen(learner, self._stacked is not None)
+        drawn = self._rng.permutation(len(self.pool))[:_PAST_SELVES_AT_ONCE]
+        past = self._own_weight * self._past_share if self.pool else 0.0
+        own = {current: self._own_weight - past}
+        past_selves = {self.pool[index]: past / len(drawn) for index in drawn}
+        if self._stacked is None:
+            mix = own | self._fixed | past_selves
+            self._venv.set_opponents({agent: weight for agent, weight in mix.items() if weight > 0})
+        else:
+            self._stacked.selves = {
+                a: weight for a, weight in (own | past_selves).items() if weight
+            }
+            if not self._seated:  # Seating it anew would empty its frames in mid-game.
+                self._venv.set_opponents({self._stacked: self._own_weight, **self._fixed})
+        self._seated = True
+        if keep:
+            self.pool = [*self.pool, current][-self._pool_size :]
 
     def _mix(self, given: Any) -> Mapping[Any, float]:
         """The weights of the opponents: this callback's, or else those that the env was given."""
@@ -81,45 +162,5 @@ class SelfPlay(BaseCallback):
             warn(f"SelfPlay takes the seats of the env's opponents: {', '.join(dropped)}")
         return mix
 
-    def _check_observations(self) -> None:
-        seen, own = self.model._last_obs, self._venv.view.observations()
-        normalizer = self.model.get_vec_normalize_env()
-        if not np.array_equal(normalizer.get_original_obs() if normalizer else seen, own):  # type: ignore[arg-type]
-            raise InputError(
-                "a VecEnv wrapper changes the learner's observations, and past selves would not "
-                "see the same: wrap the PettingZoo env instead"
-            )
-
-    def _on_rollout_start(self) -> None:
-        steps = self.model.num_timesteps
-        if steps - self._refreshed >= self._refresh_every:
-            every = self._snapshot_every
-            self._refresh(keep=steps // every > self._refreshed // every)
-            self._refreshed = steps
-
     def _on_step(self) -> bool:
         return True
-
-    def _refresh(self, keep: bool) -> None:
-        current = self._freeze()
-        drawn = self._rng.permutation(len(self.pool))[:_PAST_SELVES_AT_ONCE]
-        past = self._own_weight * self._past_share if self.pool else 0.0
-        mix = {current: self._own_weight - past, **self._fixed}
-        mix |= {self.pool[index]: past / len(drawn) for index in drawn}
-        self._venv.set_opponents({agent: weight for agent, weight in mix.items() if weight > 0})
-        if keep:
-            self.pool = [*self.pool, current][-self._pool_size :]
-
-    def _freeze(self) -> Agent:
-        normalizer = self.model.get_vec_normalize_env()
-        if normalizer is not None and not normalizer.norm_obs:
-            normalizer = None
-        network = None if normalizer else export(self.model, game=SELF, greedy=False)
-        if network is not None:
-            return network
-        policy = self.model.policy
-        # A policy's last distribution holds a piece of torch's graph, which cannot be copied.
-        vars(getattr(policy, "action_dist", policy)).pop("distribution", None)
-        frozen = sb3_agent(copy.deepcopy(policy), None, normalizer)
-        frozen.made_for = None  # It plays in the learner's own env.
-        return frozen

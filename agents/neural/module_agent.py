@@ -1,0 +1,55 @@
+"""A live torch module as an agent. Whoever has one has imported torch, so this does not."""
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.errors import invalid_value
+from dicegym.common.jit import Array
+from .trained import LogitAgent
+
+
+def is_module(network: object) -> bool:
+    return "torch" in sys.modules and isinstance(network, sys.modules["torch"].nn.Module)
+
+
+def call_module(module: Any, observations: Any, masks: Any) -> Any:
+    """It takes observations and perhaps masks. It gives logits, alone or first in a tuple."""
+    second = list(inspect.signature(module.forward).parameters.values())[1:2]
+    takes_masks = any(
+        "mask" in each.name or (each.default is each.empty and each.kind < each.VAR_POSITIONAL)
+        for each in second
+    )
+    output = module(observations, masks) if takes_masks else module(observations)
+    return output[0] if isinstance(output, tuple | list) else output
+
+
+@contextlib.contextmanager
+def in_eval_mode(module: Any) -> Iterator[None]:
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with sys.modules["torch"].no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+class ModuleAgent(LogitAgent):
+    def __init__(self, module: Any, greedy: bool) -> None:
+        self.module, self.greedy = module, greedy
+
+    def _logits(self, observations: Array, masks: Array) -> Array:
+        torch = sys.modules["torch"]
+        device = next((weights.device for weights in self.module.parameters()), None)
+        inputs = (torch.tensor(array, device=device) for array in (observations, masks))
+        with in_eval_mode(self.module):
+            logits = call_module(self.module, *inputs)
+        if not isinstance(logits, torch.Tensor):
+            raise invalid_value("what the module returns", logits, "a tensor of logits")
+        return np.asarray(logits.float().cpu())

@@ -1,0 +1,56 @@
+"""What SB3's `VecNormalize` and `VecFrameStack` do to a learner's observations, for other seats."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from dicegym.common.jit import Array
+
+_HARMLESS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "ScaledRewards")
+
+
+class VecPipeline:
+    """Follows the wrappers around `venv`, which may be `None`. They are known without an import."""
+
+    def __init__(self, venv: Any) -> None:
+        self.steps: list[Any] = []
+        """From the innermost out: a `VecNormalize`, or the number of frames in a stack."""
+        self.unknown: list[str] = []
+        """The other wrappers that may change what the learner sees or does."""
+        while venv is not None and venv is not venv.unwrapped:
+            if "stacked_obs" in vars(venv):
+                self.steps.insert(0, venv.stacked_obs.n_stack)
+            elif "norm_obs" in vars(venv):
+                self.steps[:0] = [venv] if venv.norm_obs else []
+            elif type(venv).__name__ not in _HARMLESS:
+                self.unknown.insert(0, type(venv).__name__)
+            venv = venv.venv
+        env = vars(venv).get("envs", [None])[0] if venv else None
+        while isinstance(env, gymnasium.Wrapper):
+            if isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper):
+                self.unknown.insert(0, type(env).__name__)
+            env = env.env
+        self.stacks = any(isinstance(step, int) for step in self.steps)
+        self._frames: dict[int, Array] = {}
+
+    def reset(self, where: Array) -> None:
+        self._frames = {
+            i: frames for i, frames in self._frames.items() if len(frames) == len(where)
+        }
+        for frames in self._frames.values():
+            frames[where] = 0
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        """As for the learner, a stack takes an observation only where there is a choice."""
+        for index, step in enumerate(self.steps):
+            if not isinstance(step, int):
+                observations = step.normalize_obs(observations)
+                continue
+            rows, size = observations.shape
+            if len(self._frames.get(index, ())) != rows:
+                self._frames[index] = np.zeros((rows, size * step), np.float32)
+            frames, chooses = self._frames[index], masks.sum(1) > 1
+            frames[chooses] = np.hstack([frames[chooses, size:], observations[chooses]])
+            observations = frames.copy()
+        return observations

@@ -1,0 +1,215 @@
+"""Writing agent files: our own architectures as `.npz`, and any other network as ONNX."""
+
+import io
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dicegym.agents.fit import check_fit
+from dicegym.agents.loading import name_of
+from dicegym.agents.neural.module_agent import ModuleAgent, call_module, in_eval_mode, is_module
+from dicegym.agents.neural.network import Network
+from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent
+from dicegym.agents.neural.sb3_agent import is_recurrent, sb3_agent, takes_masks
+from dicegym.agents.neural.trained import AgentMetadata
+from dicegym.agents.neural.vec_pipeline import VecPipeline
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.imports import IMPORT_PATH, import_object, require
+from dicegym.common.jit import Array
+from dicegym.common.notices import collecting
+from dicegym.envs.adapters.pettingzoo_backend import engine_of
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.provenance import provenance_of
+from dicegym.envs.core.registry import find_spec
+from dicegym.envs.kwargs import AnyKwargs
+from dicegym.train.sb3.export import export
+from dicegym.train.sb3.vec_env import to_sb3
+
+_PROBE_GAMES, _PROBE_STEPS = 7, 9
+
+
+class Probe(NamedTuple):
+    """What a file says of an env, and real inputs from it to try a network on."""
+
+    facts: dict[str, Any]
+    observations: Array
+    masks: Array
+
+    @classmethod
+    def of(cls, make_env: Callable[[], Any]) -> "Probe":
+        with collecting(), warnings.catch_warnings(action="ignore"):
+            venv = to_sb3(make_env, _PROBE_GAMES, seed=0)
+            seen, masks = [venv.reset()], [venv.action_masks()]
+            for _ in range(_PROBE_STEPS):
+                seen.append(np.asarray(venv.step(masks[-1].argmax(1))[0]))
+                masks.append(venv.action_masks())
+        venv.close()
+        engine = engine_of(make_env())
+        facts = agent_facts(venv.observation_space, engine.config if engine else None)
+        return cls(facts, np.concatenate(seen), np.concatenate(masks))
+
+
+def agent_facts(space: Any, config: EnvConfig | None) -> dict[str, Any]:
+    """What an agent file says of the env that has this observation space."""
+    made: dict[str, Any] = dict(provenance_of(space) or {})
+    if config is None:
+        return made | {"greedy": True}
+    features = config.features if made["altered"] is False else None
+    layout = config.game.layout(features) if features else {}
+    return made | {
+        "features": features,
+        "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
+        "greedy": not config.game.needs_mixed_play,
+    }
+
+
+def save_agent(
+    network: Any,
+    path: str | os.PathLike[str],
+    game: str,
+    *,
+    greedy: bool | None = None,
+    wrappers: Sequence[Callable[[Any], Any]] = (),
+    **kwargs: Unpack[AnyKwargs],
+) -> None:
+    """Write a network as an agent file, which plays without torch and without pickle.
+
+    Args:
+        network: An SB3 model, or a torch module from observations, and perhaps masks, to logits.
+            The module may return a tuple that starts with them.
+        path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures.
+        game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
+        greedy: Whether it plays its best action or samples. The default is best, but in Snowman.
+        wrappers: Those that it was trained behind, as functions of the env. Their names are
+            stored. A model that was trained on `to_sb3` knows them itself.
+        **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
+
+    Raises:
+        InputError: The network does not fit the game or the format, or the file would play
+            otherwise than it does. Nothing is written then.
+    """
+    file = Path(path).expanduser()
+    ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
+    source = game if IMPORT_PATH.fullmatch(game) else f"{find_spec(game).module}:parallel_env"
+
+    def make_env() -> Any:
+        env = import_object(source)(**kwargs)
+        for wrap in wrappers:
+            env = wrap(env)
+        return env
+
+    probe = Probe.of(make_env)
+    if callable(getattr(network, "predict", None)):
+        probe = _as_trained(network, probe, engine_of(make_env()), bool(wrappers))
+    if greedy is not None:
+        if _is_value_based(network) and not greedy:
+            raise InputError("greedy=False: action values are no distribution to sample from")
+        probe.facts["greedy"] = checks.flag("greedy", greedy)
+    agent = as_network(network, probe.facts) if ending == ".npz" else as_onnx(network, probe)
+    if agent is None:
+        raise InputError(f"an .npz file cannot hold this {name_of(network)}: write an .onnx file")
+    agent.probabilities(probe.observations, probe.masks)
+    agent.save(file)
+
+
+def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> Probe:
+    """A model's own env must be the one that is named, but may add wrappers and features."""
+    agent, env = sb3_agent(model, engine.game if engine else None), dict(probe.facts)
+    made = agent.made_for
+    if made and not wrappers_given:
+        env |= {"wrappers": made["wrappers"], "altered": made["altered"]}
+    check_fit(agent, name_of(model), engine.game if engine else None, env, False)  # type: ignore[arg-type]
+    if engine and (agent.features or (made and not wrappers_given)):
+        env["features"] = agent.features
+    (size,) = agent.sizes or probe.observations.shape[1:]
+    return Probe(
+        env, np.resize(probe.observations.T, (size, len(probe.masks))).T.copy(), probe.masks
+    )
+
+
+def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
+    """`None` unless it is an SB3 model with one of our architectures, on plain observations."""
+    if not hasattr(network, "policy") or VecPipeline(network.env).steps:
+        return None
+    return export(network, **facts)
+
+
+def _is_value_based(model: Any) -> bool:
+    return hasattr(model, "policy") and not hasattr(model.policy, "get_distribution")
+
+
+class _Logits(nn.Module):
+    """One signature for every network, with a model's `VecNormalize` built in."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self._of_sb3 = callable(getattr(network, "predict", None))
+        self.network = getattr(network, "policy", network) if self._of_sb3 else network
+        self._normalizers = VecPipeline(
+            getattr(network, "env", None) if self._of_sb3 else None
+        ).steps
+
+    def forward(self, observations: Tensor, masks: Tensor) -> Any:
+        if not self._of_sb3:
+            return call_module(self.network, observations, masks)
+        for each in self._normalizers:
+            mean, variance = map(observations.new_tensor, (each.obs_rms.mean, each.obs_rms.var))
+            observations = (observations - mean) / (variance + each.epsilon).sqrt()
+            observations = observations.clamp(-each.clip_obs, each.clip_obs)
+        policy: Any = self.network
+        if hasattr(policy, "get_distribution"):
+            return policy.get_distribution(observations).distribution.logits
+        if hasattr(policy, "quantile_net"):
+            return policy.quantile_net(observations).mean(1)
+        return policy.q_net(observations)
+
+
+def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
+    """The network, traced on a few rows of the probe and held to the original on all of them."""
+    of_sb3 = callable(getattr(network, "predict", None))
+    if not (of_sb3 or is_module(network)):
+        raise InputError(f"a {name_of(network)} is neither an SB3 model nor a torch module")
+    if of_sb3 and (is_recurrent(network) or VecPipeline(getattr(network, "env", None)).stacks):
+        raise InputError("an agent file cannot hold a policy with an LSTM or stacked frames")
+    onnx = require("onnx", "onnxruntime", "onnx")
+    facts = probe.facts | {"masked": not of_sb3 or takes_masks(network)}
+    facts |= {"observation_size": probe.observations.shape[1], "num_actions": probe.masks.shape[1]}
+    metadata = AgentMetadata.model_validate(
+        facts | ({"greedy": True} if _is_value_based(network) else {})
+    )
+    module, inputs = _Logits(network), (probe.observations, probe.masks)
+    device = next((weights.device for weights in module.parameters()), None)
+    names = ["observations", "masks", "logits"]
+    try:
+        expected = ModuleAgent(module, True).logits(*inputs)
+        with in_eval_mode(module), warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                module,
+                tuple(torch.tensor(part[:3], device=device) for part in inputs),
+                graph := io.BytesIO(),  # type: ignore[arg-type]
+                input_names=names[:2],
+                output_names=names[2:],
+                dynamic_axes={name: {0: "batch"} for name in names},
+                dynamo=False,  # Tracing needs no further package, and takes a fraction of the time.
+            )
+    except (RuntimeError, AttributeError) as error:
+        shapes = f"{metadata.observation_size} features and {metadata.num_actions} actions"
+        raise InputError(f"cannot export the network, for {shapes}: {error}") from error
+    proto = onnx.load_from_string(graph.getvalue())
+    onnx.helper.set_model_props(proto, {METADATA_KEY: metadata.model_dump_json()})
+    agent = OnnxAgent(proto.SerializeToString(), "the exported network")
+    finite_ones = expected[np.isfinite(expected)]
+    tolerance = 1e-4 * max(1, np.abs(finite_ones[np.abs(finite_ones) < 1e6]).max(initial=0))
+    if not np.allclose(agent.logits(*inputs), expected, 1e-4, tolerance):
+        raise InputError(
+            "the exported network gives other logits than the original: tracing cannot follow "
+            "randomness, or Python code that branches on the input"
+        )
+    return agent

@@ -1,0 +1,80 @@
+"""Starting from a trained agent's weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from stable_baselines3.common.save_util import load_from_zip_file
+
+from dicegym.agents.base import SELF
+from dicegym.agents.loading import AGENT_FILES, built_in_agents, load_unchecked, resolve
+from dicegym.agents.neural.network import Network
+from dicegym.common.errors import InputError, located
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.provenance import Provenance
+from dicegym.train.sb3.export import export, weight_tensors
+from .config import Config
+from .run_folder import RunFolder
+
+
+def with_its_network(config: Config, game: Game | None) -> Config:
+    """The config, with what it leaves open about the network taken from `init_from`."""
+    network = config.network
+    if not config.init_from or (network.architecture != "auto" and network.widths):
+        return config  # A run's own config has it all, so a resume needs the source no more.
+    with located("init_from"):
+        source = load_unchecked(config.init_from, game)
+    if not isinstance(source, Network):
+        return config
+    settings = source.metadata.model_dump(include={"architecture", "widths", "activation"})
+    given = network.model_dump(exclude_unset=True, exclude_defaults=True)
+    return config.with_settings({"network": settings | given})
+
+
+def load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> None:
+    """From a run's last checkpoint, critic included, if it fits. Else the agent file's actor."""
+    folder = RunFolder(name)
+    is_run = folder.checkpoints() and name.lower() not in built_in_agents(
+        game.spec if game else None
+    )
+    has_agent = not is_run or any((folder.path / file).is_file() for file in AGENT_FILES)
+    source = resolve(name, game, transfer=True, env=env) if has_agent else None
+    if is_run:
+        stored = load_from_zip_file(folder.checkpoints()[0], load_data=False, device="cpu")[1]
+        weights: Any = stored.get("policy", {})
+        if _shapes(weights) == _shapes(model.policy.state_dict()) and _same_activation(
+            model, source
+        ):
+            model.policy.load_state_dict(weights)
+            return
+    if not isinstance(source, Network):
+        raise InputError(
+            f"{name} has no weights for this policy. It takes an .npz agent, or the folder of a "
+            "run with the same policy"
+        )
+    own, tensors = export(model, game=SELF, greedy=False), weight_tensors(model.policy)
+    keys = ("architecture", "widths", "activation", "observation_size")
+    for key in keys if own else ():
+        if own and (wanted := getattr(source.metadata, key)) != getattr(own.metadata, key):
+            raise InputError(f"{name} has {key} {wanted}, not {getattr(own.metadata, key)}")
+    algorithm = source.metadata.training.get("config", {}).get("algorithm", "")
+    if own is None or tensors is None or ("dqn" in algorithm.lower()) != hasattr(model, "q_net"):
+        raise InputError(f"the weights of {name} are not those of this algorithm's policy")
+    with torch.no_grad():
+        for key, tensor in tensors.items():
+            tensor.copy_(torch.as_tensor(source.weights[key]))
+    if hasattr(model, "q_net"):
+        model.policy.q_net_target.load_state_dict(model.policy.q_net.state_dict())
+
+
+def _shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tensor.shape for key, tensor in weights.items()}
+
+
+def _same_activation(model: Any, source: Any) -> bool:
+    """Weights do not show it."""
+    own = export(model, game=SELF, greedy=False)
+    return (
+        not (own and isinstance(source, Network))
+        or own.metadata.activation == source.metadata.activation
+    )
