@@ -14,6 +14,7 @@ from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
 from dicegym.common.notices import ResultWarning
 from .benchmark import benchmark
+from .evaluate import evaluate
 from .list import list_all
 from .match import match, tournament
 from .play import play
@@ -41,6 +42,7 @@ for command in (
     grade,
     benchmark,
     report,
+    evaluate,
     tune,
     play,
     watch,

@@ -20,7 +20,7 @@ from .run_folder import RunFolder
 def with_its_network(config: Config, game: Game | None) -> Config:
     """The config, with what it leaves open about the network taken from `init_from`."""
     network = config.network
-    if not config.init_from or (network.architecture != "auto" and network.widths):
+    if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
         return config  # A run's own config has it all, so a resume needs the source no more.
     with located("init_from"):
         source = load_unchecked(config.init_from, game)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from pydantic import BaseModel
+from stable_baselines3.common.callbacks import BaseCallback
 
 import dicegym
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
@@ -30,6 +31,7 @@ PPO = {
 }
 BASES = {
     "ppo": PPO,
+    "any network": PPO | {"network": {}},
     "dqn": PPO
     | {"algorithm": "maskable-dqn"}
     | {"hyperparameters": {"learning_starts": 16, "batch_size": 8, "target_update_interval": 32}},
@@ -47,6 +49,10 @@ CHANGES = {
     "self_play.pool_size": 1,
     "self_play.past_share": 1,
     "algorithm": "ppo",
+    "policy": "MlpPolicy",
+    "policy_kwargs": {"ortho_init": False},
+    "callbacks": [f"{__name__}:Stop"],
+    "init_from": ("any network", "ppo"),
     "learning_rate_schedule": "constant",
     "reward_scale": 3,
     "network.architecture": "qwixx-rows",
@@ -60,6 +66,8 @@ CHANGES = {
     "evaluation.times": 1,
     "evaluation.regret": ("solitaire", False),
     "evaluation.dice": 1,
+    "evaluation.extra": {"easy": {"opponent": "random"}},
+    "labels.sweep": {"algorithm": "mine", "values": {"steps": 256}},
     "labels.task": "mine",
     "labels.algorithm": "mine",
     "matmul_precision": "medium",
@@ -91,6 +99,11 @@ CHANGES = {
 REFUSED = {"format": 2, "device": "abacus", "evaluation.exploitability": True}
 
 
+class Stop(BaseCallback):
+    def _on_step(self):
+        return False
+
+
 def keys_of(model, prefix=""):
     for name, field in model.model_fields.items():
         section = Hyperparameters if name == "hyperparameters" else field.annotation
@@ -116,7 +129,8 @@ def conduct(base, *settings):
         agent = dict(np.load(Path(name, "agent.npz")))
     weights = [array.tobytes() for key, array in agent.items() if key != "metadata"]
     figures = [{key: cell for key, cell in row.items() if "seconds" not in key} for row in rows]
-    return weights, figures, set(seen), result["labels"] if "labels" in str(settings) else None
+    labels = result["config"]["labels"] | result["labels"]
+    return weights, figures, set(seen), labels if "labels" in str(settings) else None
 
 
 def test_every_key_is_tried():

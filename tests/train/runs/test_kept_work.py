@@ -99,7 +99,7 @@ def test_a_run_whose_checkpoints_are_gone_is_not_started_again(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "key"),
     [
-        ("\nsteps: ", "\nsteps: 9", "steps"),
+        ("\nsteps: ", "\nsteps: 9 # ", "steps"),
         ("opponent: heuristic", "opponent: random", "evaluation.opponent"),
         ("num_players: 2", "num_players: 3", "rules.num_players"),
     ],
@@ -155,8 +155,12 @@ def test_a_run_goes_on_while_a_spreadsheet_holds_its_metrics(tmp_path, monkeypat
     ("change", "warning"),
     [
         (
-            {"algorithm": "sb3_contrib:QRDQN", "steps": 64},
-            "no agent.npz.*checkpoints/ has the model",
+            {
+                "algorithm": "sb3_contrib:RecurrentPPO",
+                "hyperparameters": {"n_steps": 2},
+                "steps": 32,
+            },
+            "no agent file.*checkpoints/ has the model",
         ),
         ({"algorithm": "maskable-dqn"}, "never makes an update"),
         ({"self_play": {"pool_size": 3}}, "self_play has no effect"),
@@ -189,9 +193,9 @@ def test_the_config_of_an_imported_class_has_the_gamma_and_schedule_that_ran(tmp
 
 def test_a_functions_config_leaves_out_what_it_is_not_told(tmp_path, own):
     config = own(lambda task, seed, steps, report: report("random", steps))
-    result = dicegym.train.run(config | {"reward_scale": 2}, tmp_path)
-    assert "reward_scale has no effect" in result["warnings"][0]
-    assert "reward_scale" not in (tmp_path / "config.yaml").read_text()
+    result = dicegym.train.run(config | {"network": {"widths": [2]}}, tmp_path)
+    assert "network has no effect" in result["warnings"][0]
+    assert "network" not in (tmp_path / "config.yaml").read_text()
 
 
 def test_a_function_that_seats_no_policy_does_not_pass_for_self_play(tmp_path, own):

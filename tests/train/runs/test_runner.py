@@ -40,6 +40,7 @@ def test_a_runs_folder_tells_how_to_repeat_it(tmp_path):
         "run.json",
         "metrics.csv",
         "agent.npz",
+        "history",
         "checkpoints",
         "tensorboard",
     }

@@ -1,0 +1,55 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from dicegym.common.imports import require
+from dicegym.common.text import interpret
+from dicegym.common.yaml import read_setting
+from .options import Json
+from .printing import number, percent, print_json, print_table, say
+
+
+def evaluate(
+    runs: Annotated[list[Path], Argument(metavar="RUNS...", help="Folders of finished runs.")],
+    rule: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Change a rule. Each value of a key gets a column."),
+    ] = None,
+    opponent: Annotated[
+        list[str] | None, Option(metavar="AGENT", help="Another opponent. Each gets a column.")
+    ] = None,
+    games: Annotated[int | None, Option(help="For each run. The default is its config's.")] = None,
+    seed: Annotated[int | None, Option(help="The dice. The default is the config's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score finished runs again on other rules or opponents, with intervals over their seeds."""
+    require("train", "torch", "sb3_contrib", "filelock")
+    from dicegym.train.runs.reevaluation import evaluate, tests_of
+
+    rules: dict[str, list[Any]] = {}
+    for key, value in (read_setting(setting, "--rule") for setting in rule or ()):
+        rules.setdefault(key.lower(), []).append(interpret(value))
+    given = {"evaluation.games": games, "evaluation.dice": seed}
+    settings = {key: value for key, value in given.items() if value is not None}
+    sources = [path.expanduser() for path in runs]
+    result = evaluate(sources, tests_of(opponent or [], rules), settings, progress=True)
+    if as_json:
+        return print_json(result)
+    rows: dict[tuple[str, str, int], list[str]] = {}
+    for cell in result["cells"]:
+        rows.setdefault((cell["task"], cell["algorithm"], cell["seeds"]), []).append(_shown(cell))
+    tests = dict.fromkeys(cell["test"] for cell in result["cells"])
+    print_table(["trained on", "algorithm", "seeds", *tests], [[*k, *v] for k, v in rows.items()])
+    return say("\nWin shares, or mean scores in solitaire, with 95% intervals over the seeds.")
+
+
+def _shown(cell: dict[str, Any]) -> str:
+    mean, interval = cell["mean"], cell["ci"]
+    if cell["measure"] == "mean_score":
+        return number(mean, interval) if interval else f"{mean:z.2f}"
+    text = percent(mean, interval) if interval else f"{mean:.1%}"
+    # Runs may have been evaluated against different opponents.
+    return text if "vs " in cell["test"] else f"{text} vs {cell['opponent']}"

@@ -1,0 +1,172 @@
+"""Any network as an agent file, and past selves under SB3's VecEnv wrappers."""
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize
+from torch import nn
+
+import dicegym
+from dicegym.envs import qwixx_v0, snowman_v0
+from tabletop import SMALL, run_python
+from wrappers_for_tests import Doubled
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
+
+
+def inputs(game="qwixx", **rules):
+    step = dicegym.make_batch(game, 50, **rules).reset(seed=1)
+    return step.observations[:, 0], step.masks[:, 0]
+
+
+SIZE, ACTIONS = (part.shape[1] for part in inputs())
+
+
+class Attentive(nn.Module):
+    def __init__(self, size=SIZE, actions=ACTIONS):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(size, 32), nn.LayerNorm(32), nn.Dropout(0.5))
+        self.out = nn.Linear(32, actions)
+
+    def forward(self, observations, masks):
+        rows = self.layers(observations).unflatten(1, (4, 8))
+        mixed = ((rows @ rows.transpose(1, 2)).softmax(2) @ rows).flatten(1)
+        return self.out(mixed).masked_fill(~masks, -torch.inf), mixed.sum(1)
+
+
+def ppo(venv):
+    return MaskablePPO("MlpPolicy", venv, n_steps=8, batch_size=32, n_epochs=1, seed=0)
+
+
+def test_the_file_has_the_modules_logits_and_plays_without_torch(tmp_path):
+    dicegym.save_agent(module := Attentive(), file := tmp_path / "mine.onnx", "qwixx")
+    assert module.training
+    expected = module.eval()(*map(torch.tensor, inputs()))[0].detach()
+    logits = dicegym.load_agent(file, "qwixx").logits(*inputs())
+    np.testing.assert_allclose(logits, expected, atol=1e-5)
+    live = dicegym.match("qwixx", [module, "random"], 20).agents[0].mean_score
+    program = (
+        "import sys, dicegym; sys.modules['torch'] = None;"
+        f"print(dicegym.match('qwixx', [{str(file)!r}, 'random'], 20).agents[0].mean_score)"
+    )
+    assert float(run_python("-c", program).stdout) == live
+    dicegym.to_sb3(qwixx_v0.parallel_env, 2, opponents=file).reset()
+
+
+def test_a_file_samples_in_snowman_unless_told_and_is_graded_as_the_module_is(tmp_path):
+    module = Attentive(*(part.shape[1] for part in inputs("snowman", **SMALL)))
+    for greedy in (None, True):
+        dicegym.save_agent(module, tmp_path / f"{greedy}.onnx", "snowman", greedy=greedy, **SMALL)
+    mixed, greedy, live = (
+        dicegym.grade("snowman", agent, **SMALL).exploitability
+        for agent in (tmp_path / "None.onnx", tmp_path / "True.onnx", module)
+    )
+    assert mixed == pytest.approx(live, abs=1e-5)
+    assert mixed != greedy
+
+
+@pytest.mark.parametrize("ending", ["npz", "onnx"])
+@pytest.mark.parametrize("kind", [ppo, lambda venv: DQN("MlpPolicy", venv, buffer_size=8)])
+def test_an_sb3_model_acts_as_its_file_does(tmp_path, kind, ending):
+    model = kind(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
+    dicegym.save_agent(model, file := tmp_path / f"model.{ending}", "qwixx")
+    live, stored = (dicegym.load_agent(each, "qwixx").act(*inputs()) for each in (model, file))
+    assert np.array_equal(live, stored)
+
+
+def test_a_models_normalization_goes_into_its_file(tmp_path):
+    model = ppo(VecNormalize(dicegym.to_sb3(qwixx_v0.parallel_env, 4))).learn(64)
+    dicegym.save_agent(model, file := tmp_path / "model.onnx", "qwixx", greedy=False)
+    live, stored = (dicegym.load_agent(each, "qwixx", greedy=False) for each in (model, file))
+    np.testing.assert_allclose(*(a.probabilities(*inputs()) for a in (live, stored)), atol=1e-5)
+    with pytest.raises(dicegym.InputError, match=r"write an \.onnx file"):
+        dicegym.save_agent(model, tmp_path / "model.npz", "qwixx")
+
+
+def test_a_file_is_held_to_its_rules_and_wrappers(tmp_path):
+    dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", sheet="mixx-a")
+    with pytest.raises(dicegym.InputError, match="sheet"):
+        dicegym.load_agent(file, "qwixx")
+    model = ppo(dicegym.to_sb3(lambda: Doubled(qwixx_v0.parallel_env()), 4))
+    for network, wrappers in [(Attentive(2 * SIZE), [Doubled]), (model, [])]:
+        dicegym.save_agent(network, file, "qwixx", wrappers=wrappers)
+        with pytest.raises(dicegym.InputError, match="Doubled"):
+            dicegym.load_agent(file, "qwixx")
+
+
+class Branching(Attentive):
+    def forward(self, observations, masks):
+        logits = super().forward(observations, masks)[0]
+        return logits if len(observations) < 10 else logits * 2
+
+
+@pytest.mark.parametrize(
+    ("network", "name", "message"),
+    [
+        (Attentive(), "a.npz", r"write an \.onnx file"),
+        (Attentive(), "a.pt", "ending"),
+        (nn.Linear(3, ACTIONS), "a.onnx", f"{SIZE} features"),
+        (nn.Linear(SIZE, 3), "a.onnx", "logits of shape"),
+        (Branching(), "a.onnx", "other logits"),
+        ("ppo", "a.onnx", "neither an SB3 model nor a torch module"),
+    ],
+)
+def test_a_network_that_the_file_would_not_be_is_refused(tmp_path, network, name, message):
+    with pytest.raises(dicegym.InputError, match=message):
+        dicegym.save_agent(network, tmp_path / name, "qwixx")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_damaged_file_is_refused(tmp_path):
+    dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx")
+    file.write_bytes(file.read_bytes()[:2000])
+    with pytest.raises(dicegym.InputError, match=r"a\.onnx is not a usable agent"):
+        dicegym.load_agent(file, "qwixx")
+
+
+@pytest.mark.parametrize("module", [qwixx_v0, snowman_v0])
+@pytest.mark.parametrize("stack_first", [False, True])
+def test_past_selves_see_what_the_learner_sees(module, stack_first, monkeypatch):
+    """Each side's input is its own last two decisions of this game, normalized alike."""
+    rules = SMALL if module is snowman_v0 else {}
+    inner = dicegym.to_sb3(lambda: module.parallel_env(**rules), 1, "self", seed=0)
+    venv = VecFrameStack(inner, 2) if stack_first else inner
+    normalizer = venv = VecNormalize(venv, training=False, clip_obs=100)
+    normalizer.obs_rms.var[:], normalizer.epsilon = 0.25, 0
+    venv = venv if stack_first else VecFrameStack(venv, 2)
+    model, seen = ppo(venv), {True: [], False: []}
+    extract = type(model.policy).obs_to_tensor
+
+    def spy(policy, observations):
+        seen[False].extend(observations)
+        return extract(policy, observations)
+
+    def step_wait(step=venv.step_wait):
+        result = step()
+        seen[True].extend(result[0].copy())
+        return result
+
+    monkeypatch.setattr(type(model.policy), "obs_to_tensor", spy)
+    venv.step_wait = step_wait
+    model.learn(160, dicegym.train.SelfPlay(refresh_every=16, snapshot_every=16))
+    for frames in map(np.array, seen.values()):
+        older, newer = np.hsplit(frames, 2)
+        starts = ~older.any(1)
+        assert np.array_equal(older[1:][~starts[1:]], newer[:-1][~starts[1:]])
+        assert (1 < starts.sum() < len(starts) / 2, np.isin(2, newer)) == (True, True)
+
+
+def test_a_wrapper_that_past_selves_cannot_follow_is_refused_by_name():
+    class Negated(VecEnvWrapper):
+        def reset(self):
+            return -self.venv.reset()
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            return -observations, *rest
+
+    model = ppo(Negated(dicegym.to_sb3(qwixx_v0.parallel_env, 4, "self")))
+    with pytest.raises(dicegym.InputError, match="Negated changes"):
+        model.learn(32, dicegym.train.SelfPlay())
