@@ -1,11 +1,11 @@
 """The `tune` command."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import dicegym
 from dicegym.common.errors import located
 from dicegym.common.imports import require
 from dicegym.common.text import lower_keys
@@ -27,20 +27,17 @@ def tune(
     """Search hyperparameters with Optuna. Run it again to continue."""
     require("train", "torch", "sb3_contrib")
     from dicegym.common.yaml import read_setting
-    from dicegym.train.experiments.layers import flattened
-    from dicegym.train.experiments.tuning import tune
-    from dicegym.train.runs.config import load
+    from dicegym.train.experiments.tuning import WithSettings
 
     searches = [read_setting(text, "--search") for text in search or ()]
     with located("--search"):
         lower_keys(searches)  # Refuses a key that is given twice.
-    held = flattened(dict(read_setting(text, "--set") for text in settings or ()))
-    folder = (out or Path("runs", f"tune-{Path(config).stem}")).expanduser()
-    result = tune(load(config, settings or ()), folder, trials, dict(searches), True, held)
+    source = WithSettings(config, settings or ())
+    result = dicegym.tune(source, out, trials=trials, search=dict(searches) or None, progress=True)
     if as_json:
-        printing.print_json(result)
+        printing.print_json(result.to_dict())
     else:
-        printing.print_table(["setting", "best"], result["best_settings"].items())
-        failed = f", {len(result['failed'])} failed" if result["failed"] else ""
-        printing.say(f"\n{result['trials']} trials, {result['pruned']} pruned{failed}. Try next:")
-        printing.say(f"  dicegym train {shlex.quote(result['config'])}")
+        printing.print_table(["setting", "best"], result.best_settings.items())
+        failed = f", {len(result.failed)} failed" if result.failed else ""
+        printing.say(f"\n{result.trials} trials, {result.pruned} pruned{failed}. Try next:")
+        printing.say(f"  dicegym train {shlex.quote(str(result.config))}")

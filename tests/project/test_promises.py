@@ -68,7 +68,7 @@ def test_stored_results_are_read_whole():
 def test_a_stored_study_carries_on(tmp_path):
     study = shutil.copytree(STORED / "study", tmp_path / "study")
     stored = json.loads((study / "study.json").read_text())
-    assert tune(load(stored["config"]), study, 2, stored["space"], False)["trials"] == 2
+    assert tune(load(stored["config"]), study, trials=2, search=stored["space"]).trials == 2
     assert (study / "study.log").read_text().startswith((STORED / "study/study.log").read_text())
 
 

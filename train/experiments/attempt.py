@@ -1,5 +1,6 @@
 """One try at a run of a suite, in whichever process it takes place."""
 
+import shutil
 import traceback
 import warnings
 from collections.abc import Generator
@@ -10,8 +11,10 @@ from dicegym.common.files import LOCK
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.runner import run
+from .scripts import unpack_script
 
 ERROR_FILE = "error.txt"
+_LOGS = "tensorboard"  # Opened at the start, and without figures until there is a run.json.
 
 
 class Failure(NamedTuple):
@@ -30,8 +33,10 @@ Outcomes = Generator[tuple[Path, Failure | None], None, None]
 """Each run's folder as it ends, with its error if it failed."""
 
 
-def attempt(config: Config, folder: Path) -> Failure | None:
+def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None:
+    """Start or resume the run. `script` is from `pack_script`."""
     try:
+        unpack_script(script)
         forget_failure(folder)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is illegal")  # Runs report their illegal rate.
@@ -42,9 +47,9 @@ def attempt(config: Config, folder: Path) -> Failure | None:
 
 
 def holds_work(folder: Path) -> bool:
-    """Whether a run has left more there than its config and its error."""
+    """Whether a run has left more there than its config, its error and empty logs."""
     names = {entry.name for entry in folder.glob("*") if entry.suffix != ".partial"}
-    return bool(names - {LOCK, ERROR_FILE, "config.yaml"})
+    return bool(names - {LOCK, ERROR_FILE, _LOGS, "config.yaml"})
 
 
 def forget_failure(folder: Path) -> None:
@@ -53,4 +58,5 @@ def forget_failure(folder: Path) -> None:
         with locked(folder):
             (folder / ERROR_FILE).unlink(missing_ok=True)
             if not holds_work(folder):
+                shutil.rmtree(folder / _LOGS, ignore_errors=True)
                 (folder / "config.yaml").unlink(missing_ok=True)

@@ -4,37 +4,108 @@ import contextlib
 import json
 import logging
 import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from dicegym.common.errors import InputError
+from dicegym.common import checks
+from dicegym.common.errors import InputError, located
 from dicegym.common.files import read_json, write_bytes, write_text
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
+from dicegym.train.runs.runner import check_config
 from dicegym.train.runs.task import Task
 from .attempt import ERROR_FILE, Failure, Outcomes, holds_work
 from .processes import locally
 from .ray_cluster import on_ray
+from .results import Row, results_folder, run_rows
+from .scripts import pack_script, script_paths
 from .suite import load_suite
 
 FORMAT = 1
+_TRIED_FIRST = ("policy", "policy_kwargs", "callbacks", "init_from", "evaluation.extra")
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    """What a benchmark's folder holds now. Hand `out` to `report`.
+
+    Attributes:
+        out: The benchmark's folder.
+        finished: How many of the suite's runs are finished, now or before.
+        ran: How many runs this call started or resumed.
+        failed: The error of each run that failed, by its folder.
+        rows: A flat dict for each run, as `pandas.DataFrame` takes them: `task`, `algorithm`,
+            `seed`, `status`, `steps`, `seconds`, the swept keys, the last evaluation's figures,
+            `folder` and `error`. A run that failed has `None` for its figures.
+        warnings: Those of the suite and of its finished runs.
+    """
+
+    out: Path
+    finished: int
+    ran: int
+    failed: dict[str, str]
+    rows: list[Row] = field(repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the rows, as plain JSON data."""
+        return {k: v for k, v in vars(self).items() if k != "rows"} | {"out": str(self.out)}
 
 
 def benchmark(
-    suite: str | os.PathLike[str], out: Path, ray: bool, progress: bool
-) -> dict[str, Any]:
-    """Run what `out` does not hold yet. A run that fails is listed, and the others go on."""
+    suite: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    jobs: int | None = None,
+    ray: bool = False,
+    progress: bool = False,
+) -> BenchmarkResult:
+    """Train a suite's algorithms on its tasks, with each seed in a process of its own.
+
+    Runs that `out` holds are kept, or resumed. A run that fails is listed, and the others go on.
+
+    Args:
+        suite: A built-in suite's name, a YAML file, or a mapping with the same keys. A mapping
+            may hold functions and classes, also those of the calling script or notebook.
+        out: The folder for the runs. The default is `runs/NAME` for a name or a file, and a new
+            folder in `runs/` for a mapping.
+        jobs: How many runs train at once. The default fills this machine's cores.
+        ray: Train on the Ray cluster at `RAY_ADDRESS`.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        The folder, the failures, the warnings, and a row for each run.
+
+    Raises:
+        InputError: The suite is wrong, `jobs` is given with `ray`, `out` is in use, or it holds
+            a finished run of another config. Nothing is trained then.
+        KeyboardInterrupt: After Ctrl-C, once the runs under way on this machine have saved.
+        SystemExit: After SIGTERM, likewise.
+    """
+    ray, progress = checks.flag("ray", ray), checks.flag("progress", progress)
+    jobs = None if jobs is None else checks.integer("jobs", jobs, 1)
+    if jobs and ray:
+        raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
     with collecting() as warnings:
-        runs = {out / folder: config for folder, config in load_suite(suite).items()}
+        configs = load_suite(suite)
+        out = results_folder(out, suite, "", "benchmark")
+        runs = {out / folder: config for folder, config in configs.items()}
+        # An algorithm's seeds on a task differ in nothing else.
+        script = pack_script(config for config in runs.values() if config.seed == 0)
+        _try_out(runs)
         with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
             pending, failed = _plan(runs)
+            _warn_of_earlier_code(runs[folder] for folder in runs if holds_work(folder))
             _list_runs(out, [folder.relative_to(out).as_posix() for folder in runs])
             done = len(runs) - len(pending)
             advance(done)
-            with contextlib.closing(_run_all(pending, ray)) as outcomes:
+            with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
                 for folder, failure in outcomes:
                     if failure:
                         failed[str(folder)] = failure.message
@@ -46,13 +117,28 @@ def benchmark(
             for message in RunFolder(folder).summary().get("warnings", ()):
                 if message not in warnings:
                     warn(f"{folder.parent}: {message}")
-    return {
-        "out": str(out),
-        "finished": len(finished),
-        "ran": len(pending),
-        "failed": failed,
-        "warnings": warnings,
-    }
+    rows = run_rows(runs, failed)
+    return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
+
+
+def _try_out(runs: dict[Path, Config]) -> None:
+    """Build the model of each new run that is swept or has parts that only its model can check."""
+    new = {f.parent: config for f, config in runs.items() if not (f / "run.json").exists()}
+    for config in new.values():
+        if any(attrgetter(*_TRIED_FIRST, "labels.sweep")(config)):
+            with located(f"{config.labels.algorithm} on {config.labels.task}"):
+                # The GPU may be another machine's, and the check needs no solution.
+                quick = {"evaluation": config.evaluation.model_copy(update={"regret": False})}
+                check_config(config.model_copy(update={"device": "cpu", **quick}))
+
+
+def _warn_of_earlier_code(kept: Iterable[Config]) -> None:
+    """A config names a function, and cannot tell that its cell has been edited since."""
+    if paths := sorted({path for config in kept for path in script_paths(config)}):
+        warn(
+            f"runs from an earlier call are kept: if {' or '.join(paths)} has changed since, "
+            "they are of the old code, so choose another out"
+        )
 
 
 def _plan(runs: dict[Path, Config]) -> tuple[dict[Path, Config], dict[str, str]]:
@@ -112,12 +198,14 @@ def _is_list_of_runs(path: Path) -> bool:
         return False
 
 
-def _run_all(runs: dict[Path, Config], ray: bool) -> Outcomes:
+def _run_all(runs: dict[Path, Config], script: bytes, jobs: int | None, ray: bool) -> Outcomes:
     """A run that was begun is finished here, where its checkpoints are."""
     remote = {folder: config for folder, config in runs.items() if ray and not holds_work(folder)}
     if remote:
-        yield from on_ray(remote)
-    yield from locally({folder: runs[folder] for folder in runs if folder not in remote})
+        yield from on_ray(remote, script)
+    yield from locally(
+        {folder: runs[folder] for folder in runs if folder not in remote}, script, jobs
+    )
 
 
 def _record(failure: Failure, folder: Path) -> None:

@@ -8,7 +8,16 @@ from dicegym.common.errors import InputError
 from dicegym.common.schema import keyed
 from dicegym.common.text import normalize
 
-_SECTIONS = ("rules", "wrappers", "self_play", "hyperparameters", "network", "evaluation", "labels")
+_SECTIONS: tuple[str, ...] = (
+    "rules",
+    "wrappers",
+    "self_play",
+    "hyperparameters",
+    "network",
+    "evaluation",
+    "labels",
+)
+_SECTIONS += ("policy_kwargs", "callbacks")
 
 
 class Layer(NamedTuple):
@@ -39,14 +48,16 @@ def merged(*parts: Mapping[str, Any]) -> Any:
     return functools.reduce(_merge, parts)
 
 
-def _merge(base: Mapping[str, Any], changes: Any) -> Any:
+def _merge(base: Mapping[str, Any], changes: Any, place: str = "") -> Any:
     if not isinstance(changes, Mapping):
         return changes
-    base, changes = keyed(base), keyed(changes)
+    # The names of a policy's arguments and of extra evaluations keep their letter case.
+    if not (place.startswith("policy_kwargs.") or place == "evaluation.extra."):
+        base, changes = keyed(base), keyed(changes)
     whole = {str(key) if key in changes else key: value for key, value in base.items()}
     for key, value in changes.items():
         sections = key != "opponents" and isinstance(base.get(key), Mapping)
-        whole[key] = _merge(base[key], value) if sections else value
+        whole[key] = _merge(base[key], value, f"{place}{key}.") if sections else value
     return whole
 
 

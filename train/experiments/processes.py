@@ -5,12 +5,14 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from dicegym.common.parallel import core_count
 from dicegym.train.runs.config import Config
@@ -20,24 +22,37 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _POLL_SECONDS = 0.1
 _SIGNAL_SECONDS = 0.5  # For a signal that is sent to many processes to have reached them all.
 _NO_FORK_SERVER = 255  # The exit code of a live process, once a signal has ended its fork server.
+_STARTING = threading.Lock()
 
 
-def locally(runs: dict[Path, Config]) -> Outcomes:
+class _Caller(NamedTuple):
+    """What a worker takes over. A fork server lives on, and has them as they were at its start."""
+
+    path: list[str]
+    environ: dict[str, str]
+    script: bytes
+
+
+def locally(runs: dict[Path, Config], script: bytes, jobs: int | None) -> Outcomes:
     """After SIGINT or SIGTERM, the runs under way save and stop, and then this raises."""
     most_threads = max((config.threads for config in runs.values()), default=1)
-    at_once = max(core_count() // most_threads, 1)
+    at_once = jobs or max(core_count() // most_threads, 1)
+    with _STARTING:
+        caller = _Caller([str(entry) for entry in sys.path], dict(os.environ), script)
     waiting = list(reversed(runs.items()))
     running: list[_Worker] = []
     with _deferring_signals() as signals:
         try:
             while running or (waiting and not signals):
                 while waiting and not signals and len(running) < at_once:
-                    running.append(_Worker(*waiting.pop()))
+                    running.append(_Worker(*waiting.pop(), caller))
                 wait([worker.connection for worker in running], _POLL_SECONDS)
                 for worker in list(running):
                     if worker.has_ended():
                         running.remove(worker)
                         failure = worker.outcome()
+                        if failure and _tells_of_ctrl_c(failure):
+                            signals.append(signal.SIGINT)
                         if not (failure and signals):  # To be stopped is not to fail.
                             yield worker.folder, failure
                     elif signals:
@@ -45,6 +60,12 @@ def locally(runs: dict[Path, Config]) -> Outcomes:
         finally:
             for worker in running:
                 worker.connection.close()
+
+
+def _tells_of_ctrl_c(failure: Failure) -> bool:
+    """Only the main thread gets signals. Another learns of Ctrl-C from the runs that it stops."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return not is_main and failure.message == KeyboardInterrupt.__name__
 
 
 @contextlib.contextmanager
@@ -68,15 +89,36 @@ def _deferring_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
 
 
+@contextlib.contextmanager
+def _starting(caller: _Caller) -> Iterator[None]:
+    """While a process starts, `__main__` has no file, or multiprocessing would run that again.
+
+    And a new fork server gets the caller's path, so that it loads the caller's dicegym.
+    """
+    with _STARTING:
+        main, python_path = sys.modules["__main__"], os.environ.get("PYTHONPATH")
+        stand_in = ModuleType("__main__")
+        vars(stand_in).update(vars(main), __file__=None, __spec__=None)
+        sys.modules["__main__"] = stand_in
+        os.environ["PYTHONPATH"] = os.pathsep.join(caller.path)
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
+            del os.environ["PYTHONPATH"]
+            if python_path is not None:
+                os.environ["PYTHONPATH"] = python_path
+
+
 class _Worker:
-    def __init__(self, folder: Path, config: Config) -> None:
+    def __init__(self, folder: Path, config: Config, caller: _Caller) -> None:
         forks = "forkserver" in multiprocessing.get_all_start_methods()
         context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
         context.set_forkserver_preload([__name__, "torch._dynamo"])  # Optimisers import the second.
         self.folder, self._stopped = folder, False
         self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_work, args=(config, folder, theirs))
-        with theirs:
+        self._process = context.Process(target=_work, args=(config, folder, caller, theirs))
+        with theirs, _starting(caller):
             self._process.start()
 
     def has_ended(self) -> bool:
@@ -102,10 +144,13 @@ class _Worker:
         return Failure(message, message + "\n")
 
 
-def _work(config: Config, folder: Path, parent: Connection) -> None:
+def _work(config: Config, folder: Path, caller: _Caller, parent: Connection) -> None:
+    sys.path[:] = caller.path
+    os.environ.clear()
+    os.environ.update(caller.environ)
     try:
         _obey(parent)
-        failure = attempt(config, folder)
+        failure = attempt(config, folder, caller.script)
     except (KeyboardInterrupt, SystemExit) as error:
         failure = Failure.of(error)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

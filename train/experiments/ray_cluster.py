@@ -33,13 +33,13 @@ def _cluster() -> Iterator[ModuleType]:
             ray.shutdown()
 
 
-def on_ray(runs: dict[Path, Config]) -> Outcomes:
+def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
     with _cluster() as ray:
         # A fresh process for each run, as on one machine: no run's leftovers reach the next.
         remote = ray.remote(max_retries=_RETRIES, max_calls=1)(_run_and_pack)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         pending = {
-            remote.options(**resources(config, nodes)).remote(config): folder
+            remote.options(**resources(config, nodes)).remote(config, script): folder
             for folder, config in runs.items()
         }
         while pending:
@@ -67,10 +67,10 @@ def resources(config: Config, nodes: list[Mapping[str, float]]) -> dict[str, int
     return {"num_cpus": cpus, "num_gpus": gpus}
 
 
-def _run_and_pack(config: Config) -> tuple[dict[str, bytes], Failure | None]:
+def _run_and_pack(config: Config, script: bytes) -> tuple[dict[str, bytes], Failure | None]:
     """A run that fails sends back what it has, too."""
     with tempfile.TemporaryDirectory() as name:
-        failure = attempt(config, Path(name))
+        failure = attempt(config, Path(name), script)
         files = (path for path in Path(name).rglob("[!.]*") if path.is_file())
         return {path.relative_to(name).as_posix(): path.read_bytes() for path in files}, failure
 

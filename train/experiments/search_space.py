@@ -15,6 +15,7 @@ from dicegym.train.runs.config import Config
 from dicegym.train.runs.runner import check_config
 from dicegym.train.runs.task import Task
 from .layers import flattened, overlap
+from .scripts import check_storable
 
 Space = dict[str, Any]
 """For each key of the config, a list of choices or `low`, `high` and `log`."""
@@ -48,7 +49,7 @@ SPACES: dict[str, Space] = {
         "hyperparameters.exploration_fraction": {"low": 0.05, "high": 0.8},
     },
 }
-_UNSEARCHABLE = ("seed", "evaluation.dice", "labels", "format")
+_UNSEARCHABLE = ("seed", "evaluation.dice", "evaluation.extra", "labels", "format")
 _MEASURE = ("game", "rules", "evaluation")
 _TRAINING_RULES = ("rules.reward", "rules.features")
 
@@ -97,7 +98,8 @@ def _checked(config: Config, key: str, values: Any) -> Any:
         values = _range(config, key, values)
         ends = [values["low"], values["high"]]
     for end in ends:
-        check_config(config.with_settings({key: end}))
+        check_storable(tried := config.with_settings({key: end}))
+        check_config(tried)
     return values
 
 

@@ -1,15 +1,16 @@
 """A benchmark suite: algorithms, tasks and seeds, spelt out as one config for each run."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
 from dicegym.common import checks
-from dicegym.common.errors import located
+from dicegym.common.errors import invalid_value, located
 from dicegym.common.files import packaged
 from dicegym.common.schema import Count, Number, Section, keyed, validate
 from dicegym.common.text import lower_keys
@@ -17,9 +18,10 @@ from dicegym.common.yaml import read_yaml
 from dicegym.envs.core.registry import GAMES
 from dicegym.train.runs.config import Config, find
 from .layers import Layer, as_part, merged
+from .sweep import Arm, arms_of
 
 MAX_RUNS = 100_000
-_SPECIAL = ("per_game", "per_task")
+_SPECIAL = ("per_game", "per_task", "sweep")
 Part = Annotated[dict[Any, Any], BeforeValidator(as_part)]
 """Some of a config's keys. They are validated once the parts are merged."""
 
@@ -28,18 +30,33 @@ def _named(parts: Any) -> Any:
     if not isinstance(parts, Mapping) or not parts:
         raise ValueError("give a mapping from names to parts of a config")
     for name in lower_keys(parts.items()):
-        if not re.fullmatch(r"\w([\w .+=()-]{0,80}[\w)+])?", name):
+        if not (isinstance(name, str) and re.fullmatch(r"\w([\w .+=()-]{0,80}[\w)+])?", name)):
             raise ValueError(f"{name!r} is not a name that a folder can have")
     return parts
 
 
+def _borrowed(given: Any) -> Iterator[tuple[str, str, Any]]:
+    """The suite, name and part of each task that `SUITE`, `SUITE/TASK` or a list of them picks.
+
+    A task brings its suite's `common` along, so its budget holds.
+    """
+    for entry in [given] if isinstance(given, str) else given if checks.is_list(given) else []:
+        if not isinstance(entry, str):
+            raise invalid_value("a task in a list", entry, "written as SUITE/TASK")
+        name, slash, task = entry.partition("/")
+        name = checks.choice("tasks (unless it is a mapping)", name, suites())
+        lender = validate(Suite, read_yaml(suites()[name]))
+        picked = [checks.choice(f"a task of {name}", task, lender.tasks)] if slash else lender.tasks
+        for task in picked:
+            yield name, task, merged(lender.common, lender.tasks[task])
+
+
 def _tasks(given: Any) -> Any:
-    """Tasks that are borrowed bring their suite's `common` along, so their budgets hold."""
-    if not isinstance(given, str):
+    borrowed = [(task, part) for _, task, part in _borrowed(given)]
+    if not borrowed:
         return _named(given)
-    name = checks.choice("tasks (unless it is a mapping)", str(given), suites())
-    lender = validate(Suite, read_yaml(suites()[name]))
-    return {task: merged(lender.common, part) for task, part in lender.tasks.items()}
+    with located("tasks"):
+        return lower_keys(borrowed)  # Refuses a task that is picked twice.
 
 
 class Suite(Section):
@@ -49,12 +66,21 @@ class Suite(Section):
     tasks: Annotated[dict[str, Part], BeforeValidator(_tasks)]
     algorithms: Annotated[dict[str, Part], BeforeValidator(_named)]
 
-    def layers(self, task: str, algorithm: str) -> list[Layer]:
+    def arms(self) -> list[Arm]:
+        """The algorithms, with each one that has a `sweep` once for each of its values."""
+        arms = [arm for name, part in self.algorithms.items() for arm in arms_of(name, part)]
+        with located("algorithms"):
+            lower_keys((arm.name, arm) for arm in arms)  # Refuses two arms with one folder.
+        return arms
+
+    def layers(self, task: str, arm: Arm) -> list[Layer]:
         """What a run's config is made of, from the bottom up."""
+        algorithm = arm.algorithm
         own = {k: v for k, v in self.algorithms[algorithm].items() if k not in _SPECIAL}
         below = [Layer("common", self.common), Layer(f"algorithms.{algorithm}", own)]
         per_task = self._special(algorithm, "per_task", self.tasks).get(task.lower())
-        above = [*([per_task] if per_task else []), Layer(f"tasks.{task}", self.tasks[task])]
+        above = [*([per_task] if per_task else []), *arm.layers]
+        above.append(Layer(f"tasks.{task}", self.tasks[task]))
         game = str(merged(*(layer.part for layer in below + above)).get("game")).lower()
         game = next((spec.id for spec in GAMES.values() if spec.env_name == game), game)
         per_game = self._special(algorithm, "per_game", GAMES).get(game)
@@ -81,33 +107,41 @@ def suites() -> dict[str, Path]:
     return packaged("configs/suites/*.yaml")
 
 
-def load_suite(source: str | os.PathLike[str]) -> dict[Path, Config]:
+def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[Path, Config]:
     """Each run's folder, relative to the benchmark's, and its config. First seeds come first.
 
-    It warns wherever the runs may not be what the file seems to say.
+    It warns wherever the runs may not be what the suite seems to say.
     """
-    from . import suite_checks  # It needs torch, which listing the suites does not.
+    from . import scripts, suite_checks  # They need torch, which listing the suites does not.
 
-    data = read_yaml(find(source, suites()), source)
-    with located(source):
+    place: object = source
+    if isinstance(source, str | os.PathLike):
+        data = read_yaml(find(source, suites()), source)
+    elif isinstance(source, Mapping):
+        place, data = "the suite", source
+    else:
+        raise invalid_value("suite", source, "a name, a file or a mapping")
+    with located(place):
+        scripts.check_objects(data)
         suite = validate(Suite, data)
-        most_seeds = MAX_RUNS // len(suite.tasks) // len(suite.algorithms)
+        arms = suite.arms()
+        most_seeds = MAX_RUNS // len(suite.tasks) // len(arms)
         seeds = range(checks.integer("seeds", suite.seeds, 1, most_seeds))
         stacks, configs = {}, {}
-        for task in suite.tasks:
-            for name in suite.algorithms:
-                with located(f"{name} on {task}"):
-                    stacks[task, name] = layers = suite.layers(task, name)
-                    given = merged(*(layer.part for layer in layers))
-                    run = {"seed": 0, "labels": {"task": task, "algorithm": name}}
-                    whole = merged(suite_checks.implied_by(name), given, run)
-                    configs[task, name] = config = validate(Config, whole)
-                    suite_checks.check_name(name, config.algorithm, "algorithm" in given)
-        lender = keyed(data)["tasks"]
-        suite_checks.warn_of_lost_settings(stacks, suite.per_game_layers(), isinstance(lender, str))
+        for task, arm in itertools.product(suite.tasks, arms):
+            with located(f"{arm.name} on {task}"):
+                stacks[task, arm.name] = layers = suite.layers(task, arm)
+                given = merged(*(layer.part for layer in layers))
+                whole = merged(suite_checks.implied_by(arm.algorithm), given, {"seed": 0})
+                whole["labels"] = {"task": task, **arm.labels()}
+                configs[task, arm.name] = config = validate(Config, whole)
+                scripts.check_storable(config)
+                suite_checks.check_name(arm.algorithm, config.algorithm, "algorithm" in given)
+        lenders = {task: lender for lender, task, _ in _borrowed(keyed(data)["tasks"])}
+        suite_checks.warn_of_lost_settings(stacks, suite.per_game_layers(), bool(lenders))
         suite_checks.warn_of_equal_algorithms(configs)
-        if isinstance(lender, str):
-            suite_checks.warn_of_changed_tasks(configs, suite.tasks, lender)
+        if lenders:
+            suite_checks.warn_of_changed_tasks(configs, suite.tasks, lenders)
     return {
         Path(task, name, f"seed-{seed}"): config.model_copy(update={"seed": seed}, deep=True)
         for seed in seeds

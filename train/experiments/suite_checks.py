@@ -93,14 +93,15 @@ def warn_of_equal_algorithms(configs: Mapping[Pair, Config]) -> None:
 
 
 def warn_of_changed_tasks(
-    configs: Mapping[Pair, Config], originals: Mapping[str, Any], lender: str
+    configs: Mapping[Pair, Config], originals: Mapping[str, Any], lenders: Mapping[str, str]
 ) -> None:
+    """`lenders` has the built-in suite that each task is borrowed from."""
     tasks = defaultdict(list)
     for (task, name), config in configs.items():
         original = validate(Config, originals[task])
         if changed := _changed_keys(original, config):
-            tasks[name, ", ".join(changed)].append(task)
-    for (name, keys), names in tasks.items():
+            tasks[name, ", ".join(changed), lenders[task]].append(task)
+    for (name, keys, lender), names in tasks.items():
         warn(
             f"{name} runs with another {keys} than {lender} has on {', '.join(names)}: "
             f"those runs are not comparable with the runs of {lender}"
@@ -109,7 +110,8 @@ def warn_of_changed_tasks(
 
 def _changed_keys(original: Config, config: Config) -> list[str]:
     def changed(*both: Config) -> list[str]:
-        before, now = (flattened(each.model_dump(include=_TASK_KEYS)) for each in both)
+        unscored = {"evaluation": {"extra"}}
+        before, now = (flattened(c.model_dump(include=_TASK_KEYS, exclude=unscored)) for c in both)
         return [key for key in before | now if before.get(key) != now.get(key)]
 
     if not (keys := changed(original, config)):

@@ -1,56 +1,140 @@
 """Hyperparameter search with Optuna."""
 
 import errno
+import os
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from dicegym.common.errors import InputError
+from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.files import write_text
-from dicegym.common.imports import require
-from dicegym.common.notices import collecting, warn
+from dicegym.common.imports import as_paths, require
+from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
-from dicegym.train.runs.config import Config
+from dicegym.common.yaml import read_setting
+from dicegym.train.runs.config import Config, load
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.runner import run_config
 from .attempt import Failure
+from .layers import flattened
+from .results import Row, results_folder, trial_rows
+from .scripts import check_objects, check_storable
 from .search_space import Space, is_whole, search_space
 from .study import open_study, stored_space
 
 # Trials get seeds and evaluation dice of their own, so that a later comparison is on fresh ones.
 _FIRST_SEED, _EVALUATION_DICE = 2**31, 2**31
+_ENDED = ("COMPLETE", "PRUNED")
 
 
 class _TrialFailedError(Exception):
     """The study goes on."""
 
 
-def tune(
-    config: Config,
-    out: Path,
-    trials: int,
-    space: Mapping[str, Any],
-    progress: bool,
-    held: Collection[str] = (),
-) -> dict[str, Any]:
-    """Search until the study in `out` has `trials` trials, and write `best.yaml` there.
+class WithSettings(NamedTuple):
+    """A config with the command line's `--set` settings, which the default search leaves alone."""
 
-    The default search leaves out the keys that are `held`.
+    config: str
+    settings: Sequence[str]
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """A study so far, with the trials of earlier calls.
+
+    Attributes:
+        out: The study's folder.
+        config: Its `best.yaml`, which `train.run` takes.
+        trials: How many trials are complete, pruned or failed.
+        pruned: How many of them were stopped early.
+        failed: The error of each trial that failed, by its number.
+        best_value: The best trial's win share; in solitaire, minus its regret, or else its score.
+        best_settings: That trial's values of the searched keys.
+        rows: A flat dict for each trial, as `pandas.DataFrame` takes them: `trial`, `status`,
+            `value`, the searched keys and `error`. Only a complete trial has a `value`.
+        warnings: Those of this call.
+    """
+
+    out: Path
+    config: Path
+    trials: int
+    pruned: int
+    failed: dict[int, str]
+    best_value: float
+    best_settings: dict[str, Any]
+    rows: list[Row] = field(repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the folder and the rows, as plain JSON data."""
+        summary = {k: v for k, v in vars(self).items() if k not in ("out", "rows")}
+        failed = {str(number): error for number, error in self.failed.items()}
+        return summary | {"config": str(self.config), "failed": failed}
+
+
+@keeps_warnings
+def tune(
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config | WithSettings,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    trials: int = 20,
+    search: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> TuneResult:
+    """Search hyperparameters with Optuna, one trial after another in this process.
+
+    Args:
+        config: A preset's name, a YAML file, or a mapping with the same keys.
+        out: The study's folder. A study that is there is continued. The default is
+            `runs/tune-NAME` for a name or a file, and a new folder in `runs/` for a mapping.
+        trials: How many the study should have in the end.
+        search: For keys such as `"hyperparameters.gamma"`, a list of choices, or a mapping with
+            `low`, `high` and optionally `log`. The default is the built-in algorithm's search.
+        progress: Show a progress bar on stderr.
+
+    Returns:
+        The best trial's settings and config file, the warnings, and a row for each trial.
+
+    Raises:
+        InputError: The config or the search is wrong, `out` is in use or holds another study, or
+            every trial has failed.
+        KeyboardInterrupt: After Ctrl-C. The study keeps the trials that had ended.
     """
     require("tune", "optuna")
     require("train", "tensorboard")  # Or every trial would fail for the want of it.
-    with collecting() as warnings:
-        space = search_space(config, space, held, stored_space(out))
-        if config.evaluation.exploitability:
-            warn("trials are ranked by their win share: evaluation.exploitability plays no part")
-        with locked(out):
-            result = _search(config, out, trials, space, progress)
-    return result | {"warnings": warnings}
+    trials, progress = checks.integer("trials", trials, 1), checks.flag("progress", progress)
+    source, settings = config if isinstance(config, WithSettings) else (config, ())
+    check_objects(source)
+    check_storable(base := load(source, settings))
+    held = flattened(dict(read_setting(text, "--set") for text in settings))
+    out = results_folder(out, source, "tune-", "tune")
+    space = search_space(base, _given(search), held, stored_space(out))
+    if base.evaluation.exploitability:
+        warn("trials are ranked by their win share: evaluation.exploitability plays no part")
+    with locked(out):
+        return _search(base, out, trials, space, progress)
 
 
-def _search(config: Config, out: Path, trials: int, space: Space, progress: bool) -> dict[str, Any]:
+def _given(search: Mapping[str, Any] | None) -> Space:
+    """As study.json will hold it. Empty for the default search."""
+    if search is None:
+        return {}
+    if not (given := checks.mapping("search", search)):
+        raise InputError("search is empty: give keys to search, or None for the default search")
+    check_objects(given)
+    for key, values in given.items():
+        if isinstance(values, tuple):  # Other libraries read a pair as a range.
+            raise invalid_value(f"the search of {key}", values, "a list, or have low and high")
+        if checks.is_list(values):
+            given[key] = [os.fspath(v) if isinstance(v, Path) else as_paths(v) for v in values]
+    return given
+
+
+def _search(config: Config, out: Path, trials: int, space: Space, progress: bool) -> TuneResult:
     study = open_study(out, config, space)
 
     def in_state(*states: str) -> list[Any]:
@@ -59,13 +143,13 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
     if not in_state("COMPLETE"):  # Then the fault was hardly in the settings, and may be mended.
         study.set_user_attr("first_counted", len(study.trials))
 
-    def failed() -> dict[str, str]:
+    def failed() -> dict[int, str]:
         """Trials that were interrupted have no error, and do not count."""
         since = study.trials[study.user_attrs.get("first_counted", 0) :]
-        return {str(t.number): t.user_attrs["error"] for t in since if "error" in t.user_attrs}
+        return {t.number: t.user_attrs["error"] for t in since if "error" in t.user_attrs}
 
     def count() -> int:
-        return len(in_state("COMPLETE", "PRUNED")) + len(failed())
+        return len(in_state(*_ENDED)) + len(failed())
 
     def write_best() -> None:
         write_text(out / "best.yaml", config.with_settings(study.best_params).to_yaml())
@@ -81,14 +165,18 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
     write_best()
     if len(complete) > 1 and len({trial.value for trial in complete}) == 1:
         warn(f"every complete trial scored {study.best_value:z.3f}: the best is merely the first")
-    return {
-        "config": str(out / "best.yaml"),
-        "trials": count(),
-        "pruned": len(in_state("PRUNED")),
-        "failed": failed(),
-        "best_value": study.best_value,
-        "best_settings": study.best_params,
-    }
+    errors = failed()
+    counted = [t for t in study.trials if t.state.name in _ENDED or t.number in errors]
+    return TuneResult(
+        out=out,
+        config=out / "best.yaml",
+        trials=count(),
+        pruned=len(in_state("PRUNED")),
+        failed=errors,
+        best_value=study.best_value,
+        best_settings=study.best_params,
+        rows=trial_rows(counted),
+    )
 
 
 def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:

@@ -60,7 +60,7 @@ def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_p
 def test_a_wrong_suite_is_refused_before_anything_runs(tmp_path, old, new, why):
     (tmp_path / "suite.yaml").write_text(SUITE.replace(old, new))
     with pytest.raises(ValueError, match=why):
-        benchmark(tmp_path / "suite.yaml", tmp_path / "out", False, False)
+        benchmark(tmp_path / "suite.yaml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
@@ -68,15 +68,15 @@ def test_a_crash_stops_no_other_run_and_finished_ones_are_not_repeated(tmp_path,
     (tmp_path / "crashing.py").write_text("import os\ndef train(*_): os._exit(1)\n")
     (suite := tmp_path / "suite.yaml").write_text(SUITE)
     monkeypatch.syspath_prepend(tmp_path)
-    first = benchmark(suite, tmp_path / "out", False, False)
-    assert (first["finished"], first["ran"]) == (1, 2)
-    assert "crashes" in next(iter(first["failed"]))
+    first = benchmark(suite, tmp_path / "out")
+    assert (first.finished, first.ran) == (1, 2)
+    assert "crashes" in next(iter(first.failed))
     summary = json.loads((tmp_path / "out/Small/A2C (mine)/seed-0/run.json").read_text())
     assert summary["labels"] == {"task": "Small", "algorithm": "A2C (mine)"}
-    assert benchmark(suite, tmp_path / "out", False, False)["ran"] == 1
+    assert benchmark(suite, tmp_path / "out").ran == 1
     suite.write_text(SUITE.replace("256", "512"))
     with pytest.raises(ValueError, match="steps: 256, not 512"):
-        benchmark(suite, tmp_path / "out", False, False)
+        benchmark(suite, tmp_path / "out")
 
 
 def test_a_study_is_resumed_prunes_and_writes_a_config(tmp_path):
@@ -85,15 +85,15 @@ def test_a_study_is_resumed_prunes_and_writes_a_config(tmp_path):
         TINY | {"rules": {"num_players": 1}},
         ["evaluation.regret=false", "hyperparameters.batch_size=128"],
     )
-    assert tune(config, tmp_path, 2, space, False)["trials"] == 2
+    assert tune(config, tmp_path, trials=2, search=space).trials == 2
     with (tmp_path / "study.log").open("a") as journal:
         journal.write('{"op_code": 4, "wor')  # As a full disk leaves it.
-    result = tune(config, tmp_path, 10, space, False)
-    assert (result["trials"], result["pruned"] > 0) == (10, True)
-    best = load(result["config"])
+    result = tune(config, tmp_path, trials=10, search=space)
+    assert (result.trials, result.pruned > 0) == (10, True)
+    best = load(result.config)
     assert (best.hyperparameters["learning_rate"], best.seed, best.evaluation.dice) == (0.01, 0, 0)
     with pytest.raises(ValueError, match="another config"):
-        tune(load(TINY), tmp_path, 2, space, False)
+        tune(load(TINY), tmp_path, trials=2, search=space)
 
 
 def test_a_wrong_search_is_refused_before_a_study_is_begun(tmp_path):
@@ -101,9 +101,8 @@ def test_a_wrong_search_is_refused_before_a_study_is_begun(tmp_path):
         tune(
             load(TINY),
             tmp_path / "study",
-            1,
-            {"hyperparameters.gamma": {"low": 0.5, "high": 2}},
-            False,
+            trials=1,
+            search={"hyperparameters.gamma": {"low": 0.5, "high": 2}},
         )
     assert not (tmp_path / "study").exists()
 

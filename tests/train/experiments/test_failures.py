@@ -36,20 +36,22 @@ def benchmark(tmp_path, monkeypatch):
     """It runs in this process, which is quicker."""
     (tmp_path / "fragile.py").write_text(FRAGILE)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(module, "locally", lambda runs: ((f, attempt(runs[f], f)) for f in runs))
+    monkeypatch.setattr(
+        module, "locally", lambda runs, *_: ((f, attempt(runs[f], f)) for f in runs)
+    )
 
     def run(text, file=tmp_path / "suite.yaml"):
         file.write_text(text)
-        return module.benchmark(file, tmp_path / "out", False, False)
+        return module.benchmark(file, tmp_path / "out")
 
     return run
 
 
 def test_a_failed_run_keeps_its_traceback_until_it_is_corrected(benchmark, tmp_path):
     error = tmp_path / "out/duel/mine/seed-0/error.txt"
-    assert benchmark(SUITE)["failed"] == {str(error.parent): "AssertionError: too early"}
+    assert benchmark(SUITE).failed == {str(error.parent): "AssertionError: too early"}
     assert 'fragile.py", line 3, in train' in error.read_text()
-    assert benchmark(SUITE.replace("early", "never"))["finished"] == 1
+    assert benchmark(SUITE.replace("early", "never")).finished == 1
     assert not error.exists()
 
 
@@ -57,23 +59,23 @@ def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_
     folder = tmp_path / "out/duel/mine/seed-0"
     benchmark(SUITE.replace("early", "late"))
     result = benchmark(SUITE.replace("early", "never") + "  other: {}")
-    assert f"delete {folder}" in result["failed"][str(folder)]
+    assert f"delete {folder}" in result.failed[str(folder)]
     assert "too late" in (folder / "error.txt").read_text()
-    assert result["finished"] == 1
+    assert result.finished == 1
 
 
 def test_a_wrong_config_is_named_at_the_start_and_stops_no_other_run(benchmark):
     sound = SUITE.replace("early", "never")
     result = benchmark(sound + "  other: {hyperparameters: {gamma: 2}}")
-    assert "other will fail: hyperparameters.gamma" in result["warnings"][0]
-    assert (result["finished"], len(result["failed"])) == (1, 1)
-    assert benchmark(sound + "  other: {hyperparameters: {gamma: 1}}")["finished"] == 2
+    assert "other will fail: hyperparameters.gamma" in result.warnings[0]
+    assert (result.finished, len(result.failed)) == (1, 1)
+    assert benchmark(sound + "  other: {hyperparameters: {gamma: 1}}").finished == 2
 
 
 def test_the_folder_lists_the_suites_current_runs(benchmark, tmp_path):
     sound = SUITE.replace("early", "never")
     benchmark(sound)
-    (warning,) = benchmark(sound.replace("mine", "new"))["warnings"]
+    warning = benchmark(sound.replace("mine", "new")).warnings[0]
     assert "not in this suite: duel/mine/seed-0" in warning
     listed = json.loads((tmp_path / "out/suite.json").read_text())
     assert listed == {"format": 1, "runs": ["duel/new/seed-0"]}
@@ -83,7 +85,7 @@ def test_a_suite_called_suite_json_is_not_overwritten(benchmark, tmp_path):
     (tmp_path / "out").mkdir()
     own = {"algorithm": "fragile:train", "hyperparameters": {"fails": "early"}}
     suite = {"format": 1, "seeds": 1, "tasks": {"t": {"game": "qwixx"}}, "algorithms": {"a": own}}
-    (warning,) = benchmark(json.dumps(suite), tmp_path / "out/suite.json")["warnings"]
+    (warning,) = benchmark(json.dumps(suite), tmp_path / "out/suite.json").warnings
     assert json.loads((tmp_path / "out/suite.json").read_text()) == suite
     assert "left as it is" in warning
 

@@ -3,7 +3,9 @@
 import json
 import sys
 
+import numpy as np
 import pytest
+import torch
 
 from dicegym.common.text import interpret
 from dicegym.common.yaml import parse_yaml
@@ -116,7 +118,7 @@ def test_a_key_whose_best_value_means_nothing_is_warned_of(search, said):
 
 
 def test_trials_are_pruned_though_their_rollouts_end_at_other_steps(tmp_path):
-    assert tuning.tune(load(SMALL), tmp_path / "study", 10, GAMMA, False)["pruned"] > 0
+    assert tuning.tune(load(SMALL), tmp_path / "study", trials=10, search=GAMMA).pruned > 0
 
 
 def test_a_diverging_trial_fails_alone_and_keeps_its_traceback(tmp_path):
@@ -133,7 +135,7 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
     for _ in range(2):
         with pytest.raises(ValueError, match="every trial has failed"):
             space = {"hyperparameters.learning_rate": [100]}
-            tuning.tune(load(SMALL), tmp_path / "study", 2, space, False)
+            tuning.tune(load(SMALL), tmp_path / "study", trials=2, search=space)
     assert len(tried) == 4
 
 
@@ -141,7 +143,7 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
 def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(tuning, "run_config", lambda *_, **__: sys.exit(143))
-        tuning.tune(load(SMALL), tmp_path / "study", 2, GAMMA, False)
+        tuning.tune(load(SMALL), tmp_path / "study", trials=2, search=GAMMA)
     (tmp_path / "study/study.log.lock").symlink_to("study/study.log")
     result = tune("--search", "hyperparameters.gamma={low: 0.1, high: 0.9}", "--trials", 2)
     assert (result["trials"], result["failed"]) == (2, {})
@@ -150,3 +152,44 @@ def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_
         t.state.name for t in tuning.open_study(tmp_path / "study", load(SMALL), space).trials
     ]
     assert states == ["FAIL", "COMPLETE", "COMPLETE"]
+
+
+def test_only_a_complete_trials_row_has_a_value():
+    search = GAMMA | {"hyperparameters.learning_rate": [0.01, 0.02, 0.03, 100]}
+    rows = tuning.tune(SMALL, trials=14, search=search).rows
+    assert [row["trial"] for row in rows] == list(range(14))
+    assert {row["status"] for row in rows} == {"complete", "pruned", "failed"}
+    for row in rows:
+        assert row["value"] == (
+            row["hyperparameters.gamma"] if row["status"] == "complete" else None
+        )
+        assert row["error"] == ("ValueError: it diverged" if row["status"] == "failed" else None)
+
+
+def test_a_search_of_arrays_and_classes_can_be_continued(tried):
+    search = {"steps": np.array([3000, 4000]), "policy_kwargs.activation_fn": [torch.nn.Tanh]}
+    for trials in (1, 2):
+        assert tuning.tune(SMALL, "study", trials=trials, search=search).trials == trials
+    assert tried[-1].policy_kwargs == {"activation_fn": "torch.nn.modules.activation:Tanh"}
+
+
+def test_two_mappings_do_not_share_a_study():
+    first, second = (tuning.tune(SMALL, trials=1, search=GAMMA).out.name for _ in range(2))
+    assert (first, second) == ("tune", "tune-2")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [
+        ({"trials": 0}, "trials must be"),
+        ({"search": {}}, "search is empty"),
+        ({"search": ["steps"]}, "search must be a mapping"),
+        ({"search": {"hyperparameters.gamma": (0.1, 0.9)}}, "a list, or have low and high"),
+        ({"search": {"evaluation.extra.a.opponent": ["random"]}}, "cannot be searched"),
+        ({"config": SMALL | {"callbacks": ["nowhere:Callback"]}}, r"callbacks\[0\]: cannot import"),
+    ],
+)
+def test_a_wrong_argument_is_refused_before_a_study_is_begun(tmp_path, arguments, why):
+    with pytest.raises(ValueError, match=why):
+        tuning.tune(**{"config": SMALL} | arguments)
+    assert not (tmp_path / "runs").exists()

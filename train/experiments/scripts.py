@@ -1,0 +1,105 @@
+"""Functions and classes that a caller gives as objects, and their way to other processes.
+
+A config holds only their import paths. Those of a script or a notebook start with `__main__:`,
+which no other process can import without running the script again, so they travel by value.
+"""
+
+import inspect
+import io
+import pickle
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+from pydantic_core import to_jsonable_python
+
+from dicegym.common.errors import InputError, located
+from dicegym.common.imports import IMPORT_PATH, as_paths, import_object
+from dicegym.train.runs.config import Config
+
+_MAIN = "__main__"
+
+
+def _leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each key and value in nested data, with the key that it stands under."""
+    if isinstance(data, Mapping):
+        for name, value in data.items():
+            yield key, name  # The keys of `opponents` may be import paths.
+            yield from _leaves(value, f"{key}.{name}" if key else str(name))
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from _leaves(item, key)
+    else:
+        yield key, data
+
+
+def _is_code(value: Any) -> bool:
+    return inspect.isfunction(value) or inspect.isclass(value)
+
+
+def check_objects(data: Any) -> None:
+    """Refuse a function or class whose import path would run another one in its place."""
+    for key, value in _leaves(data):
+        if _is_code(value):
+            with located(key):
+                if import_object(path := as_paths(value)) is not value:
+                    raise InputError(
+                        f"{path} is not the object that is given, which was wrapped or has been "
+                        "defined again since: give each function or class a name of its own"
+                    )
+
+
+def check_storable(config: Config) -> None:
+    """Refuse a value that config.yaml cannot hold, such as an instance of a class."""
+    for key, value in _leaves(config.model_dump()):
+        try:
+            to_jsonable_python(value)
+        except ValueError:
+            kind = type(value).__name__
+            raise InputError(f"{key} holds a {kind}, which a config file cannot") from None
+
+
+def script_paths(config: Config) -> list[str]:
+    """The import paths in it that name something in the caller's script or notebook."""
+    words = (value for _, value in _leaves(config.model_dump()) if isinstance(value, str))
+    return sorted({w for w in words if w.startswith(f"{_MAIN}:") and IMPORT_PATH.fullmatch(w)})
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also notes the script's functions and classes that it meets on the way."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.met: dict[str, Any] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if _is_code(value) and vars(sys.modules[_MAIN]).get(name := value.__name__) is value:
+            self.met[name] = value
+        return super().reducer_override(value)
+
+
+def pack_script(configs: Iterable[Config]) -> bytes:
+    """What the configs name in `__main__`, with all that it uses there. Empty if they name none."""
+    named = {}
+    for path in sorted({path for config in configs for path in script_paths(config)}):
+        name = path.partition(":")[2].partition(".")[0]
+        named[name] = import_object(f"{_MAIN}:{name}")
+        try:
+            (pickler := _Pickler(io.BytesIO())).dump(named[name])
+        except Exception as error:  # An object's own way to be pickled may raise anything.
+            raise InputError(
+                f"{path} cannot be sent to the runs' processes ({error}). Make such an object "
+                "inside the function that uses it, or move the code to a module"
+            ) from None
+        # `pickle` and `torch.save` look up a class by its name, so a run needs those too.
+        named |= pickler.met
+    return bytes(cloudpickle.dumps(named)) if named else b""
+
+
+def unpack_script(packed: bytes) -> None:
+    """Make them this process's `__main__`."""
+    if packed:
+        sys.modules[_MAIN] = main = ModuleType(_MAIN)
+        vars(main).update(pickle.loads(packed))

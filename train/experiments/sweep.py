@@ -1,0 +1,125 @@
+"""An algorithm's `sweep`, spelt out as one arm for each combination of its values."""
+
+import hashlib
+import itertools
+import json
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.imports import IMPORT_PATH, as_paths
+from dicegym.common.text import interpret, normalize
+from dicegym.train.runs.config import Config
+from .layers import Layer, overlap
+
+MAX_ARMS = 100
+_LONGEST_NAME = 80
+_SWEEPABLE = [key for key in Config.model_fields if key not in ("format", "seed", "labels")]
+
+
+class Arm(NamedTuple):
+    """One algorithm of the results. Without a sweep, that is the suite's algorithm as it is."""
+
+    name: str
+    """Its label, and its folder's name."""
+    algorithm: str
+    """The suite's name for what it comes from."""
+    values: dict[str, Any]
+    layers: list[Layer]
+
+    def labels(self) -> dict[str, Any]:
+        sweep = {"algorithm": self.algorithm, "values": self.values}
+        return {"algorithm": self.name, **({"sweep": sweep} if self.values else {})}
+
+
+def arms_of(algorithm: str, part: Mapping[str, Any]) -> list[Arm]:
+    """The arms of a suite's algorithm, with the last key's values changing fastest."""
+    if part.get("sweep") is None:
+        return [Arm(algorithm, algorithm, {}, [])]
+    place = f"algorithms.{algorithm}.sweep"
+    with located(place):
+        sweep = _checked(part["sweep"])
+        if not sweep:
+            raise InputError("it names no key to sweep")
+    arms = []
+    for combination in itertools.product(*sweep.values()):
+        given = dict(zip(sweep, combination, strict=True))
+        values = {key: _plain(value) for key, value in given.items()}
+        layers = [Layer(place, _nested(key, value)) for key, value in given.items()]
+        arms.append(Arm(_name(algorithm, values), algorithm, values, layers))
+    uses = Counter(arm.name.lower() for arm in arms)
+    return [
+        arm if uses[arm.name.lower()] == 1 and len(arm.name) <= _LONGEST_NAME else _digested(arm)
+        for arm in arms
+    ]
+
+
+def _checked(given: Any) -> dict[str, list[Any]]:
+    sweep = {}
+    for key, values in checks.mapping("it", given).items():
+        first, _, rest = key.lower().partition(".")
+        checks.known_keys("key to sweep", [first], _SWEEPABLE)
+        if first == "opponents" and rest:
+            raise InputError(f"{key} cannot be swept: opponents are replaced whole, so sweep them")
+        if not (checks.is_list(values) and len(values)):
+            raise invalid_value(key, values, "a list of one value or more")
+        sweep[str(key)] = values
+    if (count := math.prod(map(len, sweep.values()))) > MAX_ARMS:
+        raise InputError(f"it makes {count:,} arms, and the limit is {MAX_ARMS}")
+    for key, other in itertools.combinations(sweep, 2):
+        if overlap(key, other):
+            raise InputError(f"{key} is given twice, the second time as {other}")
+    for key, values in sweep.items():
+        with located(key):
+            spelt = Counter(json.dumps(normalize(_plain(value))) for value in values)
+        if twice := [value for value, times in spelt.items() if times > 1]:
+            raise InputError(f"{key} has the value {twice[0]} twice")
+    return {key: list(values) for key, values in sweep.items()}
+
+
+def _plain(value: Any) -> Any:
+    """As run.json will hold it."""
+    try:
+        return json.loads(json.dumps(interpret(as_paths(value)), default=os.fspath))
+    except TypeError:
+        raise invalid_value("a value", value, "one that a config file can hold") from None
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    first, *rest = key.split(".")
+    for name in reversed(rest):
+        value = {name: value}
+    return {first.lower(): value}
+
+
+def _name(algorithm: str, values: Mapping[str, Any]) -> str:
+    """Such as `mine (learning_rate=0.001 widths=64-64)`."""
+    ends = [key.rpartition(".")[2] for key in values]
+    keys = ends if len(set(ends)) == len(ends) else values
+    pairs = zip(keys, values.values(), strict=True)
+    return f"{algorithm} ({' '.join(f'{_word(k)}={_word(normalize(v))}' for k, v in pairs)})"
+
+
+def _word(value: Any) -> str:
+    """Only characters that every file system takes, and that mean nothing in a path."""
+    if isinstance(value, dict):
+        value = [each for pair in value.items() for each in pair]
+    if isinstance(value, list):
+        return "-".join(map(_word, value)) or "none"
+    if not isinstance(value, str):
+        value = json.dumps(value)
+    elif IMPORT_PATH.fullmatch(value):
+        value = value.partition(":")[2]
+    return re.sub(r"[^A-Za-z0-9_.+-]+", "_", value)
+
+
+def _digested(arm: Arm) -> Arm:
+    """A name that is too long, or that two arms share, ends in a digest of what it stands for."""
+    digest = hashlib.sha256(json.dumps([arm.algorithm, arm.values]).encode()).hexdigest()[:8]
+    start = arm.name.removesuffix(")")[: _LONGEST_NAME - len(digest) - 2]
+    return arm._replace(name=f"{start} {digest})")
