@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dicegym.common.files import LOCK
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
-from dicegym.train.runs.runner import run
+from dicegym.train.runs.runner import run_config
 from .scripts import unpack_script
 
 ERROR_FILE = "error.txt"
@@ -40,7 +40,7 @@ def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None
         forget_failure(folder)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is illegal")  # Runs report their illegal rate.
-            run(config, folder, resume=True)
+            run_config(config, folder, resume=True)
     except Exception as error:
         return Failure.of(error)
     return None

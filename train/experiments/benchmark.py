@@ -6,19 +6,17 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError, located
+from dicegym.common.errors import InputError
 from dicegym.common.files import read_json, write_bytes, write_text
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
-from dicegym.train.runs.runner import check_config
 from dicegym.train.runs.task import Task
 from .attempt import ERROR_FILE, Failure, Outcomes, holds_work
 from .processes import locally
@@ -26,9 +24,9 @@ from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows
 from .scripts import pack_script, script_paths
 from .suite import load_suite
+from .try_out import try_out
 
 FORMAT = 1
-_TRIED_FIRST = ("policy", "policy_kwargs", "callbacks", "init_from", "evaluation.extra")
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def benchmark(
         runs = {out / folder: config for folder, config in configs.items()}
         # An algorithm's seeds on a task differ in nothing else.
         script = pack_script(config for config in runs.values() if config.seed == 0)
-        _try_out(runs)
+        try_out(runs, every=isinstance(suite, Mapping))
         with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
             pending, failed = _plan(runs)
             _warn_of_earlier_code(runs[folder] for folder in runs if holds_work(folder))
@@ -115,21 +113,10 @@ def benchmark(
         finished = [folder for folder in runs if str(folder) not in failed]
         for folder in finished:
             for message in RunFolder(folder).summary().get("warnings", ()):
-                if message not in warnings:
-                    warn(f"{folder.parent}: {message}")
+                if {message, placed := f"{folder.parent}: {message}"}.isdisjoint(warnings):
+                    warn(placed)
     rows = run_rows(runs, failed)
     return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
-
-
-def _try_out(runs: dict[Path, Config]) -> None:
-    """Build the model of each new run that is swept or has parts that only its model can check."""
-    new = {f.parent: config for f, config in runs.items() if not (f / "run.json").exists()}
-    for config in new.values():
-        if any(attrgetter(*_TRIED_FIRST, "labels.sweep")(config)):
-            with located(f"{config.labels.algorithm} on {config.labels.task}"):
-                # The GPU may be another machine's, and the check needs no solution.
-                quick = {"evaluation": config.evaluation.model_copy(update={"regret": False})}
-                check_config(config.model_copy(update={"device": "cpu", **quick}))
 
 
 def _warn_of_earlier_code(kept: Iterable[Config]) -> None:

@@ -1,18 +1,22 @@
-"""Functions and classes that a caller gives as objects, and their way to other processes.
+"""The calling script or notebook: the objects that it gives, and their way to other processes.
 
-A config holds only their import paths. Those of a script or a notebook start with `__main__:`,
-which no other process can import without running the script again, so they travel by value.
+A config holds only the import paths of functions and classes. The script's own start with
+`__main__:`, which no other process can import without running it again, so they travel by value.
 """
 
+import contextlib
 import inspect
 import io
 import pickle
+import random
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
+import numpy as np
+import torch
 from pydantic_core import to_jsonable_python
 
 from dicegym.common.errors import InputError, located
@@ -20,6 +24,18 @@ from dicegym.common.imports import IMPORT_PATH, as_paths, import_object
 from dicegym.train.runs.config import Config
 
 _MAIN = "__main__"
+
+
+@contextlib.contextmanager
+def keeping_rngs() -> Iterator[None]:
+    """SB3 seeds the global generators, so a caller's loop would draw the same numbers again."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def _leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:

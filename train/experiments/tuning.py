@@ -22,7 +22,7 @@ from dicegym.train.runs.runner import run_config
 from .attempt import Failure
 from .layers import flattened
 from .results import Row, results_folder, trial_rows
-from .scripts import check_objects, check_storable
+from .scripts import check_objects, check_storable, keeping_rngs
 from .search_space import Space, is_whole, search_space
 from .study import open_study, stored_space
 
@@ -112,10 +112,11 @@ def tune(
     check_storable(base := load(source, settings))
     held = flattened(dict(read_setting(text, "--set") for text in settings))
     out = results_folder(out, source, "tune-", "tune")
-    space = search_space(base, _given(search), held, stored_space(out))
+    with keeping_rngs():
+        space = search_space(base, _given(search), held, stored_space(out))
     if base.evaluation.exploitability:
         warn("trials are ranked by their win share: evaluation.exploitability plays no part")
-    with locked(out):
+    with locked(out), keeping_rngs():
         return _search(base, out, trials, space, progress)
 
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -10,8 +11,10 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import dicegym
 from dicegym.train.runs.config import load
@@ -200,6 +203,7 @@ def test_a_wrong_argument_is_refused(arguments, why):
 @pytest.mark.parametrize(
     ("part", "why"),
     [
+        ({"algorithm": "nowhere:train"}, "a on duel: .*cannot import nowhere:train"),
         ({"policy": "nowhere:Policy"}, "a on duel: policy: cannot import nowhere:Policy"),
         ({"policy_kwargs": {"depth": 3}}, "policy_kwargs.*depth"),
         ({"callbacks": ["builtins:dict"]}, r"callbacks\[0\].*an SB3 callback"),
@@ -215,6 +219,28 @@ def test_a_wrong_part_is_refused_before_any_run_starts(part, why):
     with pytest.raises(dicegym.InputError, match=why):
         dicegym.benchmark(suite_of(sound={}, a=part), "out")
     assert not Path("out").exists()
+
+
+def test_a_swept_key_that_has_no_effect_is_named_once_with_its_arm():
+    part = {"algorithm": "sb3_contrib:MaskablePPO", "hyperparameters": {"n_steps": 8}}
+    result = dicegym.benchmark(suite_of(a=part | {"sweep": {"self_play.pool_size": [3]}}), "out")
+    (warning,) = result.warnings
+    assert warning.startswith(f"{Path('out/duel/a (pool_size=3)')}: self_play has no effect")
+
+
+def test_a_wrong_model_in_a_file_is_refused_too():
+    Path("mine.yaml").write_text(json.dumps(suite_of(sound={}, a={"policy": "Nonsense"})))
+    with pytest.raises(dicegym.InputError, match=r"a on duel: policy: .*Nonsense"):
+        dicegym.benchmark("mine.yaml")
+
+
+def test_the_callers_random_numbers_do_not_repeat():
+    drawn = []
+    for _ in range(2):
+        dicegym.benchmark(suite_of(a={}), "out" + str(len(drawn)))
+        dicegym.tune({"game": "qwixx", **TINY}, trials=1, search={"num_envs": [8]})
+        drawn.append({random.random(), np.random.random(), torch.rand(1).item()})  # noqa: NPY002
+    assert not drawn[0] & drawn[1]
 
 
 def test_a_scripts_function_that_cannot_be_sent_is_refused(monkeypatch):
