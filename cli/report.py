@@ -4,9 +4,9 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from dicegym.common.imports import require
+import dicegym
 from dicegym.common.notices import ResultWarning
 from . import printing
 from .options import Json, Out
@@ -19,20 +19,24 @@ def report(
     ],
     out: Out = None,
     as_json: Json = False,
+    tasks: Annotated[
+        list[str] | None,
+        Option("--task", metavar="NAME", help="Only this task. Repeatable, in the order to show."),
+    ] = None,
+    algorithms: Annotated[
+        list[str] | None,
+        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable, likewise."),
+    ] = None,
 ) -> None:
     """Write a page of plots and tables from runs, by default into the first folder's report/."""
-    require("report", "matplotlib", "scipy")
-    from dicegym.arena.reporting.report import report
-
-    home = next((source for source in sources if source.expanduser().is_dir()), Path())
     with warnings.catch_warnings():
         if not as_json:  # They are printed with the table, so that they go wherever it goes.
             warnings.simplefilter("ignore", ResultWarning)
-        result = report(sources, (out or home / "report").expanduser())
+        result = dicegym.report(sources, out, tasks=tasks or None, algorithms=algorithms or None)
     if as_json:
-        printing.print_json(result)
+        printing.print_json(result.to_dict())
     else:
-        printing.print_table(result["table"][0], result["table"][1:])
-        for warning in result["warnings"]:
+        printing.print_table(result.table[0], result.table[1:])
+        for warning in result.warnings:
             printing.say(f"\nWarning: {warning}")
-        printing.say(f"\nWrote {result['page']}")
+        printing.say(f"\nWrote {result.page}")

@@ -5,6 +5,7 @@ Every figure of a report is made from a `Comparison`, so like meets like here or
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -49,7 +50,9 @@ def compare(finished: Iterable[Run]) -> Comparison:
             raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
         for seeds in by_algorithm.values():
             _check_seeds(seeds)
+            _warn_of_partial_series(seeds)
         unranked |= _unlike_the_rest(task, by_algorithm)
+        _warn_of_unlike_extras(task, _all(by_algorithm))
 
     tasks = [task for task in runs if _has_scale(_all(runs[task]))]
     if unscaled := [task for task in runs if task not in tasks]:
@@ -164,6 +167,31 @@ def _warn_of_missing_configs(runs: Grouped) -> None:
         )
 
 
+def _warn_of_partial_series(seeds: list[Run]) -> None:
+    counts = Counter(name for run in seeds for name in {*(run.metrics or ()), *(run.extra or ())})
+    for name, count in sorted(counts.items()):
+        if count < len(seeds):
+            warn(
+                f"Only {count} of the {len(seeds)} seeds of {seeds[0].algorithm} on "
+                f"{seeds[0].task} have {name}, so it is shown for those."
+            )
+
+
+def _warn_of_unlike_extras(task: str, runs: list[Run]) -> None:
+    """An extra evaluation's measure names its opponent, but not its rules."""
+    first: dict[str, tuple[str, Any]] = {}
+    for run in runs:
+        stated = run.settings.get("evaluation.extra")
+        for name, extra in stated.items() if isinstance(stated, dict) else ():
+            rules = (extra.get("rules") if isinstance(extra, dict) else None) or {}
+            algorithm, its_rules = first.setdefault(name, (run.algorithm, rules))
+            if rules != its_rules:
+                warn(
+                    f"On {task}, the evaluation {name} of {algorithm} and that of {run.algorithm} "
+                    f"differ in {_described('rules', its_rules, rules)}."
+                )
+
+
 def _warn_of_uneven_terms(task: str, rivals: list[Run]) -> None:
     """Of what may be part of an algorithm, and may as well be another task."""
     least, most = (pick(rivals, key=lambda run: run.steps[-1]) for pick in (min, max))
@@ -171,6 +199,12 @@ def _warn_of_uneven_terms(task: str, rivals: list[Run]) -> None:
         warn(
             f"On {task}, runs of one budget took from {least.steps[-1]:,.0f} steps "
             f"({least.algorithm}) to {most.steps[-1]:,.0f} ({most.algorithm})."
+        )
+    started = sorted({run.algorithm for run in rivals if run.settings.get("init_from")})
+    if started and not all(run.settings.get("init_from") for run in rivals):
+        warn(
+            f"On {task}, {', '.join(started)} went on from a trained agent, whose steps are not "
+            "counted."
         )
     wrappers = {run.algorithm: run.settings.get("wrappers", []) for run in rivals}
     if any(one != other for one, other in itertools.pairwise(wrappers.values())):

@@ -16,7 +16,15 @@ Config = dict[str, Any]
 _SECTIONS = ("evaluation", "network", "self_play")
 _IMMATERIAL = ("format", "seed", "labels", "device", "threads", "engine")
 # Configs that were stored before a key existed ran with its default.
-_DEFAULTS = {"wrappers": [], "evaluation.dice": 0, "evaluation.exploitability": False}
+_DEFAULTS = {
+    "wrappers": [],
+    "evaluation.dice": 0,
+    "evaluation.exploitability": False,
+    "policy": None,
+    "policy_kwargs": {},
+    "callbacks": [],
+    "init_from": None,
+}
 
 
 def stored_config(stated: Any, folder: Path) -> Config | None:

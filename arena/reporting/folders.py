@@ -15,20 +15,26 @@ _SUITE_DEPTH = 2  # A source may be a task's folder in a benchmark's, or an algo
 
 def run_folders(source: Path) -> list[Path]:
     """Those that hold a run, finished or not, and those that a benchmark has yet to make."""
+    return folders_and_listed(source)[0]
+
+
+def folders_and_listed(source: Path) -> tuple[list[Path], list[Path]]:
+    """`run_folders`, and those of them that suites list, in the suites' order."""
     folders, benchmarks = [], list(source.parents)[:_SUITE_DEPTH]
+    in_suites: list[Path] = []
     for folder, files in _walk(source):
         if files & {"run.json", "metrics.csv", "error.txt"} or files >= {"config.yaml", LOCK}:
             folders.append(folder)
         if "suite.json" in files:
             benchmarks.append(folder)
-    for benchmark in benchmarks:
+    for benchmark in sorted(benchmarks):
         if (listed := _suites_runs(benchmark)) is None:
             continue
         removed = [f for f in folders if f.is_relative_to(benchmark) and f not in listed]
         if names := [str(folder) for folder in removed if (folder / "run.json").exists()]:
             warn(f"No longer in their suite, but not left out for that: {', '.join(names)}.")
-        folders += [folder for folder in listed if folder.is_relative_to(source)]
-    return sorted(set(folders))
+        in_suites += [folder for folder in listed if folder.is_relative_to(source)]
+    return sorted({*folders, *in_suites}), in_suites
 
 
 def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:
@@ -47,7 +53,7 @@ def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:
             yield folder, set(files)
 
 
-def _suites_runs(benchmark: Path) -> set[Path] | None:
+def _suites_runs(benchmark: Path) -> dict[Path, None] | None:
     if not (path := benchmark / "suite.json").is_file():
         return None
     try:
@@ -55,4 +61,4 @@ def _suites_runs(benchmark: Path) -> set[Path] | None:
     except InputError as error:
         warn(f"Missing runs cannot be named: {error}")
         return None
-    return {benchmark / str(run) for run in runs}
+    return dict.fromkeys(benchmark / str(run) for run in runs)

@@ -17,38 +17,66 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s'\u2019])\d{3}(?:\1\d{3})*(?:,\d*)?"),
 }
 """Numbers with their digits in threes, by their decimal mark."""
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
-def read_metrics(path: Path, measure: str) -> list[list[float]]:
-    """The columns `steps`, `seconds` and `measure`."""
-    delimiter, columns = _read_cells(path, ["steps", "seconds", measure])
-    steps = _readings({"steps": columns.pop("steps")})
-    others = _readings(columns)
-    # A count is seldom written with three decimals, so the other columns do not settle 250.000.
-    if unclear := _ambiguity(steps):
-        raise InputError(f"steps {unclear}: write them without separators")
-    if unclear := _ambiguity(others):
-        if any("," in cell for cells in columns.values() for cell in cells.values()):
-            raise InputError(f"a number {unclear}: write it with a point and no commas")
-        if delimiter != ",":
-            warn(f"{path}: a number {unclear}. It is read as the first.")
-    return [list(cells.values()) for cells in (*steps[0], *others[0])]
+class MetricsFile:
+    """`steps`, `seconds` and `curve`, the column `measure`, have a number in every row."""
+
+    def __init__(self, path: Path, measure: str) -> None:
+        self._path = path
+        names = ["steps", "seconds", measure]
+        self._delimiter, self._header, self._rows = _read_cells(path, names)
+        steps = _readings({"steps": self._cells("steps")})
+        # A count is seldom written with three decimals, so the other columns do not settle 250.000.
+        if unclear := _ambiguity(steps):
+            raise InputError(f"steps {unclear}: write them without separators")
+        self._step_in_line = steps[0][0]
+        self._full = {name: self._cells(name) for name in names[1:]}
+        self.steps = list(self._step_in_line.values())
+        self.seconds, self.curve = (list(each.values()) for each in self._numbers(self._full))
+
+    def sparse(self, name: str) -> tuple[list[float], list[float | None]]:
+        """The steps and values of a column's filled cells, with `None` for NaN and infinity."""
+        filled = {line: cell for line, cell in self._cells(name).items() if cell}
+        finite = {line: cell for line, cell in filled.items() if not _NOT_FINITE.fullmatch(cell)}
+        numbers = self._numbers({name: finite} | self._full)[0]  # They show the decimal mark.
+        return [self._step_in_line[line] for line in filled], [numbers.get(line) for line in filled]
+
+    def _cells(self, name: str) -> Cells:
+        """Letter case counts only where it tells two columns apart."""
+        places = [i for i, each in enumerate(self._header) if each.lower() == name.strip().lower()]
+        if len(places) > 1:
+            places = [i for i in places if self._header[i] == name.strip()]
+        if len(places) != 1:
+            raise InputError(f"metrics.csv needs one column {name}")
+        return {line: row[places[0]].strip() for line, row in self._rows.items()}
+
+    def _numbers(self, columns: dict[str, Cells]) -> list[dict[int, float]]:
+        readings = _readings(columns)
+        if unclear := _ambiguity(readings):
+            if any("," in cell for cells in columns.values() for cell in cells.values()):
+                raise InputError(f"a number {unclear}: write it with a point and no commas")
+            if self._delimiter != ",":
+                warn(f"{self._path}: a number {unclear}. It is read as the first.")
+        return readings[0]
 
 
-def _read_cells(path: Path, names: list[str]) -> tuple[str, dict[str, Cells]]:
-    """The header is the first line with a cell `steps`, which also shows the delimiter."""
+def _read_cells(path: Path, names: list[str]) -> tuple[str, list[str], dict[int, list[str]]]:
+    """The delimiter, the header, which is the first line with a cell `steps`, and the rows."""
     lines = read_text(path, MAX_RESULT_BYTES).splitlines()
     candidates = (
-        (number, delimiter, [name.strip().lower() for name in row])
+        (number, delimiter, [name.strip() for name in row])
         for number, line in enumerate(lines, 1)
         for delimiter in ",;\t"
         for row in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     )
-    if not (found := next((each for each in candidates if "steps" in each[2]), None)):
+    found = next((each for each in candidates if "steps" in map(str.lower, each[2])), None)
+    if not found:
         raise InputError(f"metrics.csv needs a header with the columns {', '.join(names)}")
     start, delimiter, header = found
     for name in names:
-        if header.count(name) != 1:
+        if [each.lower() for each in header].count(name) != 1:
             raise InputError(f"metrics.csv needs one column {name} in its header, line {start}")
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     rows = {line: row for line, row in enumerate(reader, start + 1) if "".join(row).strip()}
@@ -57,10 +85,7 @@ def _read_cells(path: Path, names: list[str]) -> tuple[str, dict[str, Cells]]:
     for line, row in rows.items():
         if len(row) != len(header):
             raise InputError(f"line {line} of metrics.csv has {len(row)} cells, not {len(header)}")
-    return delimiter, {
-        name: {line: row[header.index(name)].strip() for line, row in rows.items()}
-        for name in names
-    }
+    return delimiter, header, rows
 
 
 def _readings(columns: dict[str, Cells]) -> list[list[dict[int, float]]]:

@@ -1,97 +1,112 @@
-"""A report's plots, as PNG bytes. Each algorithm keeps one color and one kind of line."""
+"""A report's figures. Each algorithm keeps one color, one kind of line and one marker."""
 
-import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
-from dicegym.common.jit import Array
-from .aggregates import Estimate, Scores, over_seeds, profile
+from . import paper
+from .aggregates import Estimate, Scores, profile
+from .comparison import Grouped
+from .curves import Curve, Panels, draw_band, draw_curves
 from .run import Run
-
-_STYLE: Any = {
-    "text.parse_math": False,  # Names are users' text.
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.limits": (-4, 4),
-    "lines.solid_capstyle": "butt",  # Or an interval would look longer than it is.
-    "font.size": 9,
-}
-_LINES = ("-", "--", "-.", ":")
-_ACROSS = 3
+from .sweep_plot import draw_sweeps
+from .sweeps import as_text, sweep_panels
 
 
-def _png(figure: Figure, caveat: str) -> bytes:
-    if caveat:
-        figure.suptitle(caveat, color="darkred", fontsize=9)
-    figure.savefig(data := io.BytesIO(), format="png", dpi=130)
-    return data.getvalue()
+def draw_all(
+    runs: Grouped,
+    algorithms: Sequence[str],
+    scores: Mapping[str, Scores],
+    means: Mapping[str, Estimate],
+    caveat: str,
+) -> dict[str, paper.Image]:
+    """Those that the runs have something for, by the names of their files."""
+    with paper.styled():
+        images = {"steps": draw_curves(_learning(runs, "steps"), algorithms, "steps", caveat)}
+        if by_time := _learning(timed(runs), "seconds"):
+            images["seconds"] = draw_curves(by_time, algorithms, "seconds", caveat)
+        if scores:
+            images["overall"] = _overall(scores, means, algorithms, caveat)
+        if sweeps := sweep_panels(runs):
+            images["sweeps"] = draw_sweeps(sweeps, caveat)
+        for name, panels in {"extra": _extras(runs), "metrics": _own_metrics(runs)}.items():
+            if panels:
+                images[name] = draw_curves(panels, algorithms, "steps", caveat)
+    return images
 
 
-def _band(axes: Any, x: Array, estimate: Estimate, index: int) -> Any:
-    axes.fill_between(x, estimate.low, estimate.high, color=f"C{index}", alpha=0.15, linewidth=0)
-    # A single evaluation would make a line of no length.
-    style = "o" if len(set(x)) == 1 else _LINES[index % len(_LINES)]
-    return axes.plot(x, estimate.value, style, color=f"C{index}")[0]
+def users_words(runs: Iterable[Run]) -> Iterator[str]:
+    """All text in the figures that is not ours."""
+    for run in runs:
+        yield from (run.task, run.algorithm, run.measure, *(run.metrics or ()))
+        yield from (name + extra.measure for name, extra in (run.extra or {}).items())
+        if run.sweep:
+            yield run.sweep.algorithm + as_text(run.sweep.values)
 
 
-def learning_curves(
-    runs: Mapping[str, Mapping[str, list[Run]]], algorithms: Sequence[str], by: str, caveat: str
-) -> bytes:
-    """`runs[task][algorithm]`, by `"steps"` or `"seconds"`, as far as all seeds have come."""
-    across, down = min(len(runs), _ACROSS), -(-len(runs) // _ACROSS)
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure((max(3.6 * across, 6), 2.8 * down + 0.4), layout="constrained")
-        lines = {}
-        for place, (task, by_algorithm) in enumerate(runs.items(), 1):
-            axes = figure.add_subplot(down, across, place)
-            seen = [run.curve for seeds in by_algorithm.values() for run in seeds]
-            for algorithm, seeds in by_algorithm.items():
-                clocks = [getattr(run, by) for run in seeds]
-                first, last = max(c[0] for c in clocks), min(c[-1] for c in clocks)
-                x = np.linspace(first, last, 200 if first <= last else 0)
-                curves = np.array([np.interp(x, getattr(run, by), run.curve) for run in seeds])
-                lines[algorithm] = _band(
-                    axes, x, over_seeds(curves, seeds[0].possible), algorithms.index(algorithm)
-                )
-            if (optimum := seeds[0].optimum) is not None:
-                axes.axhline(optimum, color="black", linewidth=0.8)
-                axes.text(
-                    0.01, optimum, "optimum", va="bottom", transform=axes.get_yaxis_transform()
-                )
-                seen.append([optimum])
-            low, high = min(map(min, seen)), max(map(max, seen))
-            pad = 0.08 * (high - low) or 0.1  # A band from few seeds would dwarf the curves.
-            axes.set(title=task, xlabel=by, ylabel=seeds[0].measure, ylim=(low - pad, high + pad))
-        figure.legend(
-            lines.values(), lines.keys(), loc="outside lower center", ncols=4, frameon=False
-        )
-        return _png(figure, caveat)
+def timed(runs: Grouped) -> Grouped:
+    with_times = {
+        task: {name: seeds for name, seeds in each.items() if all(run.seconds for run in seeds)}
+        for task, each in runs.items()
+    }
+    return {task: each for task, each in with_times.items() if each}
 
 
-def overall(
+def _each(runs: Grouped) -> Iterator[Run]:
+    return (run for each in runs.values() for seeds in each.values() for run in seeds)
+
+
+def _add(panels: Panels, title: str, measure: str, run: Run, curve: Curve) -> None:
+    panels.setdefault((title, measure), {}).setdefault(run.algorithm, []).append(curve)
+
+
+def _learning(runs: Grouped, by: str) -> Panels:
+    panels: Panels = {}
+    for run in _each(runs):
+        curve = Curve(getattr(run, by), run.curve, run.possible, run.optimum)
+        _add(panels, run.task, run.measure, run, curve)
+    return panels
+
+
+def _extras(runs: Grouped) -> Panels:
+    panels: Panels = {}
+    for run in _each(runs):
+        for name, extra in (run.extra or {}).items():
+            curve = Curve(extra.steps, extra.values, extra.possible, extra.optimum)
+            _add(panels, f"{run.task}: {name}", extra.measure, run, curve)
+    return panels
+
+
+def _own_metrics(runs: Grouped) -> Panels:
+    panels: Panels = {}
+    for run in _each(runs):
+        for name, series in (run.metrics or {}).items():
+            _add(panels, run.task, name, run, Curve(series.steps, series.values))
+    return panels
+
+
+def _overall(
     scores: Mapping[str, Scores],
     means: Mapping[str, Estimate],
     algorithms: Sequence[str],
     caveat: str,
-) -> bytes:
-    """The interquartile means, and the performance profiles."""
+) -> paper.Image:
+    """The interquartile means, and below them the performance profiles."""
     everything = np.concatenate([task for tasks in scores.values() for task in tasks])
     thresholds = np.linspace(min(everything.min(), 0) - 0.01, max(everything.max(), 1) + 0.01, 120)
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure((8.4, 3), layout="constrained")
-        left, right = figure.subplots(1, 2)
-        lines = []
-        for row, (algorithm, mean) in enumerate(means.items()):
-            index = algorithms.index(algorithm)
-            left.plot([mean.low, mean.high], [row, row], color=f"C{index}", linewidth=9, alpha=0.5)
-            left.plot(mean.value, row, "k|", markersize=14)
-            lines.append(_band(right, thresholds, profile(scores[algorithm], thresholds), index))
-        left.set_yticks(range(len(means)), list(means))
-        left.set(title="Interquartile mean", xlabel="score", ylim=(len(means) - 0.5, -0.5))
-        right.set(title="Performance profile", xlabel="score", ylabel="share of runs above it")
-        figure.legend(lines, list(means), loc="outside lower center", ncols=4, frameon=False)
-        return _png(figure, caveat)
+    ranked = {name: index for index, name in enumerate(algorithms) if name in scores}
+    labels = [paper.fitted(name, paper.WIDTH / 2) for name in ranked]
+    heights = [0.55 + len(labels) * (max(map(paper.height_of, labels)) + 0.04), 1.8]
+    figure = paper.new_figure()
+    # Subfigures, or long names beside the means would narrow the profiles too.
+    top, bottom = (part.subplots() for part in figure.subfigures(2, height_ratios=heights))
+    for row, (algorithm, index) in enumerate(ranked.items()):
+        mean, look = means[algorithm], paper.look(index)
+        top.plot([mean.low, mean.high], [row, row], color=look["color"], linewidth=6, alpha=0.4)
+        top.plot(mean.value, row, color=look["color"], marker=look["marker"])
+        draw_band(bottom, thresholds, profile(scores[algorithm], thresholds), index, thresholds)
+    top.set_yticks(range(len(labels)), labels)
+    top.locator_params("x", nbins=4)
+    top.set(title="Interquartile mean", xlabel="score", ylim=(len(labels) - 0.5, -0.5))
+    bottom.set(title="Performance profile", xlabel="score", ylabel="share of runs above it")
+    return paper.finish(figure, sum(heights), ranked, caveat)

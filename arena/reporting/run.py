@@ -1,7 +1,7 @@
 """A finished run, as a report knows it and `runs.json` stores it."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -11,6 +11,51 @@ from dicegym.common.schema import keyed
 from .configs import Config, settings_of
 
 _ROUNDING = 1e-3  # A solver's exploitability of a perfect agent may be just below 0.
+
+
+class Series(BaseModel):
+    """A column of metrics.csv, at the steps where it has a cell."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+    steps: list[float] = Field(min_length=1)
+    values: list[float | None]
+    """`None` stands for NaN and infinity, which JSON lacks."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Series":
+        if len(self.steps) != len(self.values) or self.steps != sorted(self.steps):
+            raise InputError("it needs a value for each of its steps, in their order")
+        return self
+
+    @property
+    def last(self) -> float:
+        return np.nan if self.values[-1] is None else self.values[-1]
+
+
+class Extra(Series):
+    """One of `evaluation.extra`."""
+
+    column: Literal["win_share", "expected_score", "mean_score"]
+    measure: str
+    optimum: float | None = None
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        return _bounds(self.measure, self.optimum)
+
+
+class Sweep(BaseModel):
+    """The algorithm that an arm of a sweep was made from, and with which values."""
+
+    algorithm: str
+    values: dict[str, Any] = Field(min_length=1)
+
+
+def _bounds(measure: str, optimum: float | None) -> tuple[float, float]:
+    if measure.startswith("win share"):
+        return 0.0, 1.0
+    return -np.inf, np.inf if optimum is None else optimum
 
 
 class Run(BaseModel):
@@ -30,6 +75,10 @@ class Run(BaseModel):
     """The most that `curve` can be."""
     exploitability: float | None = None
     illegal_rate: float | None = None
+    metrics: dict[str, Series] | None = None
+    """Those that the algorithm itself reported."""
+    extra: dict[str, Extra] | None = None
+    sweep: Sweep | None = None
     config: Config | None = None
     """Runs that were made elsewhere have none."""
     published: str | None = None
@@ -51,6 +100,9 @@ class Run(BaseModel):
         ]
         if self.measure.startswith("win share"):
             shares += [("a win share", share) for share in (max(self.curve), min(self.curve))]
+        for name, extra in (self.extra or {}).items():
+            if extra.column == "win_share":
+                shares += [(f"the win share of {name}", share) for share in extra.values]
         for name, share in shares:
             if share is not None and not -_ROUNDING <= share <= 1 + _ROUNDING:
                 raise InputError(f"{name} lies between 0 and 1, and {share:g} does not")
@@ -63,9 +115,7 @@ class Run(BaseModel):
     @property
     def possible(self) -> tuple[float, float]:
         """The bounds of `curve`."""
-        if self.measure.startswith("win share"):
-            return 0.0, 1.0
-        return -np.inf, np.inf if self.optimum is None else self.optimum
+        return _bounds(self.measure, self.optimum)
 
     @property
     def score(self) -> float | None:

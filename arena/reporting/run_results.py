@@ -1,31 +1,38 @@
 """Finished runs, read from their folders or from a report's `runs.json`.
 
-docs/benchmarking.md has the formats.
+docs/reports.md has the formats.
 """
 
 import csv
+import functools
+import itertools
 import json
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value, suggestion
+from dicegym.common.errors import InputError, suggestion
 from dicegym.common.files import packaged, read_json
 from dicegym.common.notices import collecting, warn
 from dicegym.common.schema import keyed, validate
 from dicegym.common.text import interpret
 from dicegym.common.yaml import read_yaml
-from .configs import stored_config, suite_config
-from .folders import run_folders
-from .metrics_csv import read_metrics
+from .configs import suite_config
+from .folders import folders_and_listed
 from .run import Run
+from .run_files import read_run, warnings_in
+from .selection import Selection
 
 FORMAT = 1
-Remarks = dict[str, list[str]]
-"""The run folders that each remark holds for, so that a hundred seeds share one warning."""
+
+
+class _Found(NamedTuple):
+    path: Path
+    run: Run | None
+    """None if it is left out."""
+    remarks: Sequence[str] = ()
 
 
 def published() -> dict[str, Path]:
@@ -40,70 +47,112 @@ def as_json(runs: Iterable[Run], warnings: Sequence[str] = ()) -> str:
     return f'{{"format": {FORMAT}, {caveats}"runs": [\n{lines}\n]}}\n'
 
 
-def read_runs(sources: Iterable[Path]) -> tuple[list[Run], list[str]]:
-    """The finished runs, and the warnings about them and about those that are left out."""
+def read_runs(
+    sources: Iterable[Path], selection: Selection | None = None
+) -> tuple[list[Run], list[str]]:
+    """The finished runs, and the warnings about them and about those that are left out.
+
+    `selection` picks among them, and learns the order in which the sources name them.
+    """
+    selection = selection or Selection()
     runs: dict[tuple[str, str, int], Run] = {}
-    remarks: Remarks = defaultdict(list)
+    folders_by_remark = defaultdict(list)  # So that a hundred seeds share one warning.
     with collecting() as warnings:
-        files = {path.resolve(): path for source in sources for path in _files(source)}
-        for path in files.values():
-            for run in _runs_in(path, remarks):
-                if runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
-                    raise InputError(
-                        f"{path} has a second run of {run.algorithm} on {run.task} with seed "
-                        f"{run.seed}: tell them apart by the labels in run.json"
-                    )
-        sentences = [f"{', '.join(folders)}: {remark}" for remark, folders in remarks.items()]
-        if not runs:
-            raise InputError(". ".join(["none of the runs is finished", *sentences[:1]]))
+        for path, run, remarks in _find(sources, selection):
+            for remark in remarks:
+                folders_by_remark[remark].append(str(path.parent))
+            if run and runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
+                raise InputError(
+                    f"{path} has a second run of {run.algorithm} on {run.task} with seed "
+                    f"{run.seed}: tell them apart by the labels in run.json"
+                )
+        sentences = [f"{', '.join(each)}: {remark}" for remark, each in folders_by_remark.items()]
+        selection.check_finished(runs.values(), sentences[:1])
         for sentence in sentences:
             warn(sentence)
     return [runs[key] for key in sorted(runs)], warnings
 
 
-def _files(source: Path) -> list[Path]:
+def _find(sources: Iterable[Path], selection: Selection) -> list[_Found]:
+    found: dict[Path, list[_Found]] = {}
+    # A suite's folders are task/algorithm/seed, which names also the runs that have no files.
+    planned: dict[Path, tuple[str, str]] = {}
+    for source in sources:
+        files, listed = _files(source)
+        for path in files:
+            if path.resolve() not in found:
+                found[path.resolve()] = _runs_in(path)
+        for folder in listed:
+            path = (folder / "run.json").resolve()
+            run = next((each.run for each in found[path]), None)
+            task, algorithm = ("", "", *folder.parts)[-3:-1]
+            planned[path] = (run.task, run.algorithm) if run else (task, algorithm)
+            selection.meet(*planned[path])
+        for path in files:
+            if suite := _published_suite(path):
+                for names in itertools.product(suite["tasks"], suite["algorithms"]):
+                    selection.meet(*names)
+            for run in (each.run for each in found[path.resolve()] if each.run):
+                selection.meet(run.task, run.algorithm)
+
+    def is_wanted(path: Path, run: Run | None) -> bool:
+        names = (run.task, run.algorithm) if run else planned.get(path)
+        return names is None or selection.wants(*names)
+
+    selection.check_known()
+    return [
+        each for path, of_file in found.items() for each in of_file if is_wanted(path, each.run)
+    ]
+
+
+def _files(source: Path) -> tuple[list[Path], list[Path]]:
+    """A source's files, and the run folders that its suites list."""
     path = source.expanduser()
     if path.is_file():
-        return [path]
-    if path.is_dir() and (folders := run_folders(path)):
-        return [folder / "run.json" for folder in folders]
+        return [path], []
+    folders, listed = folders_and_listed(path) if path.is_dir() else ([], [])
+    if folders:
+        return [folder / "run.json" for folder in folders], listed
     if str(source).lower() in published():
-        return [published()[str(source).lower()]]
+        return [published()[str(source).lower()]], []
     raise InputError(
         f"there is no run.json in or below {source}, and it is not a suite with published "
         f"results{suggestion(source, published())}"
     )
 
 
-def _runs_in(path: Path, remarks: Remarks) -> list[Run]:
+def _runs_in(path: Path) -> list[_Found]:
     data = read_json(path, FORMAT) if path.exists() else None
     try:
         data = data and keyed(data)
         if data and "runs" in data:
-            for sentence in _warnings_in(data):
+            for sentence in warnings_in(data):
                 warn(sentence)
-            return _listed_runs(checks.items("runs", data["runs"]), path)
+            runs = _listed_runs(checks.items("runs", data["runs"]), path)
+            return [_Found(path, run) for run in runs]
         if reason := _why_left_out(data, path.parent):
-            remarks[f"left out, {reason}."].append(str(path.parent))
-            return []
+            return [_Found(path, None, [f"left out, {reason}."])]
         assert data
-        run, caveats = _read_run(data, path.parent)
-        for caveat in caveats:
-            remarks[caveat].append(str(path.parent))
-        return [run]
+        return [_Found(path, *read_run(data, path.parent))]
     except (ValueError, AttributeError, TypeError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _warnings_in(data: dict[str, Any]) -> list[str]:
-    given = data.get("warnings") or []
-    return [str(each) for each in (given if isinstance(given, list) else [given])]
+def _published_suite(results: Path) -> Any:
+    """The suite that stands beside published results, or None for other files."""
+    if results.resolve() not in _published_files():
+        return None
+    return interpret(read_yaml(results.resolve().with_suffix(".yaml")))
+
+
+@functools.cache
+def _published_files() -> set[Path]:
+    return {path.resolve() for path in published().values()}
 
 
 def _listed_runs(listed: Sequence[Any], path: Path) -> list[Run]:
     """Published runs get their configs from the suite that stands beside them."""
-    if path.resolve() in [each.resolve() for each in published().values()]:
-        suite = interpret(read_yaml(path.resolve().with_suffix(".yaml")))
+    if suite := _published_suite(path):
         configs = [suite_config(suite, run["task"], run["algorithm"]) for run in listed]
         listed = [
             run | {"config": config, "published": path.resolve().stem}
@@ -122,58 +171,3 @@ def _why_left_out(summary: dict[str, Any] | None, folder: Path) -> str | None:
         given = repr(status) if summary.get("status") else "missing"
         return f"as the status in run.json is {given}, not 'finished'"
     return "as there is no run.json" if folder.exists() else "as the run has not started"
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise invalid_value(name, value, "a number, such as 0.5")
-
-
-def _read_run(summary: dict[str, Any], folder: Path) -> tuple[Run, list[str]]:
-    """The run, and its caveats."""
-    labels, final = (
-        keyed(checks.mapping(key, summary.get(key) or {})) for key in ("labels", "evaluation")
-    )
-    task = labels.get("task") or summary.get("game")
-    algorithm = labels.get("algorithm") or summary.get("algorithm")
-    if not task or not algorithm:
-        raise InputError("run.json needs labels with a task and an algorithm")
-    if final.get("optimum") is not None:
-        measure, column = "expected score", "regret"
-    elif final.get("opponent"):
-        measure, column = f"win share against {str(final['opponent']).strip()}", "win_share"
-    else:
-        measure, column = "mean score", "mean_score"
-    steps, seconds, curve = read_metrics(folder / "metrics.csv", column)
-    caveats = _warnings_in(summary)
-    if isinstance(end := summary.get("steps"), int | float) and end > steps[-1]:
-        # A spreadsheet that has the file open keeps a run from writing to it.
-        caveat = f"metrics.csv ends at step {steps[-1]:,.0f} of {end:,.0f}"
-        if column in final:
-            caveats.append(f"{caveat}, so the last evaluation is taken from run.json.")
-            steps.append(end)
-            seconds.append(max(seconds[-1], _number("seconds", summary.get("seconds", 0))))
-            curve.append(_number(column, final[column]))
-        else:
-            caveats.append(f"{caveat}, so its last row may not be the run's result.")
-    if column == "regret":
-        curve = [_number("optimum", final["optimum"]) - regret for regret in curve]
-    start = seconds[0] if steps[0] == 0 else 0  # Compiling and loading differ from run to run.
-    run = {
-        "task": str(task),
-        "algorithm": str(algorithm),
-        "seed": summary.get("seed", 0),
-        "measure": measure,
-        "steps": steps,
-        "curve": [round(value, 6) for value in curve],
-        "seconds": [second - start for second in seconds],
-        "optimum": final.get("optimum"),
-        "exploitability": final.get("exploitability"),
-        "illegal_rate": summary.get("illegal_rate"),
-        "config": stored_config(summary.get("config"), folder),
-    }
-    return validate(Run, run), caveats

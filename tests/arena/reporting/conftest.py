@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from dicegym.arena.reporting import plots
+from dicegym.arena.reporting import paper, plots
 from dicegym.arena.reporting.report import report
 from dicegym.common.notices import ResultWarning
 
@@ -32,15 +32,37 @@ def write_run(tmp_path):
 
 
 @pytest.fixture
-def reported(tmp_path, monkeypatch):
+def no_plots(monkeypatch):
+    monkeypatch.setattr(plots, "draw_all", lambda *_: {})
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch):
+    """Reports `runs/`, and returns the result and matplotlib's figures by their names."""
+    figures, finish = {}, paper.finish
+
+    def keep(figure, *arguments):
+        image = finish(figure, *arguments)
+        figures[image["png"]] = figure
+        return image
+
+    def run():
+        result = report(tmp_path / "runs")
+        return result, {png.stem: figures[png.read_bytes()] for png in result.out.glob("*.png")}
+
+    monkeypatch.setattr(paper, "FORMATS", ["png"])
+    monkeypatch.setattr(paper, "finish", keep)
+    return run
+
+
+@pytest.fixture
+def reported(tmp_path, no_plots):
     """Reports `runs/` into `report/`, and adds `scores.json` to the result. It draws no plots."""
-    monkeypatch.setattr(plots, "learning_curves", lambda *_: b"")
-    monkeypatch.setattr(plots, "overall", lambda *_: b"")
 
     def run(*others, runs=tmp_path / "runs"):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ResultWarning)
             result = report([runs, *others], tmp_path / "report")
-        return json.loads((tmp_path / "report" / "scores.json").read_text()) | result
+        return json.loads((tmp_path / "report" / "scores.json").read_text()) | result.to_dict()
 
     return run

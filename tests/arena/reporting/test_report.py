@@ -100,7 +100,7 @@ def test_start_up_time_is_left_out_and_shares_stay_within_their_bounds(tmp_path)
     write_run(tmp_path, "a", "x", 0, 0, metrics="steps,seconds,win_share\n0,20,0\n9,21,0.2")
     write_run(tmp_path, "a", "x", 1, 0.9)
     assert [run.seconds for run in read_runs([tmp_path])[0]] == [[0, 1]] * 2
-    assert report([tmp_path], tmp_path / "report")["table"][1][-1] == "0.550 [0.000, 1.000]"
+    assert report([tmp_path], tmp_path / "report").table[1][-1] == "0.550 [0.000, 1.000]"
 
 
 def test_a_reports_runs_stand_in_for_their_folders_but_for_their_times(tmp_path):
@@ -109,5 +109,5 @@ def test_a_reports_runs_stand_in_for_their_folders_but_for_their_times(tmp_path)
         write_run(folder, "a", HOSTILE, seed, share)
     first = report([folder], out := tmp_path / "report")
     assert (out / "seconds.png").exists()
-    assert report([out / "runs.json"], out)["table"] == first["table"]
+    assert report([out / "runs.json"], out).table == first.table
     assert not (out / "seconds.png").exists()

@@ -35,8 +35,8 @@ def test_a_report_shows_ones_own_run_beside_the_published_ones(tmp_path, monkeyp
     (mine / "run.json").write_text(json.dumps(summary))
     (mine / "metrics.csv").write_text("steps,seconds,win_share\n0,0,0\n2000000,9,0.3\n")
     result = report([mine, Path("Standard-v0")], tmp_path / "report")
-    assert result["runs"] == len(read_runs([Path("standard-v0")])[0]) + 1
-    rivals = {row[1] for row in result["table"] if row[0] == "qwixx-4p"}
+    assert result.runs == len(read_runs([Path("standard-v0")])[0]) + 1
+    rivals = {row[1] for row in result.table if row[0] == "qwixx-4p"}
     assert rivals == {"mine", "maskable-ppo", "maskable-a2c", "maskable-dqn", "ppo"}
 
 

@@ -1,0 +1,99 @@
+"""Making a report's files, and putting them in place of the last one's."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.files import is_unused, write_bytes
+from dicegym.common.notices import collecting, warn
+from . import aggregates, latex, page, paper, plots, summaries
+from .aggregates import Scores
+from .comparison import Grouped, compare
+from .result import ReportResult
+from .run_results import as_json, read_runs
+from .selection import Selection
+
+FORMAT = 1
+_CAVEAT = "Read this with the warnings in its report."
+_OPTIONAL_FILES = {"overall.csv", "improvement.csv"} | {
+    f"{name}.{kind}"
+    for name in ("seconds", "overall", "sweeps", "extra", "metrics")
+    for kind in paper.FORMATS
+}
+
+
+def write_report(sources: list[Path], out: Path, selection: Selection) -> ReportResult:
+    with collecting() as warnings:
+        finished, about_runs = read_runs(sources, selection)
+        # By name, so that the bootstrap's draws do not depend on the order that is shown.
+        comparison = compare(finished)
+        _, scales, scores = comparison
+        arrays = {name: _for_rliable(name, each) for name, each in scores.items()}
+        paper.warn_of_missing_glyphs(plots.users_words(finished))
+    if not is_unused(out) and not (out / "report.html").exists():
+        raise InputError(f"{out} is not empty, and holds no report: choose a new --out")
+    runs, algorithms = selection.in_order(comparison.runs), selection.algorithms(finished)
+    means = {algorithm: aggregates.interquartile_mean(each) for algorithm, each in scores.items()}
+    by_task = summaries.by_task(selection.as_picked(comparison.runs))
+    overall = summaries.overall(scores, means, scales) if scores else []
+    tables = [by_task, *overall]
+
+    caveat = _CAVEAT if warnings else ""
+    images = plots.draw_all(runs, algorithms, scores, means, caveat)
+    pngs = {name: image["png"] for name, image in images.items()}
+    notes = " ".join([f"Runs: {len(finished)}.", *_notes(runs), *selection.notes()])
+    exported = {"format": FORMAT, "tasks": list(scales), "scores": arrays}
+    in_order = [run for each in runs.values() for seeds in each.values() for run in seeds]
+    texts = {
+        "report.html": page.as_html(notes, warnings, pngs, tables),
+        "report.md": page.as_markdown(warnings, tables),
+        **{f"{table.name}.csv": table.as_csv() for table in tables},
+        "tasks.tex": latex.tasks_by_algorithms(runs, algorithms, warnings, caveat),
+        "scores.json": json.dumps(exported | ({"warnings": warnings} if warnings else {})),
+        # The other warnings are about this comparison, and the next one works out its own.
+        "runs.json": as_json(in_order, about_runs),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {f"{name}.{kind}": each[kind] for name, each in images.items() for kind in each}
+    _write(out, files)
+    return ReportResult(
+        out=out,
+        runs=len(finished),
+        rows=summaries.task_rows(runs, comparison),
+        seed_rows=summaries.seed_rows(runs, comparison),
+        overall=summaries.table_rows(overall[0]) if overall else [],
+        improvement=summaries.table_rows(overall[1]) if overall else [],
+        table=by_task.cells(),
+        warnings=warnings,
+    )
+
+
+def _notes(runs: Grouped) -> list[str]:
+    notes = ["Intervals and bands are at 95%, over seeds."]
+    if timed := plots.timed(runs):
+        notes.append("Times compare only among runs on like machines, devices and threads.")
+    if timed != runs:
+        notes.append("Runs from a runs.json, such as the published ones, have no curves by time.")
+    if any(run.metrics for each in runs.values() for seeds in each.values() for run in seeds):
+        notes.append("A metric's curve has a gap where a seed's value is NaN or infinite.")
+    return notes
+
+
+def _for_rliable(algorithm: str, scores: Scores) -> list[Any]:
+    """Shaped (runs, tasks), so an algorithm keeps as many seeds as all its tasks have."""
+    if len(counts := {len(task) for task in scores}) > 1:
+        warn(
+            f"{algorithm} has {min(counts)} to {max(counts)} seeds a task. The tables use all, "
+            f"and scores.json has only the first {min(counts)} of each task."
+        )
+    return [*zip(*(task.tolist() for task in scores), strict=False)]
+
+
+def _write(out: Path, files: dict[str, bytes]) -> None:
+    """Replace the report in `out`, with what only the one before it had."""
+    out.mkdir(parents=True, exist_ok=True)
+    for name, contents in files.items():
+        write_bytes(out / name, contents)
+    for name in _OPTIONAL_FILES - files.keys():
+        (out / name).unlink(missing_ok=True)
