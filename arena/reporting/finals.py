@@ -28,8 +28,7 @@ def finals(seeds: list[Run]) -> list[Final]:
     found = [Final(seeds[0].measure, "value", seeds[0].possible, ends)]
     if graded := {run.seed: run.exploitability for run in seeds if run.exploitability is not None}:
         found.append(Final("exploitability", "exploitability", (0, 1), graded))
-    rates = {run.seed: run.illegal_rate for run in seeds if run.illegal_rate is not None}
-    if any(rates.values()):
+    if rates := {run.seed: run.illegal_rate for run in seeds if run.illegal_rate is not None}:
         found.append(Final("illegal rate", "illegal_rate", (0, 1), rates))
     extras: dict[str, Final] = {}
     for run in seeds:

@@ -99,7 +99,8 @@ def _overall(
     heights = [0.55 + len(labels) * (max(map(paper.height_of, labels)) + 0.04), 1.8]
     figure = paper.new_figure()
     # Subfigures, or long names beside the means would narrow the profiles too.
-    top, bottom = (part.subplots() for part in figure.subfigures(2, height_ratios=heights))
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    top, bottom = (figure.add_subfigure(grid[row]).add_subplot() for row in range(2))
     for row, (algorithm, index) in enumerate(ranked.items()):
         mean, look = means[algorithm], paper.look(index)
         top.plot([mean.low, mean.high], [row, row], color=look["color"], linewidth=6, alpha=0.4)

@@ -75,19 +75,24 @@ def read_runs(
 
 def _find(sources: Iterable[Path], selection: Selection) -> list[_Found]:
     found: dict[Path, list[_Found]] = {}
-    # A suite's folders are task/algorithm/seed, which names also the runs that have no files.
     planned: dict[Path, tuple[str, str]] = {}
     for source in sources:
         files, listed = _files(source)
         for path in files:
             if path.resolve() not in found:
                 found[path.resolve()] = _runs_in(path)
-        for folder in listed:
-            path = (folder / "run.json").resolve()
-            run = next((each.run for each in found[path]), None)
-            task, algorithm = ("", "", *folder.parts)[-3:-1]
-            planned[path] = (run.task, run.algorithm) if run else (task, algorithm)
-            selection.meet(*planned[path])
+        paths = {folder: (folder / "run.json").resolve() for folder in listed}
+        names_in = {
+            folder.parent: (each.run.task, each.run.algorithm)
+            for folder, path in paths.items()
+            for each in found[path]
+            if each.run
+        }
+        for folder, path in paths.items():
+            # An unfinished run is named as its fellow seeds are, or by task/algorithm/seed.
+            task, algorithm = names_in.get(folder.parent) or ("", "", *folder.parts)[-3:-1]
+            planned[path] = task, algorithm
+            selection.meet(task, algorithm)
         for path in files:
             if suite := _published_suite(path):
                 for names in itertools.product(suite["tasks"], suite["algorithms"]):

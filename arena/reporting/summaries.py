@@ -22,6 +22,7 @@ def by_task(runs: Grouped) -> Table:
         for task, by_algorithm in runs.items()
         for algorithm, seeds in by_algorithm.items()
         for final in finals(seeds)
+        if final.column != "illegal_rate" or any(final.values.values())
     ]
     note = (
         "The last evaluation of each run, with Student's interval over the seeds, unless they all "

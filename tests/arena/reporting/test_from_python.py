@@ -92,6 +92,19 @@ def test_a_picked_tasks_missing_runs_are_still_named(write_run, tmp_path):
         dicegym.report(runs, tasks="y")
 
 
+def test_a_missing_seed_is_named_where_labels_and_folders_differ(write_run, tmp_path):
+    write_run("x", "arm-1", 0, 0.5, labels={"task": "x", "algorithm": "a rate=1"})
+    list_in_suite(tmp_path / "runs", "x/arm-1/seed-0", "x/arm-1/seed-1")
+    with pytest.warns(UserWarning, match="seed-1: left out"):
+        dicegym.report(tmp_path / "runs", algorithms="a rate=1")
+
+
+def test_no_illegal_moves_are_0_in_the_rows_and_no_line_in_the_table(write_run, tmp_path):
+    write_run("x", "a", 0, 0.5, illegal_rate=0)
+    result = dicegym.report(tmp_path / "runs")
+    assert (result.rows[0]["illegal_rate"], len(result.table)) == (0, 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "why"),
     [
