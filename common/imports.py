@@ -69,6 +69,11 @@ def as_paths(data: Any) -> Any:
         return data
     if not IMPORT_PATH.fullmatch(path := f"{data.__module__}:{data.__qualname__}"):
         raise InputError(f"{path} has no import path: define it at the top level of a module")
+    if import_object(path) is not data:
+        raise InputError(
+            f"{path} is not the object that is given, which was wrapped or has been defined again "
+            "since: give each function or class a name of its own"
+        )
     return path
 
 

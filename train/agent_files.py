@@ -136,9 +136,10 @@ def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> 
 
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
     """`None` unless it is an SB3 model with one of our architectures, on plain observations."""
-    if not hasattr(network, "policy") or VecPipeline(network.env).steps:
+    if not hasattr(network, "policy"):
         return None
-    return export(network, **facts)
+    pipeline = VecPipeline(network.env)
+    return None if pipeline.steps or pipeline.unknown else export(network, **facts)
 
 
 def _is_value_based(model: Any) -> bool:
@@ -178,6 +179,8 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
         raise InputError(f"a {name_of(network)} is neither an SB3 model nor a torch module")
     if of_sb3 and (is_recurrent(network) or VecPipeline(getattr(network, "env", None)).stacks):
         raise InputError("an agent file cannot hold a policy with an LSTM or stacked frames")
+    if of_sb3 and (unknown := VecPipeline(getattr(network, "env", None)).unknown):
+        raise InputError(f"an agent file cannot hold what {unknown[0]} does to the model's inputs")
     onnx = require("onnx", "onnxruntime", "onnx")
     facts = probe.facts | {"masked": not of_sb3 or takes_masks(network)}
     facts |= {"observation_size": probe.observations.shape[1], "num_actions": probe.masks.shape[1]}

@@ -9,6 +9,7 @@ import numpy as np
 from dicegym.agents.base import Agent, finite, one_hot
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.core.game import FEATURES, Game
 from dicegym.envs.core.provenance import provenance_of
 from .vec_pipeline import VecPipeline
@@ -24,9 +25,30 @@ def is_recurrent(model: Any) -> bool:
 
 def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
     """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
-    pipeline = pipeline or VecPipeline(getattr(model, "env", None))
+    if pipeline is None:
+        pipeline = VecPipeline(getattr(model, "env", None))
+        if game is not None and (doubt := _doubt(model, game, pipeline)):
+            warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
     kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
     return kind(model, game, pipeline)
+
+
+def _doubt(model: Any, game: Game, pipeline: VecPipeline) -> str | None:
+    """What SB3 does not keep with the weights, where the model may have lost it."""
+    if getattr(model, "env", None) is not None:
+        reloaded = getattr(model, "num_timesteps", 0) and model._last_obs is None
+        fitted = any(isinstance(step, int) or step.obs_rms.count >= 1 for step in pipeline.steps)
+        if reloaded and not fitted:
+            return "if it was trained under a VecNormalize, attach that, with its statistics"
+        return None
+    space = getattr(model, "observation_space", None)
+    if space is not None and provenance_of(space) is None:
+        for ours in map(game.space, FEATURES):
+            if ours.shape == space.shape and ours != space:
+                return "a wrapper gave it another observation space"
+    if hasattr(model, "obs_to_tensor"):
+        return "a policy alone does not know of a VecNormalize, so pass the model"
+    return None
 
 
 class SB3Agent(Agent):
@@ -54,7 +76,7 @@ class SB3Agent(Agent):
 
     def _trace(self, venv: Any, space: Any) -> None:
         """Find out what it was trained on: from its env, or else from the space that it keeps."""
-        made = provenance_of(space if venv is None else venv.unwrapped.observation_space)
+        made = provenance_of(space if venv is None else self.pipeline.plain_space)
         if venv is None:  # It may have gone on learning elsewhere before it was saved.
             self.other_rules = "doubts"
         if made is None:

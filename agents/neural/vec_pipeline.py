@@ -31,6 +31,8 @@ class VecPipeline:
             if isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper):
                 self.unknown.insert(0, type(env).__name__)
             env = env.env
+        self.plain_space = getattr(env or venv, "observation_space", None)
+        """That of the env within all these wrappers."""
         self.stacks = any(isinstance(step, int) for step in self.steps)
         self._frames: dict[int, Array] = {}
 

@@ -44,7 +44,11 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "engine='auto', skip_forced=True",
         "tournament": match.format(""),
         "transitions": "position, actions, **",
-        "run": "config, out=None, *, resume=False, progress=False",
+        "run": "config, out=None, *, resume=False, progress=False, callback=None",
+        "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False",
+        "tune": "config, out=None, *, trials=20, search=None, progress=False",
+        "report": "sources, out=None, *, tasks=None, algorithms=None",
+        "save_agent": "network, path, game, *, greedy=None, wrappers=(), **",
         "SelfPlay": "refresh_every=16384, snapshot_every=250000, pool_size=10, past_share=0.25, "
         "opponents=None",
         "NetworkPolicy": "observation_space, action_space, lr_schedule, *, architecture, layout, "

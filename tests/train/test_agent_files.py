@@ -9,9 +9,10 @@ from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNo
 from torch import nn
 
 import dicegym
+from dicegym.agents.neural.network import Network
 from dicegym.envs import qwixx_v0, snowman_v0
 from tabletop import SMALL, run_python
-from wrappers_for_tests import Doubled
+from wrappers_for_tests import Reversed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
 
@@ -55,16 +56,16 @@ def test_the_file_has_the_modules_logits_and_plays_without_torch(tmp_path):
     dicegym.to_sb3(qwixx_v0.parallel_env, 2, opponents=file).reset()
 
 
-def test_a_file_samples_in_snowman_unless_told_and_is_graded_as_the_module_is(tmp_path):
+def test_a_file_samples_in_snowman_unless_told(tmp_path):
     module = Attentive(*(part.shape[1] for part in inputs("snowman", **SMALL)))
     for greedy in (None, True):
         dicegym.save_agent(module, tmp_path / f"{greedy}.onnx", "snowman", greedy=greedy, **SMALL)
     mixed, greedy, live = (
-        dicegym.grade("snowman", agent, **SMALL).exploitability
+        dicegym.load_agent(agent, "snowman", **SMALL).probabilities(*inputs("snowman", **SMALL))
         for agent in (tmp_path / "None.onnx", tmp_path / "True.onnx", module)
     )
-    assert mixed == pytest.approx(live, abs=1e-5)
-    assert mixed != greedy
+    np.testing.assert_allclose(mixed, live, atol=1e-5)
+    assert mixed.max(1).min() < greedy.max(1).min() == 1
 
 
 @pytest.mark.parametrize("ending", ["npz", "onnx"])
@@ -89,10 +90,10 @@ def test_a_file_is_held_to_its_rules_and_wrappers(tmp_path):
     dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", sheet="mixx-a")
     with pytest.raises(dicegym.InputError, match="sheet"):
         dicegym.load_agent(file, "qwixx")
-    model = ppo(dicegym.to_sb3(lambda: Doubled(qwixx_v0.parallel_env()), 4))
-    for network, wrappers in [(Attentive(2 * SIZE), [Doubled]), (model, [])]:
+    model = ppo(dicegym.to_sb3(lambda: Reversed(qwixx_v0.parallel_env()), 4))
+    for network, wrappers in [(Attentive(), [Reversed]), (model, [])]:
         dicegym.save_agent(network, file, "qwixx", wrappers=wrappers)
-        with pytest.raises(dicegym.InputError, match="Doubled"):
+        with pytest.raises(dicegym.InputError, match="Reversed"):
             dicegym.load_agent(file, "qwixx")
 
 
@@ -137,18 +138,18 @@ def test_past_selves_see_what_the_learner_sees(module, stack_first, monkeypatch)
     normalizer.obs_rms.var[:], normalizer.epsilon = 0.25, 0
     venv = venv if stack_first else VecFrameStack(venv, 2)
     model, seen = ppo(venv), {True: [], False: []}
-    extract = type(model.policy).obs_to_tensor
+    logits = Network._logits
 
-    def spy(policy, observations):
+    def spy(network, observations, masks):
         seen[False].extend(observations)
-        return extract(policy, observations)
+        return logits(network, observations, masks)
 
     def step_wait(step=venv.step_wait):
         result = step()
         seen[True].extend(result[0].copy())
         return result
 
-    monkeypatch.setattr(type(model.policy), "obs_to_tensor", spy)
+    monkeypatch.setattr(Network, "_logits", spy)
     venv.step_wait = step_wait
     model.learn(160, dicegym.train.SelfPlay(refresh_every=16, snapshot_every=16))
     for frames in map(np.array, seen.values()):

@@ -56,15 +56,10 @@ def _is_code(value: Any) -> bool:
 
 
 def check_objects(data: Any) -> None:
-    """Refuse a function or class whose import path would run another one in its place."""
+    """Refuse a function or class that has no import path of its own, by its key."""
     for key, value in _leaves(data):
-        if _is_code(value):
-            with located(key):
-                if import_object(path := as_paths(value)) is not value:
-                    raise InputError(
-                        f"{path} is not the object that is given, which was wrapped or has been "
-                        "defined again since: give each function or class a name of its own"
-                    )
+        with located(key):
+            as_paths(value)
 
 
 def check_storable(config: Config) -> None:

@@ -110,8 +110,9 @@ def find_algorithm(name: str) -> Any:
         return ALGORITHMS[
             checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
         ][0]
-    if not callable(algorithm := import_object(name)):
-        raise invalid_value(name, algorithm, "an SB3 class or a function")
+    with located("algorithm"):
+        if not callable(algorithm := import_object(name)):
+            raise invalid_value(name, algorithm, "an SB3 class or a function")
     return algorithm
 
 

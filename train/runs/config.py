@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -167,16 +167,31 @@ def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None
 
 def load(source: Any, settings: Iterable[str] = ()) -> Config:
     """Read a preset, a file or a mapping, and apply `--set a.b=value` settings."""
-    name, data = "the config", source.model_dump() if isinstance(source, Config) else source
+    name, data = "the config", source
+    if isinstance(source, Config):
+        data = source.model_dump(exclude_unset=True)
     if isinstance(source, str | os.PathLike):
         name, data = str(source), read_yaml(find(source), source)
     changes = [read_setting(setting, "--set") for setting in settings]
+    last = {key.lower(): value for key, value in changes}
     for key in [key for key, count in Counter(k.lower() for k, _ in changes).items() if count > 1]:
-        warn(f"{key} is set more than once on the command line, and the last value holds")
+        warn(f"{key} is set more than once on the command line, and {last[key]} holds")
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        return validate(Config, _with_settings(data, changes))
+        changed = _with_settings(data, changes)
+        if lost := ", ".join(_lost_keys(data, changed)):
+            warn(f"--set with a mapping replaces the whole section, and drops {lost}")
+        return validate(Config, changed)
+
+
+def _lost_keys(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterator[str]:
+    kept = {str(key).lower(): value for key, value in after.items()}
+    for key, value in before.items():
+        if (name := str(key).lower()) not in kept:
+            yield name
+        elif isinstance(value, Mapping) and isinstance(kept[name], Mapping) and name != "opponents":
+            yield from (f"{name}.{inner}" for inner in _lost_keys(value, kept[name]))
 
 
 def _with_settings(data: Any, settings: Iterable[tuple[str, Any]]) -> Any:

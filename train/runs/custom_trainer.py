@@ -21,6 +21,8 @@ from .run_folder import RunFolder
 from .signals import on_first_signal
 from .task import Task, training_seed
 
+_STEPS_TOLERANCE = 0.05
+
 
 @dataclass(frozen=True)
 class CustomTask:
@@ -58,6 +60,7 @@ class CustomTrainer:
         self._seeds = (training_seed(task.config.seed, number) for number in itertools.count())
         self._self_plays: dict[int, SelfPlay] = {}
         self._latest: list[Any] = []
+        self._taken_at_last_report = 0
         task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
@@ -83,6 +86,9 @@ class CustomTrainer:
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         if reporter.state["steps"] < config.steps:
             warn(f"its last report was at step {reporter.state['steps']:,} of {config.steps:,}")
+        claimed, taken = reporter.state["steps"], self._taken_at_last_report
+        if taken > claimed * (1 + _STEPS_TOLERANCE) + sum(venv.num_envs for venv in self._venvs):
+            warn(f"its envs took {taken:,} steps, and it reported {claimed:,}")
         reporter.write(self._latest[0], "finished")
 
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
@@ -126,6 +132,7 @@ class CustomTrainer:
         reporter.keep(agent, facts | {"training": trained})
         reporter.write(agent, "running")
         self._latest[:] = [agent]
+        self._taken_at_last_report = sum(venv.steps_taken for venv in venvs)
         return reporter.evaluation()
 
 

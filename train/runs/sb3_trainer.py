@@ -13,7 +13,7 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
-from dicegym.train.sb3.export import export
+from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.self_play import SelfPlay
 from .algorithms import build_callbacks, build_model
 from .init_from import load_weights
@@ -93,6 +93,8 @@ class SB3Trainer(BaseCallback):
         if isinstance(self.model, OffPolicyAlgorithm):
             self._updates_from = state["steps"] + self.model.learning_starts
             lost = f"its replay buffer (refilled before it learns again), {lost}"
+        if self.model.get_vec_normalize_env():
+            lost = f"its VecNormalize's statistics, {lost}"
         warn(f"resumed at step {state['steps']:,} without {lost}, so it is not the unbroken run")
         return state
 
@@ -131,7 +133,7 @@ class SB3Trainer(BaseCallback):
         model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
         facts = self._task.agent_facts(self._venv.observation_space) | {"training": trained}
-        agent = export(model, **facts) or model
+        agent = as_network(model, facts) or model
         figures = reporter.evaluate(agent, steps, self._venv.env_seconds, self._venv.illegal_rate())
         for name, value in figures.items():
             model.logger.record(f"eval/{name}", value)

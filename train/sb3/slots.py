@@ -107,7 +107,7 @@ def _set(env: Any, name: str, value: Any) -> None:
     owners = [layer for layer in layers if name in vars(layer) or hasattr(type(layer), name)]
     if engine and name == "render_mode" and value is not None:
         checks.choice(name, value, RENDER_MODES)
-    if engine and name == "max_cycles" and name not in engine.game.rules and len(owners) == 1:
+    if engine and name == "max_cycles" and name not in engine.game.rules and _only_ours(owners):
         raise InputError(f"{engine.game.name} always ends, and has no max_cycles")
     if engine and not owners and name in (*engine.game.rules, *OPTIONS):
         raise InputError(f"{name} cannot be changed in an env that is made: pass it in make_env")
@@ -116,6 +116,10 @@ def _set(env: Any, name: str, value: Any) -> None:
     # Conversion wrappers have a copy of the render mode.
     for layer in owners[:1] if owners and name != "render_mode" else layers:
         setattr(layer, name, value)
+
+
+def _only_ours(layers: list[Any]) -> bool:
+    return all(type(layer).__module__.startswith("dicegym.") for layer in layers)
 
 
 def _remade(env: Any) -> Any:

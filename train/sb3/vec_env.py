@@ -78,6 +78,7 @@ class SeatVecEnv(VecEnv):
     def __init__(self, slots: Slots, skip_forced: bool) -> None:
         self._slots = slots
         self.backend = backend = slots.backend
+        self.steps_taken = 0
         self.env_seconds = 0.0
         self.render_mode = getattr(slots.envs[0], "render_mode", None)
         self.view: SingleAgentView
@@ -180,6 +181,7 @@ class SeatVecEnv(VecEnv):
         self._lengths += 1
         self._illegal += int(illegal.sum())
         self._decisions += self.num_envs
+        self.steps_taken += self.num_envs
         dones = terminated | truncated
         infos = view.infos()
         for i in np.flatnonzero(illegal).tolist():

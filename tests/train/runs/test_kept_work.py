@@ -8,11 +8,14 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 import yaml
+from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
 
 import dicegym
 from dicegym.envs import qwixx_v0
@@ -264,3 +267,49 @@ def test_a_function_whose_rules_vary_is_not_graded_by_its_first(tmp_path):
     result = dicegym.train.run(TINY | {"game": "wrappers_for_tests:varied_solitaire"}, tmp_path)
     assert "regret" not in result["evaluation"]
     assert "vary" in result["warnings"][0]
+
+
+class Normalizing(MaskablePPO):
+    def __init__(self, policy, env, **kwargs):
+        super().__init__(policy, VecNormalize(env), n_steps=16, **kwargs)
+        Normalizing.last = self
+
+
+def test_a_class_that_normalizes_by_itself_is_evaluated_and_saved_with_its_statistics(tmp_path):
+    result = dicegym.train.run(TINY | {"algorithm": Normalizing, "steps": 256}, tmp_path)
+    for agent in (Normalizing.last, tmp_path):
+        played = dicegym.match("qwixx", [agent, "heuristic"], 20, 2**61).agents[0]
+        assert played.mean_score == result["evaluation"]["mean_score"]
+
+
+def test_a_model_that_may_have_lost_its_normalization_says_so(tmp_path):
+    def venv():
+        return dicegym.to_sb3(qwixx_v0.parallel_env, 4)
+
+    model = MaskablePPO("MlpPolicy", VecNormalize(venv()), n_steps=16).learn(64)
+    model.save(file := tmp_path / "model.zip")
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("dicegym/Qwixx-v0"))
+    (behind := MaskablePPO("MlpPolicy", env)).save(other := tmp_path / "other.zip")
+    reloaded = [MaskablePPO.load(file, env) for env in (venv(), VecNormalize(venv()))]
+    for agent in (model.policy, *reloaded, behind, MaskablePPO.load(other)):
+        assert "may not see" in dicegym.match("qwixx", [agent, "random"], 2).warnings[0]
+    for agent in (model, MaskablePPO.load(file, model.env)):
+        assert not dicegym.match("qwixx", [agent, "random"], 2).warnings
+
+
+def test_a_function_that_takes_more_steps_than_it_reports_is_named(tmp_path, own):
+    def train(task, seed, steps, report):
+        (venv := task.make_venv(4)).reset()
+        for _ in range(10):
+            venv.step(venv.action_masks().argmax(1))
+        report("random", steps)
+
+    warnings = dicegym.train.run(own(train), tmp_path)["warnings"]
+    assert "its envs took 40 steps, and it reported 5" in warnings
+
+
+def test_a_setting_that_drops_others_or_is_overruled_says_what_holds():
+    with pytest.warns(UserWarning, match=r"drops rules\.num_players"):
+        load("qwixx-solo", ["rules={sheet: mixx-a}"])
+    with pytest.warns(UserWarning, match="and 3 holds"):
+        assert load("qwixx", ["seed=4", "seed=3"]).seed == 3

@@ -107,7 +107,7 @@ def test_recurrent_ppo_trains_with_its_own_policy(tmp_path):
     config |= {"policy_kwargs": {"lstm_hidden_size": 4}, "opponents": "self"}
     result = dicegym.train.run(TINY | config, tmp_path)
     assert result["status"] == "finished"
-    assert "an LSTM" in result["warnings"][0]
+    assert "an LSTM" in " ".join(result["warnings"])
 
 
 @pytest.mark.parametrize(
