@@ -1,12 +1,22 @@
 """The one check that an agent is in the env that it was made for, however it was given."""
 
+import json
+
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import warn
+from dicegym.envs.adapters.pettingzoo_backend import layers_of
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .base import Agent
+from .table import Table
 
 _TO_TRY = "To try it anyway, pass transfer=True, or --transfer on the command line"
+_TO_WRAP = (
+    "Give them to load_agent as wrappers=[...], or as --wrapper AGENT=package.module:name on the "
+    "command line"
+)
+_CHECKERS = ("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper")
+_CONVERTERS = ("aec_to_parallel_wrapper", "parallel_to_aec_wrapper")
 
 
 def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, transfer: bool) -> None:
@@ -29,6 +39,44 @@ def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, trans
             or (agent.features and game.size(agent.features) not in (agent.sizes or ()))
         ):
             raise InputError(f"its inputs or outputs are not those of {game.spec.env_name}")
+
+
+def check_same_game(agent: Agent, name: str, table: Table, env: Provenance) -> None:
+    """In a game that is not ours, refuse what `check_fit` can only doubt without the env itself."""
+    made = agent.made_for
+    if made is None or made["env_version"] is not None or table.game:
+        return
+    kinds = type(layers_of(table.env)[-1]).__mro__
+    rules, given = made["rules"], json.loads(json.dumps(table.rules, default=repr))
+    unlike = [
+        f"{k}={rules[k]}, not {given[k]}" for k in rules if given.get(k, rules[k]) != rules[k]
+    ]
+    # A live model's list may hold `VecEnv` wrappers, which no function of the env can stand for.
+    own = _kinds(made) if hasattr(agent, "metadata") else set()
+    with located(f"{name} does not fit this game"):
+        if made["game"] not in [f"{kind.__module__}.{kind.__qualname__}" for kind in kinds]:
+            raise InputError(f"it was {agent.verb} on {made['game']}, not {env['game']}. {_TO_TRY}")
+        if unlike:
+            raise InputError(f"it was {agent.verb} with {'; '.join(unlike)}. {_TO_TRY}")
+        if missing := own - _kinds(env) - {*_CHECKERS, *_CONVERTERS}:
+            listed = ", ".join(agent.wrapper_names or sorted(missing))
+            raise InputError(f"it needs its wrappers: {listed}. {_TO_WRAP}. {_TO_TRY}")
+    if rules.keys() != given.keys():
+        warn(f"{name} records the keywords {rules}, and the env here is made with {given}")
+
+
+def check_shape(agent: Agent, name: str, size: int, num_actions: int) -> None:
+    """Hold an agent to the spaces of an env that is wrapped, or not ours."""
+    with located(f"{name} does not fit this game"):
+        if agent.num_actions not in (None, num_actions):
+            raise InputError(f"it has {agent.num_actions} actions, and the env {num_actions}")
+        if not agent.features and agent.sizes is not None and size not in agent.sizes:
+            taken = " or ".join(map(str, agent.sizes))
+            raise InputError(f"it takes observations of {taken} numbers, and the env gives {size}")
+
+
+def _kinds(env: Provenance) -> set[str]:
+    return {wrapper.partition("(")[0] for wrapper in env["wrappers"]}
 
 
 def _env_name(env: Provenance) -> str:
@@ -63,12 +111,13 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
 def _check_wrappers(agent: Agent, name: str, made: Provenance, env: Provenance) -> None:
     if made["altered"] is False or (made["wrappers"] == env["wrappers"] and made["wrappers"]):
         return
-    own, here = ({wrapper.partition("(")[0] for wrapper in e["wrappers"]} for e in (made, env))
     listed = ", ".join(agent.wrapper_names or made["wrappers"]) or "no wrapper"
-    if made["altered"] and not own <= here:
+    if made["altered"] and not _kinds(made) <= _kinds(env):
         raise InputError(
-            f"it needs the wrappers that changed its observations: {listed}. {_TO_TRY}"
+            f"it needs the wrappers that changed its observations: {listed}. {_TO_WRAP}. {_TO_TRY}"
         )
     if made["wrappers"] != env["wrappers"] or made["env_version"] is not None:
         now = ", ".join(env["wrappers"]) or "none"
-        warn(f"{name} may not see what it saw in training, behind {listed}: the env here has {now}")
+        advice = "" if _kinds(made) <= _kinds(env) else f". {_TO_WRAP}"
+        doubt = f"{name} may not see what it saw in training, behind {listed}"
+        warn(f"{doubt}: the env here has {now}{advice if agent.wrapper_names else ''}")

@@ -2,6 +2,8 @@
 
 import copy
 import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,15 +14,20 @@ from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
+from dicegym.envs.adapters.pettingzoo_backend import flat_spaces
+from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
-from dicegym.envs.kwargs import AnyRules
+from dicegym.envs.kwargs import AnyKwargs
 from .base import Agent, Random
-from .fit import check_fit
+from .fit import check_fit, check_same_game, check_shape
+from .table import GameSource, Table, is_a_function
+from .wrapped import WrappedAgent
 
 AGENT_FILE = "agent.npz"
 AGENT_FILES = (AGENT_FILE, "agent.onnx")
+Wrapper = str | Callable[[Any], Any]
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
@@ -30,24 +37,29 @@ def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
 
 def load_agent(
     agent: Any,
-    game: str,
+    game: GameSource,
     *,
     seed: int | None = None,
     greedy: bool | None = None,
     transfer: bool = False,
-    **rules: Unpack[AnyRules],
+    wrappers: Sequence[Wrapper] = (),
+    **rules: Unpack[AnyKwargs],
 ) -> Agent | Any:
     """Load an agent for a game.
 
     Args:
         agent: A built-in agent's name, a run folder, an `.npz` or `.onnx` file, an SB3
             model, a torch module, `"package.module:factory"`, or any object with `act`.
-        game: `"qwixx"` or `"snowman"`.
+        game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
+            import path.
         seed: Seeds the agent's own choices.
         greedy: Whether a trained agent plays its best action or samples. The default is what
             its file says: best in Qwixx, sampled in Snowman.
         transfer: Accept an agent that was trained with another sheet or other rules.
-        **rules: `num_players` and the game's rules.
+        wrappers: Functions of the env, or their import paths, from the innermost out. This
+            agent alone plays behind them, and its `act` takes what they give.
+        **rules: `num_players` and the game's rules, or the keywords of the function. With
+            `wrappers`, also those of the env that they wrap, such as `mask_in`.
 
     Returns:
         An agent with `act(observation, mask)` and, if it is one of ours, `probabilities`.
@@ -55,15 +67,76 @@ def load_agent(
     Raises:
         InputError: There is no such agent, or it does not fit this game.
     """
-    loaded = resolve(agent, make_game(game, **rules), greedy, transfer)
-    if transfer and isinstance(loaded, Agent):
-        loaded = copy.copy(loaded)
-        loaded.transferred = True
+    wrappers = checks.items("wrappers", wrappers)
+    if is_a_function(game):
+        table = Table.of_function(game, rules)
+    elif wrappers:
+        table = Table.of_config(EnvConfig.from_kwargs(str(game), rules))
+    else:
+        table = Table.of_config(EnvConfig.of(make_game(game, **rules)))  # type: ignore[arg-type]
+    loaded = seat(agent, table, greedy, transfer, wrappers, rules)
+    if transfer and isinstance(_inner(loaded), Agent):
+        loaded = _changed(loaded, transferred=True)
     if seed is not None and callable(getattr(loaded, "seed", None)):
         loaded.seed(seed)
     elif seed is not None:
         warn(f"seed has no effect on {name_of(agent)}, which has no seed()")
     return loaded
+
+
+def seat(
+    agent: Any,
+    table: Table,
+    greedy: bool | None = None,
+    transfer: bool = False,
+    wrappers: Sequence[Wrapper] = (),
+    kwargs: Mapping[str, Any] | None = None,
+) -> Any:
+    """The agent behind its wrappers, checked against the table that `kwargs` made."""
+    loaded, name = load_unchecked(agent, table.game), name_of(agent)
+    if wrappers:
+        loaded = _behind(loaded, name, wrappers, table, kwargs or {})
+    inner, is_wrapped = _inner(loaded), isinstance(loaded, WrappedAgent)
+    is_ours = isinstance(inner, Agent)
+    if is_ours and not (checks.flag("transfer", transfer) or inner.transferred):
+        check_same_game(inner, name, table, (loaded if is_wrapped else table).provenance)
+    loaded = _checked(loaded, name, table.game, greedy, transfer, table.provenance)
+    if is_ours and table.env and not is_wrapped:
+        space, num_actions = flat_spaces(table.env)
+        check_shape(inner, name, space.shape[0], num_actions)
+    return loaded
+
+
+def _behind(
+    agent: Any, name: str, wrappers: Sequence[Wrapper], table: Table, kwargs: Mapping[str, Any]
+) -> WrappedAgent:
+    if isinstance(agent, WrappedAgent):
+        raise InputError(f"{name} has wrappers already: load it once, with all of them")
+    if isinstance(agent, Random):
+        agent = Random(None)  # Over whatever actions the wrappers have.
+    elif isinstance(agent, Agent) and agent.made_for is None:
+        agent = _changed(agent, features=None)  # That was only a guess, from its size.
+    if isinstance(agent, Agent) and table.config and not table.make_env:
+        # The wrappers get the env that they had in training, unless the caller says otherwise.
+        training = getattr(getattr(agent, "metadata", None), "training", {})
+        keywords = {**training.get("config", {}).get("rules", {}), **kwargs}
+        options = {k: keywords[k] for k in OPTIONS if k in keywords and k != "render_mode"}
+        table = replace(table, config=EnvConfig.of(table.config.game, **options))
+    return WrappedAgent(agent, name, wrappers, table)
+
+
+def _inner(agent: Any) -> Any:
+    return agent.agent if isinstance(agent, WrappedAgent) else agent
+
+
+def _changed(agent: Any, **attributes: Any) -> Any:
+    """A copy, since the caller may go on using the original."""
+    agent = copy.copy(agent)
+    if isinstance(agent, WrappedAgent):
+        attributes = {"agent": _changed(agent.agent, **attributes)}
+    for name, value in attributes.items():
+        setattr(agent, name, value)
+    return agent
 
 
 def resolve(
@@ -77,18 +150,43 @@ def resolve(
 
     `env` describes an env with wrappers, or one that is not ours, for which `game` is `None`.
     """
-    loaded, name = load_unchecked(agent, game), name_of(agent)
-    if isinstance(loaded, Agent) and (env := env or (game.provenance() if game else None)):
+    env = env or (game.provenance() if game else None)
+    return _checked(load_unchecked(agent, game), name_of(agent), game, greedy, transfer, env)
+
+
+def _checked(
+    loaded: Any,
+    name: str,
+    game: Game | None,
+    greedy: bool | None,
+    transfer: bool,
+    env: Provenance | None,
+) -> Any:
+    if isinstance(loaded, WrappedAgent) and env:
+        _check_wrapped(loaded, game, env, checks.flag("transfer", transfer))
+    elif isinstance(loaded, Agent) and env:
         check_fit(loaded, name, game, env, checks.flag("transfer", transfer))
     if greedy is None:
         return loaded
-    if not isinstance(loaded, Agent):
+    if not isinstance(_inner(loaded), Agent):
         raise InputError(f"greedy cannot be applied to {name}, which chooses its own actions")
-    if checks.flag("greedy", greedy) and isinstance(loaded, Random):
+    if checks.flag("greedy", greedy) and isinstance(_inner(loaded), Random):
         warn("greedy has no effect on random, whose actions are all equally likely")
-    loaded = copy.copy(loaded)
-    loaded.greedy = bool(greedy)
-    return loaded
+    return _changed(loaded, greedy=bool(greedy))
+
+
+def _check_wrapped(
+    wrapped: WrappedAgent, game: Game | None, env: Provenance, transfer: bool
+) -> None:
+    table, name = wrapped.table, wrapped.name
+    if table.provenance["game"] != env["game"] or (game and game.num_players != table.num_players):
+        loaded_for = f"{table.name} with {table.num_players} players"
+        raise InputError(f"{name} does not fit this game: it was loaded for {loaded_for}")
+    if isinstance(wrapped.agent, Agent):
+        behind: Provenance = {**env, "wrappers": wrapped.provenance["wrappers"]}
+        # Its actions are those of the wrappers, and need not be the game's.
+        check_fit(_changed(wrapped.agent, num_actions=None), name, game, behind, transfer)
+        check_shape(wrapped.agent, name, *wrapped.shape)
 
 
 def load_unchecked(agent: Any, game: Game | None) -> Any:
@@ -136,6 +234,8 @@ def name_of(agent: Any) -> str:
     """What results and records call an agent."""
     if isinstance(agent, str | os.PathLike):
         return os.fspath(agent)
+    if isinstance(agent, WrappedAgent):
+        return agent.name
     return str(vars(type(agent)).get("_name_in_results", type(agent).__name__))
 
 

@@ -21,28 +21,35 @@ def student(degrees: int) -> float:
     return Z + sum(term / degrees**power for power, term in enumerate(terms, 1))
 
 
-def mean_interval(values: Array, possible: tuple[float, float]) -> Interval:
-    """Student's interval, cut to what is `possible`. One value rules nothing out."""
-    if len(values) < 2:
+def mean_interval(
+    values: Array, possible: tuple[float, float], worth: int | None = None
+) -> Interval:
+    """Student's interval, cut to what is `possible`. One value rules nothing out.
+
+    `worth` is how many samples the values count as, if some only repeat others.
+    """
+    count = min(worth or len(values), len(values))
+    if count < 2:
         return [float(bound) for bound in possible]
     mean = float(values.mean())
     if values.min() == values.max():
         # They show no spread, but this share of results may be anything, and not have come up.
-        unseen = 1 - 0.025 ** (1 / len(values))
+        unseen = 1 - 0.025 ** (1 / count)
         return [float(mean + unseen * (bound - mean)) for bound in possible]
-    margin = student(len(values) - 1) * float(values.std(ddof=1)) / math.sqrt(len(values))
+    margin = student(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
     return [float(max(mean - margin, possible[0])), float(min(mean + margin, possible[1]))]
 
 
-def rate_interval(values: Array) -> Interval:
+def rate_interval(values: Array, worth: int | None = None) -> Interval:
     """For values in [0, 1]. As in Agresti and Coull's, two pseudo-counts are added at each end.
 
     Without them, an agent that won all its games would be called certain to win the next.
     """
     added = Z**2 / 2
-    count = len(values) + 2 * added
-    centre = (float(values.sum()) + added) / count
-    variance = (float((values**2).sum()) + added) / count - centre**2
+    weight = min((worth or len(values)) / len(values), 1)
+    count = weight * len(values) + 2 * added
+    centre = (weight * float(values.sum()) + added) / count
+    variance = (weight * float((values**2).sum()) + added) / count - centre**2
     margin = Z * math.sqrt(variance / count)
     mean = float(values.mean())
     return [min(max(centre - margin, 0.0), mean), max(min(centre + margin, 1.0), mean)]

@@ -3,12 +3,12 @@
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from dicegym.agents.loading import name_of, resolve
+from dicegym.agents.table import GameSource, Table, is_a_function
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
@@ -21,7 +21,9 @@ from dicegym.envs.core.engine import Engine, Watcher
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
 from dicegym.envs.kwargs import AnyKwargs
+from .entrants import Agents, Wrappers, load_players, named
 from .intervals import Interval, mean_interval, rate_interval
+from .other_games import Referee, score_interval, warn_of_doubts
 from .records import Recorder
 
 MAX_GAMES = 20_000_000
@@ -48,7 +50,11 @@ class AgentResult:
 
 @dataclass(frozen=True)
 class MatchResult:
-    """Arrays are shaped (games, agents). With n agents, row i has episode seed i // n."""
+    """Arrays are shaped (games, agents). With n agents, row i has episode seed i // n.
+
+    In a game that is not ours, `distinct_seeds` counts the episode seeds that led to other games
+    than the rest, and `scores` and `win_shares` are NaN where an agent took no part.
+    """
 
     game: str
     rules: dict[str, Any]
@@ -60,23 +66,27 @@ class MatchResult:
     win_shares: Array = field(repr=False)
     seats: Array = field(repr=False)
     warnings: list[str] = field(default_factory=list)
+    distinct_seeds: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as plain JSON data."""
         summary = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
+        if self.distinct_seeds is None:
+            del summary["distinct_seeds"]
         return {**summary, "agents": [asdict(agent) for agent in self.agents]}
 
 
 @keeps_warnings
 def match(
-    game: str,
-    agents: Sequence[Any],
+    game: GameSource,
+    agents: Agents,
     games: int = 10_000,
     seed: int = 0,
     *,
     transfer: bool = False,
     record: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    wrappers: Wrappers | None = None,
     **kwargs: Unpack[AnyKwargs],
 ) -> MatchResult:
     """Play agents against each other, on the same dice in every rotation of the seats.
@@ -84,14 +94,18 @@ def match(
     With n agents, game `i` is episode 0 of slot `i // n` of the seed.
 
     Args:
-        game: `"qwixx"` or `"snowman"`.
-        agents: One for each seat, in any form that `load_agent` takes.
+        game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
+            import path.
+        agents: One for each seat, in any form that `load_agent` takes: a list, or a mapping
+            from names.
         games: Rounded up to a multiple of the number of agents.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         record: A new file to write every game to, for `read_record` and `dicegym replay`.
         progress: Show a progress bar on stderr.
-        **kwargs: The game's rules; `features`, for your own agents; `illegal`.
+        wrappers: By an agent's name, those that it plays behind, as for `load_agent`.
+        **kwargs: The game's rules; `features`, for your own agents; `illegal`. If `game` is a
+            function, its keywords.
 
     Returns:
         Each agent's wins and scores with 95% intervals, and arrays with a row for each game.
@@ -99,10 +113,21 @@ def match(
     Raises:
         InputError: An agent does not fit the game, or `record` exists already.
     """
-    config = config_for_agents(game, agents, kwargs)
-    players, names = load_players(agents, config, kwargs, transfer)
-    if record is None:
-        return play_match(config, players, names, games, seed, progress)
+    entrants = named(agents, wrappers)
+    if not is_a_function(game):
+        table = Table.of_config(config_for_agents(game, entrants, kwargs))
+    elif record is not None:
+        raise InputError("record needs one of dicegym's games by name, not a function's env")
+    elif (table := Table.of_function(game, kwargs)).num_players != len(entrants):
+        seats = f"{table.name} has {table.num_players} seats"
+        raise InputError(f"give one agent for each seat: {seats}, and {len(entrants)} are given")
+    players, names = load_players(entrants, table, kwargs, transfer)
+    if record is None or (config := table.config) is None:
+        make_env = table.make_env
+        result = play_match(table.config, players, names, games, seed, progress, make_env=make_env)
+        if result.distinct_seeds:
+            warn_of_doubts(result.scores, result.distinct_seeds)
+        return replace(result, game=table.name, rules=table.rules)
     checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
     with Recorder(record, config.game, checks.integer("seed", seed, 0)) as recorder:
 
@@ -112,17 +137,7 @@ def match(
         return play_match(config, players, names, games, seed, progress, recorder, write)
 
 
-def load_players(
-    agents: Sequence[Any], config: EnvConfig, kwargs: Mapping[str, Any], transfer: bool
-) -> tuple[list[Policy], list[str]]:
-    """The agents of a match, and their names."""
-    for key in [key for key in ("reward", "mask_in", "render_mode") if key in kwargs]:
-        warn(f"{key} has no effect on a match, which counts wins and scores")
-    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
-    return players, [name_of(agent) for agent in agents]
-
-
-def config_for_agents(game: str, agents: Sequence[Any], kwargs: Mapping[str, Any]) -> EnvConfig:
+def config_for_agents(game: Any, agents: Sequence[Any], kwargs: Mapping[str, Any]) -> EnvConfig:
     """The game with a seat for each agent."""
     find_spec(game)
     count = len(checks.items("agents, one for each seat,", agents))
@@ -141,7 +156,9 @@ def seat_assignments(episodes: int, players: int) -> Array:
     return policy_map
 
 
-def play_out(engine: Backend, dispatcher: PolicyDispatcher, env_ids: Array) -> Array:
+def play_out(
+    engine: Backend, dispatcher: PolicyDispatcher, env_ids: Array, referee: Referee | None = None
+) -> Array:
     """Play the games in `env_ids` to their end. Returns each seat's count of illegal actions."""
     actions = np.zeros((engine.num_games, engine.num_players), np.int64)
     illegal = np.zeros_like(actions)
@@ -149,7 +166,7 @@ def play_out(engine: Backend, dispatcher: PolicyDispatcher, env_ids: Array) -> A
     while len(env_ids):
         dispatcher.compute_actions(actions, env_ids)
         engine.check_legal(actions, env_ids)
-        engine.step(actions, env_ids)
+        (referee or engine).step(actions, env_ids)
         if engine.out.illegal.any():
             illegal[env_ids] += engine.out.illegal[env_ids]
         env_ids = env_ids[~(engine.out.terminated[env_ids] | engine.out.truncated[env_ids])]
@@ -157,7 +174,7 @@ def play_out(engine: Backend, dispatcher: PolicyDispatcher, env_ids: Array) -> A
 
 
 def play_match(
-    config: EnvConfig,
+    config: EnvConfig | None,
     players: Sequence[Policy],
     names: Sequence[str],
     games: int,
@@ -170,19 +187,27 @@ def play_match(
     """`after_batch` gets the engine and the policy map of the games that it has just ended.
 
     With `make_env`, the same games are played through the wrappers of the envs that it makes.
+    `config` is `None` if their game is not ours.
     """
     seats = len(players)
     episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
     policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
-    size = min(episodes, (WRAPPED_BATCH if make_env else BATCH) // seats) * seats
-    engine: Backend = (
-        PettingZooBackend(make_env(), make_env, size)
-        if make_env
-        else Engine(config, size, all_features=True)
-    )
+    one_by_one = make_env or any(hasattr(player, "own_view") for player in players)
+    size = min(episodes, max((WRAPPED_BATCH if one_by_one else BATCH) // seats, 1)) * seats
+    engine: Backend
+    referee = None
+    if make_env:
+        engine = PettingZooBackend(make_env(), make_env, size)
+        referee = None if config else Referee(engine)
+        if any(each.game.rules != engine.engines[0].game.rules for each in engine.engines):
+            warn("the rules of the envs vary, and the result names those of the first")
+    else:
+        assert config is not None
+        engine = Engine(config, size, all_features=True)
     engine.watch(watcher)
-    scores, illegal = np.zeros((2, *policy_map.shape), np.int64)
+    scores = np.zeros(policy_map.shape, engine.out.scores.dtype)
+    illegal = np.zeros(policy_map.shape, np.int64)
     shares = np.zeros(policy_map.shape)
     truncated = np.zeros(len(policy_map), bool)
     dispatcher = PolicyDispatcher(engine, players, policy_map[: engine.num_games])
@@ -193,19 +218,26 @@ def play_match(
             env_ids = engine.all_env_ids[: len(policy_map[part])]
             engine.reset(seed, slots=(start + engine.all_env_ids) // seats)
             dispatcher.reseat(env_ids, policy_map[part])
-            illegal[part] = play_out(engine, dispatcher, env_ids)[env_ids]
+            illegal[part] = play_out(engine, dispatcher, env_ids, referee)[env_ids]
             scores[part], shares[part] = engine.out.scores[env_ids], engine.out.win_shares[env_ids]
             truncated[part] = engine.out.truncated[env_ids]
+            if referee:
+                absent = referee.end_batch(env_ids, policy_map[part])
+                scores[part][absent] = shares[part][absent] = np.nan
             if after_batch is not None:
                 after_batch(engine, policy_map[part])
             advance(part.stop)
+    for env in engine.envs if isinstance(engine, PettingZooBackend) else ():
+        env.close()
     seat_of = np.argsort(policy_map, axis=1)
     by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
-    return summarize(config.game, names, seed, seat_of, truncated, *by_agent)
+    game, distinct = config.game if config else None, referee.distinct() if referee else None
+    return summarize(game, distinct, names, seed, seat_of, truncated, *by_agent)
 
 
 def summarize(
-    game: Game,
+    game: Game | None,
+    distinct: int | None,
     names: Sequence[str],
     seed: int,
     seats: Array,
@@ -214,33 +246,57 @@ def summarize(
     shares: Array,
     illegal: Array,
 ) -> MatchResult:
-    shares[truncated] = 1 / len(names)
-
-    def by_episode(values: Array) -> Array:
-        means: Array = values.reshape(-1, len(names)).mean(1)
-        return means
-
+    if game:  # Other games are scored as they stand.
+        shares[truncated] = 1 / len(names)
     agents = [
-        AgentResult(
-            name=name,
-            wins=int((share == 1).sum()),
-            ties=int(((share > 0) & (share < 1)).sum()),
-            losses=int((share == 0).sum()),
-            win_rate=float((share == 1).mean()),
-            win_rate_ci=rate_interval(by_episode(share == 1)),
-            win_share=float(share.mean()),
-            win_share_ci=rate_interval(by_episode(share)),
-            mean_score=float(score.mean()),
-            mean_score_ci=mean_interval(by_episode(score), game.score_range()),
-            illegal=int(illegal_actions.sum()),
-        )
-        for name, share, score, illegal_actions in zip(
-            names, shares.T, scores.T, illegal.T, strict=True
-        )
+        _agent_result(name, game, distinct, scores, shares[:, i], i, int(illegal[:, i].sum()))
+        for i, name in enumerate(names)
     ]
     for agent in [agent for agent in agents if agent.illegal]:
-        note(f"{agent.name or 'an agent'} chose illegal actions, which were played as the idle one")
-    count = int(truncated.sum())
+        fate = "played as the idle one" if game else "left to the env"
+        (note if game else warn)(
+            f"{agent.name or 'an agent'} chose illegal actions, which were {fate}"
+        )
+    title, rules, cut = game.spec.id if game else "", game.rules if game else {}, truncated.sum()
     return MatchResult(
-        game.spec.id, game.rules, seed, len(scores), count, agents, scores, shares, seats
+        title, rules, seed, len(scores), int(cut), agents, scores, shares, seats, [], distinct
+    )
+
+
+def _agent_result(
+    name: str,
+    game: Game | None,
+    distinct: int | None,
+    scores: Array,
+    share: Array,
+    column: int,
+    illegal: int,
+) -> AgentResult:
+    played = ~np.isnan(share).reshape(-1, scores.shape[1])
+    if not played.any():
+        raise InputError(f"{name or 'an agent'} took part in no game")
+
+    def by_episode(values: Array) -> Array:
+        totals = np.where(played, values.reshape(played.shape), 0).sum(1)
+        means: Array = totals[played.any(1)] / played.sum(1)[played.any(1)]
+        return means
+
+    def mean(values: Array) -> float:
+        return float((values if played.all() else by_episode(values)).mean())
+
+    score = scores[:, column]
+    return AgentResult(
+        name=name,
+        wins=int((share == 1).sum()),
+        ties=int(((share > 0) & (share < 1)).sum()),
+        losses=int((share == 0).sum()),
+        win_rate=mean(share == 1),
+        win_rate_ci=rate_interval(by_episode(share == 1), distinct),
+        win_share=mean(share),
+        win_share_ci=rate_interval(by_episode(share), distinct),
+        mean_score=mean(score),
+        mean_score_ci=mean_interval(by_episode(score), game.score_range())
+        if game
+        else score_interval(by_episode(score), scores, distinct),
+        illegal=illegal,
     )

@@ -1,24 +1,32 @@
-"""A round robin of two-player matches over the same dice, with Bradley-Terry ratings."""
+"""A round robin of matches over the same dice, with Bradley-Terry ratings."""
 
 import itertools
-from collections.abc import Sequence
+import math
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
+from dicegym.agents.table import GameSource, Table, is_a_function
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.kwargs import AnyKwargs
+from .entrants import Agents, Entrant, Wrappers, load_players, named, with_histories
 from .intervals import Interval
-from .match import load_players, play_match
+from .match import MAX_GAMES, play_match
+from .other_games import warn_of_repeats
+from .ratings import CrossTable, cycles
+from .ratings import elo_ratings as elo_ratings
 
-_ELO = 400 / np.log(10)
-_RESAMPLES = 1000
+MAX_TABLES = 1000
+"""Of three or more players, whose number grows much faster than that of pairs."""
 _BLOCKS = 500  # Episode seeds are resampled in this many blocks, or singly if there are fewer.
 
 
@@ -33,7 +41,11 @@ class Rating:
 
 @dataclass(frozen=True)
 class TournamentResult:
-    """`win_shares[i][j]` is agent i's against agent j. Agents are in the order given."""
+    """`win_shares[i][j]` is agent i's against agent j. Agents are in the order given.
+
+    With three or more players it is i's part of what the two won at the tables that they shared,
+    and `None` if that is nothing.
+    """
 
     game: str
     rules: dict[str, Any]
@@ -43,44 +55,15 @@ class TournamentResult:
     win_shares: list[list[float | None]]
     win_shares_ci: list[list[Interval | None]]
     warnings: list[str] = field(default_factory=list)
+    num_players: int = 2
+    cycles: list[list[str]] = field(default_factory=list)
+    """Triples of names: each beats the next beyond chance, and the last the first."""
+    regressions: list[list[str]] | None = None
+    """Pairs of names: an agent of a run's history, and an earlier one that beats it beyond
+    chance. `None` if no history was given."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def elo_ratings(shares: Array, games: float) -> Array:
-    """Ratings with a mean of 0, from a cross table of win shares over `games` games a pair.
-
-    Each pair is given one more game, tied, so that an agent that never wins has a rating too.
-    """
-    count = len(shares)
-    others = ~np.eye(count, dtype=bool)
-    won = ((shares * games + 0.5) / (games + 1) * others).sum(1)
-    strengths = np.zeros(count)
-    for _ in range(200):  # Newton's method, with its steps kept short.
-        chances = others / (1 + np.exp(strengths - strengths[:, None]))
-        weights = chances * chances.T
-        step = np.linalg.solve(np.diag(weights.sum(1)) - weights + 1, won - chances.sum(1))
-        strengths += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 1e-9:
-            break
-    ratings: Array = _ELO * (strengths - strengths.mean())
-    return ratings
-
-
-def _rating_intervals(won: Array, sizes: Array, seed: int) -> Array:
-    """The lows and the highs. `won[i, j, block]` is i's wins against j in `sizes[block]` games.
-
-    Resampling alone never shows a result that did not come up, so it would call an agent that won
-    every game certain to. Each side also gets a random number of wins, from Jeffreys's prior.
-    """
-    random = np.random.default_rng(seed)
-    again = []
-    for drawn in random.multinomial(len(sizes), [1 / len(sizes)] * len(sizes), _RESAMPLES):
-        wins = won @ drawn + 2 * random.gamma(0.5, size=won.shape[:2])  # Two games a seed.
-        again.append(elo_ratings(wins / (wins + wins.T), 1e9))  # No further tie is added.
-    bounds: Array = np.percentile(again, [2.5, 97.5], axis=0)
-    return bounds
 
 
 def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
@@ -96,59 +79,126 @@ def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
 
 @keeps_warnings
 def tournament(
-    game: str,
-    agents: Sequence[Any],
+    game: GameSource,
+    agents: Agents | os.PathLike[str],
     games: int = 10_000,
     seed: int = 0,
     *,
     transfer: bool = False,
     progress: bool = False,
+    wrappers: Wrappers | None = None,
     **kwargs: Unpack[AnyKwargs],
 ) -> TournamentResult:
-    """Play a round robin of two-player matches on the same dice, and rate the agents.
+    """Play a match for each way to fill a table, all on the same dice, and rate the agents.
 
     Args:
-        game: `"qwixx"` or `"snowman"`.
-        agents: Two or more, in any form that `load_agent` takes.
-        games: For each pair.
+        game: As for `match`.
+        agents: In any form that `load_agent` takes: a list, or a mapping from names. A run's
+            `history` folder, among them or alone, stands for all its agents.
+        games: For each table.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         progress: Show a progress bar on stderr.
-        **kwargs: As for `match`.
+        wrappers: By the name of an agent or a history, those that it plays behind.
+        **kwargs: As for `match`. In our games, a table has two seats unless `num_players` says so.
 
     Returns:
-        Each pair's win shares, and Bradley-Terry ratings on the Elo scale. The ratings' 95%
-        intervals come from resampling the episode seeds, the same ones for all pairs.
+        Each pair's win shares, Bradley-Terry ratings on the Elo scale, and the cycles. The
+        ratings' 95% intervals come from resampling the episode seeds, the same for all tables.
+
+    Raises:
+        InputError: An agent does not fit the game, or there are too few agents or too many tables.
     """
-    count = len(checks.items("agents", agents))
+    listed = [agents] if isinstance(agents, str | os.PathLike) else agents
+    entrants = with_histories(named(listed, wrappers))
+    table = _table_for(game, len(entrants), kwargs)
+    players, names = load_players(entrants, table, kwargs, transfer)
+    seats = table.num_players
+    games = -(-checks.integer("games", games, 1, MAX_GAMES) // seats) * seats
+    cross, of_matches = _play(table, players, names, games, seed, progress)
+    (lows, highs), share_bounds = cross.intervals(seed)
+    wins, parts = cross.won.sum(2), cross.shares()
+    _warn_of_clean_sweeps(wins, names)
+    repeating = f" for {(cross.worth <= 0.5).sum() // 2} of {math.comb(len(names), 2)} pairs"
+    warn_of_repeats(cross.worth.min(), repeating)
+    rated = [
+        Rating(name, float(rating), _around(rating, low, high))
+        for name, rating, low, high in zip(names, cross.ratings(), lows, highs, strict=True)
+    ]
+    shares: list[list[Any]] = [[None] * len(names) for _ in names]
+    intervals: list[list[Any]] = [[None] * len(names) for _ in names]
+    for i, j in itertools.permutations(range(len(names)), 2):
+        if seats == 2:
+            shares[i][j], intervals[i][j] = of_matches[i, j]
+        elif wins[i, j] + wins[j, i]:
+            shares[i][j] = float(parts[i, j])
+            intervals[i][j] = _around(parts[i, j], *share_bounds[:, i, j])
+    beats = cross.beats()
+    return TournamentResult(
+        *(table.name, table.rules, seed, games, rated, shares, intervals),
+        num_players=seats,
+        cycles=[[names[i] for i in triple] for triple in cycles(beats)],
+        regressions=_regressions(entrants, beats),
+    )
+
+
+def _table_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> Table:
     if count < 2:
         raise InputError(f"a tournament needs two agents or more, not {count}")
-    config = EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs})
-    if config.game.num_players != 2:
-        raise InputError("a tournament is played in pairs: num_players must be 2")
-    players, names = load_players(agents, config, kwargs, transfer)
-    pairs = list(itertools.combinations(range(count), 2))
-    episodes = -(-checks.integer("games", games, 1) // 2)
-    block_of = np.arange(2 * episodes) // 2 % _BLOCKS
+    if is_a_function(game):
+        table = Table.of_function(game, kwargs)
+    else:
+        table = Table.of_config(EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs}))
+    seats = table.num_players
+    if seats < 2:
+        raise InputError("a tournament needs rivals at each table: num_players must be 2 or more")
+    if count < seats:
+        raise InputError(f"num_players is {seats}, so {count} agents cannot fill a table")
+    if seats > 2 and (tables := math.comb(count, seats)) > MAX_TABLES:
+        raise InputError(
+            f"{count} agents make {tables:,} tables of {seats}, and the limit is {MAX_TABLES:,}: "
+            "enter fewer agents"
+        )
+    return table
+
+
+def _play(
+    table: Table,
+    players: Sequence[Policy],
+    names: Sequence[str],
+    games: int,
+    seed: int,
+    progress: bool,
+) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]]]:
+    """Also gives each agent's win share, with its interval, in its last match with each other."""
+    count, seats = len(players), table.num_players
+    lineups = list(itertools.combinations(range(count), seats))
+    block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
-    won = np.zeros((count, count, len(sizes)))
-    shares: list[list[Any]] = [[None] * count for _ in agents]
-    intervals: list[list[Any]] = [[None] * count for _ in agents]
-    with progress_bar("tournament", len(pairs), progress) as advance:
-        for done, (a, b) in enumerate(pairs, 1):
-            result = play_match(config, [players[a], players[b]], [names[a], names[b]], games, seed)
-            for side, (one, other) in enumerate([(a, b), (b, a)]):
-                won[one, other] = np.bincount(block_of, result.win_shares[:, side])
-                shares[one][other] = result.agents[side].win_share
-                intervals[one][other] = result.agents[side].win_share_ci
+    won, worth = np.zeros((count, count, len(sizes))), np.ones((count, count))
+    of_matches = {}
+    with progress_bar("tournament", len(lineups), progress) as advance:
+        for done, lineup in enumerate(lineups, 1):
+            seated = [players[i] for i in lineup], [names[i] for i in lineup]
+            result = play_match(table.config, *seated, games, seed, make_env=table.make_env)
+            for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):
+                won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))
+                of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
+                if result.distinct_seeds:
+                    worth[i, j] = min(worth[i, j], result.distinct_seeds * seats / games)
             advance(done)
-    ratings = elo_ratings(won.sum(2) / sizes.sum(), 2 * episodes)
-    lows, highs = _rating_intervals(won, sizes, seed)
-    _warn_of_clean_sweeps(won.sum(2), names)
-    rated = [
-        Rating(name, float(rating), [float(min(low, rating)), float(max(high, rating))])
-        for name, rating, low, high in zip(names, ratings, lows, highs, strict=True)
+    return CrossTable(won, sizes, worth, seats), of_matches
+
+
+def _around(value: float, low: float, high: float) -> Interval:
+    return [float(min(low, value)), float(max(high, value))]
+
+
+def _regressions(entrants: Sequence[Entrant], beats: Array) -> list[list[str]] | None:
+    if all(entrant.history is None for entrant in entrants):
+        return None
+    return [
+        [later.name, earlier.name]
+        for (i, earlier), (j, later) in itertools.combinations(enumerate(entrants), 2)
+        if earlier.history is not None and earlier.history == later.history and beats[i, j]
     ]
-    return TournamentResult(
-        config.game.spec.id, config.game.rules, seed, 2 * episodes, rated, shares, intervals
-    )

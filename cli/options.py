@@ -1,20 +1,42 @@
 """Arguments that several commands take."""
 
+import ast
+import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting
 from dicegym.envs.core.registry import GAMES, find_spec
 
 GameName = Annotated[str, Argument(metavar="GAME", help=" or ".join(GAMES), show_default=False)]
+AnyGame = Annotated[
+    str,
+    Argument(
+        metavar="GAME",
+        help=f"{', '.join(GAMES)}, or package.module:function that makes a PettingZoo env.",
+        show_default=False,
+    ),
+]
 AGENT_HELP = "A name from `dicegym list`, a run folder, an agent file, or package.module:factory."
 Agents = Annotated[list[str], Argument(metavar="AGENT...", help=AGENT_HELP, show_default=False)]
 Rules = Annotated[
     list[str] | None, Option("--rule", metavar="KEY=VALUE", help="Set a rule. Repeatable.")
+]
+Wrappers = Annotated[
+    list[str] | None,
+    Option(
+        "--wrapper",
+        metavar="AGENT=WRAPPER",
+        help="Put that agent behind package.module:name, or 'package.module:name(key=value)'. "
+        "Repeatable, from the innermost out.",
+    ),
 ]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
@@ -37,6 +59,43 @@ def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, A
     rules = interpret(lower_keys(read_setting(setting, "--rule") for setting in settings or ()))
     checks.known_keys(f"{spec.name} rule", rules, [*game_class(spec).defaults, *also])
     return dict(rules)
+
+
+def read_keywords(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
+    """As `read_rules`, but a function that makes an env gets its keywords as they are spelled."""
+    if not IMPORT_PATH.fullmatch(game):
+        return read_rules(game, settings, *also)
+    pairs = [read_setting(setting, "--rule") for setting in settings or ()]
+    keys = [key for key, _ in pairs]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"{twice[0]} is given twice")
+    return dict(interpret(dict(pairs)))
+
+
+def read_wrappers(agents: list[str], settings: list[str] | None) -> dict[str, list[Any]]:
+    """Each agent's wrappers. Where there is only one agent, it need not be named."""
+    wrappers: dict[str, list[Any]] = {}
+    for setting in settings or ():
+        found = re.fullmatch(rf"(?:(.+?)=)??({IMPORT_PATH.pattern})(\(.*\))?", setting)
+        if not found or not (found[1] or len(agents) == 1):
+            raise invalid_value("--wrapper", setting, "AGENT=package.module:name(key=value, ...)")
+        agent, path, arguments = found[1] or agents[0], found[2], found[3]
+        checks.known_keys("agent in --wrapper", [agent], agents)
+        wrapper = partial(import_object(path), **_read_arguments(arguments)) if arguments else path
+        wrappers.setdefault(agent, []).append(wrapper)
+    return wrappers
+
+
+def _read_arguments(text: str) -> dict[str, Any]:
+    try:
+        call = ast.parse(f"wrapper{text}", mode="eval").body
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
+            keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+            if len(keywords) == len(call.keywords):
+                return keywords
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        pass
+    raise invalid_value("a wrapper's arguments", text, "literals by name, as in (size=4, mode='a')")
 
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")]

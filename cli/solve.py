@@ -1,11 +1,22 @@
 """The `solve` and `grade` commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 import dicegym
-from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_rules
+from .options import (
+    AGENT_HELP,
+    GameName,
+    Games,
+    Json,
+    Rules,
+    Seed,
+    Transfer,
+    Wrappers,
+    read_rules,
+    read_wrappers,
+)
 from .printing import number, print_json, print_table, say
 
 
@@ -29,6 +40,7 @@ def grade(
     seed: Seed = 0,
     rule: Rules = None,
     transfer: Transfer = False,
+    wrapper: Wrappers = None,
     as_json: Json = False,
 ) -> None:
     """Measure the distance from perfect play: regret in solitaire, else exploitability."""
@@ -36,8 +48,16 @@ def grade(
     from dicegym.envs.core.engine import Engine
     from dicegym.solvers.solve import solved_game
 
-    rules = read_rules(game, rule, "features")
-    result = dicegym.grade(game, agent, games, seed, transfer=transfer, progress=True, **rules)
+    for_wrappers = ("mask_in", "reward") if wrapper else ()
+    given = read_rules(game, rule, "features", *for_wrappers)
+    options = {key: given[key] for key in ("features", *for_wrappers) if key in given}
+    rules = {key: given[key] for key in given if key not in for_wrappers}
+    solved = solved_game(game, {key: given[key] for key in given if key not in options})
+    player: Any = agent
+    if wrappers := read_wrappers([agent], wrapper).get(agent):
+        keywords = solved.rules | options
+        player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
+    result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
     if as_json:
         print_json(result.to_dict())
     elif isinstance(result, ExploitabilityGrade):
@@ -51,7 +71,6 @@ def grade(
         say(f"{result.games:,} games. Intervals are at 95%.\n")
         kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
         print_table(["mistake", "points a game"], [(kind, f"{cost:z.2f}") for kind, cost in kinds])
-        solved = solved_game(game, {key: rules[key] for key in rules if key != "features"})
         for blunder in result.blunders:
             say(f"\n{blunder.cost:.1f} points lost by {blunder.played}, not {blunder.best}:")
             say(solved.text(Engine.at(solved, blunder.position).states[0], [agent]))

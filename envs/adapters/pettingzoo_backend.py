@@ -143,12 +143,14 @@ class PettingZooBackend:
         self._first_actions = np.array(
             [[env.action_space(agent).start for agent in env.possible_agents] for env in self.envs]
         )
-        self._engines = [engine for env in self.envs if (engine := engine_of(env))]
-        self.game = self._engines[0].game if self._engines else None
+        self.engines = [engine for env in self.envs if (engine := engine_of(env))]
+        self.game = self.engines[0].game if self.engines else None
         self.idle_action = self.game.idle_action if self.game else None
         self.read_rules()
         self._episodes = np.zeros(num_games, EPISODE)
-        self._reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
+        self.reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
+        self.history: list[list[Array]] = [[] for _ in self.envs]
+        """For each game, the actions of its steps so far."""
         self._started = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
@@ -173,19 +175,19 @@ class PettingZooBackend:
 
     def read_rules(self) -> None:
         """Take up each env's rules, which may differ and may change."""
-        rules = [engine.rules_array for engine in self._engines]
+        rules = [engine.rules_array for engine in self.engines]
         self.rules_array = np.concatenate(rules) if rules else np.empty(0)
 
     def watch(self, watcher: Watcher | None) -> None:
-        for engine in self._engines:
+        for engine in self.engines:
             engine.watch(watcher)
 
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
-        if not self._engines:
+        if not self.engines:
             raise InputError("an agent of dicegym's own games cannot play another env")
         return np.stack(
             [
-                self._engines[game].observe(features)[0, seat]
+                self.engines[game].observe(features)[0, seat]
                 for game, seat in zip(env_ids, seats, strict=True)
             ]
         )
@@ -228,7 +230,7 @@ class PettingZooBackend:
             else:
                 mixed = np.random.SeedSequence([bits, slot, episode]).generate_state(1)
                 start = {"seed": int(mixed[0] >> 1), "options": options or None}
-            self._reset_arguments[i] = start
+            self.reset_arguments[i] = start
             self.replay(i)
 
     def replay(self, i: int) -> None:
@@ -238,7 +240,8 @@ class PettingZooBackend:
         out.observations[i] = out.rewards[i] = out.illegal[i] = self._episodes["steps"][i] = 0
         self.joined[i] = self.left[i] = self.truncated[i] = False
         self._last_masks[i] = True
-        result = env.reset(**copy.deepcopy(self._reset_arguments[i]))
+        self.history[i] = []
+        result = env.reset(**copy.deepcopy(self.reset_arguments[i]))
         infos = env.infos if isinstance(env, AECEnv) else result[1]
         self.infos[i] = [self._own_info(infos.get(agent, {})) for agent in self._seats[i]]
         if isinstance(env, AECEnv):
@@ -257,6 +260,7 @@ class PettingZooBackend:
         self._episodes["steps"][env_ids] += 1
         for i in env_ids.tolist():
             env = self.envs[i]
+            self.history[i].append(actions[i].copy())
             numbers = (actions[i] + self._first_actions[i]).tolist()
             chosen = dict(zip(self._seats[i], numbers, strict=True))
             if isinstance(env, AECEnv):
@@ -282,13 +286,17 @@ class PettingZooBackend:
         self.left[i] |= playing
         self._end(i)
 
+    def flat(self, i: int, seat: int, observation: Any) -> Array:
+        """One of the env's observations, as `out` would hold it."""
+        return np.asarray(spaces.flatten(self._spaces[i][seat], _split(observation)[0]), np.float32)
+
     def _pay(self, i: int, rewards: Mapping[Any, Any]) -> None:
         self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
 
     def _keep_score(self, i: int) -> None:
         out = self.out
-        if self._engines:
-            engine = self._engines[i]
+        if self.engines:
+            engine = self.engines[i]
             out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
             self._episodes["steps"][i] = engine.states["steps"][0]
         else:
@@ -372,8 +380,8 @@ class PettingZooBackend:
         if not playing:
             return
         self.out.masks[i, seat] = self._last_masks[i, seat]
-        if self._engines:
-            engine = self._engines[i]
+        if self.engines:
+            engine = self.engines[i]
             if mask is None:
                 warn('a wrapper drops the "action_mask", so all players may choose illegal actions')
             if _differ(self.out.observations[i, seat], engine.observations[0, seat]):

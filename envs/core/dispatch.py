@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from .engine import Step
 from .game import FEATURES
@@ -25,6 +26,7 @@ class Policy(Protocol):
     - `act_by_rules(observations, masks, rules_array, env_ids)`, used before either, by the
       scripted bots: they follow each game's own rules.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
+    - `own_view(backend)`, which gives an `OwnView`, and `agent`, which plays behind that.
     """
 
     def act(self, observation: Any, mask: Any) -> Any: ...
@@ -62,6 +64,19 @@ class BatchBackend(Protocol):
     def check_legal(self, actions: Array, env_ids: Array) -> None: ...
 
 
+class OwnView(Protocol):
+    """The games as one agent sees them, behind wrappers of its own."""
+
+    def forget(self, env_ids: Array) -> None:
+        """These games have started anew."""
+
+    def look(self, env_ids: Array, seats: Array, live: Array) -> tuple[Array, Array]:
+        """Observations and masks for these places, with zeros where they are not `live`."""
+
+    def at(self, i: int, seat: int) -> Any:
+        """What takes a place's action through the wrappers, by `play(actions, other such)`."""
+
+
 @kernel
 def _find_choices(
     masks: Array, env_ids: Array, policy_map: Array, actions: Array, counts: Array, places: Array
@@ -94,6 +109,13 @@ class PolicyDispatcher:
         # One object in several seats is one agent, with a row for each of its places.
         distinct = {id(agent): agent for agent in agents}
         self._agents: list[Any] = list(distinct.values())
+        self._views: dict[int, OwnView] = {}
+        for index, agent in enumerate(self._agents):
+            if hasattr(agent, "own_view"):
+                self._views[index], self._agents[index] = agent.own_view(backend), agent.agent
+        with_memory = [id(agent) for agent in self._agents if hasattr(agent, "reset")]
+        if len(set(with_memory)) < len(with_memory):
+            raise InputError("an agent with memory cannot play behind two sets of wrappers at once")
         self._index = np.array([*(list(distinct).index(id(agent)) for agent in agents), NOBODY])
         self._policy_map = self._index[policy_map]
         self._counts = np.zeros(len(distinct), np.int64)
@@ -109,21 +131,45 @@ class PolicyDispatcher:
 
     def reset_states(self, env_ids: Array) -> None:
         """Tell the agents with memory that the games in `env_ids` have started anew."""
+        for view in self._views.values():
+            view.forget(env_ids)
         for index, agent in enumerate(self._agents):
             if hasattr(agent, "reset"):
                 agent.reset(np.isin(np.nonzero(self._policy_map == index)[0], env_ids))
 
     def compute_actions(self, actions: Array, env_ids: Array) -> None:
-        """Write the agents' actions for the games in `env_ids`."""
+        """Write the agents' actions for the games in `env_ids`, which must then be played.
+
+        The caller's own actions must be there already, for the agents that have their own view.
+        """
         masks = self._backend.out.masks
         _find_choices(masks, env_ids, self._policy_map, actions, self._counts, self._places)
         for index, count in enumerate(self._counts.tolist()):
             agent = self._agents[index]
-            if hasattr(agent, "reset"):
+            if index in self._views:
+                self._ask_in_own_view(index, actions, env_ids)
+            elif hasattr(agent, "reset"):
                 self._ask_with_memory(index, actions, env_ids)
             elif count:
                 envs, seats = self._places[index, :, :count]
                 actions[envs, seats] = self._ask(agent, envs, seats, masks[envs, seats])
+        for i in env_ids.tolist() if self._views else ():
+            seated = enumerate(self._policy_map[i].tolist())
+            if places := [self._views[a].at(i, seat) for seat, a in seated if a in self._views]:
+                places[0].play(actions[i], places[1:])
+
+    def _ask_in_own_view(self, index: int, actions: Array, env_ids: Array) -> None:
+        agent = self._agents[index]
+        envs, seats = map(np.ascontiguousarray, np.nonzero(self._policy_map == index))
+        live = np.isin(envs, env_ids)
+        observations, masks = self._views[index].look(envs, seats, live)
+        masks[~masks.any(1), min(self._backend.idle_action or 0, masks.shape[1] - 1)] = True
+        chooses, answers = masks.sum(1) > 1, masks.argmax(1)
+        asked = chooses | hasattr(agent, "reset")
+        if asked.any():
+            chosen = self._ask(agent, envs[asked], seats[asked], masks[asked], observations[asked])
+            answers[chooses] = chosen[chooses[asked]]
+        actions[envs[live], seats[live]] = answers[live]
 
     def _ask_with_memory(self, index: int, actions: Array, env_ids: Array) -> None:
         envs, seats = map(np.ascontiguousarray, np.nonzero(self._policy_map == index))
@@ -134,10 +180,17 @@ class PolicyDispatcher:
         answers = self._ask(self._agents[index], envs, seats, masks)
         actions[envs[chooses], seats[chooses]] = answers[chooses]
 
-    def _ask(self, agent: Any, env_ids: Array, seats: Array, masks: Array) -> Any:
+    def _ask(
+        self,
+        agent: Any,
+        env_ids: Array,
+        seats: Array,
+        masks: Array,
+        observations: Array | None = None,
+    ) -> Any:
         if features := own_features(agent):
             observations = self._backend.native_observations(features, env_ids, seats)
-        else:
+        elif observations is None:
             observations = self._backend.observations[env_ids, seats]
         started = time.perf_counter()
         if hasattr(agent, "act_by_rules"):

@@ -3,19 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from dicegym.agents.loading import load_opponents, name_of, resolve
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
-from dicegym.arena.intervals import mean_interval, rate_interval
 from dicegym.arena.match import play_match
+from dicegym.arena.other_games import warn_of_doubts
 from dicegym.arena.regret import grade_regret
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import import_object
 from dicegym.solvers.solve import solve
 from .task import EVALUATION_SEED, Task
-
-_SLOTS = 250
 
 
 class Evaluator:
@@ -41,21 +37,16 @@ class Evaluator:
         self.solution = None
         if task.game and solved and not seats and self._settings.regret:
             self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)
-        if task.game is None:
-            opponents = self._opponents if seats else None
-            self._venv = task.make_venv(min(self._settings.games, _SLOTS), opponents)
 
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
         env_config, games = self._task.env_config, self._settings.games
         agent = resolve(agent, self._task.game, None, self._transfer, self._task.provenance)
         players, seed = [agent, *self._opponents], self._seed
-        make_env = self._task.make_env if self._task.wrapped else None
+        make_env = self._task.make_env if self._task.wrapped or not env_config else None
         if self._settings.exploitability:  # Or it would be refused only at the end.
             check_has_a_policy(agent, name_of(agent))
-        if env_config is None:
-            figures = self._in_another_game(agent)
-        elif self.solution:
+        if env_config and self.solution:
             figures = vars(
                 grade_regret(env_config, self.solution, agent, "", games, seed, False, make_env)
             )
@@ -63,6 +54,8 @@ class Evaluator:
             result = play_match(
                 env_config, players, [""] * len(players), games, seed, make_env=make_env
             )
+            if result.distinct_seeds:
+                warn_of_doubts(result.scores, result.distinct_seeds)
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
@@ -79,33 +72,6 @@ class Evaluator:
             graded = grade_exploitability(env_config, player, name_of(agent), False)
             return {"exploitability": graded.exploitability}
         return {"optimum": self.solution.value} if self.solution else {}
-
-    def _in_another_game(self, agent: Any) -> dict[str, Any]:
-        """Each slot plays a number of games that is fixed ahead, so short ones are not favored."""
-        venv = self._venv
-        venv.seed(self._seed)
-        if callable(getattr(agent, "seed", None)):
-            agent.seed(self._seed % 2**32)
-        left = np.bincount(np.arange(self._settings.games) % venv.num_envs)
-        observations: Any = venv.reset()
-        ends, dones = [], np.ones(venv.num_envs, bool)
-        while left.any():
-            if hasattr(agent, "reset"):
-                agent.reset(dones)
-            observations, _, dones, infos = venv.step(agent.act(observations, venv.action_masks()))
-            counted = np.flatnonzero(dones & (left > 0))
-            left[counted] -= 1
-            ends += [infos[i] for i in counted]
-        shares = np.array([end["win_share"] for end in ends])
-        scores = np.array([end["score"] for end in ends], float)
-        return {
-            "win_rate": float((shares == 1).mean()),
-            "win_rate_ci": rate_interval((shares == 1).astype(float)),
-            "win_share": float(shares.mean()),
-            "win_share_ci": rate_interval(shares),
-            "mean_score": float(scores.mean()),
-            "mean_score_ci": mean_interval(scores, (-1e300, 1e300)),
-        }
 
 
 def evaluator_under(task: Task, opponent: str | None, rules: Mapping[str, Any]) -> Evaluator:

@@ -1,0 +1,86 @@
+"""Who plays in a match or a tournament, and under which names."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dicegym.agents.loading import AGENT_FILES, Wrapper, name_of, seat
+from dicegym.agents.table import Table
+from dicegym.common import checks
+from dicegym.common.errors import invalid_value
+from dicegym.common.notices import warn
+from dicegym.envs.core.dispatch import Policy
+
+Agents = Sequence[Any] | Mapping[str, Any]
+Wrappers = Mapping[str, Sequence[Wrapper]]
+_STEP_FILE = re.compile(r"step-([0-9]+)\.(npz|onnx)")
+
+
+class Entrant(NamedTuple):
+    name: str
+    agent: Any
+    wrappers: Sequence[Wrapper]
+    history: int | None = None
+    """The same for the agents of one run's history."""
+
+
+def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
+    if isinstance(agents, Mapping):
+        if not all(isinstance(name, str) and name for name in agents):
+            raise invalid_value("the agents' names", list(agents), "text")
+        pairs = list(agents.items())
+    else:
+        pairs = [(name_of(agent), agent) for agent in checks.items("agents", agents)]
+    behind = checks.mapping("wrappers, by an agent's name,", {} if wrappers is None else wrappers)
+    checks.known_keys("agent in wrappers", behind, dict(pairs))
+    return [
+        Entrant(name, agent, checks.items(f"the wrappers of {name}", behind.get(name, ())))
+        for name, agent in pairs
+    ]
+
+
+def with_histories(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Each history folder is replaced by its agents, from the earliest on."""
+    histories = [_history(entrant.agent) for entrant in entrants]
+    several = sum(map(bool, histories)) > 1
+    listed = []
+    for index, (entrant, files) in enumerate(zip(entrants, histories, strict=True)):
+        if not files:
+            listed.append(entrant)
+        elif entrant.name != name_of(entrant.agent):
+            prefix = f"{entrant.name}/"
+        else:
+            folder = Path(entrant.name)
+            prefix = f"{folder.parent if folder.name == 'history' else folder}/" if several else ""
+        listed += [
+            Entrant(f"{prefix}step-{steps}", file, entrant.wrappers, index) for steps, file in files
+        ]
+    return listed
+
+
+def _history(agent: Any) -> list[tuple[int, Path]]:
+    if not isinstance(agent, str | os.PathLike) or not Path(agent).expanduser().is_dir():
+        return []
+    paths = sorted(Path(agent).expanduser().iterdir())
+    if any(path.name in AGENT_FILES for path in paths):
+        return []
+    files = {path: int(found[1]) for path in paths if (found := _STEP_FILE.fullmatch(path.name))}
+    others = [p.name for p in paths if p not in files and p.suffix.lower() in (".npz", ".onnx")]
+    if files and others:
+        warn(f"{agent}: left out, since not named step-NUMBER: {', '.join(others)}")
+    return sorted((steps, path) for path, steps in files.items())
+
+
+def load_players(
+    entrants: Sequence[Entrant], table: Table, kwargs: Mapping[str, Any], transfer: bool
+) -> tuple[list[Policy], list[str]]:
+    """The agents, and their names."""
+    if not (table.make_env or any(entrant.wrappers for entrant in entrants)):
+        for key in [key for key in ("reward", "mask_in") if key in kwargs]:
+            warn(f"{key} has no effect on a match, which counts wins and scores")
+    if not table.make_env and "render_mode" in kwargs:
+        warn("render_mode has no effect on a match, which counts wins and scores")
+    players = [seat(e.agent, table, None, transfer, e.wrappers, kwargs) for e in entrants]
+    return players, [entrant.name for entrant in entrants]

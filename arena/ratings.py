@@ -1,0 +1,103 @@
+"""Bradley-Terry ratings, and what else follows from who beat whom on which seeds."""
+
+import itertools
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from dicegym.common.jit import Array
+
+_ELO = 400 / np.log(10)
+_RESAMPLES = 1000
+
+
+def elo_ratings(shares: Array, games: float | Array, weights: float | Array = 1) -> Array:
+    """Ratings with a mean of 0, from a cross table of win shares over `games` games a pair.
+
+    Each pair is given one more game, tied, so that an agent that never wins has a rating too.
+    """
+    count = len(shares)
+    others = ~np.eye(count, dtype=bool)
+    won = ((shares * games + 0.5) / (games + 1) * others * weights).sum(1)
+    strengths = np.zeros(count)
+    for _ in range(200):  # Newton's method, with its steps kept short.
+        chances = others / (1 + np.exp(strengths - strengths[:, None]))
+        slopes = chances * chances.T * weights
+        excess = won - (chances * weights).sum(1)
+        step = np.linalg.solve(np.diag(slopes.sum(1)) - slopes + 1, excess)
+        strengths += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 1e-9:
+            break
+    ratings: Array = _ELO * (strengths - strengths.mean())
+    return ratings
+
+
+@dataclass(frozen=True)
+class CrossTable:
+    """`won[i, j, block]` is i's wins at tables with j, over `sizes[block]` games at each table.
+
+    A block holds whole episode seeds. `worth[i, j]` is the share of the seeds that gave the pair
+    distinct games.
+    """
+
+    won: Array
+    sizes: Array
+    worth: Array
+    seats: int
+
+    def shares(self) -> Array:
+        """Each agent's part of what the two of a pair won. Even, if neither won anything."""
+        wins = self.won.sum(2)
+        both = self.sizes.sum() if self.seats == 2 else wins + wins.T
+        shares: Array = np.divide(wins, both, out=np.full_like(wins, 0.5), where=both > 0)
+        return shares
+
+    def ratings(self) -> Array:
+        wins = self.won.sum(2)
+        games = self.worth * (self.sizes.sum() if self.seats == 2 else wins + wins.T)
+        return elo_ratings(self.shares(), games, self._weights(games + 1))
+
+    def _weights(self, games: Array) -> float | Array:
+        """At larger tables, a pair that others overshadow says less, and counts less."""
+        return 1 if self.seats == 2 else games / games.max()
+
+    def intervals(self, seed: int) -> tuple[Array, Array]:
+        """The lows and the highs of the ratings, and of the shares.
+
+        Resampling alone never shows a result that did not come up, so it would call an agent that
+        won every game certain to. Each side also gets a random number of wins, from Jeffreys's
+        prior.
+        """
+        random, blocks = np.random.default_rng(seed), len(self.sizes)
+        total, ratings, shares = self.won.sum(2), [], []
+        for drawn in random.multinomial(blocks, [1 / blocks] * blocks, _RESAMPLES):
+            wins = self.won @ drawn
+            if (self.worth < 1).any():  # As few, and as scattered, as the distinct seeds' wins.
+                wins = np.maximum(self.worth * total + self.worth**0.5 * (wins - total), 0)
+            wins = wins + self.seats * random.gamma(0.5, size=total.shape)  # A game for each seat.
+            shares.append(wins / (wins + wins.T))
+            # No further tie is added.
+            ratings.append(elo_ratings(shares[-1], 1e9, self._weights(wins + wins.T)))
+        return np.percentile(ratings, [2.5, 97.5], 0), np.percentile(shares, [2.5, 97.5], 0)
+
+    def beats(self) -> Array:
+        """Who beats whom beyond chance: by Bonferroni, all of it holds at 95% together."""
+        leads = self.won - self.won.transpose(1, 0, 2)
+        lead, seeds = leads.sum(2), self.sizes.sum() / self.seats
+        scatter = ((leads - lead[..., None] * self.sizes / self.sizes.sum()) ** 2).sum(2)
+        # The variance if the two were even, which a few one-sided seeds do not bring near 0.
+        variance = (scatter + lead**2 / seeds) / self.worth
+        pairs = len(lead) * (len(lead) - 1) / 2
+        beats: Array = lead > NormalDist().inv_cdf(1 - 0.025 / pairs) * np.sqrt(variance) + 1e-9
+        return beats
+
+
+def cycles(beats: Array) -> list[tuple[int, int, int]]:
+    """The triples in which each beats the next, and the last the first."""
+    return [
+        (a, b, c)
+        for a in range(len(beats))
+        for b, c in itertools.permutations(range(a + 1, len(beats)), 2)
+        if beats[a, b] and beats[b, c] and beats[c, a]
+    ]
