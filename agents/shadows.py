@@ -65,14 +65,14 @@ class Shadow:
 
     def __init__(self, owner: Any, real: Backend, i: int, seat: int) -> None:
         self._owner, self._real, self._i, self._seat = owner, real, i, seat
-        self._env = env = owner.table.make_env() if owner.table.make_env else None
+        env: Any = owner.table.make_env() if owner.table.make_env else None
         config = unwrapped_config(env) if env else owner.table.config
         in_turns = isinstance(real, PettingZooBackend) and isinstance(real.envs[i], AECEnv)
         # One of our games is copied from the real one's state. Any other is played anew.
         self._source: tuple[Engine, int] | None = None
         if config and not (in_turns or isinstance(env, AECEnv)):
             self._source = (real, i) if isinstance(real, Engine) else (real.engines[i], 0)
-            self._env = env = DiceParallelEnv(replace(config, game=self._source[0].game))
+            env = DiceParallelEnv(replace(config, game=self._source[0].game))
             env._engine._warned = True  # Illegal actions are for the real game to report.
         elif not (
             env
@@ -84,8 +84,9 @@ class Shadow:
                 f"{owner.name} cannot play behind its wrappers here: this env has other wrappers "
                 f"or another API (AEC or Parallel) than {owner.table.name}, which it was loaded for"
             )
+        self._env: Any = env
         self._agents = list(env.possible_agents)
-        self._first_actions = [int(env.action_space(agent).start) for agent in self._agents]
+        self._first_actions = [int(self._env.action_space(a).start) for a in self._agents]
         wrapped = owner.wrap((_AECTap if in_turns else _ParallelTap)(env, self))
         if isinstance(wrapped, AECEnv) != in_turns or wrapped.possible_agents != self._agents:
             raise self._changes_the_game("they change its API (AEC or Parallel) or its agents")
@@ -108,7 +109,7 @@ class Shadow:
         if self._start is not None:
             raise self._changes_the_game("they do not reset the env that they are given")
         if not self._source and isinstance(real, PettingZooBackend):
-            for past in real.history[self._i]:
+            for past in np.array(real.history[self._i], np.int64).reshape(-1, real.num_players):
                 self._step(past, lambda _, past=past: past)  # type: ignore[misc]
 
     def on_reset(self, seed: int | None, options: Any) -> Any:

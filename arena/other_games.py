@@ -27,7 +27,7 @@ class Referee:
 
     def step(self, actions: Array, env_ids: Array) -> None:
         backend, out = self._backend, self._backend.out
-        moves = out.masks.any(2)
+        moves = np.asarray(out.masks.any(2))
         for i in env_ids.tolist():
             self._digests[i].update(out.observations[i, moves[i]].tobytes())
             self._digests[i].update(actions[i, moves[i]].tobytes())
@@ -45,7 +45,8 @@ class Referee:
     def _is_overdue(self, i: int) -> bool:
         """Once the env has shown that it does not end, a game that a seat is out of gets less."""
         backend = self._backend
-        if len(backend.history[i]) >= MOST_CYCLES * backend.num_players:
+        steps = len(backend.history[i]) // backend.num_players
+        if steps >= MOST_CYCLES * backend.num_players:
             return True
         if not self._endless:
             return False

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from array import array
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -149,8 +150,8 @@ class PettingZooBackend:
         self.read_rules()
         self._episodes = np.zeros(num_games, EPISODE)
         self.reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
-        self.history: list[list[Array]] = [[] for _ in self.envs]
-        """For each game, the actions of its steps so far."""
+        self.history = [array("i") for _ in self.envs]
+        """For each game, all seats' actions at each step so far, packed: games may be long."""
         self._started = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
@@ -240,7 +241,7 @@ class PettingZooBackend:
         out.observations[i] = out.rewards[i] = out.illegal[i] = self._episodes["steps"][i] = 0
         self.joined[i] = self.left[i] = self.truncated[i] = False
         self._last_masks[i] = True
-        self.history[i] = []
+        del self.history[i][:]
         result = env.reset(**copy.deepcopy(self.reset_arguments[i]))
         infos = env.infos if isinstance(env, AECEnv) else result[1]
         self.infos[i] = [self._own_info(infos.get(agent, {})) for agent in self._seats[i]]
@@ -260,7 +261,7 @@ class PettingZooBackend:
         self._episodes["steps"][env_ids] += 1
         for i in env_ids.tolist():
             env = self.envs[i]
-            self.history[i].append(actions[i].copy())
+            self.history[i].extend(actions[i].tolist())
             numbers = (actions[i] + self._first_actions[i]).tolist()
             chosen = dict(zip(self._seats[i], numbers, strict=True))
             if isinstance(env, AECEnv):

@@ -119,7 +119,7 @@ def test_the_commands_take_any_game_and_wrappers(command, history):
     line = "match", game, "random", "random", "--games", 4
     assert "4 games" in command(*line, "--rule", "screen_height=100")
     assert "colour" in command(*line, "--rule", "colour=red")
-    line = "tournament", "qwixx", history, "--games", 2, "--wrapper"
+    line = "tournament", "qwixx", history, "--games", 2, "--json", "--wrapper"
     assert "plain observations" in command(*line, f"{history}=wrappers_for_tests:Reversed")
     assert "'size'" in command(*line, "wrappers_for_tests:Reversed(size=4)")
     assert "literals" in command(*line, "wrappers_for_tests:Reversed(4)")
