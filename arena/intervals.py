@@ -37,7 +37,8 @@ def mean_interval(
         unseen = 1 - 0.025 ** (1 / count)
         return [float(mean + unseen * (bound - mean)) for bound in possible]
     margin = student(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
-    return [float(max(mean - margin, possible[0])), float(min(mean + margin, possible[1]))]
+    low, high = max(mean - margin, possible[0]), min(mean + margin, possible[1])
+    return [float(min(low, mean)), float(max(high, mean))]  # An estimate may be impossible itself.
 
 
 def rate_interval(values: Array, worth: int | None = None) -> Interval:

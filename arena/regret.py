@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
@@ -44,6 +45,10 @@ class RegretGrade:
         return asdict(self)
 
 
+class GameChangedError(InputError):
+    """The solution is not that of the games that were played."""
+
+
 def grade_regret(
     config: EnvConfig,
     solution: Any,
@@ -58,6 +63,20 @@ def grade_regret(
     names = config.game.action_names
     blunders: list[Blunder] = []
 
+    plain, started = Engine(config, 1), set[int]()
+
+    def check_start(engine: Engine, slot: int) -> None:
+        plain.reset(seed, {"slot": slot})
+        if slot in started or plain.position(0) != engine.position(0):
+            raise GameChangedError("the wrappers change how a game starts")
+        started.add(slot)
+
+    def check_ends(backend: Any, policy_map: Array) -> None:
+        if not all(each.out.terminated[0] for each in backend.engines[: len(policy_map)]):
+            raise GameChangedError("the wrappers end games early")
+        if len(started) < min(games, backend.num_games):
+            raise GameChangedError("the wrappers change how a game starts")
+
     def add_up(engine: Engine, env_ids: Array, actions: Array) -> None:
         masks, each = engine.out.masks[env_ids, 0], np.arange(len(env_ids))
         values = solution.evaluate(engine.game, engine.out.observations[env_ids, 0], masks)
@@ -65,6 +84,8 @@ def grade_regret(
         played = np.where(masks[each, chosen], chosen, engine.game.idle_action)
         costs = values[each, best] - values[each, played]
         states = engine.states.take(env_ids)
+        if make_env and states["steps"][0] == 0:
+            check_start(engine, int(states["slot"][0]))
         np.add.at(by_kind, solution.classify_mistakes(states, played, best), costs)
         by_game[states["slot"]] += costs
         worst = [
@@ -75,7 +96,7 @@ def grade_regret(
         blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
 
     result = play_match(
-        config, [agent], [name], games, seed, progress, add_up, make_env=make_env
+        config, [agent], [name], games, seed, progress, add_up, make_env and check_ends, make_env
     ).agents[0]
     return RegretGrade(
         agent=name,

@@ -176,17 +176,21 @@ def _play(
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
     won, worth = np.zeros((count, count, len(sizes))), np.ones((count, count))
-    of_matches = {}
+    of_matches, cut_off = {}, []
     with progress_bar("tournament", len(lineups), progress) as advance:
         for done, lineup in enumerate(lineups, 1):
             seated = [players[i] for i in lineup], [names[i] for i in lineup]
             result = play_match(table.config, *seated, games, seed, make_env=table.make_env)
+            if result.truncated and table.config:
+                cut_off.append(f"{result.truncated / games:.1%} of {' v '.join(seated[1])}")
             for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):
                 won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))
                 of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
                 if result.distinct_seeds:
                     worth[i, j] = min(worth[i, j], result.distinct_seeds * seats / games)
             advance(done)
+    if cut_off:
+        warn(f"games that were cut off count as ties: {', '.join(cut_off)}")
     return CrossTable(won, sizes, worth, seats), of_matches
 
 

@@ -23,7 +23,9 @@ suite = {
 }
 runs = dicegym.benchmark(suite, "runs/connect-four")
 report = dicegym.report(runs.out)
-print(*report.rows, f"The plots and tables are in {report.out}", sep="\n")
+for row in report.rows:
+    print("{algorithm}: {mean:.1%} [{low:.1%}, {high:.1%}]".format_map(row))
+print(f"The plots and tables are in {report.out}")
 
 folder = runs.rows[-1]["folder"]
 trained, _ = dicegym.match(GAME, {"trained": folder, "random": "random"}, games=400).agents

@@ -7,8 +7,8 @@ config = {
     "game": "qwixx",
     "rules": rules,
     "init_from": "ppo",
-    "steps": 150_000,
-    "hyperparameters": {"learning_rate": 2e-3, "ent_coef": 0.03},
+    "steps": 400_000,
+    "hyperparameters": {"learning_rate": 1e-3, "gae_lambda": 0.7, "ent_coef": 0.03},
     # What it forgets shows in metrics.csv, as classic/mean_score.
     "evaluation": {
         "times": 3,

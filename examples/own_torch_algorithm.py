@@ -43,7 +43,7 @@ mine = {"algorithm": actor_critic, "num_envs": 128, "hyperparameters": {"learnin
 suite = {"tasks": ["standard-v0/qwixx-self-play"], "algorithms": {"mine": mine}, "seeds": 2}
 runs = dicegym.benchmark(suite, "runs/actor-critic").out
 for row in dicegym.report([runs, "standard-v0"], tasks=["qwixx-self-play"]).rows:
-    print(row)
+    print("{algorithm:14} {mean:.1%} [{low:.1%}, {high:.1%}]".format_map(row))
 
 agents = {"mine": runs / "qwixx-self-play/mine/seed-0", "ppo": "ppo", "random": "random"}
 for agent in dicegym.tournament("qwixx", agents, games=2000).agents:

@@ -51,3 +51,27 @@ _PENALTIES = itertools.cycle([3, 4])
 
 def varied_solitaire():
     return qwixx_v0.parallel_env(num_players=1, penalties_to_end=next(_PENALTIES))
+
+
+class DropsOptions(BaseParallelWrapper):
+    def reset(self, seed=None, options=None):
+        return self.env.reset(seed=seed)
+
+
+class Handicap(BaseParallelWrapper):
+    def reset(self, seed=None, options=None):
+        self.env.reset(seed=seed, options=options)
+        position = self.env.unwrapped.position()
+        position["sheets"][0]["penalties"] = 1
+        return self.env.reset(seed=seed, options={**(options or {}), "position": position})
+
+
+class OneStep(BaseParallelWrapper):
+    def step(self, actions):
+        seen, rewards, terminations, truncations, infos = self.env.step(actions)
+        self.agents = []
+        return seen, rewards, terminations, dict.fromkeys(truncations, True), infos
+
+    def reset(self, seed=None, options=None):
+        vars(self).pop("agents", None)
+        return self.env.reset(seed=seed, options=options)

@@ -152,7 +152,7 @@ class PettingZooBackend:
         self.reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
         self.history = [array("i") for _ in self.envs]
         """For each game, all seats' actions at each step so far, packed: games may be long."""
-        self._started = False
+        self._started = self._drops_options = False
         out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
         out.observations.fill(0)
         self.out = out if self.game else out._replace(scores=out.scores.astype(float))
@@ -225,14 +225,26 @@ class PettingZooBackend:
         self._started = True
         for i in env_ids.tolist():
             episodes["episode"][i] += 1
-            bits, slot, episode, _ = episodes[i].item()
-            if self.game:
-                start = {"seed": bits, "options": {"slot": slot, "episode": episode, **options}}
-            else:
-                mixed = np.random.SeedSequence([bits, slot, episode]).generate_state(1)
-                start = {"seed": int(mixed[0] >> 1), "options": options or None}
-            self.reset_arguments[i] = start
-            self.replay(i)
+            self._start(i, options)
+            if self.game and not self._drops_options and not self._is_numbered(i):
+                self._drops_options = True
+                warn(
+                    "a wrapper does not pass on reset's options, so its dice are not the env's own"
+                )
+                self._start(i, options)
+
+    def _start(self, i: int, options: dict[str, Any]) -> None:
+        """Our games tell their episodes apart by two options, and others only by the seed."""
+        seed, slot, episode, _ = self._episodes[i].item()
+        if not self.game or (self._drops_options and (slot or episode)):
+            seed = int(np.random.SeedSequence([seed, slot, episode]).generate_state(1)[0] >> 1)
+        numbers = {"slot": slot, "episode": episode} if self.game else {}
+        self.reset_arguments[i] = {"seed": seed, "options": numbers | options or None}
+        self.replay(i)
+
+    def _is_numbered(self, i: int) -> bool:
+        state, wanted = self.engines[i].states[0], self._episodes[i]
+        return bool(state["slot"] == wanted["slot"] and state["episode"] == wanted["episode"])
 
     def replay(self, i: int) -> None:
         """Put game `i` at the start of its current episode."""

@@ -5,7 +5,7 @@ from scipy import stats
 
 import dicegym
 from dicegym.arena.intervals import rate_interval, student
-from dicegym.arena.tournament import elo_ratings
+from dicegym.arena.ratings import elo_ratings
 from tabletop import SMALL
 
 

@@ -3,11 +3,13 @@ import runpy
 
 import pytest
 
-from tabletop import ROOT
+from tabletop import ROOT, run_python
 
 
 @pytest.fixture
-def printed(capsys, monkeypatch):
+def printed(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
     def run(script, *arguments):
         monkeypatch.setattr("sys.argv", [script, *arguments])
         runpy.run_path(str(ROOT / script), run_name="__main__")
@@ -49,3 +51,23 @@ def test_the_qwixx_script_learns(printed):
 def test_the_snowman_script_runs_to_its_matches(printed):
     """Beating random takes the script's full length, which is too long for this suite."""
     assert "games against random" in printed("train/snowman.py", "1")
+
+
+def test_a_torch_algorithm_is_benchmarked_reported_saved_and_rated(tmp_path):
+    text = run_python(ROOT / "examples/own_torch_algorithm.py", cwd=tmp_path).stdout
+    assert last_number(text, r"mine +(\S+)%") > 20
+    assert last_number(text, r"maskable-ppo +(\S+)%") == 51.3
+    elo = [last_number(text, rf"{name}: Elo (\S+)") for name in ("random", "mine", "ppo")]
+    assert elo == sorted(elo)
+    assert len([*tmp_path.glob("runs/*/*/mine/*/agent.onnx")]) == 2
+    assert (tmp_path / "runs/actor-critic/report/metrics.pdf").is_file()
+
+
+def test_fine_tuning_on_another_sheet_helps(printed):
+    text = printed("examples/fine_tune.py")
+    assert last_number(text, r"after: (\S+)") > last_number(text, r"before: (\S+)") + 3
+
+
+def test_connect_four_goes_from_training_to_a_report(printed, tmp_path):
+    assert last_number(printed("examples/connect_four.py"), r"Won (\d+)%") > 60
+    assert (tmp_path / "runs/connect-four/report/sweeps.pdf").is_file()

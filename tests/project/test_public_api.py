@@ -29,13 +29,14 @@ def arguments_of(function):
 
 
 def test_the_public_names_keep_their_arguments_and_defaults():
-    match = "game, agents, games=10000, seed=0, *, transfer=False, {}progress=False, **"
+    match = "game, agents, games=10000, seed=0, *, transfer=False, {}progress=False, "
+    match += "wrappers=None, **"
     options = "reward='win', illegal='warn', mask_in='both', features='full', render_mode=None"
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
         "afterstates": "position, seat=None, **",
         "grade": "game, agent, games=10000, seed=0, *, "
         "features='full', transfer=False, progress=False, **",
-        "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, **",
+        "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, **",
         "match": match.format("record=None, "),
         "read_record": "path, *, reward=None, features='full'",

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
 
 
 def inputs(game="qwixx", **rules):
-    step = dicegym.make_batch(game, 50, **rules).reset(seed=1)
+    batch = dicegym.make_batch(game, 50, **rules)
+    step = batch.step(batch.reset(seed=1).masks.argmax(2))
     return step.observations[:, 0], step.masks[:, 0]
 
 
@@ -90,7 +91,7 @@ def test_a_file_is_held_to_its_rules_and_wrappers(tmp_path):
     dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", sheet="mixx-a")
     with pytest.raises(dicegym.InputError, match="sheet"):
         dicegym.load_agent(file, "qwixx")
-    model = ppo(dicegym.to_sb3(lambda: Reversed(qwixx_v0.parallel_env()), 4))
+    model = ppo(dicegym.to_sb3(lambda: Reversed(qwixx_v0.parallel_env()), 4)).learn(32)
     for network, wrappers in [(Attentive(), [Reversed]), (model, [])]:
         dicegym.save_agent(network, file, "qwixx", wrappers=wrappers)
         with pytest.raises(dicegym.InputError, match="Reversed"):
@@ -131,7 +132,7 @@ def test_a_damaged_file_is_refused(tmp_path):
 @pytest.mark.parametrize("stack_first", [False, True])
 def test_past_selves_see_what_the_learner_sees(module, stack_first, monkeypatch):
     """Each side's input is its own last two decisions of this game, normalized alike."""
-    rules = SMALL if module is snowman_v0 else {}
+    rules = {"max_cycles": 12} if module is snowman_v0 else {}
     inner = dicegym.to_sb3(lambda: module.parallel_env(**rules), 1, "self", seed=0)
     venv = VecFrameStack(inner, 2) if stack_first else inner
     normalizer = venv = VecNormalize(venv, training=False, clip_obs=100)

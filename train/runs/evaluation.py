@@ -7,9 +7,10 @@ from dicegym.agents.loading import load_opponents, name_of, resolve
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
 from dicegym.arena.match import play_match
 from dicegym.arena.other_games import warn_of_doubts
-from dicegym.arena.regret import grade_regret
+from dicegym.arena.regret import GameChangedError, grade_regret
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import import_object
+from dicegym.common.notices import warn
 from dicegym.solvers.solve import solve
 from .task import EVALUATION_SEED, Task
 
@@ -34,7 +35,7 @@ class Evaluator:
         with located("evaluation.opponent"):
             opponent = self._settings.opponent
             self._opponents = load_opponents(opponent, task.game, seats, task.provenance)
-        self.solution = None
+        self.solution, self._cut_off = None, 0.0
         if task.game and solved and not seats and self._settings.regret:
             self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)
 
@@ -47,18 +48,29 @@ class Evaluator:
         if self._settings.exploitability:  # Or it would be refused only at the end.
             check_has_a_policy(agent, name_of(agent))
         if env_config and self.solution:
-            figures = vars(
-                grade_regret(env_config, self.solution, agent, "", games, seed, False, make_env)
-            )
-        else:
+            try:
+                figures = vars(
+                    grade_regret(env_config, self.solution, agent, "", games, seed, False, make_env)
+                )
+            except GameChangedError as error:
+                warn(f"the run has no regret, as {error}")
+                self.solution = None
+        if not self.solution:
             result = play_match(
                 env_config, players, [""] * len(players), games, seed, make_env=make_env
             )
             if result.distinct_seeds:
                 warn_of_doubts(result.scores, result.distinct_seeds)
+            self._cut_off = result.truncated / result.games if env_config else 0
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
+
+    def warn_of_cut_off_games(self) -> None:
+        """Of the last call. Early in training they are common, and say little."""
+        if self._cut_off:
+            fate = f", and counted as ties with {self.opponent}" if self.opponent else ""
+            warn(f"{self._cut_off:.1%} of the evaluation's games were cut off{fate}")
 
     @property
     def opponent(self) -> str | None:

@@ -64,14 +64,11 @@ def evaluate(
                 labels: dict[str, Any] = {"task": task, "algorithm": algorithm, "test": name}
                 labels["opponent"] = evaluator.opponent
                 experiment = experiments[task, algorithm]
-                seeds = [
-                    {
-                        **labels,
-                        "seed": seed,
-                        **evaluator(load_unchecked(path, experiment.task.game)),
-                    }
-                    for seed, path in sorted(experiment.folders.items())
-                ]
+                seeds = []
+                for seed, path in sorted(experiment.folders.items()):
+                    figures = evaluator(load_unchecked(path, experiment.task.game))
+                    seeds.append({**labels, "seed": seed, **figures})
+                    evaluator.warn_of_cut_off_games()
                 runs += seeds
                 cells.append(labels | _over_seeds(seeds))
                 advance(len(cells), "")

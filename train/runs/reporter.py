@@ -159,6 +159,8 @@ class Reporter:
     def write(self, agent: Any, status: str, watch: bool = True) -> None:
         config, figures = self._task.config, self._evaluation
         opponent = self._evaluate.opponent
+        for evaluator in (self._evaluate, *self._extra.values()) if status == "finished" else ():
+            evaluator.warn_of_cut_off_games()
         final = self._evaluate.ground_truth(agent, status == "finished")
         summary = {
             "status": status,

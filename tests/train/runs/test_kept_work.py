@@ -313,3 +313,41 @@ def test_a_setting_that_drops_others_or_is_overruled_says_what_holds():
         load("qwixx-solo", ["rules={sheet: mixx-a}"])
     with pytest.warns(UserWarning, match="and 3 holds"):
         assert load("qwixx", ["seed=4", "seed=3"]).seed == 3
+
+
+def evaluated(own, folder, agent, games=40, **config):
+    config = own(lambda task, seed, steps, report: report(agent, steps)) | config
+    result = dicegym.train.run(config | {"evaluation": {"games": games}}, folder)
+    return result["evaluation"], " ".join(result["warnings"])
+
+
+def test_a_wrapper_that_drops_resets_options_does_not_make_all_games_one(tmp_path, own):
+    wrappers = ["wrappers_for_tests:DropsOptions"]
+    figures, warnings = evaluated(own, tmp_path, "genetic", 200, wrappers=wrappers)
+    low, high = figures["mean_score_ci"]
+    assert low < dicegym.match("qwixx", ["genetic", "heuristic"]).agents[0].mean_score < high
+    assert (high - low > 3, "reset's options" in warnings) == (True, True)
+
+
+@pytest.mark.parametrize("name", ["Passing", "DropsOptions", "Handicap", "OneStep"])
+def test_regret_is_given_only_behind_wrappers_that_leave_the_game_alone(tmp_path, own, name):
+    rules = {"num_players": 1, **SHORT, "penalties_to_end": 2}
+    wrappers = [f"wrappers_for_tests:{name}"]
+    figures, warnings = evaluated(own, tmp_path, "heuristic", rules=rules, wrappers=wrappers)
+    assert ("regret" in figures, "optimum" in figures) == (name == "Passing",) * 2
+    assert ("no regret" in warnings) == (name != "Passing")
+
+
+def test_games_that_were_cut_off_are_named_by_a_run_and_a_tournament(tmp_path, own):
+    rules = {"max_cycles": 3}
+    _, warnings = evaluated(own, tmp_path, "random", game="snowman", rules=rules)
+    assert "100.0% of the evaluation's games were cut off" in warnings
+    result = dicegym.tournament("snowman", ["random", "heuristic"], 10, **rules)
+    assert "ties: 100.0% of random v heuristic" in result.warnings[0]
+
+
+def test_the_interval_of_a_regret_holds_its_estimate():
+    passing = SimpleNamespace(act=lambda observations, masks: np.full(len(masks), 44))
+    for seed in range(4):
+        result = dicegym.grade("qwixx", passing, 50, seed, **SHORT)
+        assert result.regret_ci[0] <= result.regret <= result.regret_ci[1]
