@@ -20,7 +20,7 @@ from dicegym.agents.neural.sb3_agent import is_recurrent, sb3_agent, takes_masks
 from dicegym.agents.neural.trained import AgentMetadata
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common import checks
-from dicegym.common.errors import InputError
+from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object, require
 from dicegym.common.jit import Array
 from dicegym.common.notices import collecting
@@ -33,6 +33,8 @@ from dicegym.train.sb3.export import export
 from dicegym.train.sb3.vec_env import to_sb3
 
 _PROBE_GAMES, _PROBE_STEPS = 7, 9
+_TOLERANCE = 1e-4
+_TRACING = "tracing cannot follow randomness, branches on the input, or len(x) for x.shape[0]"
 
 
 class Probe(NamedTuple):
@@ -191,7 +193,8 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
     device = next((weights.device for weights in module.parameters()), None)
     names = ["observations", "masks", "logits"]
     try:
-        expected = ModuleAgent(module, True).logits(*inputs)
+        (live := ModuleAgent(module, True)).probabilities(*inputs)  # Checks shape and values.
+        expected = live.logits(*inputs)
         with in_eval_mode(module), warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 module,
@@ -207,12 +210,9 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
         raise InputError(f"cannot export the network, for {shapes}: {error}") from error
     proto = onnx.load_from_string(graph.getvalue())
     onnx.helper.set_model_props(proto, {METADATA_KEY: metadata.model_dump_json()})
-    agent = OnnxAgent(proto.SerializeToString(), "the exported network")
-    finite_ones = expected[np.isfinite(expected)]
-    tolerance = 1e-4 * max(1, np.abs(finite_ones[np.abs(finite_ones) < 1e6]).max(initial=0))
-    if not np.allclose(agent.logits(*inputs), expected, 1e-4, tolerance):
-        raise InputError(
-            "the exported network gives other logits than the original: tracing cannot follow "
-            "randomness, or Python code that branches on the input"
-        )
+    with located(_TRACING):
+        agent = OnnxAgent(proto.SerializeToString(), "the exported network")
+        scale = np.abs(expected[probe.masks]).max(initial=1)
+        if not np.allclose(agent.logits(*inputs), expected, _TOLERANCE, _TOLERANCE * scale):
+            raise InputError("the exported network gives other logits than the original")
     return agent

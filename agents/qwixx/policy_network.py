@@ -48,7 +48,7 @@ class SharedRowNetwork(Architecture):
         self._rows, self._shared = rows.build(), shared.build()
 
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
-        count, width = len(x), self.widths[0]
+        count, width = x.shape[0], self.widths[0]  # ONNX would take len(x) for a constant.
         summary = self._shared(ops, x)
         rows = ops.linear("rows", self._rows(ops, x).reshape(count, ROWS, -1), width)
         rows = ops.activate(rows + ops.linear("table", summary, width)[:, None])

@@ -46,7 +46,7 @@ class DiceFaceNetwork(Architecture):
 
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
         hidden = layers(ops, "hidden", self._inputs(ops, x), self.widths)
-        kinds = self._kinds(ops, x).reshape(len(x), DICE, -1)
+        kinds = self._kinds(ops, x).reshape(x.shape[0], DICE, -1)
         throws = (kinds * ops.linear("out_faces", hidden, 2 * NUM_FACES)[:, None]).sum(2)
         parts = ops.concat([throws, ops.linear("out_reroll", hidden, 1)])
         return parts @ ops.constant(self._picks) + ops.linear("out", hidden, self.actions), hidden

@@ -172,3 +172,20 @@ def test_a_wrapper_that_past_selves_cannot_follow_is_refused_by_name():
     model = ppo(Negated(dicegym.to_sb3(qwixx_v0.parallel_env, 4, "self")))
     with pytest.raises(dicegym.InputError, match="Negated changes"):
         model.learn(32, dicegym.train.SelfPlay())
+
+
+@pytest.mark.parametrize(
+    ("module", "architecture"), [(qwixx_v0, "qwixx-rows"), (snowman_v0, "snowman-dice")]
+)
+def test_our_own_architectures_go_into_onnx_too(tmp_path, module, architecture):
+    game, layout = architecture.partition("-")[0], module.parallel_env().observation_layout
+    model = MaskablePPO(
+        dicegym.train.NetworkPolicy,
+        dicegym.to_sb3(module.parallel_env, 4),
+        policy_kwargs={"architecture": architecture, "layout": layout},
+    )
+    both = []
+    for file in (tmp_path / "a.npz", tmp_path / "a.onnx"):
+        dicegym.save_agent(model, file, game, greedy=False)
+        both.append(dicegym.load_agent(file, game).probabilities(*inputs(game)))
+    np.testing.assert_allclose(*both, atol=1e-5)
