@@ -39,11 +39,11 @@ class Experiment(NamedTuple):
 def tests_of(opponents: Sequence[str], rules: Mapping[str, Sequence[Any]]) -> list[Test]:
     """One for each opponent and each combination of the rules' values."""
     tests = []
-    for opponent, *values in itertools.product(opponents or [None], *rules.values()):
+    for opponent, *values in itertools.product([*opponents] or [""], *rules.values()):
         changed = dict(zip(rules, values, strict=True))
         words = [f"{key}={value}" for key, value in changed.items()]
         words += [f"vs {opponent}"] if opponent else []
-        tests.append(Test(" ".join(words) or "as trained", opponent, changed))
+        tests.append(Test(" ".join(words) or "as trained", opponent or None, changed))
     return tests
 
 
