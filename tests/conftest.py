@@ -1,4 +1,6 @@
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,3 +17,14 @@ def own_cache(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """Ray's long test goes first. Near the end it would leave the other worker idle."""
     items.sort(key=lambda item: item.path.name != "test_ray.py")
+
+
+@pytest.fixture
+def own(monkeypatch):
+    """Makes a function the algorithm `own:train`, and gives a config with it."""
+
+    def config_with(train):
+        monkeypatch.setitem(sys.modules, "own", SimpleNamespace(train=train, __spec__=None))
+        return {"game": "qwixx", "algorithm": "own:train", "steps": 5, "evaluation": {"games": 20}}
+
+    return config_with

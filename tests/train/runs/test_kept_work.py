@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import signal
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -46,17 +45,6 @@ def stop_half_way(config, folder, number=signal.SIGINT):
     with pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:
         run_config(load(config), folder, watch=watch)
     return stopped.value
-
-
-@pytest.fixture
-def own(monkeypatch):
-    """Makes a function the algorithm `own:train`."""
-
-    def config_with(train):
-        monkeypatch.setitem(sys.modules, "own", SimpleNamespace(train=train, __spec__=None))
-        return {"game": "qwixx", "algorithm": "own:train", "steps": 5, "evaluation": {"games": 4}}
-
-    return config_with
 
 
 def test_a_last_minibatch_of_one_trains(tmp_path):

@@ -2,8 +2,6 @@
 
 import csv
 import json
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -68,15 +66,6 @@ def weights(agent):
 def score_on_the_evaluations_dice(agent, opponent="heuristic", **rules):
     players = [agent, opponent]
     return dicegym.match("qwixx", players, 20, EVALUATION_SEED, **rules).agents[0].mean_score
-
-
-@pytest.fixture
-def own(monkeypatch):
-    def config_with(train):
-        monkeypatch.setitem(sys.modules, "own", SimpleNamespace(train=train, __spec__=None))
-        return {"game": "qwixx", "algorithm": "own:train", "steps": 5, "evaluation": {"games": 20}}
-
-    return config_with
 
 
 def test_a_callback_of_the_config_runs_with_its_arguments_and_may_end_the_run(tmp_path):
