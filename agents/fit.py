@@ -4,7 +4,7 @@ import json
 
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import layers_of
+from dicegym.envs.adapters.pettingzoo_inspect import layers_of
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .base import Agent

@@ -14,7 +14,7 @@ from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import flat_spaces
+from dicegym.envs.adapters.pettingzoo_inspect import flat_spaces
 from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.provenance import Provenance

@@ -17,12 +17,9 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import (
-    PettingZooBackend,
-    provenance_of_env,
-    unwrapped_config,
-)
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
+from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
 from dicegym.envs.core.dispatch import own_features
 from dicegym.envs.core.engine import Engine, Snapshot
 

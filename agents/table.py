@@ -7,7 +7,7 @@ from typing import Any
 
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import IMPORT_PATH, import_object
-from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, provenance_of_env
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of, flat_spaces, provenance_of_env
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance

@@ -6,8 +6,8 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object
-from dicegym.envs.adapters.pettingzoo_backend import flat_spaces, provenance_of_env
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
+from dicegym.envs.adapters.pettingzoo_inspect import flat_spaces, provenance_of_env
 from .shadows import Backend, Shadows
 from .table import Table, name_of_function
 

@@ -35,7 +35,7 @@ def actor_critic(task, seed, steps, report):
         (errors.square().mean() - gain[chooses].mean()).backward()
         optimizer.step()
         taken += int(chooses.sum())  # A step is one decision.
-        if taken >= steps or taken - reported >= steps / 4:
+        if taken >= steps or taken - reported >= steps / task.evaluations:
             report(net, reported := taken, td_error=errors.square().mean())  # This saves it too.
 
 

@@ -24,7 +24,7 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object, require
 from dicegym.common.jit import Array
 from dicegym.common.notices import collecting
-from dicegym.envs.adapters.pettingzoo_backend import engine_of
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.registry import find_spec

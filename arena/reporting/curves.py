@@ -11,7 +11,6 @@ from dicegym.common.jit import Array
 from . import paper
 from .aggregates import Estimate, over_seeds
 
-_POINTS = 200
 _MARKS = 5
 _PANEL_HEIGHT = 1.35
 
@@ -53,8 +52,7 @@ def _short(number: float, _: object) -> str:
     return str(EngFormatter(sep="").format_data(number)) if abs(number) >= 1000 else f"{number:g}"
 
 
-def draw_band(axes: Any, x: Array, estimate: Estimate, index: int, measured: Array) -> None:
-    """Markers stand only at `measured`, some of `x`, since readers take them for data."""
+def draw_band(axes: Any, x: Array, estimate: Estimate, index: int) -> None:
     look = paper.look(index)
     axes.fill_between(x, estimate.low, estimate.high, color=look["color"], alpha=0.15, linewidth=0)
     known = np.isfinite(estimate.value)
@@ -63,7 +61,7 @@ def draw_band(axes: Any, x: Array, estimate: Estimate, index: int, measured: Arr
     axes.vlines(x[alone], estimate.low[alone], estimate.high[alone], look["color"], alpha=0.4)
     # Each algorithm's markers are shifted, so that they show where lines coincide.
     places = (np.arange(_MARKS) + (0.5 + 0.38 * index) % 1) / _MARKS
-    marked = alone | np.isin(x, measured[(places * len(measured)).astype(int)])
+    marked = alone | np.isin(x, x[(places * len(x)).astype(int)])
     axes.plot(x, estimate.value, markevery=marked.tolist(), **look)
 
 
@@ -72,12 +70,11 @@ def _draw_seeds(axes: Any, seeds: list[Curve], index: int) -> None:
     first, last = max(curve.x[0] for curve in seeds), min(curve.x[-1] for curve in seeds)
     values = [np.array(curve.y, float) for curve in seeds]
     if first <= last:
-        # With the seeds' own steps among the points, no spike falls between two.
-        measured = np.unique(np.concatenate([curve.x for curve in seeds]).clip(first, last))
-        x = np.union1d(measured, np.linspace(first, last, _POINTS))
+        # Only where a seed was measured: between those, crossing lines would pinch the band.
+        x = np.unique(np.concatenate([curve.x for curve in seeds]).clip(first, last))
         curves = np.array([np.interp(x, c.x, y) for c, y in zip(seeds, values, strict=True)])
         if np.isfinite(curves).all(0).any():
-            draw_band(axes, x, over_seeds(curves, seeds[0].possible), index, measured)
+            draw_band(axes, x, over_seeds(curves, seeds[0].possible), index)
             return
     for curve, y in zip(seeds, values, strict=True):
         axes.plot(curve.x, y, **paper.look(index) | {"linestyle": "none"})

@@ -105,7 +105,7 @@ def _overall(
         mean, look = means[algorithm], paper.look(index)
         top.plot([mean.low, mean.high], [row, row], color=look["color"], linewidth=6, alpha=0.4)
         top.plot(mean.value, row, color=look["color"], marker=look["marker"])
-        draw_band(bottom, thresholds, profile(scores[algorithm], thresholds), index, thresholds)
+        draw_band(bottom, thresholds, profile(scores[algorithm], thresholds), index)
     top.set_yticks(range(len(labels)), labels)
     top.locator_params("x", nbins=4)
     top.set(title="Interquartile mean", xlabel="score", ylim=(len(labels) - 0.5, -0.5))

@@ -8,105 +8,26 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import AECEnv
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import MAX_INDEX, Engine, Step, Watcher
+from dicegym.envs.core.engine import MAX_INDEX, Step, Watcher
 from dicegym.envs.core.kernels import EPISODE
-from dicegym.envs.core.provenance import Provenance, labelled
+from dicegym.envs.core.provenance import labelled
 from dicegym.envs.core.rng import agent_noise, seed_bits
-from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
+from .pettingzoo_envs import DiceParallelEnv
+from .pettingzoo_inspect import engine_of, flat_spaces, provenance_of_env, sizes_of, split_mask
 
 _IN_ARRAYS = ("action_mask", "illegal", "score", "win_share")
 """The info keys of our own envs, all of which a backend's arrays hold."""
 
 
-def engine_of(env: Any) -> Engine | None:
-    """The engine under one of our envs, however it is wrapped."""
-    inner = getattr(env, "unwrapped", None)
-    return inner._engine if isinstance(inner, PettingZooAdapter) else None
-
-
-def layers_of(env: Any) -> list[Any]:
-    """An env's wrappers from the outermost in, and last the env itself."""
-    inner = vars(env).get("env", vars(env).get("aec_env"))
-    return [env, *layers_of(inner)] if isinstance(inner, AECEnv | ParallelEnv) else [env]
-
-
-def _is_patched(layer: Any) -> bool:
-    return any(map(callable, vars(layer).values()))
-
-
-def unwrapped_config(env: Any) -> EnvConfig | None:
-    """The config of one of our envs with no wrapper, subclass or patched method."""
-    inner = env.env if type(env) is OrderEnforcing else env
-    if type(inner) not in (DiceAECEnv, DiceParallelEnv) or _is_patched(env) or _is_patched(inner):
-        return None
-    config: EnvConfig = inner._engine.config
-    return config
-
-
-def provenance_of_env(env: Any) -> Provenance:
-    *outer, env = layers_of(env)
-    wrappers: list[str] = []
-    for layer in reversed(outer):
-        if type(layer) is not OrderEnforcing or _is_patched(layer):
-            plain = (f"{k}={v!r}" for k, v in vars(layer).items() if type(v) in (int, float, bool))
-            wrappers.append(f"{type(layer).__name__}({', '.join(p for p in plain if p[0] != '_')})")
-    kind = f"{type(env).__module__}.{type(env).__qualname__}"
-    if (engine := engine_of(env)) is None:
-        return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
-    subclass = [] if unwrapped_config(env) else [f"{type(env).__name__}()"]
-    return {**engine.game.provenance(), "wrappers": subclass + wrappers}
-
-
-def _split(observation: Any) -> tuple[Any, Any]:
-    """An observation, or its space, without its mask; and the mask, if it has one."""
-    if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
-        mask = observation["action_mask"]
-        rest = {key: part for key, part in observation.items() if key != "action_mask"}
-        if len(rest) <= 1:
-            return next(iter(rest.values()), mask), mask
-        return spaces.Dict(rest) if isinstance(observation, spaces.Space) else rest, mask
-    return observation, None
-
-
-def _sizes(env: Any) -> tuple[int, int]:
-    """The length of a flat observation, and the number of actions, that all agents share."""
-    if not isinstance(env, AECEnv | ParallelEnv):
-        raise invalid_value("what make_env returns", env, "a PettingZoo env")
-    if not getattr(env, "possible_agents", None):
-        raise InputError("the env must list its possible_agents, since each gets a seat")
-    sizes = []
-    for agent in env.possible_agents:
-        actions, inner = env.action_space(agent), _split(env.observation_space(agent))[0]
-        if not isinstance(actions, spaces.Discrete):
-            raise invalid_value("the env's action space", actions, "Discrete")
-        if not inner.is_np_flattenable:
-            raise invalid_value("the observation space", inner, "one that flattens to a vector")
-        sizes.append((spaces.flatdim(inner), int(actions.n)))
-        if sizes[-1] != sizes[0]:
-            raise InputError(
-                f"{agent} has other spaces than {env.possible_agents[0]}, but one policy plays "
-                "every seat: pad them, as SuperSuit's pad_observations and pad_action_space do"
-            )
-    return sizes[0]
-
-
-def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
-    """The observation space as a vector, and the number of actions, that all agents share."""
-    num_actions = _sizes(env)[1]
-    flat: Any = spaces.flatten_space(_split(env.observation_space(env.possible_agents[0]))[0])
-    return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), num_actions
-
-
 def _shape(env: Any) -> str:
     """What the envs of one backend must have in common."""
-    (size, actions), engine = _sizes(env), engine_of(env)
+    (size, actions), engine = sizes_of(env), engine_of(env)
     game = engine.game.spec.id if engine else "an env"
     return f"{game} with {len(env.possible_agents)} agents, {size} features and {actions} actions"
 
@@ -138,7 +59,7 @@ class PettingZooBackend:
         self.num_players = len(first.possible_agents)
         self._seats = [{a: s for s, a in enumerate(env.possible_agents)} for env in self.envs]
         self._spaces = [
-            [_split(env.observation_space(agent))[0] for agent in env.possible_agents]
+            [split_mask(env.observation_space(agent))[0] for agent in env.possible_agents]
             for env in self.envs
         ]
         self._first_actions = np.array(
@@ -301,7 +222,9 @@ class PettingZooBackend:
 
     def flat(self, i: int, seat: int, observation: Any) -> Array:
         """One of the env's observations, as `out` would hold it."""
-        return np.asarray(spaces.flatten(self._spaces[i][seat], _split(observation)[0]), np.float32)
+        return np.asarray(
+            spaces.flatten(self._spaces[i][seat], split_mask(observation)[0]), np.float32
+        )
 
     def _pay(self, i: int, rewards: Mapping[Any, Any]) -> None:
         self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
@@ -384,7 +307,7 @@ class PettingZooBackend:
             if playing:
                 raise InputError(f"the env gives {[*self._seats[i]][seat]} no observation")
             return
-        vector, mask = _split(observation)
+        vector, mask = split_mask(observation)
         mask = info.get("action_mask") if mask is None else mask
         if mask is not None and np.size(mask) != self.num_actions:
             raise invalid_value("the action_mask", mask, f"{self.num_actions} flags")

@@ -61,6 +61,7 @@ def test_a_torch_algorithm_is_benchmarked_reported_saved_and_rated(tmp_path):
     assert elo == sorted(elo)
     assert len([*tmp_path.glob("runs/*/*/mine/*/agent.onnx")]) == 2
     assert (tmp_path / "runs/actor-critic/report/metrics.pdf").is_file()
+    assert "Warning" not in (tmp_path / "runs/actor-critic/report/tasks.tex").read_text()
 
 
 def test_fine_tuning_on_another_sheet_helps(printed):

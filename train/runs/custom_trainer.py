@@ -47,6 +47,8 @@ class CustomTask:
     num_envs: int
     reward_scale: float
     """For the function to apply: its envs stay unscaled."""
+    evaluations: int
+    """The config's `evaluation.times`: how often to call `report`, after step 0."""
 
 
 class CustomTrainer:
@@ -71,7 +73,7 @@ class CustomTrainer:
         reporter.start(folder, advance, None)
         told = copy.deepcopy((config.game, config.rules, config.opponents, config.hyperparameters))
         makers = self._task.make_env, self._make_venv, self._make_batch, self._self_play
-        sizes = config.num_envs, config.reward_scale or 1.0
+        sizes = config.num_envs, config.reward_scale or 1.0, config.evaluation.times
         task = CustomTask(*told, training_seed(config.seed), *makers, folder.path, *sizes)
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
         try:

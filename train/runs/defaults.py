@@ -10,7 +10,7 @@ from dicegym.agents.base import SELF
 from dicegym.agents.neural.architectures import find_architecture
 from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH
-from dicegym.envs.adapters.pettingzoo_backend import engine_of, flat_spaces, unwrapped_config
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of, flat_spaces, unwrapped_config
 from dicegym.envs.core.config import EnvConfig
 from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_path, is_sb3
 from .config import Config
@@ -79,8 +79,7 @@ def _as_it_runs(config: Config) -> Config:
 def _overridden(config: Config) -> dict[str, str]:
     """The keys that have no effect with this algorithm or policy, and why."""
     if not is_sb3(find_algorithm(config.algorithm)):
-        reason = f"{config.algorithm} is a function, and is not told it"
-        return dict.fromkeys((*_SB3_KEYS, "evaluation.times"), reason)
+        return dict.fromkeys(_SB3_KEYS, f"{config.algorithm} is a function, and is not told it")
     if config.policy:
         return {"network": "policy is given"}
     pairs = (("network.widths", "net_arch"), ("network.activation", "activation_fn"))

@@ -7,7 +7,7 @@ from dicegym.agents.base import SELF
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import engine_of, provenance_of_env
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of, provenance_of_env
 from dicegym.envs.core.registry import find_spec
 from dicegym.train.agent_files import Probe, agent_facts
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3

@@ -13,8 +13,8 @@ from pettingzoo import ParallelEnv
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import (
-    PettingZooBackend,
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
+from dicegym.envs.adapters.pettingzoo_inspect import (
     engine_of,
     flat_spaces,
     layers_of,

@@ -15,7 +15,8 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend, engine_of, layers_of
+from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of, layers_of
 from dicegym.envs.adapters.pettingzoo_view import PettingZooView
 from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of

@@ -182,6 +182,7 @@ def test_a_function_logs_metrics_gets_its_evaluation_and_leaves_its_agent(tmp_pa
 
     result = dicegym.train.run(own(train) | {"num_envs": 7, "reward_scale": 3}, tmp_path)
     assert (told["out"], told["num_envs"], told["reward_scale"]) == (tmp_path, 7, 3)
+    assert told["evaluations"] == 10
     assert (told["evaluation"], result["warnings"]) == (result["evaluation"], [])
     assert [(row["loss"], row["entropy"]) for row in rows(tmp_path)] == [("0.5", ""), ("", "2.0")]
     (logged,) = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")

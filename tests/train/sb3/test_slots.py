@@ -14,7 +14,7 @@ from dicegym.arena.match import play_match
 from dicegym.common.errors import InputError
 from dicegym.common.notices import ResultWarning
 from dicegym.envs import qwixx_v0, snowman_v0
-from dicegym.envs.adapters.pettingzoo_backend import provenance_of_env, unwrapped_config
+from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
 from dicegym.envs.core.engine import Engine
 
 ENGINES = ("auto", "pettingzoo")

@@ -1,0 +1,93 @@
+"""What can be told of a PettingZoo env without playing it: wrappers, game and spaces."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+from dicegym.common.errors import InputError, invalid_value
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.provenance import Provenance
+from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
+
+
+def engine_of(env: Any) -> Engine | None:
+    """The engine under one of our envs, however it is wrapped."""
+    inner = getattr(env, "unwrapped", None)
+    return inner._engine if isinstance(inner, PettingZooAdapter) else None
+
+
+def layers_of(env: Any) -> list[Any]:
+    """An env's wrappers from the outermost in, and last the env itself."""
+    inner = vars(env).get("env", vars(env).get("aec_env"))
+    return [env, *layers_of(inner)] if isinstance(inner, AECEnv | ParallelEnv) else [env]
+
+
+def _is_patched(layer: Any) -> bool:
+    return any(map(callable, vars(layer).values()))
+
+
+def unwrapped_config(env: Any) -> EnvConfig | None:
+    """The config of one of our envs with no wrapper, subclass or patched method."""
+    inner = env.env if type(env) is OrderEnforcing else env
+    if type(inner) not in (DiceAECEnv, DiceParallelEnv) or _is_patched(env) or _is_patched(inner):
+        return None
+    config: EnvConfig = inner._engine.config
+    return config
+
+
+def provenance_of_env(env: Any) -> Provenance:
+    *outer, env = layers_of(env)
+    wrappers: list[str] = []
+    for layer in reversed(outer):
+        if type(layer) is not OrderEnforcing or _is_patched(layer):
+            plain = (f"{k}={v!r}" for k, v in vars(layer).items() if type(v) in (int, float, bool))
+            wrappers.append(f"{type(layer).__name__}({', '.join(p for p in plain if p[0] != '_')})")
+    kind = f"{type(env).__module__}.{type(env).__qualname__}"
+    if (engine := engine_of(env)) is None:
+        return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
+    subclass = [] if unwrapped_config(env) else [f"{type(env).__name__}()"]
+    return {**engine.game.provenance(), "wrappers": subclass + wrappers}
+
+
+def split_mask(observation: Any) -> tuple[Any, Any]:
+    """An observation, or its space, without its mask; and the mask, if it has one."""
+    if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
+        mask = observation["action_mask"]
+        rest = {key: part for key, part in observation.items() if key != "action_mask"}
+        if len(rest) <= 1:
+            return next(iter(rest.values()), mask), mask
+        return spaces.Dict(rest) if isinstance(observation, spaces.Space) else rest, mask
+    return observation, None
+
+
+def sizes_of(env: Any) -> tuple[int, int]:
+    """The length of a flat observation, and the number of actions, that all agents share."""
+    if not isinstance(env, AECEnv | ParallelEnv):
+        raise invalid_value("what make_env returns", env, "a PettingZoo env")
+    if not getattr(env, "possible_agents", None):
+        raise InputError("the env must list its possible_agents, since each gets a seat")
+    sizes = []
+    for agent in env.possible_agents:
+        actions, inner = env.action_space(agent), split_mask(env.observation_space(agent))[0]
+        if not isinstance(actions, spaces.Discrete):
+            raise invalid_value("the env's action space", actions, "Discrete")
+        if not inner.is_np_flattenable:
+            raise invalid_value("the observation space", inner, "one that flattens to a vector")
+        sizes.append((spaces.flatdim(inner), int(actions.n)))
+        if sizes[-1] != sizes[0]:
+            raise InputError(
+                f"{agent} has other spaces than {env.possible_agents[0]}, but one policy plays "
+                "every seat: pad them, as SuperSuit's pad_observations and pad_action_space do"
+            )
+    return sizes[0]
+
+
+def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
+    """The observation space as a vector, and the number of actions, that all agents share."""
+    num_actions = sizes_of(env)[1]
+    flat: Any = spaces.flatten_space(split_mask(env.observation_space(env.possible_agents[0]))[0])
+    return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), num_actions
