@@ -30,8 +30,13 @@ def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, trans
             _check_game(agent, made, env)
             if game is not None:
                 _check_rules(agent, name, made, game, transfer)
-            if not transfer:
+            try:
                 _check_wrappers(agent, name, made, env)
+            except InputError:
+                if not transfer:
+                    raise
+                listed = ", ".join(agent.wrapper_names or made["wrappers"])
+                warn(f"{name} plays without the wrappers that changed its observations: {listed}")
         elif agent.features and env["wrappers"]:
             warn(f"{name} does not say what it was trained on, and gets unwrapped observations")
         if game is not None and (

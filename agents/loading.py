@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from dicegym.agents.neural.module_agent import ModuleAgent, is_module
-from dicegym.agents.neural.sb3_agent import sb3_agent
+from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, sb3_agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
@@ -93,7 +93,7 @@ def seat(
     kwargs: Mapping[str, Any] | None = None,
 ) -> Any:
     """The agent behind its wrappers, checked against the table that `kwargs` made."""
-    loaded, name = load_unchecked(agent, table.game), name_of(agent)
+    loaded, name = as_it_is_scored(agent, table.game), name_of(agent)
     if wrappers:
         loaded = _behind(loaded, name, wrappers, table, kwargs or {})
     inner, is_wrapped = _inner(loaded), isinstance(loaded, WrappedAgent)
@@ -104,6 +104,14 @@ def seat(
     if is_ours and table.env and not is_wrapped:
         space, num_actions = flat_spaces(table.env)
         check_shape(inner, name, space.shape[0], num_actions)
+    return loaded
+
+
+def as_it_is_scored(agent: Any, game: Game | None) -> Any:
+    """In other games a live model samples as a training opponent, but is scored as its file is."""
+    loaded = load_unchecked(agent, game)
+    if game is None and isinstance(loaded, SB3Agent) and loaded is not agent:
+        loaded.greedy = True
     return loaded
 
 
@@ -213,7 +221,7 @@ def load_unchecked(agent: Any, game: Game | None) -> Any:
         return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         return agent
-    if callable(getattr(agent, "predict", None)):
+    if is_model(agent):
         return sb3_agent(agent, game)
     if is_module(agent):
         return ModuleAgent(agent, not (game and game.needs_mixed_play))

@@ -1,6 +1,7 @@
 """Writing agent files: our own architectures as `.npz`, and any other network as ONNX."""
 
 import io
+import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,18 +13,18 @@ import torch
 from torch import Tensor, nn
 
 from dicegym.agents.fit import check_fit
-from dicegym.agents.loading import name_of
+from dicegym.agents.loading import Wrapper, name_of
 from dicegym.agents.neural.module_agent import ModuleAgent, call_module, in_eval_mode, is_module
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent
-from dicegym.agents.neural.sb3_agent import is_recurrent, sb3_agent, takes_masks
-from dicegym.agents.neural.trained import AgentMetadata
+from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
+from dicegym.agents.neural.trained import AgentMetadata, LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object, require
 from dicegym.common.jit import Array
-from dicegym.common.notices import collecting
+from dicegym.common.notices import collecting, warn
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.provenance import provenance_of
@@ -78,7 +79,7 @@ def save_agent(
     game: str,
     *,
     greedy: bool | None = None,
-    wrappers: Sequence[Callable[[Any], Any]] = (),
+    wrappers: Sequence[Wrapper] = (),
     **kwargs: Unpack[AnyKwargs],
 ) -> None:
     """Write a network as an agent file, which plays without torch and without pickle.
@@ -89,8 +90,8 @@ def save_agent(
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
         greedy: Whether it plays its best action or samples. The default is best, but in Snowman.
-        wrappers: Those that it was trained behind, as functions of the env. Their names are
-            stored. A model that was trained on `to_sb3` knows them itself.
+        wrappers: Those that it was trained behind, as functions of the env or import paths.
+            Their names are stored. A model that was trained on `to_sb3` knows them itself.
         **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
 
     Raises:
@@ -104,11 +105,13 @@ def save_agent(
     def make_env() -> Any:
         env = import_object(source)(**kwargs)
         for wrap in wrappers:
-            env = wrap(env)
+            env = (import_object(wrap) if isinstance(wrap, str) else wrap)(env)
         return env
 
     probe = Probe.of(make_env)
-    if callable(getattr(network, "predict", None)):
+    if probe.facts["env_version"] is None:
+        probe.facts["rules"] = json.loads(json.dumps(kwargs, default=repr))
+    if is_model(network):
         probe = _as_trained(network, probe, engine_of(make_env()), bool(wrappers))
     if greedy is not None:
         if _is_value_based(network) and not greedy:
@@ -118,6 +121,8 @@ def save_agent(
     if agent is None:
         raise InputError(f"an .npz file cannot hold this {name_of(network)}: write an .onnx file")
     agent.probabilities(probe.observations, probe.masks)
+    if hasattr(network, "act") and not acts_alike(network, agent, probe):
+        warn("the file plays by the module's forward(), whose best action is not that of its act()")
     agent.save(file)
 
 
@@ -127,13 +132,29 @@ def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> 
     made = agent.made_for
     if made and not wrappers_given:
         env |= {"wrappers": made["wrappers"], "altered": made["altered"]}
-    check_fit(agent, name_of(model), engine.game if engine else None, env, False)  # type: ignore[arg-type]
+    try:
+        check_fit(agent, name_of(model), engine.game if engine else None, env, False)  # type: ignore[arg-type]
+    except InputError as error:  # Its advice is for those who play the agent.
+        cause = str(error).partition(". ")[0]
+        raise InputError(f"{cause}. Give the keywords and wrappers of its training") from None
     if engine and (agent.features or (made and not wrappers_given)):
         env["features"] = agent.features
     (size,) = agent.sizes or probe.observations.shape[1:]
     return Probe(
         env, np.resize(probe.observations.T, (size, len(probe.masks))).T.copy(), probe.masks
     )
+
+
+def acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
+    """Whether the agent takes the file's best actions, or ones that rounding cannot tell apart."""
+    logits = stored.logits(probe.observations, probe.masks)
+    logits = np.where(probe.masks | (not stored.masked), logits, -np.inf)
+    try:
+        actions = np.asarray(agent.act(probe.observations, probe.masks))
+        taken = logits[np.arange(len(logits)), actions]
+        return bool(np.allclose(taken, logits.max(1), _TOLERANCE, _TOLERANCE))
+    except (TypeError, IndexError, ValueError, AttributeError):  # An `act` of another kind.
+        return False
 
 
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
@@ -153,7 +174,7 @@ class _Logits(nn.Module):
 
     def __init__(self, network: Any) -> None:
         super().__init__()
-        self._of_sb3 = callable(getattr(network, "predict", None))
+        self._of_sb3 = is_model(network)
         self.network = getattr(network, "policy", network) if self._of_sb3 else network
         self._normalizers = VecPipeline(
             getattr(network, "env", None) if self._of_sb3 else None
@@ -176,7 +197,7 @@ class _Logits(nn.Module):
 
 def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
     """The network, traced on a few rows of the probe and held to the original on all of them."""
-    of_sb3 = callable(getattr(network, "predict", None))
+    of_sb3 = is_model(network)
     if not (of_sb3 or is_module(network)):
         raise InputError(f"a {name_of(network)} is neither an SB3 model nor a torch module")
     if of_sb3 and (is_recurrent(network) or VecPipeline(getattr(network, "env", None)).stacks):
@@ -215,4 +236,9 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
         scale = np.abs(expected[probe.masks]).max(initial=1)
         if not np.allclose(agent.logits(*inputs), expected, _TOLERANCE, _TOLERANCE * scale):
             raise InputError("the exported network gives other logits than the original")
+    if of_sb3:
+        live_model = SB3Agent(network, None, VecPipeline(getattr(network, "env", None)))
+        live_model.greedy = True
+        if not acts_alike(live_model, agent, probe):
+            raise InputError("the policy's predict() does not take the best action of its logits")
     return agent

@@ -19,11 +19,13 @@ def is_module(network: object) -> bool:
 
 def call_module(module: Any, observations: Any, masks: Any) -> Any:
     """It takes observations and perhaps masks. It gives logits, alone or first in a tuple."""
-    second = list(inspect.signature(module.forward).parameters.values())[1:2]
-    takes_masks = any(
-        "mask" in each.name or (each.default is each.empty and each.kind < each.VAR_POSITIONAL)
-        for each in second
-    )
+    if schema := getattr(module.forward, "schema", None):  # TorchScript has no signature.
+        takes_masks = len(schema.arguments) > 2
+    else:
+        takes_masks = any(
+            "mask" in each.name or (each.default is each.empty and each.kind < each.VAR_POSITIONAL)
+            for each in list(inspect.signature(module.forward).parameters.values())[1:2]
+        )
     output = module(observations, masks) if takes_masks else module(observations)
     return output[0] if isinstance(output, tuple | list) else output
 

@@ -12,7 +12,15 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.game import FEATURES, Game
 from dicegym.envs.core.provenance import provenance_of
+from .module_agent import is_module
 from .vec_pipeline import VecPipeline
+
+
+def is_model(network: Any) -> bool:
+    """A torch module may have a `predict` of another kind than SB3's."""
+    if not callable(getattr(network, "predict", None)):
+        return False
+    return not is_module(network) or "deterministic" in str(inspect.signature(network.predict))
 
 
 def takes_masks(model: Any) -> bool:

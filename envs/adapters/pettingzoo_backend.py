@@ -47,6 +47,9 @@ class PettingZooBackend:
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
         self.space, self.num_actions = flat_spaces(first)
         self.provenance = provenance_of_env(first)
+        self._unseen = bool(self.provenance["wrappers"] and engine_of(first))
+        if self._unseen:  # Only an observation can show whether the wrappers change it.
+            self.provenance["altered"] = None
         labelled(self.space, self.provenance)
         self.envs = [first, *(make_env() for _ in range(num_games - 1))]
         first_shape, *others = dict.fromkeys(map(_shape, self.envs))
@@ -318,6 +321,8 @@ class PettingZooBackend:
         self.out.masks[i, seat] = self._last_masks[i, seat]
         if self.engines:
             engine = self.engines[i]
+            if self._unseen:
+                self._unseen, self.provenance["altered"] = False, False
             if mask is None:
                 warn('a wrapper drops the "action_mask", so all players may choose illegal actions')
             if _differ(self.out.observations[i, seat], engine.observations[0, seat]):

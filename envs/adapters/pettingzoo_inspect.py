@@ -13,6 +13,8 @@ from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.provenance import Provenance
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
+_NOT_ARGUMENTS = ("render_mode", "agent_selection", "_has_reset", "_has_updated", "_terminated")
+
 
 def engine_of(env: Any) -> Engine | None:
     """The engine under one of our envs, however it is wrapped."""
@@ -44,8 +46,12 @@ def provenance_of_env(env: Any) -> Provenance:
     wrappers: list[str] = []
     for layer in reversed(outer):
         if type(layer) is not OrderEnforcing or _is_patched(layer):
-            plain = (f"{k}={v!r}" for k, v in vars(layer).items() if type(v) in (int, float, bool))
-            wrappers.append(f"{type(layer).__name__}({', '.join(p for p in plain if p[0] != '_')})")
+            plain = (
+                f"{key}={value!r}"
+                for key, value in vars(layer).items()
+                if type(value) in (int, float, bool, str) and key not in _NOT_ARGUMENTS
+            )
+            wrappers.append(f"{type(layer).__name__}({', '.join(plain)})")
     kind = f"{type(env).__module__}.{type(env).__qualname__}"
     if (engine := engine_of(env)) is None:
         return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)

@@ -1,5 +1,7 @@
 """Any network as an agent file, and past selves under SB3's VecEnv wrappers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -189,3 +191,40 @@ def test_our_own_architectures_go_into_onnx_too(tmp_path, module, architecture):
         dicegym.save_agent(model, file, game, greedy=False)
         both.append(dicegym.load_agent(file, game).probabilities(*inputs(game)))
     np.testing.assert_allclose(*both, atol=1e-5)
+
+
+def test_a_module_with_methods_of_its_own_is_saved_by_its_forward(tmp_path):
+    class Busy(Attentive):
+        def predict(self, observations): ...
+
+    class Acting(Attentive):
+        def act(self, observations, masks):
+            return masks.argmax(1)
+
+    traced = torch.jit.trace(Attentive().eval(), tuple(map(torch.tensor, inputs())))
+    for module in (Busy(), traced):
+        assert dicegym.load_agent(module, "qwixx").act(*inputs()).shape == (50,)
+    dicegym.save_agent(
+        Busy(), tmp_path / "a.onnx", "qwixx", wrappers=["wrappers_for_tests:Reversed"]
+    )
+    with pytest.warns(UserWarning, match="not that of its act"):
+        dicegym.save_agent(Acting(), tmp_path / "a.onnx", "qwixx")
+
+
+def test_a_policy_that_does_not_play_by_its_logits_is_refused(tmp_path):
+    model = ppo(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
+    model.policy._predict = lambda observations, **_: torch.full([len(observations)], 44)
+    with pytest.raises(dicegym.InputError, match="predict"):
+        dicegym.save_agent(model, tmp_path / "a.onnx", "qwixx")
+
+
+def test_a_wrappers_text_and_private_arguments_are_compared(tmp_path):
+    class Moded(Reversed):
+        def __init__(self, env, mode):
+            super().__init__(env)
+            self._mode = mode
+
+    a, b = ([partial(Moded, mode=mode)] for mode in "ab")
+    dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", wrappers=a)
+    with pytest.warns(UserWarning, match="_mode='b'"):
+        dicegym.load_agent(file, "qwixx", wrappers=b)

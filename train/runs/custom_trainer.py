@@ -94,7 +94,8 @@ class CustomTrainer:
         reporter.write(self._latest[0], "finished")
 
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
-        venv = self._task.make_venv(num_envs, self.config.opponents, next(self._seeds))
+        venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))
+        venv.seed_offset = dice - self.config.seed  # SB3 seeds its env with the model's seed.
         venv.self_play_required = True
         self._venvs.append(venv)
         return venv
@@ -123,14 +124,14 @@ class CustomTrainer:
     def _report(self, agent: Any, steps: int, **metrics: Any) -> dict[str, Any]:
         reporter, venvs = self._reporter, self._venvs
         seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
-        illegal_rate = venvs[0].illegal_rate() if venvs else None
+        busiest = max(venvs, key=lambda venv: venv.steps_taken, default=None)
+        illegal_rate = busiest.illegal_rate() if busiest else None
         for name, value in reporter.evaluate(agent, steps, seconds, illegal_rate, metrics).items():
             self._log.record(name if name in metrics else f"eval/{name}", value)
         self._log.dump(reporter.state["steps"])
         trained = {"steps": reporter.state["steps"], "config": self.config.model_dump(mode="json")}
-        facts = (
-            self._task.agent_facts(venvs[0].observation_space) if venvs else self._task.probe.facts
-        )
+        played = busiest if busiest and busiest.steps_taken else None
+        facts = self._task.agent_facts(played.observation_space if played else None)
         reporter.keep(agent, facts | {"training": trained})
         reporter.write(agent, "running")
         self._latest[:] = [agent]

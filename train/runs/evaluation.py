@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dicegym.agents.loading import load_opponents, name_of, resolve
+from dicegym.agents.base import Agent
+from dicegym.agents.fit import check_same_game
+from dicegym.agents.loading import as_it_is_scored, load_opponents, name_of, resolve
+from dicegym.agents.table import Table
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
 from dicegym.arena.match import play_match
 from dicegym.arena.other_games import warn_of_doubts
@@ -35,6 +38,9 @@ class Evaluator:
         with located("evaluation.opponent"):
             opponent = self._settings.opponent
             self._opponents = load_opponents(opponent, task.game, seats, task.provenance)
+            if task.game is None and seats and isinstance(self._opponents[0], Agent):
+                table = Table.of_function(task.config.game, task.config.rules)
+                check_same_game(self._opponents[0], str(opponent), table, task.provenance)
         self.solution, self._cut_off = None, 0.0
         if task.game and solved and not seats and self._settings.regret:
             self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)
@@ -42,6 +48,7 @@ class Evaluator:
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
         env_config, games = self._task.env_config, self._settings.games
+        agent = as_it_is_scored(agent, self._task.game)
         agent = resolve(agent, self._task.game, None, self._transfer, self._task.provenance)
         players, seed = [agent, *self._opponents], self._seed
         make_env = self._task.make_env if self._task.wrapped or not env_config else None

@@ -9,9 +9,14 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from dicegym.agents.base import SELF
 from dicegym.agents.loading import AGENT_FILES, built_in_agents, load_unchecked, resolve
 from dicegym.agents.neural.network import Network
+from dicegym.agents.neural.sb3_agent import SB3Agent
+from dicegym.agents.neural.trained import LogitAgent
+from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common.errors import InputError, located
+from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
+from dicegym.train.agent_files import Probe, acts_alike
 from dicegym.train.sb3.export import export, weight_tensors
 from .config import Config
 from .run_folder import RunFolder
@@ -31,7 +36,16 @@ def with_its_network(config: Config, game: Game | None) -> Config:
     return config.with_settings({"network": settings | given})
 
 
-def load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> None:
+def start_from(model: Any, name: str, game: Game | None, env: Provenance, probe: Probe) -> None:
+    """Weights alone do not show an activation or a `VecNormalize`, so their play is compared."""
+    source = _load_weights(model, name, game, env)
+    start = SB3Agent(model, None, VecPipeline(model.env))
+    start.greedy = True
+    if isinstance(source, LogitAgent) and not acts_alike(start, source, probe):
+        warn(f"with the weights of {name}, this policy does not play as that agent does")
+
+
+def _load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> Any:
     """From a run's last checkpoint, critic included, if it fits. Else the agent file's actor."""
     folder = RunFolder(name)
     is_run = folder.checkpoints() and name.lower() not in built_in_agents(
@@ -46,7 +60,7 @@ def load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> N
             model, source
         ):
             model.policy.load_state_dict(weights)
-            return
+            return source
     if not isinstance(source, Network):
         raise InputError(
             f"{name} has no weights for this policy. It takes an .npz agent, or the folder of a "
@@ -65,6 +79,7 @@ def load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> N
             tensor.copy_(torch.as_tensor(source.weights[key]))
     if hasattr(model, "q_net"):
         model.policy.q_net_target.load_state_dict(model.policy.q_net.state_dict())
+    return source
 
 
 def _shapes(weights: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from .config import Config, load
-from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_under
 from .run_folder import RunFolder
 from .task import Task
 
 FORMAT = 1
+_OF_THE_TASK = {"game", "rules", "wrappers", "engine", "evaluation"}
 _POSSIBLE = {"win_share": (0.0, 1.0), "mean_score": (-np.inf, np.inf)}
 
 
@@ -32,6 +32,7 @@ class Test(NamedTuple):
 
 class Experiment(NamedTuple):
     task: Task
+    config: Config
     """The first seed's. The others differ from it only in the seed."""
     folders: dict[int, Path]
 
@@ -90,11 +91,13 @@ def _experiments(
     for folder in _finished_runs(sources):
         with located(str(folder)):
             config = load(folder / "config.yaml").with_settings(settings)
-            task = Task(config)
-        labels = task.labels() | RunFolder(folder).summary().get("labels", {})
+            # Only the env is needed, and the algorithm may be one that cannot be imported here.
+            task = Task(load(config.model_dump(include=_OF_THE_TASK)))
+        labels = task.labels() | {"algorithm": config.algorithm}
+        labels |= RunFolder(folder).summary().get("labels", {})
         key = labels["task"], labels["algorithm"]
-        first, folders = experiments.setdefault(key, Experiment(task, {}))
-        if config.seed in folders or (differing := _difference(first.config, task.config)):
+        _, first, folders = experiments.setdefault(key, Experiment(task, config, {}))
+        if config.seed in folders or (differing := _difference(first, config)):
             why = "have the same seed" if config.seed in folders else f"differ in {differing}"
             raise InputError(
                 f"{folder} and {folders.get(config.seed, next(iter(folders.values())))} {why}, so "
@@ -107,7 +110,7 @@ def _experiments(
 
 
 def _difference(one: Config, other: Config) -> str | None:
-    first, second = (settings_of(in_effect(config)) for config in (one, other))
+    first, second = (settings_of(config.model_dump(mode="json")) for config in (one, other))
     return next((key for key in first | second if first.get(key) != second.get(key)), None)
 
 

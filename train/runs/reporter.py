@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
+from dicegym.agents.neural.module_agent import ModuleAgent
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import OnnxAgent
 from dicegym.common import checks
@@ -15,7 +14,7 @@ from dicegym.common.errors import InputError, MissingExtraError, invalid_value, 
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
-from dicegym.train.agent_files import as_network, as_onnx
+from dicegym.train.agent_files import acts_alike, as_network, as_onnx
 from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_under
 from .run_folder import RunFolder
@@ -135,20 +134,20 @@ class Reporter:
                 if self._folder.checkpoints()
                 else "it keeps the figures"
             )
+            self._folder.drop_agent()
             warn(f"the run writes no agent file ({error}): {kept}")
         else:
             self._folder.write_agent(stored, self.state["steps"])
 
     def _as_file(self, agent: Any, facts: dict[str, Any]) -> Network | OnnxAgent:
+        if isinstance(agent, ModuleAgent):  # From `load_agent`, which can say how it plays.
+            agent, facts = agent.module, facts | {"greedy": agent.greedy}
         if network := as_network(agent, facts):
             return network
         probe = self._task.probe._replace(facts=facts)
         stored = as_onnx(agent, probe)
-        if hasattr(agent, "act"):  # That is what was evaluated, and the file has `forward`.
-            stored.greedy = True
-            inputs = probe.observations, probe.masks
-            if not facts["greedy"] or not np.array_equal(agent.act(*inputs), stored.act(*inputs)):
-                raise InputError("its act() is not the best action of its forward()")
+        if hasattr(agent, "act") and not (facts["greedy"] and acts_alike(agent, stored, probe)):
+            raise InputError("its act() is not the best action of its forward()")
         return stored
 
     def evaluation(self) -> dict[str, Any]:

@@ -121,8 +121,12 @@ class RunFolder:
         (self.path / "history").mkdir(exist_ok=True)
         agent.save(self.path / "history" / f"step-{steps:012}{ending}")
         agent.save(self.path / f"agent{ending}")
-        for other in [name for name in AGENT_FILES if not name.endswith(ending)]:
-            (self.path / other).unlink(missing_ok=True)
+        self.drop_agent(but=f"agent{ending}")
+
+    def drop_agent(self, but: str = "") -> None:
+        """An earlier agent must not pass for the last one. `history/` keeps it."""
+        for name in {*AGENT_FILES} - {but}:
+            (self.path / name).unlink(missing_ok=True)
 
     def drop_history_after(self, steps: int) -> None:
         """Those agents belong to a stretch that a resumed run trains again."""

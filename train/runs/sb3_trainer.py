@@ -16,7 +16,7 @@ from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.self_play import SelfPlay
 from .algorithms import build_callbacks, build_model
-from .init_from import load_weights
+from .init_from import start_from
 from .reporter import Reporter
 from .run_folder import RunFolder
 from .signals import on_first_signal
@@ -37,7 +37,7 @@ class SB3Trainer(BaseCallback):
         self.model = build_model(config, task.game, self._venv)
         if config.init_from and not continues:
             with located("init_from"):
-                load_weights(self.model, config.init_from, task.game, task.provenance)
+                start_from(self.model, config.init_from, task.game, task.provenance, task.probe)
         given = [] if callback is None else callback if checks.is_list(callback) else [callback]
         for each in given:
             if not isinstance(each, BaseCallback):

@@ -90,9 +90,9 @@ class Task:
         }
 
     def agent_facts(self, space: Any) -> dict[str, Any]:
-        """What an agent file says of the env that has this observation space."""
+        """What an agent file says of the env that has this observation space, or of a new one."""
         own = {} if self.game else {"rules": self.config.rules}
-        return agent_facts(space, self.env_config) | own
+        return (self.probe.facts if space is None else agent_facts(space, self.env_config)) | own
 
     @cached_property
     def probe(self) -> Probe:

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from dicegym.agents.base import SELF, Agent
 from dicegym.agents.loading import name_of, resolve
 from dicegym.agents.neural.module_agent import ModuleAgent, is_module
-from dicegym.agents.neural.sb3_agent import is_recurrent, sb3_agent
+from dicegym.agents.neural.sb3_agent import is_model, is_recurrent, sb3_agent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
@@ -27,7 +27,7 @@ def _frozen(learner: Any, gets_stacked_frames: bool) -> Any:
     """A copy of the learner's policy as it is now, which samples its actions if it can."""
     if callable(getattr(learner, "act", None)):
         return copy.deepcopy(learner)
-    if not callable(getattr(learner, "predict", None)):
+    if not is_model(learner):
         if not is_module(learner):
             raise invalid_value("the agent", learner, "a network, or an object with act()")
         return ModuleAgent(copy.deepcopy(learner), greedy=False)
@@ -87,6 +87,8 @@ class SelfPlay(BaseCallback):
         self._stacked: _StackedSelves | None = None
         self._refresh_every = checks.integer("refresh_every", refresh_every, 1)
         self._snapshot_every = checks.integer("snapshot_every", snapshot_every, 1)
+        if self._snapshot_every < self._refresh_every:
+            warn(f"the pool grows only at a refresh, so every {self._refresh_every:,} steps")
         self._pool_size = checks.integer("pool_size", pool_size, 1)
         self._past_share = checks.probability("past_share", past_share)
         self._opponents = opponents

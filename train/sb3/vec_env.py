@@ -80,6 +80,8 @@ class SeatVecEnv(VecEnv):
         self._slots = slots
         self.backend = backend = slots.backend
         self.steps_taken = 0
+        self.seed_offset = 0
+        """Is added to an everyday seed, to keep a run off the dice of matches."""
         self.env_seconds = 0.0
         self.render_mode = getattr(slots.envs[0], "render_mode", None)
         self.view: SingleAgentView
@@ -138,7 +140,8 @@ class SeatVecEnv(VecEnv):
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """From the next `reset`, slot `i` plays slot `i` of this seed, or else of a new one."""
         drawn = np.random.randint(2**32, dtype=np.int64) if seed is None else seed  # noqa: NPY002
-        self._next_seed = checks.integer("seed", drawn, 0)
+        drawn = checks.integer("seed", drawn, 0)
+        self._next_seed = drawn + (self.seed_offset if drawn < 2**32 else 0)
         return [self._next_seed] * self.num_envs
 
     def set_options(self, options: Any = None) -> None:

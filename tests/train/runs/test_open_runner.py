@@ -2,11 +2,13 @@
 
 import csv
 import json
+import sys
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -15,6 +17,7 @@ from torch import nn
 import dicegym
 from dicegym.train.runs.task import EVALUATION_SEED
 from tabletop import SHORT, cli_json
+from wrappers_for_tests import Reversed
 
 TINY = {
     "game": "qwixx",
@@ -266,3 +269,73 @@ def test_evaluate_does_not_pool_unlike_runs(tmp_path):
         dicegym.train.run(TINY | {"seed": seed, "num_envs": num_envs}, tmp_path / str(seed))
     with pytest.raises(dicegym.InputError, match="differ in num_envs"):
         evaluate([tmp_path], tests_of([], {}), {}, False)
+
+
+TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"
+
+
+def test_in_another_game_a_live_model_is_scored_as_its_file_plays(tmp_path):
+    config = {"game": TICTACTOE, "opponents": "random", "policy_kwargs": {"activation_fn": nn.GELU}}
+    config["evaluation"] = {"games": 60, "times": 1, "opponent": "random"}
+    result = dicegym.train.run(TINY | config, tmp_path)
+    stored = dicegym.match(TICTACTOE, [tmp_path, "random"], 60, EVALUATION_SEED).agents[0]
+    assert stored.win_share == result["evaluation"]["win_share"]
+
+
+def test_an_env_that_was_never_stepped_says_nothing_of_a_functions_agent(tmp_path, own):
+    def train(task, seed, steps, report):
+        idle = task.make_venv(1)
+        (venv := task.make_venv(5)).reset()
+        venv.step(venv.action_masks().argmin(1))
+        report(nn.Linear(idle.observation_space.shape[0], 45), steps)
+        unstepped.append(MaskablePPO("MlpPolicy", idle))
+
+    unstepped = []
+    result = dicegym.train.run(own(train) | {"wrappers": [Reversed]}, tmp_path)
+    assert result["illegal_rate"] == 1
+    with pytest.raises(dicegym.InputError, match="Reversed"):
+        dicegym.load_agent(tmp_path, "qwixx")
+    for agent, transfer in [(tmp_path, True), (unstepped[0], False)]:
+        played = dicegym.match("qwixx", [agent, "random"], 2, transfer=transfer)
+        assert "Reversed" in played.warnings[0]
+
+
+def test_an_earlier_agent_does_not_pass_for_a_last_one_that_no_file_holds(tmp_path, own):
+    def train(task, seed, steps, report):
+        report(nn.Linear(task.make_venv(1).observation_space.shape[0], 45), 0)
+        report("heuristic", steps)
+
+    dicegym.train.run(own(train), tmp_path)
+    assert [path.name for path in tmp_path.rglob("*.onnx")] == ["step-000000000000.onnx"]
+
+
+def test_a_models_own_seed_keeps_a_functions_env_on_training_dice(tmp_path, own):
+    def train(task, seed, steps, report):
+        MaskablePPO("MlpPolicy", venv := task.make_venv(8), seed=seed)
+        same = dicegym.to_sb3(task.make_env, 8, "heuristic", task.dice_seed)
+        assert np.array_equal(venv.reset(), same.reset())
+        report("random", steps)
+
+    assert dicegym.train.run(own(train) | {"seed": 3}, tmp_path)["status"] == "finished"
+
+
+def test_starting_from_weights_that_now_play_otherwise_warns(tmp_path):
+    dicegym.train.run(TINY | {"network": {"architecture": "mlp"}}, tmp_path / "a")
+    for activation in (nn.ReLU, nn.Sigmoid):
+        config = {"init_from": tmp_path / "a", "policy_kwargs": {"activation_fn": activation}}
+        warnings = dicegym.train.run(TINY | config, tmp_path / activation.__name__)["warnings"]
+        assert ("does not play as" in str(warnings)) == (activation is nn.Sigmoid)
+
+
+def test_evaluate_needs_no_import_of_the_algorithm(tmp_path, own):
+    def train(task, seed, steps, report):
+        net = nn.Linear(task.make_venv(1).observation_space.shape[0], 45)
+        report(dicegym.load_agent(net, "qwixx", greedy=False), steps)
+
+    result = dicegym.train.run(own(train), tmp_path)
+    sys.modules["own"] = None
+    (run,) = cli_json("evaluate", tmp_path)["runs"]
+    assert (run["algorithm"], run["mean_score"]) == (
+        "own:train",
+        result["evaluation"]["mean_score"],
+    )
