@@ -144,9 +144,10 @@ class Reporter:
             agent, facts = agent.module, facts | {"greedy": agent.greedy}
         if network := as_network(agent, facts):
             return network
-        probe = self._task.probe._replace(facts=facts)
+        acts = hasattr(agent, "act")  # That is what was evaluated, and the file has `forward`.
+        probe = self._task.probe._replace(facts=facts | ({"greedy": True} if acts else {}))
         stored = as_onnx(agent, probe)
-        if hasattr(agent, "act") and not (facts["greedy"] and acts_alike(agent, stored, probe)):
+        if acts and not acts_alike(agent, stored, probe):
             raise InputError("its act() is not the best action of its forward()")
         return stored
 

@@ -339,3 +339,16 @@ def test_evaluate_needs_no_import_of_the_algorithm(tmp_path, own):
         "own:train",
         result["evaluation"]["mean_score"],
     )
+
+
+def test_a_module_that_acts_greedily_in_snowman_is_kept_as_it_played(tmp_path, own):
+    class Greedy(nn.Linear):
+        def act(self, observations, masks):
+            return np.where(masks, self(torch.tensor(observations)).detach(), -np.inf).argmax(1)
+
+    def train(task, seed, steps, report):
+        venv = task.make_venv(1)
+        report(Greedy(venv.observation_space.shape[0], int(venv.action_space.n)), steps)
+
+    dicegym.train.run(own(train) | {"game": "snowman"}, tmp_path)
+    assert dicegym.load_agent(tmp_path, "snowman").greedy
