@@ -159,14 +159,14 @@ def acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
 
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
     """`None` unless it is an SB3 model with one of our architectures, on plain observations."""
-    if not hasattr(network, "policy"):
+    if not (is_model(network) and hasattr(network, "policy")):
         return None
-    pipeline = VecPipeline(network.env)
+    pipeline = VecPipeline(getattr(network, "env", None))
     return None if pipeline.steps or pipeline.unknown else export(network, **facts)
 
 
 def _is_value_based(model: Any) -> bool:
-    return hasattr(model, "policy") and not hasattr(model.policy, "get_distribution")
+    return is_model(model) and not hasattr(getattr(model, "policy", model), "get_distribution")
 
 
 class _Logits(nn.Module):

@@ -352,3 +352,17 @@ def test_a_module_that_acts_greedily_in_snowman_is_kept_as_it_played(tmp_path, o
 
     dicegym.train.run(own(train) | {"game": "snowman"}, tmp_path)
     assert dicegym.load_agent(tmp_path, "snowman").greedy
+
+
+def test_a_module_with_a_layer_named_policy_is_not_taken_for_an_sb3_model(tmp_path, own):
+    class Net(nn.Module):
+        def __init__(self, venv):
+            super().__init__()
+            self.policy = nn.Linear(venv.observation_space.shape[0], int(venv.action_space.n))
+
+        def forward(self, observations):
+            return self.policy(observations)
+
+    config = own(lambda task, seed, steps, report: report(Net(task.make_venv(1)), steps))
+    dicegym.train.run(config | {"game": "snowman"}, tmp_path)
+    assert not dicegym.load_agent(tmp_path, "snowman").greedy
