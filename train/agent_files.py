@@ -157,11 +157,18 @@ def acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
         return False
 
 
+def predicts_alike(model: Any, stored: LogitAgent, probe: Probe) -> bool:
+    """The same for an SB3 model's best actions."""
+    live = SB3Agent(model, None, VecPipeline.of(model))
+    live.greedy = True
+    return acts_alike(live, stored, probe)
+
+
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
     """`None` unless it is an SB3 model with one of our architectures, on plain observations."""
     if not (is_model(network) and hasattr(network, "policy")):
         return None
-    pipeline = VecPipeline(getattr(network, "env", None))
+    pipeline = VecPipeline.of(network)
     return None if pipeline.steps or pipeline.unknown else export(network, **facts)
 
 
@@ -176,9 +183,7 @@ class _Logits(nn.Module):
         super().__init__()
         self._of_sb3 = is_model(network)
         self.network = getattr(network, "policy", network) if self._of_sb3 else network
-        self._normalizers = VecPipeline(
-            getattr(network, "env", None) if self._of_sb3 else None
-        ).steps
+        self._normalizers = VecPipeline.of(network).steps if self._of_sb3 else []
 
     def forward(self, observations: Tensor, masks: Tensor) -> Any:
         if not self._of_sb3:
@@ -200,9 +205,9 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
     of_sb3 = is_model(network)
     if not (of_sb3 or is_module(network)):
         raise InputError(f"a {name_of(network)} is neither an SB3 model nor a torch module")
-    if of_sb3 and (is_recurrent(network) or VecPipeline(getattr(network, "env", None)).stacks):
+    if of_sb3 and (is_recurrent(network) or VecPipeline.of(network).stacks):
         raise InputError("an agent file cannot hold a policy with an LSTM or stacked frames")
-    if of_sb3 and (unknown := VecPipeline(getattr(network, "env", None)).unknown):
+    if of_sb3 and (unknown := VecPipeline.of(network).unknown):
         raise InputError(f"an agent file cannot hold what {unknown[0]} does to the model's inputs")
     onnx = require("onnx", "onnxruntime", "onnx")
     facts = probe.facts | {"masked": not of_sb3 or takes_masks(network)}
@@ -236,9 +241,6 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
         scale = np.abs(expected[probe.masks]).max(initial=1)
         if not np.allclose(agent.logits(*inputs), expected, _TOLERANCE, _TOLERANCE * scale):
             raise InputError("the exported network gives other logits than the original")
-    if of_sb3:
-        live_model = SB3Agent(network, None, VecPipeline(getattr(network, "env", None)))
-        live_model.greedy = True
-        if not acts_alike(live_model, agent, probe):
-            raise InputError("the policy's predict() does not take the best action of its logits")
+    if of_sb3 and not predicts_alike(network, agent, probe):
+        raise InputError("the policy's predict() does not take the best action of its logits")
     return agent

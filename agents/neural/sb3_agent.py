@@ -34,7 +34,7 @@ def is_recurrent(model: Any) -> bool:
 def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
     """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
     if pipeline is None:
-        pipeline = VecPipeline(getattr(model, "env", None))
+        pipeline = VecPipeline.of(model)
         if game is not None and (doubt := _doubt(model, game, pipeline)):
             warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
     kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent

@@ -36,6 +36,11 @@ class VecPipeline:
         self.stacks = any(isinstance(step, int) for step in self.steps)
         self._frames: dict[int, Array] = {}
 
+    @classmethod
+    def of(cls, network: Any) -> "VecPipeline":
+        """That of a model's env. A policy or a module has none."""
+        return cls(getattr(network, "env", None))
+
     def reset(self, where: Array) -> None:
         self._frames = {
             i: frames for i, frames in self._frames.items() if len(frames) == len(where)

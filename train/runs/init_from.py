@@ -9,14 +9,12 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from dicegym.agents.base import SELF
 from dicegym.agents.loading import AGENT_FILES, built_in_agents, load_unchecked, resolve
 from dicegym.agents.neural.network import Network
-from dicegym.agents.neural.sb3_agent import SB3Agent
 from dicegym.agents.neural.trained import LogitAgent
-from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
-from dicegym.train.agent_files import Probe, acts_alike
+from dicegym.train.agent_files import Probe, predicts_alike
 from dicegym.train.sb3.export import export, weight_tensors
 from .config import Config
 from .run_folder import RunFolder
@@ -39,9 +37,7 @@ def with_its_network(config: Config, game: Game | None) -> Config:
 def start_from(model: Any, name: str, game: Game | None, env: Provenance, probe: Probe) -> None:
     """Weights alone do not show an activation or a `VecNormalize`, so their play is compared."""
     source = _load_weights(model, name, game, env)
-    start = SB3Agent(model, None, VecPipeline(model.env))
-    start.greedy = True
-    if isinstance(source, LogitAgent) and not acts_alike(start, source, probe):
+    if isinstance(source, LogitAgent) and not predicts_alike(model, source, probe):
         warn(f"with the weights of {name}, this policy does not play as that agent does")
 
 
