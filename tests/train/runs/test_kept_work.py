@@ -68,7 +68,9 @@ def test_weights_that_are_not_finite_replace_no_agent_and_finish_no_run(tmp_path
     assert max(tmp_path.glob("checkpoints/*")).stem.endswith("0512")
 
 
-def test_sigterm_saves_as_ctrl_c_does(tmp_path):
+def test_sigterm_saves_as_ctrl_c_does(tmp_path, request):
+    earlier = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's test leaves Ray's handler.
+    request.addfinalizer(lambda: signal.signal(signal.SIGTERM, earlier))
     assert stop_half_way(TINY, tmp_path, signal.SIGTERM).code == 143
     assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("interrupted", 528)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
