@@ -16,6 +16,7 @@ __all__ = [
     "load_agent",
     "make_batch",
     "match",
+    "random_sheet",
     "read_record",
     "report",
     "save_agent",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from dicegym.arena.tournament import tournament
     from dicegym.envs.adapters.batch import make_batch
     from dicegym.envs.qwixx.afterstates import afterstates
+    from dicegym.envs.qwixx.shuffling import random_sheet
     from dicegym.envs.snowman.transitions import transitions
     from dicegym.solvers.solve import solve
     from dicegym.train.agent_files import save_agent
@@ -50,6 +52,7 @@ else:  # Loaded on first use, so that importing dicegym costs neither Numba nor 
         "load_agent": "agents.loading",
         "make_batch": "envs.adapters.batch",
         "match": "arena.match",
+        "random_sheet": "envs.qwixx.shuffling",
         "read_record": "arena.records",
         "report": "arena.reporting.report",
         "save_agent": "train",

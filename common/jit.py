@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from .errors import InputError
@@ -23,26 +23,40 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads its fields as attributes."""
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 LAYERS = ("common", "envs", "solvers", "agents", "arena", "train", "cli")
 """Each imports from those before it only."""
 
 
-def jit_inline(function: _Function) -> _Function:
+def jit_inline(function: Function) -> Function:
     """Make `function` callable from kernels, inlined."""
-    return cast(_Function, register_jitable(forceinline=True, **OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def jit_function(function: _Function) -> _Function:
+def jit_function(function: Function) -> Function:
     """Like `jit_inline`, for a function too large to be worth compiling at every call site."""
-    return cast(_Function, register_jitable(**OPTIONS)(function))
+    return cast(Function, register_jitable(**OPTIONS)(function))
 
 
-def kernel(function: _Function, **options: Any) -> _Function:
+def jit_by_field(field: str, otherwise: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Like `jit_inline`, but compile `otherwise` where no argument is a record with `field`."""
+
+    def register(function: Function) -> Function:
+        def choose(*arguments: Any) -> Callable[..., Any]:
+            found = any(field in getattr(kind, "fields", ()) for kind in arguments)
+            return function if found else otherwise
+
+        overload(function, jit_options={"forceinline": True, **OPTIONS}, strict=False)(choose)
+        return function
+
+    return register
+
+
+def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call from Python, and keep the result on disk."""
     if numba.config.DISABLE_JIT:
-        return cast(_Function, _refuse_to_interpret)
+        return cast(Function, _refuse_to_interpret)
     # Numba notices neither edits to the helpers that a kernel calls, nor bounds checks. It names
     # cache files and machine code after the function, so a digest in that name covers both.
     free = [cell.cell_contents for cell in function.__closure__ or ()]
@@ -51,7 +65,7 @@ def kernel(function: _Function, **options: Any) -> _Function:
     dispatcher = numba.njit(**{"nogil": True, **OPTIONS, **options})(function)
     with contextlib.suppress(RuntimeError):  # No cache folder is writable.
         dispatcher._cache = _OptionalCache(function)  # As `cache=True` sets Numba's own.
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
 def _refuse_to_interpret(*arguments: Any) -> None:

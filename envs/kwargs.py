@@ -25,6 +25,8 @@ class _Qwixx(TypedDict, total=False):
     penalties_to_end: int
     penalty_points: int
     row_points: Sequence[int]
+    variant: str
+    observe_rules: bool
 
 
 class _Snowman(TypedDict, total=False):

@@ -14,12 +14,15 @@ def env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> OrderEnforcin
 
     Args:
         num_players: 1 to 5.
-        sheet: `"classic"`, `"mixx-a"`, `"mixx-b"`, or four strings of eleven cells.
+        sheet: `"classic"`, `"mixx-a"`, `"mixx-b"`, `"shuffled"`, or four strings of eleven cells.
         marks_to_lock: The earlier crosses that a row's last cell needs.
         locks_to_end: The closed rows that end the game.
         penalties_to_end: The penalties that end the game.
         penalty_points: The cost of a penalty.
         row_points: A row's score for 0 to 12 crosses.
+        variant: `"classic"`, `"mixx-a"`, `"mixx-b"`, `"connected"`, `"bonus-a"`, `"bonus-b"`,
+            `"sprint"`, `"marathon"`, `"sudden-death"`, `"flat"` or `"shuffled"`.
+        observe_rules: Whether the observation also holds the sheet and the numeric rules.
         reward: `"win"`, `"score"` or `"margin"`. Solitaire has `"score"` only.
         illegal: `"warn"` plays a forbidden action as a pass; `"raise"` refuses it.
         mask_in: `"both"` puts the mask in observation and info; `"info"` in the info alone.

@@ -15,6 +15,7 @@ from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
+from dicegym.envs.qwixx.variant_rules import ways_left
 
 SHARE_ALONE, SHARE_WITH_OTHERS = 0.45, 0.3
 """The share of a row's remaining cells that it expects to cross. Opponents cut a game short."""
@@ -26,7 +27,7 @@ def _row_estimate(state: Record, rules: Record, row: int) -> float:
     crosses = float(state.crosses[0, row])
     share = SHARE_ALONE if rules.num_players == 1 else SHARE_WITH_OTHERS
     if not has(state.closed, row):
-        crosses += share * COLUMNS * rules.ways_left[row, state.free[0, row]] / 36
+        crosses += share * COLUMNS * ways_left(state, rules, row, state.free[0, row]) / 36
     whole = min(int(crosses), LAST + 1)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))

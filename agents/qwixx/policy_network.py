@@ -9,8 +9,9 @@ from dicegym.agents.neural.architectures import (
     Tensor,
     ThermometerEncoder,
 )
-from dicegym.envs.qwixx.observation import CANDIDATES, MOST_CROSSES, SCORE_SCALE, SKIP_SCALE
+from dicegym.envs.qwixx.observation import MOST_CROSSES, SCORE_SCALE, SKIP_SCALE
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
+from dicegym.envs.qwixx.variant_observation import CANDIDATES
 
 _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 

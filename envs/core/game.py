@@ -61,12 +61,14 @@ class Game(ABC):
 
     defaults: ClassVar[Mapping[str, Any]]
     """The rule keywords. A stored file that lacks one has its default."""
+    variants: ClassVar[Mapping[str, str]] = {}
+    """The values of the rule `variant`, if it has one, each with what it changes."""
     position_rules: ClassVar[tuple[str, ...]] = ()
     """The rules that give a position its meaning."""
     reset_options: ClassVar[tuple[str, ...]] = ("position",)
     """The options of `reset` that `set_up` reads."""
     kernels: ClassVar[GameKernels]
-    state_dtype: ClassVar[np.dtype[Any]]
+    state_dtype: np.dtype[Any]
     rules_dtype: ClassVar[np.dtype[Any]]
     num_actions: ClassVar[int]
     idle_action: ClassVar[int]
@@ -106,8 +108,13 @@ class Game(ABC):
     def default_rules(self) -> dict[str, Any]:
         return self._check_rules(dict(self.defaults))
 
+    @classmethod
+    def expand(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Spell out any keyword that is shorthand for others, so that it can override them."""
+        return dict(keywords)
+
     def with_rules(self, /, **changes: Any) -> "Game":
-        return type(self)(self.spec, **{**self.rules, **changes})
+        return type(self)(self.spec, **{**self.rules, **self.expand(changes)})
 
     def changed_rules(self) -> dict[str, Any]:
         """The rules that differ from the defaults, `num_players` and the time limit aside."""
@@ -191,6 +198,10 @@ class Game(ABC):
             hint = suggestion(words, self.action_names)
             raise InputError(f"{self.name} has no action named {name!r}{hint}")
         return self.action_names.index(words)
+
+    def action_names_in(self, state: Record) -> list[str]:
+        """The actions' names in one game, for a person: these may say more than the fixed ones."""
+        return self.action_names
 
     @cached_property
     def action_names(self) -> list[str]:

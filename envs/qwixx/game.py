@@ -1,18 +1,50 @@
 """Qwixx as the engine sees it."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record
-from dicegym.envs.core.game import Field, Game, make_rules_dtype
+from dicegym.envs.core.game import Field, Game
 from dicegym.envs.core.kernels import GameKernels
 from dicegym.envs.core.registry import GameSpec
-from . import observation, picture, position, rules, text
-from .sheets import COLORS, COLUMNS, ROWS, Sheet, checked_sheet
+from . import observation, picture, position, rules, text, variant_observation, variants
+from .sheets import COLORS, COLUMNS, ROWS, SHUFFLED, Sheet, checked_sheet, spell_rows
+from .variants import BONUS_A, BONUS_B, CONNECTED, KINDS, PAIR_POINTS, VARIANTS
 
 MAX_POINTS = 10_000
+
+
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    limits = {
+        "num_players": (1, rules.MAX_PLAYERS),
+        "marks_to_lock": (0, rules.LAST),
+        "locks_to_end": (1, ROWS),
+        "penalties_to_end": (1, 100),
+        "penalty_points": (0, MAX_POINTS),
+    }
+    points = checks.items("row_points, for 0 to 12 crosses,", given["row_points"], 13)
+    checked = {
+        **given,
+        **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
+        "sheet": checked_sheet(given["sheet"]),
+        "row_points": [
+            checks.integer(f"row_points[{n}]", value, -MAX_POINTS, MAX_POINTS)
+            for n, value in enumerate(points)
+        ],
+        "observe_rules": checks.flag("observe_rules", given["observe_rules"]),
+    }
+    variants.check_sheet(checked["variant"], checked["sheet"])
+    return checked
+
+
+def _as_set(cells: list[int]) -> int:
+    return sum(1 << cell for cell in cells)
 
 
 class Qwixx(Game):
@@ -25,26 +57,56 @@ class Qwixx(Game):
             "penalties_to_end": 4,
             "penalty_points": 5,
             "row_points": tuple(n * (n + 1) // 2 for n in range(13)),
+            "variant": "classic",
+            "observe_rules": False,
         }
     )
-    position_rules = ("sheet",)
+    variants = MappingProxyType({name: each.summary for name, each in VARIANTS.items()})
+    position_rules = ("sheet", "variant")
     reset_options = ("position", "rolls")
     num_actions = rules.PASS + 1
     idle_action = rules.PASS
     kernels = GameKernels(
         rules.start, rules.legal_actions, rules.play, observation.observe, num_actions
     )
-    state_dtype = rules.STATE
-    rules_dtype = make_rules_dtype([f.name for f in observation.fields()], rules.RULES)
+    rules_dtype = observation.RULES_DTYPE
     is_parallelizable = False
     needs_mixed_play = False
     render_fps = 1
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
-        super().__init__(spec, **given)
-        self.sheet = Sheet(self.rules["sheet"])
+        super().__init__(spec, **self.expand(given))
+        self.kind = KINDS.index(self.rules["variant"])
+        self.shuffled: bool = self.rules["sheet"] == SHUFFLED
+        # A shuffled sheet has the classic one's colors, and its numbers are in the state.
+        self._printed = Sheet("classic" if self.shuffled else self.rules["sheet"])
+        is_classic = not (self.kind or self.shuffled or self.rules["observe_rules"])
+        self.state_dtype = rules.STATE if is_classic else rules.VARIANT_STATE
+        self._record_sheet()
+        self._record_variant()
+
+    @classmethod
+    def expand(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        expanded = variants.expand(keywords)
+        if keywords.get("variant") is not None and expanded["variant"] != keywords["variant"]:
+            variants.check_shorthand(keywords["variant"], _checked({**cls.defaults, **expanded}))
+        return expanded
+
+    @property
+    def sheet(self) -> Sheet:
+        """The sheet of all episodes."""
+        if self.shuffled:
+            raise InputError("shuffled has no one sheet: each episode deals its own")
+        return self._printed
+
+    def sheet_in(self, state: Record) -> Sheet:
+        return Sheet(spell_rows(state["numbers"].tolist())) if self.shuffled else self._printed
+
+    def _record_sheet(self) -> None:
         record = self.rules_record
-        for row, cells in enumerate(self.sheet):
+        record["shuffled"] = self.shuffled
+        record["colors"], record["numbers"] = zip(*itertools.chain(*self._printed), strict=True)
+        for row, cells in enumerate(self._printed):
             for column, (color, number) in enumerate(cells):
                 record["ways_left"][row, : column + 1] += 6 - abs(number - 7)
                 record["cells_of_number"][number] |= 1 << (COLUMNS * row + column)
@@ -52,41 +114,47 @@ class Qwixx(Game):
             for closed in range(1 << ROWS):
                 record["removed_dice"][closed] |= ((closed >> row) & 1) << cells[-1].color
 
+    def _record_variant(self) -> None:
+        record = self.rules_record
+        record["kind"] = self.kind
+        if self.kind == CONNECTED:
+            seats = range(rules.MAX_PLAYERS)
+            record["special_cells"] = [_as_set(variants.step_cells(seat)) for seat in seats]
+        elif self.kind == BONUS_A:
+            record["special_cells"] = _as_set(variants.box_cells(self.sheet))
+            record["track_rows"] = variants.track_rows(self.sheet)
+        elif self.kind == BONUS_B:
+            cells = variants.pair_cells(self.sheet)
+            record["special_cells"] = _as_set(cells)
+            record["place_in_pairs"][cells] = range(len(cells))
+        if self.rules["observe_rules"]:
+            values = variant_observation.observed_rules(self.rules).values()
+            record["observed_rules"] = np.concatenate([*values])
+
     def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
-        limits = {
-            "num_players": (1, rules.MAX_PLAYERS),
-            "marks_to_lock": (0, rules.LAST),
-            "locks_to_end": (1, ROWS),
-            "penalties_to_end": (1, 100),
-            "penalty_points": (0, MAX_POINTS),
-        }
-        points = checks.items("row_points, for 0 to 12 crosses,", given["row_points"], 13)
-        return {
-            **given,
-            **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
-            "sheet": checked_sheet(given["sheet"]),
-            "row_points": [
-                checks.integer(f"row_points[{n}]", value, -MAX_POINTS, MAX_POINTS)
-                for n, value in enumerate(points)
-            ],
-        }
+        return _checked(given)
 
     def _fields(self) -> list[Field]:
-        return observation.fields(self.num_players, self.score_range())
+        classic = observation.fields(self.num_players, self.score_range())
+        added = variant_observation.fields(self.rules)
+        return sorted(classic + added, key=lambda field: field.derived)
 
     def score_range(self) -> tuple[int, int]:
-        points = self.rules["row_points"]
+        points, kind = self.rules["row_points"], KINDS.index(self.rules["variant"])
         penalties = self.rules["penalties_to_end"] * self.rules["penalty_points"]
-        return ROWS * min(points) - penalties, ROWS * max(points)
+        low, high = ROWS * min(points) - penalties, ROWS * max(points)
+        if kind in (CONNECTED, BONUS_B):  # The steps score as a row, and so does a doubled one.
+            low, high = low + min(*points, 0), high + max(*points, 0)
+        return low, high + PAIR_POINTS * (kind == BONUS_B)
 
     def clock(self, state: Record) -> dict[str, Any]:
         return {"turn": int(state["turn"]) + 1, "phase": position.PHASES[state["phase"]]}
 
     def _write_position(self, state: Record) -> dict[str, Any]:
-        return position.write(state, self.sheet, self.num_players)
+        return position.write(state, self.sheet_in(state), self.rules_record)
 
     def _read_position(self, state: Record, given: dict[str, Any]) -> None:
-        position.read(state, self.sheet, self.rules, given)
+        position.read(state, self.sheet_in(state), self.rules_record, given)
 
     def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
         super().set_up(state, options)
@@ -113,9 +181,12 @@ class Qwixx(Game):
         if action == rules.PASS:
             return "pass"
         row, column = divmod(action, COLUMNS)
-        color, number = self.sheet[row][column]
-        cell = f"{COLORS[color]} {number}"
-        return cell if self.sheet.rows_have_colors else f"{self.sheet.row_name(row)} {cell}"
+        return f"{COLORS[row]} cell {column + 1}" if self.shuffled else self.sheet.cell_name(action)
+
+    def action_names_in(self, state: Record) -> list[str]:
+        if not self.shuffled:
+            return self.action_names
+        return [*map(self.sheet_in(state).cell_name, range(rules.PASS)), "pass"]
 
     def describe_action(self, state: Record, seat: int, action: int) -> str:
         if action == rules.PASS:
@@ -124,10 +195,10 @@ class Qwixx(Game):
         row, column = divmod(action, COLUMNS)
         skips = column - state["free"][seat, row]
         notes = [f"skips {skips}"] * int(skips > 0) + ["locks the row"] * (column == rules.LAST)
-        return ", ".join([self.action_names[action], *notes])
+        return ", ".join([self.sheet_in(state).cell_name(action), *notes])
 
     def text(self, state: Record, names: Sequence[str]) -> str:
-        return text.render(self.sheet, state, names)
+        return text.render(self.sheet_in(state), state, names)
 
     def picture(self, state: Record, names: Sequence[str]) -> Array:
-        return picture.render(self.sheet, self.rules, state, names)
+        return picture.render(self.sheet_in(state), self.rules, state, names)

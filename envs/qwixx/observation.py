@@ -6,13 +6,22 @@ from dicegym.common.bitsets import has, lowest
 from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
-from dicegym.envs.core.game import Field
+from dicegym.envs.core.game import Field, make_rules_dtype
 from dicegym.envs.core.kernels import PLAYING
-from .rules import COLOR, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
+from . import variant_observation
+from .rules import COLOR, RULES, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
+from .variant_observation import (
+    ALL_CANDIDATES,
+    CANDIDATES,
+    clear_candidates,
+    decode,
+    observe_candidate,
+    observe_raw,
+    observe_rows,
+)
+from .variant_rules import in_variants
 
-CANDIDATES = 3
-ALL_CANDIDATES = ROWS * CANDIDATES
 MOST_CROSSES = COLUMNS + 1
 SCORE_SCALE = 100
 SKIP_SCALE = 4
@@ -41,8 +50,14 @@ def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
     ]
 
 
+RULES_DTYPE = make_rules_dtype(
+    [*(field.name for field in fields()), *variant_observation.field_names()],
+    [*RULES, *variant_observation.RULES],
+)
+
+
 @jit_inline
-def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
+def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
     per_penalty = 1 / rules.penalties_to_end
     for offset in range(rules.num_players):
@@ -62,6 +77,15 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
         _observe_candidates(state, rules, seat, out)
 
 
+@in_variants(_observe_classic)
+def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
+    observe_raw(state, rules, seat, out)
+    if len(out) > rules.raw_size:
+        observe_rows(state, rules, seat, out)
+        clear_candidates(rules, out)
+    _observe_classic(state, rules, seat, out)
+
+
 @jit_inline
 def _observe_candidates(state: Record, rules: Record, seat: int, out: Array) -> None:
     """For each row: the white sum, then the leftmost color cross with each white die."""
@@ -78,7 +102,7 @@ def _observe_candidates(state: Record, rules: Record, seat: int, out: Array) -> 
 
 
 @jit_inline
-def _observe_candidate(
+def _observe_skips(
     state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
 ) -> None:
     for row in range(ROWS):
@@ -88,9 +112,16 @@ def _observe_candidate(
         out[rules.at.skips + CANDIDATES * row + index] = np.float32(skips) / np.float32(SKIP_SCALE)
 
 
+@in_variants(_observe_skips)
+def _observe_candidate(
+    state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
+) -> None:
+    _observe_skips(state, rules, seat, index, cells, out)
+    observe_candidate(state, rules, seat, index, cells, out)
+
+
 @jit_inline
-def decode_observation(observation: Array, rules: Record, state: Record) -> None:
-    """Set up `state` as the observer sees it, in seat 0. Which cells were crossed is not known."""
+def _decode_classic(observation: Array, rules: Record, state: Record) -> None:
     at = rules.at
     state.status = PLAYING
     state.winners = state.active = state.closed = 0
@@ -112,3 +143,10 @@ def decode_observation(observation: Array, rules: Record, state: Record) -> None
         state.dice[die] = max(count_of(observation[at.dice + die], 6), 1)
     state.phase = COLOR if observation[at.color_phase] > 0.5 else WHITE
     state.active_marked = observation[at.active_marked] > 0.5
+
+
+@in_variants(_decode_classic)
+def decode_observation(observation: Array, rules: Record, state: Record) -> None:
+    """Set up `state` as the observer sees it, in seat 0. Which cells were crossed is not known."""
+    _decode_classic(observation, rules, state)
+    decode(observation, rules, state)

@@ -7,8 +7,10 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Record
 from dicegym.envs.core.game import FinishedGameError
 from dicegym.envs.core.kernels import PLAYING
+from . import variant_position
 from .rules import LAST, WHITE
-from .sheets import COLUMNS, ROWS, Cell, Sheet
+from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
+from .variants import BONUS_A, CLASSIC
 
 PHASES = ("white", "color")
 
@@ -18,8 +20,9 @@ def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
     return [column for column in range(COLUMNS) if (cells >> column) & 1]
 
 
-def write(state: Record, sheet: Sheet, players: int) -> dict[str, Any]:
+def write(state: Record, sheet: Sheet, rules: Record) -> dict[str, Any]:
     return {
+        **({"sheet": spell_rows(state["numbers"].tolist())} if rules["shuffled"] else {}),
         "sheets": [
             {
                 "rows": [
@@ -27,8 +30,9 @@ def write(state: Record, sheet: Sheet, players: int) -> dict[str, Any]:
                     for row in range(ROWS)
                 ],
                 "penalties": int(state["penalties"][seat]),
+                **({"track": int(state["track"][seat])} if rules["kind"] == BONUS_A else {}),
             }
-            for seat in range(players)
+            for seat in range(rules["num_players"])
         ],
         "active": int(state["active"]),
         "phase": PHASES[state["phase"]] if state["status"] == PLAYING else "over",
@@ -37,14 +41,24 @@ def write(state: Record, sheet: Sheet, players: int) -> dict[str, Any]:
     }
 
 
-def read(state: Record, sheet: Sheet, rules: dict[str, Any], given: object) -> None:
+def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
     """Write a position into a new game, which supplies the dice if the position has none."""
     defaults = {"sheets": None, "active": 0, "phase": "white", "active_marked": False}
+    defaults |= {"sheet": None} if rules["shuffled"] else {}
     position = checks.fields("the position", given, {**defaults, "dice": state["dice"].tolist()})
-    players = rules["num_players"]
+    players = int(rules["num_players"])
     sheets = checks.items("sheets, one for each player,", position["sheets"], players)
+    known = {"rows": [[]] * ROWS, "penalties": 0}
+    known |= {"track": None} if rules["kind"] == BONUS_A else {}
+    sheets = [checks.fields(f"sheets[{seat}]", each, known) for seat, each in enumerate(sheets)]
+    if position.get("sheet") is not None:
+        sheet = variant_position.read_dealt_sheet(state, position["sheet"])
+    elif rules["shuffled"] and any(map(_has_crosses, sheets)):
+        raise InputError("the position needs its sheet: in shuffled, each episode has its own")
     for seat, player in enumerate(sheets):
         _read_sheet(state, seat, sheet, rules, player)
+    for seat, player in enumerate(sheets if rules["kind"] != CLASSIC else ()):
+        variant_position.settle(state, rules, seat, player.get("track"))
     closed = int(state["closed"]).bit_count()
     finished, scores = "the position is of a finished game", state["score"][:players].tolist()
     for seat, penalties in enumerate(state["penalties"][:players]):
@@ -69,13 +83,17 @@ def checked_roll(name: str, roll: object) -> tuple[int, ...]:
     return tuple(checks.integer(f"{name}[{i}]", die, 1, 6) for i, die in enumerate(dice))
 
 
+def _has_crosses(player: dict[str, Any]) -> bool:
+    rows = player["rows"]
+    return checks.is_list(rows) and any(checks.is_list(row) and len(row) for row in rows)
+
+
 def _read_sheet(
-    state: Record, seat: int, sheet: Sheet, rules: dict[str, Any], given: object
+    state: Record, seat: int, sheet: Sheet, rules: Record, player: dict[str, Any]
 ) -> None:
     name = f"sheets[{seat}]"
-    player = checks.fields(name, given, {"rows": [[]] * ROWS, "penalties": 0})
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
-    if penalties > rules["penalties_to_end"]:
+    if penalties > int(rules["penalties_to_end"]):
         raise InputError(f"the position is of a finished game: {name} has {penalties} penalties")
     state["penalties"][seat] = penalties
     state["score"][seat] = -penalties * rules["penalty_points"]

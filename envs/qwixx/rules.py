@@ -2,6 +2,8 @@
 
 Action `11 * row + column` crosses a cell, and a set of cells is the bits of an integer. The sheet
 is two arrays of such sets: the cells of each number, and of each color and number.
+
+A function marked `in_variants` is the variants' form of the classic one that it names.
 """
 
 import numpy as np
@@ -10,7 +12,9 @@ from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
+from . import variant_rules
 from .sheets import COLUMNS, ROWS
+from .variant_rules import in_variants, pop, sheet_score, special_cells, start_variant, trigger
 
 MAX_PLAYERS = 5
 LAST = COLUMNS - 1
@@ -35,6 +39,9 @@ STATE = np.dtype(
     ],
     align=True,
 )
+VARIANT_STATE = np.dtype(
+    [*((name, STATE[name]) for name in STATE.names or ()), *variant_rules.STATE], align=True
+)
 
 RULES = [
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
@@ -46,6 +53,7 @@ RULES = [
     ("locks_to_end", "i4"),
     ("penalties_to_end", "i4"),
     ("penalty_points", "i4"),
+    *variant_rules.RULES,
 ]
 
 
@@ -58,6 +66,7 @@ def start(state: Record, rules: Record) -> None:
             state.free[seat, row] = state.crosses[seat, row] = 0
     state.closed = state.turn = 0
     state.active = below(draw(state.key, _FIRST_ROLLER, 0), rules.num_players)
+    start_variant(state, rules)
     _roll(state)
 
 
@@ -89,19 +98,38 @@ def open_cells(state: Record, rules: Record, seat: int) -> int:
 
 
 @jit_inline
-def white_cells(state: Record, rules: Record) -> int:
-    """The cells that the sum of the white dice fits."""
+def _printed_white_cells(state: Record, rules: Record) -> int:
     cells: int = rules.cells_of_number[state.dice[0] + state.dice[1]]
     return cells
 
 
+@in_variants(_printed_white_cells)
+def white_cells(state: Record, rules: Record) -> int:
+    """The cells that the sum of the white dice fits."""
+    if not rules.shuffled:
+        return _printed_white_cells(state, rules)
+    cells: int = state.cells_of_number[state.dice[0] + state.dice[1]]
+    return cells
+
+
 @jit_inline
-def color_cells(state: Record, rules: Record, white_die: int) -> int:
-    """The cells that one white die makes with a colored die that is still in the game."""
+def _printed_color_cells(state: Record, rules: Record, white_die: int) -> int:
     cells = 0
     for color in range(4):
         made = rules.cells_of_color[color, state.dice[white_die] + state.dice[2 + color]]
         cells |= 0 if has(rules.removed_dice[state.closed], color) else made
+    return cells
+
+
+@in_variants(_printed_color_cells)
+def color_cells(state: Record, rules: Record, white_die: int) -> int:
+    """The cells that one white die makes with a colored die that is still in the game."""
+    if not rules.shuffled:
+        return _printed_color_cells(state, rules, white_die)
+    cells = 0
+    for row in range(ROWS):  # On a shuffled sheet, each row has the color of its index.
+        made = state.cells_of_number[state.dice[white_die] + state.dice[2 + row]]
+        cells |= 0 if has(state.closed, row) else made & (WHOLE_ROW << (COLUMNS * row))
     return cells
 
 
@@ -133,7 +161,7 @@ def row_and_column(cell: int) -> tuple[int, int]:
 
 
 @jit_inline
-def cross(state: Record, rules: Record, seat: int, cell: int) -> None:
+def _mark(state: Record, rules: Record, seat: int, cell: int) -> None:
     """Cross a cell. The last of a row locks it: one more cross, and it closes for everyone."""
     row, column = row_and_column(cell)
     locks = column == LAST
@@ -147,9 +175,44 @@ def cross(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 
 @jit_inline
-def penalise(state: Record, rules: Record, seat: int) -> None:
+def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
+    """The cell that a free cross takes in a row, or `PASS` if that cross is lost."""
+    free = int(state.free[seat, row])
+    allowed = has(open_columns(rules, free, state.crosses[seat, row]), free)
+    return COLUMNS * row + free if allowed and not has(state.closed, row) else PASS
+
+
+@jit_function
+def _follow_chain(state: Record, rules: Record, seat: int, cell: int) -> None:
+    """Make the free crosses of a special cell. Each one's own bonus comes before the next."""
+    due = trigger(state, rules, seat, cell, np.int64(0))
+    while due:
+        due, row = pop(due)
+        cell = _free_cell(state, rules, seat, row)
+        if cell != PASS:
+            _mark(state, rules, seat, cell)
+            if has(special_cells(state, rules, seat), cell):
+                due = trigger(state, rules, seat, cell, due)
+
+
+@in_variants(_mark)
+def cross(state: Record, rules: Record, seat: int, cell: int) -> None:
+    """Cross a cell, with all that follows from it."""
+    _mark(state, rules, seat, cell)
+    if has(special_cells(state, rules, seat), cell):
+        _follow_chain(state, rules, seat, cell)
+    state.score[seat] = sheet_score(state, rules, seat)
+
+
+def _penalise_classic(state: Record, rules: Record, seat: int) -> None:
     state.penalties[seat] += 1
     state.score[seat] -= rules.penalty_points
+
+
+@in_variants(_penalise_classic)
+def penalise(state: Record, rules: Record, seat: int) -> None:
+    state.penalties[seat] += 1
+    state.score[seat] = sheet_score(state, rules, seat)
 
 
 @jit_inline
@@ -191,9 +254,13 @@ def _end(state: Record, rules: Record) -> None:
 def play(state: Record, rules: Record, actions: Array) -> None:
     """One phase. White crosses were all legal before it, so a lock stops none of them."""
     if state.phase == WHITE:
+        before = closed = state.closed
         for seat in range(rules.num_players):
             if actions[seat] != PASS:
+                state.closed = before  # Nor does it stop another player's free crosses.
                 cross(state, rules, seat, actions[seat])
+                closed |= state.closed
+        state.closed = closed
     else:
         play_color(state, rules, actions[state.active])
 

@@ -1,6 +1,7 @@
 """Score sheets: which color and number each cell has."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dicegym.common import checks
@@ -8,7 +9,9 @@ from dicegym.common.errors import InputError, invalid_value
 
 ROWS, COLUMNS = 4, 11
 COLORS = ("red", "yellow", "green", "blue")
-_LETTERS = "RYGB"
+LETTERS = "RYGB"
+SHUFFLED = "shuffled"
+"""The value of `sheet` with which each episode is dealt its own."""
 
 SHEETS = {
     "classic": [
@@ -37,16 +40,22 @@ class Cell(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        return f"{_LETTERS[self.color]}{self.number}"
+        return f"{LETTERS[self.color]}{self.number}"
 
 
 def checked_sheet(sheet: object) -> str | list[str]:
     """The `sheet` keyword in one spelling: a known sheet's name, or else four rows."""
     if isinstance(sheet, str):
-        return checks.choice("sheet (unless it is a list of four rows)", sheet, SHEETS)
+        return checks.choice("sheet (unless it is a list of four rows)", sheet, [*SHEETS, SHUFFLED])
     rows = checks.items("sheet (unless it is a sheet's name)", sheet, ROWS)
     spelled = [" ".join(map(str, _read_row(f"sheet[{i}]", row))) for i, row in enumerate(rows)]
     return next((name for name, known in SHEETS.items() if known == spelled), spelled)
+
+
+def spell_rows(numbers: Sequence[int]) -> list[str]:
+    """The sheet with these 44 numbers, and the classic colors."""
+    cells = [str(Cell(place // COLUMNS, number)) for place, number in enumerate(numbers)]
+    return [" ".join(cells[COLUMNS * row : COLUMNS * (row + 1)]) for row in range(ROWS)]
 
 
 class Sheet(list[list[Cell]]):
@@ -61,6 +70,16 @@ class Sheet(list[list[Cell]]):
     def row_name(self, row: int) -> str:
         return COLORS[self[row][0].color] if self.rows_have_colors else f"row {row + 1}"
 
+    def find(self, name: str) -> int:
+        """The action that crosses a cell such as "R7"."""
+        return [str(cell) for row in self for cell in row].index(name)
+
+    def cell_name(self, action: int) -> str:
+        row, column = divmod(action, COLUMNS)
+        color, number = self[row][column]
+        cell = f"{COLORS[color]} {number}"
+        return cell if self.rows_have_colors else f"{self.row_name(row)} {cell}"
+
     def colors_left(self, closed: int) -> list[int]:
         """The colors whose die is still in the game, given the bit set of closed rows."""
         removed = {self[row][-1].color for row in range(ROWS) if (closed >> row) & 1}
@@ -72,9 +91,9 @@ def _read_row(name: str, row: object) -> list[Cell]:
     if len(words) != COLUMNS:
         raise invalid_value(name, row, "a string of eleven cells, as in 'R2 R3 ... R12'")
     for word in words:
-        if not re.fullmatch(f"[{_LETTERS}]([2-9]|1[012])", word):
+        if not re.fullmatch(f"[{LETTERS}]([2-9]|1[012])", word):
             raise invalid_value(f"a cell of {name}", word, "R, Y, G or B and a number, 2 to 12")
-    read = [Cell(_LETTERS.index(word[0]), int(word[1:])) for word in words]
+    read = [Cell(LETTERS.index(word[0]), int(word[1:])) for word in words]
     numbers = [cell.number for cell in read]
     for number in numbers:
         if numbers.count(number) > 1:

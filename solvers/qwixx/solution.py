@@ -80,6 +80,8 @@ class QwixxSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
         assert isinstance(alone, Qwixx)
+        if alone.shuffled:
+            raise InputError("shuffled cannot be solved: each episode deals another sheet")
         cache.refuse_other_rules(alone, backward_induction.FOLLOWED_RULES)
         cache.refuse_if_large(alone, backward_induction.bytes_needed(alone))
         packed = cache.cached(alone, lambda: {"values": backward_induction.solve(alone, progress)})[

@@ -39,6 +39,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, **",
         "match": match.format("record=None, "),
+        "random_sheet": "seed",
         "read_record": "path, *, reward=None, features='full'",
         "solve": "game, *, progress=False, **",
         "to_sb3": "make_env, num_envs=256, opponents=None, seed=None, *, "
@@ -57,7 +58,8 @@ def test_the_public_names_keep_their_arguments_and_defaults():
     }
     assert [arguments_of(module.parallel_env) for module in MODULES.values()] == [
         "*, num_players=2, sheet='classic', marks_to_lock=5, locks_to_end=2, penalties_to_end=4, "
-        "penalty_points=5, row_points=(0, 1, 3, 6, 10, 15, 21, 28, 36, 45, 55, 66, 78), " + options,
+        "penalty_points=5, row_points=(0, 1, 3, 6, 10, 15, 21, 28, 36, 45, 55, 66, 78), "
+        "variant='classic', observe_rules=False, " + options,
         "*, num_players=2, distance=6, points_to_win=3, max_cycles=1000, "
         "topple=(0.01, 0.12, 0.35), fumble=0.02, hit_standing=0.35, hit_moving=0.25, "
         "flick_off=0.25, throw_off=0.02, fetch=0.5, " + options,

@@ -1,0 +1,212 @@
+"""The fields that variants and `observe_rules` add to the observation of Qwixx, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.bitsets import has, lowest
+from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.simd import write_bits, write_scaled
+from dicegym.envs.core.encoding import count_of, seat_after
+from dicegym.envs.core.game import Field
+from .rules import LAST, WHOLE_ROW
+from .sheets import COLUMNS, ROWS, SHUFFLED
+from .variant_rules import (
+    TRACK_LENGTH,
+    index_numbers,
+    next_field,
+    sheet_score,
+    special_cells,
+    ways_left,
+)
+from .variants import BONUS_A, BONUS_B, CLASSIC, CONNECTED, KINDS, PAIRS
+
+CANDIDATES = 3
+ALL_CANDIDATES = ROWS * CANDIDATES
+CELLS = ROWS * COLUMNS
+PAIR_CELLS = 2 * len(PAIRS)
+WAYS = 36
+RULE_SCALES = {
+    "marks_to_lock": LAST,
+    "locks_to_end": ROWS,
+    "penalties_to_end": 100,
+    "penalty_points": 100,
+    "row_points": 100,
+}
+"""The numeric rules that `observe_rules` shows, each over its scale."""
+RULE_VALUES = 17
+RULES = [("observed_rules", "f4", RULE_VALUES)]
+
+
+def _variant_fields(kind: int, players: int) -> list[Field]:
+    special = [
+        Field("special_cells", CELLS, "for each cell: 1 if it is special and still open", True),
+        Field("special", ALL_CANDIDATES, "for each row and candidate: 1 if it is special", True),
+    ]
+    return {
+        CLASSIC: [],
+        CONNECTED: [
+            Field("steps", players, "for each player: steps crossed, over 11"),
+            Field("seat", players, "for each seat: 1 for the observer's, which decides the steps"),
+            *special,
+        ],
+        BONUS_A: [
+            Field("track", players, "for each player: fields used up or skipped, over 12"),
+            *special,
+            Field("next_field", ROWS, "for each row: 1 if the next free cross goes there", True),
+        ],
+        BONUS_B: [
+            Field(
+                "pairs", PAIR_CELLS * players, "for each player and cell of a pair: 1 if crossed"
+            ),
+            *special,
+        ],
+    }[kind]
+
+
+def _sheet_fields(players: int) -> list[Field]:
+    each = "for each row and candidate: ways of the cells"
+    return [
+        Field("sheet_numbers", CELLS, "for each cell: its number, over 12"),
+        Field("sheet_colors", CELLS, "for each cell: 0 to 3 for red, yellow, green, blue, over 3"),
+        Field("ways_left", ROWS * players, "for each player and row: ways left, over 36", True),
+        Field("ways_skipped", ALL_CANDIDATES, f"{each} it would skip, over 36", True),
+        Field("ways_used", ALL_CANDIDATES, f"{each} it would skip or cross, over 36", True),
+    ]
+
+
+def observed_rules(rules: Mapping[str, Any]) -> dict[str, Array]:
+    return {
+        name: (np.atleast_1d(rules[name]) / scale).astype(np.float32)
+        for name, scale in RULE_SCALES.items()
+    }
+
+
+def _rule_fields(rules: Mapping[str, Any]) -> list[Field]:
+    return [
+        Field(
+            name,
+            len(values),
+            f"the rule, over {RULE_SCALES[name]}",
+            low=min(0.0, float(values.min())),
+            high=max(1.0, float(values.max())),
+        )
+        for name, values in observed_rules(rules).items()
+    ]
+
+
+def fields(rules: Mapping[str, Any]) -> list[Field]:
+    """The fields that a game with these rules has beyond the classic ones."""
+    added = _variant_fields(KINDS.index(rules["variant"]), rules["num_players"])
+    if rules["observe_rules"] or rules["sheet"] == SHUFFLED:
+        added += _sheet_fields(rules["num_players"])
+    return added + (_rule_fields(rules) if rules["observe_rules"] else [])
+
+
+def field_names() -> list[str]:
+    """Those of all games."""
+    variants = [field for kind in range(len(KINDS)) for field in _variant_fields(kind, 1)]
+    return [*dict.fromkeys(field.name for field in variants + _sheet_fields(1)), *RULE_SCALES]
+
+
+@jit_inline
+def shows_sheet(rules: Record) -> bool:
+    return bool(rules.shuffled | rules.observe_rules)
+
+
+@jit_inline
+def observe_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
+    at = rules.at
+    for offset in range(rules.num_players if rules.kind != CLASSIC else 0):
+        player = seat_after(seat, offset, rules.num_players)
+        if rules.kind == CONNECTED:
+            out[at.steps + offset] = state.steps_crossed[player] * (1 / COLUMNS)
+            out[at.seat + offset] = offset == seat
+        elif rules.kind == BONUS_A:
+            out[at.track + offset] = state.track[player] * (1 / TRACK_LENGTH)
+        else:
+            write_bits(out, at.pairs + PAIR_CELLS * offset, state.pairs[player], PAIR_CELLS)
+    if shows_sheet(rules):
+        numbers = state.numbers if rules.shuffled else rules.numbers
+        write_scaled(out, at.sheet_numbers, numbers, 12, CELLS)
+        write_scaled(out, at.sheet_colors, rules.colors, 3, CELLS)
+    for index in range(RULE_VALUES if rules.observe_rules else 0):
+        out[at.marks_to_lock + index] = rules.observed_rules[index]
+
+
+@jit_inline
+def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """The derived fields that do not depend on the dice."""
+    at = rules.at
+    if rules.kind != CLASSIC:
+        ahead = 0
+        for row in range(ROWS):
+            columns = (WHOLE_ROW >> state.free[seat, row]) << state.free[seat, row]
+            ahead |= (0 if has(state.closed, row) else columns) << (COLUMNS * row)
+        write_bits(out, at.special_cells, ahead & special_cells(state, rules, seat), CELLS)
+    if rules.kind == BONUS_A:
+        field = next_field(state, rules, seat)
+        rows = 1 << rules.track_rows[field] if field < TRACK_LENGTH else 0
+        write_bits(out, at.next_field, rows, ROWS)
+    for offset in range(rules.num_players if shows_sheet(rules) else 0):
+        player = seat_after(seat, offset, rules.num_players)
+        for row in range(ROWS):
+            left = ways_left(state, rules, row, state.free[player, row]) * (
+                not has(state.closed, row)
+            )
+            out[at.ways_left + ROWS * offset + row] = np.float32(left) * np.float32(1 / WAYS)
+
+
+@jit_inline
+def clear_candidates(rules: Record, out: Array) -> None:
+    if rules.kind != CLASSIC:
+        write_bits(out, rules.at.special, 0, ALL_CANDIDATES)
+    if shows_sheet(rules):
+        write_bits(out, rules.at.ways_skipped, 0, ALL_CANDIDATES)
+        write_bits(out, rules.at.ways_used, 0, ALL_CANDIDATES)
+
+
+@jit_inline
+def observe_candidate(
+    state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
+) -> None:
+    """In each row, the leftmost of `cells` is candidate number `index`."""
+    at = rules.at
+    special = special_cells(state, rules, seat)
+    for row in range(ROWS if rules.kind != CLASSIC else 0):
+        columns = (cells >> (COLUMNS * row)) & WHOLE_ROW
+        hit = columns & -columns & (special >> (COLUMNS * row))
+        out[at.special + CANDIDATES * row + index] = hit != 0
+    for row in range(ROWS if shows_sheet(rules) else 0):
+        columns, free = (cells >> (COLUMNS * row)) & WHOLE_ROW, state.free[seat, row]
+        column = lowest(columns) if columns else free
+        left = ways_left(state, rules, row, free)
+        skipped = left - ways_left(state, rules, row, column)
+        used = left - ways_left(state, rules, row, column + (columns != 0))
+        place = CANDIDATES * row + index
+        out[at.ways_skipped + place] = np.float32(skipped) * np.float32(1 / WAYS)
+        out[at.ways_used + place] = np.float32(used) * np.float32(1 / WAYS)
+
+
+@jit_inline
+def decode(observation: Array, rules: Record, state: Record) -> None:
+    """Add to a state whose classic fields are decoded."""
+    at = rules.at
+    observer = 0
+    for seat in range(rules.num_players if rules.kind == CONNECTED else 0):
+        observer = seat if observation[at.seat + seat] > 0.5 else observer
+    for seat in range(rules.num_players):
+        state.step_sheet[seat] = seat_after(observer, seat, rules.num_players)
+        state.steps_crossed[seat] = state.track[seat] = state.pairs[seat] = 0
+        if rules.kind == CONNECTED:
+            state.steps_crossed[seat] = count_of(observation[at.steps + seat], COLUMNS)
+        elif rules.kind == BONUS_A:
+            state.track[seat] = count_of(observation[at.track + seat], TRACK_LENGTH)
+        for place in range(PAIR_CELLS if rules.kind == BONUS_B else 0):
+            state.pairs[seat] |= (observation[at.pairs + PAIR_CELLS * seat + place] > 0.5) << place
+        state.score[seat] = sheet_score(state, rules, seat)
+    if rules.shuffled:
+        for cell in range(CELLS):
+            state.numbers[cell] = max(count_of(observation[at.sheet_numbers + cell], 12), 2)
+        index_numbers(state)

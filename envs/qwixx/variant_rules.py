@@ -1,0 +1,196 @@
+"""What the variants add to the rules of Qwixx: steps, boxes, pairs, and a sheet for each episode.
+
+Their games have a longer state. Compiled code picks a function's classic or variant form by the
+type of the state, so the classic game neither runs nor compiles any of this.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.bitsets import has
+from dicegym.common.jit import Array, Function, Record, jit_by_field, jit_function, jit_inline
+from dicegym.envs.core.rng import Bits, below, draw
+from .sheets import COLUMNS, ROWS
+from .variants import (
+    BONUS_A,
+    BONUS_B,
+    CONNECTED,
+    DOUBLE,
+    EACH_ROW,
+    NO_PENALTIES,
+    PAIR_POINTS,
+    POINTS,
+    STEPS,
+    TRACK,
+    TWO_CROSSES,
+)
+
+SEATS = len(STEPS)
+TRACK_LENGTH = len(TRACK)
+NO_ROW = ROWS
+_SHEET = 2  # An RNG stream, after those in rules.py.
+_BITS_PER_ROW = 3
+
+STATE = [
+    ("step_sheet", "i1", SEATS),  # Which steps a player has: those of its seat.
+    ("steps_crossed", "i1", SEATS),
+    ("track", "i1", SEATS),  # The fields used up or skipped.
+    ("pairs", "i2", SEATS),  # A set of the pairs' ten cells: 2k and 2k + 1 are pair k.
+    # The episode's sheet, if it is shuffled. Otherwise the rules' fields of these names hold.
+    ("numbers", "i1", ROWS * COLUMNS),
+    ("ways_left", "i1", (ROWS, COLUMNS + 1)),
+    ("cells_of_number", "i8", 13),
+]
+
+RULES = [
+    ("kind", "i1"),  # An index into KINDS.
+    ("shuffled", "?"),
+    ("observe_rules", "?"),
+    ("special_cells", "i8", SEATS),  # For each step sheet: the set of steps, boxes or pairs' cells.
+    ("track_rows", "i1", TRACK_LENGTH),
+    ("place_in_pairs", "i1", ROWS * COLUMNS),
+    ("numbers", "i1", ROWS * COLUMNS),
+    ("colors", "i1", ROWS * COLUMNS),
+]
+
+
+def in_variants(classic: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Like `jit_inline`, but a classic state gets `classic` in the function's place."""
+    return jit_by_field("step_sheet", classic)
+
+
+@jit_inline
+def special_cells(state: Record, rules: Record, seat: int) -> int:
+    """A player's steps, boxes, or cells of pairs."""
+    cells: int = rules.special_cells[state.step_sheet[seat]]
+    return cells
+
+
+@jit_inline
+def has_pair(state: Record, seat: int, pair: int) -> bool:
+    return bool(((state.pairs[seat] >> (2 * pair)) & 3) == 3)
+
+
+@jit_inline
+def sheet_score(state: Record, rules: Record, seat: int) -> int:
+    """What a player's sheet would score if the game ended now."""
+    score, fewest = 0, state.crosses[seat, 0]
+    for row in range(ROWS):
+        score += rules.row_points[state.crosses[seat, row]]
+        fewest = min(fewest, state.crosses[seat, row])
+    if rules.kind == CONNECTED:
+        score += rules.row_points[state.steps_crossed[seat]]
+    score += has_pair(state, seat, DOUBLE) * rules.row_points[fewest]
+    score += has_pair(state, seat, POINTS) * PAIR_POINTS
+    penalties = 0 if has_pair(state, seat, NO_PENALTIES) else state.penalties[seat]
+    return int(score - penalties * rules.penalty_points)
+
+
+@jit_inline
+def push(due: int, row: int) -> int:
+    """Add to a stack of the rows that are due a free cross. The stack is an integer, 0 if empty."""
+    return due if row == NO_ROW else (due << _BITS_PER_ROW) | (row + 1)
+
+
+@jit_inline
+def pop(due: int) -> tuple[int, int]:
+    """The rest of the stack, and the row that was on top."""
+    return due >> _BITS_PER_ROW, (due & ((1 << _BITS_PER_ROW) - 1)) - 1
+
+
+@jit_inline
+def next_field(state: Record, rules: Record, seat: int) -> int:
+    """A player's next field of the track, past those of closed rows. It may be past the end."""
+    field = int(state.track[seat])
+    while field < TRACK_LENGTH and has(state.closed, rules.track_rows[field]):
+        field += 1
+    return field
+
+
+@jit_inline
+def _use_field(state: Record, rules: Record, seat: int) -> int:
+    """Use up the track's next field, and give its row."""
+    field = next_field(state, rules, seat)
+    state.track[seat] = min(field + 1, TRACK_LENGTH)
+    return int(rules.track_rows[field]) if field < TRACK_LENGTH else NO_ROW
+
+
+@jit_inline
+def _shortest_open_row(state: Record, seat: int) -> int:
+    shortest, fewest = NO_ROW, COLUMNS + 1
+    for row in range(ROWS):
+        if not has(state.closed, row) and state.crosses[seat, row] < fewest:
+            shortest, fewest = row, state.crosses[seat, row]
+    return shortest
+
+
+@jit_function
+def trigger(state: Record, rules: Record, seat: int, cell: int, due: int) -> int:
+    """Count a special cell that was just crossed, and push its free crosses onto `due`."""
+    if rules.kind == CONNECTED:
+        state.steps_crossed[seat] = min(state.steps_crossed[seat] + 1, COLUMNS)
+    elif rules.kind == BONUS_A:
+        due = push(due, _use_field(state, rules, seat))
+    elif rules.kind == BONUS_B:
+        state.pairs[seat] |= 1 << rules.place_in_pairs[cell]
+        pair = rules.place_in_pairs[cell] // 2
+        if pair == TWO_CROSSES and has_pair(state, seat, pair):
+            row = _shortest_open_row(state, seat)
+            due = push(push(due, row), row)
+        elif pair == EACH_ROW and has_pair(state, seat, pair):
+            for row in range(ROWS - 1, -1, -1):
+                due = push(due, row)
+    return due
+
+
+@jit_inline
+def shuffle_numbers(key: Bits, numbers: Array) -> None:
+    """Put 2 to 12 into each row in a uniformly random order (Fisher-Yates, inside out)."""
+    for row in range(ROWS):
+        first = COLUMNS * row
+        for column in range(COLUMNS):
+            other = below(draw(key, _SHEET, first + column), column + 1)
+            numbers[first + column] = numbers[first + other]
+            numbers[first + other] = 2 + column
+
+
+@jit_function
+def index_numbers(state: Record) -> None:
+    """Fill in the tables that follow from `state.numbers`."""
+    for number in range(13):
+        state.cells_of_number[number] = 0
+    for row in range(ROWS):
+        ways = state.ways_left[row, COLUMNS] = 0
+        for column in range(COLUMNS - 1, -1, -1):
+            number = np.uint8(state.numbers[COLUMNS * row + column])
+            state.cells_of_number[number] |= 1 << (COLUMNS * row + column)
+            ways += 6 - abs(np.int64(number) - 7)
+            state.ways_left[row, column] = ways
+
+
+def _start_classic(state: Record, rules: Record) -> None:
+    pass
+
+
+@in_variants(_start_classic)
+def start_variant(state: Record, rules: Record) -> None:
+    for seat in range(rules.num_players):
+        state.step_sheet[seat] = seat
+        state.steps_crossed[seat] = state.track[seat] = state.pairs[seat] = 0
+        state.score[seat] = sheet_score(state, rules, seat)
+    if rules.shuffled:
+        shuffle_numbers(state.key, state.numbers)
+        index_numbers(state)
+
+
+def _printed_ways_left(state: Record, rules: Record, row: int, column: int) -> int:
+    return int(rules.ways_left[row, np.uint8(column)])
+
+
+@in_variants(_printed_ways_left)
+def ways_left(state: Record, rules: Record, row: int, column: int) -> int:
+    """Of 36 for two dice, the ways to hit a cell of a row from a column on."""
+    ways = state.ways_left if rules.shuffled else rules.ways_left
+    return int(ways[row, np.uint8(column)])

@@ -1,0 +1,95 @@
+"""The variants of Qwixx: their names, what is printed on their sheets, and their keywords."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from .sheets import COLUMNS, LETTERS, SHUFFLED, Sheet
+
+
+class Variant(NamedTuple):
+    summary: str
+    shorthand_for: dict[str, Any] | None = None
+
+
+VARIANTS = {
+    "mixx-a": Variant("the colors change within each row", {"sheet": "mixx-a"}),
+    "mixx-b": Variant("the numbers are out of order", {"sheet": "mixx-b"}),
+    "connected": Variant("marked cells, the steps, also score as a fifth row"),
+    "bonus-a": Variant("boxed cells give free crosses, which can chain"),
+    "bonus-b": Variant("five pairs of cells give free crosses or change the scoring"),
+    "sprint": Variant("one closed row ends the game", {"locks_to_end": 1}),
+    "marathon": Variant("four closed rows end the game, not two", {"locks_to_end": 4}),
+    "sudden-death": Variant("the first penalty ends the game", {"penalties_to_end": 1}),
+    "flat": Variant("every cross is worth 5 points", {"row_points": [*range(0, 61, 5)]}),
+    "shuffled": Variant("each episode deals a new sheet, which is observed", {"sheet": SHUFFLED}),
+}
+KINDS = ("classic", "connected", "bonus-a", "bonus-b")
+"""The values that the rule `variant` has once shorthand is expanded."""
+CLASSIC, CONNECTED, BONUS_A, BONUS_B = range(len(KINDS))
+
+STEPS = ("YGBGYRYGBGY", "BGYRYGBGYRY", "GBGYRYGBGYR", "YRYGBGYRYGB", "RYGBGYRYGBG")
+"""For each seat and column, the row of the step, by that row's color on the classic sheet."""
+BOXES = ("R3", "R6", "R9", "Y5", "Y8", "Y11", "G11", "G7", "G4", "B10", "B8", "B5")
+TRACK = "RYGBGRBYRYBG"
+PAIRS = (("Y11", "G9"), ("Y7", "B7"), ("R8", "B10"), ("R6", "B4"), ("Y3", "G5"))
+TWO_CROSSES, EACH_ROW, DOUBLE, POINTS, NO_PENALTIES = range(len(PAIRS))
+PAIR_POINTS = 13
+BONUSES = (
+    "two crosses in the shortest open row",
+    "a cross in each open row",
+    "the shortest row scores double",
+    f"{PAIR_POINTS} points",
+    "penalties cost nothing",
+)
+
+
+def expand(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords, with a variant that is only shorthand replaced by what it stands for."""
+    if "variant" not in keywords:
+        return dict(keywords)
+    given = KINDS[CLASSIC] if keywords["variant"] is None else keywords["variant"]
+    name = checks.choice("variant", given, [KINDS[CLASSIC], *VARIANTS])
+    if name in KINDS:
+        return {**keywords, "variant": name}
+    return {**(VARIANTS[name].shorthand_for or {}), **keywords, "variant": KINDS[CLASSIC]}
+
+
+def check_shorthand(variant: str | None, rules: Mapping[str, Any]) -> None:
+    """Refuse checked rules that are not what the variant stands for."""
+    known = VARIANTS.get(str(variant).lower())
+    for name, value in ((known and known.shorthand_for) or {}).items():
+        if rules[name] != value:
+            raise InputError(
+                f"variant={variant!r} means {name}={value!r}, "
+                f"which {name}={rules[name]!r} contradicts: leave one of them out"
+            )
+
+
+def check_sheet(variant: str, sheet: str | list[str]) -> None:
+    """The bonuses name cells by color and number, and rows by color."""
+    if KINDS.index(variant) not in (BONUS_A, BONUS_B):
+        return
+    if sheet == SHUFFLED or not Sheet(sheet).rows_have_colors:
+        raise InputError(
+            f"variant={variant!r} needs a fixed sheet with one row of each color, "
+            f"which sheet={sheet!r} contradicts"
+        )
+
+
+def step_cells(seat: int) -> list[int]:
+    return [COLUMNS * LETTERS.index(letter) + column for column, letter in enumerate(STEPS[seat])]
+
+
+def box_cells(sheet: Sheet) -> list[int]:
+    return [sheet.find(name) for name in BOXES]
+
+
+def pair_cells(sheet: Sheet) -> list[int]:
+    """The two cells of the first pair, then those of the second, and so on."""
+    return [sheet.find(name) for pair in PAIRS for name in pair]
+
+
+def track_rows(sheet: Sheet) -> list[int]:
+    return [sheet.find(f"{letter}2") // COLUMNS for letter in TRACK]
