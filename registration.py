@@ -5,16 +5,19 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
+from dicegym.common import checks
 from dicegym.common.notices import warn
 from dicegym.envs.core.registry import GAMES, GameSpec
-from dicegym.envs.kwargs import RENDER_MODES
+from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 
 
-def _single_agent_args(game: str, opponents: Any, kwargs: dict[str, Any], *also: str) -> Any:
+def _single_agent_args(
+    game: str, opponents: Any, kwargs: dict[str, Any], *also: str, **batch: Any
+) -> Any:
     from dicegym.agents.loading import load_opponents
     from dicegym.envs.core.config import EnvConfig
 
-    config = EnvConfig.from_kwargs(game, kwargs, "opponents", "skip_forced", *also)
+    config = EnvConfig.from_kwargs(game, kwargs, "opponents", "skip_forced", *also, **batch)
     if "mask_in" in kwargs and config.mask_in == "both":
         warn("mask_in='both' has no effect on a Gymnasium env, whose mask is in the info alone")
     if config.game.num_players == 1 and opponents not in (None, [], ()):
@@ -47,12 +50,16 @@ def make_vector_env(
     skip_forced: bool = True,
     autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
     max_episode_steps: int | None = None,
+    rule_variations: RuleVariations | None = None,
     **kwargs: Any,
 ) -> Any:
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
+    from dicegym.envs.core.engine import MAX_GAMES
 
+    count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
+    own = "autoreset_mode", "max_episode_steps", "rule_variations"
     config, agents = _single_agent_args(
-        game, opponents, kwargs, "autoreset_mode", "max_episode_steps"
+        game, opponents, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
     return DiceVectorEnv(config, num_envs, agents, skip_forced, autoreset_mode, max_episode_steps)
 

@@ -118,7 +118,8 @@ class Agent(ABC):
 
     def _fit(self, game: Game) -> None:
         """Take the game's own observations: raw ones, or full ones, which start with them."""
-        self._game, self.made_for = game, game.provenance()
+        self._game = game.variation(0)
+        self.made_for = self._game.provenance()
         self.features = "raw"
         self.sizes = (game.size("full"), game.size("raw"))
         self.num_actions = game.num_actions

@@ -1,6 +1,8 @@
 """The one check that an agent is in the env that it was made for, however it was given."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import warn
@@ -99,18 +101,33 @@ def _check_game(agent: Agent, made: Provenance, env: Provenance) -> None:
 
 def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer: bool) -> None:
     rules = game.default_rules | made["rules"]
-    unlike = game.rules_unlike(rules)
-    if "num_players" in unlike:
+    if rules["num_players"] != game.num_players:
         players = f"num_players={rules['num_players']}, not {game.num_players}"
         raise InputError(f"it was {agent.verb} for {players}")
-    if not unlike or agent.other_rules == "plays" or (transfer and agent.other_rules != "refuses"):
+    if agent.other_rules == "plays" or (transfer and agent.other_rules != "refuses"):
+        return
+    known = [rules | changes for changes in made.get("rule_variations") or [{}]]
+    keys = {_comparable(each) for each in known}
+    games = enumerate(game.variations or [game])
+    index, other = next(((i, g) for i, g in games if _comparable(g.rules) not in keys), (0, None))
+    if other is None or not (unlike := other.rules_unlike(rules)):
         return
     differences = "; ".join(f"{key}={rules[key]}, not {value}" for key, value in unlike.items())
+    if len(known) > 1:
+        wanted = ", ".join(f"{key}={value}" for key, value in unlike.items())
+        differences = f"{len(known):,} rule variations, none of which has {wanted}"
+    if game.variations:
+        differences += f" as in rule_variations[{index}]"
     if agent.other_rules == "doubts":
         warn(f"{name} was first trained with {differences}")
     else:
         advice = "It plays no others" if agent.other_rules == "refuses" else _TO_TRY
         raise InputError(f"it was {agent.verb} with {differences}. {advice}")
+
+
+def _comparable(rules: Mapping[str, Any]) -> str:
+    """A time limit is not a rule of the game."""
+    return json.dumps({**rules, "max_cycles": None}, sort_keys=True)
 
 
 def _check_wrappers(agent: Agent, name: str, made: Provenance, env: Provenance) -> None:

@@ -22,6 +22,7 @@ from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from dicegym.envs.kwargs import AnyKwargs
 from .base import Agent, Random
 from .fit import check_fit, check_same_game, check_shape
+from .per_variation import OnePerVariation
 from .table import GameSource, Table, is_a_function
 from .wrapped import WrappedAgent
 
@@ -204,7 +205,7 @@ def load_unchecked(agent: Any, game: Game | None) -> Any:
             if any(Path(agent, name).is_file() for name in AGENT_FILES):
                 warn(f"{agent} is the built-in agent: for the run of that name, write ./{agent}")
             if not (game and built_in.source.endswith(".npz")):
-                return import_object(built_in.source)(game)
+                return _built_in(agent.lower(), import_object(built_in.source), game)
             (agent,) = packaged(built_in.source.format_map(game.rules)).values()
         elif not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
@@ -226,6 +227,12 @@ def load_unchecked(agent: Any, game: Game | None) -> Any:
     if is_module(agent):
         return ModuleAgent(agent, not (game and game.needs_mixed_play))
     raise invalid_value("an agent", agent, "a name, a path, a network or an object with act()")
+
+
+def _built_in(name: str, make_agent: Callable[[Game | None], Agent], game: Game | None) -> Agent:
+    if game and game.variations and game.spec.solver and name == game.spec.solver.agent:
+        return OnePerVariation(name, make_agent, game)
+    return make_agent(game)
 
 
 def load_opponents(

@@ -69,7 +69,8 @@ class Shadow:
         self._source: tuple[Engine, int] | None = None
         if config and not (in_turns or isinstance(env, AECEnv)):
             self._source = (real, i) if isinstance(real, Engine) else (real.engines[i], 0)
-            env = DiceParallelEnv(replace(config, game=self._source[0].game))
+            game = self._source[0].game.variation(self._source[1])
+            env = DiceParallelEnv(replace(config, game=game))
             env._engine._warned = True  # Illegal actions are for the real game to report.
         elif not (
             env
@@ -120,12 +121,13 @@ class Shadow:
         if not self._source:
             return result
         engine, row = self._source
-        if self._env.rules != engine.game.rules:
+        rules = engine.game.variation(row).rules
+        if self._env.rules != rules:
             raise self._changes_the_game("they change its rules")
         # A batch's games may have time limits of their own.
         self._env._engine.rules_array = engine.rules_array[[row % len(engine.rules_array)]]
         state = engine.states[row : row + 1].view(np.uint8)
-        return self._env.restore(Snapshot(engine.game.rules, state, engine.script))
+        return self._env.restore(Snapshot(rules, state, engine.script))
 
     def keep(self, result: Any) -> Any:
         """A Parallel env cannot be asked for its observations again, and wrappers may edit them."""

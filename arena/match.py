@@ -183,16 +183,19 @@ def play_match(
     watcher: Watcher | None = None,
     after_batch: Callable[[Any, Array], None] | None = None,
     make_env: Callable[[], Any] | None = None,
+    slots: Array | None = None,
 ) -> MatchResult:
     """`after_batch` gets the engine and the policy map of the games that it has just ended.
 
     With `make_env`, the same games are played through the wrappers of the envs that it makes.
-    `config` is `None` if their game is not ours.
+    `config` is `None` if their game is not ours. `slots` has each episode seed's slot, by default
+    0, 1, 2... If the rules vary, slot `i` has variation `i` in all rotations of the seats.
     """
     seats = len(players)
     episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
     policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
+    slots = np.arange(episodes) if slots is None else slots
     one_by_one = make_env or any(hasattr(player, "own_view") for player in players)
     size = min(episodes, max((WRAPPED_BATCH if one_by_one else BATCH) // seats, 1)) * seats
     engine: Backend
@@ -216,7 +219,12 @@ def play_match(
         for start in range(0, len(policy_map), engine.num_games):
             part = slice(start, start + engine.num_games)
             env_ids = engine.all_env_ids[: len(policy_map[part])]
-            engine.reset(seed, slots=(start + engine.all_env_ids) // seats)
+            in_play = slots.take((start + engine.all_env_ids) // seats, mode="clip")
+            if config and config.game.variations:
+                assert isinstance(engine, Engine)
+                variations = [config.game.variation(slot) for slot in in_play.tolist()]
+                engine.configure(replace(config, game=Game.in_turn(variations)))
+            engine.reset(seed, slots=in_play)
             dispatcher.reseat(env_ids, policy_map[part])
             illegal[part] = play_out(engine, dispatcher, env_ids, referee)[env_ids]
             scores[part], shares[part] = engine.out.scores[env_ids], engine.out.win_shares[env_ids]
@@ -257,10 +265,17 @@ def summarize(
         (note if game else warn)(
             f"{agent.name or 'an agent'} chose illegal actions, which were {fate}"
         )
-    title, rules, cut = game.spec.id if game else "", game.rules if game else {}, truncated.sum()
+    title, rules = (game.spec.id, game.shared_rules()) if game else ("", {})
+    cut = truncated.sum()
     return MatchResult(
         title, rules, seed, len(scores), int(cut), agents, scores, shares, seats, [], distinct
     )
+
+
+def score_range(game: Game) -> tuple[int, int]:
+    """The lowest and the highest score under any of the game's variations."""
+    lows, highs = zip(*(each.score_range() for each in game.rule_sets), strict=True)
+    return min(lows), max(highs)
 
 
 def _agent_result(
@@ -295,7 +310,7 @@ def _agent_result(
         win_share=mean(share),
         win_share_ci=rate_interval(by_episode(share), distinct),
         mean_score=mean(score),
-        mean_score_ci=mean_interval(by_episode(score), game.score_range())
+        mean_score_ci=mean_interval(by_episode(score), score_range(game))
         if game
         else score_interval(by_episode(score), scores, distinct),
         illegal=illegal,

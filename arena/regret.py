@@ -1,17 +1,20 @@
 """Regret in a solved solitaire game: the expected points that each decision gives away."""
 
 import heapq
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.common.notices import warn
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
 from .intervals import Interval, mean_interval
-from .match import play_match
+from .match import play_match, score_range
 
 BLUNDERS_KEPT = 5
 
@@ -59,6 +62,55 @@ def grade_regret(
     progress: bool,
     make_env: Any = None,
 ) -> RegretGrade:
+    return _grade(config, solution, agent, name, np.arange(games), seed, progress, make_env)[0]
+
+
+def regret_on_variations(
+    config: EnvConfig, solve: Callable[[Game], Any], agent: Any, games: int, seed: int
+) -> dict[str, Any]:
+    """Means over the games that `play_match` would play, each against its own rules' optimum.
+
+    The sets of rules are played one after the other, so that one solution is in memory at a time.
+    `share_of_optimum` is the optimum less the regret, over the optimum: the expected score as a
+    share, without the luck of the dice. The intervals hold for these variations, not for others.
+    """
+    slots_of: dict[str, list[int]] = {}
+    for slot in range(games):
+        slots_of.setdefault(config.game.variation(slot).rules_key, []).append(slot)
+    optima, regrets, scores = np.zeros((3, games))
+    for slots in slots_of.values():
+        game = config.game.variation(slots[0])
+        grade, regrets[slots], scores[slots] = _grade(
+            replace(config, game=game), solve(game), agent, "", np.array(slots), seed, False, None
+        )
+        optima[slots] = grade.optimum
+    lowest, highest = score_range(config.game)
+    samples = {
+        "regret": (regrets, (0, optima.max() - lowest)),
+        "mean_score": (scores, (lowest, highest)),
+    }
+    if optima.min() > 0:
+        samples["share_of_optimum"] = 1 - regrets / optima, (min(lowest / optima.min(), 0), 1)
+    else:
+        warn("there is no share_of_optimum, as the optimum of some variation is not above 0")
+    figures: dict[str, Any] = {"optimum": float(optima.mean())}
+    for name, (values, possible) in samples.items():
+        figures |= {name: float(values.mean()), f"{name}_ci": mean_interval(values, possible)}
+    return figures
+
+
+def _grade(
+    config: EnvConfig,
+    solution: Any,
+    agent: Any,
+    name: str,
+    slots: Array,
+    seed: int,
+    progress: bool,
+    make_env: Any,
+) -> tuple[RegretGrade, Array, Array]:
+    """The grade, and each game's regret and score. `slots` must be sorted."""
+    games = len(slots)
     by_game, by_kind = np.zeros(games), np.zeros(len(solution.MISTAKES))
     names = config.game.action_names
     blunders: list[Blunder] = []
@@ -87,7 +139,7 @@ def grade_regret(
         if make_env and states["steps"][0] == 0:
             check_start(engine, int(states["slot"][0]))
         np.add.at(by_kind, solution.classify_mistakes(states, played, best), costs)
-        by_game[states["slot"]] += costs
+        by_game[np.searchsorted(slots, states["slot"])] += costs
         worst = [
             Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(env_ids[i]))
             for i in np.argsort(costs)[-BLUNDERS_KEPT:]
@@ -95,10 +147,10 @@ def grade_regret(
         ]
         blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
 
-    result = play_match(
-        config, [agent], [name], games, seed, progress, add_up, make_env and check_ends, make_env
-    ).agents[0]
-    return RegretGrade(
+    hooks = add_up, make_env and check_ends
+    match = play_match(config, [agent], [name], games, seed, progress, *hooks, make_env, slots)
+    result = match.agents[0]
+    grade = RegretGrade(
         agent=name,
         games=games,
         optimum=solution.value,
@@ -109,3 +161,4 @@ def grade_regret(
         by_kind=dict(zip(solution.MISTAKES, (by_kind / games).tolist(), strict=True)),
         blunders=blunders,
     )
+    return grade, by_game, match.scores[:, 0]

@@ -76,7 +76,8 @@ def _next_command(folder: str) -> str | None:
 
     config = load(Path(folder, "config.yaml"))
     folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may have an agent's name.
-    if config.game not in GAMES or config.wrappers or not any(Path(folder).glob("agent.*")):
+    plain = config.game in GAMES and not (config.wrappers or config.rule_variations)
+    if not (plain and any(Path(folder).glob("agent.*"))):
         return None
     defaults = make_game(config.game).defaults
     game = make_game(config.game, **{k: v for k, v in config.rules.items() if k in defaults})

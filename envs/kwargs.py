@@ -1,9 +1,10 @@
 """The envs' keyword arguments, for editors and type checkers. A test holds them to the games."""
 
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
+RuleVariations = Sequence[Mapping[str, Any]] | Callable[[int], Mapping[str, Any]] | str
 
 
 class EnvOptions(TypedDict, total=False):
@@ -40,6 +41,7 @@ class _Snowman(TypedDict, total=False):
     flick_off: float
     throw_off: float
     fetch: float
+    observe_rules: bool
 
 
 class QwixxRules(_Qwixx, Players): ...

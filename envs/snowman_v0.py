@@ -24,6 +24,7 @@ def env(*, num_players: int = 2, **kwargs: Unpack[SnowmanKwargs]) -> OrderEnforc
         flick_off: The probability that a flicked die falls to the floor.
         throw_off: The probability that a reroll drops a die.
         fetch: The probability of getting a dropped die back in one tick.
+        observe_rules: Add the rules above, but for `max_cycles`, to the raw observation.
         reward: `"win"`, `"score"` or `"margin"`.
         illegal: `"warn"` plays a forbidden action as waiting; `"raise"` refuses it.
         mask_in: `"both"` puts the mask in observation and info; `"info"` in the info alone.

@@ -20,6 +20,8 @@ from dicegym.envs.core.game import Game
 FORMAT = 1
 MAX_BYTES = 2 * 2**30
 Arrays = dict[str, Array]
+_LATER_RULES = ("variant", "observe_rules")
+"""Version 0.1.0 did not have them, so at their defaults they are left out of a key."""
 
 
 def cache_folder() -> Path:
@@ -28,9 +30,14 @@ def cache_folder() -> Path:
     ).expanduser()
 
 
+def as_solved(game: Game) -> Game:
+    """The game without what changes its observations alone, so that it shares one solution."""
+    return game.with_rules(observe_rules=False) if game.rules.get("observe_rules") else game
+
+
 def refuse_other_rules(game: Game, followed: Collection[str]) -> None:
     """A solver has its own copy of the rules, and would ignore one that was added to the game."""
-    if unknown := [name for name in game.changed_rules() if name not in followed]:
+    if unknown := [name for name in as_solved(game).changed_rules() if name not in followed]:
         raise InputError(f"{game.name}'s solver does not follow the rule {unknown[0]}")
 
 
@@ -44,7 +51,9 @@ def refuse_if_large(game: Game, size: int) -> None:
 
 def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
     """The game's solution from the cache. If it is missing or damaged, says so and solves it."""
-    rules = {name: value for name, value in game.rules.items() if name != "max_cycles"}
+    game = as_solved(game)
+    unkeyed = {"max_cycles", *(name for name in _LATER_RULES if name not in game.changed_rules())}
+    rules = {name: value for name, value in game.rules.items() if name not in unkeyed}
     key = {"format": FORMAT, "game": game.spec.env_name, "rules": rules}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
     path = cache_folder() / f"{game.name}-{digest}.npz"

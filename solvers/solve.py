@@ -30,6 +30,11 @@ def solved_game(name: str, rules: Mapping[str, Any]) -> Game:
     return make_game(name, **{**rules, "num_players": num_players})
 
 
+def check_solvable(game: Game) -> None:
+    """Refuse what `solve` would, without solving."""
+    import_object(solver_of(game.spec).solution).check(game)
+
+
 @overload
 def solve(
     game: Literal["qwixx"], *, progress: bool = ..., **rules: Unpack[QwixxRules]

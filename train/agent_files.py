@@ -132,8 +132,13 @@ def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> 
     made = agent.made_for
     if made and not wrappers_given:
         env |= {"wrappers": made["wrappers"], "altered": made["altered"]}
+    game = engine.game if engine else None
     try:
-        check_fit(agent, name_of(model), engine.game if engine else None, env, False)  # type: ignore[arg-type]
+        if game and made and made["game"] == game.name and "rule_variations" in made:
+            env |= {"rules": made["rules"], "rule_variations": made["rule_variations"]}
+            varied = {name for changes in made["rule_variations"] for name in changes}
+            game = game.with_rules(**{name: made["rules"][name] for name in varied})
+        check_fit(agent, name_of(model), game, env, False)  # type: ignore[arg-type]
     except InputError as error:  # Its advice is for those who play the agent.
         cause = str(error).partition(". ")[0]
         raise InputError(f"{cause}. Give the keywords and wrappers of its training") from None

@@ -22,6 +22,8 @@ class AgentMetadata(BaseModel):
     """A game's name, or what names another PettingZoo env."""
     env_version: int | None = None
     rules: dict[str, Any] = {}
+    rule_variations: list[dict[str, Any]] = []
+    """As in `Provenance`."""
     features: Literal["full", "raw"] | None = None
     """`None` if wrappers, or another env, made the observations."""
     wrappers: list[str] = []

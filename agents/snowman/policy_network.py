@@ -14,6 +14,8 @@ from dicegym.agents.neural.architectures import (
 )
 from dicegym.envs.snowman.rules import DICE, NUM_FACES, REROLL_ALL
 
+_RULE_STEPS = 5
+
 
 class DiceFaceNetwork(Architecture):
     """Rerolls pick dice by place, but what matters of a die is its face, and whether it is a spare.
@@ -34,6 +36,8 @@ class DiceFaceNetwork(Architecture):
         for name, scale, steps in (("loose", DICE, 2), ("progress", 6, 5), ("points", 4, 3)):
             for index in range(*layout[name]):
                 inputs.add({index: scale}, steps)
+        for index in range(*layout.get("rules", (0, 0))):  # With `observe_rules`.
+            inputs.add({index: _RULE_STEPS}, _RULE_STEPS)
         for index in range(*layout["own_dice"]):
             before = index - NUM_FACES  # The same face in the place before: dice are sorted.
             first_place = before < layout["own_dice"][0]

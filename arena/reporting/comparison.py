@@ -14,12 +14,13 @@ import numpy as np
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
+from dicegym.envs.core.variations import variations_label
 from .run import Run
 
 Grouped = dict[str, dict[str, list[Run]]]
 """The seeds of each task and algorithm."""
 
-_GAME = ("game", "rules", "optimum")
+_GAME = ("game", "rules", "rule_variations", "optimum")
 # One's own algorithms may differ in what they train on. A published task fixes that too.
 _TASK = (*_GAME, "steps")
 _PUBLISHED_TASK = (
@@ -183,12 +184,16 @@ def _warn_of_unlike_extras(task: str, runs: list[Run]) -> None:
     for run in runs:
         stated = run.settings.get("evaluation.extra")
         for name, extra in stated.items() if isinstance(stated, dict) else ():
-            rules = (extra.get("rules") if isinstance(extra, dict) else None) or {}
+            given = extra if isinstance(extra, dict) else {}
+            rules = {"rules": given.get("rules") or {}, "rule_variations": None}
+            if isinstance(variations := given.get("rule_variations"), str | list):
+                games = given.get("games") or run.settings.get("evaluation.games")
+                rules["rule_variations"] = variations_label(variations, games)
             algorithm, its_rules = first.setdefault(name, (run.algorithm, rules))
-            if rules != its_rules:
+            if key := next((key for key in rules if rules[key] != its_rules[key]), None):
                 warn(
                     f"On {task}, the evaluation {name} of {algorithm} and that of {run.algorithm} "
-                    f"differ in {_described('rules', its_rules, rules)}."
+                    f"differ in {_described(key, its_rules[key], rules[key])}."
                 )
 
 

@@ -11,6 +11,7 @@ from dicegym.common.notices import warn
 from dicegym.common.text import interpret
 from dicegym.common.yaml import read_yaml
 from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.variations import variations_label
 
 Config = dict[str, Any]
 _SECTIONS = ("evaluation", "network", "self_play")
@@ -24,6 +25,7 @@ _DEFAULTS = {
     "policy_kwargs": {},
     "callbacks": [],
     "init_from": None,
+    "rule_variations": None,
 }
 
 
@@ -68,6 +70,8 @@ def settings_of(config: Config) -> Config:
             settings |= {f"{key}.{name}": each for name, each in value.items()}
         elif key not in _IMMATERIAL:
             settings[key] = value
+    if isinstance(variations := config.get("rule_variations"), str | list):
+        settings["rule_variations"] = variations_label(variations, config.get("num_envs"))
     with contextlib.suppress(InputError, TypeError):  # The game may be another package's.
         env = EnvConfig.from_kwargs(config.get("game", ""), config.get("rules") or {})
         settings |= {"game": env.game.spec.id, "rules": env.game.rules}

@@ -1,16 +1,20 @@
 """What the envs of every library have in common."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
 from dicegym.envs.kwargs import RENDER_MODES
 from dicegym.envs.rendering.window import Window
+
+_Answer = TypeVar("_Answer")
 
 
 class Adapter:
@@ -21,8 +25,11 @@ class Adapter:
 
     @property
     def rules(self) -> dict[str, Any]:
-        """A copy of every rule's value, `num_players` included."""
-        return copy.deepcopy(self._engine.game.rules)
+        """A copy of every rule's value, `num_players` included.
+
+        Those that differ between a batch's games are left out: `rules_of` has them.
+        """
+        return copy.deepcopy(self._engine.game.shared_rules())
 
     @rules.setter
     def rules(self, rules: object) -> None:
@@ -31,12 +38,15 @@ class Adapter:
     @property
     def max_cycles(self) -> int | None:
         """The time limit. A game that always ends has none."""
-        return self._engine.game.rules.get("max_cycles")
+        game = self._engine.game
+        if "max_cycles" in game.rules.keys() - game.shared_rules().keys():
+            raise InputError("max_cycles differs between the games: ask rules_of(index)")
+        return game.rules.get("max_cycles")
 
     @max_cycles.setter
     def max_cycles(self, limit: int | None) -> None:
         engine = self._engine
-        if self.max_cycles is not None:
+        if "max_cycles" in engine.game.rules:
             engine.configure(replace(engine.config, game=engine.game.with_rules(max_cycles=limit)))
         elif limit is not None:  # No error, since PettingZoo's checker sets it on every env.
             warn(f"max_cycles has no effect on {engine.game.name}, whose games always end")
@@ -79,6 +89,53 @@ class Adapter:
             The action's number.
         """
         return self._engine.game.action_from_name(name)
+
+
+class BatchAdapter(Adapter):
+    """An adapter that holds many games, whose rules may differ."""
+
+    def rules_of(self, index: int) -> dict[str, Any]:
+        """Give one game's rules.
+
+        Args:
+            index: Which game.
+
+        Returns:
+            A copy of every rule's value.
+        """
+        return copy.deepcopy(self._engine.game_of(index).rules)
+
+    def action_name(self, action: int, index: int | None = None) -> str:
+        """Put an action into words.
+
+        Args:
+            action: Its number.
+            index: Which game. It is needed where `rule_variations` gives the action several names.
+
+        Returns:
+            A name such as `"red 7"` or `"push 2"`.
+        """
+        return self._agreed(lambda game: game.action_name(action), index, f"action {action}")
+
+    def action_from_name(self, name: str, index: int | None = None) -> int:
+        """The inverse of `action_name`.
+
+        Args:
+            name: In any letter case.
+            index: As for `action_name`.
+
+        Returns:
+            The action's number.
+        """
+        return self._agreed(lambda game: game.action_from_name(name), index, repr(name))
+
+    def _agreed(self, ask: Callable[[Game], _Answer], index: int | None, what: str) -> _Answer:
+        engine = self._engine
+        games = engine.game.rule_sets if index is None else [engine.game_of(index)]
+        answer, *others = {ask(game) for game in games}
+        if others:
+            raise InputError(f"the meaning of {what} differs between the games: give an index")
+        return answer
 
 
 class SingleGameAdapter(Adapter):

@@ -10,11 +10,11 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
-from dicegym.envs.kwargs import AnyKwargs
-from .base import Adapter
+from dicegym.envs.kwargs import AnyKwargs, RuleVariations
+from .base import BatchAdapter
 
 
-class Batch(Adapter):
+class Batch(BatchAdapter):
     """`num_games` games of one kind. Make it with `make_batch`."""
 
     def __init__(self, config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
@@ -119,6 +119,7 @@ def make_batch(
     *,
     copy: bool = True,
     autoreset: bool = True,
+    rule_variations: RuleVariations | None = None,
     **kwargs: Unpack[AnyKwargs],
 ) -> Batch:
     """Make many games that step together, at compiled speed.
@@ -129,15 +130,23 @@ def make_batch(
         copy: With `False`, each step overwrites the arrays of the one before.
         autoreset: Whether a game that ends restarts in the same step. Otherwise it waits,
             unchanged and with no rewards, for `reset(where=...)`.
+        rule_variations: Rules that differ between the games, on top of `kwargs`: a list of
+            mappings, of which game `i` plays number `i % len`; or a `function(i)` that gives
+            game `i`'s mapping, or its import path.
         **kwargs: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
 
     Returns:
         The batch, to be `reset`.
 
     Raises:
-        InputError: A keyword is unknown, or its value is out of range.
+        InputError: A keyword is unknown, or its value is out of range. Or the variations'
+            spaces differ, or there are more of them than games.
     """
-    config = EnvConfig.from_kwargs(game, kwargs, "copy", "autoreset")
+    count = checks.integer("num_games", num_games, 1, MAX_GAMES)
+    own = "copy", "autoreset", "rule_variations"
+    config = EnvConfig.from_kwargs(
+        game, kwargs, *own, rule_variations=rule_variations, num_games=count
+    )
     if "mask_in" in kwargs:
         warn("mask_in has no effect on a batch, whose masks are always in step.masks")
     return Batch(config, num_games, copy, autoreset)

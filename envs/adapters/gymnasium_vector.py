@@ -15,10 +15,10 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
-from .base import Adapter
+from .base import BatchAdapter
 
 
-class DiceVectorEnv(Adapter, VectorEnv[Array, Array, Array]):
+class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
     """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
 
     _render_modes = ("ansi", "rgb_array")

@@ -1,14 +1,16 @@
 """The arguments that every env takes: a game's rules, and how the env presents the game."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.envs.kwargs import RENDER_MODES
+from dicegym.common.errors import located
+from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS
 from .registry import find_spec
+from .variations import check_same_spaces, vary
 
 OPTIONS = {
     "reward": "win",
@@ -44,9 +46,25 @@ class EnvConfig:
         )
 
     @classmethod
-    def from_kwargs(cls, name: str, kwargs: Mapping[str, Any], *also: str) -> "EnvConfig":
+    def from_kwargs(
+        cls,
+        name: str,
+        kwargs: Mapping[str, Any],
+        *also: str,
+        rule_variations: RuleVariations | None = None,
+        num_games: int = 1,
+    ) -> "EnvConfig":
         """Check an env's arguments. `also` names the adapter's own, for the error message."""
         defaults = game_class(spec := find_spec(name)).defaults
         checks.known_keys(f"{spec.name} keyword", kwargs, [*defaults, *OPTIONS, *also])
         game = make_game(name, **{key: kwargs[key] for key in kwargs if key not in OPTIONS})
+        if rule_variations is not None:
+            game = vary(game, rule_variations, num_games)
         return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})
+
+    def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":
+        """For a batch that stands in for envs of this config, and so must keep their spaces."""
+        game = vary(self.game, rule_variations, num_games)
+        with located("rule_variations[0]"):
+            check_same_spaces(game, self.game, "the env without variations")
+        return replace(self, game=game)

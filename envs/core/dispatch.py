@@ -10,7 +10,7 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from .engine import Step
-from .game import FEATURES
+from .game import FEATURES, Game
 
 NOBODY = -1
 
@@ -25,6 +25,8 @@ class Policy(Protocol):
       [0, 1) for each row from that game's own seed.
     - `act_by_rules(observations, masks, rules_array, env_ids)`, used before either, by the
       scripted bots: they follow each game's own rules.
+    - `act_in_games(observations, masks, noise, games)`, the same for an agent that needs each
+      row's `Game`.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
     - `own_view(backend)`, which gives an `OwnView`, and `agent`, which plays behind that.
     """
@@ -48,6 +50,8 @@ class BatchBackend(Protocol):
     rules_array: Array
     out: Step
 
+    @property
+    def game(self) -> Game | None: ...
     @property
     def observations(self) -> Array: ...
     @property
@@ -195,6 +199,10 @@ class PolicyDispatcher:
         started = time.perf_counter()
         if hasattr(agent, "act_by_rules"):
             answer = agent.act_by_rules(observations, masks, self._backend.rules_array, env_ids)
+        elif hasattr(agent, "act_in_games") and (game := self._backend.game):
+            games = [game.variation(i) for i in env_ids.tolist()]
+            noise = self._backend.noise(env_ids, seats)
+            answer = agent.act_in_games(observations, masks, noise, games)
         elif hasattr(agent, "act_with_noise"):
             answer = agent.act_with_noise(observations, masks, self._backend.noise(env_ids, seats))
         else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -76,6 +77,8 @@ class Snapshot:
     """What a Gymnasium env's learner has earned, but not been given yet."""
     over: bool = False
     """Whether that learner has been told that the game is over."""
+    variations: tuple[Mapping[str, Any], ...] = ()
+    """The rules that its games take turns at, if they differ."""
 
 
 class Engine:
@@ -184,7 +187,7 @@ class Engine:
         if "episode" in options:
             states["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
         self.game.kernels.reset(states, self.rules_array, env_ids)
-        script = self._set_up(states, options) if options else ()
+        script = self._set_up(states, env_ids, options) if options else ()
         if script and self.num_games > 1:
             raise InputError("rolls can be scripted for a single env only, not for a batch")
         self.states.put(env_ids, states)
@@ -211,14 +214,15 @@ class Engine:
                 "with another seed for each copy"
             )
 
-    def _set_up(self, states: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _set_up(self, states: Array, env_ids: Array, options: Mapping[str, Any]) -> tuple[Any, ...]:
         script: tuple[Any, ...] = ()
         given = options.get("position")
         if given is not None:
             options = {**options, "position": read_position(given)}
         with located(given) if isinstance(given, str | os.PathLike) else contextlib.nullcontext():
-            for state in states:
-                script = self.game.set_up(state, options)
+            for i, state in zip(env_ids.tolist(), states, strict=True):
+                with located(f"game {i}") if self.game.variations else contextlib.nullcontext():
+                    script = self.game.variation(i).set_up(state, options)
         return script
 
     def write_observations(self, env_ids: Array) -> None:
@@ -263,13 +267,13 @@ class Engine:
             actions_in_order = np.arange(self.game.num_actions, dtype=np.int64)
             mask = (self.states["legal"][i, seat] >> actions_in_order) & 1
             game = f" of game {i}" if self.num_games > 1 else ""
-            self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask)
+            self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask, i)
 
-    def report_illegal(self, who: str, action: int, mask: Array) -> None:
+    def report_illegal(self, who: str, action: int, mask: Array, env_id: int = 0) -> None:
         """Raise, or warn once, as the `illegal` keyword asks."""
         if self._warned:
             return
-        names = self.game.action_names
+        names = self.game.variation(env_id).action_names
         message = (
             f"action {action} ({names[action]}) is illegal for {who}: "
             f"the mask allows {np.flatnonzero(mask).tolist()}"
@@ -300,25 +304,39 @@ class Engine:
 
     def position(self, i: int) -> dict[str, Any]:
         self.require_started("position")
-        return self.game.position(self.states[checks.integer("game", i, 0, self.num_games - 1)])
+        return self.game_of(i).position(self.states[i])
+
+    def game_of(self, i: int) -> Game:
+        """The game that env `i` plays. `i` may be a user's."""
+        return self.game.variation(checks.integer("game", i, 0, self.num_games - 1))
 
     def frame(self, i: int, render_mode: str) -> Any:
         """One game as text for `"ansi"`, else as an RGB image."""
         self.require_started("render")
         names = [f"player_{seat}" for seat in range(self.num_players)]
-        draw = self.game.text if render_mode == "ansi" else self.game.picture
+        game = self.game.variation(i)
+        draw = game.text if render_mode == "ansi" else game.picture
         return draw(self.states[i], names)
 
     def snapshot(self) -> Snapshot:
         self.require_started("snapshot")
-        return Snapshot(self.game.rules, self.states.view(np.uint8).copy(), self.script)
+        states = self.states.view(np.uint8).copy()
+        variations = tuple(game.rules for game in self.game.variations)
+        return Snapshot(self.game.rules, states, self.script, variations=variations)
+
+    def _check_rules_of(self, snapshot: Snapshot) -> None:
+        saved = snapshot.variations or (snapshot.rules,)
+        periods = len(saved), len(self.game.variations) or 1
+        for i in range(min(math.lcm(*periods), self.num_games)):
+            if (rules := saved[i % len(saved)]) != self.game.variation(i).rules:
+                which = f" than game {i}" if max(periods) > 1 else ""
+                raise InputError(f"the snapshot is of a game with other rules{which}: {rules}")
 
     def restore(self, snapshot: Snapshot, seed: int | None) -> None:
         """Go back to `snapshot`. One of a single game goes into all of them."""
         if not isinstance(snapshot, Snapshot):
             raise invalid_value("snapshot", snapshot, "what snapshot() returned")
-        if snapshot.rules != self.game.rules:
-            raise InputError(f"the snapshot is of a game with other rules: {snapshot.rules}")
+        self._check_rules_of(snapshot)
         saved = snapshot.states.reshape(-1, self.states.itemsize)
         if len(saved) not in (1, self.num_games):
             raise InputError(f"a snapshot of {len(saved)} games does not fit {self.num_games}")

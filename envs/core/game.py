@@ -1,6 +1,7 @@
 """The definition of a game: what the engine and the adapters need to know of it."""
 
 import copy
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -57,7 +58,11 @@ def make_rules_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any
 
 
 class Game(ABC):
-    """A game with its rules settled. It holds no state: that lives in arrays of `state_dtype`."""
+    """A game with its rules settled. It holds no state: that lives in arrays of `state_dtype`.
+
+    One from `in_turn` stands for a batch whose games differ in their rules. Its spaces, provenance
+    and `rules_array` cover them all. All else is the first's, so ask `variation(env_id)` for it.
+    """
 
     defaults: ClassVar[Mapping[str, Any]]
     """The rule keywords. A stored file that lacks one has its default."""
@@ -80,6 +85,8 @@ class Game(ABC):
     render_fps: ClassVar[int]
     subset_verb: ClassVar[str | None] = None
     """The first word of the actions that pick any set of numbered dice, too many for a menu."""
+    variations: tuple["Game", ...] = ()
+    """Those that a batch's games take turns at, unless all are alike."""
 
     def __init__(self, spec: GameSpec, /, **rules: Any) -> None:
         self.spec, self.name = spec, spec.name
@@ -99,6 +106,38 @@ class Game(ABC):
         for name, place in self.layout("full").items():
             record["at"][name] = place.start
 
+    @staticmethod
+    def in_turn(games: Sequence["Game"]) -> "Game":
+        """The game in which env `i` plays `games[i % len(games)]`. They must share one layout."""
+        if len({game.rules_key for game in games}) == 1:
+            return games[0]
+        varied = copy.copy(games[0])
+        varied.variations = tuple(games)
+        records = b"".join(game.rules_array.tobytes() for game in games)
+        varied.rules_array = np.frombuffer(records, varied.rules_dtype).copy()
+        return varied
+
+    def variation(self, env_id: int) -> "Game":
+        """The game that one env of a batch plays, as `kernels.rules_of` picks it."""
+        return self.variations[env_id % len(self.variations)] if self.variations else self
+
+    @property
+    def rule_sets(self) -> list["Game"]:
+        """A game for each set of rules that is played."""
+        return list({game.rules_key: game for game in self.variations or [self]}.values())
+
+    @cached_property
+    def rules_key(self) -> str:
+        return json.dumps(self.rules, sort_keys=True)
+
+    def shared_rules(self) -> dict[str, Any]:
+        """The rules that are the same in all variations."""
+        return {
+            name: value
+            for name, value in self.rules.items()
+            if all(game.rules[name] == value for game in self.variations)
+        }
+
     @property
     def rules_record(self) -> Record:
         """The rules as kernels read them. A keyword goes into the field of its name, if any."""
@@ -114,6 +153,8 @@ class Game(ABC):
         return dict(keywords)
 
     def with_rules(self, /, **changes: Any) -> "Game":
+        if self.variations:
+            return Game.in_turn([game.with_rules(**changes) for game in self.variations])
         return type(self)(self.spec, **{**self.rules, **self.expand(changes)})
 
     def changed_rules(self) -> dict[str, Any]:
@@ -137,8 +178,9 @@ class Game(ABC):
         return self._sizes[features]
 
     def space(self, features: str) -> spaces.Box:
+        each = np.array([[(f.low, f.high) for f in game.fields] for game in self.rule_sets])
         bounds = np.repeat(
-            np.array([(field.low, field.high) for field in self.fields], np.float32),
+            np.column_stack([each[..., 0].min(0), each[..., 1].max(0)]).astype(np.float32),
             [field.size for field in self.fields],
             axis=0,
         )[: self.size(features)]
@@ -149,9 +191,16 @@ class Game(ABC):
     def provenance(self) -> Provenance:
         """That of this game's own envs, with no wrapper."""
         rules, version = copy.deepcopy(self.rules), self.spec.version
-        return Provenance(
+        made = Provenance(
             game=self.name, env_version=version, rules=rules, wrappers=[], altered=False
         )
+        if self.variations:
+            changes = [
+                {name: value for name, value in game.rules.items() if value != rules[name]}
+                for game in self.rule_sets
+            ]
+            made["rule_variations"] = copy.deepcopy(changes)
+        return made
 
     def position(self, state: Record) -> dict[str, Any]:
         rules = {k: v for k, v in self.changed_rules().items() if k in self.position_rules}

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.common.simd import write_bits
@@ -24,7 +26,9 @@ def header(seats: int) -> list[Any]:
 @jit_inline
 def rules_of(rules_array: Array, env_id: int) -> Record:
     """The rules of one game in a batch. Games take turns at the records, if there are several."""
-    return rules_array[env_id % len(rules_array) if len(rules_array) > 1 else 0]
+    if len(rules_array) == 1:
+        return rules_array[0]
+    return rules_array[np.uint32(env_id) % np.uint32(len(rules_array))]  # The quickest division.
 
 
 @jit_inline

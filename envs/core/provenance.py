@@ -4,7 +4,7 @@ An env's observation space carries it as plain data. SB3 keeps that space in a m
 checkpoints, so even a model that was loaded from disk can say what it was trained on.
 """
 
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from gymnasium import spaces
 
@@ -15,6 +15,8 @@ class Provenance(TypedDict):
     env_version: int | None
     """`None` for an env that is not ours."""
     rules: dict[str, Any]
+    rule_variations: NotRequired[list[dict[str, Any]]]
+    """If its games differed: each set of rules, as what it changes in `rules`, the first's."""
     wrappers: list[str]
     """From the innermost out, each with its plain attributes."""
     altered: bool | None

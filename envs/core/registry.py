@@ -22,7 +22,8 @@ class Solver(NamedTuple):
 
     num_players: int
     solution: str
-    """The import path of a class that takes the game and `progress`."""
+    """The import path of a class that takes the game and `progress`. Its `check(game)` refuses
+    what it cannot solve."""
     agent: str
     """The built-in agent that plays the solution."""
     best_response: str = ""

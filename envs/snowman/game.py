@@ -8,6 +8,7 @@ from dicegym.common import checks
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.game import Field, Game, make_rules_dtype
 from dicegym.envs.core.kernels import GameKernels
+from dicegym.envs.core.registry import GameSpec
 from . import observation, picture, position, rules, text
 
 
@@ -25,6 +26,7 @@ class Snowman(Game):
             "flick_off": 0.25,
             "throw_off": 0.02,
             "fetch": 0.5,
+            "observe_rules": False,
         }
     )
     num_actions = rules.UNSTACK + 1
@@ -39,6 +41,10 @@ class Snowman(Game):
     render_fps = 2
     subset_verb = "reroll"
 
+    def __init__(self, spec: GameSpec, /, **given: Any) -> None:
+        super().__init__(spec, **given)
+        self.rules_record["observed_rules"] = observation.observed_rules(self.rules)
+
     def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
         limits = {
             "num_players": (2, rules.MAX_PLAYERS),
@@ -51,10 +57,11 @@ class Snowman(Game):
             **{name: checks.integer(name, given[name], *span) for name, span in limits.items()},
             "topple": [checks.probability(f"topple[{i}]", p) for i, p in enumerate(topple)],
             **{name: checks.probability(name, given[name]) for name in rules.PROBABILITIES},
+            "observe_rules": checks.flag("observe_rules", given["observe_rules"]),
         }
 
     def _fields(self) -> list[Field]:
-        return observation.fields(self.num_players)
+        return observation.fields(self.num_players, self.rules["observe_rules"])
 
     def score_range(self) -> tuple[int, int]:
         return 0, self.rules["points_to_win"] + 1

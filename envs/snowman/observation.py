@@ -1,5 +1,8 @@
 """A game of Snowman Dice as one player's vector, and back."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from dicegym.common.jit import Array, Record, jit_inline
@@ -11,6 +14,8 @@ from .rules import (
     ARROW,
     DICE,
     NUM_FACES,
+    NUM_OBSERVED,
+    PROBABILITIES,
     SNOWBALL,
     SPENT,
     WHOLE,
@@ -23,7 +28,8 @@ from .rules import (
 OWN_DICE, THREATS = DICE * NUM_FACES, 4
 
 
-def fields(players: int = 2) -> list[Field]:
+def fields(players: int = 2, observe_rules: bool = True) -> list[Field]:
+    meaning = f"1 over `distance` and over `points_to_win`, `topple`, {', '.join(PROBABILITIES)}"
     return [
         Field("own_dice", OWN_DICE, "for each own loose die, in order: its face, one-hot"),
         Field("height", WHOLE * players, "for each player and level: 1 if a die stands there"),
@@ -32,6 +38,7 @@ def fields(players: int = 2) -> list[Field]:
         Field("progress", players, "for each player: progress, over `distance`"),
         Field("points", players, "for each player: points, over `points_to_win` + 1"),
         Field("fetching", players, "for each player: 1 while a die is on the floor"),
+        *([Field("rules", NUM_OBSERVED, meaning)] if observe_rules else []),
         Field(
             "threats",
             THREATS * players,
@@ -40,6 +47,12 @@ def fields(players: int = 2) -> list[Field]:
             derived=True,
         ),
     ]
+
+
+def observed_rules(rules: Mapping[str, Any]) -> list[float]:
+    """The field `rules`. Reciprocals keep it within [0, 1], so all rules give the same space."""
+    counts = [1 / rules["distance"], 1 / rules["points_to_win"]]
+    return [*counts, *rules["topple"], *(rules[name] for name in PROBABILITIES)]
 
 
 @jit_inline
@@ -61,6 +74,9 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
         out[at.fetching + offset] = state.fetching[player]
         if len(out) > rules.raw_size:
             write_bits(out, at.threats + THREATS * offset, _threats(state, rules, player), THREATS)
+    if rules.observe_rules:
+        for index in range(NUM_OBSERVED):
+            out[at.rules + index] = rules.observed_rules[index]
 
 
 @jit_inline

@@ -41,9 +41,12 @@ STATE = np.dtype(
 )
 
 PROBABILITIES = ("fumble", "hit_standing", "hit_moving", "flick_off", "throw_off", "fetch")
+NUM_OBSERVED = 2 + SPEEDS + len(PROBABILITIES)
 RULES = [
     ("distance", "i4"),
     ("points_to_win", "i4"),
+    ("observe_rules", "?"),
+    ("observed_rules", "f4", NUM_OBSERVED),
     ("topple", "f8", SPEEDS),
     *((name, "f8") for name in PROBABILITIES),
 ]

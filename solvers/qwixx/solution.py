@@ -80,10 +80,7 @@ class QwixxSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
         assert isinstance(alone, Qwixx)
-        if alone.shuffled:
-            raise InputError("shuffled cannot be solved: each episode deals another sheet")
-        cache.refuse_other_rules(alone, backward_induction.FOLLOWED_RULES)
-        cache.refuse_if_large(alone, backward_induction.bytes_needed(alone))
+        self.check(alone)
         packed = cache.cached(alone, lambda: {"values": backward_induction.solve(alone, progress)})[
             "values"
         ]
@@ -91,6 +88,14 @@ class QwixxSolution:
         self._value_table = backward_induction.unpack(alone, packed)
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
+
+    @staticmethod
+    def check(game: Qwixx) -> None:
+        """Refuse rules that cannot be solved."""
+        if game.shuffled:
+            raise InputError("shuffled cannot be solved: each episode deals another sheet")
+        cache.refuse_other_rules(game, backward_induction.FOLLOWED_RULES)
+        cache.refuse_if_large(game, backward_induction.bytes_needed(game))
 
     def position_value(self, position: Position) -> float:
         """Give the value of a position: before the roll, if it has no `dice`.

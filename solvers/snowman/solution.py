@@ -29,8 +29,7 @@ class SnowmanSolution:
     """Two-player Snowman, solved. Values are seat 0's: +1 for a sole win, -1 for a loss."""
 
     def __init__(self, game: Game, progress: bool = False) -> None:
-        check_solvable(game)
-        cache.refuse_if_large(game, shapley.bytes_needed(game))
+        self.check(game)
         self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
         self.states = States(game)
         self.rules = game.rules
@@ -45,6 +44,12 @@ class SnowmanSolution:
         }
         """The value at the start of a round, for each score. A level one is 0, by symmetry."""
         self.value = self.round_values["0-0"]
+
+    @staticmethod
+    def check(game: Game) -> None:
+        """Refuse rules that cannot be solved."""
+        check_solvable(game)
+        cache.refuse_if_large(game, shapley.bytes_needed(game))
 
     def position_value(self, position: Position) -> float:
         """Give the value of a position.

@@ -37,13 +37,13 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "grade": "game, agent, games=10000, seed=0, *, "
         "features='full', transfer=False, progress=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
-        "make_batch": "game, num_games, *, copy=True, autoreset=True, **",
+        "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, **",
         "match": match.format("record=None, "),
         "random_sheet": "seed",
         "read_record": "path, *, reward=None, features='full'",
         "solve": "game, *, progress=False, **",
         "to_sb3": "make_env, num_envs=256, opponents=None, seed=None, *, "
-        "engine='auto', skip_forced=True",
+        "engine='auto', skip_forced=True, rule_variations=None",
         "tournament": match.format(""),
         "transitions": "position, actions, **",
         "run": "config, out=None, *, resume=False, progress=False, callback=None",
@@ -62,7 +62,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "variant='classic', observe_rules=False, " + options,
         "*, num_players=2, distance=6, points_to_win=3, max_cycles=1000, "
         "topple=(0.01, 0.12, 0.35), fumble=0.02, hit_standing=0.35, hit_moving=0.25, "
-        "flick_off=0.25, throw_off=0.02, fetch=0.5, " + options,
+        "flick_off=0.25, throw_off=0.02, fetch=0.5, observe_rules=False, " + options,
     ]
 
 
@@ -103,7 +103,7 @@ def test_the_typed_keywords_are_the_games(game, declared):
 def documented_methods():
     envs = qwixx_v0.raw_env(), qwixx_v0.parallel_env(), gymnasium.make("dicegym/Qwixx-v0").unwrapped
     names = dict.fromkeys(envs, "restore action_name action_from_name")
-    names[dicegym.make_batch("qwixx", 1)] = "reset step position restore"
+    names[dicegym.make_batch("qwixx", 1)] = "reset step position restore rules_of action_name"
     names[dicegym.load_agent("random", "qwixx")] = "act probabilities"
     return [getattr(owner, name) for owner, each in names.items() for name in each.split()]
 

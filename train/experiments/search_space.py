@@ -50,7 +50,7 @@ SPACES: dict[str, Space] = {
     },
 }
 _UNSEARCHABLE = ("seed", "evaluation.dice", "evaluation.extra", "labels", "format")
-_MEASURE = ("game", "rules", "evaluation")
+_MEASURE = ("game", "rules", "rule_variations", "evaluation")
 _TRAINING_RULES = ("rules.reward", "rules.features")
 
 

@@ -14,7 +14,7 @@ from .layers import Layer, Setting, flattened, overlap, overrides
 
 Pair = tuple[str, str]
 """The names of a task and of an algorithm."""
-_TASK_KEYS = {"game", "rules", "wrappers", "opponents", "steps", "evaluation"}
+_TASK_KEYS = {"game", "rules", "rule_variations", "wrappers", "opponents", "steps", "evaluation"}
 
 
 def implied_by(name: str) -> dict[str, str]:

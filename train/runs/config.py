@@ -23,6 +23,7 @@ from dicegym.common.schema import (
     Number,
     Section,
     Untyped,
+    keyed,
     validate,
 )
 from dicegym.common.text import interpret
@@ -51,6 +52,20 @@ def _read_opponents(opponents: Any) -> Any:
     return names
 
 
+def _read_variations(given: Any) -> Any:
+    given = as_paths(given)
+    if given is None or isinstance(given, str):
+        return given and str(given)
+    listed = checks.items("rule_variations (unless it is the import path of a function)", given)
+    return [
+        checks.mapping(f"rule_variations[{index}]", interpret(keyed(each)))
+        for index, each in enumerate(listed)
+    ]
+
+
+Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_variations)]
+
+
 class Network(Section):
     architecture: Annotated[str, Lowercase] = "auto"
     widths: Annotated[list[Width], Field(min_length=1, max_length=16)] | None = None
@@ -67,6 +82,8 @@ class SelfPlay(Section):
 class ExtraEvaluation(Section):
     opponent: str | None = None
     rules: Kwargs = {}
+    rule_variations: Variations = None
+    regret: Flag | None = None
 
 
 class Evaluation(Section):
@@ -112,6 +129,7 @@ class Config(Section):
     format: Annotated[Literal[1], Number] = 1
     game: Annotated[str, Paths]
     rules: Kwargs = {}
+    rule_variations: Variations = None
     wrappers: list[Call] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Lowercase] = "auto"
     opponents: Annotated[Any, BeforeValidator(_read_opponents)] = None

@@ -9,13 +9,16 @@ from typing import Any
 
 from stable_baselines3.common.logger import configure
 
+from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.envs.adapters.batch import Batch
+from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv
 from .algorithms import find_algorithm
+from .defaults import EnvFacts
 from .reporter import Reporter
 from .run_folder import RunFolder
 from .signals import on_first_signal
@@ -30,6 +33,7 @@ class CustomTask:
 
     game: str
     rules: dict[str, Any]
+    """With `rule_variations` among them, if the config has any."""
     opponents: Any
     hyperparameters: dict[str, Any]
     dice_seed: int
@@ -63,7 +67,8 @@ class CustomTrainer:
         self._self_plays: dict[int, SelfPlay] = {}
         self._latest: list[Any] = []
         self._taken_at_last_report = 0
-        task.make_venv(1, task.config.opponents).close()  # Checks the opponents.
+        count = 1 if task.config.rule_variations is None else task.config.num_envs
+        task.make_venv(count, task.config.opponents).close()  # Checks the opponents.
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
@@ -71,8 +76,9 @@ class CustomTrainer:
             warn(f"{config.algorithm} has no checkpoints, so the resumed run started again")
             folder.drop_history_after(-1)
         reporter.start(folder, advance, None)
-        told = copy.deepcopy((config.game, config.rules, config.opponents, config.hyperparameters))
-        makers = self._task.make_env, self._make_venv, self._make_batch, self._self_play
+        rules = config.rules | config.model_dump(include={"rule_variations"}, exclude_none=True)
+        told = copy.deepcopy((config.game, rules, config.opponents, config.hyperparameters))
+        makers = self._make_env, self._make_venv, self._make_batch, self._self_play
         sizes = config.num_envs, config.reward_scale or 1.0, config.evaluation.times
         task = CustomTask(*told, training_seed(config.seed), *makers, folder.path, *sizes)
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
@@ -93,6 +99,11 @@ class CustomTrainer:
             warn(f"its envs took {taken:,} steps, and it reported {claimed:,}")
         reporter.write(self._latest[0], "finished")
 
+    def _make_env(self) -> Any:
+        if self.config.rule_variations is not None:
+            raise InputError("a single env has no rule_variations: use make_venv or make_batch")
+        return self._task.make_env()
+
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
         venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))
         venv.seed_offset = dice - self.config.seed  # SB3 seeds its env with the model's seed.
@@ -103,7 +114,12 @@ class CustomTrainer:
     def _make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
         if self._task.env_config is None or self._task.wrapped:
             raise InputError("make_batch is for our games without wrappers: use make_venv")
-        batch = Batch(self._task.env_config, num_games, copy, autoreset)
+        env_config, variations = self._task.env_config, self.config.rule_variations
+        if variations is not None:  # For this many games, which need not be `num_envs`.
+            plain = EnvFacts.of(self._task.make_env()).env_config or env_config
+            count = checks.integer("num_games", num_games, 1, MAX_GAMES)
+            env_config = plain.varied(variations, count)
+        batch = Batch(env_config, num_games, copy, autoreset)
         batch.reset(seed=next(self._seeds))
         return batch
 

@@ -89,7 +89,7 @@ def _overridden(config: Config) -> dict[str, str]:
 def in_effect(config: Config) -> dict[str, Any]:
     """A complete config as plain data, without the keys that are overridden or left empty."""
     data = _as_it_runs(config).model_dump(mode="json")
-    optional = (*_OPTIONAL_KEYS, "evaluation.extra", "labels.sweep")
+    optional = (*_OPTIONAL_KEYS, "rule_variations", "evaluation.extra", "labels.sweep")
     empty = [key for key in optional if not attrgetter(key)(config)]
     for key in (*empty, *_overridden(config)):
         section, _, name = key.rpartition(".")

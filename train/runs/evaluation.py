@@ -8,26 +8,37 @@ from dicegym.agents.fit import check_same_game
 from dicegym.agents.loading import as_it_is_scored, load_opponents, name_of, resolve
 from dicegym.agents.table import Table
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
-from dicegym.arena.match import play_match
+from dicegym.arena.match import MAX_GAMES, play_match
 from dicegym.arena.other_games import warn_of_doubts
-from dicegym.arena.regret import GameChangedError, grade_regret
+from dicegym.arena.regret import GameChangedError, grade_regret, regret_on_variations
+from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import import_object
 from dicegym.common.notices import warn
-from dicegym.solvers.solve import solve
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.variations import list_variations
+from dicegym.envs.kwargs import RuleVariations
+from dicegym.solvers.solve import check_solvable, solve
 from .task import EVALUATION_SEED, Task
+
+_MOST_SOLVED_UNASKED = 16  # Each set of rules takes up to minutes to solve.
 
 
 class Evaluator:
-    """With `transfer`, the agent may have been trained under other rules than the task's."""
+    """With `transfer`, the agent may have been trained under other rules than the task's.
 
-    def __init__(self, task: Task, transfer: bool = False) -> None:
+    With `needs_regret`, regret is refused where it cannot be had, and not left out with a warning.
+    """
+
+    def __init__(self, task: Task, transfer: bool = False, needs_regret: bool = False) -> None:
         self._task, self._transfer = task, transfer
         self._settings = task.config.evaluation
         self._seed = EVALUATION_SEED + self._settings.dice
         solver = task.game.spec.solver if task.game else None
         solved = solver and solver.num_players == task.num_players and not task.varies
         if self._settings.exploitability:
+            if task.game and task.game.variations:
+                raise InputError("evaluation.exploitability needs one set of rules for all games")
             if not (solver and solved and task.num_players > 1) or task.wrapped:
                 raise InputError(
                     "evaluation.exploitability needs a solved two-player game, unwrapped"
@@ -41,9 +52,32 @@ class Evaluator:
             if task.game is None and seats and isinstance(self._opponents[0], Agent):
                 table = Table.of_function(task.config.game, task.config.rules)
                 check_same_game(self._opponents[0], str(opponent), table, task.provenance)
-        self.solution, self._cut_off = None, 0.0
+        self._solution, self._optimum, self._cut_off = None, 0.0, 0.0
+        self.has_regret, self._needs_regret = False, needs_regret
         if task.game and solved and not seats and self._settings.regret:
-            self.solution = solve(task.game.spec.id, progress=True, **task.game.rules)
+            self._prepare_regret(task.game)
+        elif needs_regret:
+            raise InputError("regret needs a solved solitaire game")
+
+    def _prepare_regret(self, game: Game) -> None:
+        count = len(game.rule_sets)
+        try:
+            for each in game.rule_sets:
+                check_solvable(each)
+            if count > _MOST_SOLVED_UNASKED and not self._needs_regret:
+                raise InputError(
+                    f"it would take solving {count:,} sets of rules. To have that, add an "
+                    "evaluation with `regret: true` to evaluation.extra"
+                )
+        except InputError as error:
+            if self._needs_regret:
+                raise
+            warn(f"the evaluation has no regret, as {error}")
+            return
+        self.has_regret = True
+        if self._task.config.rule_variations is None:
+            self._solution = _solve(game)
+            self._optimum = self._solution.value
 
     def __call__(self, agent: Any) -> dict[str, Any]:
         """`mean_score`, and `win_rate` and `win_share` or else `regret`, each with its `_ci`."""
@@ -54,15 +88,24 @@ class Evaluator:
         make_env = self._task.make_env if self._task.wrapped or not env_config else None
         if self._settings.exploitability:  # Or it would be refused only at the end.
             check_has_a_policy(agent, name_of(agent))
-        if env_config and self.solution:
+        if env_config and (shares := len(env_config.game.variations) * len(players)):
+            games += -games % shares
+        if env_config and self.has_regret and self._solution is None:
+            figures = regret_on_variations(env_config, _solve, agent, games, seed)
+            self._optimum = figures["optimum"]
+        elif env_config and self.has_regret:
             try:
                 figures = vars(
-                    grade_regret(env_config, self.solution, agent, "", games, seed, False, make_env)
+                    grade_regret(
+                        env_config, self._solution, agent, "", games, seed, False, make_env
+                    )
                 )
             except GameChangedError as error:
+                if self._needs_regret:
+                    raise
                 warn(f"the run has no regret, as {error}")
-                self.solution = None
-        if not self.solution:
+                self.has_regret = False
+        if not self.has_regret:
             result = play_match(
                 env_config, players, [""] * len(players), games, seed, make_env=make_env
             )
@@ -70,7 +113,7 @@ class Evaluator:
                 warn_of_doubts(result.scores, result.distinct_seeds)
             self._cut_off = result.truncated / result.games if env_config else 0
             figures = vars(result.agents[0])
-        wanted = ("win_rate", "win_share") if self._opponents else ("regret",)
+        wanted = ("win_rate", "win_share") if self._opponents else ("regret", "share_of_optimum")
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
 
     def warn_of_cut_off_games(self) -> None:
@@ -90,18 +133,43 @@ class Evaluator:
             player = resolve(agent, env_config.game)
             graded = grade_exploitability(env_config, player, name_of(agent), False)
             return {"exploitability": graded.exploitability}
-        return {"optimum": self.solution.value} if self.solution else {}
+        return {"optimum": self._optimum} if self.has_regret else {}
 
 
-def evaluator_under(task: Task, opponent: str | None, rules: Mapping[str, Any]) -> Evaluator:
-    """The task's evaluation, against another opponent or with some rules changed."""
+def _solve(game: Game) -> Any:
+    return solve(game.spec.id, progress=True, **game.rules)
+
+
+def evaluator_under(
+    task: Task,
+    opponent: str | None,
+    rules: Mapping[str, Any],
+    rule_variations: RuleVariations | None = None,
+    regret: bool | None = None,
+) -> Evaluator:
+    """The task's evaluation, against another opponent or with some rules changed.
+
+    It keeps the task's variations unless it has its own, but `rules` then hold in all of them.
+    """
     config = task.config
     settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
     settings |= {"evaluation.opponent": opponent or config.evaluation.opponent, "init_from": None}
+    settings |= {} if regret is None else {"evaluation.regret": regret}
+    variations = []
+    if rule_variations is not None:  # Its games are rounded up to hold the whole of a list.
+        most = MAX_GAMES if checks.is_list(rule_variations) else config.evaluation.games
+        variations = list_variations(rule_variations, most)
+    elif config.rule_variations is not None:
+        trained_on = list_variations(config.rule_variations, config.num_envs)
+        variations = [{k: v for k, v in each.items() if k not in rules} for each in trained_on]
+    settings["rule_variations"] = variations if any(variations) else None
+    settings["num_envs"] = max(len(variations), 1)
     other = Task(config.with_settings(settings))
     if other.observation_size != task.observation_size:
         sizes = f"{other.observation_size} features, and the agent takes {task.observation_size}"
         raise InputError(f"under these rules an observation has {sizes}")
+    if task.game and other.game and other.game.layout("full") != task.game.layout("full"):
+        raise InputError("under these rules an observation has other fields than in training")
     if opponent and other.num_players == 1:
         raise InputError("solitaire has no opponent")
-    return Evaluator(other, transfer=True)
+    return Evaluator(other, transfer=True, needs_regret=bool(regret))

@@ -20,7 +20,7 @@ from .run_folder import RunFolder
 from .task import Task
 
 FORMAT = 1
-_OF_THE_TASK = {"game", "rules", "wrappers", "engine", "evaluation"}
+_OF_THE_TASK = {"game", "rules", "rule_variations", "wrappers", "engine", "num_envs", "evaluation"}
 _POSSIBLE = {"win_share": (0.0, 1.0), "mean_score": (-np.inf, np.inf)}
 
 

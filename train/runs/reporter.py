@@ -23,7 +23,15 @@ from .task import Task
 Watch = Callable[[Mapping[str, Any]], None]
 """Gets each evaluation but the last, with its `steps`."""
 
-_MEASURES = ("win_rate", "win_share", "mean_score", "regret", "exploitability", "optimum")
+_MEASURES: tuple[str, ...] = (
+    "win_rate",
+    "win_share",
+    "mean_score",
+    "regret",
+    "exploitability",
+    "optimum",
+)
+_MEASURES += ("share_of_optimum",)
 _OUR_COLUMNS = {"steps", "seconds", "env_seconds", "illegal_rate"}
 _OUR_COLUMNS |= {name + end for name in _MEASURES for end in ("", "_low", "_high")}
 
@@ -63,7 +71,7 @@ class Reporter:
         self._extra: dict[str, Evaluator] = {}
         for name, extra in task.config.evaluation.extra.items():
             with located(f"evaluation.extra.{name}"):
-                self._extra[name] = evaluator_under(task, extra.opponent, extra.rules)
+                self._extra[name] = evaluator_under(task, **dict(extra))
         self._extra_evaluations: dict[str, dict[str, Any]] = {}
         self._evaluation: dict[str, Any] = {}
         self._note = ""
@@ -73,8 +81,8 @@ class Reporter:
         self._folder, self._advance = folder, advance
         if state is not None:
             self.state = {**state, "resumes": state["resumes"] + 1}
-            if self._evaluate.solution and "regret" not in state["metrics"][-1]:
-                self._evaluate.solution = None
+            if self._evaluate.has_regret and "regret" not in state["metrics"][-1]:
+                self._evaluate.has_regret = False
                 warn("the run began without regret, and goes on without it")
         self._started = time.perf_counter() - self.state["seconds"]
 

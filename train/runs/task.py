@@ -9,6 +9,7 @@ from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of, provenance_of_env
 from dicegym.envs.core.registry import find_spec
+from dicegym.envs.core.variations import variations_label
 from dicegym.train.agent_files import Probe, agent_facts
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config
@@ -51,6 +52,12 @@ class Task:
         if self.varies:
             self.wrapped = True  # So evaluation plays the function's own envs.
             warn(f"the rules of {path} vary: the run is labelled by the first, and has no regret")
+        if config.rule_variations is not None:
+            if self.env_config is None or self.wrapped:
+                raise InputError("rule_variations needs one of dicegym's games, without wrappers")
+            self.env_config = self.env_config.varied(config.rule_variations, config.num_envs)
+            self.game = self.env_config.game
+            self.provenance = self.game.provenance()
 
     def _rules_vary(self) -> bool:
         """Whether a function that makes one of our games makes it in several ways."""
@@ -71,7 +78,10 @@ class Task:
 
     def make_venv(self, num_envs: int, opponents: Any, seed: int | None = None) -> SeatVecEnv:
         make_env = self.make_env if self._wrappers else self._make  # Ours need no check per slot.
-        return to_sb3(make_env, num_envs, opponents, seed, engine=self.config.engine)
+        engine, variations = self.config.engine, self.config.rule_variations
+        return to_sb3(
+            make_env, num_envs, opponents, seed, engine=engine, rule_variations=variations
+        )
 
     def self_play_mix(self) -> dict[str, float] | None:
         """The opponents and their weights, if the learner is among them."""
@@ -83,6 +93,9 @@ class Task:
         """What a report calls this run's task and algorithm."""
         config = self.config
         rules = self.game.changed_rules() if self.game else config.rules
+        if self.game and config.rule_variations is not None:
+            rules = {name: rules[name] for name in self.game.shared_rules() if name in rules}
+            rules["rule_variations"] = variations_label(config.rule_variations, config.num_envs)
         parts = [config.game, f"{self.num_players}p", *(f"{k}={v}" for k, v in rules.items())]
         return {
             "task": config.labels.task or " ".join(parts),
@@ -91,7 +104,9 @@ class Task:
 
     def agent_facts(self, space: Any) -> dict[str, Any]:
         """What an agent file says of the env that has this observation space, or of a new one."""
-        own = {} if self.game else {"rules": self.config.rules}
+        own: dict[str, Any] = {} if self.game else {"rules": self.config.rules}
+        if space is None and self.config.rule_variations is not None:
+            own = dict(self.provenance)  # The probe plays no variation.
         return (self.probe.facts if space is None else agent_facts(space, self.env_config)) | own
 
     @cached_property

@@ -4,6 +4,7 @@ import copy
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,9 +21,10 @@ from dicegym.envs.adapters.pettingzoo_inspect import (
     layers_of,
     unwrapped_config,
 )
-from dicegym.envs.core.config import OPTIONS
+from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
-from dicegym.envs.kwargs import RENDER_MODES
+from dicegym.envs.core.provenance import labelled
+from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 
 _SINGLE_ENVS_ONLY = (
     *("agent_selection", "agent_iter", "last", "rewards", "infos", "snapshot"),
@@ -122,9 +124,9 @@ def _only_ours(layers: list[Any]) -> bool:
     return all(type(layer).__module__.startswith("dicegym.") for layer in layers)
 
 
-def _remade(env: Any) -> Any:
-    """A new env from the config of one of ours."""
-    inner = type(env.unwrapped)(unwrapped_config(env))
+def _remade(env: Any, config: EnvConfig | None = None) -> Any:
+    """A new env like one of ours, by default with the same config."""
+    inner = type(env.unwrapped)(config or unwrapped_config(env))
     return inner if env is env.unwrapped else type(env)(inner)
 
 
@@ -182,3 +184,28 @@ def make_slots(
                 continue
         return single([first, *(_remade(first) for _ in range(made - 1)), env])
     return BatchedSlots(Engine(config, count, all_features=True), [_remade(first)] * count)
+
+
+def with_variations(slots: Slots, rule_variations: RuleVariations) -> Slots:
+    """Slots like these, of which number `i` plays variation `i % len`."""
+    first, count = slots.envs[0], len(slots.envs)
+    config, distinct = unwrapped_config(first), {id(env): env for env in slots.envs}.values()
+    if config is None or any(_settings(env) != _settings(first) for env in distinct):
+        raise InputError(
+            "rule_variations needs dicegym's own envs, unwrapped and all alike. Behind wrappers, "
+            "let make_env itself vary the rules from call to call"
+        )
+    config = config.varied(rule_variations, count)
+    games = [config.game.variation(i) for i in range(count)]
+    if isinstance(slots, BatchedSlots):
+        envs = {g.rules_key: _remade(first, replace(config, game=g)) for g in config.game.rule_sets}
+        engine = Engine(config, count, all_features=True)
+        slots = BatchedSlots(engine, [envs[game.rules_key] for game in games])
+    else:
+        singles = (_remade(first, replace(config, game=game)) for game in games)
+        backend = PettingZooBackend(next(singles), partial(next, singles), count)
+        backend.game, backend.provenance = config.game, config.game.provenance()
+        backend.space = labelled(config.game.space(config.features), backend.provenance)
+        slots = Slots(backend, backend.envs)
+    slots.other_games = []  # The backend's game stands for them all, and agents are held to that.
+    return slots

@@ -22,7 +22,8 @@ from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.core.single_agent import SingleAgentView
-from .slots import Slots, make_slots
+from dicegym.envs.kwargs import RuleVariations
+from .slots import Slots, make_slots, with_variations
 
 ENGINES = ("auto", "pettingzoo")
 _LEARNERS = ("action_masks", "action_space", "observation_space", "render_mode")
@@ -37,6 +38,7 @@ def to_sb3(
     *,
     engine: str = "auto",
     skip_forced: bool = True,
+    rule_variations: RuleVariations | None = None,
 ) -> "SeatVecEnv":
     """Make an SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
 
@@ -50,6 +52,8 @@ def to_sb3(
         engine: `"auto"` runs our unwrapped envs as one batch if they are all alike, with the same
             trajectories. `"pettingzoo"` steps them one by one.
         skip_forced: Play the learner's move for it where it has only one.
+        rule_variations: Rules that differ between the games, as for `make_batch`, on top of those
+            of `make_env`. It must make one of our envs, unwrapped.
 
     Returns:
         The `VecEnv`, with `action_masks` for `MaskablePPO`.
@@ -61,7 +65,10 @@ def to_sb3(
         raise invalid_value("make_env", make_env, "a function that makes the env")
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
     may_batch = checks.choice("engine", engine, ENGINES) == "auto"
-    venv = SeatVecEnv(make_slots(make_env, count, may_batch, skip_forced), skip_forced)
+    slots = make_slots(make_env, count, may_batch, skip_forced)
+    if rule_variations is not None:
+        slots = with_variations(slots, rule_variations)
+    venv = SeatVecEnv(slots, skip_forced)
     backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
     venv.set_opponents(default if opponents is None else opponents)

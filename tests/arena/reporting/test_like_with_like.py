@@ -42,6 +42,7 @@ def write_standard_runs(write_run):
         ({"rules": {"features": "raw"}}, r"rules.features \(full and raw\)"),
         ({"rules": {"reward": "margin"}}, r"rules.reward \(win and margin\)"),
         ({"rules": {"sheet": "mixx-a"}}, r"rules.sheet \(classic and mixx-a\)"),
+        ({"rule_variations": [{}, {"sheet": "mixx-a"}]}, r"rule_variations \(None and 2 listed"),
         ({"opponents": "self"}, r"opponents \(heuristic and self\)"),
         ({"wrappers": [{"name": "own:wrap"}]}, "wrappers"),
         ({"evaluation": {"dice": 1}}, "evaluation.dice"),
@@ -192,3 +193,11 @@ def test_every_task_weighs_the_same_however_many_seeds_it_has(write_run, reporte
     assert "scores.json has only the first 2" in reported()["warnings"][0]
     ranking = (tmp_path / "report" / "overall.csv").read_text().splitlines()
     assert ranking[1:] == ["b,0.55,,", "a,0.5,,"]
+
+
+def test_a_function_of_variations_is_another_task_in_another_number_of_games(write_run, reported):
+    for algorithm, games in {"one": 8, "two": 8, "more": 64}.items():
+        write_run("duel", algorithm, 0, 0.5, {"rule_variations": "own:sheets", "num_envs": games})
+    (unranked,) = [line for line in reported()["warnings"] if "not ranked" in line]
+    assert unranked.startswith("more is not ranked")
+    assert "own:sheets in 64 games and own:sheets in 8 games" in unranked

@@ -41,6 +41,7 @@ BASES = {
 CHANGES = {
     "game": "snowman",
     "rules": {"marks_to_lock": 0},
+    "rule_variations": [{}, {"marks_to_lock": 0}],
     "wrappers": ["wrappers_for_tests:Reversed"],
     "engine": "pettingzoo",
     "opponents": "random",

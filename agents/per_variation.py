@@ -1,0 +1,40 @@
+"""A solver's agent in a batch whose games differ in their rules."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dicegym.common.errors import InputError
+from dicegym.common.jit import Array
+from dicegym.envs.core.game import Game
+from .base import Agent
+
+MOST_SOLUTIONS = 6
+"""Each takes hundreds of megabytes, and all are in memory at once."""
+
+
+class OnePerVariation(Agent):
+    """Holds an agent for each set of rules, and asks each about its own games."""
+
+    def __init__(self, name: str, make_agent: Callable[[Game], Agent], game: Game) -> None:
+        if len(game.rule_sets) > MOST_SOLUTIONS:
+            raise InputError(
+                f"{name} holds a solution for each set of rules, {MOST_SOLUTIONS} at most, and "
+                f"rule_variations has {len(game.rule_sets):,}: heuristic plays any number"
+            )
+        self._fit(game)
+        self.made_for = game.provenance()
+        self._agents = {each.rules_key: make_agent(each) for each in game.rule_sets}
+
+    def act_in_games(
+        self, observations: Array, masks: Array, noise: Array, games: Sequence[Game]
+    ) -> Array:
+        """`act_with_noise`, told the game of each row."""
+        actions = np.empty(len(masks), np.int64)
+        for key, agent in self._agents.items():
+            if rows := [row for row, game in enumerate(games) if game.rules_key == key]:
+                actions[rows] = agent.act_with_noise(observations[rows], masks[rows], noise[rows])
+        return actions
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        raise InputError("this agent needs each game's rules, and plays only as an env's opponent")
