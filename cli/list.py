@@ -7,8 +7,9 @@ from .options import Json
 
 
 def list_all(as_json: Json = False) -> None:
-    """List the envs, the built-in agents, the training presets and the benchmark suites."""
+    """List the envs, their variants, the built-in agents, the training presets and the suites."""
     from dicegym.agents.loading import built_in_agents
+    from dicegym.envs.core.game import game_class
     from dicegym.train.experiments.suite import suites
     from dicegym.train.runs.config import presets
 
@@ -17,12 +18,17 @@ def list_all(as_json: Json = False) -> None:
         "pettingzoo": [pettingzoo_id(spec) for spec in GAMES.values()],
     }
     agents = {game: built_in_agents(spec) for game, spec in GAMES.items()}
+    variants = {game: game_class(spec).variants for game, spec in GAMES.items()}
     if as_json:
         names = {game: list(known) for game, known in agents.items()}
         files = {"presets": list(presets()), "suites": list(suites())}
-        printing.print_json({"envs": envs, "agents": names, **files})
+        offered = {game: list(known) for game, known in variants.items()}
+        printing.print_json({"envs": envs, "variants": offered, "agents": names, **files})
         return
     printing.print_table(["env", "library"], [(i, lib) for lib, ids in envs.items() for i in ids])
+    printing.say()
+    rows = [(name, game, change) for game in variants for name, change in variants[game].items()]
+    printing.print_table(["variant", "game", "what changes"], rows)
     printing.say()
     rows = [(name, game, a.summary) for game in agents for name, a in agents[game].items()]
     printing.print_table(["agent", "game", "what it is"], rows)

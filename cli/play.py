@@ -30,7 +30,8 @@ def play(
     seed: FreshSeed = None,
     rule: Rules = None,
     hint: Annotated[
-        str | None, Option(metavar="AGENT", help="Who gives hints: optimal alone, else heuristic.")
+        str | None,
+        Option(metavar="AGENT", help="Who gives hints: optimal if it can, else heuristic."),
     ] = None,
     record: Record = None,
     transfer: Transfer = False,
@@ -48,11 +49,12 @@ def play(
     names = ["you", *agents]
     config = config_for_agents(game, names, rules)
     players = [None, *(resolve(agent, config.game, transfer=transfer) for agent in agents)]
-    adviser = hint or (spec.solver.agent if spec.solver and not agents else spec.default_opponent)
+    advisers = [spec.solver.agent] if spec.solver and not agents else []
+    advisers = [hint] if hint else [*advisers, spec.default_opponent]
     if hint:
         resolve(hint, config.game, transfer=transfer)
     session = GameSession(config, players, names, fresh_seed(seed))
-    person = _Person(session, adviser, transfer)
+    person = _Person(session, advisers, transfer)
     say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
     try:
         with session.recording(record):
@@ -68,10 +70,11 @@ def play(
 
 
 class _Person:
-    def __init__(self, session: "GameSession", adviser: str, transfer: bool) -> None:
+    def __init__(self, session: "GameSession", advisers: list[str], transfer: bool) -> None:
+        """Hints come from the first of `advisers` that can play these rules."""
         self.decisions: list[Decision] = []
         self._session = session
-        self._adviser_name, self._transfer = adviser, transfer
+        self._advisers, self._transfer = advisers, transfer
         self._adviser: Any = None
 
     def choose(self) -> int:
@@ -86,7 +89,8 @@ class _Person:
         return action
 
     def _ask(self, options: dict[int, str]) -> int:
-        names = {action: self._session.game.action_names[action] for action in options}
+        all_names = self._session.game.action_names_in(self._session.engine.states[0])
+        names = {action: all_names[action] for action in options}
         verb = self._session.game.subset_verb
         menu = [action for action in options if names[action].split()[0] != verb]
         for number, action in enumerate(menu, 1):
@@ -112,16 +116,15 @@ class _Person:
     def _give_hint(self, options: dict[int, str]) -> None:
         from dicegym.agents.loading import resolve
 
-        game = self._session.game
-        try:
-            self._adviser = self._adviser or resolve(
-                self._adviser_name, game, transfer=self._transfer
-            )
-        except InputError as error:
-            say(f"No hint: {error}")
-            return
-        action = self._session.advice(self._adviser, YOU)
-        say(f"{self._adviser_name} would play: {options.get(action, 'an illegal move')}")
+        while self._advisers and not self._adviser:
+            name = self._advisers[0]
+            try:
+                self._adviser = resolve(name, self._session.game, transfer=self._transfer)
+            except InputError as error:
+                say(f"No hint from {self._advisers.pop(0)}: {error}")
+        if self._adviser:
+            action = self._session.advice(self._adviser, YOU)
+            say(f"{self._advisers[0]} would play: {options.get(action, 'an illegal move')}")
 
 
 def _matching(typed: str, names: dict[int, str], verb: str | None) -> list[int]:

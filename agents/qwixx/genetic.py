@@ -183,6 +183,6 @@ class Genetic(Scripted):
     other_rules = "refuses"
 
     def __init__(self, game: Game) -> None:
-        if changed := game.changed_rules():
+        if changed := game.with_rules(observe_rules=False).changed_rules():
             raise InputError(f"genetic plays the default rules only, not {changed}")
         super().__init__(game)

@@ -2,7 +2,8 @@
 
 It estimates each row's final score from the crosses that it has and the cells that are left, and
 makes the move, or as the roller the pair of moves, with the best estimate. It ends the game when
-it leads, and not when it trails.
+it leads, and not when it trails. In the variants it adds what it expects of the steps, boxes
+and pairs that are still ahead.
 """
 
 import numpy as np
@@ -13,24 +14,119 @@ from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.kernels import rules_of
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
-from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over
+from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variant_rules import ways_left
+from dicegym.envs.qwixx.variant_rules import (
+    TRACK_LENGTH,
+    has_pair,
+    in_variants,
+    special_cells,
+    ways_left,
+)
+from dicegym.envs.qwixx.variants import (
+    BONUS_A,
+    BONUS_B,
+    CONNECTED,
+    DOUBLE,
+    EACH_ROW,
+    NO_PENALTIES,
+    PAIR_POINTS,
+    POINTS,
+    TWO_CROSSES,
+)
 
 SHARE_ALONE, SHARE_WITH_OTHERS = 0.45, 0.3
 """The share of a row's remaining cells that it expects to cross. Opponents cut a game short."""
+SPECIAL_SHARE, MOST_CHANCE = 1.0, 0.9
+"""How much likelier a step, box or pair's cell is to be crossed than another, and the limit."""
+FREE_CROSS_WORTH = 0.5
+"""In crosses. It is less than one, as a free cross also uses up a cell."""
+PENALTY_SHARE = 0.5
+"""The share of the penalties left that it expects to take."""
 DECISIVE = 1e6
 
 
 @jit_inline
-def _row_estimate(state: Record, rules: Record, row: int) -> float:
-    crosses = float(state.crosses[0, row])
+def _crosses_from(rules: Record, ways: int) -> float:
+    """The crosses that it expects of cells that have so many ways to be rolled."""
     share = SHARE_ALONE if rules.num_players == 1 else SHARE_WITH_OTHERS
-    if not has(state.closed, row):
-        crosses += share * COLUMNS * ways_left(state, rules, row, state.free[0, row]) / 36
+    return share * COLUMNS * ways / 36
+
+
+@jit_inline
+def _points(rules: Record, crosses: float) -> float:
     whole = min(int(crosses), LAST + 1)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))
+
+
+@jit_inline
+def _row_estimate(state: Record, rules: Record, row: int, free_crosses: float) -> float:
+    crosses = float(state.crosses[0, row])
+    if not has(state.closed, row):
+        ways = ways_left(state, rules, row, state.free[0, row])
+        crosses += _crosses_from(rules, ways) + free_crosses
+    return _points(rules, crosses)
+
+
+def _classic_estimate(state: Record, rules: Record) -> float:
+    estimate = -float(rules.penalty_points * state.penalties[0])
+    for row in range(ROWS):
+        estimate += _row_estimate(state, rules, row, 0.0)
+    return estimate
+
+
+@jit_inline
+def _chance(state: Record, rules: Record, cell: int) -> float:
+    """The chance that it will yet cross a special cell."""
+    row, column = row_and_column(cell)
+    if has(state.closed, row) or column < state.free[0, row]:
+        return 0.0
+    ways = ways_left(state, rules, row, column) - ways_left(state, rules, row, column + 1)
+    return min(SPECIAL_SHARE * _crosses_from(rules, ways), MOST_CHANCE)
+
+
+@jit_inline
+def _special_crosses_to_come(state: Record, rules: Record) -> float:
+    expected, cells = 0.0, special_cells(state, rules, 0)
+    while cells:
+        expected, cells = expected + _chance(state, rules, lowest(cells)), without_lowest(cells)
+    return expected
+
+
+@jit_function
+def _pair_chance(state: Record, rules: Record, pair: int) -> float:
+    """The chance that a pair is complete in the end."""
+    chance = 1.0
+    for place in range(2 * pair, 2 * pair + 2):
+        if not has(state.pairs[0], place):
+            chance *= _chance(state, rules, rules.pair_cells[place])
+    return chance
+
+
+@in_variants(_classic_estimate)
+def _sheet_estimate(state: Record, rules: Record) -> float:
+    """Free crosses that a move gives are on the sheet. Those to come are spread over the rows."""
+    penalties, bonus = float(rules.penalty_points * state.penalties[0]), 0.0
+    free_crosses = doubled = 0.0
+    if rules.kind == CONNECTED:
+        bonus = _points(rules, state.steps_crossed[0] + _special_crosses_to_come(state, rules))
+    elif rules.kind == BONUS_A:
+        free_crosses = min(_special_crosses_to_come(state, rules), TRACK_LENGTH - state.track[0])
+    elif rules.kind == BONUS_B:
+        for pair, crosses in ((TWO_CROSSES, 2), (EACH_ROW, ROWS)):
+            if not has_pair(state, 0, pair):
+                free_crosses += crosses * _pair_chance(state, rules, pair)
+        doubled = _pair_chance(state, rules, DOUBLE)
+        bonus = PAIR_POINTS * _pair_chance(state, rules, POINTS)
+        waived = _pair_chance(state, rules, NO_PENALTIES)
+        to_come = PENALTY_SHARE * (rules.penalties_to_end - state.penalties[0])
+        penalties = (1 - waived) * penalties - waived * to_come * rules.penalty_points
+    estimate, least = bonus - penalties, np.inf
+    for row in range(ROWS):
+        points = _row_estimate(state, rules, row, FREE_CROSS_WORTH * free_crosses / ROWS)
+        estimate, least = estimate + points, min(least, points)
+    return estimate + doubled * least
 
 
 @jit_function
@@ -40,10 +136,7 @@ def _estimate(state: Record, rules: Record) -> float:
         for seat in range(1, rules.num_players):
             lead = min(lead, state.score[0] - state.score[seat])
         return float(state.score[0] + DECISIVE * np.sign(lead))
-    estimate = -float(rules.penalty_points * state.penalties[0])
-    for row in range(ROWS):
-        estimate += _row_estimate(state, rules, row)
-    return estimate
+    return _sheet_estimate(state, rules)
 
 
 @jit_inline

@@ -43,10 +43,6 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def _as_set(cells: list[int]) -> int:
-    return sum(1 << cell for cell in cells)
-
-
 class Qwixx(Game):
     defaults = MappingProxyType(
         {
@@ -117,16 +113,14 @@ class Qwixx(Game):
     def _record_variant(self) -> None:
         record = self.rules_record
         record["kind"] = self.kind
-        if self.kind == CONNECTED:
-            seats = range(rules.MAX_PLAYERS)
-            record["special_cells"] = [_as_set(variants.step_cells(seat)) for seat in seats]
-        elif self.kind == BONUS_A:
-            record["special_cells"] = _as_set(variants.box_cells(self.sheet))
+        for seat in range(rules.MAX_PLAYERS if self.kind else 0):
+            cells = variants.special_cells(self.kind, self._printed, seat)
+            record["special_cells"][seat] = sum(1 << cell for cell in cells)
+            if self.kind == BONUS_B:
+                record["pair_cells"] = cells
+                record["place_in_pairs"][cells] = range(len(cells))
+        if self.kind == BONUS_A:
             record["track_rows"] = variants.track_rows(self.sheet)
-        elif self.kind == BONUS_B:
-            cells = variants.pair_cells(self.sheet)
-            record["special_cells"] = _as_set(cells)
-            record["place_in_pairs"][cells] = range(len(cells))
         if self.rules["observe_rules"]:
             values = variant_observation.observed_rules(self.rules).values()
             record["observed_rules"] = np.concatenate([*values])
@@ -195,10 +189,14 @@ class Qwixx(Game):
         row, column = divmod(action, COLUMNS)
         skips = column - state["free"][seat, row]
         notes = [f"skips {skips}"] * int(skips > 0) + ["locks the row"] * (column == rules.LAST)
-        return ", ".join([self.sheet_in(state).cell_name(action), *notes])
+        sheet = self.sheet_in(state)
+        notes += (
+            text.bonus_notes(sheet, self.rules_record, state, seat, action) if self.kind else []
+        )
+        return ", ".join([sheet.cell_name(action), *notes])
 
     def text(self, state: Record, names: Sequence[str]) -> str:
-        return text.render(self.sheet_in(state), state, names)
+        return text.render(self.sheet_in(state), self.rules_record, state, names)
 
     def picture(self, state: Record, names: Sequence[str]) -> Array:
-        return picture.render(self.sheet_in(state), self.rules, state, names)
+        return picture.render(self.sheet_in(state), self.rules_record, state, names)

@@ -1,15 +1,24 @@
 """A game of Qwixx as an image. Letters repeat whatever a color says."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dicegym.common.jit import Array, Record
 from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
 from .position import crossed_columns
 from .rules import LAST
-from .sheets import COLORS, COLUMNS, ROWS, Sheet
-from .text import headline
+from .sheets import COLORS, COLUMNS, LETTERS, ROWS, Sheet
+from .text import complete_pairs, headline
+from .variants import (
+    BONUS_A,
+    BONUS_B,
+    BONUSES,
+    CLASSIC,
+    CONNECTED,
+    PAIR_LETTERS,
+    TRACK,
+    special_cells,
+)
 
 PAINTS = ((208, 52, 48), (236, 186, 28), (36, 142, 84), (44, 104, 196))
 MARGIN, HEADER = 16, 112
@@ -17,13 +26,15 @@ SHEET_WIDTH, SHEET_HEIGHT = 464, 240
 PITCH, ROW_PITCH, DIE = 32, 38, 42
 _PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}  # Places in a 3 x 3 grid.
 _MOST_PENALTY_BOXES = 8
+_TALLY_HEIGHT = {CLASSIC: 0, CONNECTED: 32, BONUS_A: 32, BONUS_B: 64}
 
 
-def render(sheet: Sheet, rules: dict[str, Any], state: Record, names: Sequence[str]) -> Array:
+def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> Array:
     across = min(len(names), 2) if len(names) < 5 else 3
     down = -(-len(names) // across)
     width = MARGIN + across * (SHEET_WIDTH + MARGIN)
-    canvas = Canvas(width, HEADER + down * (SHEET_HEIGHT + MARGIN))
+    height = SHEET_HEIGHT + _TALLY_HEIGHT[rules["kind"]]
+    canvas = Canvas(width, HEADER + down * (height + MARGIN))
     canvas.text(headline(state, names), (width / 2, 22), 26, room=width - 2 * MARGIN)
     left = sheet.colors_left(state["closed"])
     for die, pips in enumerate(state["dice"].tolist()):
@@ -34,7 +45,7 @@ def render(sheet: Sheet, rules: dict[str, Any], state: Record, names: Sequence[s
             _die(canvas, at, pips, PAINTS[die - 2], COLORS[die - 2])
     for seat, name in enumerate(names):
         row, column = divmod(seat, across)
-        corner = MARGIN + column * (SHEET_WIDTH + MARGIN), HEADER + row * (SHEET_HEIGHT + MARGIN)
+        corner = MARGIN + column * (SHEET_WIDTH + MARGIN), HEADER + row * (height + MARGIN)
         _sheet(canvas, corner, sheet, rules, state, seat, name)
     return canvas.image()
 
@@ -56,7 +67,7 @@ def _sheet(
     canvas: Canvas,
     corner: Point,
     sheet: Sheet,
-    rules: dict[str, Any],
+    rules: Record,
     state: Record,
     seat: int,
     name: str,
@@ -64,15 +75,23 @@ def _sheet(
     x, y = corner
     rolls = state["status"] == PLAYING and state["active"] == seat
     edge = INK if rolls else blend(MUTED, PAPER, 0.6)
-    canvas.box((x, y, SHEET_WIDTH, SHEET_HEIGHT), WHITE, edge, 3 if rolls else 1.5, 10)
+    height = SHEET_HEIGHT + _TALLY_HEIGHT[rules["kind"]]
+    canvas.box((x, y, SHEET_WIDTH, height), WHITE, edge, 3 if rolls else 1.5, 10)
     canvas.text(name, (x + 16, y + 22), 24, anchor="midleft", room=330)
     if rolls:
         canvas.box((x + SHEET_WIDTH - 82, y + 11, 68, 21), INK, corner=10)
         canvas.text("roller", (x + SHEET_WIDTH - 48, y + 22), 19, WHITE)
     for row in range(ROWS):
         _row(canvas, (x + 12, y + 41 + row * ROW_PITCH), sheet, rules, state, seat, row)
+    tally = x + 16, y + SHEET_HEIGHT - 28
+    if rules["kind"] == CONNECTED:
+        _steps(canvas, tally, rules, state["steps_crossed"][seat])
+    elif rules["kind"] == BONUS_A:
+        _track(canvas, tally, state["track"][seat])
+    elif rules["kind"] == BONUS_B:
+        _pairs(canvas, tally, complete_pairs(state, seat))
 
-    base = y + SHEET_HEIGHT - 24
+    base = y + height - 24
     taken, most = state["penalties"][seat], rules["penalties_to_end"]
     canvas.text("penalties", (x + 16, base), 19, MUTED, "midleft")
     if most > _MOST_PENALTY_BOXES:
@@ -90,7 +109,7 @@ def _row(
     canvas: Canvas,
     corner: Point,
     sheet: Sheet,
-    rules: dict[str, Any],
+    rules: Record,
     state: Record,
     seat: int,
     row: int,
@@ -100,6 +119,7 @@ def _row(
     closed = (state["closed"] >> row) & 1
     middle = y + 17
     cells = sheet[row]
+    special = special_cells(rules["kind"], sheet, seat)
     if sheet.rows_have_colors:
         canvas.text(COLORS[cells[0].color][0].upper(), (x + 9, middle), 21, MUTED)
     for column, cell in enumerate(cells):
@@ -123,9 +143,53 @@ def _row(
         if not sheet.rows_have_colors:
             faint = MUTED if gone else INK if legal else _ink_on(paint)
             canvas.text(COLORS[cell.color][0].upper(), (left + 15, y + 28), 12, faint)
+        if (place := COLUMNS * row + column) in special:
+            ink = blend(MUTED, WHITE, 0.3) if gone and column not in crossed else INK
+            canvas.box((left - 1, y - 1, 32, 36), None, ink, 2.5, 2)
+            if rules["kind"] == BONUS_B:
+                _badge(canvas, (left + 25, y + 4), special.index(place) // 2, ink)
     _lock(canvas, (x + 38 + COLUMNS * PITCH, middle), closed, LAST in crossed)
     points = rules["row_points"][state["crosses"][seat, row]]
     canvas.text(points, (x + SHEET_WIDTH - 28, middle), 21, anchor="midright")
+
+
+def _steps(canvas: Canvas, start: Point, rules: Record, crossed: int) -> None:
+    x, y = start
+    canvas.text("steps", start, 19, MUTED, "midleft")
+    for step in range(COLUMNS):
+        canvas.box((x + 70 + 26 * step, y - 10, 20, 20), WHITE, INK, 2, 2)
+        if step < crossed:
+            canvas.cross((x + 80 + 26 * step, y), 5)
+    canvas.text(rules["row_points"][crossed], (x + SHEET_WIDTH - 32, y), 21, anchor="midright")
+
+
+def _track(canvas: Canvas, start: Point, used: int) -> None:
+    x, y = start
+    canvas.text("track", start, 19, MUTED, "midleft")
+    for field, letter in enumerate(TRACK):
+        paint, centre = PAINTS[LETTERS.index(letter)], (x + 80 + 28 * field, y)
+        canvas.disc(centre, 12, blend(paint, WHITE, 0.75) if field < used else paint)
+        if field < used:
+            canvas.cross(centre, 6, width=2.5)
+        else:
+            canvas.text(letter, centre, 19, _ink_on(paint))
+
+
+def _pairs(canvas: Canvas, start: Point, complete: Sequence[bool]) -> None:
+    """A pair's bonus is pale until both its cells are crossed, and then framed."""
+    for pair, bonus in enumerate(BONUSES):
+        column, line = divmod(pair, 3)
+        x, y = start[0] + 268 * column, start[1] - 2 + 20 * line
+        ink = INK if complete[pair] else blend(MUTED, WHITE, 0.2)
+        _badge(canvas, (x + 7, y), pair, ink)
+        canvas.text(bonus, (x + 20, y), 18, ink, "midleft")
+        if complete[pair]:
+            canvas.box((x - 4, y - 10, 260 - 84 * column, 20), None, INK, 1.5, 10)
+
+
+def _badge(canvas: Canvas, centre: Point, pair: int, ink: Color) -> None:
+    canvas.disc(centre, 7.5, ink)
+    canvas.text(PAIR_LETTERS[pair], centre, 18, WHITE)
 
 
 def _lock(canvas: Canvas, centre: Point, closed: bool, earned: bool) -> None:

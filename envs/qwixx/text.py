@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from dicegym.common.jit import Record
+import numpy as np
+
+from dicegym.common.jit import Record, kernel
 from dicegym.envs.core.kernels import PLAYING
 from .position import PHASES, crossed_columns
-from .rules import LAST
-from .sheets import COLORS, ROWS, Sheet
+from .rules import LAST, PASS, cross
+from .sheets import COLORS, COLUMNS, ROWS, Sheet
+from .variants import BONUS_A, BONUS_B, BONUSES, CONNECTED, PAIR_LETTERS, TRACK, special_cells
 
 
 def headline(state: Record, names: Sequence[str]) -> str:
@@ -18,20 +21,42 @@ def headline(state: Record, names: Sequence[str]) -> str:
     return f"Game over: {' and '.join(winners)} won"
 
 
-def render(sheet: Sheet, state: Record, names: Sequence[str]) -> str:
+def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> str:
     dice = state["dice"]
     colored = [f"{COLORS[color]} {dice[2 + color]}" for color in sheet.colors_left(state["closed"])]
     lines = [headline(state, names), "   ".join([f"white {dice[0]} {dice[1]}", *colored])]
+    if rules["kind"] == BONUS_B:
+        lines += ["", *(f"pair {a}: {b}" for a, b in zip(PAIR_LETTERS, BONUSES, strict=True))]
     for seat, name in enumerate(names):
         lines += [
             "",
             f"{name}   score {state['score'][seat]}   penalties {state['penalties'][seat]}",
         ]
-        lines += [_row(sheet, state, seat, row) for row in range(ROWS)]
+        lines += [_row(sheet, rules, state, seat, row) for row in range(ROWS)]
+        lines += _tally(rules, state, seat)
     return "\n".join(lines)
 
 
-def _row(sheet: Sheet, state: Record, seat: int, row: int) -> str:
+def complete_pairs(state: Record, seat: int) -> list[bool]:
+    return [(int(state["pairs"][seat]) >> (2 * pair)) & 3 == 3 for pair in range(len(BONUSES))]
+
+
+def _tally(rules: Record, state: Record, seat: int) -> list[str]:
+    if rules["kind"] == CONNECTED:
+        steps = state["steps_crossed"][seat]
+        return [f"  steps {steps}, worth {rules['row_points'][steps]}"]
+    if rules["kind"] == BONUS_A:
+        used = int(state["track"][seat])
+        return [f"  track {' '.join('.' * used + TRACK[used:])}"]
+    if rules["kind"] == BONUS_B:
+        done = zip(PAIR_LETTERS, complete_pairs(state, seat), strict=True)
+        return [f"  pairs {' '.join(letter for letter, whole in done if whole) or 'none'}"]
+    return []
+
+
+def _row(sheet: Sheet, rules: Record, state: Record, seat: int, row: int) -> str:
+    """Steps and boxed cells stand in brackets, and a pair's cells have its letter."""
+    special = special_cells(rules["kind"], sheet, seat)
     crossed = crossed_columns(state, seat, row)
     closed = (state["closed"] >> row) & 1
     marks = []
@@ -42,5 +67,29 @@ def _row(sheet: Sheet, state: Record, seat: int, row: int) -> str:
             marks.append(".")
         else:
             marks.append(str(cell.number if sheet.rows_have_colors else cell))
+        if (place := COLUMNS * row + column) in special and rules["kind"] == BONUS_B:
+            marks[-1] += PAIR_LETTERS[special.index(place) // 2]
+        elif special:
+            marks[-1] = f"[{marks[-1]}]" if place in special else f"{marks[-1]} "
+    width = 4 + bool(special) + bool(special and not sheet.rows_have_colors)
     note = "  locked" if LAST in crossed else "  closed" if closed else ""
-    return f"  {sheet.row_name(row):<6}{''.join(f'{mark:>4}' for mark in marks)}{note}"
+    return (
+        f"  {sheet.row_name(row):<6}{''.join(f'{mark:>{width}}' for mark in marks)}{note}".rstrip()
+    )
+
+
+@kernel
+def _cross(state: Record, rules: Record, seat: int, cell: int) -> None:
+    cross(state, rules, seat, cell)
+
+
+def bonus_notes(sheet: Sheet, rules: Record, state: Record, seat: int, cell: int) -> list[str]:
+    """What a legal cross would bring in a variant with special cells."""
+    after = np.frombuffer(bytearray(state.tobytes()), state.dtype)[0]
+    _cross(after, rules, seat, cell)
+    notes = ["a step"] * int(after["steps_crossed"][seat] > state["steps_crossed"][seat])
+    pairs = zip(PAIR_LETTERS, complete_pairs(state, seat), complete_pairs(after, seat), strict=True)
+    notes += [f"completes pair {letter}" for letter, was, now in pairs if now and not was]
+    gained = int(after["crossed"][seat] & ~state["crossed"][seat]) & ~(1 << cell)
+    free = [sheet.cell_name(other) for other in range(PASS) if (gained >> other) & 1]
+    return notes + [f"also crosses {' and '.join(free)}"] * bool(free)

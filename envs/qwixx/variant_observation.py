@@ -27,6 +27,8 @@ ALL_CANDIDATES = ROWS * CANDIDATES
 CELLS = ROWS * COLUMNS
 PAIR_CELLS = 2 * len(PAIRS)
 WAYS = 36
+SPECIAL_SCALE = 4  # No row has more special cells.
+_CELLS_IN = np.array([columns.bit_count() for columns in range(WHOLE_ROW + 1)], np.uint8)
 RULE_SCALES = {
     "marks_to_lock": LAST,
     "locks_to_end": ROWS,
@@ -41,7 +43,7 @@ RULES = [("observed_rules", "f4", RULE_VALUES)]
 
 def _variant_fields(kind: int, players: int) -> list[Field]:
     special = [
-        Field("special_cells", CELLS, "for each cell: 1 if it is special and still open", True),
+        Field("special_left", ROWS, "for each row: special cells that are left, over 4", True),
         Field("special", ALL_CANDIDATES, "for each row and candidate: 1 if it is special", True),
     ]
     return {
@@ -65,12 +67,11 @@ def _variant_fields(kind: int, players: int) -> list[Field]:
     }[kind]
 
 
-def _sheet_fields(players: int) -> list[Field]:
+def _sheet_fields() -> list[Field]:
     each = "for each row and candidate: ways of the cells"
     return [
         Field("sheet_numbers", CELLS, "for each cell: its number, over 12"),
-        Field("sheet_colors", CELLS, "for each cell: 0 to 3 for red, yellow, green, blue, over 3"),
-        Field("ways_left", ROWS * players, "for each player and row: ways left, over 36", True),
+        Field("ways_left", ROWS, "for each row: ways of the cells that are left, over 36", True),
         Field("ways_skipped", ALL_CANDIDATES, f"{each} it would skip, over 36", True),
         Field("ways_used", ALL_CANDIDATES, f"{each} it would skip or cross, over 36", True),
     ]
@@ -84,7 +85,8 @@ def observed_rules(rules: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _rule_fields(rules: Mapping[str, Any]) -> list[Field]:
-    return [
+    colors = "for each cell: 0 to 3 for red, yellow, green, blue, over 3"
+    return [Field("sheet_colors", CELLS, colors)] + [
         Field(
             name,
             len(values),
@@ -100,14 +102,15 @@ def fields(rules: Mapping[str, Any]) -> list[Field]:
     """The fields that a game with these rules has beyond the classic ones."""
     added = _variant_fields(KINDS.index(rules["variant"]), rules["num_players"])
     if rules["observe_rules"] or rules["sheet"] == SHUFFLED:
-        added += _sheet_fields(rules["num_players"])
+        added += _sheet_fields()
     return added + (_rule_fields(rules) if rules["observe_rules"] else [])
 
 
 def field_names() -> list[str]:
     """Those of all games."""
     variants = [field for kind in range(len(KINDS)) for field in _variant_fields(kind, 1)]
-    return [*dict.fromkeys(field.name for field in variants + _sheet_fields(1)), *RULE_SCALES]
+    names = dict.fromkeys(field.name for field in variants + _sheet_fields())
+    return [*names, "sheet_colors", *RULE_SCALES]
 
 
 @jit_inline
@@ -117,22 +120,27 @@ def shows_sheet(rules: Record) -> bool:
 
 @jit_inline
 def observe_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
-    at = rules.at
-    for offset in range(rules.num_players if rules.kind != CLASSIC else 0):
-        player = seat_after(seat, offset, rules.num_players)
-        if rules.kind == CONNECTED:
-            out[at.steps + offset] = state.steps_crossed[player] * (1 / COLUMNS)
+    at, players = rules.at, rules.num_players
+    if rules.kind == CONNECTED:
+        for offset in range(players):
+            steps = state.steps_crossed[seat_after(seat, offset, players)]
+            out[at.steps + offset] = steps * (1 / COLUMNS)
             out[at.seat + offset] = offset == seat
-        elif rules.kind == BONUS_A:
-            out[at.track + offset] = state.track[player] * (1 / TRACK_LENGTH)
-        else:
-            write_bits(out, at.pairs + PAIR_CELLS * offset, state.pairs[player], PAIR_CELLS)
+    elif rules.kind == BONUS_A:
+        for offset in range(players):
+            used = state.track[seat_after(seat, offset, players)]
+            out[at.track + offset] = used * (1 / TRACK_LENGTH)
+    elif rules.kind == BONUS_B:
+        for offset in range(players):
+            pairs = state.pairs[seat_after(seat, offset, players)]
+            write_bits(out, at.pairs + PAIR_CELLS * offset, pairs, PAIR_CELLS)
     if shows_sheet(rules):
         numbers = state.numbers if rules.shuffled else rules.numbers
         write_scaled(out, at.sheet_numbers, numbers, 12, CELLS)
+    if rules.observe_rules:
         write_scaled(out, at.sheet_colors, rules.colors, 3, CELLS)
-    for index in range(RULE_VALUES if rules.observe_rules else 0):
-        out[at.marks_to_lock + index] = rules.observed_rules[index]
+        for index in range(RULE_VALUES):
+            out[at.marks_to_lock + index] = rules.observed_rules[index]
 
 
 @jit_inline
@@ -140,22 +148,18 @@ def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
     """The derived fields that do not depend on the dice."""
     at = rules.at
     if rules.kind != CLASSIC:
-        ahead = 0
+        special = special_cells(state, rules, seat)
         for row in range(ROWS):
-            columns = (WHOLE_ROW >> state.free[seat, row]) << state.free[seat, row]
-            ahead |= (0 if has(state.closed, row) else columns) << (COLUMNS * row)
-        write_bits(out, at.special_cells, ahead & special_cells(state, rules, seat), CELLS)
+            ahead = ((special >> (COLUMNS * row)) & WHOLE_ROW) >> state.free[seat, row]
+            left = _CELLS_IN[np.uint16(ahead)] * (not has(state.closed, row))
+            out[at.special_left + row] = np.float32(left) * np.float32(1 / SPECIAL_SCALE)
     if rules.kind == BONUS_A:
         field = next_field(state, rules, seat)
         rows = 1 << rules.track_rows[field] if field < TRACK_LENGTH else 0
         write_bits(out, at.next_field, rows, ROWS)
-    for offset in range(rules.num_players if shows_sheet(rules) else 0):
-        player = seat_after(seat, offset, rules.num_players)
-        for row in range(ROWS):
-            left = ways_left(state, rules, row, state.free[player, row]) * (
-                not has(state.closed, row)
-            )
-            out[at.ways_left + ROWS * offset + row] = np.float32(left) * np.float32(1 / WAYS)
+    for row in range(ROWS if shows_sheet(rules) else 0):
+        left = ways_left(state, rules, row, state.free[seat, row]) * (not has(state.closed, row))
+        out[at.ways_left + row] = np.float32(left) * np.float32(1 / WAYS)
 
 
 @jit_inline

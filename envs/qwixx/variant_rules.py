@@ -21,6 +21,7 @@ from .variants import (
     EACH_ROW,
     NO_PENALTIES,
     PAIR_POINTS,
+    PAIRS,
     POINTS,
     STEPS,
     TRACK,
@@ -50,6 +51,7 @@ RULES = [
     ("observe_rules", "?"),
     ("special_cells", "i8", SEATS),  # For each step sheet: the set of steps, boxes or pairs' cells.
     ("track_rows", "i1", TRACK_LENGTH),
+    ("pair_cells", "i1", 2 * len(PAIRS)),
     ("place_in_pairs", "i1", ROWS * COLUMNS),
     ("numbers", "i1", ROWS * COLUMNS),
     ("colors", "i1", ROWS * COLUMNS),

@@ -35,6 +35,7 @@ BOXES = ("R3", "R6", "R9", "Y5", "Y8", "Y11", "G11", "G7", "G4", "B10", "B8", "B
 TRACK = "RYGBGRBYRYBG"
 PAIRS = (("Y11", "G9"), ("Y7", "B7"), ("R8", "B10"), ("R6", "B4"), ("Y3", "G5"))
 TWO_CROSSES, EACH_ROW, DOUBLE, POINTS, NO_PENALTIES = range(len(PAIRS))
+PAIR_LETTERS = "abcde"
 PAIR_POINTS = 13
 BONUSES = (
     "two crosses in the shortest open row",
@@ -78,17 +79,12 @@ def check_sheet(variant: str, sheet: str | list[str]) -> None:
         )
 
 
-def step_cells(seat: int) -> list[int]:
-    return [COLUMNS * LETTERS.index(letter) + column for column, letter in enumerate(STEPS[seat])]
-
-
-def box_cells(sheet: Sheet) -> list[int]:
-    return [sheet.find(name) for name in BOXES]
-
-
-def pair_cells(sheet: Sheet) -> list[int]:
-    """The two cells of the first pair, then those of the second, and so on."""
-    return [sheet.find(name) for pair in PAIRS for name in pair]
+def special_cells(kind: int, sheet: Sheet, seat: int) -> list[int]:
+    """A seat's steps, boxes, or cells of pairs: the two of the first pair, then of the next."""
+    if kind == CONNECTED:
+        return [COLUMNS * LETTERS.index(row) + column for column, row in enumerate(STEPS[seat])]
+    names = {BONUS_A: BOXES, BONUS_B: sum(PAIRS, ())}.get(kind, ())
+    return [sheet.find(name) for name in names]
 
 
 def track_rows(sheet: Sheet) -> list[int]:

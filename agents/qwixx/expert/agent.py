@@ -74,10 +74,12 @@ class Expert(Agent):
             not game
             or KIND not in game.spec.agent_kinds
             or game.num_players != 2
-            or game.changed_rules()
+            or game.with_rules(observe_rules=False).changed_rules()
         ):
             raise InputError("expert plays two-player qwixx with the default rules only")
         self._fit(game)
+        # Observed rules only lengthen the observation, and the search is compiled for short states.
+        self._game = game.with_rules(observe_rules=False)
         if weights is None:
             weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
         self._network = ValueNetwork(weights)
