@@ -15,13 +15,16 @@ from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
 from dicegym.envs.qwixx.sheets import ROWS
+from dicegym.envs.qwixx.variants import CONNECTED
 from dicegym.solvers import cache
 from . import backward_induction
-from .backward_induction import BITS, CLOSED, row_state
+from .sheets import BITS, CLOSED, row_state
+from .table import Table, pack, place_of, unpack
+from .tallies import points_at_the_end, tally_of
 
 
 @jit_function
-def _final_score(state: Record, rules: Record, values: Array) -> float:
+def _final_score(state: Record, rules: Record, table: Table) -> float:
     """What seat 0 can expect to end with, if it plays on alone from the next roll."""
     if enough_locks(rules, state.closed) or state.penalties[0] >= rules.penalties_to_end:
         return float(state.score[0])
@@ -29,38 +32,40 @@ def _final_score(state: Record, rules: Record, values: Array) -> float:
     for row in range(ROWS):
         index = row_state(state.free[0, row], state.crosses[0, row])
         sheet |= (CLOSED if has(state.closed, row) else min(index, CLOSED)) << (BITS * row)
-    return float(state.score[0] + values[sheet, state.penalties[0]])
+    tally, penalties = tally_of(state, rules, table.pairs, sheet), state.penalties[0]
+    banked = state.score[0] - points_at_the_end(rules, table.pairs, sheet, tally, penalties)
+    return float(banked + table.values[place_of(table, sheet, tally), penalties])
 
 
 @jit_inline
-def _action_value(scratch: Array, rules: Record, values: Array, action: int) -> float:
+def _action_value(scratch: Array, rules: Record, table: Table, action: int) -> float:
     if scratch[NOW].phase == COLOR:
-        return _final_score(after_color(scratch, rules, scratch[NOW], action), rules, values)
+        return _final_score(after_color(scratch, rules, scratch[NOW], action), rules, table)
     state = after_white(scratch, rules, 0, action)
     if state.active != 0 or enough_locks(rules, state.closed):
-        return _final_score(state, rules, values)
+        return _final_score(state, rules, table)
     best, colors = -np.inf, color_crosses(state, rules) | (1 << PASS)
     while colors:
         after = after_color(scratch, rules, state, lowest(colors))
-        best, colors = max(best, _final_score(after, rules, values)), without_lowest(colors)
+        best, colors = max(best, _final_score(after, rules, table)), without_lowest(colors)
     return best
 
 
 @kernel
 def _action_values(
-    observations: Array, masks: Array, rules: Record, scratch: Array, values: Array, out: Array
+    observations: Array, masks: Array, rules: Record, scratch: Array, table: Table, out: Array
 ) -> None:
     for i in range(len(masks)):
         decode_observation(observations[i], rules, scratch[NOW])
         allowed = choices(scratch[NOW], rules, masks[i])
         for action in range(PASS + 1):
             legal = has(allowed, action)
-            out[i, action] = _action_value(scratch, rules, values, action) if legal else -np.inf
+            out[i, action] = _action_value(scratch, rules, table, action) if legal else -np.inf
 
 
 @kernel
-def _value_before_the_roll(states: Array, rules: Record, values: Array) -> float:
-    return _final_score(states[0], rules, values)
+def _value_before_the_roll(states: Array, rules: Record, table: Table) -> float:
+    return _final_score(states[0], rules, table)
 
 
 class QwixxSolution:
@@ -80,22 +85,22 @@ class QwixxSolution:
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
         assert isinstance(alone, Qwixx)
+        if alone.kind == CONNECTED and game.num_players > 1:
+            raise InputError("connected is solved for solitaire only: other seats have other steps")
         self.check(alone)
-        packed = cache.cached(alone, lambda: {"values": backward_induction.solve(alone, progress)})[
-            "values"
-        ]
+
+        def solve() -> cache.Arrays:
+            return {"values": pack(alone, backward_induction.solve(alone, progress))}
+
         self._game = alone
-        self._value_table = backward_induction.unpack(alone, packed)
+        self._value_table = unpack(alone, cache.cached(alone, solve)["values"])
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
 
     @staticmethod
     def check(game: Qwixx) -> None:
         """Refuse rules that cannot be solved."""
-        if game.shuffled:
-            raise InputError("shuffled cannot be solved: each episode deals another sheet")
-        cache.refuse_other_rules(game, backward_induction.FOLLOWED_RULES)
-        cache.refuse_if_large(game, backward_induction.bytes_needed(game))
+        backward_induction.check_solvable(game)
 
     def position_value(self, position: Position) -> float:
         """Give the value of a position: before the roll, if it has no `dice`.

@@ -21,7 +21,7 @@ from dicegym.envs.qwixx.rules import (
     white_crosses,
 )
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.solvers.qwixx.backward_induction import CLOSED, row_state
+from dicegym.solvers.qwixx.sheets import CLOSED, row_state
 
 CHOICES = ROWS + 1  # For the white sum, at most.
 MAX_OUTCOMES = CHOICES * CHOICES * (2 * ROWS + 1)

@@ -16,9 +16,9 @@ import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
 from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.solvers.qwixx.backward_induction import CLOSED, ROW_STATES
+from dicegym.common.vectors import SIMD_WIDTH, broadcast, if_positive, load, store
+from dicegym.solvers.qwixx.sheets import CLOSED, ROW_STATES
 from .outcomes import MAX_LEAD
-from .simd import SIMD_WIDTH, broadcast, if_positive, load, store
 
 FEATURES = 96
 WIDTH = 2 * FEATURES  # The gates, then what they let through.

@@ -1,6 +1,3 @@
-import itertools
-from functools import cache
-
 import numpy as np
 import pytest
 
@@ -8,6 +5,7 @@ import dicegym
 from dicegym.envs import qwixx_v0
 from dicegym.envs.qwixx.sheets import Sheet
 from dicegym.solvers.cache import cached
+from naive_qwixx import naive_value
 from tabletop import PASS, SHORT, cross, sheet
 
 
@@ -71,45 +69,6 @@ def test_optimal_sits_with_other_players(classic):
     assert result.agents[0].win_rate > 2 / 3
 
 
-def naive_value(rules, start):
-    """Every roll and every pair of moves, with none of the solver's short cuts."""
-    grid = Sheet(rules["sheet"])
-    rolls = np.array(list(itertools.product(range(1, 7), repeat=6))).T
-
-    def crosses(rows):
-        if sum(free == 11 for free, _ in rows) >= rules["locks_to_end"]:
-            return
-        for r, (free, count) in enumerate(rows):
-            for column in range(free, 11 if count >= rules["marks_to_lock"] else 10):
-                yield (
-                    (*rows[:r], (column + 1, count + 1 + (column == 10)), *rows[r + 1 :]),
-                    grid[r][column],
-                )
-
-    def with_color(rows, penalties, best):
-        removed = [grid[r][10].color for r, (free, _) in enumerate(rows) if free == 11]
-        for after, (color, number) in crosses(rows):
-            if color not in removed:
-                made = (rolls[:2] + rolls[2 + color] == number).any(0)
-                best = np.maximum(best, np.where(made, value(after, penalties), -np.inf))
-        return best
-
-    @cache
-    def value(rows, penalties):
-        closed = sum(free == 11 for free, _ in rows)
-        if closed >= rules["locks_to_end"] or penalties == rules["penalties_to_end"]:
-            return (
-                sum(rules["row_points"][n] for _, n in rows) - rules["penalty_points"] * penalties
-            )
-        best = with_color(rows, penalties, value(rows, penalties + 1))
-        for after, (_, number) in crosses(rows):
-            turn = with_color(after, penalties, value(after, penalties))
-            best = np.maximum(best, np.where(rolls[0] + rolls[1] == number, turn, -np.inf))
-        return np.mean(best)
-
-    return value(start, 0)
-
-
 @pytest.mark.parametrize(
     "rules",
     [
@@ -127,9 +86,8 @@ def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
     columns = [[6, 7], [8], [2, 8], [9]]
     grid = Sheet(solution.rules["sheet"])
     rows = [[grid[r][column].number for column in crossed] for r, crossed in enumerate(columns)]
-    start = tuple((crossed[-1] + 1, len(crossed)) for crossed in columns)
     value = solution.position_value({"sheets": [{"rows": rows}]})
-    assert value == pytest.approx(naive_value(solution.rules, start), abs=1e-4)
+    assert value == pytest.approx(naive_value(solution.rules, columns), abs=1e-4)
 
 
 def test_solutions_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):

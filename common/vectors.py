@@ -82,3 +82,49 @@ def if_positive(typing_context: Any, test: Any, then: Any, otherwise: Any) -> An
         return builder.select(builder.fcmp_ordered(">", values[0], _VECTOR(None)), *values[1:])
 
     return _simd(_simd, _simd, _simd), generate
+
+
+def _larger(builder: Any, one: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def maximum(typing_context: Any, one: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _larger(builder, *values)
+
+    return _simd(_simd, _simd), generate
+
+
+def _counter(comparison: str) -> Any:
+    """`count`, plus 1 in the lanes where `one` compares so with `other`."""
+
+    def count_if(typing_context: Any, count: Any, one: Any, other: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            more = builder.fadd(values[0], _VECTOR([1.0] * SIMD_WIDTH))
+            return builder.select(builder.fcmp_ordered(comparison, *values[1:]), more, values[0])
+
+        return _simd(_simd, _simd, _simd), generate
+
+    return intrinsic(count_if)
+
+
+count_if_above, count_if_not_below = _counter(">"), _counter(">=")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def raise_four(typing_context: Any, row: Any, start: Any, source: Any, first: Any, add: Any) -> Any:
+    """`row[start + i] = max(row[start + i], source.flat[first + i] + add)`, for i below 4."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = vector_at(context, builder, row, values[0], values[1], 4)
+        given = builder.load(vector_at(context, builder, source, values[2], values[3], 4), align=4)
+        one = builder.insert_element(given.type(None), values[4], ir.IntType(32)(0))
+        added = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), 4)(None))
+        larger = _larger(builder, builder.fadd(given, added), builder.load(target, align=4))
+        builder.store(larger, target, align=4)
+        return context.get_dummy_value()
+
+    fits = _is_plain(row) and source.dtype == types.float32 and source.layout == "C"
+    signature = types.void(row, types.intp, source, types.intp, types.float32)
+    return (signature, generate) if fits else None

@@ -1,0 +1,174 @@
+"""The mean over all 6**6 rolls of the best turn on offer, for 16 states at once.
+
+The states are four sheets with four counts of penalties each, one in every SIMD lane. A turn uses
+one colored die at most. So given the white dice, each colored die offers one of six values,
+independently of the others, and the mean of the best needs no loop over their 6**4 rolls: it is
+enough to count, for each of the 24 values, the rolls in which it is the best.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.vectors import (
+    SIMD_WIDTH,
+    broadcast,
+    count_if_above,
+    count_if_not_below,
+    load,
+    maximum,
+    raise_four,
+    store,
+)
+from dicegym.envs.qwixx.game import Qwixx
+from dicegym.envs.qwixx.rules import enough_locks
+from .sheets import closed_rows, open_cells
+from .table import Table, place_of
+from .tallies import cross
+
+PENALTIES_AT_ONCE = 4
+SHEETS_AT_ONCE = SIMD_WIDTH // PENALTIES_AT_ONCE
+_DICE, _FACES, _SUMS = 4, 6, 13
+_OFFERS = _DICE * _FACES
+_WHITES = np.array([(low, high) for low in range(1, 7) for high in range(low, 7)])
+_NO_CROSS = 0  # In the place of a white sum, or of the number of a color cross.
+_IMPOSSIBLE = -1e30
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory. The float arrays hold a vector of lanes for each entry."""
+
+    turns: Array
+    """For each white cross's number, and each color cross's color and number: the best turn."""
+    offers: Array
+    """For each pair of white dice, colored die and face: the best turn that uses that die."""
+    ways: Array
+    """For each of those, the rolls of the other colored dice that offer nothing better."""
+    floors: Array
+    """The value of taking a penalty."""
+    means: Array
+    """float64, for each lane: the result."""
+    partial: Array
+    """The sum for one pair of white dice."""
+    cells_of_dice: Array
+    """For a set of removed dice: the cells of the other colors."""
+
+    @classmethod
+    def of(cls, game: Qwixx) -> "Scratch":
+        def vectors(count: int) -> Array:
+            # A vector that straddles two cache lines costs twice the time.
+            spare = np.zeros((count + 1) * SIMD_WIDTH, np.float32)
+            return spare[-spare.ctypes.data // spare.itemsize % SIMD_WIDTH :][: count * SIMD_WIDTH]
+
+        colors = list(enumerate(game.rules_record["colors"].tolist()))
+        usable = [
+            sum(1 << cell for cell, color in colors if not has(removed, color))
+            for removed in range(1 << _DICE)
+        ]
+        offers = len(_WHITES) * _OFFERS
+        return cls(
+            turns=vectors(_SUMS * _DICE * _SUMS),
+            offers=vectors(offers),
+            ways=vectors(offers),
+            floors=vectors(1),
+            means=np.zeros(SIMD_WIDTH),
+            partial=vectors(1),
+            cells_of_dice=np.array(usable, np.int64),
+        )
+
+
+@jit_inline
+def _turn(white: int, color: int, number: int) -> int:
+    """Where a turn's lanes start in `Scratch.turns`."""
+    return ((white * _DICE + color) * _SUMS + number) * SIMD_WIDTH
+
+
+@jit_inline
+def _offer(pair: int, die: int, face: int) -> int:
+    return (pair * _OFFERS + die * _FACES + face) * SIMD_WIDTH
+
+
+@jit_function
+def clear_turns(scratch: Scratch) -> None:
+    for start in range(0, len(scratch.turns), SIMD_WIDTH):
+        store(scratch.turns, start, broadcast(_IMPOSSIBLE))
+
+
+@jit_function
+def list_turns(
+    rules: Record, table: Table, scratch: Scratch, lane: int, sheet: int, tally: int, penalties: int
+) -> None:
+    """Fill the four lanes from `lane` on, for `penalties` and the next three counts.
+
+    Counts that end the game get other places' values, which nobody reads.
+    """
+    width = table.values.shape[1]
+    whites = open_cells(rules, sheet)
+    white, crossed, tallied, gained = _NO_CROSS, sheet, tally, 0
+    while True:
+        closed = closed_rows(crossed)
+        cells = open_cells(rules, crossed) & scratch.cells_of_dice[rules.removed_dice[closed]]
+        cells = 0 if enough_locks(rules, closed) else cells
+        while cells:
+            cell, cells = lowest(cells), without_lowest(cells)
+            after, count, gain = cross(rules, table.pairs, crossed, tallied, cell)
+            turn = _turn(white, rules.colors[cell], rules.numbers[cell]) + lane
+            source = place_of(table, after, count) * width + penalties
+            raise_four(scratch.turns, turn, table.values, source, gained + gain)
+        if not whites:
+            return
+        cell, whites = lowest(whites), without_lowest(whites)
+        white = rules.numbers[cell]
+        crossed, tallied, gained = cross(rules, table.pairs, sheet, tally, cell)
+        source = place_of(table, crossed, tallied) * width + penalties
+        raise_four(scratch.turns, _turn(white, 0, _NO_CROSS) + lane, table.values, source, gained)
+
+
+@jit_function
+def count_ways(scratch: Scratch) -> None:
+    """Fill `offers` and `ways` from `turns`."""
+    turns, offers = scratch.turns, scratch.offers
+    for pair in range(len(_WHITES)):
+        low, high = _WHITES[pair, 0], _WHITES[pair, 1]
+        for die in range(_DICE):
+            for face in range(_FACES):
+                best = broadcast(_IMPOSSIBLE)
+                for white in (_NO_CROSS, low + high):
+                    best = maximum(best, load(turns, _turn(white, die, low + face + 1)))
+                    best = maximum(best, load(turns, _turn(white, die, high + face + 1)))
+                store(offers, _offer(pair, die, face), best)
+        for die in range(_DICE):
+            for face in range(_FACES):
+                own, ways = load(offers, _offer(pair, die, face)), broadcast(1.0)
+                # A tie goes to the earlier die, so that each roll is counted once.
+                for other in range(die):
+                    count = broadcast(0.0)
+                    for its in range(_FACES):
+                        count = count_if_above(count, own, load(offers, _offer(pair, other, its)))
+                    ways = ways * count
+                for other in range(die + 1, _DICE):
+                    count = broadcast(0.0)
+                    for its in range(_FACES):
+                        rival = load(offers, _offer(pair, other, its))
+                        count = count_if_not_below(count, own, rival)
+                    ways = ways * count
+                store(scratch.ways, _offer(pair, die, face), ways)
+
+
+@jit_function
+def average_rolls(scratch: Scratch) -> None:
+    """Fill `means`, given `floors`. A turn may also have a white cross alone, or a penalty."""
+    for lane in range(SIMD_WIDTH):
+        scratch.means[lane] = 0.0
+    for pair in range(len(_WHITES)):
+        low, high = _WHITES[pair, 0], _WHITES[pair, 1]
+        white_alone = load(scratch.turns, _turn(low + high, 0, _NO_CROSS))
+        floor, total = maximum(load(scratch.floors, 0), white_alone), broadcast(0.0)
+        for offer in range(_offer(pair, 0, 0), _offer(pair + 1, 0, 0), SIMD_WIDTH):
+            total = total + load(scratch.ways, offer) * maximum(load(scratch.offers, offer), floor)
+        store(scratch.partial, 0, total)
+        weight = (1 if low == high else 2) / 6**6
+        for lane in range(SIMD_WIDTH):
+            scratch.means[lane] += weight * scratch.partial[lane]
