@@ -26,7 +26,7 @@ def rounds_of(batch):
     while True:
         seconds = 0.0
         for _ in range(STEPS):
-            actions = (rng.random(step.masks.shape, np.float32) * step.masks).argmax(2)
+            actions = np.where(step.masks, rng.random(step.masks.shape, np.float32), -1).argmax(2)
             start = time.process_time()
             step = batch.step(actions)
             seconds += time.process_time() - start

@@ -57,9 +57,10 @@ class EnvConfig:
         """Check an env's arguments. `also` names the adapter's own, for the error message."""
         defaults = game_class(spec := find_spec(name)).defaults
         checks.known_keys(f"{spec.name} keyword", kwargs, [*defaults, *OPTIONS, *also])
-        game = make_game(name, **{key: kwargs[key] for key in kwargs if key not in OPTIONS})
+        rules = {key: kwargs[key] for key in kwargs if key not in OPTIONS}
+        game = make_game(name, **rules)
         if rule_variations is not None:
-            game = vary(game, rule_variations, num_games)
+            game = vary(game, rule_variations, num_games, rules)
         return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})
 
     def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":

@@ -13,10 +13,11 @@ from dicegym.arena.other_games import warn_of_doubts
 from dicegym.arena.regret import GameChangedError, grade_regret, regret_on_variations
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
-from dicegym.common.imports import import_object
+from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
-from dicegym.envs.core.game import Game
-from dicegym.envs.core.variations import list_variations
+from dicegym.envs.core.config import OPTIONS
+from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.variations import list_variations, overrides
 from dicegym.envs.kwargs import RuleVariations
 from dicegym.solvers.solve import check_solvable, solve
 from .task import EVALUATION_SEED, Task
@@ -140,6 +141,10 @@ def _solve(game: Game) -> Any:
     return solve(game.spec.id, progress=True, **game.rules)
 
 
+def _without_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keywords.items() if key not in OPTIONS}
+
+
 def evaluator_under(
     task: Task,
     opponent: str | None,
@@ -152,6 +157,8 @@ def evaluator_under(
     It keeps the task's variations unless it has its own, but `rules` then hold in all of them.
     """
     config = task.config
+    if task.game and not IMPORT_PATH.fullmatch(config.game):
+        rules = overrides(make_game(config.game, **_without_options(config.rules)), rules)
     settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
     settings |= {"evaluation.opponent": opponent or config.evaluation.opponent, "init_from": None}
     settings |= {} if regret is None else {"evaluation.regret": regret}
@@ -161,7 +168,8 @@ def evaluator_under(
         variations = list_variations(rule_variations, most)
     elif config.rule_variations is not None:
         trained_on = list_variations(config.rule_variations, config.num_envs)
-        variations = [{k: v for k, v in each.items() if k not in rules} for each in trained_on]
+        spelled_out = map(task.game.expand, trained_on) if task.game else ()
+        variations = [{k: v for k, v in each.items() if k not in rules} for each in spelled_out]
     settings["rule_variations"] = variations if any(variations) else None
     settings["num_envs"] = max(len(variations), 1)
     other = Task(config.with_settings(settings))

@@ -136,6 +136,10 @@ def test_variants_share_a_batch_if_they_share_their_observations():
         "qwixx", 2, rule_variations=[{"variant": "sprint"}, {"variant": "flat"}]
     )
     assert [batch.rules_of(i)["locks_to_end"] for i in range(2)] == [1, 2]
+    batch = dicegym.make_batch(
+        "qwixx", 2, variant="sprint", rule_variations=[{}, {"variant": "flat"}]
+    )
+    assert [batch.rules_of(i)["locks_to_end"] for i in range(2)] == [1, 2]
     with pytest.raises(InputError, match="variant='bonus-a', not 'classic'"):
         dicegym.make_batch("qwixx", 2, rule_variations=[{}, {"variant": "bonus-a"}])
 

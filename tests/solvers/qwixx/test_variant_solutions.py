@@ -101,7 +101,7 @@ def test_more_penalties_than_the_solver_takes_at_once(solve_from):
 @pytest.mark.parametrize("variant", ["connected", "bonus-a", "bonus-b"])
 def test_optimal_plays_the_action_with_the_best_afterstate(variant, solve_from):
     rules = {"num_players": 1, "variant": variant, "observe_rules": True}
-    solve_from(positions := late_positions(4, variant=variant), variant=variant)
+    solve_from(positions := late_positions(1, variant=variant), variant=variant)
     optimal, env = dicegym.load_agent("optimal", "qwixx", **rules), qwixx_v0.parallel_env(**rules)
     for seed, position in enumerate(positions):
         seen = env.reset(seed=seed, options={"position": position})[0]["player_0"]

@@ -121,6 +121,17 @@ def test_regret_is_measured_against_each_variations_own_optimum(own, tmp_path):
     assert float(row["new/share_of_optimum"]) == pytest.approx(shares.mean(), abs=1e-4)
 
 
+def test_a_variant_in_an_evaluation_replaces_that_of_the_run():
+    def task(**rules):
+        rules["num_players"] = 1
+        return Task(load({"game": "qwixx", "rules": rules, "evaluation": {"regret": False}}))
+
+    flat = Evaluator(task(variant="flat"))("heuristic")
+    assert evaluator_under(task(variant="sprint"), None, {"variant": "flat"})("heuristic") == flat
+    with pytest.warns(UserWarning, match="played with locks_to_end=1 too"):
+        evaluator_under(task(variant="sprint", marks_to_lock=3), None, {"variant": "flat"})
+
+
 def test_regret_that_cannot_be_had_is_left_out_with_a_warning_or_refused_if_it_was_asked_for():
     variations = [{"penalty_points": points} for points in range(17)]
     task = Task(load({"game": "qwixx", "rules": {"num_players": 1}, "rule_variations": variations}))
