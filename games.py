@@ -23,6 +23,7 @@ QWIXX_V0 = GameSpec(
     agent_kinds={"qwixx-value": "dicegym.agents.qwixx.expert.agent:Expert"},
     solver=Solver(1, "dicegym.solvers.qwixx.solution:QwixxSolution", "optimal"),
     reward_scale=0.05,
+    potential={"scores": 2.0},
 )
 SNOWMAN_V0 = GameSpec(
     name="snowman",
@@ -45,6 +46,7 @@ SNOWMAN_V0 = GameSpec(
         "dicegym.agents.snowman.tabular:best_response",
         "dicegym.solvers.snowman.best_response:check_size",
     ),
+    potential={"height": 0.05, "progress": 0.3, "points": 1.2},
 )
 
 register(QWIXX_V0, SNOWMAN_V0)

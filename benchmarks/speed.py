@@ -38,19 +38,21 @@ def timed(function):
 
 
 def aec_rate(env, steps=10_000):
-    """Moves a second. Resets, and the steps of finished agents, take time but do not count."""
+    """Moves a second in PettingZoo's own loop. Resets, and finished agents' steps, do not count."""
     noise = rng.random(steps).tolist()
     env.reset(seed=0)
     start = time.perf_counter()
     while noise:
-        observation, _, terminated, truncated, _ = env.last()
-        if terminated or truncated:
-            env.step(None)
-            if not env.agents:
-                env.reset()
-        else:
-            legal = observation["action_mask"].nonzero()[0]
-            env.step(int(legal[int(noise.pop() * len(legal))]))
+        for _ in env.agent_iter():
+            observation, _, terminated, truncated, _ = env.last()
+            if terminated or truncated:
+                env.step(None)
+            elif noise:
+                legal = observation["action_mask"].nonzero()[0]
+                env.step(int(legal[int(noise.pop() * len(legal))]))
+            else:
+                break
+        env.reset()
     return steps / (time.perf_counter() - start)
 
 
@@ -178,7 +180,7 @@ def measure(game, module):
         "tictactoe_v3, AEC steps a second": f"{r['tictactoe']:,.0f}",
         "pgx connect_four, million steps a second": f"{r['pgx'] / 1e6:.2f}",
         "AEC steps a second": f"{r['aec']:,.0f}",
-        "  times tictactoe_v3 (target 5)": f"{r['aec'] / r['tictactoe']:.1f}",
+        "  times tictactoe_v3 (target 6)": f"{r['aec'] / r['tictactoe']:.1f}",
         "batch.step, million game steps a second": f"{r['batch'] / 1e6:.2f}",
         "  times tictactoe_v3 (target 200)": f"{r['batch'] / r['tictactoe']:.0f}",
         "  times pgx (target 1.5)": f"{r['batch'] / r['pgx']:.2f}",

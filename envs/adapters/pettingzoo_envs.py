@@ -1,8 +1,9 @@
 """The PettingZoo adapters: Parallel, and AEC."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
+from pettingzoo.utils.wrappers.order_enforcing import AECOrderEnforcingIterable
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
@@ -58,18 +60,31 @@ class PettingZooAdapter(SingleGameAdapter):
         return self.action_spaces[agent]
 
     def observe(self, agent: str) -> Any:
-        engine = self._engine
-        engine.require_started("observe")
-        seat = self._seats[agent]
-        vector = engine.out.observations[0, seat].copy()
+        if not self._engine.started:
+            self._engine.require_started("observe")
+        vector, mask = self._views[agent]
         if self._mask_in_observation:
-            return {"observation": vector, "action_mask": engine.out.masks[0, seat].astype(np.int8)}
-        return vector
+            return {"observation": vector.copy(), "action_mask": mask.copy()}
+        return vector.copy()
+
+    @cached_property
+    def _views(self) -> dict[str, tuple[Array, Array]]:
+        """Each agent's part of the engine's outputs. Indexing them anew costs more than copying."""
+        out = self._engine.out
+        return {
+            agent: (out.observations[0, seat], out.masks[0, seat].view(np.int8))
+            for agent, seat in self._seats.items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy's views must be of its own engine."""
+        return {name: value for name, value in vars(self).items() if name != "_views"}
 
     def _infos(self, ended: bool) -> Infos:
         out = self._engine.out
-        masks = out.masks[0].astype(np.int8)
-        infos = {agent: {"action_mask": masks[seat]} for agent, seat in self._seats.items()}
+        infos: Infos = {}
+        for agent, (_, mask) in self._views.items():
+            infos[agent] = {"action_mask": mask.copy()}
         if ended:
             for agent, seat in self._seats.items():
                 infos[agent]["score"] = out.scores.item(0, seat)
@@ -197,12 +212,15 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         self._to_ask = self._to_ask[1:]
         if self._to_ask:
             self.agent_selection = self.possible_agents[self._to_ask[0]]
-            self.rewards = dict.fromkeys(self._seats, 0.0)
+            self.rewards = self._no_rewards.copy()
             return
         engine.step(self._actions, engine.all_env_ids)
-        self.rewards = self._each(engine.out.rewards)
-        for name, reward in self.rewards.items():
-            self._cumulative_rewards[name] += reward
+        rewards = engine.out.rewards.tolist()[0]
+        self.rewards = self._no_rewards.copy()
+        if any(rewards):
+            for name, reward in zip(self._seats, rewards, strict=True):
+                self.rewards[name] = reward
+                self._cumulative_rewards[name] += reward
         self._ask()
 
     def snapshot(self) -> Snapshot:
@@ -240,7 +258,8 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
 
     def _resume(self) -> None:
         self.agents = self.possible_agents.copy()
-        self.rewards = dict.fromkeys(self._seats, 0.0)
+        self._no_rewards = dict.fromkeys(self._seats, 0.0)
+        self.rewards = self._no_rewards.copy()
         self._cumulative_rewards = self.rewards.copy()
         self.terminations = dict.fromkeys(self._seats, False)
         self.truncations = self.terminations.copy()
@@ -273,6 +292,19 @@ def _forwarded(name: str) -> property:
     )
 
 
+class _Turns(AECOrderEnforcingIterable):  # type: ignore[misc]
+    """PettingZoo's iterator and its check, as one generator."""
+
+    def __iter__(self) -> Iterator[str]:
+        wrapper, env, left = self.env, self.env.env, self.max_iter
+        while env.agents and left > 0:
+            assert wrapper._has_updated, (
+                "need to call step() or reset() in a loop over `agent_iter`"
+            )
+            wrapper._has_updated, left = False, left - 1
+            yield env.agent_selection
+
+
 class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
     """PettingZoo's wrapper, with direct paths for what a loop reads at every step.
 
@@ -293,6 +325,16 @@ class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
 
     def last(self, observe: bool = True) -> Any:
         return self.env.last(observe) if self._has_reset else super().last(observe)
+
+    def step(self, action: Any) -> None:
+        if self._has_reset and self.env.agents:
+            self._has_updated = True
+            self.env.step(action)
+        else:
+            super().step(action)
+
+    def agent_iter(self, max_iter: int = 2**63) -> Any:
+        return _Turns(self, max_iter) if self._has_reset else super().agent_iter(max_iter)
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
         self.env.restore(snapshot, seed)

@@ -1,4 +1,4 @@
-"""One learner in each of many PettingZoo envs, whose agents may come and go."""
+"""The learners' views of many PettingZoo envs, whose agents may come and go."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
+from dicegym.envs.core.all_seats import AllSeatsView
 from dicegym.envs.core.single_agent import Outcome, SingleAgentView
 from .pettingzoo_backend import PettingZooBackend
 
@@ -107,3 +108,29 @@ class PettingZooView(SingleAgentView):
                 )
                 self._endless = True
                 backend.cut_off(i)
+
+
+class PettingZooAllSeatsView(AllSeatsView):
+    """Every seat is a slot, also while its agent waits for its turn, is absent or has left."""
+
+    backend: PettingZooBackend
+
+    def _first_seats(self) -> Array:
+        """In other people's games seats may differ, so the learner's moves on with each game."""
+        backend = self.backend
+        return super()._first_seats() if backend.game else backend.all_env_ids % backend.num_players
+
+    def cut_short(self, slots: Array) -> Array:
+        truncated: Array = self.backend.truncated.ravel()[slots]
+        return truncated
+
+    def masks(self) -> Array:
+        masks = super().masks()
+        masks[~masks.any(1) | self.backend.left.ravel()] = self._idle
+        return masks
+
+    def infos(self) -> list[dict[str, Any]]:
+        return [dict(info) for infos in self.backend.infos for info in infos]
+
+    def reset_info(self, slot: int) -> dict[str, Any]:
+        return dict(self.backend.infos[slot // self.slots_per_game][slot % self.slots_per_game])

@@ -51,6 +51,8 @@ class GameSpec:
     solver: Solver | None = None
     reward_scale: float = 1.0
     """Training's default where the reward is in points, to keep the critic's targets near 1."""
+    potential: Mapping[str, float] = field(default_factory=dict)
+    """For reward shaping: the worth in wins of observation fields that list each player."""
 
     @property
     def env_name(self) -> str:

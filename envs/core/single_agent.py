@@ -54,9 +54,12 @@ def _without_a_choice(
 class SingleAgentView:
     """Plays each game on to the learner's next decision, and adds up what it earns on the way."""
 
+    slots_per_game = 1
+
     def __init__(self, backend: BatchBackend, skip_forced: bool) -> None:
         self.backend = backend
         self.seats = np.zeros(backend.num_games, np.int64)
+        self.learns = np.ones(backend.num_games, bool)
         self.started = False
         self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
@@ -117,6 +120,10 @@ class SingleAgentView:
     def ended(self) -> Array:
         ended: Array = self.backend.out.terminated | self.backend.out.truncated
         return ended
+
+    def places(self, slots: Array) -> tuple[Array, Array]:
+        """The env ids and the seats of the learner's slots."""
+        return slots, self.seats[slots]
 
     def cut_short(self, env_ids: Array) -> Array:
         """Whether the learner's episode was truncated, in games that have ended."""

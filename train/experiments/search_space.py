@@ -33,6 +33,12 @@ _PPO = {
     "hyperparameters.n_epochs": [1, 2, 4],
 }
 SPACES: dict[str, Space] = {
+    "ippo": {
+        **_ON_POLICY,
+        "hyperparameters.learning_rate": {"low": 7e-4, "high": 6e-3, "log": True},
+        "hyperparameters.n_steps": [8, 16, 32],
+        "hyperparameters.final_ent_share": {"low": 0.05, "high": 1.0, "log": True},
+    },
     "maskable-ppo": _PPO,
     "ppo": _PPO,
     # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.

@@ -24,6 +24,7 @@ from dicegym.common.imports import IMPORT_PATH, as_objects, import_object
 from dicegym.common.schema import Amount, Count, Flag, Fraction, Integer, Section, validate
 from dicegym.envs.core.game import Game
 from dicegym.train.sb3.export import ACTIVATIONS
+from dicegym.train.sb3.ippo import IPPO
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
@@ -31,7 +32,10 @@ from .config import Config
 
 _ROLLOUTS = {"learning_rate": 2e-3, "n_steps": 32, "gae_lambda": 0.8}
 _PPO = {**_ROLLOUTS, "batch_size": 1024, "n_epochs": 2}
+_IPPO = inspect.signature(IPPO).parameters
+_IPPO_TUNED = (*_PPO, "ent_coef", "final_ent_share")
 ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "ippo": (IPPO, {name: _IPPO[name].default for name in _IPPO_TUNED}),
     "maskable-ppo": (MaskablePPO, _PPO),
     "maskable-a2c": (
         MaskableA2C,
@@ -75,6 +79,7 @@ class Hyperparameters(Section):
     clip_range_vf: Amount | None = None
     normalize_advantage: Flag = False
     ent_coef: Amount = 0
+    final_ent_share: Fraction = 0
     vf_coef: Amount = 0
     max_grad_norm: Amount = 0
     target_kl: Amount | None = None
@@ -118,6 +123,10 @@ def find_algorithm(name: str) -> Any:
 
 def is_sb3(algorithm: Any) -> bool:
     return isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm)
+
+
+def learns_all_seats(algorithm: Any) -> bool:
+    return isinstance(algorithm, type) and issubclass(algorithm, IPPO)
 
 
 def check_hyperparameters(algorithm: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -188,7 +197,7 @@ def _policy(config: Config, kind: Any, game: Game | None) -> tuple[Any, dict[str
     shape: dict[str, Any] = {"activation_fn": ACTIVATIONS[network.activation]}
     if config.algorithm in ALGORITHMS:
         policy = MaskedMlpPolicy if issubclass(kind, MaskablePPO) else policy
-        if "optimizer_class" not in own:
+        if "optimizer_class" not in own and not learns_all_seats(kind):
             shape["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
     if game is None or network.architecture == "mlp":
         return policy, {**shape, "net_arch": network.widths, **own}

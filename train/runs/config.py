@@ -15,6 +15,7 @@ from dicegym.common.files import packaged
 from dicegym.common.imports import as_paths
 from dicegym.common.notices import warn
 from dicegym.common.schema import (
+    Amount,
     Count,
     Flag,
     Integer,
@@ -142,6 +143,7 @@ class Config(Section):
     init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     learning_rate_schedule: Annotated[Literal["linear", "constant"] | None, Lowercase] = "linear"
     reward_scale: Annotated[float, Field(gt=0), Number] | None = None
+    shaping: Amount = 0
     network: Network = Network()
     num_envs: Annotated[Count, Field(le=10**5)] = 512
     steps: Count = 1_000_000

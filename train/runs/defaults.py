@@ -12,10 +12,17 @@ from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of, flat_spaces, unwrapped_config
 from dicegym.envs.core.config import EnvConfig
-from .algorithms import ALGORITHMS, check_hyperparameters, find_algorithm, is_path, is_sb3
+from .algorithms import (
+    ALGORITHMS,
+    check_hyperparameters,
+    find_algorithm,
+    is_path,
+    is_sb3,
+    learns_all_seats,
+)
 from .config import Config
 
-_SB3_KEYS = ("learning_rate_schedule", "network", "device")
+_SB3_KEYS = ("learning_rate_schedule", "network", "device", "shaping")
 _OPTIONAL_KEYS = ("policy", "policy_kwargs", "callbacks", "init_from")
 
 
@@ -40,8 +47,11 @@ def complete(config: Config, facts: EnvFacts) -> Config:
     ours, algorithm = facts.env_config, find_algorithm(config.algorithm)
     opponent = ours.game.spec.default_opponent if ours else "random"
     scale = ours.game.spec.reward_scale if ours and ours.reward != "win" else 1.0
+    all_seats = learns_all_seats(algorithm) and facts.num_players > 1
+    if config.shaping and not (ours and ours.game.spec.potential):
+        raise InputError("shaping needs one of dicegym's games")
     settings: dict[str, Any] = {
-        "opponents": config.opponents or (opponent if ours else SELF),
+        "opponents": config.opponents or (opponent if ours and not all_seats else SELF),
         "evaluation.opponent": config.evaluation.opponent or opponent,
         "reward_scale": config.reward_scale or scale,
     }
@@ -89,9 +99,9 @@ def _overridden(config: Config) -> dict[str, str]:
 def in_effect(config: Config) -> dict[str, Any]:
     """A complete config as plain data, without the keys that are overridden or left empty."""
     data = _as_it_runs(config).model_dump(mode="json")
-    optional = (*_OPTIONAL_KEYS, "rule_variations", "evaluation.extra", "labels.sweep")
+    optional = (*_OPTIONAL_KEYS, "shaping", "rule_variations", "evaluation.extra", "labels.sweep")
     empty = [key for key in optional if not attrgetter(key)(config)]
-    for key in (*empty, *_overridden(config)):
+    for key in {*empty, *_overridden(config)}:
         section, _, name = key.rpartition(".")
         del (data[section] if section else data)[name]
     return data
@@ -127,6 +137,6 @@ def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:
     if name not in ("mlp", *fitting):
         raise InputError(
             f"network.architecture {name} needs the full observation of its own game, "
-            "and maskable-ppo or maskable-a2c: use mlp"
+            "and ippo, maskable-ppo or maskable-a2c: use mlp"
         )
     return name

@@ -15,7 +15,7 @@ from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.self_play import SelfPlay
-from .algorithms import build_callbacks, build_model
+from .algorithms import build_callbacks, build_model, find_algorithm, learns_all_seats
 from .init_from import start_from
 from .reporter import Reporter
 from .run_folder import RunFolder
@@ -33,8 +33,11 @@ class SB3Trainer(BaseCallback):
         super().__init__()
         self.config = config = task.config
         self._task = task
-        self._venv = task.make_venv(config.num_envs, config.opponents)
+        learners = "all" if learns_all_seats(find_algorithm(config.algorithm)) else "one"
+        self._venv = task.make_venv(config.num_envs, config.opponents, learners=learners)
         self.model = build_model(config, task.game, self._venv)
+        if config.shaping:  # The potential is in the critic's units, which `reward_scale` sets.
+            self._venv.shape_rewards(config.shaping / (config.reward_scale or 1), self.model.gamma)
         if config.init_from and not continues:
             with located("init_from"):
                 start_from(self.model, config.init_from, task.game, task.provenance, task.probe)

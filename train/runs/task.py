@@ -76,11 +76,19 @@ class Task:
             ) from error
         return env
 
-    def make_venv(self, num_envs: int, opponents: Any, seed: int | None = None) -> SeatVecEnv:
+    def make_venv(
+        self, num_envs: int, opponents: Any, seed: int | None = None, learners: str = "one"
+    ) -> SeatVecEnv:
         make_env = self.make_env if self._wrappers else self._make  # Ours need no check per slot.
         engine, variations = self.config.engine, self.config.rule_variations
         return to_sb3(
-            make_env, num_envs, opponents, seed, engine=engine, rule_variations=variations
+            make_env,
+            num_envs,
+            opponents,
+            seed,
+            engine=engine,
+            rule_variations=variations,
+            learners=learners,
         )
 
     def self_play_mix(self) -> dict[str, float] | None:

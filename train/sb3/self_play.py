@@ -100,7 +100,7 @@ class SelfPlay(BaseCallback):
         if not isinstance(venv, SeatVecEnv):
             raise InputError("SelfPlay needs an env that dicegym.to_sb3 made")
         if pipeline.stacks and (is_recurrent(self.model) or not venv.view.skip_forced):
-            raise InputError("SelfPlay under VecFrameStack needs skip_forced, and no LSTM")
+            raise InputError("SelfPlay under VecFrameStack needs one learner, skip_forced, no LSTM")
         if pipeline.unknown and self.model.num_timesteps == 0:  # The env has just been reset.
             seen = pipeline(venv.view.observations(), np.ones((venv.num_envs, 2)))
             learners = np.asarray(self.model._last_obs)
@@ -133,10 +133,14 @@ class SelfPlay(BaseCallback):
             self._refreshed = steps
 
     def _refresh(self, learner: Any, keep: bool) -> None:
-        current = _frozen(learner, self._stacked is not None)
+        all_seats = self._venv.all_seats_learn  # Then the learner itself takes its own seats.
+        if all_seats and not self._past_share and self._seated:
+            return
+        keep = keep and not (all_seats and not self._past_share)
+        current = _frozen(learner, self._stacked is not None) if keep or not all_seats else None
         drawn = self._rng.permutation(len(self.pool))[:_PAST_SELVES_AT_ONCE]
         past = self._own_weight * self._past_share if self.pool else 0.0
-        own = {current: self._own_weight - past}
+        own: dict[Any, float] = {SELF if all_seats else current: self._own_weight - past}
         past_selves = {self.pool[index]: past / len(drawn) for index in drawn}
         if self._stacked is None:
             mix = own | self._fixed | past_selves

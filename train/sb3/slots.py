@@ -144,7 +144,7 @@ def _names(env: Any) -> set[str]:
 
 
 def make_slots(
-    make_env: Callable[[], Any], count: int, may_batch: bool, skip_forced: bool
+    make_env: Callable[[], Any], count: int, may_batch: bool, skip_forced: bool, all_seats: bool
 ) -> Slots:
     """The only place that chooses a batch, where each slot's own env would play the same."""
 
@@ -158,7 +158,9 @@ def make_slots(
     if config is None or config.render_mode == "human":  # Such an env draws each of its steps.
         return single([first])
     # An AEC env leaves out some forced steps by itself, which a batch does not.
-    if not (skip_forced or isinstance(first, ParallelEnv) or config.game.is_parallelizable):
+    # And where all seats learn, each of its moves is a step.
+    same_steps = not all_seats and (skip_forced or config.game.is_parallelizable)
+    if not (same_steps or isinstance(first, ParallelEnv)):
         return single([first])
     model = _remade(first)
     model.reset(seed=0)

@@ -17,16 +17,20 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of, layers_of
-from dicegym.envs.adapters.pettingzoo_view import PettingZooView
+from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
+from dicegym.envs.core.all_seats import AllSeatsView
+from dicegym.envs.core.dispatch import NOBODY
 from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.core.single_agent import SingleAgentView
 from dicegym.envs.kwargs import RuleVariations
+from .shaping import Shaping
 from .slots import Slots, make_slots, with_variations
 
 ENGINES = ("auto", "pettingzoo")
-_LEARNERS = ("action_masks", "action_space", "observation_space", "render_mode")
+LEARNERS = ("one", "all")
+_OF_THE_LEARNER = ("action_masks", "action_space", "observation_space", "render_mode")
 """Attributes that SB3 must get as the learner has them, whatever an env calls so."""
 
 
@@ -37,23 +41,29 @@ def to_sb3(
     seed: int | None = None,
     *,
     engine: str = "auto",
-    skip_forced: bool = True,
+    skip_forced: bool | None = None,
     rule_variations: RuleVariations | None = None,
+    learners: str = "one",
 ) -> "SeatVecEnv":
-    """Make an SB3 `VecEnv` in which each slot is one seat of its own PettingZoo game.
+    """Make an SB3 `VecEnv` in which each slot is one seat of a PettingZoo game.
 
     Args:
         make_env: Makes a PettingZoo env with discrete actions, AEC or Parallel, wrapped as you
             like. Observations are flattened to float32 vectors. Masks are optional.
         num_envs: The number of games in play.
         opponents: See `SeatVecEnv.set_opponents`. The default is `"heuristic"` in our games and
-            `"random"` in others. `"self"` needs the `SelfPlay` callback.
-        seed: Slot `i` plays slot `i` of this seed. A model's own `seed` takes its place.
+            `"random"` in others, and `"self"` where all seats learn. With one learner,
+            `"self"` needs the `SelfPlay` callback.
+        seed: Game `i` plays slot `i` of this seed. A model's own `seed` takes its place.
         engine: `"auto"` runs our unwrapped envs as one batch if they are all alike, with the same
             trajectories. `"pettingzoo"` steps them one by one.
-        skip_forced: Play the learner's move for it where it has only one.
+        skip_forced: Play the learner's move for it where it has only one. That is the default
+            with one learner. Where all seats learn, no step is skipped.
         rule_variations: Rules that differ between the games, as for `make_batch`, on top of those
             of `make_env`. It must make one of our envs, unwrapped.
+        learners: With `"one"`, each game has one slot. With `"all"`, each of its seats is one: slot
+            `game * players + seat`. A seat that is not to move, as all but one are in an AEC env,
+            or that an opponent holds, has one legal action, which is ignored.
 
     Returns:
         The `VecEnv`, with `action_masks` for `MaskablePPO`.
@@ -65,15 +75,19 @@ def to_sb3(
         raise invalid_value("make_env", make_env, "a function that makes the env")
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
     may_batch = checks.choice("engine", engine, ENGINES) == "auto"
-    slots = make_slots(make_env, count, may_batch, skip_forced)
+    all_seats = checks.choice("learners", learners, LEARNERS) == "all"
+    skips = not all_seats if skip_forced is None else checks.flag("skip_forced", skip_forced)
+    if all_seats and skips:
+        raise InputError('learners="all" skips no step. IPPO itself leaves out the forced moves')
+    slots = make_slots(make_env, count, may_batch, skips, all_seats)
     if rule_variations is not None:
         slots = with_variations(slots, rule_variations)
-    venv = SeatVecEnv(slots, skip_forced)
+    venv = SeatVecEnv(slots, skips, all_seats)
     backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
-    venv.set_opponents(default if opponents is None else opponents)
+    venv.set_opponents((SELF if all_seats else default) if opponents is None else opponents)
     venv.opponents = opponents
-    if opponents is not None and backend.num_players == 1 and opponents != default:
+    if backend.num_players == 1 and opponents not in (None, default, SELF if all_seats else None):
         warn("opponents have no effect in solitaire")
     if seed is not None:
         venv.seed(seed)
@@ -83,7 +97,7 @@ def to_sb3(
 class SeatVecEnv(VecEnv):
     """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
 
-    def __init__(self, slots: Slots, skip_forced: bool) -> None:
+    def __init__(self, slots: Slots, skip_forced: bool, all_seats: bool = False) -> None:
         self._slots = slots
         self.backend = backend = slots.backend
         self.steps_taken = 0
@@ -91,25 +105,36 @@ class SeatVecEnv(VecEnv):
         """Is added to an everyday seed, to keep a run off the dice of matches."""
         self.env_seconds = 0.0
         self.render_mode = getattr(slots.envs[0], "render_mode", None)
-        self.view: SingleAgentView
+        self.all_seats_learn = all_seats
+        self.view: SingleAgentView | AllSeatsView
         if isinstance(backend, PettingZooBackend):
-            self.view, space = PettingZooView(backend, skip_forced), backend.space
+            space = backend.space
+            self.view = (
+                PettingZooAllSeatsView(backend)
+                if all_seats
+                else PettingZooView(backend, skip_forced)
+            )
         else:
-            self.view = SingleAgentView(backend, skip_forced)
             space = backend.game.space(backend.config.features)
+            self.view = (
+                AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
+            )
+        self._width = self.view.slots_per_game
+        count = backend.num_games * self._width
+        self._shaping: Shaping | None = None
         self._next_seed: int | None = None
         self._awaits_self = False
         self.opponents: Any = None
         """As `to_sb3` was given them."""
         self.self_play_required = False
         """Whether "self" without a policy is refused, where a script only gets a warning."""
-        self._returns = np.zeros(backend.num_games)
-        self._lengths = np.zeros(backend.num_games, np.int64)
+        self._returns = np.zeros(count)
+        self._lengths = np.zeros(count, np.int64)
         self._illegal = self._decisions = 0
-        self._first_masks = np.zeros_like(backend.out.masks[:, 0], np.int8)
-        self._unread = np.zeros(backend.num_games, bool)
+        self._first_masks = np.zeros((count, backend.out.masks.shape[2]), np.int8)
+        self._unread = np.zeros(count, bool)
         self._created = time.time()
-        super().__init__(backend.num_games, space, spaces.Discrete(backend.out.masks.shape[2]))
+        super().__init__(count, space, spaces.Discrete(backend.out.masks.shape[2]))
         self.metadata = {**self.metadata, **getattr(slots.envs[0], "metadata", {})}
 
     def set_opponents(self, opponents: Any) -> None:
@@ -128,15 +153,20 @@ class SeatVecEnv(VecEnv):
         listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
         stand_ins = ["random" if is_self(agent) else agent for agent in listed]
         if mixed:
-            lineup = share_out(list(opponents.values()), self.num_envs, seats)
+            lineup = share_out(list(opponents.values()), self.backend.num_games, seats)
             for index in {*range(len(listed))} - {*lineup.ravel().tolist()} if seats else ():
                 if getattr(listed[index], "made_for", True):  # Past selves come and go.
                     warn(f"{name_of(listed[index])} has too little weight to get any seat")
-            self.view.set_opponents([resolve(a, game, env=env) for a in stand_ins], lineup)
+            agents = [resolve(a, game, env=env) for a in stand_ins]
         else:
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
-            self.view.set_opponents(load_opponents(given, game, seats, env))
-        self._awaits_self = any(map(is_self, listed)) and seats > 0
+            agents = load_opponents(given, game, seats, env)
+            lineup = np.broadcast_to(np.arange(seats), (self.backend.num_games, seats))
+        if self.all_seats_learn:
+            selves = np.resize([is_self(agent) for agent in listed], len(agents))
+            lineup = np.where(selves[lineup], NOBODY, lineup)
+        self.view.set_opponents(agents, lineup)
+        self._awaits_self = any(map(is_self, listed)) and seats > 0 and not self.all_seats_learn
         try:
             for other in self._slots.other_games if seats else ():
                 for agent in stand_ins:
@@ -144,8 +174,16 @@ class SeatVecEnv(VecEnv):
         except InputError as error:
             warn(f"make_env gives several sets of rules, and an opponent plays them all: {error}")
 
+    def shape_rewards(self, scale: float, gamma: float) -> None:
+        """Add the game's `Shaping` to the rewards, but not to the episodes' returns."""
+        game = self.backend.game
+        if game is None or not game.spec.potential:
+            raise InputError("shaping needs one of dicegym's games")
+        places = self.view.places(np.arange(self.num_envs))
+        self._shaping = Shaping(self.backend, game, places, scale, gamma)
+
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """From the next `reset`, slot `i` plays slot `i` of this seed, or else of a new one."""
+        """From the next `reset`, game `i` plays slot `i` of this seed, or else of a new one."""
         drawn = np.random.randint(2**32, dtype=np.int64) if seed is None else seed  # noqa: NPY002
         drawn = checks.integer("seed", drawn, 0)
         self._next_seed = drawn + (self.seed_offset if drawn < 2**32 else 0)
@@ -157,6 +195,9 @@ class SeatVecEnv(VecEnv):
         each = options if listed else [options] * self.num_envs
         if len(each) != self.num_envs or not all(isinstance(o, Mapping | None) for o in each):
             raise invalid_value("options", options, f"a dict, or a list of {self.num_envs}")
+        width = self._width
+        if any(not _same(o, each[i - i % width]) for i, o in enumerate(each)):
+            raise InputError("the slots of one game must have the same options")
         super().set_options([dict(o or {}) for o in each] if listed else dict(options or {}))
 
     def reset(self) -> Array:
@@ -167,12 +208,12 @@ class SeatVecEnv(VecEnv):
             if not self.view.started:  # Games start all together before any does alone.
                 seed = seed_bits(seed)
                 self._slots.start(seed)
-            for i, options in enumerate(self._options):
+            for i, options in enumerate(self._options[:: self._width]):
                 self.view.reset(seed, options, env_ids[i : i + 1])
         self._next_seed = None
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
-        self._note_starts(env_ids)
+        self._note_starts(np.arange(self.num_envs))
         return self.view.observations()
 
     def step_async(self, actions: Array) -> None:
@@ -191,26 +232,30 @@ class SeatVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         self._illegal += int(illegal.sum())
-        self._decisions += self.num_envs
+        self._decisions += int(view.learns.sum())
         self.steps_taken += self.num_envs
         dones = terminated | truncated
         infos = view.infos()
         for i in np.flatnonzero(illegal).tolist():
             infos[i]["illegal"] = True
+        if self._shaping:
+            decides = truncated | (np.count_nonzero(view.masks(), axis=1) > 1)
+            rewards = rewards + self._shaping.rewards(terminated, decides)
         if dones.any():
             self._restart(np.flatnonzero(dones), infos)
         observations = view.observations()
         self.env_seconds += time.perf_counter() - view.dispatcher.network_seconds - started
         return observations, rewards.astype(np.float32), dones, infos
 
-    def _restart(self, env_ids: Array, infos: list[dict[str, Any]]) -> None:
-        out, places = self.backend.out, (env_ids, self.view.seats[env_ids])
+    def _restart(self, slots: Array, infos: list[dict[str, Any]]) -> None:
+        out, places = self.backend.out, self.view.places(slots)
         elapsed = round(time.time() - self._created, 6)
-        cut_short = self.view.cut_short(env_ids)
-        columns = (env_ids, self._returns[env_ids], self._lengths[env_ids], cut_short)
-        for i, total, length, truncated, score, share, last in zip(
+        cut_short = self.view.cut_short(slots)
+        columns = (slots, self._returns[slots], self._lengths[slots], cut_short)
+        for i, total, length, truncated, score, share, last, mask in zip(
             *(column.tolist() for column in (*columns, out.scores[places], out.win_shares[places])),
             self.backend.observations[places],
+            out.masks[places],
             strict=True,
         ):
             if infos[i] and infos[i].get("score", score) != score:
@@ -223,19 +268,28 @@ class SeatVecEnv(VecEnv):
                 "win_share": share,
             }
             if truncated:  # A masked value target needs it.
-                mask = out.masks[i, self.view.seats[i]]
-                infos[i]["terminal_action_mask"] = mask.copy() if mask.any() else ~mask
-        self._returns[env_ids] = self._lengths[env_ids] = 0
-        self.view.reset(env_ids=env_ids)
-        self._note_starts(env_ids)
+                infos[i]["terminal_action_mask"] = mask if mask.any() else ~mask
+        for i in slots[~self._is_the_learners(slots)].tolist():
+            del infos[i]["episode"]  # SB3 averages these.
+        self._returns[slots] = self._lengths[slots] = 0
+        self.view.reset(env_ids=places[0][:: self._width].copy())
+        self._note_starts(slots)
 
-    def _note_starts(self, env_ids: Array) -> None:
-        if isinstance(self.view, PettingZooView):
-            for i in env_ids.tolist():
+    def _is_the_learners(self, slots: Array) -> Array:
+        held: Array = self.view.learns[slots]
+        if isinstance(self.view, PettingZooAllSeatsView):
+            held = held & self.view.backend.joined.ravel()[slots]
+        return held
+
+    def _note_starts(self, slots: Array) -> None:
+        if isinstance(self.view, PettingZooView | PettingZooAllSeatsView):
+            for i in slots.tolist():
                 self._reset_infos[i] = self.view.reset_info(i)
         if self.backend.game:
-            self._first_masks[env_ids] = self.backend.out.masks[env_ids, 0]
-            self._unread[env_ids] = True
+            self._first_masks[slots] = self.backend.out.masks[self.view.places(slots)]
+            self._unread[slots] = True
+        if self._shaping:
+            self._shaping.start(slots)
 
     @property
     def reset_infos(self) -> list[dict[str, Any]]:
@@ -280,18 +334,19 @@ class SeatVecEnv(VecEnv):
             return [lambda i=i: self.env_method(attr_name, indices=i)[0] for i in env_ids]
         if self._is_own(attr_name):
             return [getattr(self, attr_name) for _ in env_ids]
-        return [self._slots.get(i, attr_name) for i in env_ids]
+        return [self._slots.get(i // self._width, attr_name) for i in env_ids]
 
     def _is_own(self, name: str) -> bool:
         """Whether the `VecEnv` answers for its slots, as it does for `set_opponents`."""
         added = hasattr(self, name) and not hasattr(VecEnv, name)
-        return name in _LEARNERS or (added and not self._slots.has(name))
+        return name in _OF_THE_LEARNER or (added and not self._slots.has(name))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """Set each slot's attribute where `get_attr` finds it."""
         if attr_name != "render_mode" and self._is_own(attr_name):
             raise InputError(f"{attr_name} belongs to the VecEnv, and cannot be set for a slot")
-        self._slots.set(self._get_indices(indices), attr_name, value)
+        env_ids = [i // self._width for i in self._get_indices(indices)]
+        self._slots.set([*dict.fromkeys(env_ids)], attr_name, value)
         if attr_name == "render_mode":
             self.render_mode = value
 
@@ -305,28 +360,38 @@ class SeatVecEnv(VecEnv):
         """It reports episodes as `Monitor` does, which is what SB3 asks this for."""
         return [
             wrapper_class is Monitor
-            or any(isinstance(w, wrapper_class) for w in layers_of(self._slots.envs[i])[:-1])
+            or any(
+                isinstance(w, wrapper_class)
+                for w in layers_of(self._slots.envs[i // self._width])[:-1]
+            )
             for i in self._get_indices(indices)
         ]
 
     def render(self, mode: str | None = None) -> Any:
         """As SB3's, but under `"ansi"` it returns the slots' text, which SB3's throws away."""
         if self.render_mode == "ansi" and mode in (None, "ansi"):
-            return "\n\n".join(text for text in self.env_method("render") if text)
+            return "\n\n".join(text for text in self._render_games() if text)
         return super().render(mode)
 
     def get_images(self) -> Sequence[Array | None]:
         if self.render_mode == "rgb_array":
-            return self.env_method("render")
+            return self._render_games()
         if self.backend.game:  # Ours can draw in any mode.
-            engines = (engine_of(self._slots.env(i)) for i in range(self.num_envs))
+            engines = (engine_of(self._slots.env(i)) for i in range(self.backend.num_games))
             return [engine.frame(0, "rgb_array") for engine in engines if engine]
         warn(f'images need the render mode "rgb_array", not {self.render_mode!r}')
-        return [None] * self.num_envs
+        return [None] * self.backend.num_games
+
+    def _render_games(self) -> list[Any]:
+        return self.env_method("render", indices=range(0, self.num_envs, self._width))
 
     def close(self) -> None:
         for env in self._slots.envs:
             env.close()
+
+
+def _same(options: Any, others: Any) -> bool:
+    return options is others or repr(options or {}) == repr(others or {})
 
 
 def is_self(agent: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Small networks, traced once and then run by compiled code, forward and backward."""

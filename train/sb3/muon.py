@@ -1,0 +1,60 @@
+"""Muon, the optimizer of Jordan et al.: momentum, with each matrix's step orthogonalized.
+
+`torch.optim.Muon` takes matrices only, and works in bfloat16, which on a CPU and at these sizes
+takes several times as long.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan's coefficients.
+_ADAMS_STEP = 0.2  # Its usual root mean square. Muon's is scaled to it, to share a learning rate.
+
+
+def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
+    """The matrix with its singular values brought near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalized(matrix.T, steps).T
+    a, b, c = _NEWTON_SCHULZ
+    x: Tensor = matrix / matrix.norm().clamp_(min=1e-7)
+    for _ in range(steps):
+        gram = x @ x.T
+        x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.Adam):
+    """Parameters other than matrices are left to Adam. Weight decay is decoupled."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float,
+        momentum: float = 0.95,
+        ns_steps: int = 5,
+        **kwargs: Any,
+    ) -> None:
+        kwargs = {"eps": 1e-5, "fused": True, "decoupled_weight_decay": True, **kwargs}
+        super().__init__(params, lr, **kwargs)
+        self.param_groups[0] |= {"momentum": momentum, "ns_steps": ns_steps}
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for param in group["params"]:
+            if param.grad is None or param.ndim != 2 or min(param.shape) == 1:
+                continue
+            state, momentum = self.state[param], group["momentum"]
+            if not state:  # Adam expects a step count in every state that it loads.
+                state |= {"step": torch.zeros(()), "momentum_buffer": torch.zeros_like(param)}
+            state["momentum_buffer"].lerp_(param.grad, 1 - momentum)
+            nesterov = param.grad.lerp(state["momentum_buffer"], momentum)
+            if group["weight_decay"]:
+                param.mul_(1 - group["lr"] * group["weight_decay"])
+            size = group["lr"] * _ADAMS_STEP * max(param.shape) ** 0.5
+            param.sub_(orthogonalized(nesterov, group["ns_steps"]), alpha=size)
+            param.grad = None  # So Adam passes it by.
+        super().step()  # type: ignore[no-untyped-call]
