@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import dicegym
 from dicegym.common.errors import InputError
+from dicegym.common.imports import require
 from . import printing
 from .options import Json, Rules, Settings
 
@@ -30,23 +30,27 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Continue a run; with --set steps=N, further.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        Option(min=1, help="How many configs train at once. The default fills the cores."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Train an agent with Stable-Baselines3. Several configs are trained one after another."""
-    from dicegym.train.runs.config import load
+    """Train an agent with Stable-Baselines3. Several configs are trained side by side."""
+    require("train", "torch", "sb3_contrib", "filelock")
+    from dicegym.train.experiments.side_by_side import run_side_by_side
+    from dicegym.train.runs.runner import plan
 
     if len(configs) > 1 and (out or as_json):
         raise InputError("--out and --json take one config at a time")
     overrides = [*(settings or ()), *(f"rules.{setting}" for setting in rule or ())]
     overrides += [] if seed is None else [f"seed={seed}"]
-    loaded = [load(config, overrides) for config in configs]
-    run = dicegym.train.run
-    from dicegym.train.runs.run_folder import default_path
-
-    results = [
-        run(config, out or default_path(source, config, resume), resume=resume, progress=True)
-        for source, config in zip(configs, loaded, strict=True)
-    ]
+    runs: dict[Path, Any] = {}
+    for source in configs:
+        folder, config = plan(source, overrides, out, resume, runs)
+        if runs.setdefault(folder, config) != config:
+            raise InputError(f"two of the configs would resume {folder}: give one at a time")
+    results = run_side_by_side(runs, resume, jobs)
     if as_json:
         printing.print_json(results[0])
     else:

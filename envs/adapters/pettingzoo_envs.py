@@ -311,6 +311,7 @@ class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
     Its `__getattr__` would cost more than the game does.
     """
 
+    _has_reset: bool
     max_cycles = _forwarded("max_cycles")
     render_mode = _forwarded("render_mode")
     rules = _forwarded("rules")

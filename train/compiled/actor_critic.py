@@ -24,7 +24,7 @@ _CACHE_LINE = 64
 def _softmax(
     outputs: Array, values: Array, column: int, mask: Array, legal: Array, probs: Array
 ) -> tuple[int, float, float]:
-    """List the `legal` actions and their `probs`. Returns their count, the log-sum and the entropy."""
+    """Fill `legal` and `probs`, and return their count, the log of the sum, and the entropy."""
     count, top = 0, -math.inf
     for action in range(len(mask)):
         legal[count] = action

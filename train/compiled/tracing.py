@@ -64,7 +64,7 @@ class _Symbol:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __sub__(self, other: Any) -> "_Symbol":
+    def __sub__(self, other: Any) -> Any:
         return self + other * -1
 
     def __truediv__(self, other: float) -> Any:

@@ -35,6 +35,13 @@ def stored_space(out: Path) -> Space | None:
     return checks.mapping(f"space in {path}", read_json(path, FORMAT).get("space"))
 
 
+def is_study_of(out: Path, config: Config) -> bool:
+    path = out / "study.json"
+    return path.is_file() and load(read_json(path, FORMAT).get("config")).model_dump(
+        mode="json"
+    ) == config.model_dump(mode="json")
+
+
 def open_study(out: Path, config: Config, space: Space) -> Any:
     """Start or continue an Optuna study. The caller must hold the folder's lock."""
     import optuna

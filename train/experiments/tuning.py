@@ -16,7 +16,7 @@ from dicegym.common.imports import as_paths, require
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import read_setting
-from dicegym.train.runs.config import Config, load
+from dicegym.train.runs.config import Config, earlier_recipe, load
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.runner import run_config
 from .attempt import Failure
@@ -24,7 +24,7 @@ from .layers import flattened
 from .results import Row, results_folder, trial_rows
 from .scripts import check_objects, check_storable, keeping_rngs
 from .search_space import Space, is_whole, search_space
-from .study import open_study, stored_space
+from .study import is_study_of, open_study, stored_space
 
 # Trials get seeds and evaluation dice of their own, so that a later comparison is on fresh ones.
 _FIRST_SEED, _EVALUATION_DICE = 2**31, 2**31
@@ -112,6 +112,8 @@ def tune(
     check_storable(base := load(source, settings))
     held = flattened(dict(read_setting(text, "--set") for text in settings))
     out = results_folder(out, source, "tune-", "tune")
+    if (earlier := earlier_recipe(source, settings)) and is_study_of(out, earlier):
+        base = earlier
     with keeping_rngs():
         space = search_space(base, _given(search), held, stored_space(out))
     if base.evaluation.exploitability:

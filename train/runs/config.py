@@ -1,5 +1,6 @@
 """What a training run is told. docs/training.md explains each key."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -203,6 +204,17 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
         if lost := ", ".join(_lost_keys(data, changed)):
             warn(f"--set with a mapping replaces the whole section, and drops {lost}")
         return validate(Config, changed)
+
+
+def earlier_recipe(source: Any, settings: Iterable[str]) -> Config | None:
+    """What a starter preset's name meant before it used `ippo`, for stored runs and studies."""
+    known = presets()
+    if isinstance(source, str | os.PathLike) and known.get(name := find(source).stem) == find(
+        source
+    ):
+        with contextlib.suppress(KeyError, InputError):  # The settings may be for `ippo` alone.
+            return load(known[f"{name}-maskable-ppo"], settings)
+    return None
 
 
 def _lost_keys(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterator[str]:

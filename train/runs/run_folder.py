@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -41,8 +41,8 @@ _CHECKPOINTS_KEPT = 2
 _PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
 
 
-def default_path(source: Any, config: Config, resume: bool) -> Path:
-    """`runs/NAME-seedN`, numbered on if that is taken. To resume, the last that is."""
+def default_path(source: Any, config: Config, resume: bool, taken: Collection[Path] = ()) -> Path:
+    """`runs/NAME-seedN`, numbered on if that is in use or `taken`. To resume, the last that is."""
     name = config.game.split(":")[0].split(".")[-1].lower()
     if isinstance(source, str | os.PathLike):
         file = find(source)
@@ -52,7 +52,7 @@ def default_path(source: Any, config: Config, resume: bool) -> Path:
     stem = f"{name}-seed{config.seed}"
     last = Path("runs", stem)
     for number in itertools.count(2):
-        if not last.exists():
+        if not (last.exists() or last in taken):
             break
         following = Path("runs", f"{stem}-{number}")
         if resume and not following.exists():
@@ -69,9 +69,9 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self, config: Config, resume: bool) -> Iterator[None]:
         """Hold the folder for a new run, or for the same one if it is resumed."""
-        self._check_free(config, resume)  # Or a folder that is refused would get a lock file.
+        self.check_free(config, resume)  # Or a folder that is refused would get a lock file.
         with locked(self.path):
-            self._check_free(config, resume)
+            self.check_free(config, resume)
             file = self.path / "config.yaml"
             if is_unused(self.path) or load(file).steps < config.steps:
                 write_text(file, as_yaml(in_effect(config)))
@@ -83,7 +83,7 @@ class RunFolder:
                 self.set_status("running", self.summary().get("warnings", []))
             yield
 
-    def _check_free(self, config: Config, resume: bool) -> None:
+    def check_free(self, config: Config, resume: bool) -> None:
         if is_unused(self.path):
             return
         if not resume:

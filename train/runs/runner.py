@@ -4,7 +4,8 @@ import contextlib
 import errno
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from dicegym.common.imports import require
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import Config, load
+from .config import Config, earlier_recipe, load
 from .custom_trainer import CustomTrainer
 from .reporter import Reporter, Watch
 from .run_folder import RunFolder, default_path
@@ -51,10 +52,25 @@ def run(
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
         SystemExit: After SIGTERM, likewise.
     """
-    settings = load(config)
-    return run_config(
-        settings, out or default_path(config, settings, resume), resume, progress, callback=callback
-    )
+    folder, settings = plan(config, (), out, resume)
+    return run_config(settings, folder, resume, progress, callback=callback)
+
+
+def plan(
+    source: Any,
+    settings: Sequence[str],
+    out: str | os.PathLike[str] | None,
+    resume: bool,
+    taken: Collection[Path] = (),
+) -> tuple[Path, Config]:
+    """A run's folder and config. A run that began on a preset's earlier recipe goes on with it."""
+    config = load(source, settings)
+    folder = Path(out) if out else default_path(source, config, resume, taken)
+    if resume and (earlier := earlier_recipe(source, settings)):
+        with contextlib.suppress(InputError):
+            RunFolder(folder).check_same(Task(earlier).config, further=True)
+            return folder, earlier
+    return folder, config
 
 
 def run_config(
@@ -77,9 +93,9 @@ def run_config(
     return {**folder.summary(), "out": str(folder.path)}
 
 
-def check_config(config: Config) -> None:
-    """Refuse what a run would refuse."""
-    _prepare(Task(config), None, [])
+def check_config(config: Config) -> Config:
+    """Refuse what a run would refuse, or return the complete config."""
+    return _prepare(Task(config), None, []).config
 
 
 def _prepare(

@@ -18,9 +18,9 @@ from torch import Tensor
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
-from .muon import Muon
 from .compiling import compile_policy
 from .decision_buffer import DecisionBuffer, Decisions
+from .muon import Muon
 from .policies import MaskedMlpPolicy
 
 _STEPS_WITHOUT_A_CHOICE = 10_000

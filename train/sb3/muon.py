@@ -57,4 +57,4 @@ class Muon(torch.optim.Adam):
             size = group["lr"] * _ADAMS_STEP * max(param.shape) ** 0.5
             param.sub_(orthogonalized(nesterov, group["ns_steps"]), alpha=size)
             param.grad = None  # So Adam passes it by.
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()

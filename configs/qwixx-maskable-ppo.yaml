@@ -1,0 +1,6 @@
+# Two-player Qwixx by self-play with one learning seat, in about a minute and a half.
+game: qwixx
+opponents: self
+steps: 3_000_000
+hyperparameters: {learning_rate: 3e-3, n_steps: 16, gae_lambda: 0.7, ent_coef: 0.02}
+evaluation: {opponent: genetic, games: 4000}

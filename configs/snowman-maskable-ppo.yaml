@@ -1,0 +1,7 @@
+# Two-player Snowman with MaskablePPO against the heuristic, in about a minute.
+game: snowman
+rules: {reward: margin} # A beginner wins too rarely to learn from wins alone.
+opponents: heuristic
+steps: 2_500_000
+hyperparameters: {learning_rate: 3e-3, gamma: 0.98, ent_coef: 0.005}
+evaluation: {games: 2000}

@@ -1,0 +1,63 @@
+"""Several runs at once, as `dicegym train` does with several configs."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.parallel import core_count
+from dicegym.common.progress import Advance, progress_bar
+from dicegym.train.runs.config import Config
+from dicegym.train.runs.run_folder import RunFolder
+from dicegym.train.runs.runner import check_config, run_config
+from .processes import locally
+
+_POLL_SECONDS = 1.0
+
+
+def run_side_by_side(
+    runs: dict[Path, Config], resume: bool, jobs: int | None
+) -> list[dict[str, Any]]:
+    """What `run` returns for each. The default for `jobs` fills the cores."""
+    jobs = jobs or core_count() // max(config.threads for config in runs.values())
+    if min(jobs, len(runs)) <= 1:
+        return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
+    for out, config in runs.items():  # Here a mistake gets its plain message, and nothing starts.
+        RunFolder(out).check_free(check_config(config), resume)
+    with (
+        progress_bar(f"{len(runs)} runs", len(runs)) as advance,
+        _following(runs, advance),
+        contextlib.closing(locally(runs, b"", jobs)) as outcomes,
+    ):
+        failures = {out: failure for out, failure in outcomes if failure}
+    for out, failure in failures.items():
+        kind, _, message = failure.message.partition(": ")
+        if kind.endswith(InputError.__name__):
+            raise InputError(f"{out}: {message}")
+        raise RuntimeError(f"the run in {out} has failed:\n{failure.traceback}")
+    return [{**RunFolder(out).summary(), "out": str(out)} for out in runs]
+
+
+@contextlib.contextmanager
+def _following(runs: dict[Path, Config], advance: Advance) -> Iterator[None]:
+    """Show the runs' progress as of their last evaluations."""
+    ended = threading.Event()
+
+    def follow() -> None:
+        while not ended.wait(_POLL_SECONDS):
+            with contextlib.suppress(OSError):  # On Windows, while a run replaces its file.
+                done = {
+                    out.name: min(RunFolder(out).summary().get("steps", 0) / config.steps, 1)
+                    for out, config in runs.items()
+                }
+                advance(sum(done.values()), ", ".join(f"{n} {s:.0%}" for n, s in done.items()))
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
