@@ -102,13 +102,15 @@ class Qwixx(Game):
         record = self.rules_record
         record["shuffled"] = self.shuffled
         record["colors"], record["numbers"] = zip(*itertools.chain(*self._printed), strict=True)
-        for row, cells in enumerate(self._printed):
-            for column, (color, number) in enumerate(cells):
-                record["ways_left"][row, : column + 1] += 6 - abs(number - 7)
-                record["cells_of_number"][number] |= 1 << (COLUMNS * row + column)
-                record["cells_of_color"][color, number] |= 1 << (COLUMNS * row + column)
-            for closed in range(1 << ROWS):
-                record["removed_dice"][closed] |= ((closed >> row) & 1) << cells[-1].color
+        colors, numbers = record["colors"].astype(np.int64), record["numbers"].astype(np.int64)
+        cells = 1 << np.arange(ROWS * COLUMNS, dtype=np.int64)
+        np.bitwise_or.at(record["cells_of_number"], numbers, cells)
+        np.bitwise_or.at(record["cells_of_color"], colors, cells)
+        ways = 6 - abs(numbers.reshape(ROWS, COLUMNS) - 7)
+        record["ways_left"][:, :COLUMNS] = ways[:, ::-1].cumsum(1)[:, ::-1]
+        is_closed = (np.arange(1 << ROWS)[:, None] >> np.arange(ROWS)) & 1
+        last_colors = colors[rules.LAST :: COLUMNS]
+        record["removed_dice"] = np.bitwise_or.reduce(is_closed << last_colors, axis=1)
 
     def _record_variant(self) -> None:
         record = self.rules_record

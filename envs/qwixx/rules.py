@@ -1,7 +1,7 @@
 """The rules of Qwixx.
 
 Action `11 * row + column` crosses a cell, and a set of cells is the bits of an integer. The sheet
-is two arrays of such sets: the cells of each number, and of each color and number.
+is two arrays of such sets: the cells of each number, and of each color.
 
 A function marked `in_variants` is the variants' form of the classic one that it names.
 """
@@ -46,7 +46,7 @@ VARIANT_STATE = np.dtype(
 RULES = [
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
     ("cells_of_number", "i8", 13),
-    ("cells_of_color", "i8", (4, 13)),
+    ("cells_of_color", "i8", 4),
     ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colors.
     ("row_points", "i4", 13),
     ("marks_to_lock", "i4"),
@@ -116,7 +116,8 @@ def white_cells(state: Record, rules: Record) -> int:
 def _printed_color_cells(state: Record, rules: Record, white_die: int) -> int:
     cells = 0
     for color in range(4):
-        made = rules.cells_of_color[color, state.dice[white_die] + state.dice[2 + color]]
+        number = state.dice[white_die] + state.dice[2 + color]
+        made = rules.cells_of_color[color] & rules.cells_of_number[number]
         cells |= 0 if has(rules.removed_dice[state.closed], color) else made
     return cells
 

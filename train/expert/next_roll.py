@@ -57,8 +57,8 @@ def _list_faces(rules: Record, work: Record, replies: int, white: int, other: in
         for reply in range(replies):
             work.worth[row, 0, reply] = work.best[reply, PASS]
         for face in range(1, 7):
-            one = lowest(rules.cells_of_color[row, white + face])
-            two = lowest(rules.cells_of_color[row, other + face])
+            one = lowest(rules.cells_of_color[row] & rules.cells_of_number[white + face])
+            two = lowest(rules.cells_of_color[row] & rules.cells_of_number[other + face])
             useful = False
             for reply in range(replies):
                 best = work.best[reply]
