@@ -161,6 +161,12 @@ class Scripted(Agent):
     def __init__(self, game: Game) -> None:
         self._fit(game)
 
+    def fitted_to(self, game: Game) -> "Scripted":
+        """Itself, or a bot of its kind for other rules of its game that change the observation."""
+        own = self._game
+        same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
+        return type(self)(game) if same_table and own.layout("raw") != game.layout("raw") else self
+
     def act_by_rules(self, *inputs: *Inputs) -> Array:
         masks = inputs[1]
         actions = np.empty(len(masks), np.int64)

@@ -104,6 +104,8 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
     if rules["num_players"] != game.num_players:
         players = f"num_players={rules['num_players']}, not {game.num_players}"
         raise InputError(f"it was {agent.verb} for {players}")
+    if agent.features:
+        _check_fields(agent, rules, game)
     if agent.other_rules == "plays" or (transfer and agent.other_rules != "refuses"):
         return
     known = [rules | changes for changes in made.get("rule_variations") or [{}]]
@@ -123,6 +125,15 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
     else:
         advice = "It plays no others" if agent.other_rules == "refuses" else _TO_TRY
         raise InputError(f"it was {agent.verb} with {differences}. {advice}")
+
+
+def _check_fields(agent: Agent, rules: Mapping[str, Any], game: Game) -> None:
+    """No transfer helps an agent that would take one field of the observation for another."""
+    unlike = game.rules_unlike(rules)
+    own = {key: rules[key] for key in unlike}
+    if own and game.variation(0).with_rules(**own).layout("raw") != game.layout("raw"):
+        differences = "; ".join(f"{key}={own[key]}, not {value}" for key, value in unlike.items())
+        raise InputError(f"it was {agent.verb} with {differences}, and observes other fields")
 
 
 def _comparable(rules: Mapping[str, Any]) -> str:

@@ -20,7 +20,7 @@ from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from dicegym.envs.kwargs import AnyKwargs
-from .base import Agent, Random
+from .base import Agent, Random, Scripted
 from .fit import check_fit, check_same_game, check_shape
 from .per_variation import OnePerVariation
 from .table import GameSource, Table, is_a_function
@@ -171,6 +171,8 @@ def _checked(
     transfer: bool,
     env: Provenance | None,
 ) -> Any:
+    if isinstance(loaded, Scripted) and game:
+        loaded = loaded.fitted_to(game)
     if isinstance(loaded, WrappedAgent) and env:
         _check_wrapped(loaded, game, env, checks.flag("transfer", transfer))
     elif isinstance(loaded, Agent) and env:

@@ -186,3 +186,5 @@ class Genetic(Scripted):
         if changed := game.with_rules(observe_rules=False).changed_rules():
             raise InputError(f"genetic plays the default rules only, not {changed}")
         super().__init__(game)
+        # Observed rules only lengthen the observation, which is not worth compiling the bot again.
+        self._game = self._game.with_rules(observe_rules=False)

@@ -37,11 +37,11 @@ from dicegym.envs.qwixx.variants import (
 
 SHARE_ALONE, SHARE_WITH_OTHERS = 0.45, 0.3
 """The share of a row's remaining cells that it expects to cross. Opponents cut a game short."""
-SPECIAL_SHARE, MOST_CHANCE = 1.0, 0.9
+SPECIAL_SHARE, MOST_CHANCE = 1.6, 0.9
 """How much likelier a step, box or pair's cell is to be crossed than another, and the limit."""
 FREE_CROSS_WORTH = 0.5
 """In crosses. It is less than one, as a free cross also uses up a cell."""
-PENALTY_SHARE = 0.5
+PENALTY_SHARE = 0.4
 """The share of the penalties left that it expects to take."""
 DECISIVE = 1e6
 

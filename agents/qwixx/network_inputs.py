@@ -52,7 +52,7 @@ def _encode_rows(thermometers: Encoder, layout: Layout, ops: Ops, x: Tensor) -> 
     parts = [thermometers(ops, x).reshape(count, ROWS, -1)]
     if "sheet_numbers" in layout:
         above_seven = (cells("sheet_numbers") * 12 - 7) / 5
-        parts.append(above_seven.clip(0, 1) - above_seven.clip(-1, 0))  # How rare the number is.
+        parts += [above_seven.clip(0, 1), (-above_seven).clip(0, 1)]  # Their sum is the rarity.
     if "sheet_colors" in layout:
         parts.append(cells("sheet_colors"))
     return ops.concat(parts) if len(parts) > 1 else parts[0]
@@ -112,7 +112,7 @@ def _add_tallies(shared: ThermometerEncoder, layout: Layout) -> None:
     for name, steps in {"steps": COLUMNS, "track": TRACK_LENGTH, "seat": 1, "pairs": 1}.items():
         for place in range(*layout.get(name, (0, 0))):
             shared.add({place: steps}, steps)
-    for first in range(*layout.get("pairs", (0, 0)), 2):
+    for first in range(*layout.get("pairs", (0, 0)))[::2]:
         shared.add({first: 1, first + 1: 1}, start=1)  # The pair is complete.
 
 

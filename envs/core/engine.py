@@ -328,7 +328,8 @@ class Engine:
         saved = snapshot.variations or (snapshot.rules,)
         periods = len(saved), len(self.game.variations) or 1
         for i in range(min(math.lcm(*periods), self.num_games)):
-            if (rules := saved[i % len(saved)]) != self.game.variation(i).rules:
+            rules = {**self.game.default_rules, **saved[i % len(saved)]}
+            if rules != self.game.variation(i).rules:
                 which = f" than game {i}" if max(periods) > 1 else ""
                 raise InputError(f"the snapshot is of a game with other rules{which}: {rules}")
 

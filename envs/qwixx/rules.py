@@ -186,7 +186,7 @@ def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
 @jit_function
 def _follow_chain(state: Record, rules: Record, seat: int, cell: int) -> None:
     """Make the free crosses of a special cell. Each one's own bonus comes before the next."""
-    due = trigger(state, rules, seat, cell, np.int64(0))
+    due = trigger(state, rules, seat, cell, int(np.int64(0)))  # A literal would compile it twice.
     while due:
         due, row = pop(due)
         cell = _free_cell(state, rules, seat, row)

@@ -166,9 +166,9 @@ def index_numbers(state: Record) -> None:
     for row in range(ROWS):
         ways = state.ways_left[row, COLUMNS] = 0
         for column in range(COLUMNS - 1, -1, -1):
-            number = np.uint8(state.numbers[COLUMNS * row + column])
-            state.cells_of_number[number] |= 1 << (COLUMNS * row + column)
-            ways += 6 - abs(np.int64(number) - 7)
+            cell = COLUMNS * row + column
+            state.cells_of_number[np.uint8(state.numbers[cell])] |= 1 << cell
+            ways += 6 - abs(state.numbers[cell] - 7)
             state.ways_left[row, column] = ways
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 import dicegym
 from dicegym.cli.main import main
 from dicegym.cli.printing import number
+from dicegym.envs import qwixx_v0
 from tabletop import SHORT
 
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
@@ -41,7 +42,7 @@ def command(capsys, monkeypatch, tmp_path):
         (f"solve qwixx {SHORT_RULES}", "value"),
         (f"grade qwixx random --games 50 {SHORT_RULES}", "optimum regret regret_ci"),
         (f"train snowman {TINY}", "steps seconds env_seconds"),
-        ("list", "envs agents presets"),
+        ("list", "envs variants agents presets"),
     ],
 )
 def test_commands_print_text_or_one_json_object(command, line, keys):
@@ -105,6 +106,21 @@ def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(comman
 def test_the_suggested_command_names_a_folder_that_has_an_agents_name_as_a_folder(command):
     assert " watch qwixx ./ppo " in command(f"train qwixx {TINY} --out ppo")[1]
     assert "dicegym: warning: ppo is the built-in" in command("match qwixx ppo random --games 2")[2]
+
+
+def test_a_person_plays_a_shuffled_sheet_by_its_numbers_with_hints_from_heuristic(command):
+    env = qwixx_v0.parallel_env(variant="shuffled", num_players=1)
+    env.reset(seed=1)
+    white = sum(env.position()["dice"][:2])
+    column = dicegym.random_sheet(1)[0].split().index(f"R{white}")
+    line = "play qwixx --seed 1 --record game.jsonl --rule variant=shuffled"
+    code, out, _ = command(line, f"hint\nr{white}\n" + "pass\n" * 12)
+    assert (code, "heuristic would play" in out, "No review" in out) == (0, True, True)
+    assert next(dicegym.read_record("game.jsonl")).actions[0, 0] == column
+
+
+def test_the_list_has_the_variants(command):
+    assert "boxed cells give free crosses" in command("list")[1]
 
 
 def test_a_person_plays_solitaire_with_typos_hints_and_a_review(command):

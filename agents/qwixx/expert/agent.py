@@ -78,8 +78,8 @@ class Expert(Agent):
         ):
             raise InputError("expert plays two-player qwixx with the default rules only")
         self._fit(game)
-        # Observed rules only lengthen the observation, and the search is compiled for short states.
-        self._game = game.with_rules(observe_rules=False)
+        # Observed rules only lengthen the observation, which is not worth compiling it again.
+        self._game = self._game.with_rules(observe_rules=False)
         if weights is None:
             weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
         self._network = ValueNetwork(weights)
