@@ -85,14 +85,21 @@ def _copy(states: Array) -> Array:
 
 
 @lru_cache(maxsize=256)  # A batch reads the same position for each of its games.
-def _tallies(rules: bytes, step_sheet: int, goal: int, closed: int) -> dict[int, list[int]]:
-    """For each place on the track that a sheet can be at, its `_TALLIES`."""
+def _tallies(
+    rules: bytes, step_sheet: int, goal: int, closed: int, track: int | None
+) -> dict[int, list[int]]:
+    """A sheet's `_TALLIES` for the places on the track that it can be at.
+
+    The search stops when it finds `track` or, if that is not given, a second place.
+    """
     record = np.frombuffer(bytearray(rules), RULES_DTYPE)[0]
     found = {}
     for state in _ways_to(record, step_sheet, goal, closed):
         found[int(state["track"][0])] = [int(state[name][0]) for name in _TALLIES]
         if not (record["kind"] == BONUS_A and closed | state["closed"]):
             break  # Only closed rows make the track depend on the order of the crosses.
+        if track in found or (track is None and len(found) > 1):
+            break
     return found
 
 
@@ -102,7 +109,9 @@ def settle(state: Record, rules: Record, seat: int, track: Any) -> None:
     for other in range(rules["num_players"]):
         for row in range(ROWS if other != seat else 0):
             others |= int(state["free"][other, row] == COLUMNS) << row
-    found = _tallies(rules.tobytes(), seat, int(state["crossed"][seat]), others)
+    if track is not None:
+        track = checks.integer(f"{name}.track", track, 0, TRACK_LENGTH)
+    found = _tallies(rules.tobytes(), seat, int(state["crossed"][seat]), others, track)
     if not found:
         raise InputError(
             f"{name} cannot be reached in {KINDS[rules['kind']]}: free crosses are not optional, "
@@ -110,8 +119,10 @@ def settle(state: Record, rules: Record, seat: int, track: Any) -> None:
         )
     places = " or ".join(map(str, sorted(found)))
     if track is None and len(found) > 1:
-        raise InputError(f"{name} needs its track: with the closed rows, it may be {places}")
-    track = min(found) if track is None else checks.integer(f"{name}.track", track, 0, TRACK_LENGTH)
+        raise InputError(
+            f"{name} needs its track: with the closed rows, it may be {places}, for example"
+        )
+    track = min(found) if track is None else track
     if track not in found:
         raise InputError(
             f"{name}.track cannot be {track}: its boxed cells and the closed rows make it {places}"

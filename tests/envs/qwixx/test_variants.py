@@ -1,6 +1,7 @@
 """The variants of Qwixx, from positions and against the plain rules over whole games."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from dicegym.envs import qwixx_v0
 from dicegym.envs.core.game import make_game
 from dicegym.envs.qwixx.observation import decode_observation
 from plain_rules import qwixx_after, qwixx_legal, qwixx_scores
-from tabletop import PASS, cross, field, play, qwixx_at, random_actions, scores, sheet
+from tabletop import PASS, ROOT, cross, field, play, qwixx_at, random_actions, scores, sheet
 
 SHORTHAND = {
     "mixx-a": {"sheet": "mixx-a"},
@@ -355,6 +356,16 @@ def test_text_and_pictures_show_the_special_cells_and_their_tally(variant, rows,
     assert not np.array_equal(empty[cells], classic[cells])
     assert not np.array_equal(empty[tally], shown("rgb_array", variant, **rows)[tally])
     assert empty.shape[0] % 16 == 0
+
+
+def test_the_page_of_the_variants_has_each_with_its_fields():
+    page, classic = (ROOT / "docs" / "variants.md").read_text("utf-8"), make_game("qwixx")
+    assert sorted(classic.variants) == sorted([*SHORTHAND, *WITH_NEW_RULES])
+    for variant in classic.variants:
+        assert f"`{variant}`" in page
+        for added in make_game("qwixx", variant=variant, observe_rules=True).fields:
+            line = rf"\| `{added.name}`.*\| {added.size} \| {re.escape(added.meaning)} \|"
+            assert added.name in classic.layout("full") or re.search(line, page)
 
 
 def test_a_move_is_described_with_its_free_crosses():
