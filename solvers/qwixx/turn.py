@@ -54,6 +54,8 @@ class Scratch(NamedTuple):
     """The sum for one pair of white dice."""
     cells_of_dice: Array
     """For a set of removed dice: the cells of the other colors."""
+    cells_after_white: Array
+    """For a white cross's number: the cells that one of those white dice can make."""
 
     @classmethod
     def of(cls, game: Qwixx) -> "Scratch":
@@ -67,6 +69,11 @@ class Scratch(NamedTuple):
             sum(1 << cell for cell, color in colors if not has(removed, color))
             for removed in range(1 << _DICE)
         ]
+        numbers = game.rules_record["numbers"].astype(np.int64)
+        in_reach = np.zeros((_SUMS, len(numbers)), np.int64)
+        in_reach[_NO_CROSS] = 1
+        for low, high in _WHITES:
+            in_reach[low + high] |= (low < numbers) & (numbers <= high + _FACES)
         offers = len(_WHITES) * _OFFERS
         return cls(
             turns=vectors(_SUMS * _DICE * _SUMS),
@@ -76,6 +83,7 @@ class Scratch(NamedTuple):
             means=np.zeros(SIMD_WIDTH),
             partial=vectors(1),
             cells_of_dice=np.array(usable, np.int64),
+            cells_after_white=(in_reach << np.arange(len(numbers))).sum(1),
         )
 
 
@@ -110,7 +118,7 @@ def list_turns(
     while True:
         closed = closed_rows(crossed)
         cells = open_cells(rules, crossed) & scratch.cells_of_dice[rules.removed_dice[closed]]
-        cells = 0 if enough_locks(rules, closed) else cells
+        cells &= 0 if enough_locks(rules, closed) else scratch.cells_after_white[white]
         while cells:
             cell, cells = lowest(cells), without_lowest(cells)
             after, count, gain = cross(rules, table.pairs, crossed, tallied, cell)
