@@ -1,6 +1,8 @@
-# Solitaire Qwixx, in about a minute.
+# Solitaire Qwixx, in under a minute.
 game: qwixx
+algorithm: ippo
 rules: {num_players: 1}
-steps: 3_000_000
-hyperparameters: {learning_rate: 4e-3, n_steps: 16, gae_lambda: 0.7, ent_coef: 0.03}
+steps: 9_000_000
+num_envs: 1024
+hyperparameters: {gae_lambda: 0.5, ent_coef: 0.07}
 evaluation: {games: 2000}

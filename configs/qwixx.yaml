@@ -1,6 +1,8 @@
-# Two-player Qwixx by self-play, in about a minute and a half.
+# Two-player Qwixx by self-play, in about a minute.
 game: qwixx
+algorithm: ippo
 opponents: self
-steps: 3_000_000
-hyperparameters: {learning_rate: 3e-3, n_steps: 16, gae_lambda: 0.7, ent_coef: 0.02}
+self_play: {past_share: 0}
+steps: 11_000_000
+num_envs: 1024
 evaluation: {opponent: genetic, games: 4000}

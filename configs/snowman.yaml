@@ -1,7 +1,10 @@
-# Two-player Snowman against the heuristic, in about a minute.
+# Two-player Snowman by self-play, in about a minute.
 game: snowman
-rules: {reward: margin} # A beginner wins too rarely to learn from wins alone.
-opponents: heuristic
-steps: 2_500_000
-hyperparameters: {learning_rate: 3e-3, gamma: 0.98, ent_coef: 0.005}
+algorithm: ippo
+opponents: self
+self_play: {past_share: 0}
+shaping: 1 # Beginners never win, so without it there is nothing to learn from.
+steps: 8_000_000
+num_envs: 1024
+network: {widths: [64, 64]}
 evaluation: {games: 2000}

@@ -43,7 +43,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "read_record": "path, *, reward=None, features='full'",
         "solve": "game, *, progress=False, **",
         "to_sb3": "make_env, num_envs=256, opponents=None, seed=None, *, "
-        "engine='auto', skip_forced=True, rule_variations=None",
+        "engine='auto', skip_forced=None, rule_variations=None, learners='one'",
         "tournament": match.format(""),
         "transitions": "position, actions, **",
         "run": "config, out=None, *, resume=False, progress=False, callback=None",

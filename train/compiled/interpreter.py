@@ -88,12 +88,14 @@ def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array)
 @jit_function
 def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, sums: Array) -> None:
     for unit in range(op.width):
-        own, bias = sums[_weight(op, unit, 0) :], fill(0)
+        bias = fill(0)
         for row in range(op.rows):
             bias = bias + load(grads, op.out + row * op.width + unit)
         sums[_bias(op, unit)] += totals(bias, bias, bias, bias)[0]
-        for first in range(0, op.count, 4):
-            i, j, k, m = _four(first, op.count)
+    for first in range(0, op.count, 4):  # Outermost, so that these four stay in the first cache.
+        i, j, k, m = _four(first, op.count)
+        for unit in range(op.width):
+            own = sums[_weight(op, unit, 0) :]
             a = b = c = d = fill(0)
             for row in range(op.rows):
                 g, at = load(grads, op.out + row * op.width + unit), np.uint32(row * op.count)

@@ -35,8 +35,8 @@ _PPO = {
 SPACES: dict[str, Space] = {
     "ippo": {
         **_ON_POLICY,
-        "hyperparameters.learning_rate": {"low": 7e-4, "high": 6e-3, "log": True},
-        "hyperparameters.n_steps": [8, 16, 32],
+        "hyperparameters.learning_rate": {"low": 2e-3, "high": 3e-2, "log": True},
+        "hyperparameters.n_steps": [16, 32, 64],
         "hyperparameters.final_ent_share": {"low": 0.05, "high": 1.0, "log": True},
     },
     "maskable-ppo": _PPO,

@@ -9,6 +9,7 @@ from typing import Any
 from dicegym.common.errors import InputError
 from dicegym.common.parallel import core_count
 from dicegym.common.progress import Advance, progress_bar
+from dicegym.train.compiled.actor_critic import MOST_THREADS
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.runner import check_config, run_config
@@ -21,8 +22,10 @@ def run_side_by_side(
     runs: dict[Path, Config], resume: bool, jobs: int | None
 ) -> list[dict[str, Any]]:
     """What `run` returns for each. The default for `jobs` fills the cores."""
-    jobs = jobs or core_count() // max(config.threads for config in runs.values())
-    if min(jobs, len(runs)) <= 1:
+    most_threads = max(config.threads for config in runs.values())
+    jobs = min(jobs or max(core_count() // most_threads, 1), len(runs))
+    runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
+    if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
     for out, config in runs.items():  # Here a mistake gets its plain message, and nothing starts.
         RunFolder(out).check_free(check_config(config), resume)
@@ -38,6 +41,13 @@ def run_side_by_side(
             raise InputError(f"{out}: {message}")
         raise RuntimeError(f"the run in {out} has failed:\n{failure.traceback}")
     return [{**RunFolder(out).summary(), "out": str(out)} for out in runs]
+
+
+def _with_threads(config: Config, cores: int) -> Config:
+    """`ippo` takes the spare cores, unless it is told. Other algorithms gain little from them."""
+    if config.algorithm.lower() != "ippo" or "threads" in config.model_fields_set:
+        return config
+    return config.model_copy(update={"threads": min(max(cores, 1), MOST_THREADS)})
 
 
 @contextlib.contextmanager

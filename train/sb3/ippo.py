@@ -1,7 +1,8 @@
 """Independent PPO with shared parameters: one policy learns from every seat."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -71,17 +72,17 @@ class IPPO(MaskablePPO):
         self,
         policy: Any,
         env: GymEnv | str,
-        learning_rate: float | Schedule = 3e-3,
-        n_steps: int = 8,
-        batch_size: int = 1024,
+        learning_rate: float | Schedule = 1e-2,
+        n_steps: int = 32,
+        batch_size: int = 2048,
         n_epochs: int = 1,
         gamma: float = 0.99,
-        gae_lambda: float = 0.7,
+        gae_lambda: float = 0.6,
         clip_range: float | Schedule = 0.2,
         clip_range_vf: float | Schedule | None = None,
         normalize_advantage: bool = True,
-        ent_coef: float = 0.02,
-        final_ent_share: float = 0.2,
+        ent_coef: float = 0.04,
+        final_ent_share: float = 0.3,
         vf_coef: float = 0.5,
         max_grad_norm: float = 0.5,
         target_kl: float | None = None,
@@ -124,11 +125,18 @@ class IPPO(MaskablePPO):
         if not (is_flat and isinstance(self.action_space, spaces.Discrete)):
             raise InputError("IPPO needs Box observations and Discrete actions, as to_sb3 gives")
         super()._setup_model()
+        self._network: Any = self.policy
         self._new_buffer()
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        self._network: Any = compile_policy(self.policy) or self.policy
-        return super()._setup_learn(*args, **kwargs)
+    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+        """As `MaskablePPO.learn`. A small `NetworkPolicy` on the CPU runs as compiled code."""
+        compiled = compile_policy(self.policy)
+        self._network = compiled or self.policy
+        try:
+            with compiled.on_torchs_threads() if compiled else contextlib.nullcontext():
+                return super().learn(total_timesteps, *args, **kwargs)
+        finally:
+            self._network = self.policy
 
     def _new_buffer(self) -> None:
         self.rollout_buffer = DecisionBuffer(self.n_envs, self.gamma, self.gae_lambda)

@@ -31,6 +31,7 @@ PPO = {
 }
 BASES = {
     "ppo": PPO,
+    "ippo": PPO | {"algorithm": "ippo", "network": {"widths": [4, 4]}},
     "any network": PPO | {"network": {}},
     "dqn": PPO
     | {"algorithm": "maskable-dqn"}
@@ -56,6 +57,7 @@ CHANGES = {
     "init_from": ("any network", "ppo"),
     "learning_rate_schedule": "constant",
     "reward_scale": 3,
+    "shaping": 1,
     "network.architecture": "qwixx-rows",
     "network.widths": [9],
     "network.activation": "tanh",
@@ -83,6 +85,7 @@ CHANGES = {
     "hyperparameters.clip_range_vf": 0.001,
     "hyperparameters.normalize_advantage": False,
     "hyperparameters.ent_coef": 0.5,
+    "hyperparameters.final_ent_share": ("ippo", 0.9),
     "hyperparameters.vf_coef": 5,
     "hyperparameters.max_grad_norm": 0.001,
     "hyperparameters.target_kl": 1e-9,
@@ -138,7 +141,7 @@ def test_every_key_is_tried():
     assert {*keys_of(Config)} == {*CHANGES, *REFUSED}
 
 
-@pytest.mark.parametrize("base", ["ppo", "dqn", "solitaire"])
+@pytest.mark.parametrize("base", ["ppo", "ippo", "dqn", "solitaire"])
 def test_a_run_that_changes_nothing_does_the_same(base):
     assert conduct(base, "format=1") == conduct(base)
 
@@ -152,6 +155,19 @@ def test_a_changed_key_changes_the_run(key):
         assert changed[-1][key.removeprefix("labels.")] == value
     else:
         assert changed != conduct(base)
+
+
+OF_ANY_ALGORITHM = ("evaluation", "labels", "matmul_precision", "threads", "algorithm")
+
+
+@pytest.mark.filterwarnings("ignore:.*has no effect")
+@pytest.mark.parametrize(
+    "key",
+    [k for k, v in CHANGES.items() if not (k.startswith(OF_ANY_ALGORITHM) or type(v) is tuple)],
+)
+def test_a_changed_key_changes_a_run_of_ippo_too(key):
+    value = (CHANGES | {"network.architecture": "mlp", "hyperparameters.n_epochs": 2})[key]
+    assert conduct("ippo", f"{key}={json.dumps(value)}") != conduct("ippo")
 
 
 @pytest.mark.parametrize("key", REFUSED)

@@ -1,0 +1,104 @@
+"""The compiled stand-in of a policy, held to torch."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import dicegym
+from dicegym.train import NetworkPolicy
+from dicegym.train.sb3.compiling import compile_policy
+from tabletop import MODULES, random_actions
+
+ARCHITECTURES = {"qwixx": "qwixx-rows", "snowman": "snowman-dice"}
+
+
+def policy_and_inputs(game="qwixx", widths=(8, 8), games=35, rules=None, **policy_kwargs):
+    make_env = partial(MODULES[game].parallel_env, **rules or {})
+    venv = dicegym.to_sb3(make_env, games, seed=0, learners="all")
+    torch.manual_seed(0)
+    policy = NetworkPolicy(
+        venv.observation_space,
+        venv.action_space,
+        lambda _: 0.1,
+        architecture=ARCHITECTURES[game],
+        layout=make_env().observation_layout,
+        widths=widths,
+        **policy_kwargs,
+    )
+    for parameter in policy.parameters():  # A new policy is too near uniform to show a mistake.
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    rng, seen = np.random.default_rng(0), venv.reset()
+    for _ in range(12):
+        seen = venv.step(random_actions(rng, venv.action_masks()))[0]
+    return policy, torch.tensor(seen), torch.tensor(venv.action_masks())
+
+
+@pytest.mark.parametrize(
+    ("game", "widths", "games", "rules"),
+    [
+        ("qwixx", (32, 64), 100, {}),
+        ("qwixx", (5,), 1, {"num_players": 1}),
+        ("qwixx", (7, 9, 6), 13, {"num_players": 5}),
+        ("qwixx", (6, 3), 32, {"variant": "shuffled", "observe_rules": True}),
+        ("qwixx", (6, 3), 33, {"variant": "bonus-b"}),
+        ("snowman", (17, 10), 43, {"num_players": 3}),
+    ],
+)
+def test_it_gives_torchs_results_and_gradients(game, widths, games, rules):
+    policy, seen, masks = policy_and_inputs(game, widths, games, rules)
+    compiled = compile_policy(policy)
+    actions, values, log_probs = compiled(seen, masks)
+    weights, results = torch.randn(3, len(seen)), []
+    for network in (policy, compiled):
+        policy.zero_grad()
+        outputs = torch.stack([x.flatten() for x in network.evaluate_actions(seen, actions, masks)])
+        (weights * outputs).sum().backward()
+        results.append([outputs, *(parameter.grad for parameter in policy.parameters())])
+    for expected, found in zip(*results, strict=True):
+        torch.testing.assert_close(
+            found, expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item() + 1e-5
+        )
+    assert torch.equal(torch.stack([values, log_probs]), results[1][0][:2])
+
+
+def test_it_draws_legal_actions_as_often_as_the_policy_says():
+    policy, seen, masks = policy_and_inputs("snowman")
+    row = masks.sum(1).argmax()
+    seen, masks = seen[row].expand(20_000, -1), masks[row].expand(20_000, -1)
+    shares = compile_policy(policy)(seen, masks)[0].bincount(minlength=42) / 20_000
+    probs = policy.get_distribution(seen[:1], masks[:1]).distribution.probs[0]
+    torch.testing.assert_close(shares, probs, rtol=0, atol=0.012)
+    assert not shares[~masks[0]].any()
+
+
+def test_weights_that_are_not_finite_show_in_its_results():
+    policy, seen, masks = policy_and_inputs()
+    policy.mlp_extractor.ops.layers["rows"].bias.data[0] = torch.nan
+    actions, values, _ = compile_policy(policy)(seen, masks)
+    assert values.isnan().all()
+    assert masks[torch.arange(len(masks)), actions].all()
+
+
+def test_inputs_of_another_shape_are_refused():
+    policy, seen, masks = policy_and_inputs()
+    with pytest.raises(ValueError, match="do not fit"):
+        compile_policy(policy)(seen[:, 1:], masks)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda policy: policy.value_net.register_forward_hook(lambda *_: None),
+        lambda policy: setattr(policy, "value_net", nn.Sequential(policy.value_net, nn.Tanh())),
+        lambda policy: setattr(policy, "action_net", nn.Linear(45, 45)),
+        lambda policy: setattr(policy, "activation_fn", nn.Tanh),
+        lambda policy: policy.double(),
+    ],
+)
+def test_a_policy_that_was_changed_is_left_to_torch(change):
+    policy = policy_and_inputs()[0]
+    change(policy)
+    assert compile_policy(policy) is None
