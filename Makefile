@@ -24,6 +24,9 @@ stress: .venv/has-dev
 
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py
+	.venvs/bench/bin/python benchmarks/variants.py
+	.venvs/bench/bin/python benchmarks/variations.py
+	.venvs/bench/bin/python benchmarks/race.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -35,7 +38,7 @@ $(BIN)/python:
 
 # These libraries' pins conflict, so each gets an environment of its own.
 TORCH := $(shell grep '^torch==' constraints.txt)
-NEEDS_bench := -c constraints.txt -e ".[train,render]" pgx==2.6.0 jax==0.10.2
+NEEDS_bench := -c constraints.txt -e ".[train,render,report]" pgx==2.6.0 jax==0.10.2
 NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"

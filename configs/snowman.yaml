@@ -4,7 +4,6 @@ algorithm: ippo
 opponents: self
 self_play: {past_share: 0}
 shaping: 1 # Beginners never win, so without it there is nothing to learn from.
-steps: 8_000_000
+steps: 7_000_000
 num_envs: 1024
-network: {widths: [64, 64]}
 evaluation: {games: 2000}

@@ -20,7 +20,7 @@ from .algorithms import (
     is_sb3,
     learns_all_seats,
 )
-from .config import Config
+from .config import Config, SelfPlay
 
 _SB3_KEYS = ("learning_rate_schedule", "network", "device", "shaping")
 _OPTIONAL_KEYS = ("policy", "policy_kwargs", "callbacks", "init_from")
@@ -111,6 +111,8 @@ def unused_keys(given: Config, config: Config, facts: EnvFacts) -> list[str]:
     """A warning for each key that has another value than its default, and to no effect."""
     reasons = _overridden(config)
     mix = config.opponents if isinstance(config.opponents, dict) else [config.opponents]
+    if not config.self_play.past_share and learns_all_seats(find_algorithm(config.algorithm)):
+        reasons["self_play"] = "its past_share is 0"
     if SELF not in mix or facts.num_players == 1:
         reasons["self_play"] = 'the learner has no opponent "self"'
     if facts.num_players == 1:
@@ -118,6 +120,8 @@ def unused_keys(given: Config, config: Config, facts: EnvFacts) -> list[str]:
     bare = Config(game=given.game, algorithm=given.algorithm, policy=given.policy)
     default = complete(bare.with_settings({"policy_kwargs": given.policy_kwargs}), facts)
     changed = [key for key in reasons if attrgetter(key)(config) != attrgetter(key)(default)]
+    if config.self_play == SelfPlay(past_share=0):  # It asks for nothing.
+        changed = [key for key in changed if key != "self_play"]
     asked = "learning_rate_schedule" in given.model_fields_set and given.learning_rate_schedule
     if asked and asked != config.learning_rate_schedule:
         changed.append("learning_rate_schedule")

@@ -1,0 +1,109 @@
+"""`ippo` in the runner, and the starter presets that use it."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import dicegym
+from dicegym.common.notices import ResultWarning
+from dicegym.train.experiments.tuning import WithSettings
+from dicegym.train.runs.config import load
+from dicegym.train.runs.runner import check_config
+from tabletop import PLAYER_COUNTS, cli_json, run_python
+
+TINY = ["steps=600", "num_envs=8", "evaluation.games=10", "evaluation.times=2"]
+TINY += ["evaluation.regret=false"]
+FLAGS = [word for setting in TINY for word in ("--set", setting)]
+
+
+@pytest.mark.filterwarnings("ignore:.*cut off")
+@pytest.mark.parametrize(("game", "players"), PLAYER_COUNTS)
+def test_it_trains_an_agent_file_for_every_table(tmp_path, game, players):
+    rules = {"num_players": players, "illegal": "raise"}
+    result = dicegym.train.run(
+        load({"game": game, "algorithm": "ippo", "rules": rules}, TINY), tmp_path
+    )
+    assert result["status"] == "finished"
+    assert result["config"]["opponents"] == ("self" if players > 1 else "heuristic")
+    assert dicegym.match(game, [tmp_path] + ["heuristic"] * (players - 1), players).games == players
+
+
+def test_it_learns_an_aec_game_of_someone_else(tmp_path):
+    settings = ["algorithm=ippo", "steps=12000", "num_envs=32", "evaluation.games=200"]
+    settings += ["evaluation.times=1", "hyperparameters.batch_size=256"]
+    assert dicegym.train.run(load("tictactoe", settings), tmp_path)["evaluation"]["win_share"] > 0.7
+
+
+def test_shaping_gets_snowman_going_from_wins_alone(tmp_path):
+    settings = ["steps=400_000", "num_envs=256", "network.widths=[32, 32]", "evaluation.times=1"]
+    settings += ["evaluation.games=40", "evaluation.opponent=random", "rules.max_cycles=400"]
+    result = dicegym.train.run(load("snowman", settings), tmp_path)
+    assert result["config"]["rules"]["reward"] == "win"
+    assert result["evaluation"]["win_rate"] > 0.8
+
+
+def test_a_run_resumes_with_its_pool(tmp_path):
+    pool = ["self_play={refresh_every: 100, snapshot_every: 200}", "opponents={self: 3, random: 1}"]
+    config = load({"game": "qwixx", "algorithm": "ippo"}, TINY + pool)
+    first = dicegym.train.run(config, tmp_path)
+
+    def pool_size():
+        with zipfile.ZipFile(max(tmp_path.glob("checkpoints/*.zip"))) as checkpoint:
+            return sum(name.startswith("pool/") for name in checkpoint.namelist())
+
+    before = pool_size()
+    with pytest.warns(ResultWarning):
+        second = dicegym.train.run(config.with_settings({"steps": 1200}), tmp_path, resume=True)
+    assert (first["steps"] < 1200 <= second["steps"], second["resumes"]) == (True, 1)
+    assert 1 < before < pool_size()
+
+
+@pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
+@pytest.mark.parametrize("preset", ["qwixx", "qwixx-solo", "snowman"])
+def test_a_run_that_began_on_a_presets_earlier_recipe_resumes_by_that_name(tmp_path, preset):
+    cli_json("train", f"{preset}-maskable-ppo", "--out", tmp_path, *FLAGS)
+    more = [flag.replace("=600", "=1200") for flag in FLAGS]
+    result = cli_json("train", preset, "--out", tmp_path, "--resume", *more)
+    assert (result["algorithm"], result["resumes"]) == ("maskable-ppo", 1)
+
+
+def test_a_study_of_a_presets_earlier_recipe_goes_on_and_a_new_one_tunes_ippo(tmp_path):
+    dicegym.tune(WithSettings("qwixx-maskable-ppo", TINY), tmp_path / "old", trials=1)
+    old = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "old", trials=2)
+    new = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "new", trials=1)
+    assert (old.trials, load(old.config).algorithm) == (2, "maskable-ppo")
+    assert (new.failed, load(new.config).algorithm) == ({}, "ippo")
+
+
+@pytest.mark.filterwarnings("ignore:.*has no effect", "ignore:.*no effect in solitaire")
+@pytest.mark.parametrize("preset", ["qwixx", "qwixx-solo", "snowman"])
+def test_the_presets_take_the_settings_that_their_earlier_recipes_take(preset):
+    for setting in (
+        *("algorithm=ppo", "algorithm=maskable-a2c", "algorithm=maskable-ppo", "init_from=ppo"),
+        *("opponents=random", "engine=pettingzoo", "wrappers=[wrappers_for_tests:Reversed]"),
+        *("rules.features=raw", "rules.reward=score", "network.activation=tanh"),
+        *(f"hyperparameters.{key}=0.1" for key in ("clip_range_vf", "target_kl", "vf_coef")),
+        *(
+            "hyperparameters.stats_window_size=5",
+            "self_play.pool_size=3",
+            "matmul_precision=medium",
+        ),
+    ):
+        for name in (preset, f"{preset}-maskable-ppo"):
+            assert check_config(load(name, [*TINY, setting])).steps == 600
+
+
+def test_a_pool_that_gets_no_seat_is_warned_of():
+    with pytest.warns(ResultWarning, match="self_play has no effect: its past_share is 0"):
+        check_config(load("qwixx", [*TINY, "self_play.pool_size=3"]))
+
+
+def test_several_configs_train_side_by_side_to_the_same_figures(tmp_path):
+    arguments = ["-m", "dicegym", "train", "qwixx", "qwixx", "--jobs", "2", *FLAGS]
+    run_python(*arguments, cwd=tmp_path)
+    alone = cli_json("train", "qwixx", "--out", tmp_path / "alone", *FLAGS)
+    for folder in ("qwixx-seed0", "qwixx-seed0-2"):
+        result = json.loads(Path(tmp_path, "runs", folder, "run.json").read_text())
+        assert (result["status"], result["evaluation"]) == ("finished", alone["evaluation"])
