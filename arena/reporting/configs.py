@@ -26,6 +26,7 @@ _DEFAULTS = {
     "callbacks": [],
     "init_from": None,
     "rule_variations": None,
+    "shaping": 0,
 }
 
 

@@ -51,6 +51,11 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "tune": "config, out=None, *, trials=20, search=None, progress=False",
         "report": "sources, out=None, *, tasks=None, algorithms=None",
         "save_agent": "network, path, game, *, greedy=None, wrappers=(), **",
+        "IPPO": "policy, env, learning_rate=0.01, n_steps=32, batch_size=2048, n_epochs=1, "
+        "gamma=0.99, gae_lambda=0.6, clip_range=0.2, clip_range_vf=None, "
+        "normalize_advantage=True, ent_coef=0.04, final_ent_share=0.3, vf_coef=0.5, "
+        "max_grad_norm=0.5, target_kl=None, stats_window_size=100, tensorboard_log=None, "
+        "policy_kwargs=None, verbose=0, seed=None, device='auto', _init_setup_model=True",
         "SelfPlay": "refresh_every=16384, snapshot_every=250000, pool_size=10, past_share=0.25, "
         "opponents=None",
         "NetworkPolicy": "observation_space, action_space, lr_schedule, *, architecture, layout, "

@@ -55,11 +55,24 @@ class IPPO(MaskablePPO):
             an `optimizer_class`.
         n_steps: Steps of the env in a rollout.
         batch_size: About how many decisions a minibatch has: a rollout is split evenly.
+        n_epochs: Passes over each rollout.
+        gamma: The discount from one of a seat's decisions to its next.
+        gae_lambda: The weight of later decisions in an advantage.
+        clip_range: How far the probability ratio may move. A number or a schedule.
+        clip_range_vf: The same for the value, if at all.
+        normalize_advantage: Standardize the advantages, over each whole rollout.
         ent_coef: The weight of the entropy at the start.
         final_ent_share: The weight falls in a line to this share of it.
-        n_epochs, gamma, gae_lambda, clip_range, clip_range_vf, normalize_advantage, vf_coef,
-            max_grad_norm, target_kl, stats_window_size, tensorboard_log, policy_kwargs, verbose,
-            seed, device: As for `MaskablePPO`.
+        vf_coef: The weight of the critic's loss.
+        max_grad_norm: Gradients are clipped to it.
+        target_kl: An update stops once the policy has moved 1.5 times this far.
+        stats_window_size: How many episodes the logs average.
+        tensorboard_log: A folder for TensorBoard.
+        policy_kwargs: The policy's arguments.
+        verbose: 1 prints the logs.
+        seed: Seeds torch and the env.
+        device: Where the policy and the rollout are kept.
+        _init_setup_model: SB3's `load` turns it off.
 
     Raises:
         InputError: The env's spaces do not fit, or none of its slots ever has a choice.
