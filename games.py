@@ -5,6 +5,7 @@ from .registration import register
 
 _SCRIPTED = "scripted, for any rules and number of players"
 _TRAINED = "trained by dicegym train, for the default rules and any number of players"
+_SELF_TAUGHT = "like ppo, but stronger, and from self-play alone"
 
 QWIXX_V0 = GameSpec(
     name="qwixx",
@@ -16,6 +17,7 @@ QWIXX_V0 = GameSpec(
         "heuristic": BuiltInAgent("dicegym.agents.qwixx.heuristic:Heuristic", _SCRIPTED),
         "genetic": BuiltInAgent("dicegym.agents.qwixx.genetic:Genetic", "a scripted baseline"),
         "ppo": BuiltInAgent("agents/qwixx/weights/ppo-{num_players}.npz", _TRAINED),
+        "ippo": BuiltInAgent("agents/qwixx/weights/ippo-{num_players}.npz", _SELF_TAUGHT),
         "expert": BuiltInAgent("dicegym.agents.qwixx.expert.agent:Expert", "strongest for two"),
         "optimal": BuiltInAgent("dicegym.agents.qwixx.optimal:Optimal", "perfect in solitaire"),
     },
@@ -34,6 +36,7 @@ SNOWMAN_V0 = GameSpec(
     agents={
         "heuristic": BuiltInAgent("dicegym.agents.snowman.heuristic:Heuristic", _SCRIPTED),
         "ppo": BuiltInAgent("agents/snowman/weights/ppo-{num_players}.npz", _TRAINED),
+        "ippo": BuiltInAgent("agents/snowman/weights/ippo-{num_players}.npz", _SELF_TAUGHT),
         "equilibrium": BuiltInAgent(
             "dicegym.agents.snowman.tabular:Equilibrium", "perfect for two"
         ),

@@ -18,8 +18,8 @@ import dicegym
 from dicegym.common.parallel import core_count
 
 SEEDS = (1, 2, 3)
-NUM_ENVS, STEPS, GAMES = 1024, 4_000_000, 4000
-HELD_OUT = [{"sheet": dicegym.random_sheet(10**6 + i)} for i in range(8)]
+NUM_ENVS, STEPS, GAMES = 1024, 3_000_000, 3000
+HELD_OUT = [{"sheet": dicegym.random_sheet(10**6 + i)} for i in range(6)]
 ARMS = {  # How many sheets it trains on, and whether it sees them.
     "1": (1, True),
     "8": (8, True),
@@ -66,7 +66,7 @@ def summary(shares):
 
 def draw(shares):
     figure, axes = plt.subplots(figsize=(6.5, 3.8), layout="constrained")
-    for test, label in enumerate(("8 held-out sheets", "the first training sheet")):
+    for test, label in enumerate(("6 held-out sheets", "the first training sheet")):
         # With unlimited sheets, no sheet is met twice, so none counts as a training sheet.
         places = [x for x, (count, _) in enumerate(ARMS.values()) if count or not test]
         rows = np.array([each[:, test] for each in shares.values()])[places]

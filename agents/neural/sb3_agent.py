@@ -44,6 +44,9 @@ def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None
 def _doubt(model: Any, game: Game, pipeline: VecPipeline) -> str | None:
     """What SB3 does not keep with the weights, where the model may have lost it."""
     if getattr(model, "env", None) is not None:
+        view = vars(model.env.unwrapped).get("view")
+        if pipeline.stacks and not getattr(view, "skip_forced", True):
+            return "its VecFrameStack took in forced moves too, which an agent is not shown"
         reloaded = getattr(model, "num_timesteps", 0) and model._last_obs is None
         fitted = any(isinstance(step, int) or step.obs_rms.count >= 1 for step in pipeline.steps)
         if reloaded and not fitted:

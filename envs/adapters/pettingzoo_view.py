@@ -61,10 +61,6 @@ class PettingZooView(SingleAgentView):
         truncated: Array = self.backend.truncated[env_ids, self.seats[env_ids]]
         return truncated
 
-    def own(self, values: Array) -> Array:
-        part: Array = values[self.backend.all_env_ids, self.seats]
-        return part
-
     def masks(self) -> Array:
         masks = super().masks()
         if not self.backend.game:  # Other people's envs may leave a finished agent's mask empty.
@@ -114,11 +110,6 @@ class PettingZooAllSeatsView(AllSeatsView):
     """Every seat is a slot, also while its agent waits for its turn, is absent or has left."""
 
     backend: PettingZooBackend
-
-    def _first_seats(self) -> Array:
-        """In other people's games seats may differ, so the learner's moves on with each game."""
-        backend = self.backend
-        return super()._first_seats() if backend.game else backend.all_env_ids % backend.num_players
 
     def cut_short(self, slots: Array) -> Array:
         truncated: Array = self.backend.truncated.ravel()[slots]

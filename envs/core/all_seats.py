@@ -23,6 +23,8 @@ class AllSeatsView:
     def __init__(self, backend: BatchBackend) -> None:
         self.backend = backend
         self.slots_per_game = backend.num_players
+        self.seats = np.zeros(backend.num_games, np.int64)
+        """For each game, the seat that is always the learner's."""
         self.started = False
         self.learns = np.ones(backend.num_games * backend.num_players, bool)
         """For each slot, whether the learner holds it."""
@@ -33,9 +35,7 @@ class AllSeatsView:
         """`lineup[game]` indexes the agents after the learner's first seat, or holds `NOBODY`."""
         backend = self.backend
         from_learner = np.column_stack([np.full(backend.num_games, NOBODY), lineup])
-        offsets = (
-            np.arange(backend.num_players) - self._first_seats()[:, None]
-        ) % self.slots_per_game
+        offsets = (np.arange(backend.num_players) - self.seats[:, None]) % self.slots_per_game
         policy_map = np.take_along_axis(from_learner, offsets, axis=1)
         self.learns = policy_map.ravel() == NOBODY
         self.dispatcher = PolicyDispatcher(backend, agents, policy_map)
@@ -43,10 +43,6 @@ class AllSeatsView:
             if self._seed is not None:
                 self.dispatcher.seed(self._seed)
             self.dispatcher.reset_states(backend.all_env_ids)
-
-    def _first_seats(self) -> Array:
-        """Our games are fair to every seat, so the learner always holds the first."""
-        return np.zeros(self.backend.num_games, np.int64)
 
     def reset(
         self,

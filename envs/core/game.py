@@ -230,6 +230,10 @@ class Game(ABC):
     def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:  # noqa: B027
         """Put the scripted roll in the place of the one that the last step drew."""
 
+    def seats_differ(self) -> bool:
+        """Whether a learner must sit in every seat to know the game."""
+        return False
+
     def asked_seats(self, states: Array) -> Sequence[int]:
         """The seats that the AEC env asks, in order, for the next step of its one game."""
         return range(self.num_players)

@@ -132,7 +132,8 @@ class SingleAgentView:
 
     def own(self, values: Array) -> Array:
         """The learner's part of an array that has a column for each seat, as a copy."""
-        return values[:, 0].copy()
+        part: Array = values[self.backend.all_env_ids, self.seats]
+        return part
 
     def infos(self) -> list[dict[str, Any]]:
         """What each env has told the learner, beyond the backend's arrays."""
@@ -157,7 +158,7 @@ class SingleAgentView:
         self._play_on(self.backend.all_env_ids)
 
     def _take_seats(self, env_ids: Array) -> None:
-        """Our games are fair to every seat, so the learner keeps the first."""
+        """In our games the learner keeps its seat: the first, unless `seats` was set."""
 
     def _policy_map(self, env_ids: Array) -> Array:
         players = self.backend.num_players

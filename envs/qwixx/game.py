@@ -167,6 +167,9 @@ class Qwixx(Game):
         if state["turn"] < len(script):
             state["dice"] = script[state["turn"]]
 
+    def seats_differ(self) -> bool:
+        return bool(self.rules["variant"] == "connected")
+
     def asked_seats(self, states: Array) -> Sequence[int]:
         active = states["active"].item()
         if states["phase"].item() == rules.COLOR:

@@ -61,12 +61,13 @@ def test_a_missing_extra_gets_one_line_with_the_install_command(installed, argum
     assert f'pip install ".[{extra}]"' in result.stderr
 
 
-def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset():
+@pytest.mark.parametrize("name", ["ppo", "ippo"])
+def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset(name):
     for game, players in PLAYER_COUNTS:
-        path = ROOT / "agents" / game / "weights" / f"ppo-{players}.npz"
+        path = ROOT / "agents" / game / "weights" / f"{name}-{players}.npz"
         assert path.stat().st_size < 10**6
         trained = dicegym.load_agent(path, game, num_players=players).metadata.training["config"]
-        preset = load(f"ppo-{game}-{players}").model_dump(mode="json", exclude_unset=True)
+        preset = load(f"{name}-{game}-{players}").model_dump(mode="json", exclude_unset=True)
         for key, value in preset.items():
             assert (
                 value.items() <= trained[key].items()

@@ -64,8 +64,14 @@ class _Symbol:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __neg__(self) -> Any:
+        return self * -1
+
     def __sub__(self, other: Any) -> Any:
-        return self + other * -1
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
 
     def __truediv__(self, other: float) -> Any:
         return self * (1 / other)

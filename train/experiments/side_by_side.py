@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dicegym.common.errors import InputError
+from dicegym.common.errors import InputError, located
 from dicegym.common.parallel import core_count
 from dicegym.common.progress import Advance, progress_bar
 from dicegym.train.compiled.actor_critic import MOST_THREADS
@@ -25,21 +25,23 @@ def run_side_by_side(
     most_threads = max(config.threads for config in runs.values())
     jobs = min(jobs or max(core_count() // most_threads, 1), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
+    for out, config in runs.items() if len(runs) > 1 else ():  # Before any of them starts.
+        with located(out):
+            complete = check_config(config)
+        RunFolder(out).check_free(complete, resume)
     if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
-    for out, config in runs.items():  # Here a mistake gets its plain message, and nothing starts.
-        RunFolder(out).check_free(check_config(config), resume)
     with (
         progress_bar(f"{len(runs)} runs", len(runs)) as advance,
         _following(runs, advance),
         contextlib.closing(locally(runs, b"", jobs)) as outcomes,
     ):
         failures = {out: failure for out, failure in outcomes if failure}
-    for out, failure in failures.items():
-        kind, _, message = failure.message.partition(": ")
-        if kind.endswith(InputError.__name__):
-            raise InputError(f"{out}: {message}")
-        raise RuntimeError(f"the run in {out} has failed:\n{failure.traceback}")
+    told = {out: failure.message.partition(": ") for out, failure in failures.items()}
+    if any(not kind.endswith(InputError.__name__) for kind, _, _ in told.values()):
+        raise RuntimeError("".join(f"\n{out}: {each.traceback}" for out, each in failures.items()))
+    if told:
+        raise InputError("\n".join(f"{out}: {message}" for out, (_, _, message) in told.items()))
     return [{**RunFolder(out).summary(), "out": str(out)} for out in runs]
 
 

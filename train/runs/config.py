@@ -30,6 +30,9 @@ from dicegym.common.schema import (
 )
 from dicegym.common.text import interpret
 from dicegym.common.yaml import as_yaml, read_setting, read_yaml
+from dicegym.envs.core.game import make_game
+from dicegym.envs.core.registry import GAMES
+from dicegym.envs.core.variations import overrides
 
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
@@ -200,10 +203,24 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        changed = _with_settings(data, changes)
+        changed = _with_settings(data, _with_variant_replaced(data, changes))
         if lost := ", ".join(_lost_keys(data, changed)):
             warn(f"--set with a mapping replaces the whole section, and drops {lost}")
         return validate(Config, changed)
+
+
+def _with_variant_replaced(data: Any, changes: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """A run's config.yaml has its variant spelled out as rules, which another one must replace."""
+    variants = [value for key, value in changes if key.lower() == "rules.variant"]
+    rules = data.get("rules")
+    if not (variants and data.get("game") in [*GAMES] and isinstance(rules, Mapping)):
+        return changes
+    game = make_game(data["game"])
+    if not game.defaults.keys() <= {*rules, "variant", "observe_rules"}:
+        return changes
+    game = game.with_rules(**{k: interpret(rules[k]) for k in game.defaults if k in rules})
+    replaced = overrides(game, {"variant": variants[-1]})
+    return [*((f"rules.{name}", value) for name, value in replaced.items()), *changes]
 
 
 def earlier_recipe(source: Any, settings: Iterable[str]) -> Config | None:

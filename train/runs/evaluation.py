@@ -156,7 +156,7 @@ def evaluator_under(
 
     It keeps the task's variations unless it has its own, but `rules` then hold in all of them.
     """
-    config = task.config
+    config, replaced = task.config, {*rules}
     if task.game and not IMPORT_PATH.fullmatch(config.game):
         rules = overrides(make_game(config.game, **_without_options(config.rules)), rules)
     settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
@@ -168,7 +168,8 @@ def evaluator_under(
         variations = list_variations(rule_variations, most)
     elif config.rule_variations is not None:
         trained_on = list_variations(config.rule_variations, config.num_envs)
-        spelled_out = map(task.game.expand, trained_on) if task.game else ()
+        kept = ({k: v for k, v in each.items() if k not in replaced} for each in trained_on)
+        spelled_out = map(task.game.expand, kept) if task.game else ()
         variations = [{k: v for k, v in each.items() if k not in rules} for each in spelled_out]
     settings["rule_variations"] = variations if any(variations) else None
     settings["num_envs"] = max(len(variations), 1)

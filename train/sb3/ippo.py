@@ -126,7 +126,7 @@ class IPPO(MaskablePPO):
             target_kl=target_kl,
             stats_window_size=stats_window_size,
             tensorboard_log=tensorboard_log,
-            policy_kwargs={"optimizer_class": Muon, **(policy_kwargs or {})},
+            policy_kwargs=policy_kwargs,
             verbose=verbose,
             seed=seed,
             device=device,
@@ -137,7 +137,10 @@ class IPPO(MaskablePPO):
         is_flat = isinstance(self.observation_space, spaces.Box)
         if not (is_flat and isinstance(self.action_space, spaces.Discrete)):
             raise InputError("IPPO needs Box observations and Discrete actions, as to_sb3 gives")
+        given = self.policy_kwargs  # `load` compares them with the caller's.
+        self.policy_kwargs = {"optimizer_class": Muon, **given}
         super()._setup_model()
+        self.policy_kwargs = given
         self._network: Any = self.policy
         self._new_buffer()
 
@@ -168,7 +171,8 @@ class IPPO(MaskablePPO):
     ) -> bool:
         if self._last_obs is not self._buffer_ends_at:  # After a reset, open decisions are void.
             self._new_buffer()
-        self.rollout_buffer.gamma, self.rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
+        rollout_buffer = self.rollout_buffer
+        rollout_buffer.gamma, rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
         self.policy.set_training_mode(False)
         get_masks = self._mask_reader(env, use_masking)
         callback.on_rollout_start()
@@ -192,6 +196,8 @@ class IPPO(MaskablePPO):
 
     def _mask_reader(self, env: Any, use_masking: bool) -> Callable[[], Array]:
         assert isinstance(self.action_space, spaces.Discrete)
+        if not use_masking and vars(env.unwrapped).get("all_seats_learn"):
+            raise InputError("where all seats learn, only the masks tell which of them are to move")
         if not use_masking:
             return np.ones((env.num_envs, self.action_space.n), bool).copy
         if not is_masking_supported(env):

@@ -39,22 +39,26 @@ class Muon(torch.optim.Adam):
     ) -> None:
         kwargs = {"eps": 1e-5, "fused": True, "decoupled_weight_decay": True, **kwargs}
         super().__init__(params, lr, **kwargs)
-        self.param_groups[0] |= {"momentum": momentum, "ns_steps": ns_steps}
+        self.defaults |= {"momentum": momentum, "ns_steps": ns_steps}
+        for group in self.param_groups:
+            group |= self.defaults | group
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        for param in group["params"]:
-            if param.grad is None or param.ndim != 2 or min(param.shape) == 1:
-                continue
-            state, momentum = self.state[param], group["momentum"]
-            if not state:  # Adam expects a step count in every state that it loads.
-                state |= {"step": torch.zeros(()), "momentum_buffer": torch.zeros_like(param)}
-            state["momentum_buffer"].lerp_(param.grad, 1 - momentum)
-            nesterov = param.grad.lerp(state["momentum_buffer"], momentum)
-            if group["weight_decay"]:
-                param.mul_(1 - group["lr"] * group["weight_decay"])
-            size = group["lr"] * _ADAMS_STEP * max(param.shape) ** 0.5
-            param.sub_(orthogonalized(nesterov, group["ns_steps"]), alpha=size)
-            param.grad = None  # So Adam passes it by.
+        for group in self.param_groups:
+            for param in group["params"]:
+                if param.grad is not None and param.ndim == 2 and min(param.shape) > 1:
+                    self._step_matrix(param, param.grad, group)
+                    param.grad = None  # So Adam passes it by.
         super().step()
+
+    def _step_matrix(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+        state, momentum = self.state[param], group["momentum"]
+        if not state:  # Adam expects a step count in every state that it loads.
+            state |= {"step": torch.zeros(()), "momentum_buffer": torch.zeros_like(param)}
+        state["momentum_buffer"].lerp_(grad, 1 - momentum)
+        nesterov = grad.lerp(state["momentum_buffer"], momentum)
+        if group["weight_decay"]:
+            param.mul_(1 - group["lr"] * group["weight_decay"])
+        size = group["lr"] * _ADAMS_STEP * max(param.shape) ** 0.5
+        param.sub_(orthogonalized(nesterov, group["ns_steps"]), alpha=size)

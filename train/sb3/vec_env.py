@@ -119,6 +119,8 @@ class SeatVecEnv(VecEnv):
             self.view = (
                 AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
             )
+        if backend.game.seats_differ() if backend.game else all_seats:
+            self.view.seats[:] = backend.all_env_ids % backend.num_players
         self._width = self.view.slots_per_game
         count = backend.num_games * self._width
         self._shaping: Shaping | None = None
@@ -269,8 +271,11 @@ class SeatVecEnv(VecEnv):
             }
             if truncated:  # A masked value target needs it.
                 infos[i]["terminal_action_mask"] = mask if mask.any() else ~mask
-        for i in slots[~self._is_the_learners(slots)].tolist():
-            del infos[i]["episode"]  # SB3 averages these.
+        held = self._is_the_learners(slots).reshape(-1, self._width)
+        for game, seat in np.argwhere(~held).tolist():
+            # SB3 waits for an episode from every slot, and averages them: so give the learner's.
+            other, own = slots[game * self._width + np.array([seat, held[game].argmax()])]
+            infos[other]["episode"] = infos[own]["episode"].copy()
         self._returns[slots] = self._lengths[slots] = 0
         self.view.reset(env_ids=places[0][:: self._width].copy())
         self._note_starts(slots)

@@ -44,6 +44,8 @@ def policy_and_inputs(game="qwixx", widths=(8, 8), games=35, rules=None, **polic
         ("qwixx", (7, 9, 6), 13, {"num_players": 5}),
         ("qwixx", (6, 3), 32, {"variant": "shuffled", "observe_rules": True}),
         ("qwixx", (6, 3), 33, {"variant": "bonus-b"}),
+        ("qwixx", (6, 3), 9, {"variant": "connected", "observe_rules": True}),
+        ("snowman", (4,), 9, {"observe_rules": True}),
         ("snowman", (17, 10), 43, {"num_players": 3}),
     ],
 )

@@ -11,6 +11,7 @@ from dicegym.common.notices import ResultWarning
 from dicegym.train.experiments.tuning import WithSettings
 from dicegym.train.runs.config import load
 from dicegym.train.runs.runner import check_config
+from dicegym.train.runs.task import EVALUATION_SEED
 from tabletop import PLAYER_COUNTS, cli_json, run_python
 
 TINY = ["steps=600", "num_envs=8", "evaluation.games=10", "evaluation.times=2"]
@@ -107,3 +108,26 @@ def test_several_configs_train_side_by_side_to_the_same_figures(tmp_path):
     for folder in ("qwixx-seed0", "qwixx-seed0-2"):
         result = json.loads(Path(tmp_path, "runs", folder, "run.json").read_text())
         assert (result["status"], result["evaluation"]) == ("finished", alone["evaluation"])
+
+
+def test_a_mistake_in_a_later_config_is_found_before_any_trains(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("bad.yaml").write_text("{game: qwixx, rules: {num_playres: 3}}")
+    result = run_python("-m", "dicegym", "train", "qwixx", "bad.yaml", "--jobs", "1", *FLAGS)
+    assert "bad-seed0: " in result.stderr
+    assert not Path("runs").exists()
+
+
+def test_a_variant_replaces_those_of_a_runs_variations_and_of_its_config_file(tmp_path):
+    extra = "evaluation.extra={plain: {rules: {variant: classic}}}"
+    config = {"game": "qwixx", "algorithm": "ippo", "rules": {"num_players": 1}}
+    varied = config | {"rule_variations": [{"variant": "sudden-death"}, {"variant": "flat"}]}
+    result = dicegym.train.run(load(varied, [*TINY, extra]), tmp_path / "varied")
+    agent = dicegym.load_agent(tmp_path / "varied", "qwixx", num_players=1, transfer=True)
+    classic = dicegym.match("qwixx", [agent], 10, EVALUATION_SEED, transfer=True).agents[0]
+    assert result["evaluation"]["extra"]["plain"]["mean_score"] == classic.mean_score
+
+    dicegym.train.run(load(config, [*TINY, "rules.variant=flat"]), tmp_path / "flat")
+    for variant in ("classic", "sprint"):
+        rules = check_config(load(tmp_path / "flat", [f"rules.variant={variant}"])).rules
+        assert rules == check_config(load(config, [*TINY, f"rules.variant={variant}"])).rules

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.evaluation import evaluate_policy
 
 import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
@@ -54,7 +55,6 @@ def test_agents_that_come_late_leave_early_or_never_come_get_their_own_returns(k
         for slot in np.flatnonzero(dones):
             script, seat = Script(int(keys[slot // 3]), 3), slot % 3
             times = [time for time in range(9) if seat in script.playing(time)]
-            assert ("episode" in infos[slot]) == bool(times)
             if times:
                 earned = sum(script.pay[t, seat] + script.masks[t, seat].argmax() for t in times)
                 assert infos[slot]["episode"]["r"] == earned
@@ -78,21 +78,37 @@ def test_in_our_aec_env_one_seat_moves_at_a_time():
     ("opponents", "held"),
     [("random", 16), (["self", "random"], 8), ({"self": 3, "random": 1}, 4), ("self", 0)],
 )
-def test_an_opponents_slot_has_no_choice_and_reports_no_episode(opponents, held):
+def test_an_opponents_slot_has_no_choice_and_repeats_the_learners_episode(opponents, held):
     make_env = partial(qwixx_v0.parallel_env, num_players=3, illegal="raise")
     venv = dicegym.to_sb3(make_env, 8, opponents, seed=0, learners="all")
     venv.reset()
-    chose, reported, scored = np.zeros((3, 24), bool)
+    chose, scored = np.zeros((2, 24), bool)
     for _ in range(100):
         masks = venv.action_masks()
         chose |= masks.sum(1) > 1
         infos = venv.step(np.full(24, 44))[3]  # The learner never crosses.
-        reported |= ["episode" in info for info in infos]
+        for slot in np.flatnonzero(~chose):
+            assert infos[slot].get("episode") == infos[slot - slot % 3].get("episode")
         scored |= [info.get("score", 0) % 5 != 0 for info in infos]
     assert (~chose).sum() == held
-    assert np.array_equal(reported, chose)
     assert scored.any() == bool(held)
     assert not scored[chose].any()
+
+
+@pytest.mark.parametrize("engine", ["auto", "pettingzoo"])
+@pytest.mark.parametrize("learners", ["one", "all"])
+def test_where_seats_differ_the_learner_sits_in_each(learners, engine):
+    make_env = partial(qwixx_v0.parallel_env, variant="connected", illegal="raise")
+    venv = dicegym.to_sb3(make_env, 4, "heuristic", 0, learners=learners, engine=engine)
+    seen, place = venv.reset(), make_env().observation_layout["seat"]
+    for _ in range(40):
+        assert seen[venv.view.learns, place].argmax(1).tolist() == [0, 1, 0, 1]
+        seen = venv.step(venv.action_masks().argmax(1))[0]
+
+
+def test_sb3s_evaluation_gives_the_learners_mean():
+    venv = dicegym.to_sb3(qwixx_v0.parallel_env, 2, "heuristic", learners="all")
+    assert evaluate_policy(MaskablePPO("MlpPolicy", venv, seed=0), venv, 8) == (-1, 0)
 
 
 def test_slots_answer_for_their_own_game():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize
 
 import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
@@ -178,8 +178,24 @@ def test_an_env_without_masks_needs_use_masking_off():
     with pytest.raises(dicegym.InputError, match="use_masking"):
         model.learn(1)
     assert model.learn(50, use_masking=False).num_timesteps == 50
+    with pytest.raises(dicegym.InputError, match="only the masks"):
+        IPPO("MlpPolicy", dicegym.to_sb3(Together, 2, learners="all")).learn(1, use_masking=False)
     venv = VecMonitor(dicegym.to_sb3(Together, 2, learners="all"))
     assert IPPO("MlpPolicy", venv, **SMALL).learn(20).ep_info_buffer
+
+
+def test_stacked_frames_of_all_seats_are_warned_of_in_a_match():
+    venv = VecFrameStack(dicegym.to_sb3(qwixx_v0.parallel_env, 2, learners="all"), 2)
+    with pytest.warns(UserWarning, match="took in forced moves"):
+        dicegym.match("qwixx", [IPPO("MlpPolicy", venv, **SMALL), "random"], 2)
+
+
+def test_it_loads_with_the_policy_kwargs_that_it_was_made_with(tmp_path):
+    IPPO("MlpPolicy", dicegym.to_sb3(qwixx_v0.parallel_env, 2), **SMALL).save(tmp_path / "a")
+    assert (
+        type(IPPO.load(tmp_path / "a", policy_kwargs=SMALL["policy_kwargs"]).policy.optimizer)
+        is Muon
+    )
 
 
 def test_a_game_without_a_choice_is_refused_and_does_not_spin(monkeypatch):
