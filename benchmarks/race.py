@@ -25,7 +25,7 @@ from dicegym.train.runs.config import load
 SEEDS = (201, 202, 203)
 GAMES = 10_000
 STRENGTHS = (0.3, 0.5, 0.535, 0.56)
-FIRST_SECONDS, GROWTH = 2.5, 1.4  # When evaluations are due.
+FIRST_SECONDS, GROWTH = 5, 1.4  # When evaluations are due.
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "race.png"
 
 
@@ -89,7 +89,7 @@ class PlainVecEnv(VecEnv):
     close = set_attr = env_is_wrapped = None
 
 
-def stock(seed, callback, steps=4_000_000, learning_rate=3e-3, **changes):
+def stock(seed, callback, steps=3_000_000, learning_rate=3e-3, **changes):
     settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 2, "gamma": 1.0, "gae_lambda": 0.8}
     MaskablePPO(
         "MlpPolicy",
@@ -138,7 +138,7 @@ def draw(curves):
             axes.plot(curve[:, 0], 100 * curve[:, 1], label=None if run else name, **style)
     axes.axhline(53.5, color="gray", linestyle=":", linewidth=1, label="53.5%")
     axes.set(xscale="log", xlabel="processor seconds", ylabel="outright wins against genetic (%)")
-    axes.set_xticks(ticks := [2.5, 5, 10, 20, 40, 80], [f"{tick:g}" for tick in ticks])
+    axes.set_xticks(ticks := [5, 10, 20, 40, 80], [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")

@@ -4,8 +4,8 @@ algorithm: ippo
 opponents: self
 self_play: {past_share: 0}
 shaping: 1
-steps: 60_000_000
+steps: 70_000_000
 num_envs: 2048
-network: {widths: [32, 96]}
-hyperparameters: {batch_size: 8192, ent_coef: 0.03}
+network: {widths: [48, 128]}
+hyperparameters: {batch_size: 8192, learning_rate: 6e-3, gae_lambda: 0.7, ent_coef: 0.02}
 evaluation: {games: 4000}
