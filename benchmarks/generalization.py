@@ -25,7 +25,7 @@ ARMS = {  # How many sheets it trains on, and whether it sees them.
     "8": (8, True),
     "64": (64, True),
     "unlimited": (None, True),
-    "1,024, unseen": (1024, False),
+    "1,024, without observe_rules": (1024, False),
 }
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "generalization.png"
 
@@ -77,7 +77,7 @@ def draw(shares):
         means, halves = zip(*map(summary, rows), strict=True)
         axes.errorbar(x, means, halves, linestyle="", capsize=3, label=label, **style)
     axes.axvline(len(ARMS) - 1.5, color="gray", linewidth=0.8)
-    axes.set_xticks(range(len(ARMS)), [*[*ARMS][:-1], "1,024, without\nobserve_rules"])
+    axes.set_xticks(range(len(ARMS)), [arm.replace("without ", "without\n") for arm in ARMS])
     axes.set(xlabel="sheets in training", ylabel="share of the exact optimum (%)")
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)

@@ -94,8 +94,8 @@ def test_the_snowman_heuristic_flicks_weighs_wilds_and_picks_its_speed():
 
 @pytest.mark.parametrize(
     ("game", "name"),
-    [("qwixx", name) for name in ("random", "heuristic", "genetic", "ppo", "expert")]
-    + [("snowman", name) for name in ("random", "heuristic", "ppo")],
+    [("qwixx", name) for name in ("random", "heuristic", "genetic", "ppo", "ippo", "expert")]
+    + [("snowman", name) for name in ("random", "heuristic", "ppo", "ippo")],
 )
 def test_act_follows_probabilities_and_the_mask(game, name):
     batch = dicegym.make_batch(game, 1)
