@@ -19,7 +19,7 @@ def naive_value(rules, columns, penalties=0, track=0):
 
     `columns` has each row's crossed ones. A state keeps them all, so nothing is summed up wrongly.
     """
-    grid, variant = cells_of(rules), rules["variant"]
+    grid, variant = cells_of({}, rules), rules["variant"]
     places = {f"{'RYGB'[c]}{n}": (r, i) for r in range(4) for i, (c, n) in enumerate(grid[r])}
 
     def count(row):

@@ -1,13 +1,12 @@
 """A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from dicegym.agents.base import SELF
 from dicegym.agents.loading import load_opponents, name_of, resolve
@@ -16,7 +15,6 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.envs.adapters.pettingzoo_inspect import engine_of, layers_of
 from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 from dicegym.envs.core.all_seats import AllSeatsView
 from dicegym.envs.core.dispatch import NOBODY
@@ -26,12 +24,11 @@ from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.core.single_agent import SingleAgentView
 from dicegym.envs.kwargs import RuleVariations
 from .shaping import Shaping
+from .slot_access import SlotAccess
 from .slots import Slots, make_slots, with_variations
 
 ENGINES = ("auto", "pettingzoo")
 LEARNERS = ("one", "all")
-_OF_THE_LEARNER = ("action_masks", "action_space", "observation_space", "render_mode")
-"""Attributes that SB3 must get as the learner has them, whatever an env calls so."""
 
 
 def to_sb3(
@@ -94,7 +91,7 @@ def to_sb3(
     return venv
 
 
-class SeatVecEnv(VecEnv):
+class SeatVecEnv(SlotAccess):
     """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
 
     def __init__(self, slots: Slots, skip_forced: bool, all_seats: bool = False) -> None:
@@ -318,81 +315,6 @@ class SeatVecEnv(VecEnv):
     def action_masks(self) -> Array:
         """The learner's legal actions, shaped (envs, actions)."""
         return self.view.masks()
-
-    def env_method(
-        self, method_name: str, *arguments: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
-        if method_name == "action_masks":
-            masks = self.action_masks()
-            return list(masks if indices is None else masks[self._get_indices(indices)])
-        if method_name in ("reset", "step", "restore"):
-            raise InputError(f"{method_name} of a single env would pass by the opponents")
-        return [method(*arguments, **kwargs) for method in self.get_attr(method_name, indices)]
-
-    def has_attr(self, attr_name: str) -> bool:
-        return self._is_own(attr_name) or self._slots.has(attr_name)
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """Each slot's attribute, from the outermost of its wrappers that has it, or the env."""
-        env_ids = self._get_indices(indices)
-        if attr_name == "action_masks":
-            return [lambda i=i: self.env_method(attr_name, indices=i)[0] for i in env_ids]
-        if self._is_own(attr_name):
-            return [getattr(self, attr_name) for _ in env_ids]
-        return [self._slots.get(i // self._width, attr_name) for i in env_ids]
-
-    def _is_own(self, name: str) -> bool:
-        """Whether the `VecEnv` answers for its slots, as it does for `set_opponents`."""
-        added = hasattr(self, name) and not hasattr(VecEnv, name)
-        return name in _OF_THE_LEARNER or (added and not self._slots.has(name))
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """Set each slot's attribute where `get_attr` finds it."""
-        if attr_name != "render_mode" and self._is_own(attr_name):
-            raise InputError(f"{attr_name} belongs to the VecEnv, and cannot be set for a slot")
-        env_ids = [i // self._width for i in self._get_indices(indices)]
-        self._slots.set([*dict.fromkeys(env_ids)], attr_name, value)
-        if attr_name == "render_mode":
-            self.render_mode = value
-
-    def _get_indices(self, indices: VecEnvIndices) -> Sequence[int]:
-        every = range(self.num_envs)
-        if indices is None:
-            return every
-        return [every[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
-
-    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        """It reports episodes as `Monitor` does, which is what SB3 asks this for."""
-        return [
-            wrapper_class is Monitor
-            or any(
-                isinstance(w, wrapper_class)
-                for w in layers_of(self._slots.envs[i // self._width])[:-1]
-            )
-            for i in self._get_indices(indices)
-        ]
-
-    def render(self, mode: str | None = None) -> Any:
-        """As SB3's, but under `"ansi"` it returns the slots' text, which SB3's throws away."""
-        if self.render_mode == "ansi" and mode in (None, "ansi"):
-            return "\n\n".join(text for text in self._render_games() if text)
-        return super().render(mode)
-
-    def get_images(self) -> Sequence[Array | None]:
-        if self.render_mode == "rgb_array":
-            return self._render_games()
-        if self.backend.game:  # Ours can draw in any mode.
-            engines = (engine_of(self._slots.env(i)) for i in range(self.backend.num_games))
-            return [engine.frame(0, "rgb_array") for engine in engines if engine]
-        warn(f'images need the render mode "rgb_array", not {self.render_mode!r}')
-        return [None] * self.backend.num_games
-
-    def _render_games(self) -> list[Any]:
-        return self.env_method("render", indices=range(0, self.num_envs, self._width))
-
-    def close(self) -> None:
-        for env in self._slots.envs:
-            env.close()
 
 
 def _same(options: Any, others: Any) -> bool:

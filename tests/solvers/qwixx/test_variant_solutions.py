@@ -36,7 +36,7 @@ def solve_from(monkeypatch):
 
 
 def columns_of(position, rules):
-    numbers = [[number for _, number in row] for row in cells_of(rules)]
+    numbers = [[number for _, number in row] for row in cells_of({}, rules)]
     rows = position["sheets"][0]["rows"]
     return [
         [order.index(number) for number in row] for order, row in zip(numbers, rows, strict=True)
