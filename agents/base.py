@@ -55,6 +55,8 @@ class Agent(ABC):
     verb = "loaded"
     greedy = True
     """Whether it plays its likeliest action. An agent that never mixes need not read this."""
+    thread_safe = False
+    """Whether several threads may ask for its `action_weights` at once."""
     sizes: Collection[int] | None = None
     num_actions: int | None = None
     _rng: np.random.Generator | None = None
@@ -89,17 +91,18 @@ class Agent(ABC):
             Probabilities, shaped like the mask.
         """
         observations, masks, single = self._checked(observation, mask)
-        weights = self._checked_weights(observations, masks).astype(np.float64)
+        weights = self.action_weights(observations, masks).astype(np.float64)
         weights /= weights.sum(1, keepdims=True)
         return weights[0] if single else weights
 
     def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
         """`act` on a trusted batch, with each choice decided by a number in [0, 1)."""
         actions = np.empty(len(masks), np.int64)
-        _sample(self._checked_weights(observations, masks), noise, actions)
+        _sample(self.action_weights(observations, masks), noise, actions)
         return actions
 
-    def _checked_weights(self, observations: Array, masks: Array) -> Array:
+    def action_weights(self, observations: Array, masks: Array) -> Array:
+        """`probabilities` on a trusted batch, up to a factor for each row."""
         self._check_sizes(observations, masks)
         return self._weights(observations, masks)
 
@@ -154,7 +157,7 @@ class Agent(ABC):
 class Scripted(Agent):
     """Plays by a kernel, (inputs, scratch states, actions), which is told each row's rules."""
 
-    scripted = True
+    scripted = thread_safe = True
     other_rules: OtherRules = "plays"
     _kernel: Callable[..., None]
 
@@ -186,7 +189,7 @@ class Scripted(Agent):
 class Random(Agent):
     """Uniform over the mask."""
 
-    scripted = True
+    scripted = thread_safe = True
 
     def __init__(self, game: Game | None) -> None:
         self.num_actions = game.num_actions if game else None

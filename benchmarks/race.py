@@ -89,16 +89,21 @@ class PlainVecEnv(VecEnv):
     close = set_attr = env_is_wrapped = None
 
 
-def stock(seed, callback, steps=3_000_000, learning_rate=3e-3, **changes):
-    settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 2, "gamma": 1.0, "gae_lambda": 0.8}
+def stock(seed, callback):
+    """The best of seven settings that were tried, for a million steps each, on another seed."""
     MaskablePPO(
         "MlpPolicy",
         PlainVecEnv(128),
-        LinearSchedule(learning_rate, 0, 1),
+        LinearSchedule(3e-3, 0, 1),
+        n_steps=32,
+        batch_size=1024,
+        n_epochs=4,
+        gamma=1.0,
+        gae_lambda=0.8,
+        ent_coef=0.02,
         policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
         seed=seed,
-        **settings | {"ent_coef": 0.02} | changes,
-    ).learn(steps, callback)
+    ).learn(3_000_000, callback)
 
 
 def preset(name, seed, callback):
@@ -138,7 +143,7 @@ def draw(curves):
             axes.plot(curve[:, 0], 100 * curve[:, 1], label=None if run else name, **style)
     axes.axhline(53.5, color="gray", linestyle=":", linewidth=1, label="53.5%")
     axes.set(xscale="log", xlabel="processor seconds", ylabel="outright wins against genetic (%)")
-    axes.set_xticks(ticks := [5, 10, 20, 40, 80], [f"{tick:g}" for tick in ticks])
+    axes.set_xticks(ticks := [5, 10, 20, 40, 80, 160], [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")

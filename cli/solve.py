@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 import dicegym
 from .options import (
@@ -41,6 +41,12 @@ def grade(
     rule: Rules = None,
     transfer: Transfer = False,
     wrapper: Wrappers = None,
+    tolerance: Annotated[
+        float, Option(help="About how far an exploitability may fall short. More is quicker.")
+    ] = 1e-3,
+    upper_bound: Annotated[
+        bool, Option("--upper-bound", help="Also bound an exploitability from above.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure the distance from perfect play: regret in solitaire, else exploitability."""
@@ -57,12 +63,15 @@ def grade(
     if wrappers := read_wrappers([agent], wrapper).get(agent):
         keywords = solved.rules | options
         player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
+    rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
     if as_json:
         print_json(result.to_dict())
     elif isinstance(result, ExploitabilityGrade):
         say(f"Exploitability of {agent}: {result.exploitability:z.4f}")
         say("That is what a best response earns, at +1 for a win and -1 for a loss.")
+        if result.upper_bound is not None:
+            say(f"No strategy earns more than {result.upper_bound:z.4f}.")
         say(f"Largest change in the last sweep: {result.residual:.1e}")
     else:
         say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")

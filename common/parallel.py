@@ -14,9 +14,9 @@ def core_count() -> int:
 
 
 @contextlib.contextmanager
-def all_cores() -> Iterator[Callable[..., list[Any]]]:
-    """Yields `parallel_map(kernel, items, *arguments)`, which splits `items` among all cores."""
-    threads = min(core_count(), 16)
+def all_cores(threads: int | None = None) -> Iterator[Callable[..., list[Any]]]:
+    """Yields `parallel_map(kernel, items, *arguments)`, which splits `items` among threads."""
+    threads = threads or min(core_count(), 16)
 
     def parallel_map(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
         shares: Iterable[Array] = (items[first::threads].copy() for first in range(threads))

@@ -1,4 +1,4 @@
-"""A SIMD vector of sixteen floats in compiled code, with `+` and `*`.
+"""A SIMD vector of sixteen floats in compiled code, with `+`, `-`, `*` and `/`.
 
 Numba vectorises plain loops, but sends each partial sum through memory. These stay in registers.
 """
@@ -35,7 +35,9 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 
 _define(operator.add, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _is_plain(row: Any) -> bool:

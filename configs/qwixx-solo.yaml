@@ -1,8 +1,8 @@
-# Solitaire Qwixx, in under a minute.
+# Solitaire Qwixx, in a minute or two.
 game: qwixx
 algorithm: ippo
 rules: {num_players: 1}
-steps: 9_000_000
+steps: 8_000_000
 num_envs: 1024
 hyperparameters: {gae_lambda: 0.5, ent_coef: 0.07}
 evaluation: {games: 2000}

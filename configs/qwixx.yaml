@@ -1,8 +1,8 @@
-# Two-player Qwixx by self-play, in about a minute.
+# Two-player Qwixx by self-play, in a minute or two.
 game: qwixx
 algorithm: ippo
 opponents: self
 self_play: {past_share: 0}
-steps: 11_000_000
+steps: 9_000_000
 num_envs: 1024
 evaluation: {opponent: genetic, games: 4000}

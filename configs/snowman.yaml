@@ -1,4 +1,4 @@
-# Two-player Snowman by self-play, in about a minute.
+# Two-player Snowman by self-play, in a minute or two.
 game: snowman
 algorithm: ippo
 opponents: self

@@ -4,17 +4,19 @@ from typing import TYPE_CHECKING
 
 from dicegym.common.imports import lazy_names
 
-__all__ = ["IPPO", "NetworkPolicy", "SelfPlay", "run", "to_sb3"]
+__all__ = ["IPPO", "MMD", "NetworkPolicy", "SelfPlay", "run", "to_sb3"]
 
 if TYPE_CHECKING:
     from dicegym.train.runs.runner import run
     from dicegym.train.sb3.ippo import IPPO
+    from dicegym.train.sb3.mmd import MMD
     from dicegym.train.sb3.policies import NetworkPolicy
     from dicegym.train.sb3.self_play import SelfPlay
     from dicegym.train.sb3.vec_env import to_sb3
 else:
     _HOMES = {
         "IPPO": "sb3.ippo",
+        "MMD": "sb3.mmd",
         "NetworkPolicy": "sb3.policies",
         "SelfPlay": "sb3.self_play",
         "run": "runs.runner",

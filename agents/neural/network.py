@@ -28,6 +28,8 @@ class Metadata(AgentMetadata):
 
 
 class Network(LogitAgent):
+    thread_safe = True
+
     def __init__(self, metadata: Metadata, weights: Mapping[str, Array]) -> None:
         self.metadata = metadata
         self._describe(metadata)

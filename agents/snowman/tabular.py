@@ -1,8 +1,5 @@
 """Two-player Snowman agents that play a solver's strategy."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from dicegym.agents.base import Agent, one_hot
@@ -10,6 +7,7 @@ from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers.cache import Arrays
+from dicegym.solvers.grading import BestResponse, Request
 from dicegym.solvers.snowman.best_response import solve_best_response
 from dicegym.solvers.snowman.solution import SnowmanSolution
 from dicegym.solvers.snowman.states import States, state_key
@@ -28,6 +26,7 @@ def _read(observations: Array, rules: Record, scratch: Array, keys: Array, point
 class TabularPolicy(Agent):
     _name_in_results = "TablePlayer"
     greedy = False
+    thread_safe = True
 
     def __init__(self, states: States, arrays: Arrays) -> None:
         self._fit(states.game)
@@ -65,9 +64,7 @@ class Equilibrium(TabularPolicy):
         super().__init__(solution.states, solution.arrays)
 
 
-def best_response(
-    game: Game, probabilities: Callable[..., Any], features: str, progress: bool
-) -> tuple[float, float, TabularPolicy]:
-    """The best response to a policy: its value, the solver's residual, and an agent to play it."""
-    response = solve_best_response(game, probabilities, features, progress)
-    return response.value, response.residual, TabularPolicy(response.states, response.strategy)
+def best_response(game: Game, request: Request) -> BestResponse:
+    """The best response to a policy, with an agent as its `strategy`."""
+    response = solve_best_response(game, request)
+    return response._replace(strategy=TabularPolicy(*response.strategy))

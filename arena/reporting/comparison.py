@@ -170,6 +170,8 @@ def _warn_of_missing_configs(runs: Grouped) -> None:
 
 def _warn_of_partial_series(seeds: list[Run]) -> None:
     counts = Counter(name for run in seeds for name in {*(run.metrics or ()), *(run.extra or ())})
+    if graded := sum(bool(run.exploitability_curve) for run in seeds):
+        counts["a curve of exploitability"] = graded
     for name, count in sorted(counts.items()):
         if count < len(seeds):
             warn(

@@ -18,7 +18,7 @@ FORMAT = 1
 _CAVEAT = "Read this with the warnings in its report."
 _OPTIONAL_FILES = {"overall.csv", "improvement.csv"} | {
     f"{name}.{kind}"
-    for name in ("seconds", "overall", "sweeps", "extra", "metrics")
+    for name in ("games", "seconds", "overall", "sweeps", "extra", "metrics")
     for kind in paper.FORMATS
 }
 
@@ -71,10 +71,12 @@ def write_report(sources: list[Path], out: Path, selection: Selection) -> Report
 
 def _notes(runs: Grouped) -> list[str]:
     notes = ["Intervals and bands are at 95%, over seeds."]
-    if timed := plots.timed(runs):
+    if timed := plots.having("seconds", runs):
         notes.append("Times compare only among runs on like machines, devices and threads.")
     if timed != runs:
         notes.append("Runs from a runs.json, such as the published ones, have no curves by time.")
+    if plots.having("games", runs) not in (runs, {}):
+        notes.append("Runs that did not count their games have no curves by games played.")
     if any(run.metrics for each in runs.values() for seeds in each.values() for run in seeds):
         notes.append("A metric's curve has a gap where a seed's value is NaN or infinite.")
     return notes

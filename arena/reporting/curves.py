@@ -13,6 +13,7 @@ from .aggregates import Estimate, over_seeds
 
 _MARKS = 5
 _PANEL_HEIGHT = 1.35
+_LEAST_ON_A_LOG_SCALE = 1e-4  # A grade is no more accurate.
 
 
 class Curve(NamedTuple):
@@ -22,6 +23,7 @@ class Curve(NamedTuple):
     y: Sequence[float | None]
     possible: tuple[float, float] = (-np.inf, np.inf)
     optimum: float | None = None
+    logarithmic: bool = False
 
 
 Panels = dict[tuple[str, str], dict[str, list[Curve]]]
@@ -37,12 +39,12 @@ def draw_curves(panels: Panels, algorithms: Sequence[str], by: str, caveat: str)
         axes = figure.add_subplot(down, across, place)
         for algorithm, seeds in by_algorithm.items():
             _draw_seeds(axes, seeds, algorithms.index(algorithm))
-        _frame(axes, [curve for seeds in by_algorithm.values() for curve in seeds])
+        curves = [curve for seeds in by_algorithm.values() for curve in seeds]
+        (_log_frame if curves[0].logarithmic else _frame)(axes, curves)
         titles.append(paper.fitted(title, width - 0.5))
         axes.set(title=titles[-1], xlabel=by, ylabel=paper.fitted(measure, height - 0.3))
         axes.xaxis.set_major_locator(MaxNLocator(6 // across, steps=[1, 2, 2.5, 5, 10]))
         axes.xaxis.set_major_formatter(_short)
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     shown = {name for by_algorithm in panels.values() for name in by_algorithm}
     legend = {name: index for index, name in enumerate(algorithms) if name in shown}
     return paper.finish(figure, down * (height + max(map(paper.height_of, titles))), legend, caveat)
@@ -91,3 +93,13 @@ def _frame(axes: Any, curves: list[Curve]) -> None:
     low, high = min(seen, default=0), max(seen, default=0)
     pad = 0.08 * (high - low) or 0.1 * (abs(high) or 1)  # A band of few seeds would dwarf them.
     axes.set_ylim(low - pad, high + pad * (2 if marked else 1))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def _log_frame(axes: Any, curves: list[Curve]) -> None:
+    """From 1 down past the least value, and over a factor of ten at least."""
+    least = min(value for curve in curves for value in curve.y if value is not None)
+    axes.set_ylim(np.clip(least, _LEAST_ON_A_LOG_SCALE, 0.1) / 1.5, 1.3)
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter(_short)
+    axes.yaxis.set_minor_formatter("")

@@ -36,6 +36,9 @@ class MetricsFile:
         self.steps = list(self._step_in_line.values())
         self.seconds, self.curve = (list(each.values()) for each in self._numbers(self._full))
 
+    def has(self, name: str) -> bool:
+        return name in map(str.lower, self._header)
+
     def sparse(self, name: str) -> tuple[list[float], list[float | None]]:
         """The steps and values of a column's filled cells, with `None` for NaN and infinity."""
         filled = {line: cell for line, cell in self._cells(name).items() if cell}

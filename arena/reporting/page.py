@@ -7,6 +7,7 @@ from .table import Table, markdown_text
 
 _TITLES = {
     "steps": "Learning curves by steps",
+    "games": "Learning curves by games played",
     "seconds": "Learning curves by time",
     "overall": "Across tasks",
     "sweeps": "Sweeps",

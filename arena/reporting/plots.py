@@ -23,8 +23,9 @@ def draw_all(
     """Those that the runs have something for, by the names of their files."""
     with paper.styled():
         images = {"steps": draw_curves(_learning(runs, "steps"), algorithms, "steps", caveat)}
-        if by_time := _learning(timed(runs), "seconds"):
-            images["seconds"] = draw_curves(by_time, algorithms, "seconds", caveat)
+        for clock in ("games", "seconds"):
+            if panels := _learning(having(clock, runs), clock):
+                images[clock] = draw_curves(panels, algorithms, clock, caveat)
         if scores:
             images["overall"] = _overall(scores, means, algorithms, caveat)
         if sweeps := sweep_panels(runs):
@@ -44,12 +45,13 @@ def users_words(runs: Iterable[Run]) -> Iterator[str]:
             yield run.sweep.algorithm + as_text(run.sweep.values)
 
 
-def timed(runs: Grouped) -> Grouped:
-    with_times = {
-        task: {name: seeds for name, seeds in each.items() if all(run.seconds for run in seeds)}
+def having(clock: str, runs: Grouped) -> Grouped:
+    """The algorithms that have `seconds`, or `games`, in all their seeds of a task."""
+    known = {
+        task: {name: seeds for name, seeds in each.items() if all(getattr(r, clock) for r in seeds)}
         for task, each in runs.items()
     }
-    return {task: each for task, each in with_times.items() if each}
+    return {task: each for task, each in known.items() if each}
 
 
 def _each(runs: Grouped) -> Iterator[Run]:
@@ -65,6 +67,10 @@ def _learning(runs: Grouped, by: str) -> Panels:
     for run in _each(runs):
         curve = Curve(getattr(run, by), run.curve, run.possible, run.optimum)
         _add(panels, run.task, run.measure, run, curve)
+        if graded := run.exploitability_curve:
+            x = np.interp(graded.steps, run.steps, getattr(run, by)).tolist()
+            curve = Curve(x, graded.values, (0, 1), logarithmic=True)
+            _add(panels, run.task, "exploitability", run, curve)
     return panels
 
 

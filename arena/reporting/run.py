@@ -71,9 +71,12 @@ class Run(BaseModel):
     steps: list[float] = Field(min_length=1)
     curve: list[float]
     seconds: list[float] | None = None
+    games: list[float] | None = None
+    """How many had been played to their end in training."""
     optimum: float | None = None
     """The most that `curve` can be."""
     exploitability: float | None = None
+    exploitability_curve: Series | None = None
     illegal_rate: float | None = None
     metrics: dict[str, Series] | None = None
     """Those that the algorithm itself reported."""
@@ -91,13 +94,15 @@ class Run(BaseModel):
 
     @model_validator(mode="after")
     def _possible(self) -> "Run":
-        for clock in (self.steps, self.seconds or self.steps):
+        for clock in (self.steps, self.seconds or self.steps, self.games or self.steps):
             if len(clock) != len(self.curve) or clock != sorted(clock):
-                raise InputError("its evaluations must be in the order of steps and seconds")
+                raise InputError("its evaluations must be in the order of steps, games and seconds")
         shares = [
             ("an exploitability", self.exploitability),
             ("an illegal rate", self.illegal_rate),
         ]
+        if self.exploitability_curve:
+            shares += [("an exploitability", each) for each in self.exploitability_curve.values]
         if self.measure.startswith("win share"):
             shares += [("a win share", share) for share in (max(self.curve), min(self.curve))]
         for name, extra in (self.extra or {}).items():

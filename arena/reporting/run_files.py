@@ -53,8 +53,10 @@ def read_run(summary: Data, folder: Path) -> tuple[Run, list[str]]:
         "steps": steps,
         "curve": [_as_measure(value, final) for value in curve],
         "seconds": [second - start for second in seconds],
+        "games": _games(file, steps, caveats),
         "optimum": final.get("optimum"),
         "exploitability": final.get("exploitability"),
+        "exploitability_curve": _exploitabilities(file, caveats),
         "illegal_rate": summary.get("illegal_rate"),
         "metrics": _own_metrics(summary.get("metrics") or [], file, caveats) or None,
         "extra": _extras(final.get("extra") or {}, file, steps[-1], caveats) or None,
@@ -85,6 +87,28 @@ def _measure(evaluation: Data) -> tuple[str, str]:
 def _as_measure(cell: float, evaluation: Data) -> float:
     optimum = evaluation.get("optimum")
     return round(cell if optimum is None else _number("optimum", optimum) - cell, 6)
+
+
+def _optional(file: MetricsFile, name: str, caveats: list[str]) -> tuple[list[float], list[Any]]:
+    """The run's result holds without this column, so one that cannot be read is only named."""
+    try:
+        steps, values = file.sparse(name) if file.has(name) else ([], [])
+        if None in values:
+            raise InputError("it has NaN or infinity")
+    except InputError as error:
+        caveats.append(f"the column {name} is left out: {error}.")
+        return [], []
+    return steps, values
+
+
+def _games(file: MetricsFile, steps: list[float], caveats: list[str]) -> list[float] | None:
+    known, games = _optional(file, "games_played", caveats)
+    return games if known == steps else None
+
+
+def _exploitabilities(file: MetricsFile, caveats: list[str]) -> Data | None:
+    steps, values = _optional(file, "exploitability", caveats)
+    return {"steps": steps, "values": values} if steps else None
 
 
 def _own_metrics(names: Any, file: MetricsFile, caveats: list[str]) -> Data:

@@ -33,7 +33,8 @@ class Player(NamedTuple):
     fetching: bool = False
 
     def holding(self, faces: Iterable[int], **changes: Any) -> "Player":
-        return self._replace(loose=tuple(sorted(faces)), **changes)
+        held = Player(self.height, self.wilds, tuple(sorted(faces)), self.progress, self.fetching)
+        return held._replace(**changes) if changes else held
 
     def without(self, face: int) -> list[int]:
         faces = list(self.loose)
@@ -42,6 +43,7 @@ class Player(NamedTuple):
 
 
 RUINED = Player(0, 0, (r.SPENT,) * r.DICE)
+_RUINED_AND_FETCHING = RUINED._replace(fetching=True)
 Distribution = tuple[tuple[Player, float], ...]
 
 
@@ -103,7 +105,7 @@ def unless_hit(player: Player, action: int, rules: Rules) -> Distribution:
 
 def if_hit(player: Player, action: int, rules: Rules) -> Distribution:
     fetching = rules["flick_off"] if r.is_flick(action) else float(player.fetching)
-    return _either(fetching, RUINED._replace(fetching=True), RUINED)
+    return _either(fetching, _RUINED_AND_FETCHING, RUINED)
 
 
 def hit_prob(action: int, rules: Rules) -> float:

@@ -107,7 +107,9 @@ class States:
     def number(self, player: Player) -> int:
         if points := transitions.points_for(player, self.game.rules):
             return self.count + points - 1
-        return self._numbers[player._replace(wilds=player.wilds & -player.wilds)]
+        if player not in self._numbers:
+            player = player._replace(wilds=player.wilds & -player.wilds)
+        return self._numbers[player]
 
     def stages(self) -> list[tuple[Array, Array]]:
         """The states in groups, from the Pole backwards, each with the afterstates that it uses."""
@@ -131,7 +133,7 @@ class States:
         return len(seen)
 
     def _afterstate(self, distribution: Distribution) -> int:
-        if distribution not in self._afterstates:
-            self._afterstates[distribution] = len(self._entries)
+        number = self._afterstates.setdefault(distribution, len(self._entries))
+        if number == len(self._entries):
             self._entries.append([(self.number(player), probs) for player, probs in distribution])
-        return self._afterstates[distribution]
+        return number

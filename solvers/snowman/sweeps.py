@@ -16,9 +16,9 @@ TOLERANCE = 1e-5
 """Iteration stops once no value changes by this much in a sweep."""
 
 
-def closeness(change: float) -> float:
+def closeness(change: float, tolerance: float = TOLERANCE) -> float:
     """How far iteration has come, from 0 to 1. The change falls geometrically."""
-    return float(np.log(min(max(change, TOLERANCE), 1)) / np.log(TOLERANCE))
+    return float(np.log(min(max(change, tolerance), 1)) / np.log(tolerance))
 
 
 @jit_inline
@@ -52,13 +52,14 @@ def _average_over_theirs(states: Array, moves: Moves, values: Array, halfway: Ar
 
 
 @kernel
-def _average_over_mine(afterstates: Array, moves: Moves, halfway: Array, expected: Array) -> None:
+def average_rows(afterstates: Array, moves: Moves, table: Array, means: Array) -> None:
+    """From a row for each of the first player's states, make one for each afterstate."""
     for after in afterstates:
-        row = expected[after]
+        row = means[after]
         for theirs in range(len(row)):
             row[theirs] = 0
         for entry in range(moves.starts[after], moves.starts[after + 1]):
-            probs, source = moves.probs[entry], halfway[moves.targets[entry]]
+            probs, source = moves.probs[entry], table[moves.targets[entry]]
             for theirs in range(len(row)):
                 row[theirs] += probs * source[theirs]
 
@@ -108,9 +109,7 @@ class Sweeper:
         """
         moves, change = self._moves, 0.0
         for states, afterstates in self._stages:
-            self._parallel_map(
-                _average_over_mine, afterstates, moves, self._halfway, self._expected
-            )
+            self._parallel_map(average_rows, afterstates, moves, self._halfway, self._expected)
             changes = self._parallel_map(
                 update, states, moves, self._expected, self.values, *arguments
             )

@@ -53,7 +53,7 @@ def test_a_record_saved_on_windows_reads_the_same(record, encoding):
 
 def test_quoted_numbers_and_capitals_read_the_same_but_names_stay_text(record):
     before = [(game.scores, game.actions.tolist()) for game in dicegym.read_record(record)]
-    text = re.sub(r"(?<=[:,\[])(-?\d+)", r'"\1"', record.read_text().replace("random", "007"))
+    text = re.sub(r"(?<=[:,\[])(-?\d+|false)", r'"\1"', record.read_text().replace("random", "007"))
     record.write_text(text.upper())
     games = list(dicegym.read_record(record))
     assert [(game.scores, game.actions.tolist()) for game in games] == before

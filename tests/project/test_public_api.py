@@ -35,7 +35,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
         "afterstates": "position, seat=None, **",
         "grade": "game, agent, games=10000, seed=0, *, "
-        "features='full', transfer=False, progress=False, **",
+        "features='full', transfer=False, progress=False, tolerance=0.001, upper_bound=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, **",
         "match": match.format("record=None, "),
@@ -56,6 +56,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "normalize_advantage=True, ent_coef=0.04, final_ent_share=0.3, vf_coef=0.5, "
         "max_grad_norm=0.5, target_kl=None, stats_window_size=100, tensorboard_log=None, "
         "policy_kwargs=None, verbose=0, seed=None, device='auto', _init_setup_model=True",
+        "MMD": "policy, env, *, kl_coef=0.05, ent_coef=0.03, final_ent_share=0.05, **",
         "SelfPlay": "refresh_every=16384, snapshot_every=250000, pool_size=10, past_share=0.25, "
         "opponents=None",
         "NetworkPolicy": "observation_space, action_space, lr_schedule, *, architecture, layout, "

@@ -32,13 +32,15 @@ _PPO = {
     "hyperparameters.n_steps": [4, 8, 16, 32],
     "hyperparameters.n_epochs": [1, 2, 4],
 }
+_IPPO = {
+    **_ON_POLICY,
+    "hyperparameters.learning_rate": {"low": 2e-3, "high": 3e-2, "log": True},
+    "hyperparameters.n_steps": [16, 32, 64],
+    "hyperparameters.final_ent_share": {"low": 0.05, "high": 1.0, "log": True},
+}
 SPACES: dict[str, Space] = {
-    "ippo": {
-        **_ON_POLICY,
-        "hyperparameters.learning_rate": {"low": 2e-3, "high": 3e-2, "log": True},
-        "hyperparameters.n_steps": [16, 32, 64],
-        "hyperparameters.final_ent_share": {"low": 0.05, "high": 1.0, "log": True},
-    },
+    "ippo": _IPPO,
+    "mmd": {**_IPPO, "hyperparameters.kl_coef": {"low": 0.01, "high": 1.0, "log": True}},
     "maskable-ppo": _PPO,
     "ppo": _PPO,
     # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.

@@ -46,8 +46,8 @@ def run_side_by_side(
 
 
 def _with_threads(config: Config, cores: int) -> Config:
-    """`ippo` takes the spare cores, unless it is told. Other algorithms gain little from them."""
-    if config.algorithm.lower() != "ippo" or "threads" in config.model_fields_set:
+    """`ippo` and `mmd` take the spare cores, unless told. Other algorithms gain little."""
+    if config.algorithm.lower() not in ("ippo", "mmd") or "threads" in config.model_fields_set:
         return config
     return config.model_copy(update={"threads": min(max(cores, 1), MOST_THREADS)})
 

@@ -53,6 +53,7 @@ class TuneResult:
         pruned: How many of them were stopped early.
         failed: The error of each trial that failed, by its number.
         best_value: The best trial's win share; in solitaire, minus its regret, or else its score.
+            With `evaluation.exploitability: every`, minus its exploitability.
         best_settings: That trial's values of the searched keys.
         rows: A flat dict for each trial, as `pandas.DataFrame` takes them: `trial`, `status`,
             `value`, the searched keys and `error`. Only a complete trial has a `value`.
@@ -116,8 +117,11 @@ def tune(
         base = earlier
     with keeping_rngs():
         space = search_space(base, _given(search), held, stored_space(out))
-    if base.evaluation.exploitability:
-        warn("trials are ranked by their win share: evaluation.exploitability plays no part")
+    if base.evaluation.exploitability is True:
+        warn(
+            "trials are ranked by their win share: evaluation.exploitability plays no part, "
+            "unless it is `every`"
+        )
     with locked(out), keeping_rngs():
         return _search(base, out, trials, space, progress)
 
@@ -195,7 +199,7 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
         step = row["steps"] * times // budget * config.steps // times
         if step not in reported:
             reported.add(step)
-            trial.report(_value(row), step)
+            trial.report(_value(row, config), step)
             if trial.should_prune():
                 raise TrialPruned
 
@@ -203,7 +207,7 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
         tried = config.with_settings(settings | own)
         with tempfile.TemporaryDirectory() as folder:
             result = run_config(tried, folder, watch=partial(prune_if_hopeless, tried.steps))
-        return _value(result["evaluation"])
+        return _value(result["evaluation"], config)
     except Exception as error:
         if isinstance(error, TrialPruned) or getattr(error, "errno", None) == errno.ENOSPC:
             raise  # A full disk says nothing of the settings, and would use up the trials.
@@ -214,7 +218,9 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
         raise _TrialFailedError from error
 
 
-def _value(figures: Mapping[str, Any]) -> float:
+def _value(figures: Mapping[str, Any], config: Config) -> float:
+    if config.evaluation.exploitability == "every":
+        return -float(figures["exploitability"])
     if "regret" in figures:
         return -float(figures["regret"])
     return float(figures["win_share" if figures["opponent"] else "mean_score"])

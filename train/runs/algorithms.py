@@ -27,15 +27,24 @@ from dicegym.train.sb3.export import ACTIVATIONS
 from dicegym.train.sb3.ippo import IPPO
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
+from dicegym.train.sb3.mmd import MMD
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
 from .config import Config
 
 _ROLLOUTS = {"learning_rate": 2e-3, "n_steps": 32, "gae_lambda": 0.8}
 _PPO = {**_ROLLOUTS, "batch_size": 1024, "n_epochs": 2}
-_IPPO = inspect.signature(IPPO).parameters
 _IPPO_TUNED = (*_PPO, "ent_coef", "final_ent_share")
+
+
+def _parameters(kind: Any) -> dict[str, Any]:
+    """With their defaults. `MMD` hands those that it does not name on to `IPPO`."""
+    classes = (IPPO, MMD) if kind is MMD else (kind,)
+    return {k: p.default for each in classes for k, p in inspect.signature(each).parameters.items()}
+
+
 ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "ippo": (IPPO, {name: _IPPO[name].default for name in _IPPO_TUNED}),
+    "ippo": (IPPO, {name: _parameters(IPPO)[name] for name in _IPPO_TUNED}),
+    "mmd": (MMD, {name: _parameters(MMD)[name] for name in (*_IPPO_TUNED, "kl_coef")}),
     "maskable-ppo": (MaskablePPO, _PPO),
     "maskable-a2c": (
         MaskableA2C,
@@ -80,6 +89,7 @@ class Hyperparameters(Section):
     normalize_advantage: Flag = False
     ent_coef: Amount = 0
     final_ent_share: Fraction = 0
+    kl_coef: Amount = 0
     vf_coef: Amount = 0
     max_grad_norm: Amount = 0
     target_kl: Amount | None = None
@@ -134,7 +144,7 @@ def check_hyperparameters(algorithm: str, given: dict[str, Any]) -> dict[str, An
     kind, defaults = ALGORITHMS[algorithm]
     # The masks of the next states need the buffer that we give DQN, as it is.
     ours = _RUNS_OWN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
-    known = [key for key in inspect.signature(kind).parameters if key not in ours]
+    known = [key for key in _parameters(kind) if key not in ours]
     checks.known_keys("key in hyperparameters", given, known)
     numbers = {
         key: value

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from dicegym.agents.base import SELF
 from dicegym.common import checks
@@ -68,6 +68,15 @@ def _read_variations(given: Any) -> Any:
     ]
 
 
+def _read_when_to_grade(given: Any) -> Any:
+    if isinstance(given, str) and given.strip().lower() == "every":
+        return "every"
+    try:
+        return TypeAdapter(Flag).validate_python(given)
+    except ValueError:
+        raise invalid_value("evaluation.exploitability", given, "true, false or every") from None
+
+
 Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_variations)]
 
 
@@ -96,7 +105,7 @@ class Evaluation(Section):
     games: Annotated[Count, Field(le=10**7)] = 1000
     times: Annotated[Count, Field(le=10**5)] = 10
     regret: Flag = True
-    exploitability: Flag = False
+    exploitability: Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)] = False
     dice: Seed = 0
     extra: dict[Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")], ExtraEvaluation] = {}
 
@@ -157,6 +166,14 @@ class Config(Section):
     device: Annotated[str, Lowercase] = "cpu"
     matmul_precision: Annotated[Literal["highest", "medium"], Lowercase] = "highest"
     threads: Annotated[Count, Field(le=256)] = 1
+
+    @model_validator(mode="after")
+    def _pure_self_play_for_mmd(self) -> "Config":
+        """Here, since only the config as it was written shows whether `past_share` was given."""
+        if self.algorithm.lower() != "mmd" or "past_share" in self.self_play.model_fields_set:
+            return self
+        pure = self.self_play.model_copy(update={"past_share": 0.0})
+        return self.model_copy(update={"self_play": pure})
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy in which keys such as `evaluation.games` have other values."""

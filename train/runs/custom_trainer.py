@@ -67,6 +67,7 @@ class CustomTrainer:
         self._self_plays: dict[int, SelfPlay] = {}
         self._latest: list[Any] = []
         self._taken_at_last_report = 0
+        self._has_other_envs = False
         count = 1 if task.config.rule_variations is None else task.config.num_envs
         task.make_venv(count, task.config.opponents).close()  # Checks the opponents.
 
@@ -102,6 +103,7 @@ class CustomTrainer:
     def _make_env(self) -> Any:
         if self.config.rule_variations is not None:
             raise InputError("a single env has no rule_variations: use make_venv or make_batch")
+        self._has_other_envs = True
         return self._task.make_env()
 
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
@@ -121,6 +123,7 @@ class CustomTrainer:
             env_config = plain.varied(variations, count)
         batch = Batch(env_config, num_games, copy, autoreset)
         batch.reset(seed=next(self._seeds))
+        self._has_other_envs = True
         return batch
 
     def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:
@@ -142,7 +145,10 @@ class CustomTrainer:
         seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
         busiest = max(venvs, key=lambda venv: venv.steps_taken, default=None)
         illegal_rate = busiest.illegal_rate() if busiest else None
-        for name, value in reporter.evaluate(agent, steps, seconds, illegal_rate, metrics).items():
+        games = sum(venv.games_played for venv in venvs)
+        counted = None if self._has_other_envs or (steps and not games) else games
+        figures = reporter.evaluate(agent, steps, seconds, illegal_rate, counted, metrics)
+        for name, value in figures.items():
             self._log.record(name if name in metrics else f"eval/{name}", value)
         self._log.dump(reporter.state["steps"])
         trained = {"steps": reporter.state["steps"], "config": self.config.model_dump(mode="json")}

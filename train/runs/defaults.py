@@ -141,6 +141,6 @@ def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:
     if name not in ("mlp", *fitting):
         raise InputError(
             f"network.architecture {name} needs the full observation of its own game, "
-            "and ippo, maskable-ppo or maskable-a2c: use mlp"
+            "and ippo, mmd, maskable-ppo or maskable-a2c: use mlp"
         )
     return name

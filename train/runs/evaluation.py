@@ -127,14 +127,16 @@ class Evaluator:
     def opponent(self) -> str | None:
         return self._settings.opponent if self._task.num_players > 1 else None
 
-    def ground_truth(self, agent: Any, finished: bool) -> dict[str, float]:
-        """The optimum where it is known, and the final agent's exploitability if it is wanted."""
-        env_config = self._task.env_config
-        if env_config and finished and self._settings.exploitability:
-            player = resolve(agent, env_config.game)
-            graded = grade_exploitability(env_config, player, name_of(agent), False)
-            return {"exploitability": graded.exploitability}
+    @property
+    def optimum(self) -> dict[str, float]:
+        """As run.json has it, where it is known."""
         return {"optimum": self._optimum} if self.has_regret else {}
+
+    def exploitability(self, agent: Any, threads: int | None = None) -> float:
+        env_config = self._task.env_config
+        assert env_config
+        player, name = resolve(agent, env_config.game), name_of(agent)
+        return grade_exploitability(env_config, player, name, threads=threads).exploitability
 
 
 def _solve(game: Game) -> Any:

@@ -32,7 +32,7 @@ _MEASURES: tuple[str, ...] = (
     "optimum",
 )
 _MEASURES += ("share_of_optimum",)
-_OUR_COLUMNS = {"steps", "seconds", "env_seconds", "illegal_rate"}
+_OUR_COLUMNS = {"steps", "seconds", "env_seconds", "illegal_rate", "games_played"}
 _OUR_COLUMNS |= {name + end for name in _MEASURES for end in ("", "_low", "_high")}
 
 
@@ -105,18 +105,26 @@ class Reporter:
         steps: int,
         env_seconds: float | None,
         illegal_rate: float | None,
+        games_played: int | None,
         own_metrics: Mapping[str, Any] | None = None,
+        hurry: bool = False,
     ) -> dict[str, float]:
-        """Adds a row to the metrics, and returns its figures."""
+        """Adds a row to the metrics, and returns its figures. In a `hurry`, nothing is graded."""
         steps = checks.integer("steps", normalize(interpret(steps)), self.state["steps"])
         figures = _checked_metrics(own_metrics or {})
         self.state["own_metrics"] = [*dict.fromkeys([*self.state.get("own_metrics", []), *figures])]
         self._evaluation = self._evaluate(agent)
+        if self._task.config.evaluation.exploitability == "every" and not hurry:
+            before = time.perf_counter()
+            # More threads would slow the runs beside this one, whose times count.
+            graded = self._evaluate.exploitability(agent, self._task.config.threads)
+            self._evaluation["exploitability"] = graded
+            self._started += time.perf_counter() - before
         figures = _columns(self._evaluation) | figures
         for name, evaluate in self._extra.items():
             result = evaluate(agent)
             figures |= {f"{name}/{column}": value for column, value in _columns(result).items()}
-            known = {"opponent": evaluate.opponent, **evaluate.ground_truth(agent, False)}
+            known = {"opponent": evaluate.opponent, **evaluate.optimum}
             self._extra_evaluations[name] = known | result
         self._clock = {
             "steps": steps,
@@ -127,7 +135,8 @@ class Reporter:
         earlier = [row for row in self.state["metrics"] if row["steps"] < steps]
         # Metrics of the user's that were reported at this very step stay.
         same: Any = next((row for row in self.state["metrics"] if row["steps"] == steps), {})
-        self.state |= {**self._clock, "metrics": [*earlier, same | self._clock | figures]}
+        row = same | self._clock | figures | {"games_played": games_played}
+        self.state |= {**self._clock, "games_played": games_played, "metrics": [*earlier, row]}
         return figures
 
     def keep(self, agent: Any, facts: dict[str, Any]) -> None:
@@ -169,7 +178,10 @@ class Reporter:
         opponent = self._evaluate.opponent
         for evaluator in (self._evaluate, *self._extra.values()) if status == "finished" else ():
             evaluator.warn_of_cut_off_games()
-        final = self._evaluate.ground_truth(agent, status == "finished")
+        final = self._evaluate.optimum
+        is_ungraded = config.evaluation.exploitability and "exploitability" not in figures
+        if status == "finished" and is_ungraded:
+            final = {"exploitability": self._evaluate.exploitability(agent)}
         summary = {
             "status": status,
             **{key: getattr(config, key) for key in ("game", "algorithm", "seed")},
@@ -185,6 +197,8 @@ class Reporter:
         self._note = f"mean score {figures['mean_score']:z.1f}"
         if opponent:
             self._note = f"wins {figures['win_rate']:.1%} against {opponent}"
+        if "exploitability" in figures:
+            self._note = f"exploitability {figures['exploitability']:z.3f}"
         self.show(self.state["steps"])
         if self._watch and watch and status == "running":
             self._watch({**figures, "opponent": opponent, "steps": self.state["steps"]})

@@ -52,6 +52,7 @@ class SB3Trainer(BaseCallback):
         self._self_play = SelfPlay(**config.self_play.model_dump(), opponents=mix) if mix else None
         self._ending: BaseException | None = None
         self._updates_from = 0
+        self._earlier_games: int | None = 0
         starts = getattr(self.model, "learning_starts", 0)
         if starts and starts >= config.steps:
             warn(f"{config.algorithm} never makes an update: learning_starts is {starts:,} steps")
@@ -89,6 +90,7 @@ class SB3Trainer(BaseCallback):
         self.model.num_timesteps = state["steps"]
         self._folder.drop_history_after(state["steps"])
         self._venv.env_seconds = state["env_seconds"]
+        self._earlier_games = state.get("games_played")  # Older checkpoints did not count them.
         self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
         if self._self_play:
             self._self_play.pool = pool
@@ -137,7 +139,11 @@ class SB3Trainer(BaseCallback):
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
         facts = self._task.agent_facts(self._venv.observation_space) | {"training": trained}
         agent = as_network(model, facts) or model
-        figures = reporter.evaluate(agent, steps, self._venv.env_seconds, self._venv.illegal_rate())
+        venv, earlier = self._venv, self._earlier_games
+        games = None if earlier is None else earlier + venv.games_played
+        figures = reporter.evaluate(
+            agent, steps, venv.env_seconds, venv.illegal_rate(), games, hurry=bool(self._ending)
+        )
         for name, value in figures.items():
             model.logger.record(f"eval/{name}", value)
         model.logger.dump(steps)

@@ -285,10 +285,15 @@ class IPPO(MaskablePPO):
         share = self.final_ent_share + (1 - self.final_ent_share) * remaining
         loss = policy_loss + self.vf_coef * value_loss - share * self.ent_coef * entropy
         with torch.no_grad():
-            return loss, {
+            figures = {
                 "policy_gradient_loss": policy_loss.detach(),
                 "value_loss": value_loss.detach(),
                 "entropy_loss": -entropy,
                 "approx_kl": (ratios - 1 - log_ratios).mean(),
                 "clip_fraction": ((ratios - 1).abs() > clip).float().mean(),
             }
+        return self._with_penalty(loss, ratios, log_ratios), figures
+
+    def _with_penalty(self, loss: Tensor, ratios: Tensor, log_ratios: Tensor) -> Tensor:
+        """For subclasses. The ratios are of the new policy's probabilities to the rollout's."""
+        return loss

@@ -97,7 +97,7 @@ class SeatVecEnv(SlotAccess):
     def __init__(self, slots: Slots, skip_forced: bool, all_seats: bool = False) -> None:
         self._slots = slots
         self.backend = backend = slots.backend
-        self.steps_taken = 0
+        self.steps_taken = self.games_played = 0
         self.seed_offset = 0
         """Is added to an everyday seed, to keep a run off the dice of matches."""
         self.env_seconds = 0.0
@@ -274,6 +274,7 @@ class SeatVecEnv(SlotAccess):
             other, own = slots[game * self._width + np.array([seat, held[game].argmax()])]
             infos[other]["episode"] = infos[own]["episode"].copy()
         self._returns[slots] = self._lengths[slots] = 0
+        self.games_played += len(held)
         self.view.reset(env_ids=places[0][:: self._width].copy())
         self._note_starts(slots)
 

@@ -8,7 +8,9 @@ from scipy import optimize, stats
 import dicegym
 from dicegym.envs import snowman_v0
 from dicegym.envs.core.game import make_game
+from dicegym.solvers.grading import Request
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
+from dicegym.solvers.snowman.best_response import solve_best_response
 from dicegym.solvers.snowman.states import States, count_states
 from dicegym.solvers.snowman.sweeps import fill_arrivals
 from tabletop import (
@@ -183,3 +185,26 @@ def test_an_agent_without_sound_probabilities_is_refused():
     for agent, why in ((Mute(), "no probabilities"), (Liar(), "add up to 1")):
         with pytest.raises(ValueError, match=why):
             dicegym.grade("snowman", agent, **SMALL)
+
+
+@pytest.mark.parametrize("tolerance", [0.03, 1e-3, 1e-5])
+def test_the_bounds_hold_the_converged_value_within_the_tolerance(tolerance):
+    converged = 0.171451  # By modified policy iteration, with separate code for the backups.
+    grade = dicegym.grade("snowman", "heuristic", tolerance=tolerance, upper_bound=True, **SMALL)
+    rounding = 2e-5
+    assert converged - tolerance - rounding < grade.exploitability < converged + rounding
+    assert converged - rounding < grade.upper_bound < converged + tolerance + rounding
+    assert grade.residual < tolerance
+    assert tolerance < 0.01 or grade.upper_bound - grade.exploitability > 1e-3
+
+
+def test_a_responder_earns_0_in_a_game_that_cannot_end():
+    game = make_game("snowman", **SMALL, fumble=1)  # No snowman ever stands.
+    request = Request(lambda _, masks: masks, "raw", False, 1e-3, False, None, False)
+    assert solve_best_response(game, request).value == 0
+
+
+@pytest.mark.parametrize("tolerance", [0, 1, "0.01", float("nan")])
+def test_a_tolerance_out_of_range_is_refused(tolerance):
+    with pytest.raises(dicegym.InputError, match="tolerance"):
+        dicegym.grade("snowman", "heuristic", tolerance=tolerance, **SMALL)

@@ -32,6 +32,7 @@ PPO = {
 BASES = {
     "ppo": PPO,
     "ippo": PPO | {"algorithm": "ippo", "network": {"widths": [4, 4]}},
+    "mmd": PPO | {"algorithm": "mmd", "network": {"widths": [4, 4]}},
     "any network": PPO | {"network": {}},
     "dqn": PPO
     | {"algorithm": "maskable-dqn"}
@@ -86,6 +87,7 @@ CHANGES = {
     "hyperparameters.normalize_advantage": False,
     "hyperparameters.ent_coef": 0.5,
     "hyperparameters.final_ent_share": ("ippo", 0.9),
+    "hyperparameters.kl_coef": ("mmd", 5),
     "hyperparameters.vf_coef": 5,
     "hyperparameters.max_grad_norm": 0.001,
     "hyperparameters.target_kl": 1e-9,
@@ -167,6 +169,7 @@ OF_ANY_ALGORITHM = ("evaluation", "labels", "matmul_precision", "threads", "algo
 )
 def test_a_changed_key_changes_a_run_of_ippo_too(key):
     value = (CHANGES | {"network.architecture": "mlp", "hyperparameters.n_epochs": 2})[key]
+    value = 256 if key == "self_play.snapshot_every" else value
     assert conduct("ippo", f"{key}={json.dumps(value)}") != conduct("ippo")
 
 

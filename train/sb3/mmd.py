@@ -1,0 +1,49 @@
+"""Magnetic mirror descent (Sokota et al.), in the form of PPO that Rudolph et al. give it."""
+
+import math
+from numbers import Real
+from typing import Any
+
+from stable_baselines3.common.type_aliases import GymEnv
+from torch import Tensor
+
+from dicegym.common.errors import invalid_value
+from .ippo import IPPO
+
+
+class MMD(IPPO):
+    """`IPPO` that approaches an equilibrium of a zero-sum game, where plain self-play cycles.
+
+    The entropy bonus is the pull of the magnet, which is the uniform policy. A penalty on the KL
+    divergence from the last policy makes each update a step of mirror descent. The fixed point is
+    a quantal response equilibrium, which nears a Nash equilibrium as the entropy's weight falls.
+
+    Args:
+        policy: As for `IPPO`.
+        env: Likewise.
+        kl_coef: The weight of the KL divergence from the policy that played the rollout.
+        ent_coef: The magnet's weight at the start.
+        final_ent_share: That weight falls in a line to this share of it.
+        **kwargs: The other arguments of `IPPO`.
+
+    Raises:
+        InputError: As for `IPPO`, or `kl_coef` is negative.
+    """
+
+    def __init__(
+        self,
+        policy: Any,
+        env: GymEnv | str,
+        *,
+        kl_coef: float = 0.05,
+        ent_coef: float = 0.03,
+        final_ent_share: float = 0.05,
+        **kwargs: Any,
+    ) -> None:
+        if not (isinstance(kl_coef, Real) and 0 <= kl_coef < math.inf):
+            raise invalid_value("kl_coef", kl_coef, "a number of 0 or more")
+        self.kl_coef = kl_coef
+        super().__init__(policy, env, ent_coef=ent_coef, final_ent_share=final_ent_share, **kwargs)
+
+    def _with_penalty(self, loss: Tensor, ratios: Tensor, log_ratios: Tensor) -> Tensor:
+        return loss + self.kl_coef * (ratios * log_ratios - (ratios - 1)).mean()
