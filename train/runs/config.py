@@ -170,10 +170,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _pure_self_play_for_mmd(self) -> "Config":
         """Here, since only the config as it was written shows whether `past_share` was given."""
-        if self.algorithm.lower() != "mmd" or "past_share" in self.self_play.model_fields_set:
-            return self
-        pure = self.self_play.model_copy(update={"past_share": 0.0})
-        return self.model_copy(update={"self_play": pure})
+        if self.algorithm.lower() == "mmd" and "past_share" not in self.self_play.model_fields_set:
+            vars(self)["self_play"] = self.self_play.model_copy(update={"past_share": 0.0})
+        return self
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy in which keys such as `evaluation.games` have other values."""
