@@ -9,6 +9,7 @@ from . import envs, games, train  # noqa: F401 (Importing `games` registers them
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "TextAgent",
     "afterstates",
     "benchmark",
     "envs",
@@ -30,6 +31,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from dicegym.agents.loading import load_agent
+    from dicegym.agents.text_agent import TextAgent
     from dicegym.arena.grade import grade
     from dicegym.arena.match import match
     from dicegym.arena.records import read_record
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from dicegym.train.sb3.vec_env import to_sb3
 else:  # Loaded on first use, so that importing dicegym costs neither Numba nor torch.
     _HOMES = {
+        "TextAgent": "agents.text_agent",
         "afterstates": "envs.qwixx.afterstates",
         "benchmark": "train",
         "grade": "arena.grade",

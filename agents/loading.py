@@ -24,6 +24,7 @@ from .base import Agent, Random, Scripted
 from .fit import check_fit, check_same_game, check_shape
 from .per_variation import OnePerVariation
 from .table import GameSource, Table, is_a_function
+from .text_agent import Exchange, TextAgent
 from .wrapped import WrappedAgent
 
 AGENT_FILE = "agent.npz"
@@ -148,6 +149,14 @@ def _changed(agent: Any, **attributes: Any) -> Any:
     return agent
 
 
+def with_own_log(agent: Any) -> tuple[Any, list[Exchange] | None]:
+    """A `TextAgent` for one seat of one match, and the list that gets its exchanges there."""
+    if not isinstance(_inner(agent), TextAgent):
+        return agent, None
+    log: list[Exchange] = []
+    return _changed(agent, _in_match=log), log
+
+
 def resolve(
     agent: Any,
     game: Game | None,
@@ -171,7 +180,7 @@ def _checked(
     transfer: bool,
     env: Provenance | None,
 ) -> Any:
-    if isinstance(loaded, Scripted) and game:
+    if isinstance(loaded, Scripted | TextAgent) and game:
         loaded = loaded.fitted_to(game)
     if isinstance(loaded, WrappedAgent) and env:
         _check_wrapped(loaded, game, env, checks.flag("transfer", transfer))

@@ -3,12 +3,14 @@
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from dicegym.agents.loading import with_own_log
 from dicegym.agents.table import GameSource, Table, is_a_function
+from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
@@ -25,6 +27,7 @@ from .entrants import Agents, Wrappers, load_players, named
 from .intervals import Interval, mean_interval, rate_interval
 from .other_games import Referee, score_interval, warn_of_doubts
 from .records import Recorder
+from .reply_counts import as_data, count_replies
 
 MAX_GAMES = 20_000_000
 BATCH, WRAPPED_BATCH = 4096, 256
@@ -46,6 +49,8 @@ class AgentResult:
     mean_score: float
     mean_score_ci: Interval
     illegal: int
+    replies: ReplyCounts | None = None
+    """A `TextAgent`'s."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class MatchResult:
         summary = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
         if self.distinct_seeds is None:
             del summary["distinct_seeds"]
-        return {**summary, "agents": [asdict(agent) for agent in self.agents]}
+        return {**summary, "agents": [as_data(agent) for agent in self.agents]}
 
 
 @keeps_warnings
@@ -192,6 +197,7 @@ def play_match(
     0, 1, 2... If the rules vary, slot `i` has variation `i` in all rotations of the seats.
     """
     seats = len(players)
+    players, logs = zip(*map(with_own_log, players), strict=True)
     episodes = -(-checks.integer("games", games, 1, MAX_GAMES) // seats)
     seed = checks.integer("seed", seed, 0)
     policy_map = seat_assignments(episodes, seats).reshape(-1, seats)
@@ -240,7 +246,9 @@ def play_match(
     seat_of = np.argsort(policy_map, axis=1)
     by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
     game, distinct = config.game if config else None, referee.distinct() if referee else None
-    return summarize(game, distinct, names, seed, seat_of, truncated, *by_agent)
+    result = summarize(game, distinct, names, seed, seat_of, truncated, *by_agent)
+    counted = zip(result.agents, count_replies(logs, names), strict=True)
+    return replace(result, agents=[replace(agent, replies=counts) for agent, counts in counted])
 
 
 def summarize(

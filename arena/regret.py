@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
@@ -15,6 +16,7 @@ from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from .intervals import Interval, mean_interval
 from .match import play_match, score_range
+from .reply_counts import as_data
 
 BLUNDERS_KEPT = 5
 
@@ -43,9 +45,11 @@ class RegretGrade:
     by_kind: dict[str, float]
     blunders: list[Blunder]
     warnings: list[str] = field(default_factory=list)
+    replies: ReplyCounts | None = None
+    """A `TextAgent`'s."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return as_data(self)
 
 
 class GameChangedError(InputError):
@@ -160,5 +164,6 @@ def _grade(
         mean_score_ci=result.mean_score_ci,
         by_kind=dict(zip(solution.MISTAKES, (by_kind / games).tolist(), strict=True)),
         blunders=blunders,
+        replies=result.replies,
     )
     return grade, by_game, match.scores[:, 0]

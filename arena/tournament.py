@@ -4,12 +4,13 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
 from dicegym.agents.table import GameSource, Table, is_a_function
+from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
@@ -24,6 +25,7 @@ from .match import MAX_GAMES, play_match
 from .other_games import warn_of_repeats
 from .ratings import CrossTable, cycles
 from .ratings import elo_ratings as elo_ratings
+from .reply_counts import as_data
 
 MAX_TABLES = 1000
 """Of three or more players, whose number grows much faster than that of pairs."""
@@ -37,6 +39,8 @@ class Rating:
     name: str
     rating: float
     rating_ci: Interval
+    replies: ReplyCounts | None = None
+    """A `TextAgent`'s, over all its tables."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class TournamentResult:
     chance. `None` if no history was given."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return as_data(self)
 
 
 def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
@@ -115,15 +119,17 @@ def tournament(
     players, names = load_players(entrants, table, kwargs, transfer)
     seats = table.num_players
     games = -(-checks.integer("games", games, 1, MAX_GAMES) // seats) * seats
-    cross, of_matches = _play(table, players, names, games, seed, progress)
+    cross, of_matches, replies = _play(table, players, names, games, seed, progress)
     (lows, highs), share_bounds = cross.intervals(seed)
     wins, parts = cross.won.sum(2), cross.shares()
     _warn_of_clean_sweeps(wins, names)
     repeating = f" for {(cross.worth <= 0.5).sum() // 2} of {math.comb(len(names), 2)} pairs"
     warn_of_repeats(cross.worth.min(), repeating)
     rated = [
-        Rating(name, float(rating), _around(rating, low, high))
-        for name, rating, low, high in zip(names, cross.ratings(), lows, highs, strict=True)
+        Rating(name, float(rating), _around(rating, low, high), counts)
+        for name, rating, low, high, counts in zip(
+            names, cross.ratings(), lows, highs, replies, strict=True
+        )
     ]
     shares: list[list[Any]] = [[None] * len(names) for _ in names]
     intervals: list[list[Any]] = [[None] * len(names) for _ in names]
@@ -169,14 +175,15 @@ def _play(
     games: int,
     seed: int,
     progress: bool,
-) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]]]:
-    """Also gives each agent's win share, with its interval, in its last match with each other."""
+) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]], list[ReplyCounts | None]]:
+    """Also gives each agent's win share in its last match with each other, and its replies."""
     count, seats = len(players), table.num_players
     lineups = list(itertools.combinations(range(count), seats))
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
     won, worth = np.zeros((count, count, len(sizes))), np.ones((count, count))
     of_matches, cut_off = {}, []
+    replies: list[list[ReplyCounts]] = [[] for _ in players]
     with progress_bar("tournament", len(lineups), progress) as advance:
         for done, lineup in enumerate(lineups, 1):
             seated = [players[i] for i in lineup], [names[i] for i in lineup]
@@ -188,10 +195,13 @@ def _play(
                 of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
                 if result.distinct_seeds:
                     worth[i, j] = min(worth[i, j], result.distinct_seeds * seats / games)
+            for i, agent in zip(lineup, result.agents, strict=True):
+                replies[i] += [agent.replies] if agent.replies else []
             advance(done)
     if cut_off:
         warn(f"games that were cut off count as ties: {', '.join(cut_off)}")
-    return CrossTable(won, sizes, worth, seats), of_matches
+    totals = [ReplyCounts.sum(each) if each else None for each in replies]
+    return CrossTable(won, sizes, worth, seats), of_matches, totals
 
 
 def _around(value: float, low: float, high: float) -> Interval:

@@ -85,6 +85,10 @@ class Game(ABC):
     render_fps: ClassVar[int]
     subset_verb: ClassVar[str | None] = None
     """The first word of the actions that pick any set of numbered dice, too many for a menu."""
+    player_range: ClassVar[tuple[int, int]] = (1, 8)
+    narrator: ClassVar[str | None] = None
+    chance: ClassVar[str | None] = None
+    """The import paths of its `Narrator` and its `Chance`, if it has them."""
     variations: tuple["Game", ...] = ()
     """Those that a batch's games take turns at, unless all are alike."""
 

@@ -69,6 +69,9 @@ class Qwixx(Game):
     is_parallelizable = False
     needs_mixed_play = False
     render_fps = 1
+    player_range = 1, rules.MAX_PLAYERS
+    narrator = "dicegym.envs.qwixx.words:QwixxNarrator"
+    chance = "dicegym.envs.qwixx.chance:QwixxChance"
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
         super().__init__(spec, **self.expand(given))

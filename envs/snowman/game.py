@@ -39,7 +39,10 @@ class Snowman(Game):
     is_parallelizable = True
     needs_mixed_play = True
     render_fps = 2
+    player_range = 2, rules.MAX_PLAYERS
     subset_verb = "reroll"
+    narrator = "dicegym.envs.snowman.words:SnowmanNarrator"
+    chance = "dicegym.envs.snowman.chance:SnowmanChance"
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
         super().__init__(spec, **given)
@@ -47,7 +50,7 @@ class Snowman(Game):
 
     def _check_rules(self, given: dict[str, Any]) -> dict[str, Any]:
         limits = {
-            "num_players": (2, rules.MAX_PLAYERS),
+            "num_players": self.player_range,
             "distance": (1, 1000),
             "points_to_win": (1, 1000),
             "max_cycles": (1, 10**12),

@@ -1,0 +1,29 @@
+"""How often a `TextAgent`'s replies were unreadable or illegal, as results show it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from dicegym.agents.text_agent import Exchange, ReplyCounts
+from dicegym.common.notices import warn
+
+
+def count_replies(
+    logs: Sequence[list[Exchange] | None], names: Sequence[str]
+) -> list[ReplyCounts | None]:
+    """For each agent of a match. Any bad reply makes a warning."""
+    counts = [None if log is None else ReplyCounts.of(log) for log in logs]
+    for index, each in enumerate(counts):
+        if each and (each.unreadable or each.illegal):
+            rivals = ", ".join([*names[:index], *names[index + 1 :]])
+            warn(f"{names[index] or 'an agent'}{rivals and ' against '}{rivals}: {each}")
+    return counts
+
+
+def as_data(result: Any) -> dict[str, Any]:
+    """`asdict`, with `replies` for a `TextAgent` only."""
+
+    def kept(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in fields if name != "replies" or value is not None}
+
+    return asdict(result, dict_factory=kept)

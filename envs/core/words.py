@@ -1,0 +1,57 @@
+"""A game in words, for readers who do not know it: its rules, a position, and the moves' names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dicegym.common.errors import InputError
+from dicegym.common.imports import import_object
+from dicegym.common.jit import Array, Record
+from .game import Game
+
+NO_SUCH_ACTION = -1
+
+
+class Mention(NamedTuple):
+    """Where a text names a move, and the actions that it could mean."""
+
+    start: int
+    end: int
+    actions: set[int]
+
+
+class Narrator(ABC):
+    """Tells what an observation holds, and no more. The observer is "you", in seat 0."""
+
+    @abstractmethod
+    def __init__(self, game: Game) -> None: ...
+
+    @abstractmethod
+    def decode(self, observation: Array) -> Array:
+        """An array of one state, as the observer sees it."""
+
+    @abstractmethod
+    def rules(self) -> str: ...
+
+    @abstractmethod
+    def position(self, state: Record) -> str:
+        """A decoded state."""
+
+    @abstractmethod
+    def mentions(self, state: Record, text: str) -> Iterator[Mention]:
+        """The moves, legal or not, in lower-case text without markup."""
+
+
+def narrator_of(game: Game) -> Narrator:
+    if game.narrator is None:
+        raise InputError(f"{game.spec.id} has no description in words")
+    narrator: Narrator = import_object(game.narrator)(game)
+    return narrator
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def seat_name(seat: int) -> str:
+    return f"Seat {seat}" if seat else "You"

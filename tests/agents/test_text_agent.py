@@ -1,0 +1,262 @@
+"""`TextAgent`, with scripted functions in the place of a language model."""
+
+import json
+import re
+import runpy
+import sys
+import threading
+from unittest import mock
+
+import gymnasium
+import numpy as np
+import pytest
+
+import dicegym
+from dicegym import InputError, TextAgent
+from dicegym.agents.text_agent import ReplyCounts
+from dicegym.envs import qwixx_v0
+from dicegym.envs.qwixx.variants import VARIANTS
+from tabletop import ROOT, SHORT, SMALL, WHOLE, player, qwixx_at, sheet, snowman_at
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(replies were|is illegal for|lost every game)")
+
+
+def moves(prompt):
+    return re.findall(r"(?m)^- (.*)", prompt)
+
+
+def first_move(prompt):
+    return f"There are {len(moves(prompt))} moves.\n\n**Move:** {moves(prompt)[0].upper()}"
+
+
+def middle_move(prompt):
+    return f"Move: {moves(prompt)[len(moves(prompt)) // 2]}"
+
+
+class Middle:
+    def act(self, observations, masks):
+        return np.array([np.flatnonzero(mask)[mask.sum() // 2] for mask in masks])
+
+
+def prompt_in(env, game, seat=0):
+    agent, seen = TextAgent(first_move, game, **env.rules), env.observe(f"player_{seat}")
+    agent.act(seen["observation"], seen["action_mask"])
+    return agent.transcript[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("game", "rules"),
+    [
+        *(("qwixx", {"variant": variant, "num_players": 3}) for variant in ["classic", *VARIANTS]),
+        ("qwixx", {"num_players": 1, "observe_rules": True}),
+        ("snowman", {"num_players": 4, "max_cycles": 60}),
+    ],
+)
+def test_it_plays_the_move_that_the_model_names(game, rules):
+    rivals = ["heuristic"] * (rules["num_players"] - 1)
+    agent = TextAgent(middle_move, game, num_players=rules["num_players"])
+    by_text, direct = (dicegym.match(game, [a, *rivals], 3, **rules) for a in (agent, Middle()))
+    assert np.array_equal(by_text.scores, direct.scores)
+    asked = len(agent.transcript)
+    assert by_text.agents[0].replies == ReplyCounts(asked, 0, 0, asked, 0) != ReplyCounts.of([])
+    assert by_text.warnings == []
+
+
+def test_the_prompt_shows_the_position_from_the_agents_seat():
+    sheets = [sheet(red=[2, 3, 4, 5, 6, 12]), sheet(1, yellow=[3, 5], blue=[9])]
+    prompt = prompt_in(qwixx_at(sheets, [3, 4, 1, 2, 5, 6]), "qwixx", seat=1)
+    assert "You: score -1, 1 penalty\n  red: 0 crosses, closed\n" in prompt
+    assert "  yellow: 2 crosses, cells left: 6 7 8 9 10 11 12\n" in prompt
+    assert "Seat 1: score 28, 0 penalties\n  red: 7 crosses, closed\n" in prompt
+    assert "Seat 1 rolled: white 3, white 4, yellow 2, green 5, blue 6.\n" in prompt
+    assert moves(prompt) == ["yellow 7, skips 1", "green 7, skips 5", "blue 7, skips 1", "pass"]
+
+
+def test_the_prompt_shows_a_snowmans_stack_and_dice():
+    pusher = player(["bottom", "wild", "head"], ["snowball", "arrow"], progress=4, points=2)
+    prompt = prompt_in(snowman_at(player(WHOLE[:2], fetching=True), pusher), "snowman", seat=1)
+    assert "You: 2 points\n  stack: 3 of 3 dice, with a wild, pushed 4 of 6\n" in prompt
+    assert "  loose dice: 1:snowball 2:arrow\nSeat 1: 0 points, fetching a die\n" in prompt
+    assert "flick +1, at seat 1" in moves(prompt)
+
+
+@pytest.mark.parametrize(
+    ("variant", "crosses", "shown"),
+    [
+        (
+            "connected",
+            {"blue": [12]},
+            ["steps crossed: 1", "red: 0 crosses, cells left: 2 3 4 [5]"],
+        ),
+        ("bonus-a", {"red": [3, 4]}, ["track left: yellow green blue", "cells left: 5 [6] 7"]),
+        ("bonus-b", {"red": [6]}, ["crossed: red 6d\n", "cells left: 7 8c 9", "(d) 13 points"]),
+        ("mixx-a", {"red": [10]}, ["row 1: 1 cross, cells left: red 11, red 12\n"]),
+    ],
+)
+def test_the_prompt_shows_a_variants_sheet(variant, crosses, shown):
+    env = qwixx_at([sheet(), sheet(**crosses)], [3, 4, 1, 2, 5, 6], variant=variant)
+    own = prompt_in(env, "qwixx", seat=1).partition("Seat 1: ")[0]
+    assert [text for text in shown if text not in own] == []
+
+
+HOUSE_RULES = {
+    "qwixx": {
+        "marks_to_lock": (3, "needs 3 crosses"),
+        "locks_to_end": (1, "ends at 1 closed row,"),
+        "penalties_to_end": (2, "has 2 penalties"),
+        "penalty_points": (9, "costs 9 points"),
+        "row_points": ([*range(13)], "scores 0, 1, 2, 3, 4,"),
+    },
+    "snowman": {
+        "distance": (4, "a distance of 4."),
+        "points_to_win": (1, "first to 1 point wins"),
+        "max_cycles": (9, "after 9 ticks"),
+        "topple": ([0.005, 0.2, 0.3], "0.5%, 20% or 30%"),
+        "fumble": (0.07, "third die ruins you with a chance of 7%"),
+        "hit_standing": (0.41, "else of 41%"),
+        "hit_moving": (0.42, "42% if the rival pushes"),
+        "flick_off": (0.43, "43%, the die falls"),
+        "throw_off": (0.04, "4%, one falls"),
+        "fetch": (0.45, "45% a tick"),
+    },
+}
+
+
+@pytest.mark.parametrize("game", HOUSE_RULES)
+def test_the_prompt_states_every_rule_of_the_match(game):
+    agent, house = TextAgent(first_move, game), HOUSE_RULES[game]
+    result = dicegym.match(game, [agent, "random"], 2, **{k: v for k, (v, _) in house.items()})
+    assert {*result.rules} - {*house} <= {"num_players", "observe_rules", "sheet", "variant"}
+    assert [text for _, text in house.values() if text not in agent.transcript[0].prompt] == []
+
+
+def test_each_game_of_a_batch_states_its_own_rules():
+    agent = TextAgent(first_move, "qwixx")
+    variations = [{"penalty_points": 1}, {"penalty_points": 2}]
+    envs = gymnasium.make_vec("dicegym/Qwixx-v0", 2, opponents=agent, rule_variations=variations)
+    envs.reset(seed=0)
+    envs.step(np.array([44, 44]))
+    assert {re.search(r"costs (\d)", each.prompt)[1] for each in agent.transcript} == {"1", "2"}
+
+
+def test_a_bad_reply_is_asked_again_with_the_reason():
+    replies = iter(["Hmm.", "Move: red 8", "red 7"])
+    agent = TextAgent(lambda prompt: next(replies), "qwixx", num_players=1)
+    env = qwixx_at([sheet()], [3, 4, 1, 2, 5, 6])
+    seen = env.observe("player_0")
+    assert env.action_name(agent.act(seen["observation"], seen["action_mask"])) == "red 7"
+    first, second, third = agent.transcript
+    assert [each.problem for each in agent.transcript] == ["unreadable", "illegal", None]
+    assert '"Hmm.". It names no single move.' in second.prompt
+    assert '"Move: red 8". That move is not legal.' in third.prompt
+    assert moves(first.prompt) == moves(third.prompt)
+
+
+def test_a_model_that_repeats_its_prompt_is_read_from_there_on():
+    agent = TextAgent(lambda prompt: f"{prompt} pass", "qwixx", num_players=1)
+    assert dicegym.match("qwixx", [agent], 1).agents[0].replies.failed == 0
+
+
+@pytest.mark.parametrize(("game", "rules"), [("qwixx", {}), ("snowman", {"max_cycles": 5})])
+def test_a_match_counts_the_decisions_that_got_no_legal_move_as_illegal(game, rules):
+    agent = TextAgent(lambda prompt: "No idea.", game, retries=1)
+    result = dicegym.match(game, {"mute": agent, "bot": "random"}, 4, **rules)
+    failed = result.agents[0].illegal
+    assert failed > 0
+    assert result.agents[0].replies == ReplyCounts(2 * failed, 2 * failed, 0, failed, failed)
+    assert f"mute against bot: {result.agents[0].replies}" in result.warnings
+    mute, bot = json.loads(json.dumps(result.to_dict()))["agents"]
+    assert (mute["replies"]["failed"], "replies" in bot) == (failed, False)
+
+
+def test_counts_are_those_of_one_seat_in_one_match():
+    agent = TextAgent(first_move, "qwixx")
+    results = [dicegym.match("qwixx", [agent, agent], 2, seed) for seed in (0, 1)]
+    totals = [each.replies.total for result in results for each in result.agents]
+    assert min(totals) > 0
+    assert sum(totals) == len(agent.transcript)
+
+
+def test_a_tournament_adds_up_each_agents_tables():
+    agent = TextAgent(lambda p: first_move(p) if "last reply" in p else "red 1", "qwixx")
+    result = dicegym.tournament("qwixx", [agent, "random", "heuristic"], 2)
+    half = len(agent.transcript) // 2
+    assert [each.replies for each in result.agents] == [
+        ReplyCounts(2 * half, 0, half, half, 0),
+        None,
+        None,
+    ]
+    assert sum("replies were" in warning for warning in result.warnings) == 2
+
+
+def test_it_plays_and_is_counted_in_a_wrapped_env():
+    agent = TextAgent(first_move, "qwixx")
+    result = dicegym.match(qwixx_v0.env, [agent, "random"], 2)
+    assert result.agents[0].replies.total == len(agent.transcript) > 0
+
+
+def test_grade_gives_a_models_regret_and_worst_moves():
+    agent = TextAgent(middle_move, "qwixx", num_players=1)
+    by_text, direct = (dicegym.grade("qwixx", each, 5, **SHORT) for each in (agent, Middle()))
+    assert (by_text.regret, by_text.blunders) == (direct.regret, direct.blunders)
+    assert by_text.to_dict()["replies"]["total"] == len(agent.transcript)
+    assert "replies" not in direct.to_dict()
+
+
+def test_exploitability_is_refused_before_any_prompt():
+    agent = TextAgent(first_move, "snowman", **SMALL)
+    with pytest.raises(InputError, match="exact policy in every state"):
+        dicegym.grade("snowman", agent, **SMALL)
+    assert agent.transcript == []
+
+
+def test_a_batchs_games_are_asked_at_once_and_keep_their_order():
+    everyone = threading.Barrier(4, timeout=20)
+
+    def patient(prompt):
+        everyone.wait()
+        return middle_move(prompt)
+
+    step = dicegym.make_batch("qwixx", 4, num_players=1, marks_to_lock=0).reset(seed=0)
+    rules = {"num_players": 1, "marks_to_lock": 0}
+    serial = TextAgent(middle_move, "qwixx", **rules)
+    threaded = TextAgent(patient, "qwixx", max_workers=4, **rules)
+    actions = [each.act(step.observations[:, 0], step.masks[:, 0]) for each in (serial, threaded)]
+    assert np.array_equal(*actions)
+    assert threaded.transcript == serial.transcript
+
+
+def test_an_error_of_the_model_is_passed_on_and_loses_no_reply():
+    model = mock.Mock(side_effect=["pass", "pass", TimeoutError])
+    agent = TextAgent(model, "qwixx", num_players=1)
+    with pytest.raises(TimeoutError):
+        dicegym.match("qwixx", [agent], 10)
+    assert [each.move for each in agent.transcript] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("model", "keywords", "cause"),
+    [
+        ("a-model's-name", {}, "model must be a function"),
+        (first_move, {"retries": -1}, "retries"),
+        (first_move, {"max_workers": 0}, "max_workers"),
+        (first_move, {"retry": 1}, "unknown qwixx rule"),
+        (first_move, {"num_players": 3}, "made for num_players=3, not 2"),
+        (lambda prompt: None, {}, "what the model returns must be a str, not None"),
+    ],
+)
+def test_mistakes_are_named(model, keywords, cause):
+    with pytest.raises(InputError, match=cause):
+        dicegym.match("qwixx", [TextAgent(model, "qwixx", **keywords), "random"], 2)
+
+
+def test_the_example_reports_regret_and_replies(monkeypatch, capsys):
+    transformers = mock.MagicMock()
+    tokenizer = transformers.AutoTokenizer.from_pretrained.return_value
+    tokenizer.return_value, tokenizer.decode.return_value = {}, "Pass."
+    monkeypatch.setitem(sys.modules, "transformers", transformers)
+    monkeypatch.setattr("sys.argv", ["language_model.py", "2"])
+    grade = dicegym.grade
+    monkeypatch.setattr(dicegym, "grade", lambda *a, **k: grade(*a, **k, **SHORT), raising=False)
+    runpy.run_path(str(ROOT / "examples/language_model.py"))
+    assert re.match(r"Regret: \d.*\n0 of \d+ .*\n.* lost by pass", capsys.readouterr().out)
