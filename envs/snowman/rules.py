@@ -9,7 +9,7 @@ from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.kernels import TERMINATED, header
-from dicegym.envs.core.rng import below, draw, uniform
+from .draws import OFF_TABLE, SUCCESS, happens, throw
 
 MAX_PLAYERS = 4
 DICE, WHOLE = 5, 3
@@ -23,8 +23,6 @@ SPEEDS = FLICK - PUSH
 # What befell a player in the last tick, as bits. Only pictures and text read them.
 EVENTS = ("hit", "missed", "was hit", "fumbled", "toppled", "dropped a die", "scored")
 HIT, MISSED, WAS_HIT, FUMBLED, TOPPLED, DROPPED, SCORED = (1 << i for i in range(len(EVENTS)))
-
-_THROW, _SUCCESS, _OFF_TABLE = range(3)  # Each seat's RNG streams.
 
 STATE = np.dtype(
     [
@@ -126,17 +124,6 @@ def flick_target(action: int, seat: int, players: int) -> int:
 
 
 @jit_inline
-def _draw(state: Record, seat: int, purpose: int) -> np.uint64:
-    bits: np.uint64 = draw(state.key, 4 * seat + purpose, state.steps)
-    return bits
-
-
-@jit_inline
-def _happens(state: Record, seat: int, purpose: int, prob: float) -> bool:
-    return uniform(_draw(state, seat, purpose)) < prob
-
-
-@jit_inline
 def _drop_a_die(state: Record, seat: int) -> None:
     state.fetching[seat] = True
     state.events[seat] |= DROPPED
@@ -146,10 +133,10 @@ def _drop_a_die(state: Record, seat: int) -> None:
 def _reroll(state: Record, rules: Record, seat: int, picked: int) -> None:
     faces = loose_faces(state, seat)
     dropped = 0
-    if _happens(state, seat, _OFF_TABLE, rules.throw_off):
+    if happens(state, seat, OFF_TABLE, rules.throw_off):
         dropped = picked & -picked  # The first of them: thrown dice are all alike.
         _drop_a_die(state, seat)
-    digits = np.uint32(below(_draw(state, seat, _THROW), 6**DICE))
+    digits = np.uint32(throw(state, seat, picked - dropped, 6**DICE))
     counts = 0  # A byte for each face.
     for place in range(DICE):
         thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
@@ -162,7 +149,7 @@ def _reroll(state: Record, rules: Record, seat: int, picked: int) -> None:
 @jit_inline
 def _build(state: Record, rules: Record, seat: int, wild: bool) -> None:
     level = state.height[seat]
-    if level > 0 and _happens(state, seat, _SUCCESS, rules.fumble):
+    if level > 0 and happens(state, seat, SUCCESS, rules.fumble):
         ruin(state, seat)
         state.events[seat] |= FUMBLED
     else:
@@ -173,7 +160,7 @@ def _build(state: Record, rules: Record, seat: int, wild: bool) -> None:
 
 @jit_inline
 def _push(state: Record, rules: Record, seat: int, speed: int) -> None:
-    if _happens(state, seat, _SUCCESS, rules.topple[speed - 1]):
+    if happens(state, seat, SUCCESS, rules.topple[speed - 1]):
         ruin(state, seat)
         state.events[seat] |= TOPPLED
     else:
@@ -186,12 +173,12 @@ def _flick(state: Record, rules: Record, seat: int, actions: Array) -> None:
     state.loose[seat, SNOWBALL] -= 1
     state.loose[seat, SPENT] += 1
     prob = rules.hit_moving if is_push(actions[target]) else rules.hit_standing
-    if _happens(state, seat, _SUCCESS, prob):
+    if happens(state, seat, SUCCESS, prob):
         state.events[seat] |= HIT
         state.events[target] |= WAS_HIT
     else:
         state.events[seat] |= MISSED
-    if _happens(state, seat, _OFF_TABLE, rules.flick_off):
+    if happens(state, seat, OFF_TABLE, rules.flick_off):
         _drop_a_die(state, seat)
 
 
@@ -212,7 +199,7 @@ def _play_action(state: Record, rules: Record, seat: int, action: int) -> None:
     elif is_push(action):
         _push(state, rules, seat, action - PUSH + 1)
     elif action == FETCH:
-        state.fetching[seat] = not _happens(state, seat, _SUCCESS, rules.fetch)
+        state.fetching[seat] = not happens(state, seat, SUCCESS, rules.fetch)
     elif action == UNSTACK:
         _unstack(state, seat)
 

@@ -1,0 +1,287 @@
+"""A game for OpenSpiel: a simultaneous node for each step of the engine, then its chance nodes."""
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.imports import import_object, require
+from dicegym.common.jit import Array
+from dicegym.envs.core.chance import Chance, ChanceNode
+from dicegym.envs.core.game import game_class
+from dicegym.envs.core.registry import GameSpec, find_spec
+from dicegym.envs.core.words import narrator_of
+from .openspiel_rules import default_parameters, parameters_of, read_parameters
+
+pyspiel: Any = require("openspiel", "pyspiel")
+PREFIX = "dicegym_"
+_CHANCE, _SIMULTANEOUS, _TERMINAL = (
+    int(getattr(pyspiel.PlayerId, name)) for name in ("CHANCE", "SIMULTANEOUS", "TERMINAL")
+)
+
+
+class Node(NamedTuple):
+    """All that a state holds. At a chance node, the game stands where it did before `actions`."""
+
+    record: bytes
+    """The engine's state. Empty until the game has been dealt."""
+    observations: Array
+    legal: tuple[tuple[int, ...], ...]
+    rewards: list[float]
+    returns: list[float]
+    player: int = _SIMULTANEOUS
+    actions: tuple[int, ...] = ()
+    outcomes: tuple[int, ...] = ()
+    chance: ChanceNode | None = None
+    has_history: bool = True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Node":
+        """OpenSpiel clones a state by deep copies, and a node never changes."""
+        return self
+
+
+@lru_cache(maxsize=4096)
+def _members(bits: int) -> tuple[int, ...]:
+    return tuple(index for index in range(bits.bit_length()) if (bits >> index) & 1)
+
+
+def register(spec: GameSpec) -> None:
+    # OpenSpiel lets go of a factory after Python has shut down, and freeing it then is a crash.
+    # A class refers to itself, and so is not freed.
+    class Registered(DiceGame):
+        def __init__(self, parameters: Mapping[str, Any]) -> None:
+            super().__init__(spec, parameters)
+
+    if game_class(spec).chance:
+        pyspiel.register_game(_game_type(spec, "win"), Registered)
+
+
+def _game_type(spec: GameSpec, reward: str) -> Any:
+    kind = pyspiel.GameType
+    fewest, most = game_class(spec).player_range
+    return kind(
+        short_name=PREFIX + spec.id,
+        long_name=f"dicegym {spec.env_name}",
+        dynamics=kind.Dynamics.SIMULTANEOUS,
+        chance_mode=kind.ChanceMode.EXPLICIT_STOCHASTIC,
+        information=kind.Information.PERFECT_INFORMATION,
+        utility=kind.Utility.GENERAL_SUM if reward == "score" else kind.Utility.ZERO_SUM,
+        reward_model=kind.RewardModel.TERMINAL if reward == "win" else kind.RewardModel.REWARDS,
+        max_num_players=most,
+        min_num_players=fewest,
+        provides_information_state_string=True,
+        provides_information_state_tensor=True,
+        provides_observation_string=True,
+        provides_observation_tensor=True,
+        parameter_specification=default_parameters(spec),
+    )
+
+
+def load(name: str, parameters: Mapping[str, Any]) -> "DiceGame":
+    """Like `pyspiel.load_game`, also in a process that has not registered the game yet."""
+    spec = find_spec(name.removeprefix(PREFIX))
+    if name not in pyspiel.registered_names():
+        register(spec)
+    return DiceGame(spec, parameters)
+
+
+class DiceGame(pyspiel.Game):  # type: ignore[misc]
+    """All its states share one engine, into which they are put for each step."""
+
+    def __init__(self, spec: GameSpec, parameters: Mapping[str, Any]) -> None:
+        self.config = config = read_parameters(spec, parameters)
+        self._chance: Chance = import_object(str(config.game.chance))(config)
+        self._engine = self._chance.engine
+        self._record = self._engine.states.view(np.uint8).data
+        self._lock = threading.Lock()  # Kernels release the GIL.
+        self.narrator = narrator_of(self._engine.game)
+        players, (lowest, highest) = config.game.num_players, self._utility_range()
+        info = pyspiel.GameInfo(
+            num_distinct_actions=config.game.num_actions,
+            max_chance_outcomes=self._chance.max_outcomes,
+            num_players=players,
+            min_utility=lowest,
+            max_utility=highest,
+            utility_sum=None if config.reward == "score" else 0.0,
+            max_game_length=self._chance.max_steps,
+        )
+        super().__init__(_game_type(spec, config.reward), info, parameters_of(config))
+        zeros = [0.0] * players
+        undealt = Node(b"", np.zeros_like(self._engine.observations[0]), (), zeros, zeros)
+        self.root = self.advance(undealt, (), ())
+
+    def _utility_range(self) -> tuple[float, float]:
+        if self.config.reward == "win":
+            return -1 / (self._engine.num_players - 1), 1
+        low, high = self.config.game.score_range()
+        if self.config.reward == "margin":
+            return low - high, high - low
+        self._engine.reset(0)
+        start = int(self._engine.out.scores[0, 0])
+        return low - start, high - start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.get_type().short_name, self.get_parameters())
+
+    def new_initial_state(self) -> "DiceState":
+        return DiceState(self)
+
+    def max_chance_nodes_in_history(self) -> int:
+        return min(self._chance.max_nodes, 2**31 - 1)
+
+    def make_py_observer(self, kind: Any = None, params: Any = None) -> "Observer":
+        if isinstance(kind, Mapping):  # C++ leaves out the type, if it was given none.
+            kind, params = None, kind
+        if params:
+            raise invalid_value("an observer's parameters", params, "empty")
+        return Observer(self, kind or pyspiel.IIGObservationType(perfect_recall=False))
+
+    def advance(self, node: Node, actions: tuple[int, ...], outcomes: tuple[int, ...]) -> Node:
+        """Play a step as far as its `outcomes` reach."""
+        with self._lock:
+            if node.record:
+                self._record[:] = node.record
+                chance = self._chance.step(np.array([actions], np.int64), outcomes)
+            else:
+                chance = self._chance.start(outcomes)
+            if chance is None:
+                return self._current_node(node.returns)._replace(has_history=node.has_history)
+        rewards = [0.0] * len(node.rewards)
+        return node._replace(
+            rewards=rewards, player=_CHANCE, actions=actions, outcomes=outcomes, chance=chance
+        )
+
+    def node_seen_as(self, observation: Array, legal: Sequence[int]) -> Node:
+        """The position in which player 0 has this observation and these legal actions."""
+        with self._lock:
+            self._record[:] = self.narrator.decode(observation).tobytes()
+            self._engine.sync_outputs(self._engine.all_env_ids)
+            node = self._current_node([0.0] * self._engine.num_players)
+        node.observations[0] = observation
+        return node._replace(legal=(tuple(legal), *node.legal[1:]), has_history=False)
+
+    def _current_node(self, returns: list[float]) -> Node:
+        engine, out = self._engine, self._engine.out
+        legal = tuple(map(_members, engine.states["legal"][0, : engine.num_players].tolist()))
+        rewards = out.rewards[0].tolist()
+        returns = [before + reward for before, reward in zip(returns, rewards, strict=True)]
+        player = _TERMINAL if out.terminated[0] or out.truncated[0] else _SIMULTANEOUS
+        observations = engine.observations[0].copy()
+        return Node(bytes(self._record), observations, legal, rewards, returns, player)
+
+    def state_of(self, node: Node) -> Any:
+        return np.frombuffer(bytearray(node.record), self._engine.states.dtype)[0]
+
+
+class DiceState(pyspiel.State):  # type: ignore[misc]
+    def __init__(self, game: DiceGame) -> None:
+        super().__init__(game)
+        self.node = game.root
+
+    def current_player(self) -> int:
+        return self.node.player
+
+    def is_terminal(self) -> bool:
+        return self.node.player == _TERMINAL
+
+    def rewards(self) -> list[float]:
+        return list(self.node.rewards)
+
+    def returns(self) -> list[float]:
+        return list(self.node.returns)
+
+    def chance_outcomes(self) -> list[tuple[int, float]]:
+        if self.node.chance is None:
+            raise InputError("only a chance node has outcomes")
+        return list(self.node.chance.probs)
+
+    def _legal_actions(self, player: int) -> Sequence[int]:
+        if player == _SIMULTANEOUS:
+            return list(range(math.prod(map(len, self.node.legal))))
+        return self.node.legal[player]
+
+    def _joint_action(self, number: int) -> list[int]:
+        """As in OpenSpiel's own simultaneous games, player 0's choice is the lowest digit."""
+        actions, left = [], number
+        for legal in self.node.legal:
+            left, index = divmod(left, len(legal))
+            actions.append(legal[index])
+        if left:
+            raise InputError(f"there is no joint action {number} here")
+        return actions
+
+    def _apply_action(self, action: int) -> None:
+        node = self.node
+        if node.chance is None:
+            return self._apply_actions(self._joint_action(action))
+        if action not in node.chance.names:
+            raise InputError(f"{action} is no outcome of the chance node {node.chance.event!r}")
+        self.node = self.get_game().advance(node, node.actions, (*node.outcomes, action))
+        return None
+
+    def _apply_actions(self, actions: Sequence[int]) -> None:
+        node = self.node
+        if node.player != _SIMULTANEOUS:
+            raise InputError("the players cannot move at a chance node, nor when the game is over")
+        if len(actions) != len(node.legal):
+            raise invalid_value("actions", actions, f"a list of {len(node.legal)}")
+        for player, (action, legal) in enumerate(zip(actions, node.legal, strict=True)):
+            if action not in legal:
+                raise invalid_value(f"player {player}'s action", action, f"one of {list(legal)}")
+        self.node = self.get_game().advance(node, tuple(actions), ())
+
+    def _action_to_string(self, player: int, action: int) -> str:
+        node, game = self.node, self.get_game()
+        if player == _CHANCE:
+            if node.chance and action in node.chance.names:
+                return f"{node.chance.event}: {node.chance.names[action]}"
+            return f"outcome {action}"
+        if player == _SIMULTANEOUS:
+            return ", ".join(self._action_to_string(0, each) for each in self._joint_action(action))
+        name: str = game.config.game.action_name(action)
+        return (
+            game.config.game.action_names_in(game.state_of(node))[action] if node.record else name
+        )
+
+    def __str__(self) -> str:
+        node, game = self.node, self.get_game()
+        names = [f"player_{seat}" for seat in range(len(node.returns))]
+        parts = [game.config.game.text(game.state_of(node), names)] if node.record else []
+        if node.chance:
+            played = f"Actions {list(node.actions)}, outcomes {list(node.outcomes)}"
+            parts.append(f"{played}. Next: {node.chance.event}")
+        return "\n\n".join(parts)
+
+
+class Observer:
+    """The envs' observation. It is Markov, and so serves as the information state's tensor too."""
+
+    def __init__(self, game: DiceGame, kind: Any) -> None:
+        config = game.config
+        self._narrator = game.narrator
+        self._is_public, self._recalls = kind.public_info, kind.perfect_recall
+        self.tensor = np.zeros(config.game.size(config.features) * self._is_public, np.float32)
+        layout = config.game.layout(config.features) if self._is_public else {}
+        self.dict = {name: self.tensor[place] for name, place in layout.items()}
+
+    def set_from(self, state: DiceState, player: int) -> None:
+        if self._is_public:  # No player has private information.
+            self.tensor[:] = state.node.observations[player]
+
+    def string_from(self, state: DiceState, player: int) -> str:
+        if not self._is_public:
+            return ""
+        if self._recalls and not state.node.has_history:
+            raise InputError(
+                "the policy asks for the information state's string, which is the whole history, "
+                "and an agent is shown only the position: use the tensor, or observation_string"
+            )
+        if self._recalls:
+            return str(state.history_str())
+        if not state.node.record:
+            return ""
+        return self._narrator.position(self._narrator.decode(state.node.observations[player])[0])
