@@ -48,7 +48,7 @@ def test_a_network_gives_in_batches_what_openspiel_gives_state_by_state(kind, lo
     game = load("dicegym_snowman(features=raw,distance=2)")
     theirs = learner(kind, game, 1)
     one_by_one = rl_agent_policy.RLAgentPolicy(game, theirs, 1, use_observation=False)
-    assert_same_policy(to_agent(theirs, game), one_by_one, game, 1)
+    assert_same_policy(to_agent(policy=theirs, game=game), one_by_one, game, 1)
 
 
 @pytest.mark.parametrize("load", [pyspiel.load_game, pyspiel.load_game_as_turn_based])

@@ -8,7 +8,7 @@ import gymnasium
 import jedi
 import pytest
 
-import dicegym.openspiel
+import dicegym
 from dicegym.envs import kwargs, qwixx_v0
 from dicegym.envs.core.config import OPTIONS
 from dicegym.train.runs.config import load
@@ -16,7 +16,7 @@ from tabletop import MODULES, ROOT, run_python
 
 FUNCTIONS = [
     thing
-    for module in (dicegym, dicegym.train, dicegym.openspiel, *MODULES.values())
+    for module in (dicegym, dicegym.train, *MODULES.values())
     for name in module.__all__
     if callable(thing := getattr(module, name)) and thing is not dicegym.InputError
 ]
@@ -35,7 +35,6 @@ def test_the_public_names_keep_their_arguments_and_defaults():
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
         "TextAgent": "model, game, *, retries=2, max_workers=1, **",
         "afterstates": "position, seat=None, **",
-        "to_agent": "policy, game",
         "grade": "game, agent, games=10000, seed=0, *, "
         "features='full', transfer=False, progress=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
