@@ -56,7 +56,8 @@ def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
         **rules: The game's rules.
 
     Returns:
-        The solution, with `value`, `position_value` and `action_values`.
+        The solution, with `value`; `position_value` and `action_values` for a position; and
+        `state_values` and `q_values` for a batch of observations.
 
     Raises:
         InputError: The game has no solver, or is too large to solve under these rules.

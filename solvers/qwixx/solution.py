@@ -9,16 +9,17 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import FinishedGameError, Game
+from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.core.positions import Position, read_position
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
-from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.envs.qwixx.variants import CONNECTED
 from dicegym.solvers import cache
+from dicegym.solvers.batched import Decoded, Solution
 from . import backward_induction
-from .sheets import BITS, CLOSED, row_state
+from .decoding import decode_all, sheet_of
 from .table import Table, pack, place_of, unpack
 from .tallies import points_at_the_end, tally_of
 
@@ -28,10 +29,7 @@ def _final_score(state: Record, rules: Record, table: Table) -> float:
     """What seat 0 can expect to end with, if it plays on alone from the next roll."""
     if enough_locks(rules, state.closed) or state.penalties[0] >= rules.penalties_to_end:
         return float(state.score[0])
-    sheet = 0
-    for row in range(ROWS):
-        index = row_state(state.free[0, row], state.crosses[0, row])
-        sheet |= (CLOSED if has(state.closed, row) else min(index, CLOSED)) << (BITS * row)
+    sheet = sheet_of(state)
     tally, penalties = tally_of(state, rules, table.pairs, sheet), state.penalties[0]
     banked = state.score[0] - points_at_the_end(rules, table.pairs, sheet, tally, penalties)
     return float(banked + table.values[place_of(table, sheet, tally), penalties])
@@ -68,7 +66,7 @@ def _value_before_the_roll(states: Array, rules: Record, table: Table) -> float:
     return _final_score(states[0], rules, table)
 
 
-class QwixxSolution:
+class QwixxSolution(Solution):
     """Solitaire Qwixx, solved. Values are mean final scores under best play."""
 
     MISTAKES = (
@@ -92,7 +90,7 @@ class QwixxSolution:
         def solve() -> cache.Arrays:
             return {"values": pack(alone, backward_induction.solve(alone, progress))}
 
-        self._game = alone
+        super().__init__(alone)
         self._value_table = unpack(alone, cache.cached(alone, solve)["values"])
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
@@ -153,3 +151,19 @@ class QwixxSolution:
         kind = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
         index: Array = kind + 3 * color + 2 * (costs_a_penalty & (kind > 0))
         return index
+
+    def _decode(self, game: Game, observations: Array, states: Array) -> Array:
+        reachable = np.empty(len(states), bool)
+        decode_all(observations, game.rules_record, self._value_table, states, reachable)
+        return reachable
+
+    def _state_values(self, decoded: Decoded) -> Array:
+        best: Array = self._q_values(decoded).max(1)
+        return best
+
+    def _q_values(self, decoded: Decoded) -> Array:
+        game, observations, states, masks = decoded
+        values = self.evaluate(game, observations, np.ascontiguousarray(masks))
+        over = states["status"] != PLAYING
+        values[over] = states["score"][over, :1]
+        return values

@@ -1,18 +1,22 @@
 """The values of positions and actions in two-player Snowman."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
+from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.positions import Position
 from dicegym.envs.snowman import transitions
+from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers import cache
-from . import shapley
-from .states import States
+from dicegym.solvers.batched import Decoded, Solution
+from . import against_equilibrium, shapley
+from .states import States, state_key
 from .sweeps import Score, scores_backwards
 
 FOLLOWED_RULES = {"distance", "points_to_win", "topple", "fumble", "fetch"}
@@ -25,11 +29,30 @@ def check_solvable(game: Game) -> None:
         raise InputError(f"snowman is solved for num_players=2 only, not {game.num_players}")
 
 
-class SnowmanSolution:
+@kernel
+def _decode_all(observations: Array, rules: Record, states: Array) -> None:
+    for i, state in enumerate(states):
+        decode_observation(observations[i], rules, state)
+
+
+@kernel
+def _write_keys(states: Array, keys: Array) -> None:
+    for i, state in enumerate(states):
+        for seat in range(2):
+            keys[seat, i] = state_key(state, seat)
+
+
+def _keys(states: Array) -> Array:
+    _write_keys(states, keys := np.empty((2, len(states)), np.int64))
+    return keys
+
+
+class SnowmanSolution(Solution):
     """Two-player Snowman, solved. Values are seat 0's: +1 for a sole win, -1 for a loss."""
 
     def __init__(self, game: Game, progress: bool = False) -> None:
         self.check(game)
+        super().__init__(game)
         self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
         self.states = States(game)
         self.rules = game.rules
@@ -99,5 +122,54 @@ class SnowmanSolution:
         return engine, players, self._values((mine, theirs))
 
     def _values(self, score: Score) -> Array:
+        sign, values = self._signed_values(score)
+        return values if sign > 0 else -values
+
+    def _signed_values(self, score: Score) -> tuple[int, Array]:
+        """Seat 0's values as a sign and a view, since only those of the leader are kept."""
         values = self.arrays[f"values-{max(score)}-{min(score)}"]
-        return values if score[0] >= score[1] else -values.T
+        return (1, values) if score[0] >= score[1] else (-1, values.T)
+
+    def _decode(self, game: Game, observations: Array, states: Array) -> Array:
+        _decode_all(observations, game.rules_record, states)
+        return np.ones(len(states), bool)  # Whatever decodes is among the solver's states.
+
+    def _state_values(self, decoded: Decoded) -> Array:
+        out = self._results(decoded.states)
+        for rows, score, mine, theirs in self._games_by_score(decoded.states):
+            sign, values = self._signed_values(score)
+            out[rows] = sign * values[mine, theirs]
+        return out
+
+    def _q_values(self, decoded: Decoded) -> Array:
+        out = np.repeat(self._results(decoded.states)[:, None], self._game.num_actions, axis=1)
+        for rows, score, mine, theirs in self._games_by_score(decoded.states):
+            sign, values = self._signed_values(score)
+            out[rows] = sign * against_equilibrium.action_values(
+                self.states, self.arrays, score, values, mine, theirs
+            )
+        return out
+
+    def _results(self, states: Array) -> Array:
+        """Seat 0's, in the games that are finished."""
+        won = (states["score"] >= self.rules["points_to_win"]).astype(float)
+        results: Array = won[:, 0] - won[:, 1]
+        return results
+
+    def _games_by_score(self, states: Array) -> Iterator[tuple[Array, Score, Array, Array]]:
+        """For each score in play: its rows, itself, and the numbers of the two players' states."""
+        keys, numbers = self._numbers_by_key
+        mine, theirs = numbers[np.searchsorted(keys, _keys(states))]
+        my_points, their_points = states["score"].T[:2].copy()
+        for score in scores_backwards(self.rules["points_to_win"]):
+            rows = np.flatnonzero((my_points == score[0]) & (their_points == score[1]))
+            if len(rows):
+                yield rows, score, mine[rows], theirs[rows]
+
+    @cached_property
+    def _numbers_by_key(self) -> tuple[Array, Array]:
+        """The keys of a player's states, sorted, and the states' numbers in that order."""
+        states = np.zeros(self.states.count, self._game.state_dtype)
+        self._decode(self._game, self.states.observations, states)
+        keys = _keys(states)[0]
+        return np.sort(keys), np.argsort(keys)
