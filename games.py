@@ -24,6 +24,8 @@ QWIXX_V0 = GameSpec(
     architectures={"qwixx-rows": "dicegym.agents.qwixx.policy_network:SharedRowNetwork"},
     agent_kinds={"qwixx-value": "dicegym.agents.qwixx.expert.agent:Expert"},
     solver=Solver(1, "dicegym.solvers.qwixx.solution:QwixxSolution", "optimal"),
+    estimator="expert",
+    players_key="sheets",
     reward_scale=0.05,
     potential={"scores": 2.0},
 )

@@ -84,6 +84,7 @@ class RecordedGame:
     actions: Array = field(repr=False)
     rewards: Array = field(repr=False)
     final_observations: Array = field(repr=False)
+    final_masks: Array = field(repr=False)
 
 
 def read_record(
@@ -114,6 +115,11 @@ def read_record(
         yield recorded
     if engine is None:
         raise InputError(f"{path} is empty, and a record starts with a header line")
+
+
+def count_games(path: str | os.PathLike[str]) -> int:
+    """How many games a record lists, without playing them."""
+    return max(sum(1 for _ in _lines(Path(path).expanduser())) - 1, 0)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -186,4 +192,5 @@ def _replay(engine: Engine, line: Any) -> RecordedGame:
         actions=actions,
         rewards=np.concatenate([out.rewards[:0], *rewards]),
         final_observations=out.observations[0].copy(),
+        final_masks=out.masks[0].copy(),
     )

@@ -13,8 +13,10 @@ import dicegym
 from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
 from dicegym.common.notices import ResultWarning
+from .advise import advise
 from .benchmark import benchmark
 from .evaluate import evaluate
+from .export import export
 from .list import list_all
 from .match import match, tournament
 from .play import play
@@ -40,6 +42,7 @@ for command in (
     tournament,
     solve,
     grade,
+    advise,
     benchmark,
     report,
     evaluate,
@@ -47,6 +50,7 @@ for command in (
     play,
     watch,
     replay,
+    export,
 ):
     app.command()(command)
 app.command("list")(list_all)

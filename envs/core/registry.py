@@ -49,6 +49,10 @@ class GameSpec:
     agent_kinds: Mapping[str, str] = field(default_factory=dict)
     """For an agent file with a `kind`, the import path of a class that takes game and weights."""
     solver: Solver | None = None
+    estimator: str = ""
+    """The built-in agent whose `estimate` gives advice where there is no solution."""
+    players_key: str = "players"
+    """Where its positions list the players."""
     reward_scale: float = 1.0
     """Training's default where the reward is in points, to keep the critic's targets near 1."""
     potential: Mapping[str, float] = field(default_factory=dict)

@@ -1,6 +1,4 @@
-import io
 import json
-import shlex
 import sys
 import traceback
 
@@ -8,28 +6,12 @@ import pytest
 from PIL import Image
 
 import dicegym
-from dicegym.cli.main import main
 from dicegym.cli.printing import number
 from dicegym.envs import qwixx_v0
 from tabletop import SHORT
 
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
 TINY = "--set steps=512 --set num_envs=64 --set evaluation.games=10"
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    """Runs a command line in an empty folder, and returns its exit code, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, typed=""):
-        monkeypatch.setattr("sys.argv", ["dicegym", *shlex.split(line)])
-        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(

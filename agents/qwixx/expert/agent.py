@@ -90,11 +90,7 @@ class Expert(Agent):
         probs = np.zeros(masks.shape)
         for start in range(0, len(masks), _GAMES_AT_A_TIME):
             rows = slice(start, start + _GAMES_AT_A_TIME)
-            states = np.zeros(len(masks[rows]), self._game.state_dtype)
-            allowed = np.full((len(states), 3), -1, np.int64)
-            calm = np.empty(len(states), bool)
-            rules = self._game.rules_record
-            _decode_all(observations[rows], masks[rows], rules, states, allowed, calm)
+            states, allowed, calm = self._decode(observations[rows], masks[rows])
             if calm.any():
                 allowed[calm] = self._settle_the_roller(states[calm], allowed[calm])
             outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
@@ -110,6 +106,36 @@ class Expert(Agent):
         # A mask may be narrower than the rules', and forbid the pass that the search falls back on.
         probs = np.where(probs.any(1, keepdims=True), probs, masks)
         return one_hot(probs.argmax(1), masks) if self.greedy else probs
+
+    def estimate(self, observations: Array, masks: Array, seat: int) -> Array:
+        """The win share after each action of a seat, if the other plays as this agent does.
+
+        `observations` and `masks` are both seats', in one game. Illegal actions get NaN.
+        """
+        legal = np.flatnonzero(masks[seat])
+        seen = np.repeat(observations[seat][None], len(legal), axis=0)
+        states, allowed, _ = self._decode(seen, one_hot(legal, masks))
+        outcomes, ends, log_odds = evaluate_outcomes(self._game, self._network, states, allowed)
+        rolls = states["active"][0] == 0
+        # The roller's best color action follows each pair of white ones.
+        best = np.zeros((len(legal), masks.shape[1]))
+        own = np.repeat(np.arange(len(legal)), np.diff(ends, prepend=0))
+        others = outcomes["others_white" if rolls else "white"]
+        np.maximum.at(best, (own, others), sigmoid(log_odds.astype(float)))
+        if states["phase"][0] == COLOR:
+            rollers_share = best[:, PASS]
+        else:
+            rollers_share = best @ self.probabilities(observations[1 - seat], masks[1 - seat])
+        shares = np.full(masks.shape[1], np.nan)
+        shares[legal] = rollers_share if rolls else 1 - rollers_share
+        return shares
+
+    def _decode(self, observations: Array, masks: Array) -> tuple[Array, Array, Array]:
+        states = np.zeros(len(masks), self._game.state_dtype)
+        allowed = np.full((len(states), 3), -1, np.int64)
+        calm = np.empty(len(states), bool)
+        _decode_all(observations, masks, self._game.rules_record, states, allowed, calm)
+        return states, allowed, calm
 
     def _best_outcomes(self, states: Array, allowed: Array) -> Array:
         outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)

@@ -1,0 +1,1 @@
+"""Records as datasets for offline RL."""

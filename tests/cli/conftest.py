@@ -1,0 +1,21 @@
+import io
+import shlex
+
+import pytest
+
+from dicegym.cli.main import main
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs a command line in an empty folder, and returns its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, typed=""):
+        monkeypatch.setattr("sys.argv", ["dicegym", *shlex.split(line)])
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return run
