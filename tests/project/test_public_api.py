@@ -33,6 +33,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
     match += "wrappers=None, **"
     options = "reward='win', illegal='warn', mask_in='both', features='full', render_mode=None"
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
+        "TextAgent": "model, game, *, retries=2, max_workers=1, **",
         "afterstates": "position, seat=None, **",
         "grade": "game, agent, games=10000, seed=0, *, "
         "features='full', transfer=False, progress=False, tolerance=0.001, upper_bound=False, **",
