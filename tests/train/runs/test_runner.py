@@ -55,6 +55,7 @@ def test_a_runs_folder_tells_how_to_repeat_it(tmp_path):
 
 def test_solitaire_is_learned_and_logs_its_regret(tmp_path):
     settings = ["steps=60000", "num_envs=128", "evaluation.times=2", "evaluation.games=500"]
+    settings += ["hyperparameters.batch_size=256"]
     settings += [f"rules.{key}={value}" for key, value in SHORT.items()]
     dicegym.train.run(config.load("qwixx-solo", settings), tmp_path)
     first, *_, last = metrics(tmp_path)

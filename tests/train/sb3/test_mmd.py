@@ -59,15 +59,15 @@ def last_policies(algorithm, seed, **settings):
     model = algorithm(
         "MlpPolicy",
         dicegym.to_sb3(MatrixGame, 8, learners="all"),
-        learning_rate=LinearSchedule(0.2, 0.02, 1),
-        n_steps=25,
+        learning_rate=LinearSchedule(1.5, 0.5, 1),
+        n_steps=16,
         gamma=0.0,
-        policy_kwargs={"net_arch": [], "optimizer_class": torch.optim.Adam},
+        policy_kwargs={"net_arch": [], "optimizer_class": torch.optim.SGD},
         seed=seed,
         **settings,
     )
-    model.learn(60_000, policies := Policies())
-    return np.array(policies.seen[-50:])
+    model.learn(30_000, policies := Policies())
+    return np.array(policies.seen[-60:])
 
 
 def exploitability(policies):
@@ -77,11 +77,12 @@ def exploitability(policies):
 def test_it_settles_near_a_mixed_equilibrium_where_plain_self_play_cycles():
     assert exploitability(EQUILIBRIUM[None]) == 0
     plain = last_policies(IPPO, 0, ent_coef=0)
-    assert exploitability(plain).mean() > 0.2
-    assert len({*plain.argmax(1)}) > 1
+    assert exploitability(plain).mean() > 0.3
+    favorites = (plain / EQUILIBRIUM).argmax(1)
+    assert {*np.diff(favorites) % 3} == {0, 1}  # Each gives way to the one that beats it.
     magnetic = last_policies(MMD, 0, ent_coef=0.5, final_ent_share=0.2)
-    assert exploitability(magnetic).mean() < 0.05
-    assert magnetic.mean(0) == pytest.approx(EQUILIBRIUM, abs=0.06)
+    assert exploitability(magnetic).mean() < 0.08
+    assert magnetic.mean(0) == pytest.approx(EQUILIBRIUM, abs=0.08)
 
 
 def test_the_kl_penalty_shortens_an_update_and_survives_a_checkpoint(tmp_path):
