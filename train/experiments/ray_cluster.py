@@ -1,10 +1,11 @@
 """Runs on a Ray cluster. Each comes back as a whole folder, so no file system is shared."""
 
 import contextlib
+import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -17,6 +18,7 @@ from dicegym.train.runs.folder_lock import locked
 from .attempt import Failure, Outcomes, attempt, forget_failure
 
 _RETRIES = 5  # Of a run whose worker died.
+_POLL_SECONDS = 2.0
 
 
 @contextlib.contextmanager
@@ -37,24 +39,36 @@ def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
     with _cluster() as ray:
         # A fresh process for each run, as on one machine: no run's leftovers reach the next.
         remote = ray.remote(max_retries=_RETRIES, max_calls=1)(_run_and_pack)
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = _live_nodes(ray)
         pending = {
-            remote.options(**resources(config, nodes)).remote(config, script): folder
+            remote.options(**resources(config, nodes.values())).remote(config, script): folder
             for folder, config in runs.items()
         }
         while pending:
-            (ready,), _ = ray.wait(list(pending))
-            folder = pending.pop(ready)
-            try:
-                files, failure = ray.get(ready)
-                forget_failure(folder)
-                _unpack(files, folder)
-            except (ray.exceptions.RayError, OSError, InputError) as error:
-                failure = Failure.of(error)
-            yield folder, failure
+            for ready in ray.wait(list(pending), timeout=_POLL_SECONDS)[0]:
+                folder = pending.pop(ready)
+                try:
+                    files, failure = ray.get(ready)
+                    forget_failure(folder)
+                    _unpack(files, folder)
+                except (ray.exceptions.RayError, OSError, InputError) as error:
+                    failure = Failure.of(error)
+                yield folder, failure
+            before, nodes = nodes, _live_nodes(ray)
+            if before.keys() - nodes.keys():
+                logging.getLogger(__name__).warning(
+                    "The Ray cluster has lost a node. The runs that it had start again."
+                )
+                for folder in pending.values():  # Or they would wait in silence.
+                    resources(runs[folder], nodes.values())
 
 
-def resources(config: Config, nodes: list[Mapping[str, float]]) -> dict[str, int]:
+def _live_nodes(ray: ModuleType) -> dict[str, Mapping[str, float]]:
+    """Each one's resources, by its id."""
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+
+def resources(config: Config, nodes: Collection[Mapping[str, float]]) -> dict[str, int]:
     """What a run asks Ray for. Runs that ask for no GPU see none, or all share the first."""
     any_gpu = any(node.get("GPU") for node in nodes)
     gpus = int(config.device.startswith("cuda") or (config.device == "auto" and any_gpu))

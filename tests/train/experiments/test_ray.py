@@ -10,6 +10,7 @@ import pytest
 
 import dicegym
 from dicegym.train.experiments.suite import load_suite
+from ray_settings import ENVIRONMENT, HOME_FILE, HOME_FILE_TEXT
 
 SUITE = """
 seeds: 1
@@ -21,14 +22,9 @@ algorithms: {ppo: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    # Unless it finds this file, Ray asks the cloud providers' metadata addresses where it runs.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # Or it reports that they are off.
-    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests starve its workers.
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps it on the loopback.
-    monkeypatch.setenv("RAY_health_check_period_ms", "300")  # The dead worker is missed sooner.
+    (tmp_path / HOME_FILE).write_text(HOME_FILE_TEXT)
+    for name, value in (ENVIRONMENT | {"HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
     from ray.cluster_utils import Cluster
 
     head = {"num_cpus": 0, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
