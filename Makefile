@@ -3,7 +3,7 @@ SOURCE := $(wildcard *.py) py.typed $(patsubst %/__init__.py,%,$(wildcard */__in
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: train test lint stress bench compat
+.PHONY: train test lint docs stress bench compat
 
 train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
@@ -18,7 +18,13 @@ lint: .venv/has-dev
 	mkdir -p build/types/dicegym && ln -sf $(addprefix ../../../,$(SOURCE)) build/types/dicegym
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package dicegym
 
-# Linux only: in a mount namespace of their own, these tests can make small disks and fill them.
+# The manual, in build/manual. Any warning fails it, as does a broken link.
+docs: .venv/has-dev
+	rm -rf build/manual build/doctrees
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --doctree-dir build/doctrees docs build/manual
+	@echo "Open build/manual/index.html"
+
+# Linux only: in namespaces of their own, these tests can make small disks, and hosts with a network between them.
 stress: .venv/has-dev
 	unshare --map-root-user --mount $(BIN)/python -m pytest -s tests/stress
 
@@ -43,7 +49,7 @@ NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx]" pandas pytest hypothesis \
+NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pandas pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
 .venvs/%/ready: pyproject.toml constraints.txt

@@ -1,0 +1,128 @@
+"""The code blocks of the README and the manual."""
+
+import functools
+import re
+import shlex
+import sys
+import tomllib
+from types import ModuleType
+from unittest import mock
+
+import gymnasium
+import pytest
+import typer
+import yaml
+
+import dicegym
+from dicegym.cli.main import app
+from dicegym.train.experiments.suite import load_suite
+from dicegym.train.runs.config import load
+from tabletop import MODULES, ROOT
+
+PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TINY = ["steps=1024", "num_envs=32", "evaluation.games=20", "evaluation.times=1"]
+NEEDS_ITS_COMMANDS = {"offline"}
+SMALLER = {
+    r"\.learn\([\d_]+": ".learn(1000",
+    r"trials=\d+": "trials=1",
+    r'tune\(("[\w-]+")': r"tune(tiny(\1)",
+    r"^dicegym train .*": r"\g<0> --set " + " --set ".join(TINY),
+    r"--games \d+": "--games 10",
+    r"^dicegym grade .*": r"\g<0> --games 100",
+}
+
+
+def blocks(page, *languages):
+    """Each block's language and text, in the page's order."""
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", PAGES[page].read_text("utf-8"))
+    return [(language, text) for language, text in found if language in languages]
+
+
+def smaller(code):
+    for pattern, replacement in SMALLER.items():
+        code = re.sub(pattern, replacement, code, flags=re.MULTILINE)
+    return code
+
+
+def commands(text):
+    lines = text.replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a block as a reader would: in a folder and a Python session that the blocks share."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    monkeypatch.setitem(sys.modules, "__main__", session := ModuleType("__main__"))
+    session.tiny = functools.partial(load, settings=TINY)
+
+    def run(language, text):
+        if language == "python":
+            exec(smaller(text), vars(session))
+            return
+        for program, *arguments in commands(smaller(text)):
+            assert program == "dicegym"
+            with mock.patch("builtins.input", side_effect=["hint", "1", "quit"]):
+                assert not app(arguments, standalone_mode=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p not in ("tutorial", "reports")]
+)
+def test_a_pages_python_runs(page, run):
+    languages = ("sh", "python") if page in NEEDS_ITS_COMMANDS else ("python",)
+    sequel = blocks("reports", "python") if page == "benchmarking" else []  # It reads those runs.
+    for block in blocks(page, *languages) + sequel:
+        run(*block)
+
+
+def test_the_tutorial_leads_to_a_graded_agent_and_prints_what_it_shows(run, capsys):
+    (_, install), *steps = blocks("tutorial", "sh", "python")
+    *_, (*pip, constraints, package) = commands(install)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert pip == ["pip", "install", "-c"] and (ROOT / constraints).is_file()
+    assert {*package.strip(".[]").split(",")} <= project["optional-dependencies"].keys()
+
+    for block in steps:
+        run(*block)
+    printed = capsys.readouterr().out
+    (_, careful), (_, trained) = blocks("tutorial", "text")
+    assert careful in printed
+    figures = re.compile(r"-?\d[\d.,]*")  # The agent here has trained for less.
+    assert figures.sub("N", trained.split("\n\n")[0]) in figures.sub("N", printed)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "yaml")])
+def test_a_pages_commands_parse_and_its_configs_load(page, tmp_path):
+    known = typer.main.get_command(app).commands
+    for _, text in blocks(page, "sh"):
+        for words in commands(text):
+            if "dicegym" in words:
+                name, *arguments = words[words.index("dicegym") + 1 :]
+                known[name].make_context(name, arguments)
+    for _, text in blocks(page, "yaml"):
+        (file := tmp_path / "block.yaml").write_text(text, "utf-8")
+        (load_suite if "algorithms" in yaml.safe_load(text) else load)(file)
+
+
+@pytest.mark.parametrize("game", MODULES)
+def test_a_games_page_has_its_spaces_and_a_position_that_opens(game):
+    page, env = PAGES[game].read_text("utf-8"), MODULES[game].parallel_env()
+    box = env.observation_space("player_0")["observation"]
+    assert f"| Action space | `{env.action_space('player_0')}`" in page
+    assert f"| Observation shape | `{box.shape}`" in page
+    assert f"| Observation values | [{box.low.min():g}, {box.high.max():g}]" in page
+    assert f"| State shape | `{env.state_space.shape}`" in page
+    ids = [name for name in gymnasium.registry if name.lower().startswith(f"dicegym/{game}")]
+    assert ids and all(f"`{name}`" in page for name in ids)
+    ((_, text),) = blocks(game, "json")
+    env.reset(options={"position": yaml.safe_load(text)})
+    assert env.position() == yaml.safe_load(text)
+
+
+def test_the_citation_is_of_this_version():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
+    assert citation["version"] == dicegym.__version__
