@@ -96,7 +96,7 @@ def test_the_tutorial_leads_to_a_graded_agent_and_prints_what_it_shows(run, caps
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "yaml")])
-def test_a_pages_commands_parse_and_its_configs_load(page, tmp_path):
+def test_a_pages_commands_parse_and_its_yaml_loads(page, tmp_path):
     known = typer.main.get_command(app).commands
     for _, text in blocks(page, "sh"):
         for words in commands(text):
@@ -105,7 +105,11 @@ def test_a_pages_commands_parse_and_its_configs_load(page, tmp_path):
                 known[name].make_context(name, arguments)
     for _, text in blocks(page, "yaml"):
         (file := tmp_path / "block.yaml").write_text(text, "utf-8")
-        (load_suite if "algorithms" in yaml.safe_load(text) else load)(file)
+        if "sheets" in (data := yaml.safe_load(text)):
+            env = MODULES["qwixx"].env(num_players=len(data["sheets"]))
+            env.reset(options={"position": file})
+        else:
+            (load_suite if "algorithms" in data else load)(file)
 
 
 @pytest.mark.parametrize("game", MODULES)
