@@ -26,7 +26,7 @@ def write_minari(episodes: Episodes, dataset_id: str) -> Path:
     try:
         namespace = minari.dataset.minari_dataset.parse_dataset_id(dataset_id)[0]
     except (ValueError, TypeError):  # The second is for one without a version.
-        allowed = "a name and a version, as in games-v0 or mine/games-v0"
+        allowed = "like games-v0 or mine/games-v0, with a namespace of two letters or more"
         raise invalid_value("a Minari dataset id", dataset_id, allowed) from None
     root, path = map(minari.storage.get_dataset_path, ("", dataset_id))
     _refuse_to_overwrite(path)

@@ -72,3 +72,18 @@ def test_fine_tuning_on_another_sheet_helps(printed):
 def test_connect_four_goes_from_training_to_a_report(printed, tmp_path):
     assert last_number(printed("examples/connect_four.py"), r"Won (\d+)%") > 60
     assert (tmp_path / "runs/connect-four/report/sweeps.pdf").is_file()
+
+
+def test_the_optimal_policy_is_distilled(printed):
+    assert last_number(printed("examples/distill.py", "150"), r"Regret: (\S+)") < 50
+
+
+def test_critics_near_the_true_values(printed, tmp_path):
+    text = printed("examples/critic_error.py", "300")
+    assert last_number(text, r"Monte Carlo: (\S+)") < 15
+    assert (tmp_path / "critic_error.png").is_file()
+
+
+def test_a_behavior_is_cloned_from_a_minari_dataset(printed, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert last_number(printed("examples/behavior_cloning.py", "100"), r"Regret: (\S+)") < 70
