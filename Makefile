@@ -32,6 +32,7 @@ bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py
 	.venvs/bench/bin/python benchmarks/variants.py
 	.venvs/bench/bin/python benchmarks/variations.py
+	.venvs/bench/bin/python benchmarks/exact_values.py
 	.venvs/bench/bin/python benchmarks/race.py
 
 $(BIN)/python:

@@ -1,10 +1,11 @@
-# One short round of Snowman, played close to its equilibrium, in two or three minutes of one core.
+# One short round of Snowman, played close to its equilibrium, in up to three minutes of one core.
 game: snowman
 algorithm: mmd
 rules: {distance: 2, points_to_win: 1}
 shaping: 1
-steps: 5_000_000
+steps: 12_000_000
 num_envs: 1024
 network: {widths: [64, 64]}
-hyperparameters: {gamma: 0.998}
+# Short rollouts make many steps of mirror descent.
+hyperparameters: {n_steps: 4, gamma: 0.999, gae_lambda: 0.7, ent_coef: 0.04}
 evaluation: {games: 1000, times: 4, exploitability: true}
