@@ -144,7 +144,7 @@ class IPPO(MaskablePPO):
         self._network: Any = self.policy
         self._new_buffer()
 
-    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
         """As `MaskablePPO.learn`. A small `NetworkPolicy` on the CPU runs as compiled code."""
         compiled = compile_policy(self.policy)
         self._network = compiled or self.policy
