@@ -73,7 +73,7 @@ def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:
     ids = [
         id for id, fixed in game.spec.gymnasium_ids.items() if fixed.items() <= game.rules.items()
     ]
-    kwargs = game.rules | {"reward": config.reward, "features": config.features}
+    kwargs: dict[str, Any] = game.rules | {"reward": config.reward, "features": config.features}
     # Minari's DataCollector needs the same info keys at every step.
     return gymnasium.make(ids[-1], constant_info_keys=True, **kwargs).spec
 

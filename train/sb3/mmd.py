@@ -42,7 +42,7 @@ class MMD(IPPO):
     ) -> None:
         if not (isinstance(kl_coef, Real) and 0 <= kl_coef < math.inf):
             raise invalid_value("kl_coef", kl_coef, "a number of 0 or more")
-        self.kl_coef = kl_coef
+        self.kl_coef: float = kl_coef
         super().__init__(policy, env, ent_coef=ent_coef, final_ent_share=final_ent_share, **kwargs)
 
     def _with_penalty(self, loss: Tensor, ratios: Tensor, log_ratios: Tensor) -> Tensor:
