@@ -115,9 +115,15 @@ def test_mistakes_are_named():
 def test_the_nfsp_example_trains_and_hands_its_agent_to_the_grader(monkeypatch, capsys):
     """The best response itself would take a minute, so this stops at the first that it asks."""
 
-    def respond(game, probabilities, features, progress):
-        step = dicegym.make_batch("snowman", 2000, features=features, **game.rules).reset(seed=0)
-        return probabilities(step.observations[:, 0], step.masks[:, 0]).sum(1).mean(), 0, None
+    def respond(game, request):
+        batch = dicegym.make_batch("snowman", 2000, features=request.features, **game.rules)
+        step = batch.reset(seed=0)
+        return (
+            request.weights(step.observations[:, 0], step.masks[:, 0]).sum(1).mean(),
+            0,
+            None,
+            None,
+        )
 
     match = dicegym.match
     monkeypatch.setattr("dicegym.agents.snowman.tabular.best_response", respond)
