@@ -1,4 +1,4 @@
-# One short round of Snowman, played close to its equilibrium, in up to three minutes of one core.
+# One short round of Snowman, played close to its equilibrium, in about three minutes of one core.
 game: snowman
 algorithm: mmd
 rules: {distance: 2, points_to_win: 1}
