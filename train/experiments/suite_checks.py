@@ -15,6 +15,7 @@ from .layers import Layer, Setting, flattened, overlap, overrides
 Pair = tuple[str, str]
 """The names of a task and of an algorithm."""
 _TASK_KEYS = {"game", "rules", "rule_variations", "wrappers", "opponents", "steps", "evaluation"}
+_TASK_KEYS |= {"shaping"}
 
 
 def implied_by(name: str) -> dict[str, str]:

@@ -107,6 +107,7 @@ class Evaluation(Section):
     regret: Flag = True
     exploitability: Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)] = False
     dice: Seed = 0
+    rule_variations: Variations = None
     extra: dict[Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")], ExtraEvaluation] = {}
 
 

@@ -70,6 +70,8 @@ class CustomTrainer:
         self._has_other_envs = False
         count = 1 if task.config.rule_variations is None else task.config.num_envs
         task.make_venv(count, task.config.opponents).close()  # Checks the opponents.
+        gamma = task.config.hyperparameters.get("gamma", 1.0) if task.config.shaping else 1.0
+        self._gamma = checks.probability("hyperparameters.gamma, which shaping uses,", gamma)
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
@@ -103,13 +105,19 @@ class CustomTrainer:
     def _make_env(self) -> Any:
         if self.config.rule_variations is not None:
             raise InputError("a single env has no rule_variations: use make_venv or make_batch")
-        self._has_other_envs = True
+        self._note_other_env("make_env")
         return self._task.make_env()
+
+    def _note_other_env(self, maker: str) -> None:
+        self._has_other_envs = True
+        if self.config.shaping:
+            warn(f"the rewards of {maker} have no shaping: those of make_venv do")
 
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
         venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))
         venv.seed_offset = dice - self.config.seed  # SB3 seeds its env with the model's seed.
         venv.self_play_required = True
+        self._task.shape_rewards(venv, self._gamma)
         self._venvs.append(venv)
         return venv
 
@@ -123,7 +131,7 @@ class CustomTrainer:
             env_config = plain.varied(variations, count)
         batch = Batch(env_config, num_games, copy, autoreset)
         batch.reset(seed=next(self._seeds))
-        self._has_other_envs = True
+        self._note_other_env("make_batch")
         return batch
 
     def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:

@@ -22,7 +22,7 @@ from .algorithms import (
 )
 from .config import Config, SelfPlay
 
-_SB3_KEYS = ("learning_rate_schedule", "network", "device", "shaping")
+_SB3_KEYS = ("learning_rate_schedule", "network", "device")
 _OPTIONAL_KEYS = ("policy", "policy_kwargs", "callbacks", "init_from")
 
 
@@ -99,7 +99,8 @@ def _overridden(config: Config) -> dict[str, str]:
 def in_effect(config: Config) -> dict[str, Any]:
     """A complete config as plain data, without the keys that are overridden or left empty."""
     data = _as_it_runs(config).model_dump(mode="json")
-    optional = (*_OPTIONAL_KEYS, "shaping", "rule_variations", "evaluation.extra", "labels.sweep")
+    optional = [*_OPTIONAL_KEYS, "shaping", "rule_variations", "labels.sweep"]
+    optional += ["evaluation.extra", "evaluation.rule_variations"]
     empty = [key for key in optional if not attrgetter(key)(config)]
     for key in {*empty, *_overridden(config)}:
         section, _, name = key.rpartition(".")

@@ -20,6 +20,7 @@ from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.variations import list_variations, overrides
 from dicegym.envs.kwargs import RuleVariations
 from dicegym.solvers.solve import check_solvable, solve
+from .config import Config
 from .task import EVALUATION_SEED, Task
 
 _MOST_SOLVED_UNASKED = 16  # Each set of rules takes up to minutes to solve.
@@ -91,7 +92,7 @@ class Evaluator:
             check_has_a_policy(agent, name_of(agent))
         if env_config and (shares := len(env_config.game.variations) * len(players)):
             games += -games % shares
-        if env_config and self.has_regret and self._solution is None:
+        if env_config and self.reads_solutions:
             figures = regret_on_variations(env_config, _solve, agent, games, seed)
             self._optimum = figures["optimum"]
         elif env_config and self.has_regret:
@@ -116,6 +117,11 @@ class Evaluator:
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret", "share_of_optimum")
         return {k: v for k, v in figures.items() if k.startswith((*wanted, "mean_score"))}
+
+    @property
+    def reads_solutions(self) -> bool:
+        """Whether each call reads them from the cache again, which takes seconds."""
+        return self.has_regret and self._solution is None
 
     def warn_of_cut_off_games(self) -> None:
         """Of the last call. Early in training they are common, and say little."""
@@ -147,6 +153,31 @@ def _without_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keywords.items() if key not in OPTIONS}
 
 
+def _for_an_evaluation(variations: RuleVariations, config: Config) -> list[dict[str, Any]]:
+    """Its games are rounded up to hold the whole of a list."""
+    most = MAX_GAMES if checks.is_list(variations) else config.evaluation.games
+    return list_variations(variations, most)
+
+
+def _scored_on(config: Config) -> list[dict[str, Any]]:
+    if config.evaluation.rule_variations is not None:
+        return _for_an_evaluation(config.evaluation.rule_variations, config)
+    if config.rule_variations is not None:
+        return list_variations(config.rule_variations, config.num_envs)
+    return []
+
+
+def evaluator_of(task: Task) -> Evaluator:
+    """The evaluation that a run is scored by."""
+    settings = task.config.evaluation
+    if settings.rule_variations is None:
+        return Evaluator(task)
+    if settings.exploitability:
+        raise InputError("evaluation.exploitability cannot go with evaluation.rule_variations")
+    with located("evaluation.rule_variations"):
+        return evaluator_under(task, None, {}, settings.rule_variations)
+
+
 def evaluator_under(
     task: Task,
     opponent: str | None,
@@ -156,7 +187,7 @@ def evaluator_under(
 ) -> Evaluator:
     """The task's evaluation, against another opponent or with some rules changed.
 
-    It keeps the task's variations unless it has its own, but `rules` then hold in all of them.
+    It keeps the variations unless it has its own, but `rules` then hold in all of them.
     """
     config, replaced = task.config, {*rules}
     if task.game and not IMPORT_PATH.fullmatch(config.game):
@@ -164,15 +195,13 @@ def evaluator_under(
     settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
     settings |= {"evaluation.opponent": opponent or config.evaluation.opponent, "init_from": None}
     settings |= {} if regret is None else {"evaluation.regret": regret}
-    variations = []
-    if rule_variations is not None:  # Its games are rounded up to hold the whole of a list.
-        most = MAX_GAMES if checks.is_list(rule_variations) else config.evaluation.games
-        variations = list_variations(rule_variations, most)
-    elif config.rule_variations is not None:
-        trained_on = list_variations(config.rule_variations, config.num_envs)
-        kept = ({k: v for k, v in each.items() if k not in replaced} for each in trained_on)
+    if rule_variations is not None:
+        variations = _for_an_evaluation(rule_variations, config)
+    else:
+        kept = ({k: v for k, v in each.items() if k not in replaced} for each in _scored_on(config))
         spelled_out = map(task.game.expand, kept) if task.game else ()
         variations = [{k: v for k, v in each.items() if k not in rules} for each in spelled_out]
+    settings["evaluation.rule_variations"] = None
     settings["rule_variations"] = variations if any(variations) else None
     settings["num_envs"] = max(len(variations), 1)
     other = Task(config.with_settings(settings))

@@ -1,9 +1,10 @@
 """Evaluating a learner as it goes, and writing down how it does."""
 
+import contextlib
 import copy
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from dicegym.agents.neural.module_agent import ModuleAgent
@@ -16,7 +17,7 @@ from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
 from dicegym.train.agent_files import acts_alike, as_network, as_onnx
 from .defaults import in_effect
-from .evaluation import Evaluator, evaluator_under
+from .evaluation import Evaluator, evaluator_of, evaluator_under
 from .run_folder import RunFolder
 from .task import Task
 
@@ -67,7 +68,7 @@ class Reporter:
         self._collected = warnings
         self._watch = watch
         self._task = task
-        self._evaluate = Evaluator(task)
+        self._evaluate = evaluator_of(task)
         self._extra: dict[str, Evaluator] = {}
         for name, extra in task.config.evaluation.extra.items():
             with located(f"evaluation.extra.{name}"):
@@ -113,16 +114,15 @@ class Reporter:
         steps = checks.integer("steps", normalize(interpret(steps)), self.state["steps"])
         figures = _checked_metrics(own_metrics or {})
         self.state["own_metrics"] = [*dict.fromkeys([*self.state.get("own_metrics", []), *figures])]
-        self._evaluation = self._evaluate(agent)
+        self._evaluation = self._figures_of(self._evaluate, agent)
         if self._task.config.evaluation.exploitability == "every" and not hurry:
-            before = time.perf_counter()
-            # More threads would slow the runs beside this one, whose times count.
-            graded = self._evaluate.exploitability(agent, self._task.config.threads)
+            with self._clock_stopped():
+                # More threads would slow the runs beside this one, whose times count.
+                graded = self._evaluate.exploitability(agent, self._task.config.threads)
             self._evaluation["exploitability"] = graded
-            self._started += time.perf_counter() - before
         figures = _columns(self._evaluation) | figures
         for name, evaluate in self._extra.items():
-            result = evaluate(agent)
+            result = self._figures_of(evaluate, agent)
             figures |= {f"{name}/{column}": value for column, value in _columns(result).items()}
             known = {"opponent": evaluate.opponent, **evaluate.optimum}
             self._extra_evaluations[name] = known | result
@@ -138,6 +138,16 @@ class Reporter:
         row = same | self._clock | figures | {"games_played": games_played}
         self.state |= {**self._clock, "games_played": games_played, "metrics": [*earlier, row]}
         return figures
+
+    def _figures_of(self, evaluate: Evaluator, agent: Any) -> dict[str, Any]:
+        with self._clock_stopped() if evaluate.reads_solutions else contextlib.nullcontext():
+            return evaluate(agent)
+
+    @contextlib.contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        before = time.perf_counter()
+        yield
+        self._started += time.perf_counter() - before
 
     def keep(self, agent: Any, facts: dict[str, Any]) -> None:
         """Write the agent that was just evaluated, or say why no file can hold it."""

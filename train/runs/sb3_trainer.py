@@ -36,8 +36,7 @@ class SB3Trainer(BaseCallback):
         learners = "all" if learns_all_seats(find_algorithm(config.algorithm)) else "one"
         self._venv = task.make_venv(config.num_envs, config.opponents, learners=learners)
         self.model = build_model(config, task.game, self._venv)
-        if config.shaping:  # The potential is in the critic's units, which `reward_scale` sets.
-            self._venv.shape_rewards(config.shaping / (config.reward_scale or 1), self.model.gamma)
+        task.shape_rewards(self._venv, self.model.gamma)
         if config.init_from and not continues:
             with located("init_from"):
                 start_from(self.model, config.init_from, task.game, task.provenance, task.probe)

@@ -91,6 +91,11 @@ class Task:
             learners=learners,
         )
 
+    def shape_rewards(self, venv: SeatVecEnv, gamma: float) -> None:
+        """The potential is in the critic's units, which `reward_scale` sets."""
+        if self.config.shaping:
+            venv.shape_rewards(self.config.shaping / (self.config.reward_scale or 1), gamma)
+
     def self_play_mix(self) -> dict[str, float] | None:
         """The opponents and their weights, if the learner is among them."""
         opponents = self.config.opponents

@@ -70,6 +70,7 @@ CHANGES = {
     "evaluation.times": 1,
     "evaluation.regret": ("solitaire", False),
     "evaluation.dice": 1,
+    "evaluation.rule_variations": [{"marks_to_lock": 0, "penalty_points": 1}],
     "evaluation.extra": {"easy": {"opponent": "random"}},
     "labels.sweep": {"algorithm": "mine", "values": {"steps": 256}},
     "labels.task": "mine",

@@ -10,7 +10,7 @@ import dicegym
 from dicegym import InputError
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.train.runs.config import load
-from dicegym.train.runs.evaluation import Evaluator, evaluator_under
+from dicegym.train.runs.evaluation import Evaluator, evaluator_of, evaluator_under
 from dicegym.train.runs.task import EVALUATION_SEED, Task
 from tabletop import SHORT
 from wrappers_for_tests import Reversed
@@ -95,6 +95,21 @@ def test_an_evaluation_plays_equal_shares_with_each_deal_in_both_seats():
     classic = {"sheet": "classic"}
     figures = evaluator_under(task, None, classic)("heuristic")
     assert figures["mean_score"] == pytest.approx(mean_score(*(v | classic for v in SHEETS)))
+
+
+def test_a_run_can_be_scored_on_other_variations_than_it_trains_on():
+    def scored(trained_on, **evaluation):
+        config = {"game": "qwixx", "evaluation": {"games": 8, **evaluation}}
+        return Task(load(config | {"rule_variations": trained_on}))
+
+    held_out = scored([{"penalty_points": 1}], rule_variations=SHEETS)
+    assert evaluator_of(held_out)("heuristic") == Evaluator(scored(SHEETS))("heuristic")
+    further = [evaluator_under(task, "random", {}) for task in (held_out, scored(SHEETS))]
+    assert further[0]("heuristic") == further[1]("heuristic")
+    with pytest.raises(InputError, match=r"evaluation\.rule_variations.*num_players=3, not 2"):
+        evaluator_of(scored(None, rule_variations=[{"num_players": 3}]))
+    with pytest.raises(InputError, match="exploitability cannot go with"):
+        evaluator_of(scored(None, rule_variations=SHEETS, exploitability=True))
 
 
 def test_regret_is_measured_against_each_variations_own_optimum(own, tmp_path):
