@@ -192,6 +192,9 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
     settings = {key: _suggest(trial, key, values) for key, values in space.items()}
     own = {"seed": _FIRST_SEED + trial.number, "evaluation.dice": _EVALUATION_DICE}
     reported = set()
+    if config.evaluation.exploitability == "every" and config.evaluation.times == 1:
+        own["evaluation.exploitability"] = True  # Grading the untrained agent would be wasted.
+        reported.add(0)
 
     def prune_if_hopeless(budget: int, row: Mapping[str, Any]) -> None:
         # The pruner compares only at the very same step, and rollouts end at different ones.
