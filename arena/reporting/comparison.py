@@ -15,18 +15,21 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.variations import variations_label
+from .configs import built_in_tasks
 from .run import Run
 
 Grouped = dict[str, dict[str, list[Run]]]
 """The seeds of each task and algorithm."""
 
-_GAME = ("game", "rules", "rule_variations", "optimum")
+_GAME = ("game", "rules", "rule_variations", "evaluation.rule_variations", "optimum")
 # One's own algorithms may differ in what they train on. A published task fixes that too.
 _TASK = (*_GAME, "steps")
 _PUBLISHED_TASK = (
     *_TASK,
-    *("rules.reward", "rules.features", "opponents", "evaluation.games", "evaluation.dice"),
+    *("rules.reward", "rules.features", "shaping", "opponents"),
+    *("evaluation.games", "evaluation.dice"),
 )
+_VERSION = ("game", "steps", "evaluation.games", "evaluation.dice")
 _STEPS_TOLERANCE = 0.05  # A run ends with its last whole rollout.
 _OPTIMUM_TOLERANCE = 0.001  # People round it.
 
@@ -47,6 +50,7 @@ def compare(finished: Iterable[Run]) -> Comparison:
     _warn_of_missing_configs(runs)
     unranked = set()
     for task, by_algorithm in runs.items():
+        _check_one_suite(task, _all(by_algorithm))
         if len(measures := {run.measure for run in _all(by_algorithm)}) > 1:
             raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
         for seeds in by_algorithm.values():
@@ -107,6 +111,19 @@ def _described(key: str, one: Any, other: Any) -> str:
             if (values := (one.get(name, "none"), other.get(name, "none")))[0] != values[1]:
                 return _described(f"{key}.{name}", *values)
     return f"{key} ({one} and {other})"
+
+
+def _check_one_suite(task: str, runs: list[Run]) -> None:
+    """Versions of a suite share their tasks' names, but not their budgets or their dice."""
+    algorithm_of = {
+        suite: run.algorithm
+        for suite, stated in built_in_tasks(task).items()
+        for run in runs
+        if all(run.settings.get(key) == stated.get(key) for key in _VERSION)
+    }
+    if len(algorithm_of) > 1:
+        listed = " and of ".join(f"{suite} ({name})" for suite, name in algorithm_of.items())
+        raise InputError(f"{task} has runs of {listed}, which are other tasks: report them apart")
 
 
 def _check_seeds(seeds: list[Run]) -> None:

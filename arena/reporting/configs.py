@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.common.errors import InputError
+from dicegym.common.files import packaged
 from dicegym.common.notices import warn
 from dicegym.common.text import interpret
 from dicegym.common.yaml import read_yaml
@@ -14,13 +15,16 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.variations import variations_label
 
 Config = dict[str, Any]
+_SUITES = "configs/suites/*.yaml"
 _SECTIONS = ("evaluation", "network", "self_play")
 _IMMATERIAL = ("format", "seed", "labels", "device", "threads", "engine")
+_GAMES_THAT_VARY = {"rule_variations": "num_envs", "evaluation.rule_variations": "evaluation.games"}
 # Configs that were stored before a key existed ran with its default.
 _DEFAULTS = {
     "wrappers": [],
     "evaluation.dice": 0,
     "evaluation.exploitability": False,
+    "evaluation.rule_variations": None,
     "policy": None,
     "policy_kwargs": {},
     "callbacks": [],
@@ -53,6 +57,20 @@ def suite_config(suite: dict[str, Any], task: str, algorithm: str) -> Config:
     return functools.reduce(_merged, [suite["common"], own, per_game, per_task, on_top], {})
 
 
+@functools.cache
+def built_in_suites() -> dict[str, Any]:
+    return {name: interpret(read_yaml(file)) for name, file in packaged(_SUITES).items()}
+
+
+def built_in_tasks(name: str) -> dict[str, Config]:
+    """The settings of the task of that name, in each built-in suite that has one."""
+    return {
+        key: settings_of(_merged(suite["common"], suite["tasks"][name]))
+        for key, suite in built_in_suites().items()
+        if name in suite["tasks"]
+    }
+
+
 def _merged(base: Config, changes: Config) -> Config:
     return base | {
         key: base[key] | value if isinstance(base.get(key), dict) else value
@@ -71,8 +89,9 @@ def settings_of(config: Config) -> Config:
             settings |= {f"{key}.{name}": each for name, each in value.items()}
         elif key not in _IMMATERIAL:
             settings[key] = value
-    if isinstance(variations := config.get("rule_variations"), str | list):
-        settings["rule_variations"] = variations_label(variations, config.get("num_envs"))
+    for key, games in _GAMES_THAT_VARY.items():
+        if isinstance(settings[key], str | list):
+            settings[key] = variations_label(settings[key], settings.get(games))
     with contextlib.suppress(InputError, TypeError):  # The game may be another package's.
         env = EnvConfig.from_kwargs(config.get("game", ""), config.get("rules") or {})
         settings |= {"game": env.game.spec.id, "rules": env.game.rules}

@@ -74,7 +74,7 @@ def _notes(runs: Grouped) -> list[str]:
     if timed := plots.having("seconds", runs):
         notes.append("Times compare only among runs on like machines, devices and threads.")
     if timed != runs:
-        notes.append("Runs from a runs.json, such as the published ones, have no curves by time.")
+        notes.append("Runs from a runs.json, or published ones, may have no curves by time.")
     if plots.having("games", runs) not in (runs, {}):
         notes.append("Runs that did not count their games have no curves by games played.")
     if any(run.metrics for each in runs.values() for seeds in each.values() for run in seeds):

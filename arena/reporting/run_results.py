@@ -17,9 +17,7 @@ from dicegym.common.errors import InputError, suggestion
 from dicegym.common.files import packaged, read_json
 from dicegym.common.notices import collecting, warn
 from dicegym.common.schema import keyed, validate
-from dicegym.common.text import interpret
-from dicegym.common.yaml import read_yaml
-from .configs import suite_config
+from .configs import built_in_suites, suite_config
 from .folders import folders_and_listed
 from .run import Run
 from .run_files import read_run, warnings_in
@@ -70,7 +68,14 @@ def read_runs(
         selection.check_finished(runs.values(), sentences[:1])
         for sentence in sentences:
             warn(sentence)
-    return [runs[key] for key in sorted(runs)], warnings
+    return _with_like_times([runs[key] for key in sorted(runs)]), warnings
+
+
+def _with_like_times(runs: list[Run]) -> list[Run]:
+    """Published times hold among themselves, and not beside those of the user's machine."""
+    if len({run.published for run in runs if run.seconds}) < 2:
+        return runs
+    return [run.model_copy(update={"seconds": None}) if run.published else run for run in runs]
 
 
 def _find(sources: Iterable[Path], selection: Selection) -> list[_Found]:
@@ -147,7 +152,7 @@ def _published_suite(results: Path) -> Any:
     """The suite that stands beside published results, or None for other files."""
     if results.resolve() not in _published_files():
         return None
-    return interpret(read_yaml(results.resolve().with_suffix(".yaml")))
+    return built_in_suites()[results.resolve().stem]
 
 
 @functools.cache

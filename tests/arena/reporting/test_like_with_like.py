@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dicegym.arena.reporting.configs import built_in_suites, suite_config
 from dicegym.arena.reporting.run_results import read_runs
 from dicegym.common.errors import InputError
 from tabletop import ROOT
@@ -137,6 +138,19 @@ def test_a_two_player_task_cannot_pass_for_the_published_one_of_four(write_run, 
         reported(STANDARD)
 
 
+@pytest.mark.parametrize("other", ["published", "own"])
+def test_two_versions_of_a_standard_task_are_refused_under_one_name(write_run, reported, other):
+    def write(suite, algorithm):
+        config = suite_config(built_in_suites()[suite], "qwixx-4p", "maskable-ppo")
+        write_run("qwixx-4p", algorithm, 0, 0.5, config, config["steps"])
+
+    write("standard-v1", "new")
+    if other == "own":
+        write("standard-v0", "old")
+    with pytest.raises(InputError, match=r"qwixx-4p has runs of standard-v0 .* standard-v1 .new"):
+        reported(*[STANDARD] * (other == "published"))
+
+
 def test_runs_of_the_standard_tasks_are_ranked_with_the_published_ones(
     write_standard_runs, reported
 ):
@@ -151,6 +165,7 @@ def test_runs_of_the_standard_tasks_are_ranked_with_the_published_ones(
         ({"steps": 1024}, "steps"),
         ({"rules": FOUR | {"features": "raw"}}, "rules.features"),
         ({"opponents": "self"}, "opponents"),
+        ({"shaping": 1}, "shaping"),
         ({"evaluation": {"opponent": "heuristic", "games": 30}}, "evaluation.games"),
         ({"evaluation": {"opponent": "heuristic", "dice": 7}}, "evaluation.dice"),
     ],

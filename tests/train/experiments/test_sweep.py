@@ -124,7 +124,7 @@ def test_a_picked_task_that_is_changed_is_warned_of():
     ("tasks", "why"),
     [
         (["standard-v0/qwixx-5p"], "did you mean 'qwixx-4p'"),
-        (["standard/qwixx-4p"], "did you mean 'standard-v0'"),
+        (["standart-v0/qwixx-4p"], "did you mean 'standard-v0'"),
         (["standard-v0", "standard-v0/qwixx-4p"], "qwixx-4p is given twice"),
         ([{"game": "qwixx"}], "SUITE/TASK"),
         ([], "tasks"),

@@ -1,0 +1,67 @@
+"""The searches that gave `standard-v1` its settings: one budget for every algorithm.
+
+    python benchmarks/tune_standard.py
+
+It keeps its studies in runs/tune-standard-v1, and goes on where it was stopped. It prints each
+winner as the suite states it.
+"""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import dicegym
+from dicegym.common.parallel import core_count
+from dicegym.train.experiments.suite import load_suite
+
+TRIALS, STEPS = 24, 500_000
+# With each one's evaluations in a trial. A grade takes a third of a trial's time, so it has one.
+TASKS = {"snowman-self-play": 1, "qwixx-solitaire": 5, "qwixx-self-play": 5, "snowman-3p": 5}
+
+
+def log_range(low, high):
+    return {"low": low, "high": high, "log": True}
+
+
+ON_POLICY = {
+    "learning_rate": log_range(7e-4, 1.5e-2),
+    "gae_lambda": {"low": 0.3, "high": 1.0},
+    "ent_coef": log_range(5e-3, 0.3),
+}
+PPO = {**ON_POLICY, "n_steps": [4, 8, 16, 32], "n_epochs": [1, 2, 4]}
+# Muon takes larger steps than Adam.
+IPPO = {**PPO, "learning_rate": log_range(2e-3, 4e-2), "final_ent_share": log_range(0.05, 1.0)}
+SEARCHES = {
+    "ippo": IPPO,
+    "mmd": {**IPPO, "kl_coef": log_range(0.01, 1.0)},
+    "maskable-ppo": PPO,
+    "maskable-a2c": {**ON_POLICY, "n_steps": [2, 4, 8]},
+    "maskable-dqn": {
+        "learning_rate": log_range(3e-4, 5e-3),
+        "gradient_steps": [1, 2, 4],
+        "target_update_interval": [500, 2000, 8000],
+        "exploration_fraction": {"low": 0.05, "high": 0.9},
+    },
+}
+DISCOUNTS = {"qwixx": [1.0], "snowman": [0.98, 0.995, 1.0]}  # Only Snowman can go on for ever.
+
+
+def tune(task, algorithm):
+    config = load_suite("standard-v1")[Path(task, algorithm, "seed-0")]
+    settings = {"steps": STEPS, "evaluation.times": TASKS[task], "evaluation.games": 2000}
+    search = {"gamma": DISCOUNTS[config.game], **SEARCHES[algorithm]}
+    result = dicegym.tune(
+        config.with_settings(settings),
+        Path("runs", "tune-standard-v1", task, algorithm),
+        trials=TRIALS,
+        search={f"hyperparameters.{key}": values for key, values in search.items()},
+    )
+    best = {key: result.best_settings[f"hyperparameters.{key}"] for key in search}
+    listed = ", ".join(f"{key}: {float(f'{value:.3g}'):g}" for key, value in best.items())
+    print(f"{algorithm} on {task}, {result.best_value:.3f}: {{{listed}}}", flush=True)
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
+        for study in [pool.submit(tune, task, name) for task in TASKS for name in SEARCHES]:
+            study.result()
