@@ -41,6 +41,7 @@ def parse_yaml(text: str, numbered: bool = True) -> Any:
     text = re.sub(r"(?m)^```\w*\r?$", "", text.replace("\N{NO-BREAK SPACE}", " "))
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs.
+        text = re.sub(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*', r"\1", text)  # And have comments.
     try:
         _check_limits(text)
         return _Loader(text, numbered).get_single_data()

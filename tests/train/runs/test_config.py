@@ -34,10 +34,19 @@ def read(tmp_path, text, encoding="utf-8", name="my run é.yml"):
             ),
             "utf-8",
         ),
+        (
+            '{\n// The "game.\n"game": "qwixx", // Or: snowman\n"steps": 1e6,\n'
+            '"hyperparameters": {"learning_rate": 3e-4}}',
+            "utf-8",
+        ),
     ],
 )
 def test_a_config_as_people_save_it_reads_the_same(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding) == read(tmp_path, CLEAN)
+
+
+def test_slashes_in_a_json_string_are_no_comment(tmp_path):
+    assert read(tmp_path, '{"game": "qwixx", "labels": {"task": "a // b"}}').labels.task == "a // b"
 
 
 @pytest.mark.parametrize(
