@@ -38,7 +38,15 @@ class Exchange(NamedTuple):
 
 @dataclass(frozen=True)
 class ReplyCounts:
-    """Of `total` replies, some were unreadable or illegal. Of the decisions, some got no other."""
+    """How often a model's replies named a legal move.
+
+    Attributes:
+        total: All replies, those to retries included.
+        unreadable: Replies in which no one move was found.
+        illegal: Replies that named an illegal move.
+        decisions: How often the agent had to choose.
+        failed: Decisions that got no legal move in any reply.
+    """
 
     total: int
     unreadable: int

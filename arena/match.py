@@ -36,7 +36,22 @@ Backend = Engine | PettingZooBackend
 
 @dataclass(frozen=True)
 class AgentResult:
-    """One agent's part of a match. `wins` are outright. Intervals are at 95%, over seeds."""
+    """One agent's part of a match. Intervals are at 95%, over the episode seeds.
+
+    Attributes:
+        name: The agent's name.
+        wins: Games that it won alone.
+        ties: Games whose win it shared.
+        losses: The other games.
+        win_rate: `wins` as a share of the games.
+        win_rate_ci: Its interval.
+        win_share: `win_rate`, with a k-th of each win that k agents share.
+        win_share_ci: Its interval.
+        mean_score: The mean of its final scores.
+        mean_score_ci: Its interval.
+        illegal: How many of its actions the mask forbade.
+        replies: A `TextAgent`'s counts.
+    """
 
     name: str
     wins: int
@@ -50,15 +65,25 @@ class AgentResult:
     mean_score_ci: Interval
     illegal: int
     replies: ReplyCounts | None = None
-    """A `TextAgent`'s."""
 
 
 @dataclass(frozen=True)
 class MatchResult:
-    """Arrays are shaped (games, agents). With n agents, row i has episode seed i // n.
+    """A match. Arrays are shaped (games, agents): with n agents, row i has episode seed i // n.
 
-    In a game that is not ours, `distinct_seeds` counts the episode seeds that led to other games
-    than the rest, and `scores` and `win_shares` are NaN where an agent took no part.
+    Attributes:
+        game: The game's name.
+        rules: The rules that it was played by.
+        seed: The seed of the dice.
+        games: How many were played.
+        truncated: How many were cut off, each a tie for all.
+        agents: Each one's figures, in the order given.
+        scores: The final scores. NaN where an agent took no part in a game that is not ours.
+        win_shares: 1 for a sole win, and 1/k for each of k joint winners. NaN likewise.
+        seats: Where each agent sat.
+        warnings: Those of this match.
+        distinct_seeds: In a game that is not ours, how many episode seeds led to other games than
+            the rest.
     """
 
     game: str

@@ -68,7 +68,25 @@ class Recorder:
 
 @dataclass(frozen=True)
 class RecordedGame:
-    """Arrays are shaped (steps, players, ...). Row t is what was seen before `actions[t]`."""
+    """A game of a record, played again. Arrays are shaped (steps, players, ...).
+
+    Attributes:
+        game: The game's name.
+        rules: The rules that it was played by.
+        seed: With `slot` and `episode`, it gives the dice.
+        slot: The game's index among those of its seed.
+        episode: How many games that slot had before it.
+        players: The name in each seat.
+        terminated: Whether it came to its end.
+        truncated: Whether it was cut off.
+        scores: Each seat's last score.
+        observations: Row t is what was seen before `actions[t]`.
+        masks: The legal actions there.
+        actions: As they were chosen.
+        rewards: What each step paid.
+        final_observations: What was seen after the last step, shaped (players, features).
+        final_masks: The masks there.
+    """
 
     game: str
     rules: dict[str, Any]

@@ -23,7 +23,14 @@ BLUNDERS_KEPT = 5
 
 @dataclass(frozen=True)
 class Blunder:
-    """A decision that gave away `cost` expected points."""
+    """A costly decision.
+
+    Attributes:
+        cost: The expected points that it gave away.
+        played: The move, in words.
+        best: The best move, likewise.
+        position: Where it was made, as `action_values` takes it.
+    """
 
     cost: float
     played: str
@@ -33,7 +40,21 @@ class Blunder:
 
 @dataclass(frozen=True)
 class RegretGrade:
-    """Figures are points a game. `by_kind` splits the regret by the kind of mistake."""
+    """An agent against perfect play, in points a game. Intervals are at 95%.
+
+    Attributes:
+        agent: Its name.
+        games: How many it played.
+        optimum: The mean score of perfect play.
+        regret: The expected points that its decisions gave away.
+        regret_ci: Its interval.
+        mean_score: The mean of its final scores.
+        mean_score_ci: Its interval.
+        by_kind: The regret, split by the kind of mistake.
+        blunders: Its costliest decisions, the worst first.
+        warnings: Those of this grade.
+        replies: A `TextAgent`'s counts.
+    """
 
     agent: str
     games: int
@@ -46,7 +67,6 @@ class RegretGrade:
     blunders: list[Blunder]
     warnings: list[str] = field(default_factory=list)
     replies: ReplyCounts | None = None
-    """A `TextAgent`'s."""
 
     def to_dict(self) -> dict[str, Any]:
         return as_data(self)

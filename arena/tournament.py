@@ -45,10 +45,22 @@ class Rating:
 
 @dataclass(frozen=True)
 class TournamentResult:
-    """`win_shares[i][j]` is agent i's against agent j. Agents are in the order given.
+    """A tournament. Agents are in the order given.
 
-    With three or more players it is i's part of what the two won at the tables that they shared,
-    and `None` if that is nothing.
+    Attributes:
+        game: The game's name.
+        rules: The rules that it was played by.
+        seed: The seed of the dice.
+        games: How many each table played.
+        agents: Their ratings.
+        win_shares: `[i][j]` is agent i's against agent j. With three or more players it is i's part
+            of what the two won at the tables that they shared, and `None` if that is nothing.
+        win_shares_ci: Their 95% intervals.
+        warnings: Those of this tournament.
+        num_players: The seats at a table.
+        cycles: Triples of names: each beats the next beyond chance, and the last the first.
+        regressions: Pairs of names: an agent of a run's history, and an earlier one that beats it
+            beyond chance. `None` if no history was given.
     """
 
     game: str
@@ -61,10 +73,7 @@ class TournamentResult:
     warnings: list[str] = field(default_factory=list)
     num_players: int = 2
     cycles: list[list[str]] = field(default_factory=list)
-    """Triples of names: each beats the next beyond chance, and the last the first."""
     regressions: list[list[str]] | None = None
-    """Pairs of names: an agent of a run's history, and an earlier one that beats it beyond
-    chance. `None` if no history was given."""
 
     def to_dict(self) -> dict[str, Any]:
         return as_data(self)

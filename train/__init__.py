@@ -27,3 +27,7 @@ else:
         "tune": "experiments.tuning",
     }
     __getattr__ = lazy_names(__name__, _HOMES, "train", "torch", "sb3_contrib", "filelock")
+
+
+def __dir__() -> list[str]:
+    return [*__all__]
