@@ -2,14 +2,15 @@ PYTHON ?= python3
 SOURCE := $(wildcard *.py) py.typed $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: train test lint docs stress bench compat
+.PHONY: train test lint docs stress bench compat compat-slow
 
 train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 # mypy wants the package's folder to carry the package's name.
 lint: .venv/has-dev
@@ -58,14 +59,17 @@ NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pandas
 	.venvs/$*/bin/python $(INSTALL) $(NEEDS_$*)
 	touch $@
 
-compat: compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
+compat: compat-slow compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
+
+compat-slow: .venv/has-dev
+	$(PYTEST) -m slow
 
 OLDEST_TESTS := tests/envs tests/agents tests/solvers tests/common tests/arena tests/cli tests/train \
 	tests/project/test_released_behavior.py tests/project/test_promises.py
 
 # NumPy 1 cannot unpickle the SB3 checkpoints in tests/data, which NumPy 2 wrote.
 compat-oldest: .venvs/oldest/ready
-	NUMBA_CACHE_DIR="$(CURDIR)/.venvs/oldest/numba" .venvs/oldest/bin/python -m pytest $(OLDEST_TESTS) \
+	NUMBA_CACHE_DIR="$(CURDIR)/.venvs/oldest/numba" .venvs/oldest/bin/python -m pytest $(OLDEST_TESTS) -m "" \
 		-k "not (stored_checkpoint_loads_with_sb3 or loaded_sb3_model_a_live_model)"
 
 compat-%: .venvs/%/ready

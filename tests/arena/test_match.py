@@ -43,6 +43,7 @@ def test_pairing_takes_the_luck_out_of_a_mirror_match():
     assert np.ptp(agent.win_share_ci) < 0.005
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_about_95_times_in_100():
     agents = ["heuristic", "genetic"]
     truth = dicegym.match("qwixx", agents, 100_000, seed=10**6).agents[0]

@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import numpy as np
+import pytest
 
 from tabletop import ROOT, SHORT, run_python
 
@@ -82,12 +83,14 @@ def test_a_batch_that_does_not_fit_in_memory_raises():
     assert "MemoryError: Unable to allocate" in result.stderr
 
 
+@pytest.mark.slow
 def test_fuzzing_with_bounds_checks_on():
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}  # It compiles sooner.
     result = run_python("-m", "pytest", "-q", "tests/fuzz", cwd=ROOT, env=checked)
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_two_processes_share_one_cache(tmp_path):
     code = f"import dicegym; print(dicegym.solve('qwixx', **{SHORT}).value)"
     shared = os.environ | {"DICEGYM_CACHE": str(tmp_path)}

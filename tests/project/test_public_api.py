@@ -145,6 +145,7 @@ def test_an_editor_completes_an_envs_keywords(site):
     assert [each.name for each in jedi.Script(code, project=project).complete()] == ["num_players="]
 
 
+@pytest.mark.slow
 def test_mypy_flags_a_users_typos_and_nothing_else(site):
     script = """\
 import dicegym

@@ -32,6 +32,7 @@ def installed(tmp_path_factory):
     return lambda code: run_python("-c", WITHOUT_EXTRAS + code, cwd=folder, env=environment)
 
 
+@pytest.mark.slow
 def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(installed):
     rungs = [(game, ["ppo", *["heuristic"] * (players - 1)]) for game, players in PLAYER_COUNTS]
     rungs += [

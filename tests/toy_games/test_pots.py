@@ -25,6 +25,7 @@ def test_two_versions_with_one_state_record_each_play_by_their_own_rule():
     assert (old.game, new.game) == ("pots", "pots_v1")
 
 
+@pytest.mark.slow
 def test_versions_that_were_compiled_in_separate_processes_stay_apart_in_one(tmp_path):
     code = """
 import sys, dicegym, toy_games

@@ -81,6 +81,7 @@ def test_optimal_sits_with_other_players(classic):
         },
     ],
 )
+@pytest.mark.slow
 def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
     solution = dicegym.solve("qwixx", **rules)
     columns = [[6, 7], [8], [2, 8], [9]]

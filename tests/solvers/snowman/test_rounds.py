@@ -38,6 +38,7 @@ def mean_outcome(agents, position):
 
 
 @pytest.mark.parametrize("points", [(0, 0), (1, 0), (0, 1), (1, 1)])
+@pytest.mark.slow
 def test_a_round_is_worth_what_the_equilibrium_earns_from_it(solution, points):
     agent = dicegym.load_agent("equilibrium", "snowman", seed=0, **TWO_POINTS)
     position, value = start_of_round(points), solution.round_values["{}-{}".format(*points)]
@@ -45,6 +46,7 @@ def test_a_round_is_worth_what_the_equilibrium_earns_from_it(solution, points):
     assert mean_outcome([agent, agent], position) == pytest.approx(value, abs=NOISE)
 
 
+@pytest.mark.slow
 def test_a_best_response_earns_its_value_over_several_rounds():
     grade = dicegym.grade("snowman", "heuristic", **TWO_POINTS)
     earned, names = {}, []

@@ -188,6 +188,7 @@ def test_an_agent_without_sound_probabilities_is_refused():
 
 
 @pytest.mark.parametrize("tolerance", [0.03, 1e-3, 1e-5])
+@pytest.mark.slow
 def test_the_bounds_hold_the_converged_value_within_the_tolerance(tolerance):
     converged = 0.171451  # By modified policy iteration, with separate code for the backups.
     grade = dicegym.grade("snowman", "heuristic", tolerance=tolerance, upper_bound=True, **SMALL)

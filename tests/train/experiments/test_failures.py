@@ -94,6 +94,7 @@ def test_a_suite_called_suite_json_is_not_overwritten(benchmark, tmp_path):
 @pytest.mark.parametrize(
     ("number", "to_all", "exit_code"), [(signal.SIGTERM, False, 143), (signal.SIGINT, True, 130)]
 )
+@pytest.mark.slow
 def test_a_signal_makes_the_runs_save_and_stop(tmp_path, number, to_all, exit_code):
     (suite := tmp_path / "suite.yaml").write_text("""
     seeds: 2

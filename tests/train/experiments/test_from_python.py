@@ -74,6 +74,7 @@ def module(monkeypatch, name, code):
 
 
 @pytest.mark.parametrize("as_a_notebook", [False, True])
+@pytest.mark.slow
 def test_the_callers_own_code_trains_and_its_script_runs_once(as_a_notebook):
     Path("helpers").mkdir()
     Path("helpers/helper.py").write_text("ANSWER = 42")
@@ -97,6 +98,7 @@ assert sys.modules["__main__"].__dict__ is globals()
     ("call", "send"),
     [("dicegym.benchmark(suite, 'out', jobs=1)", "kill"), ("await in_a_thread()", "killpg")],
 )
+@pytest.mark.slow
 def test_ctrl_c_in_a_notebook_raises_once_the_runs_have_saved(call, send):
     suite = suite_of(a={"steps": 10**9}) | {"seeds": 2}
     code = f"""

@@ -34,6 +34,7 @@ def cluster(tmp_path, monkeypatch):
     cluster.shutdown()
 
 
+@pytest.mark.slow
 def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_path, monkeypatch):
     def add_worker(disk):
         disk.mkdir()

@@ -45,6 +45,30 @@ def test_shaping_gets_snowman_going_from_wins_alone(tmp_path):
     assert result["evaluation"]["win_rate"] > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:.*no agent file")
+def test_a_functions_venv_is_shaped_and_a_games_rewards_keep_their_sum(own, tmp_path):
+    rewards = []
+
+    def train(task, seed, steps, report):
+        venv = task.make_venv(1)
+        venv.reset()
+        rewards.append([])
+        done = False
+        while not done:
+            _, (reward,), (done,), _ = venv.step(venv.action_masks().argmax(1))
+            rewards[-1].append(reward)
+        task.make_batch(1)
+        report("random", steps)
+
+    config = own(train) | {"rules": {"num_players": 2, "reward": "win"}}
+    dicegym.train.run(config, tmp_path / "plain")
+    with pytest.warns(ResultWarning, match="rewards of make_batch have no shaping"):
+        dicegym.train.run(config | {"shaping": 1}, tmp_path / "shaped")
+    plain, shaped = rewards
+    assert (any(plain[:-1]), any(shaped[:-1])) == (False, True)
+    assert sum(shaped) == pytest.approx(sum(plain), abs=0.1)  # Less the first potential.
+
+
 def test_a_run_resumes_with_its_pool(tmp_path):
     pool = ["self_play={refresh_every: 100, snapshot_every: 200}", "opponents={self: 3, random: 1}"]
     config = load({"game": "qwixx", "algorithm": "ippo"}, TINY + pool)
@@ -101,6 +125,7 @@ def test_a_pool_that_gets_no_seat_is_warned_of():
         check_config(load("qwixx", [*TINY, "self_play.pool_size=3"]))
 
 
+@pytest.mark.slow
 def test_several_configs_train_side_by_side_to_the_same_figures(tmp_path):
     arguments = ["-m", "dicegym", "train", "qwixx", "qwixx", "--jobs", "2", *FLAGS]
     run_python(*arguments, cwd=tmp_path)

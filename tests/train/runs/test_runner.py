@@ -78,6 +78,7 @@ def test_wrappers_apply_in_training_and_evaluation(tmp_path):
         dicegym.match("qwixx", [tmp_path, "random"], 2)
 
 
+@pytest.mark.slow
 def test_tic_tac_toe_is_learned(tmp_path):
     result = dicegym.train.run(
         config.load("tictactoe", ["steps=16000", "evaluation.times=1"]), tmp_path
