@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dicegym
+from dicegym.arena.reporting.run_results import as_json, read_runs
+from dicegym.train.experiments.suite import load_suite
+from dicegym.train.runs.task import Task
+
+RUNS = load_suite("standard-v1").values()
+TASKS = {config.labels.task: config for config in RUNS}
+
+
+@pytest.mark.filterwarnings("ignore:opponents have no effect")
+@pytest.mark.parametrize("name", TASKS)
+def test_a_games_rewards_add_up_to_what_the_task_is_scored_by(name):
+    task = Task(TASKS[name])
+    venv, players = task.make_venv(16, "heuristic", seed=0), task.num_players
+    task.shape_rewards(venv, gamma=1.0)
+    agent = dicegym.load_agent("heuristic", task.config.game, **task.game.rules)
+    observations, returns, earned, scored = venv.reset(), np.zeros(16), [], []
+    while len(earned) < 40:
+        actions = agent.act(observations, venv.action_masks())
+        observations, rewards, dones, infos = venv.step(actions)
+        returns += rewards
+        for slot in np.flatnonzero(dones):
+            earned.append(returns[slot])
+            scored.append(infos[slot]["win_share" if players > 1 else "score"])
+        returns[dones] = 0
+    expected = (players * np.array(scored) - 1) / (players - 1) if players > 1 else scored
+    assert len(set(scored)) > 1
+    # Shaping takes off the potential at the first decision, by which a rival may have built.
+    assert earned == pytest.approx(expected, abs=0.11 if task.config.shaping else 1e-4)
+
+
+def test_no_held_out_sheet_is_trained_on():
+    config = TASKS["qwixx-held-out"]
+    listed = [*config.rule_variations, *config.evaluation.rule_variations]
+    seeds = [*range(100, 108), *range(200, 204)]
+    assert [tuple(each["sheet"]) for each in listed] == [(*dicegym.random_sheet(s),) for s in seeds]
+    assert len({tuple(each["sheet"]) for each in listed}) == 12
+
+
+def test_all_algorithms_have_the_same_network_and_games_in_play():
+    assert len({(config.network.model_dump_json(), config.num_envs) for config in RUNS}) == 1
+
+
+def test_published_times_are_not_shown_beside_ones_own(tmp_path):
+    run = read_runs([Path("standard-v0")])[0][0]
+    timed = run.model_copy(update={"seconds": run.steps})
+    own = timed.model_copy(update={"algorithm": "mine", "published": None})
+    for name, each in {"published": timed, "own": own}.items():
+        text = as_json([each]).replace('"curve"', f'"seconds": {each.seconds}, "curve"')
+        (tmp_path / name).write_text(text)
+    assert read_runs([tmp_path / "published"])[0][0].seconds
+    both = read_runs([tmp_path / "published", tmp_path / "own"])[0]
+    assert {r.algorithm: bool(r.seconds) for r in both} == {run.algorithm: False, "mine": True}
