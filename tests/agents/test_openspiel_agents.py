@@ -44,6 +44,7 @@ def learner(kind, game, player):
 
 @pytest.mark.parametrize("load", [pyspiel.load_game, pyspiel.load_game_as_turn_based])
 @pytest.mark.parametrize("kind", ["nfsp", "dqn"])
+@pytest.mark.slow
 def test_a_network_gives_in_batches_what_openspiel_gives_state_by_state(kind, load):
     game = load("dicegym_snowman(features=raw,distance=2)")
     theirs = learner(kind, game, 1)
@@ -112,6 +113,7 @@ def test_mistakes_are_named():
             dicegym.match("snowman", [to_agent(theirs, made_for), "random"], 2, **rules)
 
 
+@pytest.mark.slow
 def test_the_nfsp_example_trains_and_hands_its_agent_to_the_grader(monkeypatch, capsys):
     """The best response itself would take a minute, so this stops at the first that it asks."""
 

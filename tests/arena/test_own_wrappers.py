@@ -106,6 +106,7 @@ def test_a_run_scores_in_a_match_what_its_evaluation_says(tmp_path, wrapper, rul
         assert (mine.name, mine.mean_score_ci) == (str(tmp_path), said["mean_score_ci"])
 
 
+@pytest.mark.slow
 def test_regret_behind_wrappers_is_the_runs_own(tmp_path):
     rules = {"num_players": 1, **SHORT}
     config = TINY | {"wrappers": [f"{__name__}:Fading"], "rules": rules}

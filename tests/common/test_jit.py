@@ -28,6 +28,7 @@ def total():
 RUN = "from dicegym.agents.qwixx.probe import total; print(total(), len(total.stats.cache_hits))"
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_is_compiled_anew_when_a_helper_in_another_folder_changes(tmp_path):
     ignored = shutil.ignore_patterns(".*", "build", "docs", "tests", "*.npz", "__pycache__")
     package = shutil.copytree(ROOT, tmp_path / "dicegym", ignore=ignored)

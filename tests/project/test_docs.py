@@ -72,6 +72,7 @@ def run(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "python") and p not in ("tutorial", "reports")]
 )
+@pytest.mark.slow
 def test_a_pages_python_runs(page, run):
     languages = ("sh", "python") if page in NEEDS_ITS_COMMANDS else ("python",)
     sequel = blocks("reports", "python") if page == "benchmarking" else []  # It reads those runs.

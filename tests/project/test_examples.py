@@ -5,6 +5,8 @@ import pytest
 
 from tabletop import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def printed(capsys, monkeypatch, tmp_path):
@@ -44,18 +46,15 @@ def test_an_agent_is_tried_on_other_sheets(printed):
     assert last_number(printed("examples/other_sheets.py"), r"mixx-b +ppo +(\S+)") > 30
 
 
-@pytest.mark.slow
 def test_the_qwixx_script_learns(printed):
     assert last_number(printed("train/qwixx.py", "100000"), r"Won (\S+)% .* random") > 70
 
 
-@pytest.mark.slow
 def test_the_snowman_script_runs_to_its_matches(printed):
     """Beating random takes the script's full length, which is too long for this suite."""
     assert "games against random" in printed("train/snowman.py", "1")
 
 
-@pytest.mark.slow
 def test_a_torch_algorithm_is_benchmarked_reported_saved_and_rated(tmp_path):
     text = run_python(ROOT / "examples/own_torch_algorithm.py", cwd=tmp_path).stdout
     assert last_number(text, r"mine +(\S+)%") > 20
@@ -67,13 +66,11 @@ def test_a_torch_algorithm_is_benchmarked_reported_saved_and_rated(tmp_path):
     assert "Warning" not in (tmp_path / "runs/actor-critic/report/tasks.tex").read_text()
 
 
-@pytest.mark.slow
 def test_fine_tuning_on_another_sheet_helps(printed):
     text = printed("examples/fine_tune.py")
     assert last_number(text, r"after: (\S+)") > last_number(text, r"before: (\S+)") + 3
 
 
-@pytest.mark.slow
 def test_connect_four_goes_from_training_to_a_report(printed, tmp_path):
     assert last_number(printed("examples/connect_four.py"), r"Won (\d+)%") > 60
     assert (tmp_path / "runs/connect-four/report/sweeps.pdf").is_file()

@@ -51,6 +51,7 @@ def write_too_much(folder):
     np.savez(folder / "pickle.npz", metadata=np.array([{}], object))
 
 
+@pytest.mark.slow
 def test_what_is_past_a_limit_is_refused_within_two_gigabytes(tmp_path):
     write_too_much(tmp_path)
     refusals = {

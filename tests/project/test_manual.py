@@ -20,6 +20,7 @@ def build(tmp_path):
     return build
 
 
+@pytest.mark.slow
 def test_links_to_source_and_docstrings_become_part_of_the_site(build, tmp_path):
     text = "[It](../example.py) is [here](index.md#start-here)."
     result = build(page=f"# Page\n\n{text}\n\n<!-- automodule:: dicegym.train -->\n")

@@ -99,6 +99,7 @@ def test_qwixx_has_the_values_of_its_positions_from_the_first_roll_to_the_end(qw
 
 
 @pytest.mark.parametrize("variant", ["mixx-a", "connected", "bonus-a", "bonus-b"])
+@pytest.mark.slow
 def test_so_have_its_variants(variant, monkeypatch):
     rules = {"variant": variant, "penalties_to_end": 1, "marks_to_lock": 2}
     solution = with_made_up_values(monkeypatch, **rules)

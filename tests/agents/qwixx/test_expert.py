@@ -75,6 +75,7 @@ def test_the_value_knows_which_rows_run_the_same_way(network):
         ],
     ],
 )
+@pytest.mark.slow
 def test_the_chance_before_a_roll_is_the_mean_over_playing_every_roll(network, sheets):
     game, before = make_game("qwixx"), qwixx_at(sheets, [1] * 6)._engine.states
     rolled = np.repeat(before, 6**6)

@@ -150,6 +150,7 @@ def test_an_opponent_must_fit_every_variation(opponent):
         gymnasium.make_vec(GYMNASIUM["qwixx"], 2, opponents=opponent, rule_variations=SHEETS)
 
 
+@pytest.mark.slow
 def test_optimal_plays_by_each_games_solution():
     def course(**keywords):
         envs = gymnasium.make_vec(GYMNASIUM["qwixx"], 8, opponents="optimal", **SHORT, **keywords)

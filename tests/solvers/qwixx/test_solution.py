@@ -20,6 +20,7 @@ def test_the_classic_values_are_the_published_ones(classic):
     assert taken == pytest.approx([111.0246, 104.6204, 94.8799], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_optimal_averages_the_solved_value(classic):
     grade = dicegym.grade("qwixx", classic, games=40_000)
     assert grade.mean_score_ci[0] < grade.optimum < grade.mean_score_ci[1]
@@ -91,6 +92,7 @@ def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
     assert value == pytest.approx(naive_value(solution.rules, columns), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_solutions_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
     value = dicegym.solve("qwixx", **SHORT).value

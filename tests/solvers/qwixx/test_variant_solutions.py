@@ -70,6 +70,7 @@ def assert_naive(solution, position):
 
 
 @pytest.mark.parametrize("variant", SOLVED)
+@pytest.mark.slow
 def test_late_positions_have_the_value_of_a_naive_recursion(variant, solve_from):
     solve_from(positions := late_positions(2, variant=variant), variant=variant)
     solution = dicegym.solve("qwixx", variant=variant)
@@ -88,17 +89,20 @@ def test_late_positions_have_the_value_of_a_naive_recursion(variant, solve_from)
         ({"marks_to_lock": 2, "locks_to_end": 1}, [[6, 11], [7, 11], [8, 3], [8]]),
     ],
 )
+@pytest.mark.slow
 def test_the_pairs_of_bonus_b_are_valued_as_by_a_naive_recursion(rules, rows, solve_from):
     solve_from([position := {"sheets": [{"rows": rows, "penalties": 1}]}], variant="bonus-b")
     assert_naive(dicegym.solve("qwixx", variant="bonus-b", penalties_to_end=2, **rules), position)
 
 
+@pytest.mark.slow
 def test_more_penalties_than_the_solver_takes_at_once(solve_from):
     solve_from([position := {"sheets": [{"rows": [[2, 3, 4, 5, 10], [9], [4], [4]]}]}])
     assert_naive(dicegym.solve("qwixx", penalties_to_end=6, penalty_points=1), position)
 
 
 @pytest.mark.parametrize("variant", ["connected", "bonus-a", "bonus-b"])
+@pytest.mark.slow
 def test_optimal_plays_the_action_with_the_best_afterstate(variant, solve_from):
     rules = {"num_players": 1, "variant": variant, "observe_rules": True}
     solve_from(positions := late_positions(1, variant=variant), variant=variant)

@@ -160,6 +160,7 @@ def test_the_equilibrium_cannot_be_exploited(equilibrium):
     assert low < 0.5 < high
 
 
+@pytest.mark.slow
 def test_a_best_response_earns_its_value_in_the_real_env_and_none_against_equilibrium(equilibrium):
     grade = dicegym.grade("snowman", "heuristic", **SMALL)
     result = dicegym.match(
@@ -199,6 +200,7 @@ def test_the_bounds_hold_the_converged_value_within_the_tolerance(tolerance):
     assert tolerance < 0.01 or grade.upper_bound - grade.exploitability > 1e-3
 
 
+@pytest.mark.slow
 def test_a_responder_earns_0_in_a_game_that_cannot_end():
     game = make_game("snowman", **SMALL, fumble=1)  # No snowman ever stands.
     request = Request(lambda _, masks: masks, "raw", False, 1e-3, False, None, False)

@@ -79,6 +79,7 @@ def test_a_crash_stops_no_other_run_and_finished_ones_are_not_repeated(tmp_path,
         benchmark(suite, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_study_is_resumed_prunes_and_writes_a_config(tmp_path):
     space = {"hyperparameters.learning_rate": [0.0, 0.01], "hyperparameters.n_steps": [8]}
     config = load(

@@ -153,6 +153,7 @@ def train(task, seed, steps, report):
     assert (bad["win_share"], bad["error"]) == (None, "AssertionError: too late")
 
 
+@pytest.mark.slow
 def test_a_picked_task_ranks_beside_the_published_runs(monkeypatch):
     module(monkeypatch, "idle", "def train(task, seed, steps, report): report('random', steps)")
     tasks, algorithms = ["standard-v0/qwixx-4p"], {"mine": {"algorithm": "idle:train"}}
@@ -164,6 +165,7 @@ def test_a_picked_task_ranks_beside_the_published_runs(monkeypatch):
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.slow
 def test_jobs_is_how_many_runs_train_at_once(monkeypatch, jobs):
     code = """
 import os, pathlib, time
@@ -236,6 +238,7 @@ def test_a_wrong_model_in_a_file_is_refused_too():
         dicegym.benchmark("mine.yaml")
 
 
+@pytest.mark.slow
 def test_the_callers_random_numbers_do_not_repeat():
     drawn = []
     for _ in range(2):

@@ -45,6 +45,7 @@ def test_expert_is_close_to_its_own_targets():
     assert error_in_self_play(ValueNetwork(weights_in(SHIPPED))) < 0.005
 
 
+@pytest.mark.slow
 def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
     small = {"GAMES": 64, "STEPS": 10, "BATCH": 64, "SPREAD": 30, "LEARNING_RATE": 1e-2}
     for name, value in small.items():

@@ -31,12 +31,14 @@ def test_it_trains_an_agent_file_for_every_table(tmp_path, game, players):
     assert dicegym.match(game, [tmp_path] + ["heuristic"] * (players - 1), players).games == players
 
 
+@pytest.mark.slow
 def test_it_learns_an_aec_game_of_someone_else(tmp_path):
     settings = ["algorithm=ippo", "steps=12000", "num_envs=32", "evaluation.games=200"]
     settings += ["evaluation.times=1", "hyperparameters.batch_size=256"]
     assert dicegym.train.run(load("tictactoe", settings), tmp_path)["evaluation"]["win_share"] > 0.7
 
 
+@pytest.mark.slow
 def test_shaping_gets_snowman_going_from_wins_alone(tmp_path):
     settings = ["steps=400_000", "num_envs=256", "network.widths=[32, 32]", "evaluation.times=1"]
     settings += ["evaluation.games=40", "evaluation.opponent=random", "rules.max_cycles=400"]
@@ -135,6 +137,7 @@ def test_several_configs_train_side_by_side_to_the_same_figures(tmp_path):
         assert (result["status"], result["evaluation"]) == ("finished", alone["evaluation"])
 
 
+@pytest.mark.slow
 def test_a_mistake_in_a_later_config_is_found_before_any_trains(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("bad.yaml").write_text("{game: qwixx, rules: {num_playres: 3}}")

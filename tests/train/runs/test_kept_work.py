@@ -212,6 +212,7 @@ def test_each_env_that_a_function_makes_has_dice_of_its_own(tmp_path, own):
 
 @pytest.mark.parametrize("rules", [{"num_players": 1, **SHORT}, {"num_players": 3}])
 @pytest.mark.parametrize("wrapper", ["Passing", "Reversed"])
+@pytest.mark.slow
 def test_a_wrapper_changes_neither_the_evaluations_games_nor_its_measures(
     tmp_path, own, rules, wrapper
 ):
@@ -311,6 +312,7 @@ def evaluated(own, folder, agent, games=40, **config):
     return result["evaluation"], " ".join(result["warnings"])
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_drops_resets_options_does_not_make_all_games_one(tmp_path, own):
     wrappers = ["wrappers_for_tests:DropsOptions"]
     figures, warnings = evaluated(own, tmp_path, "genetic", 200, wrappers=wrappers)
@@ -320,6 +322,7 @@ def test_a_wrapper_that_drops_resets_options_does_not_make_all_games_one(tmp_pat
 
 
 @pytest.mark.parametrize("name", ["Passing", "DropsOptions", "Handicap", "OneStep"])
+@pytest.mark.slow
 def test_regret_is_given_only_behind_wrappers_that_leave_the_game_alone(tmp_path, own, name):
     rules = {"num_players": 1, **SHORT, "penalties_to_end": 2}
     wrappers = [f"wrappers_for_tests:{name}"]

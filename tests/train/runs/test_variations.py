@@ -112,6 +112,7 @@ def test_a_run_can_be_scored_on_other_variations_than_it_trains_on():
         evaluator_of(scored(None, rule_variations=SHEETS, exploitability=True))
 
 
+@pytest.mark.slow
 def test_regret_is_measured_against_each_variations_own_optimum(own, tmp_path):
     def train(task, seed, steps, report):
         assert task.make_batch(3).rules_of(1)["penalty_points"] == 30

@@ -74,6 +74,7 @@ def exploitability(policies):
     return (policies @ PAYOFFS.T).max(1)
 
 
+@pytest.mark.slow
 def test_it_settles_near_a_mixed_equilibrium_where_plain_self_play_cycles():
     assert exploitability(EQUILIBRIUM[None]) == 0
     plain = last_policies(IPPO, 0, ent_coef=0)
