@@ -1,16 +1,18 @@
 """The searches that gave `standard-v1` its settings: one budget for every algorithm.
 
-    python benchmarks/tune_standard.py
+    python benchmarks/tune_standard.py [TASK/ALGORITHM ...]
 
 It keeps its studies in runs/tune-standard-v1, and goes on where it was stopped. It prints each
-winner as the suite states it.
+winner as the suite states it. With arguments such as `snowman-3p/ippo`, it runs only those studies.
 """
 
 import multiprocessing
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import dicegym
+from dicegym.common import checks
 from dicegym.common.parallel import core_count
 from dicegym.train.experiments.suite import load_suite
 
@@ -62,6 +64,8 @@ def tune(task, algorithm):
 
 
 if __name__ == "__main__":
+    known = [f"{task}/{algorithm}" for task in TASKS for algorithm in SEARCHES]
+    names = [checks.choice("a study", name, known) for name in sys.argv[1:] or known]
     with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
-        for study in [pool.submit(tune, task, name) for task in TASKS for name in SEARCHES]:
+        for study in [pool.submit(tune, *name.split("/")) for name in names]:
             study.result()

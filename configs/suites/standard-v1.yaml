@@ -1,5 +1,5 @@
-# Six tasks and five algorithms, in about six hours on two cores. Its results are published.
-# It never changes: other tasks, budgets or settings make a new version.
+# Six tasks and five algorithms. A draft: not every algorithm is tuned, and no runs are published.
+# Once they are, it never changes: other tasks, budgets or settings make a new version.
 format: 1
 seeds: 10
 common:
@@ -56,11 +56,17 @@ algorithms:
     num_envs: 512
     self_play: {past_share: 0}
     hyperparameters: {batch_size: 1024}
+    per_task:
+      snowman-self-play:
+        hyperparameters: {gamma: 0.98, learning_rate: 0.00555, gae_lambda: 0.437, ent_coef: 0.0119, n_steps: 8, n_epochs: 4, final_ent_share: 0.126}
   mmd:
     algorithm: mmd
     network: *mlp
     num_envs: 512
     hyperparameters: {batch_size: 1024}
+    per_task:
+      snowman-self-play:
+        hyperparameters: {gamma: 0.98, learning_rate: 0.0136, gae_lambda: 0.681, ent_coef: 0.0134, n_steps: 8, n_epochs: 2, final_ent_share: 0.328, kl_coef: 0.0193}
   maskable-ppo:
     algorithm: maskable-ppo
     network: *mlp
