@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from types import SimpleNamespace
@@ -12,6 +13,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def own_cache(tmp_path_factory):
     """The solvers really run, and leave the user's cache alone."""
     os.environ["DICEGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Each training run collects garbage, which need not look through torch and Numba again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

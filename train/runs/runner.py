@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -82,6 +83,9 @@ def run_config(
     callback: Any = None,
 ) -> dict[str, Any]:
     require("train", "tensorboard")
+    # An earlier run's buffers and solved games hang on SB3's reference cycles. The collector counts
+    # objects and not bytes, so it would let gigabytes of them pile up over a study's trials.
+    gc.collect()
     with _torch_settings(config), _full_disk_said_once(), collecting() as warnings:
         folder = RunFolder(out)
         continues = bool(resume and folder.checkpoints())

@@ -1,9 +1,12 @@
 import csv
+import gc
 import json
 import signal
+import weakref
 
 import numpy as np
 import pytest
+from stable_baselines3.common.callbacks import ConvertCallback
 
 import dicegym
 from dicegym.train.runs import config, runner
@@ -62,6 +65,22 @@ def test_solitaire_is_learned_and_logs_its_regret(tmp_path):
     assert float(last["regret"]) < float(first["regret"]) - 20
     graded = dicegym.grade("qwixx", tmp_path, 500, **SHORT)
     assert graded.regret == pytest.approx(float(last["regret"]), abs=2)
+
+
+def test_runs_in_one_process_do_not_pile_up_in_memory(tmp_path):
+    models = weakref.WeakSet()
+
+    def note_the_model(variables, _):
+        models.add(variables["self"])
+        return True
+
+    gc.disable()  # It comes by itself too seldom, but could by chance.
+    try:
+        for name in "ab":
+            dicegym.train.run(TINY, tmp_path / name, callback=ConvertCallback(note_the_model))
+        assert len(models) <= 1
+    finally:
+        gc.enable()
 
 
 def test_both_engines_train_the_same_weights(tmp_path):
