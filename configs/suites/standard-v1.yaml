@@ -59,6 +59,9 @@ algorithms:
     per_task:
       snowman-self-play:
         hyperparameters: {gamma: 0.98, learning_rate: 0.00555, gae_lambda: 0.437, ent_coef: 0.0119, n_steps: 8, n_epochs: 4, final_ent_share: 0.126}
+      qwixx-solitaire: &ippo-solitaire
+        hyperparameters: {gamma: 1, learning_rate: 0.00746, gae_lambda: 0.656, ent_coef: 0.0482, n_steps: 16, n_epochs: 4, final_ent_share: 0.162}
+      qwixx-held-out: *ippo-solitaire
   mmd:
     algorithm: mmd
     network: *mlp
