@@ -66,6 +66,8 @@ else:  # Loaded on first use, so that importing dicegym costs neither Numba nor 
         "tune": "train",
     }
     __getattr__ = lazy_names(__name__, _HOMES)
+    if not train.__all__:  # Its extra is not installed.
+        __all__ = [name for name in __all__ if _HOMES.get(name) != "train"]
 
 
 def __dir__() -> list[str]:

@@ -25,7 +25,7 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search hyperparameters with Optuna. Run it again to continue."""
-    require("train", "torch", "sb3_contrib")
+    require("train,tune", "torch", "sb3_contrib", "optuna")
     from dicegym.common.yaml import read_setting
     from dicegym.train.experiments.tuning import WithSettings
 

@@ -1,6 +1,7 @@
 """Importing optional dependencies, and the objects that import paths name."""
 
 import importlib
+import importlib.util
 import inspect
 import re
 import sys
@@ -23,6 +24,11 @@ def require(extra: str, *modules: str) -> ModuleType:
         raise MissingExtraError(
             f'{error.name} is not installed: in your clone of dicegym, run pip install ".[{extra}]"'
         ) from None
+
+
+def are_installed(*modules: str) -> bool:
+    """Without importing them."""
+    return all(sys.modules.get(module) or importlib.util.find_spec(module) for module in modules)
 
 
 def import_object(path: str) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dicegym.common.imports import lazy_names
+from dicegym.common.imports import are_installed, lazy_names
 
 __all__ = ["IPPO", "MMD", "NetworkPolicy", "SelfPlay", "run", "to_sb3"]
 
@@ -26,7 +26,10 @@ else:
         "save_agent": "agent_files",
         "tune": "experiments.tuning",
     }
-    __getattr__ = lazy_names(__name__, _HOMES, "train", "torch", "sb3_contrib", "filelock")
+    _NEEDS = ("torch", "sb3_contrib", "filelock")
+    __getattr__ = lazy_names(__name__, _HOMES, "train", *_NEEDS)
+    if not are_installed(*_NEEDS):  # `help` and `import *` load every name that is listed.
+        __all__ = []
 
 
 def __dir__() -> list[str]:

@@ -53,13 +53,23 @@ def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(install
 
 @pytest.mark.parametrize(
     ("arguments", "extra"),
-    [(["train", "qwixx"], "train"), (["watch", "qwixx", "random", "--window"], "render")],
+    [
+        (["train", "qwixx"], "train"),
+        (["tune", "qwixx"], "train,tune"),
+        (["watch", "qwixx", "random", "--window"], "render"),
+    ],
 )
 def test_a_missing_extra_gets_one_line_with_the_install_command(installed, arguments, extra):
     result = installed(f"sys.argv[1:] = {arguments}; from dicegym.cli.main import main; main()")
     assert result.returncode == 2
     assert result.stderr.count("\n") == 1
     assert f'pip install ".[{extra}]"' in result.stderr
+
+
+def test_help_and_a_star_import_work_without_the_extras(installed):
+    result = installed("from dicegym import *; help(dicegym); help(dicegym.train); dicegym.tune")
+    assert "load_agent(" in result.stdout and "Training with Stable-Baselines3" in result.stdout
+    assert 'pip install ".[train]"' in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["ppo", "ippo"])
