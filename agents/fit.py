@@ -103,7 +103,9 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
     rules = game.default_rules | made["rules"]
     if rules["num_players"] != game.num_players:
         players = f"num_players={rules['num_players']}, not {game.num_players}"
-        raise InputError(f"it was {agent.verb} for {players}")
+        is_an_object = name == type(agent).__name__  # Then a default may have set the number.
+        advice = f". Load or make one with num_players={game.num_players}" if is_an_object else ""
+        raise InputError(f"it was {agent.verb} for {players}{advice}")
     if agent.features:
         _check_fields(agent, rules, game)
     if agent.other_rules == "plays" or (transfer and agent.other_rules != "refuses"):

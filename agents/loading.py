@@ -221,6 +221,11 @@ def load_unchecked(agent: Any, game: Game | None) -> Any:
         elif not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
                 return load_unchecked(_call_factory(agent), game)
+            if Path(agent).suffix or os.sep in agent:
+                raise InputError(
+                    f"there is no run folder or agent file {agent!r}, and it is not written as "
+                    "package.module:factory"
+                )
             raise InputError(
                 f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
                 f"{', '.join(names)}, nor a run folder or agent file, nor package.module:factory"

@@ -164,8 +164,10 @@ def _parse(text: str) -> Any:
 
 
 def _read_header(line: Any) -> Game:
-    if line.get("format") != FORMAT:
-        raise invalid_value("the record's format", line.get("format"), f"{FORMAT}, in this version")
+    if "format" not in line:
+        raise InputError("it has no `format`, so this is not a record: --record makes one")
+    if line["format"] != FORMAT:
+        raise invalid_value("the record's format", line["format"], f"{FORMAT}, in this version")
     header = checks.fields("the header", line, {"format": 0, "game": "", "env": "", "rules": {}})
     spec = find_spec(header["env"], "env")
     checks.choice("game", header["game"], [spec.name])

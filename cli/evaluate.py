@@ -13,7 +13,7 @@ from .printing import number, percent, print_json, print_table, say
 
 
 def evaluate(
-    runs: Annotated[list[Path], Argument(metavar="RUNS...", help="Folders of finished runs.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN", help="Folders of finished runs.")],
     rule: Annotated[
         list[str] | None,
         Option(metavar="KEY=VALUE", help="Change a rule. Each value of a key gets a column."),

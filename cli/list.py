@@ -7,11 +7,11 @@ from .options import Json
 
 
 def list_all(as_json: Json = False) -> None:
-    """List the envs, their variants, the built-in agents, the training presets and the suites."""
+    """List the envs, their variants, and the built-in agents, algorithms, presets and suites."""
     from dicegym.agents.loading import built_in_agents
     from dicegym.envs.core.game import game_class
     from dicegym.train.experiments.suite import suites
-    from dicegym.train.runs.config import presets
+    from dicegym.train.runs.config import ALGORITHM_SUMMARIES, presets
 
     envs = {
         "gymnasium": [env_id for spec in GAMES.values() for env_id in spec.gymnasium_ids],
@@ -21,9 +21,10 @@ def list_all(as_json: Json = False) -> None:
     variants = {game: game_class(spec).variants for game, spec in GAMES.items()}
     if as_json:
         names = {game: list(known) for game, known in agents.items()}
-        files = {"presets": list(presets()), "suites": list(suites())}
+        named = {"algorithms": ALGORITHM_SUMMARIES, "presets": presets(), "suites": suites()}
+        training = {kind: list(known) for kind, known in named.items()}
         offered = {game: list(known) for game, known in variants.items()}
-        printing.print_json({"envs": envs, "variants": offered, "agents": names, **files})
+        printing.print_json({"envs": envs, "variants": offered, "agents": names, **training})
         return
     printing.print_table(["env", "library"], [(i, lib) for lib, ids in envs.items() for i in ids])
     printing.say()
@@ -32,6 +33,8 @@ def list_all(as_json: Json = False) -> None:
     printing.say()
     rows = [(name, game, a.summary) for game in agents for name, a in agents[game].items()]
     printing.print_table(["agent", "game", "what it is"], rows)
+    printing.say()
+    printing.print_table(["algorithm", "what it is"], ALGORITHM_SUMMARIES.items())
     for kind, known in (("preset", presets()), ("suite", suites())):
         printing.say()
         summaries = (path.read_text("utf-8").splitlines()[0][2:] for path in known.values())

@@ -5,7 +5,7 @@ import sys
 import warnings
 from functools import partial
 from traceback import walk_tb
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -35,6 +35,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
     train,
@@ -52,8 +53,24 @@ for command in (
     replay,
     export,
 ):
-    app.command()(command)
-app.command("list")(list_all)
+    app.command(short_help=command.__doc__)(command)  # Or it is cut to one line.
+app.command("list", short_help=list_all.__doc__)(list_all)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dicegym {dicegym.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _own_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Typer takes the options that come before a command from this signature."""
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ AnyGame = Annotated[
     ),
 ]
 AGENT_HELP = "A name from `dicegym list`, a run folder, an agent file, or package.module:factory."
-Agents = Annotated[list[str], Argument(metavar="AGENT...", help=AGENT_HELP, show_default=False)]
+Agents = Annotated[list[str], Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)]
 Rules = Annotated[
     list[str] | None, Option("--rule", metavar="KEY=VALUE", help="Set a rule. Repeatable.")
 ]

@@ -25,7 +25,7 @@ Decision = tuple[dict[str, Any], dict[str, Any], int]
 def play(
     game: GameName,
     agents: Annotated[
-        list[str] | None, Argument(metavar="[AGENT...]", help=f"Your opponents. {AGENT_HELP}")
+        list[str] | None, Argument(metavar="AGENT", help=f"Your opponents. {AGENT_HELP}")
     ] = None,
     seed: FreshSeed = None,
     rule: Rules = None,

@@ -18,7 +18,7 @@ from .options import Json, Rules, Settings
 def train(
     configs: Annotated[
         list[str],
-        Argument(metavar="CONFIG...", help="A preset's name or a YAML file.", show_default=False),
+        Argument(metavar="CONFIG", help="A preset's name or a YAML file.", show_default=False),
     ],
     out: Annotated[
         Path | None,

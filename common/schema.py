@@ -45,9 +45,16 @@ class Section(BaseModel):
         data = keyed(data)
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                context = {"key": [key], "allowed": list(cls.model_fields)}
+                context = {"key": [key], "allowed": [*cls.model_fields], "in": cls.section_of(key)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
         return data
+
+    @classmethod
+    def section_of(cls, key: object) -> str | None:
+        """The section in which a key belongs that was written one level too high."""
+        fields = cls.model_fields.items()
+        sections = {name: f.default for name, f in fields if isinstance(f.default, Section)}
+        return next((name for name, s in sections.items() if key in type(s).model_fields), None)
 
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -69,10 +76,9 @@ def validate(model: type[_Model], data: Any, *parents: str) -> _Model:
     name = ".".join(map(str, (*parents, *path))) or "it"
     wanted = error["msg"].removeprefix("Input should be ").split(" or instance of")[0]
     if error["type"] == "unknown_key":
-        allowed = context["allowed"]
-        problem = (
-            f"unknown key {name}{suggestion(path[-1], allowed)}. Allowed: {', '.join(allowed)}"
-        )
+        allowed, section = context["allowed"], context["in"]
+        hint = f" (it belongs in {section})" if section else suggestion(path[-1], allowed)
+        problem = f"unknown key {name}{hint}. Allowed: {', '.join(allowed)}"
     elif error["type"] == "missing":
         problem = f"{name} is missing"
     elif error["msg"].startswith("Input should be "):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value, located
+from dicegym.common.errors import InputError, located
 from dicegym.common.text import normalize
 from .game import Game, make_game
 
@@ -21,7 +21,7 @@ def read_position(given: object) -> dict[str, Any]:
 
         file = Path(given).expanduser()
         if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises on a very long name.)
-            raise invalid_value(name, given, "a mapping, or a file that exists")
+            raise InputError(f"there is no position file {os.fspath(given)[:300]!r}")
         data = read_yaml(file)
         with located(file):
             return checks.mapping(name, normalize(data))
@@ -30,6 +30,8 @@ def read_position(given: object) -> dict[str, Any]:
 
 def game_of(name: str, position: dict[str, Any], key: str, rules: Mapping[str, Any]) -> Game:
     """The game of a position that lists its players under `key`, with `rules` on top."""
+    if key not in position:
+        raise InputError(f"the position has no `{key}`: is it one of {name}?")
     num_players = len(checks.items(f"the position's {key}", position.get(key)))
     own = checks.mapping("the position's rules", position.get("rules", {}))
     return make_game(name, **{"num_players": num_players, **own, **rules})

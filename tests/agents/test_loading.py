@@ -59,7 +59,7 @@ def test_an_agent_that_does_not_fit_is_refused_with_the_reason(agent, game, rule
 
 
 def test_a_loaded_agent_is_refused_for_other_players():
-    with pytest.raises(ValueError, match="num_players=2, not 3"):
+    with pytest.raises(ValueError, match=r"num_players=2, not 3\. Load .* with num_players=3"):
         dicegym.match("qwixx", [dicegym.load_agent("heuristic", "qwixx")] * 3)
 
 

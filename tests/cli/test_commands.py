@@ -1,6 +1,7 @@
 import json
 import sys
 import traceback
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -8,6 +9,7 @@ from PIL import Image
 import dicegym
 from dicegym.cli.printing import number
 from dicegym.envs import qwixx_v0
+from dicegym.train.runs.algorithms import ALGORITHMS
 from tabletop import SHORT
 
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
@@ -24,7 +26,7 @@ TINY = "--set steps=512 --set num_envs=64 --set evaluation.games=10"
         (f"solve qwixx {SHORT_RULES}", "value"),
         (f"grade qwixx random --games 50 {SHORT_RULES}", "optimum regret regret_ci"),
         (f"train snowman {TINY}", "steps seconds env_seconds"),
-        ("list", "envs variants agents presets"),
+        ("list", "envs variants agents algorithms presets"),
     ],
 )
 def test_commands_print_text_or_one_json_object(command, line, keys):
@@ -103,6 +105,35 @@ def test_a_person_plays_a_shuffled_sheet_by_its_numbers_with_hints_from_heuristi
 
 def test_the_list_has_the_variants(command):
     assert "boxed cells give free crosses" in command("list")[1]
+
+
+def test_the_list_has_every_algorithm(command):
+    assert json.loads(command("list --json")[1])["algorithms"] == list(ALGORITHMS)
+
+
+def test_the_version_and_whole_summaries_are_shown(command):
+    assert command("--version")[:2] == (0, f"dicegym {dicegym.__version__}\n")
+    summaries = command("-h")[1].partition("Commands:")[2]
+    assert "exploitability." in summaries and "..." not in summaries
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("train qwixx --set learning_rate=0.1", "learning_rate (it belongs in hyperparameters)"),
+        ("train qwixx --set games=10", "games (it belongs in evaluation)"),
+        ("train qwixx --set num_players=3", "num_players (it belongs in rules)"),
+        ("grade qwixx expert", "and this is solitaire"),
+        ("match qwixx nope.npz random", "no run folder or agent file 'nope.npz'"),
+        ("advise qwixx nope.json", "no position file 'nope.json'"),
+        ("advise qwixx snowman.json", "no `sheets`: is it one of qwixx?"),
+        ("export snowman.json --npz out.npz", "this is not a record"),
+    ],
+)
+def test_a_newcomers_mistake_is_named(command, line, words):
+    Path("snowman.json").write_text('{"players": [{}, {}]}')
+    code, _, error = command(line)
+    assert code == 2 and words in error
 
 
 def test_a_person_plays_solitaire_with_typos_hints_and_a_review(command):

@@ -37,6 +37,16 @@ from dicegym.envs.core.variations import overrides
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
+ALGORITHM_SUMMARIES = {  # Here, since `dicegym list` runs without torch.
+    "ippo": "masked PPO in which every seat learns",
+    "mmd": "magnetic mirror descent: ippo that approaches an equilibrium",
+    "maskable-ppo": "sb3-contrib's MaskablePPO",
+    "maskable-a2c": "A2C with masks",
+    "maskable-dqn": "DQN with masks",
+    "ppo": "PPO without masks, as a control",
+}
+_USUAL_HYPERPARAMETERS = {"learning_rate", "gamma", "gae_lambda", "ent_coef", "clip_range"}
+_USUAL_HYPERPARAMETERS |= {"batch_size", "n_steps", "n_epochs", "buffer_size"}
 
 
 def _read_opponents(opponents: Any) -> Any:
@@ -174,6 +184,12 @@ class Config(Section):
         if self.algorithm.lower() == "mmd" and "past_share" not in self.self_play.model_fields_set:
             vars(self)["self_play"] = self.self_play.model_copy(update={"past_share": 0.0})
         return self
+
+    @classmethod
+    def section_of(cls, key: object) -> str | None:
+        if key in _USUAL_HYPERPARAMETERS:
+            return "hyperparameters"
+        return "rules" if key in ("num_players", "variant") else super().section_of(key)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy in which keys such as `evaluation.games` have other values."""

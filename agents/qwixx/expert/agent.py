@@ -76,7 +76,8 @@ class Expert(Agent):
             or game.num_players != 2
             or game.with_rules(observe_rules=False).changed_rules()
         ):
-            raise InputError("expert plays two-player qwixx with the default rules only")
+            here = ", and this is solitaire" if game and game.num_players == 1 else ""
+            raise InputError(f"expert plays two-player qwixx with the default rules only{here}")
         self._fit(game)
         # Observed rules only lengthen the observation, which is not worth compiling it again.
         self._game = self._game.with_rules(observe_rules=False)
