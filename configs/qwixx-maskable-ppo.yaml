@@ -1,4 +1,4 @@
-# Two-player Qwixx by self-play with one learning seat, in about a minute and a half.
+# Two-player Qwixx by self-play with one learning seat.
 game: qwixx
 opponents: self
 steps: 3_000_000

@@ -1,4 +1,4 @@
-# Solitaire Qwixx with MaskablePPO, in about a minute.
+# Solitaire Qwixx with MaskablePPO.
 game: qwixx
 rules: {num_players: 1}
 steps: 3_000_000

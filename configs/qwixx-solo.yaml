@@ -1,4 +1,4 @@
-# Solitaire Qwixx, in a minute or two.
+# Solitaire Qwixx, in one to three minutes.
 game: qwixx
 algorithm: ippo
 rules: {num_players: 1}

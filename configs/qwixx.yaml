@@ -1,4 +1,4 @@
-# Two-player Qwixx by self-play, in a minute or two.
+# Two-player Qwixx by self-play, in one to three minutes.
 game: qwixx
 algorithm: ippo
 opponents: self

@@ -1,4 +1,4 @@
-# Two-player Snowman with MaskablePPO against the heuristic, in about a minute.
+# Two-player Snowman with MaskablePPO against the heuristic.
 game: snowman
 rules: {reward: margin} # A beginner wins too rarely to learn from wins alone.
 opponents: heuristic

@@ -1,4 +1,4 @@
-# Two-player Snowman by self-play, in a minute or two.
+# Two-player Snowman by self-play, in one to three minutes.
 game: snowman
 algorithm: ippo
 opponents: self

@@ -1,4 +1,4 @@
-"""From training to a report on PettingZoo's own Connect Four. It needs the render extra."""
+"""From training to a report on PettingZoo's Connect Four. Extras: train, report and render."""
 
 import dicegym
 

@@ -128,6 +128,11 @@ def test_a_games_page_has_its_spaces_and_a_position_that_opens(game):
     assert env.position() == yaml.safe_load(text)
 
 
+def test_every_example_is_listed():
+    listed = re.findall(r"\(\.\./examples/(\w+\.py)\)", PAGES["examples"].read_text("utf-8"))
+    assert sorted(listed) == sorted(path.name for path in ROOT.glob("examples/*.py"))
+
+
 def test_the_citation_is_of_this_version():
     citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
     assert citation["version"] == dicegym.__version__
