@@ -21,8 +21,11 @@ def list_all(as_json: Json = False) -> None:
     variants = {game: game_class(spec).variants for game, spec in GAMES.items()}
     if as_json:
         names = {game: list(known) for game, known in agents.items()}
-        named = {"algorithms": ALGORITHM_SUMMARIES, "presets": presets(), "suites": suites()}
-        training = {kind: list(known) for kind, known in named.items()}
+        training = {
+            "algorithms": list(ALGORITHM_SUMMARIES),
+            "presets": list(presets()),
+            "suites": list(suites()),
+        }
         offered = {game: list(known) for game, known in variants.items()}
         printing.print_json({"envs": envs, "variants": offered, "agents": names, **training})
         return

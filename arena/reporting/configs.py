@@ -83,7 +83,7 @@ def settings_of(config: Config) -> Config:
 
     The reward and the features are how a learner is shown the game, and stand apart from `rules`.
     """
-    settings = dict(_DEFAULTS)
+    settings: Config = dict(_DEFAULTS)
     for key, value in config.items():
         if key in _SECTIONS and isinstance(value, dict):
             settings |= {f"{key}.{name}": each for name, each in value.items()}
