@@ -70,6 +70,9 @@ algorithms:
     per_task:
       snowman-self-play:
         hyperparameters: {gamma: 0.98, learning_rate: 0.0136, gae_lambda: 0.681, ent_coef: 0.0134, n_steps: 8, n_epochs: 2, final_ent_share: 0.328, kl_coef: 0.0193}
+      qwixx-solitaire: &mmd-solitaire
+        hyperparameters: {gamma: 1, learning_rate: 0.00919, gae_lambda: 0.526, ent_coef: 0.114, n_steps: 16, n_epochs: 4, final_ent_share: 0.132, kl_coef: 0.0371}
+      qwixx-held-out: *mmd-solitaire
   maskable-ppo:
     algorithm: maskable-ppo
     network: *mlp
