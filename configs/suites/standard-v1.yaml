@@ -78,13 +78,25 @@ algorithms:
     network: *mlp
     num_envs: 512
     hyperparameters: {batch_size: 1024}
+    per_task:
+      qwixx-solitaire: &ppo-solitaire
+        hyperparameters: {gamma: 1, learning_rate: 0.00829, gae_lambda: 0.771, ent_coef: 0.0854, n_steps: 4, n_epochs: 4}
+      qwixx-held-out: *ppo-solitaire
   maskable-a2c:
     algorithm: maskable-a2c
     network: *mlp
     num_envs: 512
     hyperparameters: {normalize_advantage: true}
+    per_task:
+      qwixx-solitaire: &a2c-solitaire
+        hyperparameters: {gamma: 1, learning_rate: 0.00457, gae_lambda: 0.732, ent_coef: 0.238, n_steps: 2}
+      qwixx-held-out: *a2c-solitaire
   maskable-dqn:
     algorithm: maskable-dqn
     network: *mlp
     num_envs: 512
     hyperparameters: {batch_size: 512, buffer_size: 200_000, learning_starts: 10_000, train_freq: 1}
+    per_task:
+      qwixx-solitaire: &dqn-solitaire
+        hyperparameters: {gamma: 1, learning_rate: 0.00241, gradient_steps: 4, target_update_interval: 500, exploration_fraction: 0.266}
+      qwixx-held-out: *dqn-solitaire
