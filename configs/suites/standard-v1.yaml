@@ -62,6 +62,9 @@ algorithms:
       qwixx-solitaire: &ippo-solitaire
         hyperparameters: {gamma: 1, learning_rate: 0.00746, gae_lambda: 0.656, ent_coef: 0.0482, n_steps: 16, n_epochs: 4, final_ent_share: 0.162}
       qwixx-held-out: *ippo-solitaire
+      qwixx-self-play: &ippo-self-play
+        hyperparameters: {gamma: 1, learning_rate: 0.00746, gae_lambda: 0.656, ent_coef: 0.0482, n_steps: 16, n_epochs: 4, final_ent_share: 0.162}
+      qwixx-4p: *ippo-self-play
   mmd:
     algorithm: mmd
     network: *mlp
@@ -73,6 +76,9 @@ algorithms:
       qwixx-solitaire: &mmd-solitaire
         hyperparameters: {gamma: 1, learning_rate: 0.00919, gae_lambda: 0.526, ent_coef: 0.114, n_steps: 16, n_epochs: 4, final_ent_share: 0.132, kl_coef: 0.0371}
       qwixx-held-out: *mmd-solitaire
+      qwixx-self-play: &mmd-self-play
+        hyperparameters: {gamma: 1, learning_rate: 0.00511, gae_lambda: 0.432, ent_coef: 0.0928, n_steps: 16, n_epochs: 4, final_ent_share: 0.268, kl_coef: 0.125}
+      qwixx-4p: *mmd-self-play
   maskable-ppo:
     algorithm: maskable-ppo
     network: *mlp
