@@ -1,4 +1,4 @@
-# Six tasks and five algorithms. A draft: not every algorithm is tuned, and no runs are published.
+# Six tasks and five algorithms. A draft: some tasks are not tuned, and no runs are published.
 # Once they are, it never changes: other tasks, budgets or settings make a new version.
 format: 1
 seeds: 10
