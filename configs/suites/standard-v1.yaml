@@ -88,6 +88,9 @@ algorithms:
       qwixx-solitaire: &ppo-solitaire
         hyperparameters: {gamma: 1, learning_rate: 0.00829, gae_lambda: 0.771, ent_coef: 0.0854, n_steps: 4, n_epochs: 4}
       qwixx-held-out: *ppo-solitaire
+      qwixx-self-play: &ppo-self-play
+        hyperparameters: {gamma: 1, learning_rate: 0.00454, gae_lambda: 0.595, ent_coef: 0.159, n_steps: 16, n_epochs: 4}
+      qwixx-4p: *ppo-self-play
   maskable-a2c:
     algorithm: maskable-a2c
     network: *mlp
