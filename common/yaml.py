@@ -39,7 +39,7 @@ def parse_yaml(text: str, numbered: bool = True) -> Any:
     """Lists, dicts, `None` and `Scalar`s, which know their line if `numbered`."""
     # Text pasted from a web page or a chat brings these along.
     text = re.sub(r"(?m)^```\w*\r?$", "", text.replace("\N{NO-BREAK SPACE}", " "))
-    if text.lstrip().startswith("{"):
+    if re.match(r"\s*+(?://.*\n\s*+)*+\{", text):
         text = text.replace("\t", " ")  # JSON may be indented with tabs.
         text = re.sub(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*', r"\1", text)  # And have comments.
     try:

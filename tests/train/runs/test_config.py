@@ -35,7 +35,7 @@ def read(tmp_path, text, encoding="utf-8", name="my run é.yml"):
             "utf-8",
         ),
         (
-            '{\n// The "game.\n"game": "qwixx", // Or: snowman\n"steps": 1e6,\n'
+            '// Mine.\n{\n// The "game.\n"game": "qwixx", // Or: snowman\n"steps": 1e6,\n'
             '"hyperparameters": {"learning_rate": 3e-4}}',
             "utf-8",
         ),
