@@ -91,6 +91,8 @@ algorithms:
       qwixx-self-play: &ppo-self-play
         hyperparameters: {gamma: 1, learning_rate: 0.00454, gae_lambda: 0.595, ent_coef: 0.159, n_steps: 16, n_epochs: 4}
       qwixx-4p: *ppo-self-play
+      snowman-self-play:
+        hyperparameters: {gamma: 0.995, learning_rate: 0.00672, gae_lambda: 0.466, ent_coef: 0.00674, n_steps: 8, n_epochs: 4}
   maskable-a2c:
     algorithm: maskable-a2c
     network: *mlp
@@ -100,6 +102,8 @@ algorithms:
       qwixx-solitaire: &a2c-solitaire
         hyperparameters: {gamma: 1, learning_rate: 0.00457, gae_lambda: 0.732, ent_coef: 0.238, n_steps: 2}
       qwixx-held-out: *a2c-solitaire
+      snowman-3p:
+        hyperparameters: {gamma: 0.995, learning_rate: 0.00303, gae_lambda: 0.695, ent_coef: 0.0151, n_steps: 2}
   maskable-dqn:
     algorithm: maskable-dqn
     network: *mlp
@@ -109,3 +113,8 @@ algorithms:
       qwixx-solitaire: &dqn-solitaire
         hyperparameters: {gamma: 1, learning_rate: 0.00241, gradient_steps: 4, target_update_interval: 500, exploration_fraction: 0.266}
       qwixx-held-out: *dqn-solitaire
+      qwixx-self-play: &dqn-self-play
+        hyperparameters: {gamma: 1, learning_rate: 0.00299, gradient_steps: 4, target_update_interval: 500, exploration_fraction: 0.15}
+      qwixx-4p: *dqn-self-play
+      snowman-3p:
+        hyperparameters: {gamma: 0.995, learning_rate: 0.00315, gradient_steps: 2, target_update_interval: 8000, exploration_fraction: 0.426}
