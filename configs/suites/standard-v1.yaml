@@ -65,6 +65,8 @@ algorithms:
       qwixx-self-play: &ippo-self-play
         hyperparameters: {gamma: 1, learning_rate: 0.00746, gae_lambda: 0.656, ent_coef: 0.0482, n_steps: 16, n_epochs: 4, final_ent_share: 0.162}
       qwixx-4p: *ippo-self-play
+      snowman-3p:
+        hyperparameters: {gamma: 0.995, learning_rate: 0.00902, gae_lambda: 0.809, ent_coef: 0.00961, n_steps: 4, n_epochs: 4, final_ent_share: 0.0791}
   mmd:
     algorithm: mmd
     network: *mlp
@@ -104,6 +106,9 @@ algorithms:
       qwixx-held-out: *a2c-solitaire
       snowman-3p:
         hyperparameters: {gamma: 0.995, learning_rate: 0.00303, gae_lambda: 0.695, ent_coef: 0.0151, n_steps: 2}
+      qwixx-self-play: &a2c-self-play
+        hyperparameters: {gamma: 1, learning_rate: 0.0134, gae_lambda: 0.752, ent_coef: 0.122, n_steps: 2}
+      qwixx-4p: *a2c-self-play
   maskable-dqn:
     algorithm: maskable-dqn
     network: *mlp
