@@ -41,17 +41,20 @@ SEARCHES = {
     "maskable-dqn": {
         "learning_rate": log_range(3e-4, 5e-3),
         "gradient_steps": [1, 2, 4],
-        "target_update_interval": [500, 2000, 8000],
+        "target_update_interval": [512, 2000, 8000],  # 512 is each step of the env.
         "exploration_fraction": {"low": 0.05, "high": 0.9},
     },
 }
 DISCOUNTS = {"qwixx": [1.0], "snowman": [0.98, 0.995, 1.0]}  # Only Snowman can go on for ever.
+# With 0.995 or 1, no trial of this study learnt anything. Against `heuristic`, lower is worse.
+OWN_DISCOUNTS = {("snowman-self-play", "maskable-dqn"): [0.9, 0.95, 0.98]}
 
 
 def tune(task, algorithm):
     config = load_suite("standard-v1")[Path(task, algorithm, "seed-0")]
     settings = {"steps": STEPS, "evaluation.times": TASKS[task], "evaluation.games": 2000}
-    search = {"gamma": DISCOUNTS[config.game], **SEARCHES[algorithm]}
+    discounts = OWN_DISCOUNTS.get((task, algorithm), DISCOUNTS[config.game])
+    search = {"gamma": discounts, **SEARCHES[algorithm]}
     result = dicegym.tune(
         config.with_settings(settings),
         Path("runs", "tune-standard-v1", task, algorithm),

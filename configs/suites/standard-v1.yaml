@@ -81,6 +81,8 @@ algorithms:
       qwixx-self-play: &mmd-self-play
         hyperparameters: {gamma: 1, learning_rate: 0.00511, gae_lambda: 0.432, ent_coef: 0.0928, n_steps: 16, n_epochs: 4, final_ent_share: 0.268, kl_coef: 0.125}
       qwixx-4p: *mmd-self-play
+      snowman-3p:
+        hyperparameters: {gamma: 1, learning_rate: 0.0138, gae_lambda: 0.597, ent_coef: 0.0599, n_steps: 16, n_epochs: 1, final_ent_share: 0.122, kl_coef: 0.138}
   maskable-ppo:
     algorithm: maskable-ppo
     network: *mlp
@@ -95,6 +97,8 @@ algorithms:
       qwixx-4p: *ppo-self-play
       snowman-self-play:
         hyperparameters: {gamma: 0.995, learning_rate: 0.00672, gae_lambda: 0.466, ent_coef: 0.00674, n_steps: 8, n_epochs: 4}
+      snowman-3p:
+        hyperparameters: {gamma: 0.995, learning_rate: 0.01, gae_lambda: 0.558, ent_coef: 0.00628, n_steps: 8, n_epochs: 4}
   maskable-a2c:
     algorithm: maskable-a2c
     network: *mlp
@@ -116,10 +120,12 @@ algorithms:
     hyperparameters: {batch_size: 512, buffer_size: 200_000, learning_starts: 10_000, train_freq: 1}
     per_task:
       qwixx-solitaire: &dqn-solitaire
-        hyperparameters: {gamma: 1, learning_rate: 0.00241, gradient_steps: 4, target_update_interval: 500, exploration_fraction: 0.266}
+        hyperparameters: {gamma: 1, learning_rate: 0.00241, gradient_steps: 4, target_update_interval: 512, exploration_fraction: 0.266}
       qwixx-held-out: *dqn-solitaire
       qwixx-self-play: &dqn-self-play
-        hyperparameters: {gamma: 1, learning_rate: 0.00299, gradient_steps: 4, target_update_interval: 500, exploration_fraction: 0.15}
+        hyperparameters: {gamma: 1, learning_rate: 0.00299, gradient_steps: 4, target_update_interval: 512, exploration_fraction: 0.15}
       qwixx-4p: *dqn-self-play
       snowman-3p:
         hyperparameters: {gamma: 0.995, learning_rate: 0.00315, gradient_steps: 2, target_update_interval: 8000, exploration_fraction: 0.426}
+      snowman-self-play:
+        hyperparameters: {gamma: 0.95, learning_rate: 0.00379, gradient_steps: 4, target_update_interval: 512, exploration_fraction: 0.167}
