@@ -113,6 +113,8 @@ algorithms:
       qwixx-self-play: &a2c-self-play
         hyperparameters: {gamma: 1, learning_rate: 0.0134, gae_lambda: 0.752, ent_coef: 0.122, n_steps: 2}
       qwixx-4p: *a2c-self-play
+      snowman-self-play:
+        hyperparameters: {gamma: 1, learning_rate: 0.00397, gae_lambda: 0.486, ent_coef: 0.0426, n_steps: 8}
   maskable-dqn:
     algorithm: maskable-dqn
     network: *mlp
