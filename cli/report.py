@@ -15,7 +15,7 @@ from .options import Json, Out
 def report(
     sources: Annotated[
         list[Path],
-        Argument(metavar="DIR", help="Folders of runs, a report's runs.json, or standard-v0."),
+        Argument(metavar="DIR", help="Folders of runs, a report's runs.json, or a suite's name."),
     ],
     out: Out = None,
     as_json: Json = False,

@@ -1,5 +1,5 @@
-# Six tasks and five algorithms. A draft: some tasks are not tuned, and no runs are published.
-# Once they are, it never changes: other tasks, budgets or settings make a new version.
+# Six tasks and five algorithms. Runs of it are published.
+# It never changes: other tasks, budgets or settings make a new version.
 format: 1
 seeds: 10
 common:

@@ -46,6 +46,28 @@ def test_all_algorithms_have_the_same_network_and_games_in_play():
     assert len({(config.network.model_dump_json(), config.num_envs) for config in RUNS}) == 1
 
 
+def test_every_algorithm_has_tuned_settings_on_every_task():
+    for config in RUNS:
+        assert {"gamma", "learning_rate"} <= config.hyperparameters.keys(), config.labels
+
+
+def test_the_published_runs_are_the_suites_first_seeds_at_their_full_budget():
+    runs, warnings = read_runs([Path("standard-v1")])
+    seeds = len({run.seed for run in runs})
+    wanted = {(c.labels.task, c.labels.algorithm, c.seed) for c in RUNS if c.seed < seeds}
+    assert {(run.task, run.algorithm, run.seed) for run in runs} == wanted
+    assert not warnings
+    for run in runs:
+        assert 2_000_000 <= run.steps[-1] < 2_020_000
+        assert run.games and run.seconds and run.score is not None
+        assert bool(run.exploitability_curve) == (run.task == "snowman-self-play")
+
+
+def test_the_published_runs_of_the_two_suites_do_not_mix(tmp_path):
+    with pytest.raises(ValueError, match=r"standard-v0.*standard-v1"):
+        dicegym.report(["standard-v0", "standard-v1"], tmp_path)
+
+
 def test_published_times_are_not_shown_beside_ones_own(tmp_path):
     run = read_runs([Path("standard-v0")])[0][0]
     timed = run.model_copy(update={"seconds": run.steps})
