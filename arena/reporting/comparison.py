@@ -50,7 +50,7 @@ def compare(finished: Iterable[Run]) -> Comparison:
     _warn_of_missing_configs(runs)
     unranked = set()
     for task, by_algorithm in runs.items():
-        _check_one_suite(task, _all(by_algorithm))
+        check_one_suite(task, _all(by_algorithm))
         if len(measures := {run.measure for run in _all(by_algorithm)}) > 1:
             raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
         for seeds in by_algorithm.values():
@@ -113,7 +113,7 @@ def _described(key: str, one: Any, other: Any) -> str:
     return f"{key} ({one} and {other})"
 
 
-def _check_one_suite(task: str, runs: list[Run]) -> None:
+def check_one_suite(task: str, runs: list[Run]) -> None:
     """Versions of a suite share their tasks' names, but not their budgets or their dice."""
     algorithm_of = {
         suite: run.algorithm

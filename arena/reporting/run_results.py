@@ -17,6 +17,7 @@ from dicegym.common.errors import InputError, suggestion
 from dicegym.common.files import packaged, read_json
 from dicegym.common.notices import collecting, warn
 from dicegym.common.schema import keyed, validate
+from .comparison import check_one_suite
 from .configs import built_in_suites, suite_config
 from .folders import folders_and_listed
 from .run import Run
@@ -60,6 +61,7 @@ def read_runs(
             for remark in remarks:
                 folders_by_remark[remark].append(str(path.parent))
             if run and runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
+                check_one_suite(run.task, [runs[run.task, run.algorithm, run.seed], run])
                 raise InputError(
                     f"{path} has a second run of {run.algorithm} on {run.task} with seed "
                     f"{run.seed}: tell them apart by the labels in run.json"
