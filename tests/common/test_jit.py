@@ -57,16 +57,17 @@ def double(number):
 
 
 @pytest.fixture
-def compiled_and_cache_hits(tmp_path):
+def compiled_and_cache_hits(tmp_path, monkeypatch):
     """Calls a kernel from `tmp_path` as a new process would."""
     (probe := tmp_path / "probe.py").write_text(PROBE)
 
     def call():
         spec = importlib.util.spec_from_file_location("probe", probe)
-        with mock.patch.dict(sys.modules, probe=importlib.util.module_from_spec(spec)):
-            spec.loader.exec_module(sys.modules["probe"])
-            double = sys.modules["probe"].double
-            return double(21), len(double.stats.cache_hits)
+        module = importlib.util.module_from_spec(spec)
+        # Restoring all of sys.modules would drop what Numba imports at its first compilation.
+        monkeypatch.setitem(sys.modules, "probe", module)
+        spec.loader.exec_module(module)
+        return module.double(21), len(module.double.stats.cache_hits)
 
     with mock.patch.object(numba.config, "CACHE_DIR", ""):
         yield call
