@@ -51,11 +51,11 @@ def test_every_algorithm_has_tuned_settings_on_every_task():
         assert {"gamma", "learning_rate"} <= config.hyperparameters.keys(), config.labels
 
 
-def test_the_published_runs_are_the_suites_first_seeds_at_their_full_budget():
+def test_the_published_runs_are_the_whole_suite_at_its_full_budget():
     runs, warnings = read_runs([Path("standard-v1")])
-    seeds = len({run.seed for run in runs})
-    wanted = {(c.labels.task, c.labels.algorithm, c.seed) for c in RUNS if c.seed < seeds}
-    assert {(run.task, run.algorithm, run.seed) for run in runs} == wanted
+    wanted = sorted((c.labels.task, c.labels.algorithm, c.seed) for c in RUNS)
+    assert sorted((run.task, run.algorithm, run.seed) for run in runs) == wanted
+    assert {run.seed for run in runs} == set(range(10))
     assert not warnings
     for run in runs:
         assert 2_000_000 <= run.steps[-1] < 2_020_000
