@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import lazy_names
+from dicegym.common.notices import ResultWarning
 from . import envs, games, train  # noqa: F401 (Importing `games` registers them.)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
+    "ResultWarning",
     "TextAgent",
     "afterstates",
     "benchmark",

@@ -28,6 +28,7 @@ QWIXX_V0 = GameSpec(
     players_key="sheets",
     reward_scale=0.05,
     potential={"scores": 2.0},
+    shaping_suffices=False,
 )
 SNOWMAN_V0 = GameSpec(
     name="snowman",

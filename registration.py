@@ -6,7 +6,7 @@ import gymnasium
 import pettingzoo
 
 from dicegym.common import checks
-from dicegym.common.notices import warn
+from dicegym.common.errors import InputError
 from dicegym.envs.core.registry import GAMES, GameSpec
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 
@@ -19,9 +19,9 @@ def _single_agent_args(
 
     config = EnvConfig.from_kwargs(game, kwargs, "opponents", "skip_forced", *also, **batch)
     if "mask_in" in kwargs and config.mask_in == "both":
-        warn("mask_in='both' has no effect on a Gymnasium env, whose mask is in the info alone")
+        raise InputError("a Gymnasium env has its mask in the info alone: leave out mask_in")
     if config.game.num_players == 1 and opponents not in (None, [], ()):
-        warn("opponents has no effect in solitaire")
+        raise InputError("solitaire has no opponents: leave them out, or set num_players")
     opponents = config.game.spec.default_opponent if opponents is None else opponents
     return config, load_opponents(opponents, config.game, config.game.num_players - 1)
 

@@ -12,7 +12,8 @@ from .errors import InputError, invalid_value, suggestion
 
 
 def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    """Any integer scalar will do, be it Python's, NumPy's or a tensor. A boolean is not one."""
+    if getattr(value, "ndim", None) == 0:
         value = value.item()
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)

@@ -10,6 +10,14 @@ class InputError(ValueError):
     """An argument, a config or a file is wrong. The message names the cause."""
 
 
+class FitError(InputError):
+    """An agent was made for other rules or observations, and `transfer` would let it play."""
+
+
+class NotConvergedError(InputError):
+    """An iteration stopped before it had the accuracy that was asked for."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
@@ -28,6 +36,6 @@ def located(place: object) -> Iterator[None]:
         raise
 
 
-def suggestion(word: object, allowed: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(word)[:100].lower(), list(allowed), n=1)
+def suggestion(word: object, allowed: Iterable[str], similarity: float = 0.6) -> str:
+    close = difflib.get_close_matches(str(word)[:100].lower(), list(allowed), 1, similarity)
     return f" (did you mean {close[0]!r}?)" if close else ""

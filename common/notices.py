@@ -12,7 +12,11 @@ _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", defaul
 
 
 class ResultWarning(UserWarning):
-    """Something may make a result other than the user expects, and the work goes on."""
+    """A notice about a result that is right as stated, such as a run that a report leaves out.
+
+    Results keep these messages in their `warnings`, whatever the warning filters say. Anything
+    that would make a result wrong raises `InputError` instead.
+    """
 
 
 def note(message: str) -> None:

@@ -8,15 +8,23 @@ from typing import Any
 
 from .jit import Array
 
+_MOST_THREADS = 16
+
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_count() -> int:
+    """How many threads one process should compute on: a core each, up to `OMP_NUM_THREADS`."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(core_count(), _MOST_THREADS, (limit.isdecimal() and int(limit)) or _MOST_THREADS)
+
+
 @contextlib.contextmanager
 def all_cores(threads: int | None = None) -> Iterator[Callable[..., list[Any]]]:
     """Yields `parallel_map(kernel, items, *arguments)`, which splits `items` among threads."""
-    threads = threads or min(core_count(), 16)
+    threads = threads or thread_count()
 
     def parallel_map(function: Callable[..., Any], items: Array, *arguments: Any) -> list[Any]:
         shares: Iterable[Array] = (items[first::threads].copy() for first in range(threads))

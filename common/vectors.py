@@ -86,6 +86,16 @@ def if_positive(typing_context: Any, test: Any, then: Any, otherwise: Any) -> An
     return _simd(_simd, _simd, _simd), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def rounded_product(typing_context: Any, one: Any, other: Any) -> Any:
+    """Unlike `*`, it is never fused with an addition, which only some processors can do."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fmul(*values)
+
+    return _simd(_simd, _simd), generate
+
+
 def _larger(builder: Any, one: Any, other: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", one, other), one, other)
 

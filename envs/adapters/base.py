@@ -11,12 +11,41 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
-from dicegym.envs.kwargs import RENDER_MODES
+from dicegym.envs.kwargs import RENDER_MODES, AnyKwargs
 from dicegym.envs.rendering.window import Window
 
 _Answer = TypeVar("_Answer")
+_Class = TypeVar("_Class", bound=type)
 
 
+class _Keyword:
+    """An argument that an env was made with. It can be read, and setting it is refused."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, env: Any, owner: type | None = None) -> Any:
+        if env is None:
+            return self
+        config = getattr(env, "unwrapped", env)._engine.config
+        keywords = vars(config) | config.game.shared_rules()
+        if self._name not in keywords:
+            raise AttributeError(f"this env has no one value of {self._name}")
+        return copy.deepcopy(keywords[self._name])
+
+    def __set__(self, env: Any, value: object) -> None:
+        raise InputError(f"{self._name} cannot be set: make a new env, with it as a keyword")
+
+
+def with_fixed_keywords(kind: _Class) -> _Class:
+    """Without this, `env.distance = 2` would add an attribute that the game never reads."""
+    for name in AnyKwargs.__annotations__:
+        if not hasattr(kind, name):
+            setattr(kind, name, _Keyword(name))
+    return kind
+
+
+@with_fixed_keywords
 class Adapter:
     """Facts about the game behind an env or a batch."""
 
@@ -58,8 +87,8 @@ class Adapter:
     @render_mode.setter
     def render_mode(self, mode: str | None) -> None:
         if mode is not None and not self._render_modes:
-            warn("render_mode has no effect on a batch: give its position(i) to an env")
-        elif mode is not None:
+            raise InputError("a batch has no render_mode: give its position(i) to an env")
+        if mode is not None:
             mode = checks.choice("render_mode", mode, self._render_modes)
         self._engine.configure(replace(self._engine.config, render_mode=mode))
 

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from dicegym.common import checks
+from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.common.notices import warn
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
 from dicegym.envs.kwargs import AnyKwargs, RuleVariations
@@ -17,14 +17,14 @@ from .base import BatchAdapter
 class Batch(BatchAdapter):
     """`num_games` games of one kind. Make it with `make_batch`."""
 
+    num_players: int
+
     def __init__(self, config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
         self.num_games = checks.integer("num_games", num_games, 1, MAX_GAMES)
-        self.num_players = config.game.num_players
         self.num_actions = config.game.num_actions
         self._copy = checks.flag("copy", copy)
         self._autoreset = checks.flag("autoreset", autoreset)
         self._engine = Engine(config, self.num_games)
-        self.render_mode = config.render_mode
 
     def reset(
         self,
@@ -44,11 +44,12 @@ class Batch(BatchAdapter):
             The first observations and masks.
         """
         env_ids = None if where is None else checks.selected_indices("where", where, self.num_games)
-        self._fresh_outputs()
-        self._engine.reset(seed, options, env_ids)
-        if env_ids is not None:
-            self._engine.sync_outputs(self._engine.all_env_ids)
-        return self._result()
+        with self._engine.lock:
+            self._fresh_outputs()
+            self._engine.reset(seed, options, env_ids)
+            if env_ids is not None:
+                self._engine.sync_outputs(self._engine.all_env_ids)
+            return self._result()
 
     def step(self, actions: ArrayLike) -> Step:
         """Play one step of every game.
@@ -64,12 +65,13 @@ class Batch(BatchAdapter):
         """
         engine = self._engine
         engine.require_started("step")
-        shape = (self.num_games, self.num_players)
+        shape = (self.num_games, engine.num_players)
         checked = checks.action_array("actions", actions, shape, self.num_actions)
-        engine.check_legal(checked, engine.all_env_ids)
-        self._fresh_outputs()
-        engine.step(checked, engine.all_env_ids, self._autoreset)
-        return self._result()
+        with engine.lock:
+            engine.check_legal(checked, engine.all_env_ids)
+            self._fresh_outputs()
+            engine.step(checked, engine.all_env_ids, self._autoreset)
+            return self._result()
 
     def state(self) -> Array:
         """Return every game in a fixed order of seats: float32, shaped (games, features)."""
@@ -100,9 +102,10 @@ class Batch(BatchAdapter):
         Returns:
             What `reset` does.
         """
-        self._fresh_outputs()
-        self._engine.restore(snapshot, seed)
-        return self._result()
+        with self._engine.lock:
+            self._fresh_outputs()
+            self._engine.restore(snapshot, seed)
+            return self._result()
 
     def _fresh_outputs(self) -> None:
         if self._copy:
@@ -148,5 +151,7 @@ def make_batch(
         game, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
     if "mask_in" in kwargs:
-        warn("mask_in has no effect on a batch, whose masks are always in step.masks")
-    return Batch(config, num_games, copy, autoreset)
+        raise InputError("a batch has no mask_in: its masks are always in step.masks")
+    batch = Batch(config, num_games, copy, autoreset)
+    batch.render_mode = config.render_mode  # It refuses any but None.
+    return batch

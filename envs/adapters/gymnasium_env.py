@@ -18,7 +18,7 @@ from .base import SingleGameAdapter
 
 
 class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
-    """One learner in seat 0, against `opponents`. Make it with `gymnasium.make`."""
+    """One learner against `opponents`. Make it with `gymnasium.make`."""
 
     def __init__(
         self,
@@ -59,6 +59,11 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
             info |= self._standing()
         return observation, reward.item(), terminated.item(), truncated.item(), info
 
+    @property
+    def seat(self) -> int:
+        """The learner's seat in this game. It is 0 unless the seats differ, as in `connected`."""
+        return int(self._view.seats[0])
+
     def action_masks(self) -> Array:
         """The legal actions as booleans, where MaskablePPO looks for them."""
         mask: Array = self._view.masks()[0]
@@ -66,7 +71,8 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
     def snapshot(self) -> Snapshot:
         """Return the game as it stands, RNG state included, for `restore`."""
-        return replace(self._engine.snapshot(), unpaid=self._view.snapshot(), over=self._over)
+        unpaid = self._view.snapshot()
+        return replace(self._engine.snapshot(), unpaid=unpaid, over=self._over, seat=self.seat)
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
         """Go back to a snapshot.
@@ -79,17 +85,18 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
             What `reset` does.
         """
         self._engine.restore(snapshot, seed)
-        self._view.restore(snapshot.unpaid)
+        self._view.restore(snapshot.unpaid, snapshot.seat)
         self._over = snapshot.over
         return self._observe()
 
     def _observe(self) -> tuple[Array, dict[str, Any]]:
         self._show_if_human()
-        info: dict[str, Any] = {"action_mask": self._engine.out.masks[0, 0].astype(np.int8)}
+        seat = self.seat
+        info: dict[str, Any] = {"action_mask": self._engine.out.masks[0, seat].astype(np.int8)}
         if self._constant_info_keys:
             info |= {"illegal": False, **self._standing()}
-        return self._engine.observations[0, 0].copy(), info
+        return self._engine.observations[0, seat].copy(), info
 
     def _standing(self) -> dict[str, Any]:
-        out = self._engine.out
-        return {"score": out.scores.item(0, 0), "win_share": out.win_shares.item(0, 0)}
+        out, seat = self._engine.out, self.seat
+        return {"score": out.scores.item(0, seat), "win_share": out.win_shares.item(0, seat)}

@@ -141,7 +141,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         """Move the ended games' last observations and infos to where same-step mode has them."""
         last = np.full(self.num_envs, None, object)
         for i in np.flatnonzero(ended).tolist():
-            last[i] = self._engine.observations[i, 0].copy()
+            last[i] = self._engine.observations[i, self._view.seats[i]].copy()
         final = self._mask_infos() | outcome
         return {
             **{key: values & ~ended for key, values in outcome.items() if "illegal" in key},

@@ -15,7 +15,7 @@ from dicegym.envs.core.chance import Chance, ChanceNode
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.registry import GameSpec, find_spec
 from dicegym.envs.core.words import narrator_of
-from .openspiel_rules import default_parameters, parameters_of, read_parameters
+from .openspiel_rules import FINAL, default_parameters, parameters_of, read_parameters
 
 pyspiel: Any = require("openspiel", "pyspiel")
 PREFIX = "dicegym_"
@@ -63,14 +63,15 @@ def register(spec: GameSpec) -> None:
 def _game_type(spec: GameSpec, reward: str) -> Any:
     kind = pyspiel.GameType
     fewest, most = game_class(spec).player_range
+    is_general_sum, pays_at_the_end = reward in ("score", FINAL), reward in ("win", FINAL)
     return kind(
         short_name=PREFIX + spec.id,
         long_name=f"dicegym {spec.env_name}",
         dynamics=kind.Dynamics.SIMULTANEOUS,
         chance_mode=kind.ChanceMode.EXPLICIT_STOCHASTIC,
         information=kind.Information.PERFECT_INFORMATION,
-        utility=kind.Utility.GENERAL_SUM if reward == "score" else kind.Utility.ZERO_SUM,
-        reward_model=kind.RewardModel.TERMINAL if reward == "win" else kind.RewardModel.REWARDS,
+        utility=kind.Utility.GENERAL_SUM if is_general_sum else kind.Utility.ZERO_SUM,
+        reward_model=kind.RewardModel.TERMINAL if pays_at_the_end else kind.RewardModel.REWARDS,
         max_num_players=most,
         min_num_players=fewest,
         provides_information_state_string=True,
@@ -93,7 +94,8 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
     """All its states share one engine, into which they are put for each step."""
 
     def __init__(self, spec: GameSpec, parameters: Mapping[str, Any]) -> None:
-        self.config = config = read_parameters(spec, parameters)
+        config, self._reward = read_parameters(spec, parameters)
+        self.config = config
         self._chance: Chance = import_object(str(config.game.chance))(config)
         self._engine = self._chance.engine
         self._record = self._engine.states.view(np.uint8).data
@@ -109,7 +111,7 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
             utility_sum=None if config.reward == "score" else 0.0,
             max_game_length=self._chance.max_steps,
         )
-        super().__init__(_game_type(spec, config.reward), info, parameters_of(config))
+        super().__init__(_game_type(spec, self._reward), info, parameters_of(config, self._reward))
         zeros = [0.0] * players
         undealt = Node(b"", np.zeros_like(self._engine.observations[0]), (), zeros, zeros)
         self.root = self.advance(undealt, (), ())
@@ -120,6 +122,8 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         low, high = self.config.game.score_range()
         if self.config.reward == "margin":
             return low - high, high - low
+        if self._reward == FINAL:
+            return low, high
         self._engine.reset(0)
         start = int(self._engine.out.scores[0, 0])
         return low - start, high - start
@@ -167,9 +171,11 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
     def _current_node(self, returns: list[float]) -> Node:
         engine, out = self._engine, self._engine.out
         legal = tuple(map(_members, engine.states["legal"][0, : engine.num_players].tolist()))
-        rewards = out.rewards[0].tolist()
-        returns = [before + reward for before, reward in zip(returns, rewards, strict=True)]
         player = _TERMINAL if out.terminated[0] or out.truncated[0] else _SIMULTANEOUS
+        rewards = out.rewards[0].tolist()
+        if self._reward == FINAL:
+            rewards = (out.scores[0] * (player == _TERMINAL)).astype(float).tolist()
+        returns = [before + reward for before, reward in zip(returns, rewards, strict=True)]
         observations = engine.observations[0].copy()
         return Node(bytes(self._record), observations, legal, rewards, returns, player)
 
@@ -213,6 +219,20 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
         if left:
             raise InputError(f"there is no joint action {number} here")
         return actions
+
+    def apply_action(self, action: int) -> None:
+        """A joint action goes into the history as its parts, as it does from `apply_actions`."""
+        if self.node.player == _SIMULTANEOUS:
+            self.apply_actions(self._joint_action(action))
+        else:
+            super().apply_action(action)
+
+    apply_action_with_legality_check = apply_action
+
+    def child(self, action: int) -> "DiceState":
+        child: DiceState = self.clone()
+        child.apply_action(action)
+        return child
 
     def _apply_action(self, action: int) -> None:
         node = self.node
@@ -281,7 +301,7 @@ class Observer:
                 "and an agent is shown only the position: use the tensor, or observation_string"
             )
         if self._recalls:
-            return str(state.history_str())
+            return f"Player {player}: {state.history_str()}"
         if not state.node.record:
             return ""
         return self._narrator.position(self._narrator.decode(state.node.observations[player])[0])

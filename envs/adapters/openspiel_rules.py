@@ -4,23 +4,33 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.game import game_class
+from dicegym.envs.core.kernels import REWARDS
 from dicegym.envs.core.registry import GameSpec
+
+FINAL = "final"
+"""A reward that only OpenSpiel has: all of `score` at the end, as its MCTS needs in solitaire."""
 
 
 def default_parameters(spec: GameSpec) -> dict[str, Any]:
-    """The default reward depends on the number of players, and so is left empty."""
-    return _spelled({**game_class(spec).defaults, "reward": "", "features": OPTIONS["features"]})
+    """OpenSpiel fills these in, so any that depends on another parameter is -1 or empty."""
+    kind = game_class(spec)
+    defaults = _spelled({**kind.defaults, "reward": "", "features": OPTIONS["features"]})
+    set_by_variants = {name for each in kind.variants for name in kind.expand({"variant": each})}
+    for name in set_by_variants - {"variant"}:
+        defaults[name] = -1 if isinstance(defaults[name], int) else ""
+    return defaults
 
 
-def parameters_of(config: EnvConfig) -> dict[str, Any]:
-    return _spelled({**config.game.rules, "reward": config.reward, "features": config.features})
+def parameters_of(config: EnvConfig, reward: str) -> dict[str, Any]:
+    return _spelled({**config.game.rules, "reward": reward, "features": config.features})
 
 
-def read_parameters(spec: GameSpec, parameters: Mapping[str, Any]) -> EnvConfig:
-    """OpenSpiel fills in the defaults. They are left out again, so that a variant can set them."""
+def read_parameters(spec: GameSpec, parameters: Mapping[str, Any]) -> tuple[EnvConfig, str]:
+    """The envs' config, and the kind of reward that OpenSpiel gets."""
     defaults, rules = default_parameters(spec), game_class(spec).defaults
     kwargs = {}
     for name, value in parameters.items():
@@ -31,7 +41,10 @@ def read_parameters(spec: GameSpec, parameters: Mapping[str, Any]) -> EnvConfig:
         elif isinstance(value, str) and "/" in value:
             value = value.split("/")
         kwargs["num_players" if name == "players" else name] = value
-    return EnvConfig.from_kwargs(spec.id, kwargs)
+    default = FINAL if kwargs.get("num_players") == 1 else OPTIONS["reward"]
+    reward = checks.choice("reward", kwargs.get("reward", default), (*REWARDS, FINAL))
+    kwargs["reward"] = "score" if reward == FINAL else reward
+    return EnvConfig.from_kwargs(spec.id, kwargs), reward
 
 
 def _spelled(kwargs: Mapping[str, Any]) -> dict[str, Any]:

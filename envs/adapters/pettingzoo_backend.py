@@ -14,10 +14,11 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.core.engine import MAX_INDEX, Step, Watcher
+from dicegym.envs.core.config import Watcher
+from dicegym.envs.core.engine import MAX_INDEX, Step
 from dicegym.envs.core.kernels import EPISODE
 from dicegym.envs.core.provenance import labelled
-from dicegym.envs.core.rng import agent_noise, seed_bits
+from dicegym.envs.core.rng import agent_noise, seating_lots, seed_bits
 from .pettingzoo_envs import DiceParallelEnv
 from .pettingzoo_inspect import engine_of, flat_spaces, provenance_of_env, sizes_of, split_mask
 
@@ -43,6 +44,9 @@ class PettingZooBackend:
     A seat has an empty mask while its agent is absent, waits or has left. It keeps the last
     observation and info that its agent got, and when the game is over, that mask too.
     """
+
+    lock = contextlib.nullcontext()
+    """Each of our envs has its own."""
 
     def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
         self.space, self.num_actions = flat_spaces(first)
@@ -121,6 +125,11 @@ class PettingZooBackend:
         noise = np.empty(len(env_ids))
         agent_noise(self._episodes, env_ids, seats, noise)
         return noise
+
+    def lots(self, env_ids: Array) -> Array:
+        lots = np.empty((len(env_ids), self.num_players))
+        seating_lots(self._episodes, env_ids, lots)
+        return lots
 
     def check_legal(self, actions: Array, env_ids: Array) -> None:
         """Left to each env."""
@@ -312,6 +321,8 @@ class PettingZooBackend:
             return
         vector, mask = split_mask(observation)
         mask = info.get("action_mask") if mask is None else mask
+        if mask is None and self.engines:
+            mask = self._games_own_mask(i, seat)
         if mask is not None and np.size(mask) != self.num_actions:
             raise invalid_value("the action_mask", mask, f"{self.num_actions} flags")
         self.out.observations[i, seat] = spaces.flatten(self._spaces[i][seat], vector)
@@ -323,12 +334,20 @@ class PettingZooBackend:
             engine = self.engines[i]
             if self._unseen:
                 self._unseen, self.provenance["altered"] = False, False
-            if mask is None:
-                warn('a wrapper drops the "action_mask", so all players may choose illegal actions')
             if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
                 self.provenance["altered"] = True
             elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
                 self._doubt_the_wrappers()
+
+    def _games_own_mask(self, i: int, seat: int) -> Array:
+        """For one of our games, behind a wrapper that has dropped the mask."""
+        mask: Array = self.engines[i].out.masks[0, seat]
+        if len(mask) != self.num_actions:
+            raise InputError(
+                f'a wrapper gives the game {self.num_actions} actions, but no "action_mask" for '
+                "them: put one into the observation or the info"
+            )
+        return mask
 
     def _own_info(self, info: Mapping[str, Any]) -> dict[str, Any]:
         own = {key: info[key] for key in info if not (self.game and key in _IN_ARRAYS)}

@@ -20,7 +20,7 @@ from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.engine import Engine, Snapshot
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.registry import find_spec
-from .base import SingleGameAdapter
+from .base import SingleGameAdapter, with_fixed_keywords
 
 Infos = dict[str, dict[str, Any]]
 
@@ -305,6 +305,7 @@ class _Turns(AECOrderEnforcingIterable):  # type: ignore[misc]
             yield env.agent_selection
 
 
+@with_fixed_keywords
 class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
     """PettingZoo's wrapper, with direct paths for what a loop reads at every step.
 

@@ -50,8 +50,7 @@ class PettingZooView(SingleAgentView):
             self.seats[i] = starters[lap % len(starters)]
         self._sit_down(missed)
         self.dispatcher.reset_states(missed)
-        self._earned[missed] = 0
-        self._play_on(missed)
+        self._begin(missed)
 
     def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
         self._waited[:] = 0
@@ -75,14 +74,16 @@ class PettingZooView(SingleAgentView):
         """What `reset` said, and over it what the env says at the learner's first decision."""
         return self._first_infos[i] | self.backend.infos[i][int(self.seats[i])]
 
-    def _take_seats(self, env_ids: Array) -> None:
+    def _take_seats(self, env_ids: Array, from_a_position: bool) -> None:
         backend = self.backend
-        if not backend.game:
+        if backend.game:
+            super()._take_seats(env_ids, from_a_position)
+        else:
             self.seats[env_ids] = (env_ids + backend.episodes[env_ids]) % backend.num_players
         self._sit_down(env_ids)
 
     def _sit_down(self, env_ids: Array) -> None:
-        self.dispatcher.reseat(env_ids, self._policy_map(env_ids))
+        self._seat_opponents(env_ids)
         self._waited[env_ids] = 0
         for i in env_ids.tolist():
             self._first_infos[i] = self.backend.infos[i][self.seats[i]]
@@ -110,6 +111,11 @@ class PettingZooAllSeatsView(AllSeatsView):
     """Every seat is a slot, also while its agent waits for its turn, is absent or has left."""
 
     backend: PettingZooBackend
+
+    def __init__(self, backend: PettingZooBackend) -> None:
+        super().__init__(backend)
+        if not backend.game:  # In other people's games the seats may differ.
+            self.seats[:] = backend.all_env_ids % backend.num_players
 
     def cut_short(self, slots: Array) -> Array:
         truncated: Array = self.backend.truncated.ravel()[slots]

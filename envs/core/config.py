@@ -1,11 +1,12 @@
 """The arguments that every env takes: a game's rules, and how the env presents the game."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import located
+from dicegym.common.jit import Array
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS
@@ -19,6 +20,8 @@ OPTIONS = {
     "features": "full",
     "render_mode": None,
 }
+Watcher = Callable[[Any, Array, Array], None]
+"""Called before each step with the engine, the env ids in play, and the actions."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class EnvConfig:
     mask_in: str
     features: str
     render_mode: str | None
+    watcher: Watcher | None = field(default=None, compare=False)
+    """It watches every engine that is made from this config."""
 
     @classmethod
     def of(cls, game: Game, **options: Any) -> "EnvConfig":
@@ -60,7 +65,7 @@ class EnvConfig:
         rules = {key: kwargs[key] for key in kwargs if key not in OPTIONS}
         game = make_game(name, **rules)
         if rule_variations is not None:
-            game = vary(game, rule_variations, num_games, rules)
+            game = vary(game, rule_variations, num_games)
         return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})
 
     def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,6 +29,7 @@ class Policy(Protocol):
     - `act_in_games(observations, masks, noise, games)`, the same for an agent that needs each
       row's `Game`.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
+    - `masked = False`, if it ignores the mask by design. Any other's illegal action is refused.
     - `own_view(backend)`, which gives an `OwnView`, and `agent`, which plays behind that.
     """
 
@@ -51,6 +53,8 @@ class BatchBackend(Protocol):
     out: Step
 
     @property
+    def lock(self) -> AbstractContextManager[Any]: ...
+    @property
     def game(self) -> Game | None: ...
     @property
     def observations(self) -> Array: ...
@@ -58,6 +62,7 @@ class BatchBackend(Protocol):
     def episodes(self) -> Array: ...
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array: ...
     def noise(self, env_ids: Array, seats: Array) -> Array: ...
+    def lots(self, env_ids: Array) -> Array: ...
     def reset(
         self,
         seed: int | None = None,
@@ -104,9 +109,21 @@ def _find_choices(
 
 
 class PolicyDispatcher:
-    """`policy_map[env_id, seat]` is an index into `agents`, or `NOBODY` where the caller plays."""
+    """`policy_map[env_id, seat]` is an index into `agents`, or `NOBODY` where the caller plays.
 
-    def __init__(self, backend: BatchBackend, agents: Sequence[Policy], policy_map: Array) -> None:
+    With `mixed`, `reseat` may change how many seats of a game an agent has.
+    """
+
+    def __init__(
+        self,
+        backend: BatchBackend,
+        agents: Sequence[Policy],
+        policy_map: Array,
+        *,
+        mixed: bool = False,
+        allow_illegal: bool = False,
+    ) -> None:
+        self._mixed, self._allow_illegal = mixed, allow_illegal
         self.network_seconds = 0.0
         """Time spent in agents other than the scripted ones."""
         self._backend = backend
@@ -139,7 +156,17 @@ class PolicyDispatcher:
             view.forget(env_ids)
         for index, agent in enumerate(self._agents):
             if hasattr(agent, "reset"):
-                agent.reset(np.isin(np.nonzero(self._policy_map == index)[0], env_ids))
+                agent.reset(np.isin(self._rows(index, env_ids)[0], env_ids))
+
+    def _rows(self, index: int, env_ids: Array) -> tuple[Array, Array, Array]:
+        """The env id and the seat of each of an agent's rows, and whether it plays there now.
+
+        An agent with memory needs the same rows at every call, so in a mix it has one for every
+        seat of every game.
+        """
+        seated = self._policy_map == index
+        envs, seats = map(np.ascontiguousarray, np.nonzero(seated | self._mixed))
+        return envs, seats, seated[envs, seats] & np.isin(envs, env_ids)
 
     def compute_actions(self, actions: Array, env_ids: Array) -> None:
         """Write the agents' actions for the games in `env_ids`, which must then be played.
@@ -159,13 +186,16 @@ class PolicyDispatcher:
                 actions[envs, seats] = self._ask(agent, envs, seats, masks[envs, seats])
         for i in env_ids.tolist() if self._views else ():
             seated = enumerate(self._policy_map[i].tolist())
-            if places := [self._views[a].at(i, seat) for seat, a in seated if a in self._views]:
-                places[0].play(actions[i], places[1:])
+            if copies := [self._views[a].at(i, seat) for seat, a in seated if a in self._views]:
+                copies[0].play(actions[i], copies[1:])
+        for index in self._views:  # Their wrappers may have changed their actions.
+            envs, seats, live = self._rows(index, env_ids)
+            places = envs[live], seats[live]
+            self._check_legal(self._agents[index], actions[places], masks[places])
 
     def _ask_in_own_view(self, index: int, actions: Array, env_ids: Array) -> None:
         agent = self._agents[index]
-        envs, seats = map(np.ascontiguousarray, np.nonzero(self._policy_map == index))
-        live = np.isin(envs, env_ids)
+        envs, seats, live = self._rows(index, env_ids)
         observations, masks = self._views[index].look(envs, seats, live)
         masks[~masks.any(1), min(self._backend.idle_action or 0, masks.shape[1] - 1)] = True
         chooses, answers = masks.sum(1) > 1, masks.argmax(1)
@@ -176,9 +206,9 @@ class PolicyDispatcher:
         actions[envs[live], seats[live]] = answers[live]
 
     def _ask_with_memory(self, index: int, actions: Array, env_ids: Array) -> None:
-        envs, seats = map(np.ascontiguousarray, np.nonzero(self._policy_map == index))
+        envs, seats, live = self._rows(index, env_ids)
         masks = self._backend.out.masks[envs, seats]
-        waiting = ~np.isin(envs, env_ids) | ~masks.any(1)
+        waiting = ~live | ~masks.any(1)
         masks[waiting] = np.arange(masks.shape[1]) == (self._backend.idle_action or 0)
         chooses = masks.sum(1) > 1
         answers = self._ask(self._agents[index], envs, seats, masks)
@@ -207,7 +237,21 @@ class PolicyDispatcher:
             answer = agent.act_with_noise(observations, masks, self._backend.noise(env_ids, seats))
         else:
             answer = agent.act(observations, masks)
+        name = f"the actions of {type(agent).__name__}"
+        actions = checks.action_array(name, answer, env_ids.shape, masks.shape[1])
         if not getattr(agent, "scripted", False):
             self.network_seconds += time.perf_counter() - started
-        name = f"the actions of {type(agent).__name__}"
-        return checks.action_array(name, answer, env_ids.shape, masks.shape[1])
+            self._check_legal(agent, actions, masks)
+        return actions
+
+    def _check_legal(self, agent: Any, actions: Array, masks: Array) -> None:
+        """Rows without a choice do not count, since their answers are not played."""
+        if self._allow_illegal or not getattr(agent, "masked", True):
+            return
+        forbidden = np.flatnonzero(~masks[np.arange(len(masks)), actions])
+        for row in forbidden[masks[forbidden].sum(1) > 1]:
+            raise InputError(
+                f"{type(agent).__name__} chose action {actions[row]}, which is illegal: the mask "
+                f"allows {np.flatnonzero(masks[row]).tolist()}. If the agent ignores masks by "
+                "design, give it the attribute masked = False"
+            )

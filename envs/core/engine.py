@@ -4,8 +4,9 @@ import contextlib
 import copy
 import math
 import os
+import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,15 +17,15 @@ from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from . import kernels
-from .config import EnvConfig
+from .config import OPTIONS, EnvConfig, Watcher
 from .game import Game
 from .positions import read_position
-from .rng import agent_noise, seed_bits
+from .rng import agent_noise, seating_lots, seed_bits
 
 MAX_GAMES = 10_000_000
 MAX_INDEX = 2**62
-Watcher = Callable[["Engine", Array, Array], None]
-"""Called before each step with the engine, the env ids in play, and the actions."""
+_CHECKERS_OPTION = "options"  # PettingZoo's checkers pass it to `reset`.
+_NEAR_MISS = 0.75  # How like a known option another must be, to be taken for a misspelling.
 
 
 class Step(NamedTuple):
@@ -79,6 +80,8 @@ class Snapshot:
     """Whether that learner has been told that the game is over."""
     variations: tuple[Mapping[str, Any], ...] = ()
     """The rules that its games take turns at, if they differ."""
+    seat: int = 0
+    """Where a Gymnasium env's learner sits."""
 
 
 class Engine:
@@ -86,7 +89,11 @@ class Engine:
 
     With `all_features`, derived fields are computed even if the config leaves them out of
     `observations`, for the agents that ask `native_observations` for them.
+
+    Kernels release the GIL and trust the states, so whatever runs one holds `lock`.
     """
+
+    _warned_under_filters: object = None
 
     def __init__(self, config: EnvConfig, num_games: int, all_features: bool = False) -> None:
         self.configure(config)
@@ -97,7 +104,9 @@ class Engine:
         self.all_env_ids = np.arange(num_games, dtype=np.int64)
         self.script: tuple[Any, ...] = ()
         self.started = False
-        self._watcher: Watcher | None = None
+        self.lock = threading.RLock()
+        self._watcher = config.watcher
+        self._seeded = False
         self._reward_kind = kernels.REWARDS.index(config.reward)
         self._visible = self.game.size(config.features)
         self._computed = self.game.size("full") if all_features else self._visible
@@ -107,14 +116,17 @@ class Engine:
         self._steps_when_unpickled: int | None = None
         self.out = self.new_outputs()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, lock=threading.RLock())
         self._steps_when_unpickled = self.states["steps"].sum() if self.started else None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
         """Not by `__setstate__`: whoever asks for a deep copy wants the same dice."""
         memo[id(self)] = duplicate = object.__new__(type(self))
-        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        vars(duplicate).update(copy.deepcopy(self.__getstate__(), memo), lock=threading.RLock())
         return duplicate
 
     def configure(self, config: EnvConfig) -> None:
@@ -151,6 +163,11 @@ class Engine:
         agent_noise(self.states, env_ids, seats, noise)
         return noise
 
+    def lots(self, env_ids: Array) -> Array:
+        lots = np.empty((len(env_ids), self.num_players))
+        seating_lots(self.states, env_ids, lots)
+        return lots
+
     def require_started(self, what: str) -> None:
         if not self.started:
             raise RuntimeError(f"call reset() before {what}()")
@@ -161,6 +178,7 @@ class Engine:
         options: Mapping[str, Any] | None = None,
         env_ids: Array | None = None,
         slots: Array | None = None,
+        episodes: Array | None = None,
     ) -> None:
         """Start the next episode in `env_ids`, or episode 0 of `seed`.
 
@@ -169,47 +187,60 @@ class Engine:
         if options is not None and not isinstance(options, Mapping):
             raise invalid_value("options", options, "a mapping")
         options = options or {}
-        self._warn_of_unknown(options)
+        self._check_option_names(options)
+        draws_a_seed = not self.started
         if env_ids is None:
             env_ids = self.all_env_ids
             if seed is None and "slot" not in options:
+                # Copies of an env that nobody seeded must not all roll the same dice.
+                draws_a_seed |= not self._seeded and "episode" not in options
                 self._warn_of_copied_dice()
         elif not self.started:
             raise RuntimeError("reset all games before resetting some")
-        states = self.states.take(env_ids)
-        if seed is not None or not self.started:
-            states["seed"], states["slot"], states["episode"] = seed_bits(seed), env_ids, -1
-        if slots is not None:
-            states["slot"] = slots
-        if "slot" in options:
-            first = checks.integer("slot", options["slot"], 0, MAX_INDEX)
-            states["slot"] = first + self.all_env_ids[: len(env_ids)]
-        if "episode" in options:
-            states["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
-        self.game.kernels.reset(states, self.rules_array, env_ids)
-        script = self._set_up(states, env_ids, options) if options else ()
-        if script and self.num_games > 1:
-            raise InputError("rolls can be scripted for a single env only, not for a batch")
-        self.states.put(env_ids, states)
-        self.script = script
-        self.started, self._steps_when_unpickled = True, None
-        self.sync_outputs(env_ids)
+        with self.lock:
+            states = self.states.take(env_ids)
+            if seed is not None or draws_a_seed:
+                states["seed"], states["slot"], states["episode"] = seed_bits(seed), env_ids, -1
+            if slots is not None:
+                states["slot"] = slots
+            if episodes is not None:
+                states["episode"] = episodes - 1
+            if "slot" in options:
+                first = checks.integer("slot", options["slot"], 0, MAX_INDEX)
+                states["slot"] = first + self.all_env_ids[: len(env_ids)]
+            if "episode" in options:
+                states["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
+            self.game.kernels.reset(states, self.rules_array, env_ids)
+            script = self._set_up(states, env_ids, options) if options else ()
+            if script and self.num_games > 1:
+                raise InputError("rolls can be scripted for a single env only, not for a batch")
+            self.states.put(env_ids, states)
+            self.script = script
+            self.started, self._steps_when_unpickled = True, None
+            self._seeded |= seed is not None
+            self.sync_outputs(env_ids)
 
-    def _warn_of_unknown(self, options: Mapping[str, Any]) -> None:
-        """No error: the libraries' checkers pass dummy options, and wrappers pass on their own."""
+    def _check_option_names(self, options: Mapping[str, Any]) -> None:
+        """Refuse what was meant for the game. Any other option may be meant for a wrapper."""
+        known = "slot", "episode", *self.game.reset_options
         for key in options:
-            if key not in (known := ("slot", "episode", *self.game.reset_options)):
-                warn(
-                    f"the reset option {key!r}{suggestion(key, known)} has no effect on "
-                    f"{self.game.name}, which takes {', '.join(known)}"
-                )
+            if key in known or key == _CHECKERS_OPTION:
+                continue
+            hint = suggestion(key, known, _NEAR_MISS)
+            problem = (
+                f"the reset option {key!r}{hint} has no effect on {self.game.name}, "
+                f"which takes {', '.join(known)}"
+            )
+            if hint or key in (*self.game.rules, *OPTIONS, "seed"):
+                raise InputError(problem)
+            warn(problem)
 
     def _warn_of_copied_dice(self) -> None:
         """A copy that is reset before it plays is likely one of many, as SuperSuit makes them."""
         steps = self._steps_when_unpickled
-        if steps is not None and steps == self.states["steps"].sum():
+        if self._seeded and steps is not None and steps == self.states["steps"].sum():
             warn(
-                "this env is a pickled copy of one that had been reset, so all such copies roll "
+                "this env is a pickled copy of one that had been seeded, so all such copies roll "
                 "the same dice: copy the env before its first reset(), or call reset(seed=...) "
                 "with another seed for each copy"
             )
@@ -227,9 +258,10 @@ class Engine:
 
     def write_observations(self, env_ids: Array) -> None:
         """Write the observations and masks of `env_ids`."""
-        self.game.kernels.write_observations(
-            self.states, self.rules_array, env_ids, self.out.observations, self.out.masks
-        )
+        with self.lock:
+            self.game.kernels.write_observations(
+                self.states, self.rules_array, env_ids, self.out.observations, self.out.masks
+            )
 
     def sync_outputs(self, env_ids: Array) -> None:
         """Bring the outputs of `env_ids` in line with their games, as if no step had led there."""
@@ -249,14 +281,15 @@ class Engine:
         if self._watcher:
             self._watcher(self, env_ids, actions)
         settings = self._reward_kind, autoreset, self._played
-        self.game.kernels.step(
-            self.states, self.rules_array, env_ids, actions, *settings, *self.out
-        )
-        if self.script:
-            if autoreset and self.states[0]["steps"] == 0:
-                self.script = ()
-            self.game.apply_scripted_rolls(self.states[0], self.script)
-            self.write_observations(env_ids)
+        with self.lock:
+            self.game.kernels.step(
+                self.states, self.rules_array, env_ids, actions, *settings, *self.out
+            )
+            if self.script:
+                if autoreset and self.states[0]["steps"] == 0:
+                    self.script = ()
+                self.game.apply_scripted_rolls(self.states[0], self.script)
+                self.write_observations(env_ids)
 
     def check_legal(self, actions: Array, env_ids: Array) -> None:
         """Report the first illegal action in `env_ids`, before it is played."""
@@ -280,21 +313,26 @@ class Engine:
         )
         if self.config.illegal == "raise":
             raise InputError(message)
-        warnings.warn(
-            f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later ones, "
-            "without a warning.",
-            stacklevel=3,
-        )
         self._warned = True
+        # One warning serves all envs, until `catch_warnings` puts other filters in place.
+        if Engine._warned_under_filters is not warnings.filters:
+            warnings.warn(
+                f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later "
+                "ones, without a warning. With Stable-Baselines3, use sb3-contrib's MaskablePPO, "
+                "which follows the mask.",
+                stacklevel=3,
+            )
+            Engine._warned_under_filters = warnings.filters
 
     def observe(self, features: str) -> Array:
         """Fresh observations for all seats, whatever the config asks for."""
         shape = (self.num_games, self.num_players)
         observations = np.empty((*shape, self.game.size(features)), np.float32)
         masks = np.empty((*shape, self.game.num_actions), bool)
-        self.game.kernels.write_observations(
-            self.states, self.rules_array, self.all_env_ids, observations, masks
-        )
+        with self.lock:
+            self.game.kernels.write_observations(
+                self.states, self.rules_array, self.all_env_ids, observations, masks
+            )
         return observations
 
     def state(self) -> Array:
@@ -320,7 +358,8 @@ class Engine:
 
     def snapshot(self) -> Snapshot:
         self.require_started("snapshot")
-        states = self.states.view(np.uint8).copy()
+        with self.lock:
+            states = self.states.view(np.uint8).copy()
         variations = tuple(game.rules for game in self.game.variations)
         return Snapshot(self.game.rules, states, self.script, variations=variations)
 
@@ -344,15 +383,14 @@ class Engine:
         bits = None if seed is None else seed_bits(seed)
         if bits is None and snapshot.script and self.num_games > 1:
             raise InputError("a batch cannot follow the snapshot's scripted rolls: give a seed")
-        self.states.view(np.uint8).reshape(self.num_games, -1)[:] = saved
-        self.script = snapshot.script
-        if bits is not None:
-            self.states["seed"], self.states["slot"], self.states["episode"] = (
-                bits,
-                self.all_env_ids,
-                0,
-            )
-            kernels.rekey(self.states)
-            self.script = ()
-        self.started, self._steps_when_unpickled = True, None
-        self.sync_outputs(self.all_env_ids)
+        with self.lock:
+            self.states.view(np.uint8).reshape(self.num_games, -1)[:] = saved
+            self.script = snapshot.script
+            if bits is not None:
+                self.states["seed"], self.states["episode"] = bits, 0
+                self.states["slot"] = self.all_env_ids
+                kernels.rekey(self.states)
+                self.script = ()
+            self._seeded |= bits is not None or not self.started
+            self.started, self._steps_when_unpickled = True, None
+            self.sync_outputs(self.all_env_ids)

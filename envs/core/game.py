@@ -91,6 +91,8 @@ class Game(ABC):
     """The import paths of its `Narrator` and its `Chance`, if it has them."""
     variations: tuple["Game", ...] = ()
     """Those that a batch's games take turns at, unless all are alike."""
+    set_by_variant: tuple[str, ...] = ()
+    """The rules that were not given themselves, but by a `variant` that is short for them."""
 
     def __init__(self, spec: GameSpec, /, **rules: Any) -> None:
         self.spec, self.name = spec, spec.name

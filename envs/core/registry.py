@@ -57,6 +57,8 @@ class GameSpec:
     """Training's default where the reward is in points, to keep the critic's targets near 1."""
     potential: Mapping[str, float] = field(default_factory=dict)
     """For reward shaping: the worth in wins of observation fields that list each player."""
+    shaping_suffices: bool = True
+    """Whether shaping teaches even a slow learner, while it still loses every game."""
 
     @property
     def env_name(self) -> str:

@@ -71,3 +71,13 @@ def agent_noise(episodes: Array, env_ids: Array, seats: Array, noise: Array) -> 
         key = game_key(episode.seed, episode.slot, episode.episode)
         lap, seat = divmod(seats[i], _STREAMS - _FIRST_AGENT_STREAM)
         noise[i] = uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, episode.steps))
+
+
+@kernel
+def seating_lots(episodes: Array, env_ids: Array, lots: Array) -> None:
+    """For each game, numbers in [0, 1) that decide who sits where. They last for its episode."""
+    for i in range(len(env_ids)):
+        episode = episodes[env_ids[i]]
+        key = _mix(game_key(episode.seed, episode.slot, episode.episode))  # Apart from the dice.
+        for index in range(lots.shape[1]):
+            lots[i, index] = uniform(draw(key, 0, index))

@@ -3,14 +3,14 @@
 The Gymnasium, Gymnasium vector and SB3 adapters all use this.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
-from .dispatch import NOBODY, BatchBackend, Policy, PolicyDispatcher
+from .dispatch import BatchBackend
+from .seating import Seating
 
 
 class Outcome(NamedTuple):
@@ -51,47 +51,19 @@ def _without_a_choice(
     return count
 
 
-class SingleAgentView:
+class SingleAgentView(Seating):
     """Plays each game on to the learner's next decision, and adds up what it earns on the way."""
 
     slots_per_game = 1
 
     def __init__(self, backend: BatchBackend, skip_forced: bool) -> None:
-        self.backend = backend
-        self.seats = np.zeros(backend.num_games, np.int64)
+        super().__init__(backend)
         self.learns = np.ones(backend.num_games, bool)
-        self.started = False
         self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
-        self._seed: int | None = None
 
-    def set_opponents(self, agents: Sequence[Policy], lineup: Array | None = None) -> None:
-        """`lineup[game]` indexes the agents in the seats after the learner's: by default, all."""
-        shape = (self.backend.num_games, self.backend.num_players - 1)
-        self._lineup = np.broadcast_to(np.arange(len(agents)) if lineup is None else lineup, shape)
-        self.dispatcher = PolicyDispatcher(
-            self.backend, agents, self._policy_map(self.backend.all_env_ids)
-        )
-        if self.started:
-            if self._seed is not None:
-                self.dispatcher.seed(self._seed)
-            self.dispatcher.reset_states(self.backend.all_env_ids)
-
-    def reset(
-        self,
-        seed: int | None = None,
-        options: Mapping[str, Any] | None = None,
-        env_ids: Array | None = None,
-    ) -> None:
-        self.backend.reset(seed, options, env_ids)
-        self.started = True
-        env_ids = self.backend.all_env_ids if env_ids is None else env_ids
-        self._take_seats(env_ids)
-        if seed is not None:
-            self._seed = int(seed)
-            self.dispatcher.seed(self._seed)
-        self.dispatcher.reset_states(env_ids)
+    def _begin(self, env_ids: Array) -> None:
         self._earned[env_ids] = 0
         self._play_on(env_ids)
 
@@ -105,17 +77,17 @@ class SingleAgentView:
         checked = checks.action_array(
             "actions", actions, everywhere.shape, backend.out.masks.shape[2]
         )
-        live = env_ids[~self.ended()[env_ids]]
-        self._actions[everywhere, self.seats] = checked
-        illegal = np.zeros(backend.num_games, bool)
-        illegal[live] = ~backend.out.masks[live, self.seats[live], checked[live]]
-        self._play(live)
-        self._play_on(live)
-        rewards = np.zeros(backend.num_games)
-        rewards[env_ids], self._earned[env_ids] = self._earned[env_ids], 0
-        return Outcome(
-            rewards, backend.out.terminated.copy(), backend.out.truncated.copy(), illegal
-        )
+        illegal, rewards = np.zeros(backend.num_games, bool), np.zeros(backend.num_games)
+        with backend.lock:
+            live = env_ids[~self.ended()[env_ids]]
+            self._actions[everywhere, self.seats] = checked
+            illegal[live] = ~backend.out.masks[live, self.seats[live], checked[live]]
+            self._play(live)
+            self._play_on(live)
+            rewards[env_ids], self._earned[env_ids] = self._earned[env_ids], 0
+            return Outcome(
+                rewards, backend.out.terminated.copy(), backend.out.truncated.copy(), illegal
+            )
 
     def ended(self) -> Array:
         ended: Array = self.backend.out.terminated | self.backend.out.truncated
@@ -150,21 +122,15 @@ class SingleAgentView:
     def snapshot(self) -> Array:
         return self._earned.copy()
 
-    def restore(self, earned: Array | None) -> None:
+    def restore(self, earned: Array | None, seat: int) -> None:
         """Continue after the backend was restored from a snapshot."""
         self.started = True
         self._earned[:] = 0 if earned is None else earned
+        if self._draws_its_seat:
+            self.seats[:] = seat
+            self._seat_opponents(self.backend.all_env_ids)
         self.dispatcher.reset_states(self.backend.all_env_ids)
         self._play_on(self.backend.all_env_ids)
-
-    def _take_seats(self, env_ids: Array) -> None:
-        """In our games the learner keeps its seat: the first, unless `seats` was set."""
-
-    def _policy_map(self, env_ids: Array) -> Array:
-        players = self.backend.num_players
-        from_learner = np.column_stack([np.full(len(env_ids), NOBODY), self._lineup[env_ids]])
-        offsets = (np.arange(players) - self.seats[env_ids, None]) % players
-        return np.take_along_axis(from_learner, offsets, axis=1)
 
     def _play(self, env_ids: Array) -> None:
         self.dispatcher.compute_actions(self._actions, env_ids)

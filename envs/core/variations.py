@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object
-from dicegym.common.notices import warn
+from dicegym.common.text import interpret
 from dicegym.envs.kwargs import EnvOptions, RuleVariations
 from .game import Game
 
@@ -32,57 +32,59 @@ def list_variations(given: RuleVariations, num_games: int) -> list[dict[str, Any
     return [checks.mapping(f"rule_variations[{i}]", each) for i, each in enumerate(listed)]
 
 
-def vary(
-    game: Game, given: RuleVariations, num_games: int, keywords: Mapping[str, Any] | None = None
-) -> Game:
-    """The game in which env `i` has variation `i % len` on top of the rules of `game`.
-
-    `keywords` are those that made `game`, if they are known. They tell a variant, which another
-    replaces, from the rules that it stands for, which stay.
-    """
-    made: dict[str, Game] = {}
+def vary(game: Game, given: RuleVariations, num_games: int) -> Game:
+    """The game in which env `i` has variation `i % len` on top of the rules of `game`."""
+    by_changes: dict[str, Game] = {}
+    by_rules: dict[str, Game] = {}
     variations: list[Game] = []
-    kept: dict[str, Any] = {}
     for index, changes in enumerate(list_variations(given, num_games)):
-        with located(f"rule_variations[{index}]"):
-            if option := next((key for key in changes if key in EnvOptions.__annotations__), None):
-                raise InputError(f"{option} is not a rule: give it once, for all games")
-            if keywords is not None and "variant" in changes:
-                variation = type(game)(game.spec, **{**keywords, **changes})
-            else:
-                variation = game.with_rules(**changes)
-                kept |= _kept_shorthand(game, changes)
-            variations.append(made.setdefault(variation.rules_key, variation))
-            check_same_spaces(variation, variations[0], "rule_variations[0]")
-    _warn_of_kept(kept)
+        if (key := repr(interpret(changes))) not in by_changes:
+            with located(f"rule_variations[{index}]"):
+                variation = _with_changes(game, changes)
+                check_same_spaces(variation, (variations or [variation])[0], "rule_variations[0]")
+            by_changes[key] = by_rules.setdefault(variation.rules_key, variation)
+        variations.append(by_changes[key])
     return Game.in_turn(variations)
+
+
+def _with_changes(game: Game, changes: Mapping[str, Any]) -> Game:
+    """A `variant` among the changes takes the place of the one that made `game`."""
+    if option := next((key for key in changes if key in EnvOptions.__annotations__), None):
+        raise InputError(f"{option} is not a rule: give it once, for all games")
+    replaced = game.set_by_variant if "variant" in changes else ()
+    return game.with_rules(**_defaults(game, replaced) | game.expand(changes))
+
+
+def _defaults(game: Game, names: Iterable[str]) -> dict[str, Any]:
+    return {name: game.default_rules[name] for name in names}
 
 
 def overrides(game: Game, changes: Mapping[str, Any]) -> dict[str, Any]:
     """What to lay over a run's rules to test it under `changes`.
 
     Those rules have a variant spelled out. If that is all they are, a new variant replaces it.
+    Otherwise nothing tells that variant from a house rule, which would stay.
     """
-    kept = _kept_shorthand(game, changes)
-    if len(kept) == 1 and {*game.changed_rules()} <= {*kept, "observe_rules"}:
-        return {name: game.default_rules[name] for name in kept} | game.expand(changes)
-    _warn_of_kept(kept)
-    return game.expand(changes)
+    kept = _of_the_old_variant(game, changes)
+    if len(kept) > 1 or (kept and not {*game.changed_rules()} <= {*kept, "observe_rules"}):
+        listed = ", ".join(f"{name}={game.rules[name]!r}" for name in kept)
+        raise InputError(
+            f"it is unclear whether variant={changes['variant']!r} is to replace {listed}: "
+            f"give {' and '.join(kept)} beside it"
+        )
+    return _defaults(game, kept) | game.expand(changes)
 
 
-def _kept_shorthand(game: Game, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The rules of `game` that a variant stands for, and that a variant in `changes` leaves."""
+def _of_the_old_variant(game: Game, changes: Mapping[str, Any]) -> list[str]:
+    """The rules of `game` that a variant may have set, and that the one in `changes` does not."""
     if "variant" not in changes:
-        return {}
-    replaced = game.expand(changes)
+        return []
+    expanded = game.expand(changes)
     shorthand = (game.expand({"variant": name}).items() for name in game.variants)
-    return {k: v for each in shorthand for k, v in each if k not in replaced and game.rules[k] == v}
-
-
-def _warn_of_kept(kept: Mapping[str, Any]) -> None:
-    if kept:
-        listed = ", ".join(f"{name}={value!r}" for name, value in kept.items())
-        warn(f"the new variant is played with {listed} too: state that rule beside it to change it")
+    names = [name for each in shorthand for name, value in each if game.rules[name] == value]
+    if str(changes["variant"]).lower() == game.default_rules["variant"]:
+        names += [name for name in game.changed_rules() if name in game.position_rules]
+    return [name for name in dict.fromkeys(names) if name not in expanded]
 
 
 def check_same_spaces(game: Game, other: Game, name_of_other: str) -> None:

@@ -74,7 +74,8 @@ class Qwixx(Game):
     chance = "dicegym.envs.qwixx.chance:QwixxChance"
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
-        super().__init__(spec, **self.expand(given))
+        super().__init__(spec, **(expanded := self.expand(given)))
+        self.set_by_variant = tuple(name for name in expanded if name not in given)
         self.kind = KINDS.index(self.rules["variant"])
         self.shuffled: bool = self.rules["sheet"] == SHUFFLED
         # A shuffled sheet has the classic one's colors, and its numbers are in the state.

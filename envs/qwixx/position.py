@@ -57,9 +57,12 @@ def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
         raise InputError("the position needs its sheet: in shuffled, each episode has its own")
     for seat, player in enumerate(sheets):
         _read_sheet(state, seat, sheet, rules, player)
-    for seat, player in enumerate(sheets if rules["kind"] != CLASSIC else ()):
-        variant_position.settle(state, rules, seat, player.get("track"))
     closed = int(state["closed"]).bit_count()
+    is_over = closed >= rules["locks_to_end"] or rules["penalties_to_end"] in state["penalties"]
+    # A finished game needs only its scores, and the track of bonus-a adds nothing to them.
+    if rules["kind"] != CLASSIC and not (is_over and rules["kind"] == BONUS_A):
+        for seat, player in enumerate(sheets):
+            variant_position.settle(state, rules, seat, player.get("track"))
     finished, scores = "the position is of a finished game", state["score"][:players].tolist()
     for seat, penalties in enumerate(state["penalties"][:players]):
         if penalties == rules["penalties_to_end"]:

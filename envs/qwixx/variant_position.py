@@ -17,6 +17,8 @@ from .variant_rules import TRACK_LENGTH, index_numbers, sheet_score
 from .variants import BONUS_A, KINDS
 
 _TALLIES = ("steps_crossed", "track", "pairs")
+MAX_SEARCHED = 50_000
+"""States, for each sheet of a position."""
 
 
 @kernel
@@ -66,6 +68,11 @@ def _ways_to(rules: Record, step_sheet: int, goal: int, closed_by_others: int) -
         if key in seen:
             continue
         seen.add(key)
+        if len(seen) > MAX_SEARCHED:
+            raise InputError(
+                f"no order of a sheet's crosses fits it, among the first {MAX_SEARCHED:,} states "
+                "that were searched: check its crosses, and give its track if it has one"
+            )
         if key[0] == goal:
             yield state
             continue

@@ -1,4 +1,4 @@
-"""A keyword, an attribute or an option takes effect, or is named in an error or a warning."""
+"""A keyword, an attribute or an option takes effect, or is refused. Few only get a warning."""
 
 import gymnasium
 import numpy as np
@@ -89,9 +89,29 @@ def test_rules_cannot_be_set_on_an_env(kind):
 
 
 @pytest.mark.parametrize("kind", ["env", "parallel_env", "single", "vector", "batch"])
-def test_a_misspelt_reset_option_is_named(kind):
-    with pytest.warns(ResultWarning, match=r"'epsiode' \(did you mean 'episode'\?\) has no effect"):
-        make(kind, "qwixx").reset(seed=0, options={"epsiode": 3})
+def test_a_reset_option_that_is_misspelt_or_a_rule_is_refused(kind):
+    env = make(kind, "qwixx")
+    for option, said in [
+        ("positon", "did you mean 'position'"),
+        ("sheet", "'sheet' has no effect"),
+    ]:
+        with pytest.raises(dicegym.InputError, match=said):
+            env.reset(seed=0, options={option: 3})
+    env.reset(seed=0, options={"options": 1})  # As PettingZoo's checkers call it.
+
+
+@pytest.mark.parametrize("kind", ["env", "raw_env", "parallel_env", "single", "vector", "batch"])
+def test_a_keyword_reads_as_it_is_played_and_cannot_be_set(kind):
+    env = make(kind, "snowman", distance=3)
+    for name, value in {"distance": 2, "reward": "margin", "num_players": 3, "sheet": "x"}.items():
+        with pytest.raises(dicegym.InputError, match=f"{name} cannot be set"):
+            setattr(env, name, value)
+    assert (env.distance, env.reward, hasattr(env, "sheet")) == (3, "win", False)
+
+
+def test_a_rule_cannot_be_set_through_gymnasiums_wrappers():
+    with pytest.raises(dicegym.InputError, match="distance cannot be set"):
+        gymnasium.make(GYMNASIUM["snowman"]).set_wrapper_attr("distance", 2)
 
 
 def test_only_qwixx_takes_scripted_rolls():
@@ -112,8 +132,8 @@ def test_only_qwixx_takes_scripted_rolls():
         ("vector", "opponents", "random"),
     ],
 )
-def test_a_keyword_that_means_nothing_there_is_named(kind, keyword, value):
-    with pytest.warns(ResultWarning, match=f"{keyword}.* has no effect"):
+def test_a_keyword_that_means_nothing_there_is_refused(kind, keyword, value):
+    with pytest.raises(dicegym.InputError, match=keyword):
         make(kind, "qwixx", num_players=1, **{keyword: value})
 
 

@@ -78,7 +78,7 @@ def snowman_outcome(state, env, seed, actions):
 @pytest.mark.parametrize(
     ("game", "players", "rules"),
     [
-        ("qwixx", 1, {}),
+        ("qwixx", 1, {"reward": "score"}),
         ("qwixx", 2, {"variant": "bonus-a", "reward": "margin"}),
         ("qwixx", 3, {"variant": "shuffled", "marks_to_lock": 2}),
         ("qwixx", 4, {"variant": "connected", "observe_rules": True}),
@@ -149,7 +149,30 @@ def test_a_clone_goes_its_own_way_and_a_joint_action_has_a_number():
     assert str(state.child(21)) == str(clone)
     assert "You: score 1, 0 penalties" in clone.observation_string(0)
     assert "Seat 1: score 1, 0 penalties" in clone.observation_string(1)
-    assert clone.information_state_string(0) == clone.history_str()
+    assert clone.information_state_string(0).endswith(clone.history_str())
+    assert clone.information_state_string(0) != clone.information_state_string(1)
+    assert state.child(21).history() == clone.history()
+    state.apply_action(21)
+    assert state.history() == clone.history()
+
+
+def test_a_rule_that_contradicts_its_variant_is_refused_even_at_its_default():
+    with pytest.raises(dicegym.InputError, match="locks_to_end=2 contradicts"):
+        load("qwixx", variant="sprint", locks_to_end=2)
+    assert load("qwixx", variant="sprint").get_parameters()["locks_to_end"] == 1
+
+
+def test_openspiels_mcts_plays_solitaire_for_its_final_score():
+    from open_spiel.python.algorithms import mcts
+
+    game = pyspiel.load_game_as_turn_based("dicegym_qwixx", {"players": 1, "penalties_to_end": 1})
+    rng, state = np.random.RandomState(0), game.new_initial_state()
+    bot = mcts.MCTSBot(game, 2, 3, mcts.RandomRolloutEvaluator(1, rng), random_state=rng)
+    while not state.is_terminal():
+        assert state.returns() == [0]
+        is_chance = state.is_chance_node()
+        state.apply_action(rng.choice(state.legal_actions()) if is_chance else bot.step(state))
+    assert f"You: score {state.returns()[0]:.0f}," in state.observation_string(0)
 
 
 def test_games_and_states_survive_pickling_also_in_a_new_process(tmp_path):

@@ -1,0 +1,89 @@
+"""Who sits where in a learner's games. Every view for learners builds on this."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.jit import Array
+from .dispatch import NOBODY, BatchBackend, Policy, PolicyDispatcher
+
+
+class Seating:
+    """Seats the learner and its opponents anew in each game that starts.
+
+    Whatever is left to chance is drawn from the game's own seed, as its dice are.
+    """
+
+    def __init__(self, backend: BatchBackend) -> None:
+        self.backend = backend
+        self.seats = np.zeros(backend.num_games, np.int64)
+        """The learner's seat in each game. It may have others too."""
+        self.started = False
+        self._seed: int | None = None
+        self._draws_its_seat = bool(backend.game and backend.game.seats_differ())
+
+    def set_opponents(
+        self, agents: Sequence[Policy | None], weights: Sequence[float] | None = None
+    ) -> None:
+        """Give each seat after the learner's its agent, or else draw one for each by `weights`.
+
+        `None` stands for the learner itself.
+        """
+        is_opponent = np.array([agent is not None for agent in agents], bool)
+        self._indices = np.where(is_opponent, is_opponent.cumsum() - 1, NOBODY)
+        self._bounds = None
+        if weights is not None and len(weights) > 1:
+            self._bounds = np.cumsum(weights)[:-1] / sum(weights)
+        self._policy_map = self._draw_policy_map(self.backend.all_env_ids)
+        opponents = [agent for agent in agents if agent is not None]
+        self.dispatcher = PolicyDispatcher(
+            self.backend, opponents, self._policy_map, mixed=self._bounds is not None
+        )
+        if self.started:
+            if self._seed is not None:
+                self.dispatcher.seed(self._seed)
+            self.dispatcher.reset_states(self.backend.all_env_ids)
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        env_ids: Array | None = None,
+    ) -> None:
+        with self.backend.lock:
+            self.backend.reset(seed, options, env_ids)
+            self.started = True
+            env_ids = self.backend.all_env_ids if env_ids is None else env_ids
+            self._take_seats(env_ids, from_a_position=(options or {}).get("position") is not None)
+            if seed is not None:
+                self._seed = int(seed)
+                self.dispatcher.seed(self._seed)
+            self.dispatcher.reset_states(env_ids)
+            self._begin(env_ids)
+
+    def _begin(self, env_ids: Array) -> None:
+        """Called once everybody is seated in these new games."""
+
+    def _take_seats(self, env_ids: Array, from_a_position: bool) -> None:
+        """A position is written for a learner in seat 0."""
+        if self._draws_its_seat:
+            lots = self.backend.lots(env_ids)[:, 0]
+            self.seats[env_ids] = 0 if from_a_position else lots * self.backend.num_players
+        if self._draws_its_seat or self._bounds is not None:
+            self._seat_opponents(env_ids)
+
+    def _seat_opponents(self, env_ids: Array) -> None:
+        self._policy_map[env_ids] = self._draw_policy_map(env_ids)
+        self.dispatcher.reseat(env_ids, self._policy_map[env_ids])
+
+    def _draw_policy_map(self, env_ids: Array) -> Array:
+        players = self.backend.num_players
+        from_learner = np.full((len(env_ids), players), NOBODY)
+        if self._bounds is None:
+            from_learner[:, 1:] = self._indices
+        else:
+            lots = self.backend.lots(env_ids)[:, 1:]
+            from_learner[:, 1:] = self._indices[np.searchsorted(self._bounds, lots, "right")]
+        offsets = (np.arange(players) - self.seats[env_ids, None]) % players
+        return np.take_along_axis(from_learner, offsets, axis=1)
