@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Unpack
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.words import narrator_of
@@ -21,7 +21,12 @@ from .replies import named_actions
 
 _REQUEST = 'Choose one of the legal moves. End your reply with "Move:" and the name of that move.'
 _QUOTED = 200  # The most characters of a reply that the next prompt repeats.
+_TRIAL_DECISIONS = 20  # A model gets this many before its failures can stop a match.
 Problem = Literal["unreadable", "illegal"]
+
+
+class _MostlyFailingError(Exception):
+    """Stops a batch's other games from being asked."""
 
 
 class Exchange(NamedTuple):
@@ -72,6 +77,15 @@ class ReplyCounts:
         )
 
 
+def no_score(exchanges: Sequence[Exchange]) -> InputError:
+    """The error for a model whose decisions mostly fail."""
+    last = next(exchange for exchange in reversed(exchanges) if exchange.problem)
+    return InputError(
+        f"the model gets no score, as most of its decisions failed: {ReplyCounts.of(exchanges)}. "
+        f"Its last bad reply ended with {last.reply[-_QUOTED:]!r}, and `transcript` has them all"
+    )
+
+
 class TextAgent(Agent):
     """Plays by asking a language model, or any other function from a prompt to a reply.
 
@@ -87,11 +101,14 @@ class TextAgent(Agent):
         **rules: `num_players` and the game's rules.
 
     Raises:
-        InputError: An argument is wrong or, in play, `model` returns something other than text.
+        InputError: An argument is wrong or, in play, `model` returns something other than text,
+            or most decisions get no legal move.
     """
 
     other_rules: OtherRules = "plays"
     verb = "made"
+    greedy_choices = ()
+    masked = False  # A decision that fails is played as an illegal action.
     probabilities = None  # type: ignore[assignment] # A model's replies can only be sampled.
 
     def __init__(
@@ -111,6 +128,13 @@ class TextAgent(Agent):
         self._fit(make_game(game, **rules))
         self.transcript: list[Exchange] = []
         self._in_match: list[Exchange] | None = None
+        self._decisions = Counter[str]()
+
+    def for_a_match(self) -> tuple["TextAgent", list[Exchange]]:
+        """A copy for one seat of one match, and the list that gets its exchanges there."""
+        seated = copy.copy(self)
+        seated._in_match, seated._decisions = [], Counter()
+        return seated, seated._in_match
 
     def fitted_to(self, game: Game) -> "TextAgent":
         """Itself, or a copy with the same transcript for other rules of its game."""
@@ -133,6 +157,9 @@ class TextAgent(Agent):
                 return np.array([*map(self._decide, *rows)], np.int64)
             with ThreadPoolExecutor(self._max_workers) as pool:
                 return np.array([*pool.map(self._decide, *rows)], np.int64)
+        except _MostlyFailingError:
+            so_far = self.transcript if self._in_match is None else self._in_match
+            raise no_score([*so_far, *(exchange for log in logs for exchange in log)]) from None
         finally:  # Replies cost time and money, so an error in one game loses none of the others.
             exchanges = [exchange for log in logs for exchange in log]
             self.transcript += exchanges
@@ -149,7 +176,8 @@ class TextAgent(Agent):
             return legal[0]
         narrator = narrator_of(game)
         state = narrator.decode(observation)[0]
-        moves = "\n".join(f"- {game.describe_action(state, 0, action)}" for action in legal)
+        listed = {game.describe_action(state, 0, action): action for action in legal}
+        moves = "\n".join(f"- {line}" for line in listed)
         situation = f"{narrator.rules()}\n\n{narrator.position(state)}\n\nLegal moves:\n{moves}"
         prompt = f"{situation}\n\n{_REQUEST}"
         for attempt in range(1 + self._retries):
@@ -157,11 +185,12 @@ class TextAgent(Agent):
             if not isinstance(reply, str):
                 raise invalid_value("what the model returns", reply, "a str")
             answer = reply.removeprefix(prompt)  # Text generation may give back its input too.
-            named = named_actions(answer, partial(narrator.mentions, state))
+            named = named_actions(answer, listed, partial(narrator.mentions, state))
             if len(fitting := named.intersection(legal)) == 1:
                 (action,) = fitting
                 move = game.action_names_in(state)[action]
                 log.append(Exchange(prompt, reply, attempt, move, None))
+                self._decisions["played"] += 1
                 return action
             is_illegal = named and not fitting
             problem: Problem = "illegal" if is_illegal else "unreadable"
@@ -169,4 +198,8 @@ class TextAgent(Agent):
             fault = "That move is not legal." if is_illegal else "It names no single move."
             quote = " ".join(answer.split())[-_QUOTED:]
             prompt = f'{situation}\n\nYour last reply ended with "{quote}". {fault}\n{_REQUEST}'
+        self._decisions["failed"] += 1
+        counts = self._decisions
+        if counts.total() >= _TRIAL_DECISIONS and counts["failed"] > counts["played"]:
+            raise _MostlyFailingError
         return int(mask.argmin())  # An illegal action, so that envs and results count it as one.

@@ -1,10 +1,12 @@
 """`TextAgent`, with scripted functions in the place of a language model."""
 
+import itertools
 import json
 import re
 import runpy
 import sys
 import threading
+import time
 from unittest import mock
 
 import gymnasium
@@ -159,14 +161,39 @@ def test_a_model_that_repeats_its_prompt_is_read_from_there_on():
 
 @pytest.mark.parametrize(("game", "rules"), [("qwixx", {}), ("snowman", {"max_cycles": 5})])
 def test_a_match_counts_the_decisions_that_got_no_legal_move_as_illegal(game, rules):
-    agent = TextAgent(lambda prompt: "No idea.", game, retries=1)
+    numbers = itertools.count()
+    agent = TextAgent(lambda prompt: first_move(prompt) * (next(numbers) % 5 > 0), game, retries=0)
     result = dicegym.match(game, {"mute": agent, "bot": "random"}, 4, **rules)
-    failed = result.agents[0].illegal
-    assert failed > 0
-    assert result.agents[0].replies == ReplyCounts(2 * failed, 2 * failed, 0, failed, failed)
+    failed, total = result.agents[0].illegal, len(agent.transcript)
+    assert failed == -(-total // 5)
+    assert result.agents[0].replies == ReplyCounts(total, failed, 0, total, failed)
     assert f"mute against bot: {result.agents[0].replies}" in result.warnings
     mute, bot = json.loads(json.dumps(result.to_dict()))["agents"]
     assert (mute["replies"]["failed"], "replies" in bot) == (failed, False)
+
+
+@pytest.mark.parametrize(
+    ("games", "workers", "most_calls"), [(1000, 1, 60), (1000, 4, 600), (1, 1, 24)]
+)
+def test_a_model_whose_decisions_mostly_fail_is_stopped_and_gets_no_score(
+    games, workers, most_calls
+):
+    agent = TextAgent(
+        lambda prompt: time.sleep(0.001) or "", "qwixx", num_players=1, max_workers=workers
+    )
+    with pytest.raises(InputError, match="gets no score"):
+        dicegym.match("qwixx", [agent], games)
+    assert 0 < len(agent.transcript) <= most_calls
+
+
+def test_a_model_is_not_called_until_the_number_of_games_is_given():
+    duel, alone = (TextAgent(first_move, "qwixx", num_players=n) for n in (2, 1))
+    for play in (dicegym.match, dicegym.tournament):
+        with pytest.raises(InputError, match="give the number of games"):
+            play("qwixx", [duel, "random"])
+    with pytest.raises(InputError, match="give the number of games"):
+        dicegym.grade("qwixx", alone)
+    assert duel.transcript == alone.transcript == []
 
 
 def test_counts_are_those_of_one_seat_in_one_match():
@@ -253,7 +280,8 @@ def test_mistakes_are_named(model, keywords, cause):
 def test_the_example_reports_regret_and_replies(monkeypatch, capsys):
     transformers = mock.MagicMock()
     tokenizer = transformers.AutoTokenizer.from_pretrained.return_value
-    tokenizer.return_value, tokenizer.decode.return_value = {}, "Pass."
+    tokenizer.apply_chat_template.return_value = {"input_ids": np.zeros((1, 3))}
+    tokenizer.decode.return_value = "Move: pass"
     monkeypatch.setitem(sys.modules, "transformers", transformers)
     monkeypatch.setattr("sys.argv", ["language_model.py", "2"])
     grade = dicegym.grade
