@@ -18,6 +18,8 @@ from .architectures import NumpyOps, find_architecture, one_thread
 from .trained import AgentMetadata, LogitAgent, Size, check_format
 
 _CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
+_CLOSE_CALL = 1e-3  # Between two logits. Rounding in float32 moves one by far less.
+_TIE = 1e-9  # The same in float64.
 
 
 class Metadata(AgentMetadata):
@@ -57,7 +59,7 @@ class Network(LogitAgent):
     def scores(self, observations: Array) -> Array:
         """Logits, or a DQN's action values."""
         m = self.metadata
-        scores = np.empty((len(observations), m.num_actions), np.float32)
+        scores = np.empty((len(observations), m.num_actions), observations.dtype)
         with one_thread():
             for start in range(0, len(scores), _CHUNK):
                 rows = slice(start, start + _CHUNK)
@@ -66,6 +68,17 @@ class Network(LogitAgent):
 
     def _logits(self, observations: Array, masks: Array) -> Array:
         return self.scores(observations)
+
+    def _best_actions(self, observations: Array, logits: Array) -> Array:
+        """The same on every processor: float64 decides close calls, and ties go to the first."""
+        best: Array = logits.argmax(1)
+        top = logits[np.arange(len(best)), best, None]
+        close = np.flatnonzero(np.count_nonzero(logits >= top - _CLOSE_CALL, axis=1) > 1)
+        if len(close):
+            precise = self.scores(observations[close].astype(np.float64))
+            precise[np.isneginf(logits[close])] = -np.inf
+            best[close] = (precise >= precise.max(1, keepdims=True) - _TIE).argmax(1)
+        return best
 
 
 def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:

@@ -49,7 +49,6 @@ class LogitAgent(Agent):
     """Plays by a network's logits."""
 
     verb = "trained"
-    masked = True
 
     def logits(self, observation: Any, mask: Any) -> Array:
         """Give the network's outputs, before the mask is applied.
@@ -77,9 +76,13 @@ class LogitAgent(Agent):
         if self.masked:
             logits = np.where(masks, logits, -np.inf)
         if self.greedy:
-            return one_hot(logits.argmax(1), masks)
+            return one_hot(self._best_actions(observations, logits), masks)
         weights: Array = np.exp(logits - logits.max(1, keepdims=True))
         return weights
+
+    def _best_actions(self, observations: Array, logits: Array) -> Array:
+        best: Array = logits.argmax(1)
+        return best
 
     def _describe(self, metadata: AgentMetadata) -> None:
         self.greedy, self.masked, self.features = (

@@ -11,6 +11,8 @@ from dicegym.solvers.qwixx.solution import QwixxSolution
 class Optimal(Agent):
     """With more players it plays for its own score as if alone, which is not optimal there."""
 
+    greedy_choices = (True,)
+
     def __init__(self, game: Game) -> None:
         self._fit(game)
         self.solution = QwixxSolution(game, progress=True)

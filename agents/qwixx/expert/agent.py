@@ -24,7 +24,7 @@ from .outcomes import (
     roller_may_end,
 )
 from .value_network import ValueNetwork, sigmoid
-from .white_choices import WORK, maximin, mix
+from .white_choices import WORK, maximin, merge_near_ties, mix
 
 KIND = "qwixx-value"
 SHIPPED = packaged("agents/qwixx/weights/*.npz")["expert"]
@@ -94,7 +94,7 @@ class Expert(Agent):
             states, allowed, calm = self._decode(observations[rows], masks[rows])
             if calm.any():
                 allowed[calm] = self._settle_the_roller(states[calm], allowed[calm])
-            outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
+            outcomes, ends, values = self._evaluate(states, allowed)
             mix(
                 states,
                 outcomes,
@@ -138,8 +138,13 @@ class Expert(Agent):
         _decode_all(observations, masks, self._game.rules_record, states, allowed, calm)
         return states, allowed, calm
 
-    def _best_outcomes(self, states: Array, allowed: Array) -> Array:
+    def _evaluate(self, states: Array, allowed: Array) -> tuple[Array, Array, Array]:
         outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
+        merge_near_ties(ends, values)
+        return outcomes, ends, values
+
+    def _best_outcomes(self, states: Array, allowed: Array) -> Array:
+        outcomes, ends, values = self._evaluate(states, allowed)
         return outcomes.take(maximin_outcomes(outcomes, ends, values))
 
     def _settle_the_roller(self, states: Array, allowed: Array) -> Array:

@@ -6,6 +6,9 @@ layers. Each row is seen beside its partner, which runs the same way, and the ot
 over the rows makes the value the same under the game's symmetries.
 
 Layers are gated, `leaky_relu(a) * b`, since a point's worth depends on how long the game will last.
+
+Every processor gives the same bits: the kernels fuse no operations, and NumPy, whose order of
+summing varies, works in float64.
 """
 
 from collections.abc import Mapping
@@ -16,7 +19,7 @@ import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
 from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import SIMD_WIDTH, broadcast, if_positive, load, store
+from dicegym.common.vectors import SIMD_WIDTH, broadcast, if_positive, load, rounded_product, store
 from dicegym.solvers.qwixx.sheets import CLOSED, ROW_STATES
 from .outcomes import MAX_LEAD
 
@@ -78,7 +81,12 @@ def leaky_gate(gates: Any, vector: Any) -> Any:
 
 @jit_inline
 def _gated(gates: Any, values: Any) -> Any:
-    return leaky_gate(gates, gates) * values
+    return rounded_product(leaky_gate(gates, gates), values)
+
+
+@jit_inline
+def _add(sums: tuple[Any, Any], x: Any, gates: Any, values: Any) -> tuple[Any, Any]:
+    return sums[0] + rounded_product(x, gates), sums[1] + rounded_product(x, values)
 
 
 @kernel
@@ -100,15 +108,13 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
     for k in range(0, width, SIMD_WIDTH):
         for i in range(0, len(x), 2):
             j = min(i + 1, len(x) - 1)
-            gate_i = gate_j = load(bias, k)
-            value_i = value_j = load(bias, width + k)
+            sums_i = sums_j = load(bias, k), load(bias, width + k)
             for n in range(len(weight)):
                 gates, values = load(weight[n], k), load(weight[n], width + k)
                 x_i, x_j = broadcast(x[i, np.uintp(n)]), broadcast(x[np.uintp(j), np.uintp(n)])
-                gate_i, value_i = gate_i + x_i * gates, value_i + x_i * values
-                gate_j, value_j = gate_j + x_j * gates, value_j + x_j * values
-            store(out[i], k, _gated(gate_i, value_i))
-            store(out[j], k, _gated(gate_j, value_j))
+                sums_i, sums_j = _add(sums_i, x_i, gates, values), _add(sums_j, x_j, gates, values)
+            store(out[i], k, _gated(sums_i[0], sums_i[1]))
+            store(out[j], k, _gated(sums_j[0], sums_j[1]))
 
 
 def _aligned(array: Array) -> Array:
@@ -123,14 +129,15 @@ def _aligned(array: Array) -> Array:
 class ValueNetwork:
     def __init__(self, weights: Mapping[str, Array]) -> None:
         # Reshaping refuses weights that do not fit, which the kernels would read past.
+        precise = {name: array.astype(np.float64) for name, array in weights.items()}
         with one_thread():
-            self._parts = tuple(map(_aligned, embeddings(NumpyOps(weights, "relu"))))
+            self._parts = tuple(map(_aligned, embeddings(NumpyOps(precise, "relu"))))
         self._head, before = [], FEATURES
         for name, width in HEAD.items():
             weight = _aligned(weights[f"{name}.weight"].reshape(2 * width, before).T)
             self._head.append((weight, weights[f"{name}.bias"].reshape(2 * width)))
             before = width
-        self._out = weights["out.weight"].reshape(before), weights["out.bias"].reshape(())
+        self._out = precise["out.weight"].reshape(before), weights["out.bias"].reshape(())
 
     def log_odds(self, inputs: Array) -> Array:
         inputs, result = np.ascontiguousarray(inputs), np.empty(len(inputs), np.float32)
@@ -142,7 +149,7 @@ class ValueNetwork:
             for (weight, bias), out in zip(self._head, outputs[1:], strict=True):
                 _layer(x, weight, bias, out)
                 x = out[: len(chunk)]
-            np.einsum("ij,j", x, self._out[0], out=result[start : start + _CHUNK])
+            result[start : start + _CHUNK] = np.einsum("ij,j", x.astype(np.float64), self._out[0])
         result += self._out[1]
         return result
 

@@ -14,6 +14,21 @@ from .outcomes import CHOICES
 WORK = np.dtype([*MATRIX_GAME, ("outcomes", "i8", (CHOICES, CHOICES))], align=True)
 _TIE_BREAK = 1e-6
 """Of choices that are equal against best play, it prefers the one that gains from a mistake."""
+_NEAR_TIE = 1e-4
+"""In log-odds. Rounding sets equal positions, such as mirror images, apart by far less."""
+
+
+@kernel
+def merge_near_ties(ends: Array, values: Array) -> None:
+    """Give each outcome the value of its game's first that is as good, so the lower action wins."""
+    start = 0
+    for end in ends:
+        for i in range(start + 1, end):
+            for earlier in range(start, i):
+                if abs(values[i] - values[earlier]) < _NEAR_TIE:
+                    values[i] = values[earlier]
+                    break
+        start = end
 
 
 @jit_inline

@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.envs.core.game import make_game
 from dicegym.train.expert.next_roll import expected_win_probs
-from tabletop import PASS, cross, qwixx_at, sheet
+from tabletop import PASS, cross, qwixx_at, run_python, sheet
 
 FIVE = [2, 3, 4, 5, 6]
 GREEN_LOCKED = [12, 11, 10, 9, 8, 2]
@@ -90,3 +91,27 @@ def test_the_chance_before_a_roll_is_the_mean_over_playing_every_roll(network, s
     assert 0.05 < np.mean(played) < 0.95
     assert unpruned == pytest.approx(np.mean(played), abs=2e-4)
     assert expected_win_probs(game, network, before) == pytest.approx(unpruned, abs=2e-3)
+
+
+@pytest.mark.parametrize("name", ["expert", "ippo", "ppo"])
+def test_of_two_rows_that_are_alike_a_shipped_agent_takes_the_first(name):
+    agent, rng = dicegym.load_agent(name, "qwixx"), np.random.default_rng(0)
+    for _ in range(100):
+        mine, theirs = (
+            sheet(green=[12, 11, 9][: rng.integers(4)], blue=[12, 10, 8][: rng.integers(4)])
+            for _ in range(2)
+        )
+        theirs["rows"][:2] = [3], [3]  # Or their own choice would set the two rows apart.
+        seen = qwixx_at([mine, theirs], [1, 1, 6, 6, *rng.integers(1, 7, 2)]).observe("player_0")
+        assert agent.act(seen["observation"], seen["action_mask"]) != cross("yellow", 2)
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_shipped_agents_the_same_games_on_another_processor(tmp_path):
+    code = """import dicegym, hashlib
+for agents in (["expert", "expert"], ["ippo", "ppo"]):
+    print(hashlib.sha256(dicegym.match("qwixx", agents, 4000).scores).hexdigest())"""
+    older = {"OPENBLAS_CORETYPE": "Nehalem", "NUMBA_CPU_NAME": "generic"}
+    older["NUMBA_CACHE_DIR"] = str(tmp_path)
+    here, there = (run_python("-c", code, env=os.environ | each) for each in ({}, older))
+    assert here.stdout == there.stdout != ""
