@@ -14,7 +14,7 @@ from dicegym.envs.core.provenance import Provenance
 
 SELF = "self"
 """Among a learner's opponents: its own policy."""
-OtherRules = Literal["plays", "doubts", "transfers", "refuses"]
+OtherRules = Literal["plays", "transfers", "refuses"]
 Inputs = tuple[Array, Array, Array, Array]
 """Observations, masks, and the rules array and env ids from which `rules_of` picks their rules."""
 
@@ -47,14 +47,18 @@ class Agent(ABC):
     made_for: Provenance | None = None
     """The env that it was trained or loaded for. `fit.check_fit` holds it to that."""
     other_rules: OtherRules = "transfers"
-    """Whether it plays other rules freely, with a warning, with `transfer=True`, or not at all."""
+    """Whether it plays other rules freely, with `transfer=True`, or not at all."""
     transferred = False
     """Whether it was loaded with `transfer=True`, which then holds wherever it plays."""
     wrapper_names: Sequence[str] = ()
     """Its wrappers as its config named them, for messages."""
     verb = "loaded"
     greedy = True
-    """Whether it plays its likeliest action. An agent that never mixes need not read this."""
+    """Whether it plays its likeliest action."""
+    greedy_choices: tuple[bool, ...] = (True, False)
+    """The values of `greedy` that it can play by."""
+    masked = True
+    """Whether it keeps to the mask. One that was trained without masks does not."""
     thread_safe = False
     """Whether several threads may ask for its `action_weights` at once."""
     sizes: Collection[int] | None = None
@@ -158,6 +162,7 @@ class Scripted(Agent):
     """Plays by a kernel, (inputs, scratch states, actions), which is told each row's rules."""
 
     scripted = thread_safe = True
+    greedy_choices = (True,)
     other_rules: OtherRules = "plays"
     _kernel: Callable[..., None]
 
@@ -190,6 +195,7 @@ class Random(Agent):
     """Uniform over the mask."""
 
     scripted = thread_safe = True
+    greedy, greedy_choices = False, (False,)
 
     def __init__(self, game: Game | None) -> None:
         self.num_actions = game.num_actions if game else None

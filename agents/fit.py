@@ -4,41 +4,37 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from dicegym.common.errors import InputError, located
+from dicegym.common.errors import FitError, InputError, located
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_inspect import layers_of
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .base import Agent
 from .table import Table
 
-_TO_TRY = "To try it anyway, pass transfer=True, or --transfer on the command line"
-_TO_WRAP = (
-    "Give them to load_agent as wrappers=[...], or as --wrapper AGENT=package.module:name on the "
-    "command line"
-)
-_CHECKERS = ("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper")
-_CONVERTERS = ("aec_to_parallel_wrapper", "parallel_to_aec_wrapper")
+_TO_TRY = "To try it anyway, load it with load_agent(..., transfer=True)"
+_TO_WRAP = "Give them to load_agent as wrappers=[...]"
+# These of PettingZoo's change nothing for an agent that plays by the rules.
+_HARMLESS = {
+    "OrderEnforcingWrapper",
+    "AssertOutOfBoundsWrapper",
+    "TerminateIllegalWrapper",
+    "aec_to_parallel_wrapper",
+    "parallel_to_aec_wrapper",
+}
 
 
 def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, transfer: bool) -> None:
-    """Refuse another game, other rules or other observations, or warn where that is in doubt.
+    """Refuse another game, other rules, or an env that lacks the agent's wrappers.
 
     `game` is `None` in an env that is not ours.
     """
     made, transfer = agent.made_for, transfer or agent.transferred
     with located(f"{name} does not fit this game"):
         if made is not None:
-            _check_game(agent, made, env)
+            _check_game(agent, made, env, transfer)
             if game is not None:
                 _check_rules(agent, name, made, game, transfer)
-            try:
-                _check_wrappers(agent, name, made, env)
-            except InputError:
-                if not transfer:
-                    raise
-                listed = ", ".join(agent.wrapper_names or made["wrappers"])
-                warn(f"{name} plays without the wrappers that changed its observations: {listed}")
+            _check_wrappers(agent, name, made, env, transfer)
         elif agent.features and env["wrappers"]:
             warn(f"{name} does not say what it was trained on, and gets unwrapped observations")
         if game is not None and (
@@ -48,28 +44,20 @@ def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, trans
             raise InputError(f"its inputs or outputs are not those of {game.spec.env_name}")
 
 
-def check_same_game(agent: Agent, name: str, table: Table, env: Provenance) -> None:
-    """In a game that is not ours, refuse what `check_fit` can only doubt without the env itself."""
+def check_keywords(agent: Agent, name: str, table: Table) -> None:
+    """In a game that is not ours, hold an agent file to the keywords that made its env."""
     made = agent.made_for
-    if made is None or made["env_version"] is not None or table.game:
+    if made is None or made["env_version"] is not None or not hasattr(agent, "metadata"):
         return
-    kinds = type(layers_of(table.env)[-1]).__mro__
-    rules, given = made["rules"], json.loads(json.dumps(table.rules, default=repr))
-    unlike = [
-        f"{k}={rules[k]}, not {given[k]}" for k in rules if given.get(k, rules[k]) != rules[k]
-    ]
-    # A live model's list may hold `VecEnv` wrappers, which no function of the env can stand for.
-    own = _kinds(made) if hasattr(agent, "metadata") else set()
-    with located(f"{name} does not fit this game"):
-        if made["game"] not in [f"{kind.__module__}.{kind.__qualname__}" for kind in kinds]:
-            raise InputError(f"it was {agent.verb} on {made['game']}, not {env['game']}. {_TO_TRY}")
-        if unlike:
-            raise InputError(f"it was {agent.verb} with {'; '.join(unlike)}. {_TO_TRY}")
-        if missing := own - _kinds(env) - {*_CHECKERS, *_CONVERTERS}:
-            listed = ", ".join(agent.wrapper_names or sorted(missing))
-            raise InputError(f"it needs its wrappers: {listed}. {_TO_WRAP}. {_TO_TRY}")
-    if rules.keys() != given.keys():
-        warn(f"{name} records the keywords {rules}, and the env here is made with {given}")
+    given = json.loads(json.dumps(table.rules, default=repr))
+    keys = {*made["rules"], *given} - {"render_mode"}
+    values = {k: (made["rules"].get(k, "its default"), given.get(k, "the default")) for k in keys}
+    unlike = sorted(f"{key}={old}, not {new}" for key, (old, new) in values.items() if old != new)
+    if unlike and made["game"] == table.provenance["game"]:
+        raise FitError(
+            f"{name} does not fit this game: it was {agent.verb} with {'; '.join(unlike)}. "
+            f"{_TO_TRY}"
+        )
 
 
 def check_shape(agent: Agent, name: str, size: int, num_actions: int) -> None:
@@ -83,20 +71,21 @@ def check_shape(agent: Agent, name: str, size: int, num_actions: int) -> None:
 
 
 def _kinds(env: Provenance) -> set[str]:
-    return {wrapper.partition("(")[0] for wrapper in env["wrappers"]}
+    return {wrapper.partition("(")[0] for wrapper in env["wrappers"]} - _HARMLESS
 
 
 def _env_name(env: Provenance) -> str:
     return env["game"] if env["env_version"] is None else f"{env['game']}_v{env['env_version']}"
 
 
-def _check_game(agent: Agent, made: Provenance, env: Provenance) -> None:
+def _check_game(agent: Agent, made: Provenance, env: Provenance, transfer: bool) -> None:
     if _env_name(made) == _env_name(env):
         return
     difference = f"it was {agent.verb} on {_env_name(made)}, not {_env_name(env)}"
     if made["env_version"] is not None or env["env_version"] is not None:
         raise InputError(difference)
-    warn(f"an agent may not fit this game: {difference}")  # A subclass may be the same game.
+    if not transfer:
+        raise FitError(f"{difference}. {_TO_TRY}")
 
 
 def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer: bool) -> None:
@@ -122,11 +111,9 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
         differences = f"{len(known):,} rule variations, none of which has {wanted}"
     if game.variations:
         differences += f" as in rule_variations[{index}]"
-    if agent.other_rules == "doubts":
-        warn(f"{name} was first trained with {differences}")
-    else:
-        advice = "It plays no others" if agent.other_rules == "refuses" else _TO_TRY
-        raise InputError(f"it was {agent.verb} with {differences}. {advice}")
+    if agent.other_rules == "refuses":
+        raise InputError(f"it was {agent.verb} with {differences}. It plays no others")
+    raise FitError(f"it was {agent.verb} with {differences}. {_TO_TRY}")
 
 
 def _check_fields(agent: Agent, rules: Mapping[str, Any], game: Game) -> None:
@@ -143,16 +130,18 @@ def _comparable(rules: Mapping[str, Any]) -> str:
     return json.dumps({**rules, "max_cycles": None}, sort_keys=True)
 
 
-def _check_wrappers(agent: Agent, name: str, made: Provenance, env: Provenance) -> None:
+def _check_wrappers(
+    agent: Agent, name: str, made: Provenance, env: Provenance, transfer: bool
+) -> None:
     if made["altered"] is False or (made["wrappers"] == env["wrappers"] and made["wrappers"]):
         return
     listed = ", ".join(agent.wrapper_names or made["wrappers"]) or "no wrapper"
-    if made["altered"] and not _kinds(made) <= _kinds(env):
-        raise InputError(
-            f"it needs the wrappers that changed its observations: {listed}. {_TO_WRAP}. {_TO_TRY}"
-        )
-    if made["wrappers"] != env["wrappers"] or made["env_version"] is not None:
+    if _kinds(made) - _kinds(env):
+        if not transfer:
+            advice = f"{_TO_WRAP}. {_TO_TRY}"
+            raise FitError(f"it needs the wrappers that it was trained behind: {listed}. {advice}")
+        warn(f"{name} plays without the wrappers that it was trained behind: {listed}")
+    elif _kinds(made) or _kinds(env) or made["env_version"] is not None:
+        # Wrappers' attributes may differ as a clock does, and old files list no wrappers.
         now = ", ".join(env["wrappers"]) or "none"
-        advice = "" if _kinds(made) <= _kinds(env) else f". {_TO_WRAP}"
-        doubt = f"{name} may not see what it saw in training, behind {listed}"
-        warn(f"{doubt}: the env here has {now}{advice if agent.wrapper_names else ''}")
+        warn(f"{name} may not see what it saw in training, behind {listed}: the env here has {now}")

@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from dicegym.agents.neural.module_agent import ModuleAgent, is_module
+from dicegym.agents.neural.module_agent import ModuleAgent, is_module, plays_greedily
 from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, sb3_agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import IMPORT_PATH, import_object
-from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_inspect import flat_spaces
 from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.game import Game, make_game
@@ -21,7 +20,7 @@ from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from dicegym.envs.kwargs import AnyKwargs
 from .base import Agent, Random, Scripted
-from .fit import check_fit, check_same_game, check_shape
+from .fit import check_fit, check_keywords, check_shape
 from .per_variation import OnePerVariation
 from .table import GameSource, Table, is_a_function
 from .text_agent import Exchange, TextAgent
@@ -56,7 +55,8 @@ def load_agent(
             import path.
         seed: Seeds the agent's own choices.
         greedy: Whether a trained agent plays its best action or samples. The default is what
-            its file says: best in Qwixx, sampled in Snowman.
+            its file says: best in Qwixx, sampled in Snowman. A bare torch module needs it in
+            Snowman: `True` for action values, `False` for logits.
         transfer: Accept an agent that was trained with another sheet or other rules.
         wrappers: Functions of the env, or their import paths, from the innermost out. This
             agent alone plays behind them, and its `act` takes what they give.
@@ -67,7 +67,8 @@ def load_agent(
         An agent with `act(observation, mask)` and, if it is one of ours, `probabilities`.
 
     Raises:
-        InputError: There is no such agent, or it does not fit this game.
+        InputError: There is no such agent, or it does not fit this game, or `seed` or `greedy`
+            can have no effect on it.
     """
     wrappers = checks.items("wrappers", wrappers)
     if is_a_function(game):
@@ -82,7 +83,7 @@ def load_agent(
     if seed is not None and callable(getattr(loaded, "seed", None)):
         loaded.seed(seed)
     elif seed is not None:
-        warn(f"seed has no effect on {name_of(agent)}, which has no seed()")
+        raise InputError(f"seed has no effect on {name_of(agent)}, which has no seed()")
     return loaded
 
 
@@ -95,13 +96,13 @@ def seat(
     kwargs: Mapping[str, Any] | None = None,
 ) -> Any:
     """The agent behind its wrappers, checked against the table that `kwargs` made."""
-    loaded, name = as_it_is_scored(agent, table.game), name_of(agent)
+    loaded, name = as_it_is_scored(agent, table.game, greedy), name_of(agent)
     if wrappers:
         loaded = _behind(loaded, name, wrappers, table, kwargs or {})
     inner, is_wrapped = _inner(loaded), isinstance(loaded, WrappedAgent)
     is_ours = isinstance(inner, Agent)
     if is_ours and not (checks.flag("transfer", transfer) or inner.transferred):
-        check_same_game(inner, name, table, (loaded if is_wrapped else table).provenance)
+        check_keywords(inner, name, table)
     loaded = _checked(loaded, name, table.game, greedy, transfer, table.provenance)
     if is_ours and table.env and not is_wrapped:
         space, num_actions = flat_spaces(table.env)
@@ -109,9 +110,9 @@ def seat(
     return loaded
 
 
-def as_it_is_scored(agent: Any, game: Game | None) -> Any:
+def as_it_is_scored(agent: Any, game: Game | None, greedy: bool | None = None) -> Any:
     """In other games a live model samples as a training opponent, but is scored as its file is."""
-    loaded = load_unchecked(agent, game)
+    loaded = load_unchecked(agent, game, greedy)
     if game is None and isinstance(loaded, SB3Agent) and loaded is not agent:
         loaded.greedy = True
     return loaded
@@ -149,12 +150,21 @@ def _changed(agent: Any, **attributes: Any) -> Any:
     return agent
 
 
+def asks_a_model(agent: Any) -> bool:
+    """Whether each of its decisions is a call of a language model."""
+    return isinstance(_inner(agent), TextAgent)
+
+
 def with_own_log(agent: Any) -> tuple[Any, list[Exchange] | None]:
     """A `TextAgent` for one seat of one match, and the list that gets its exchanges there."""
-    if not isinstance(_inner(agent), TextAgent):
+    if not asks_a_model(agent):
         return agent, None
-    log: list[Exchange] = []
-    return _changed(agent, _in_match=log), log
+    seated, log = _inner(agent).for_a_match()
+    if isinstance(agent, WrappedAgent):
+        agent = copy.copy(agent)
+        agent.agent = seated
+        return agent, log
+    return seated, log
 
 
 def resolve(
@@ -169,7 +179,8 @@ def resolve(
     `env` describes an env with wrappers, or one that is not ours, for which `game` is `None`.
     """
     env = env or (game.provenance() if game else None)
-    return _checked(load_unchecked(agent, game), name_of(agent), game, greedy, transfer, env)
+    loaded = load_unchecked(agent, game, greedy)
+    return _checked(loaded, name_of(agent), game, greedy, transfer, env)
 
 
 def _checked(
@@ -190,8 +201,8 @@ def _checked(
         return loaded
     if not isinstance(_inner(loaded), Agent):
         raise InputError(f"greedy cannot be applied to {name}, which chooses its own actions")
-    if checks.flag("greedy", greedy) and isinstance(_inner(loaded), Random):
-        warn("greedy has no effect on random, whose actions are all equally likely")
+    if checks.flag("greedy", greedy) not in _inner(loaded).greedy_choices:
+        raise InputError(f"greedy={greedy} has no effect on {name}, which plays in one way only")
     return _changed(loaded, greedy=bool(greedy))
 
 
@@ -209,18 +220,22 @@ def _check_wrapped(
         check_shape(wrapped.agent, name, *wrapped.shape)
 
 
-def load_unchecked(agent: Any, game: Game | None) -> Any:
+def load_unchecked(agent: Any, game: Game | None, greedy: bool | None = None) -> Any:
+    """Only a bare torch module needs `greedy` here."""
     if isinstance(agent, str):
         names = built_in_agents(game.spec if game else None)
         if built_in := names.get(agent.lower()):
             if any(Path(agent, name).is_file() for name in AGENT_FILES):
-                warn(f"{agent} is the built-in agent: for the run of that name, write ./{agent}")
+                raise InputError(
+                    f"{agent} is both a built-in agent and a run in this folder: write ./{agent} "
+                    "for the run, or rename the run"
+                )
             if not (game and built_in.source.endswith(".npz")):
                 return _built_in(agent.lower(), import_object(built_in.source), game)
             (agent,) = packaged(built_in.source.format_map(game.rules)).values()
         elif not Path(agent).expanduser().exists():
             if IMPORT_PATH.fullmatch(agent):
-                return load_unchecked(_call_factory(agent), game)
+                return load_unchecked(_call_factory(agent), game, greedy)
             if Path(agent).suffix or os.sep in agent:
                 raise InputError(
                     f"there is no run folder or agent file {agent!r}, and it is not written as "
@@ -241,7 +256,7 @@ def load_unchecked(agent: Any, game: Game | None) -> Any:
     if is_model(agent):
         return sb3_agent(agent, game)
     if is_module(agent):
-        return ModuleAgent(agent, not (game and game.needs_mixed_play))
+        return ModuleAgent(agent, plays_greedily(game, greedy))
     raise invalid_value("an agent", agent, "a name, a path, a network or an object with act()")
 
 

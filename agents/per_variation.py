@@ -16,6 +16,8 @@ MOST_SOLUTIONS = 6
 class OnePerVariation(Agent):
     """Holds an agent for each set of rules, and asks each about its own games."""
 
+    greedy_choices = ()
+
     def __init__(self, name: str, make_agent: Callable[[Game], Agent], game: Game) -> None:
         if len(game.rule_sets) > MOST_SOLUTIONS:
             raise InputError(

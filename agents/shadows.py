@@ -16,7 +16,6 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
@@ -149,7 +148,10 @@ class Shadow:
         if mask.any() != real.masks[self._i, self._seat].any():
             raise self._changes_the_game("they change who is to move")
         if self._seen.provenance["altered"] and own_features(self._owner.agent):
-            warn(f"{self._owner.name} needs plain observations, and gets them despite its wrappers")
+            raise InputError(
+                f"{self._owner.name} needs plain observations, and its wrappers "
+                f"({', '.join(self._owner.wrapper_names)}) change them: leave those out"
+            )
         return seen.observations[_ONLY, self._seat], mask
 
     def _is_in_step(self) -> bool:

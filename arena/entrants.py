@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dicegym.agents.loading import AGENT_FILES, Wrapper, name_of, seat
+from dicegym.agents.loading import AGENT_FILES, Wrapper, asks_a_model, name_of, seat
 from dicegym.agents.table import Table
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import warn
 from dicegym.envs.core.dispatch import Policy
 
 Agents = Sequence[Any] | Mapping[str, Any]
 Wrappers = Mapping[str, Sequence[Wrapper]]
+DEFAULT_GAMES = 10_000
 _STEP_FILE = re.compile(r"step-([0-9]+)\.(npz|onnx)")
 
 
@@ -77,10 +78,29 @@ def load_players(
     entrants: Sequence[Entrant], table: Table, kwargs: Mapping[str, Any], transfer: bool
 ) -> tuple[list[Policy], list[str]]:
     """The agents, and their names."""
-    if not (table.make_env or any(entrant.wrappers for entrant in entrants)):
-        for key in [key for key in ("reward", "mask_in") if key in kwargs]:
-            warn(f"{key} has no effect on a match, which counts wins and scores")
-    if not table.make_env and "render_mode" in kwargs:
-        warn("render_mode has no effect on a match, which counts wins and scores")
+    unused = ["render_mode"]
+    unused += [] if any(entrant.wrappers for entrant in entrants) else ["reward", "mask_in"]
+    if not table.make_env and (key := next((key for key in unused if key in kwargs), None)):
+        raise InputError(f"{key} has no effect on a match, which counts wins and scores")
     players = [seat(e.agent, table, None, transfer, e.wrappers, kwargs) for e in entrants]
     return players, [entrant.name for entrant in entrants]
+
+
+def first_of_its_kind(entrants: Sequence[Entrant]) -> list[int]:
+    """For each entrant, the index of the first one that is the same agent."""
+
+    def identity(entrant: Entrant) -> object:
+        is_named = isinstance(entrant.agent, str | os.PathLike)
+        return os.fspath(entrant.agent) if is_named else id(entrant.agent), list(entrant.wrappers)
+
+    identities = [identity(entrant) for entrant in entrants]
+    return [identities.index(each) for each in identities]
+
+
+def games_or_default(games: int | None, players: Sequence[Policy]) -> int:
+    if games is None and any(map(asks_a_model, players)):
+        raise InputError(
+            f"give the number of games: the default of {DEFAULT_GAMES:,} would call the language "
+            "model for every decision in each of them"
+        )
+    return DEFAULT_GAMES if games is None else games

@@ -1,5 +1,6 @@
 """Matches: a fixed list of episode seeds, each played in every rotation of the seats."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -17,13 +18,13 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings, note, warn
 from dicegym.common.progress import progress_bar
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.config import EnvConfig, Watcher
 from dicegym.envs.core.dispatch import Policy, PolicyDispatcher
-from dicegym.envs.core.engine import Engine, Watcher
+from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
 from dicegym.envs.kwargs import AnyKwargs
-from .entrants import Agents, Wrappers, load_players, named
+from .entrants import Agents, Wrappers, first_of_its_kind, games_or_default, load_players, named
 from .intervals import Interval, mean_interval, rate_interval
 from .other_games import Referee, score_interval, warn_of_doubts
 from .records import Recorder
@@ -110,7 +111,7 @@ class MatchResult:
 def match(
     game: GameSource,
     agents: Agents,
-    games: int = 10_000,
+    games: int | None = None,
     seed: int = 0,
     *,
     transfer: bool = False,
@@ -121,27 +122,30 @@ def match(
 ) -> MatchResult:
     """Play agents against each other, on the same dice in every rotation of the seats.
 
-    With n agents, game `i` is episode 0 of slot `i // n` of the seed.
+    With n agents, game `i` is episode 0 of slot `i // n` of the seed. A record holds no game
+    twice: there, a rotation that seats the same agents as an earlier one plays the next episode.
 
     Args:
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
             import path.
         agents: One for each seat, in any form that `load_agent` takes: a list, or a mapping
             from names.
-        games: Rounded up to a multiple of the number of agents.
+        games: Rounded up to a multiple of the number of agents. The default is 10,000, but with a
+            `TextAgent` it must be given.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         record: A new file to write every game to, for `read_record` and `dicegym replay`.
         progress: Show a progress bar on stderr.
         wrappers: By an agent's name, those that it plays behind, as for `load_agent`.
-        **kwargs: The game's rules; `features`, for your own agents; `illegal`. If `game` is a
-            function, its keywords.
+        **kwargs: The game's rules; `features`, for your own agents; `illegal="warn"`, to play an
+            illegal action as a pass. If `game` is a function, its keywords.
 
     Returns:
         Each agent's wins and scores with 95% intervals, and arrays with a row for each game.
 
     Raises:
-        InputError: An agent does not fit the game, or `record` exists already.
+        InputError: An agent does not fit the game or chooses an illegal action, or `record`
+            exists already.
     """
     entrants = named(agents, wrappers)
     if not is_a_function(game):
@@ -152,19 +156,27 @@ def match(
         seats = f"{table.name} has {table.num_players} seats"
         raise InputError(f"give one agent for each seat: {seats}, and {len(entrants)} are given")
     players, names = load_players(entrants, table, kwargs, transfer)
-    if record is None or (config := table.config) is None:
-        make_env = table.make_env
-        result = play_match(table.config, players, names, games, seed, progress, make_env=make_env)
-        if result.distinct_seeds:
-            warn_of_doubts(result.scores, result.distinct_seeds)
-        return replace(result, game=table.name, rules=table.rules)
-    checks.integer("games", games, 1, MAX_GAMES)  # Before a file is made.
-    with Recorder(record, config.game, checks.integer("seed", seed, 0)) as recorder:
+    games = checks.integer("games", games_or_default(games, players), 1, MAX_GAMES)
+    with contextlib.ExitStack() as stack:
+        recorder = None
+        if record is not None and table.game:
+            seed = checks.integer("seed", seed, 0)
+            recorder = stack.enter_context(Recorder(record, table.game, seed))
+        result = play_match(
+            *(table.config, players, names, games, seed, progress),
+            make_env=table.make_env,
+            recorder=recorder,
+            kinds=first_of_its_kind(entrants),
+            allow_illegal=allows_illegal(kwargs),
+        )
+    if result.distinct_seeds:
+        warn_of_doubts(result.scores, result.distinct_seeds)
+    return replace(result, game=table.name, rules=result.rules or table.rules)
 
-        def write(engine: Engine, policy_map: Array) -> None:
-            recorder.write_games(engine, np.array(names)[policy_map].tolist())
 
-        return play_match(config, players, names, games, seed, progress, recorder, write)
+def allows_illegal(keywords: Mapping[str, Any]) -> bool:
+    """The envs' default is `"warn"` too, but only for the sake of the libraries' checkers."""
+    return str(keywords.get("illegal")).lower() == "warn"
 
 
 def config_for_agents(game: Any, agents: Sequence[Any], kwargs: Mapping[str, Any]) -> EnvConfig:
@@ -184,6 +196,16 @@ def seat_assignments(episodes: int, players: int) -> Array:
     rotations = np.stack([np.roll(orders, shift, axis=1) for shift in range(players)], axis=1)
     policy_map: Array = rotations[np.arange(episodes) % len(orders)]
     return policy_map
+
+
+def _earlier_repeats(kinds: Array) -> Array:
+    """How many of its slot's earlier rotations seat the same agents as each game.
+
+    `kinds` tells the agents apart, and is shaped like `seat_assignments`.
+    """
+    rotations = range(kinds.shape[1])
+    counts = [(kinds[:, :r] == kinds[:, r, None]).all(2).sum(1) for r in rotations]
+    return np.stack(counts, axis=1).ravel()
 
 
 def play_out(
@@ -214,12 +236,17 @@ def play_match(
     after_batch: Callable[[Any, Array], None] | None = None,
     make_env: Callable[[], Any] | None = None,
     slots: Array | None = None,
+    *,
+    recorder: Recorder | None = None,
+    kinds: Sequence[int] | None = None,
+    allow_illegal: bool = False,
 ) -> MatchResult:
     """`after_batch` gets the engine and the policy map of the games that it has just ended.
 
     With `make_env`, the same games are played through the wrappers of the envs that it makes.
     `config` is `None` if their game is not ours. `slots` has each episode seed's slot, by default
-    0, 1, 2... If the rules vary, slot `i` has variation `i` in all rotations of the seats.
+    0, 1, 2... If the rules vary, slot `i` has variation `i` in all rotations of the seats. For the
+    `recorder`, players with the same number in `kinds` are the same agent.
     """
     seats = len(players)
     players, logs = zip(*map(with_own_log, players), strict=True)
@@ -235,16 +262,19 @@ def play_match(
         engine = PettingZooBackend(make_env(), make_env, size)
         referee = None if config else Referee(engine)
         if any(each.game.rules != engine.engines[0].game.rules for each in engine.engines):
-            warn("the rules of the envs vary, and the result names those of the first")
+            warn("the rules of the envs vary, and the agents were checked against the first's only")
     else:
         assert config is not None
         engine = Engine(config, size, all_features=True)
-    engine.watch(watcher)
+    engine.watch(watcher or recorder)
     scores = np.zeros(policy_map.shape, engine.out.scores.dtype)
     illegal = np.zeros(policy_map.shape, np.int64)
     shares = np.zeros(policy_map.shape)
     truncated = np.zeros(len(policy_map), bool)
-    dispatcher = PolicyDispatcher(engine, players, policy_map[: engine.num_games])
+    dispatcher = PolicyDispatcher(
+        engine, players, policy_map[: engine.num_games], allow_illegal=allow_illegal
+    )
+    kind_of = np.arange(seats) if kinds is None else np.array(kinds)
     dispatcher.seed(seed)
     with progress_bar("match", len(policy_map), progress) as advance:
         for start in range(0, len(policy_map), engine.num_games):
@@ -255,9 +285,17 @@ def play_match(
                 assert isinstance(engine, Engine)
                 variations = [config.game.variation(slot) for slot in in_play.tolist()]
                 engine.configure(replace(config, game=Game.in_turn(variations)))
-            engine.reset(seed, slots=in_play)
+            if recorder and isinstance(engine, Engine):
+                repeats = _earlier_repeats(kind_of[policy_map[part]].reshape(-1, seats, seats))
+                engine.reset(seed, slots=in_play, episodes=np.resize(repeats, engine.num_games))
+            else:
+                engine.reset(seed, slots=in_play)
             dispatcher.reseat(env_ids, policy_map[part])
-            illegal[part] = play_out(engine, dispatcher, env_ids, referee)[env_ids]
+            try:
+                illegal[part] = play_out(engine, dispatcher, env_ids, referee)[env_ids]
+            finally:  # Games that are broken off are recorded as far as they came.
+                if recorder and isinstance(engine, Engine):
+                    recorder.write_games(engine, np.array(names)[policy_map[part]].tolist())
             scores[part], shares[part] = engine.out.scores[env_ids], engine.out.win_shares[env_ids]
             truncated[part] = engine.out.truncated[env_ids]
             if referee:
@@ -271,6 +309,8 @@ def play_match(
     seat_of = np.argsort(policy_map, axis=1)
     by_agent = (np.take_along_axis(values, seat_of, 1) for values in (scores, shares, illegal))
     game, distinct = config.game if config else None, referee.distinct() if referee else None
+    if game and isinstance(engine, PettingZooBackend):
+        game = Game.in_turn([each.game for each in engine.engines])
     result = summarize(game, distinct, names, seed, seat_of, truncated, *by_agent)
     counted = zip(result.agents, count_replies(logs, names), strict=True)
     return replace(result, agents=[replace(agent, replies=counts) for agent, counts in counted])

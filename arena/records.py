@@ -57,7 +57,8 @@ class Recorder:
         by_game = np.split(actions[np.argsort(env_ids, kind="stable")], ends[:-1])
         for i, (names, played) in enumerate(zip(players, by_game, strict=True)):
             options = {key: engine.states[key].item(i) for key in ("slot", "episode")}
-            outcome = {"scores": engine.out.scores[i].tolist(), "actions": played.tolist()}
+            steps = played[: engine.states["steps"][i]]  # Ctrl-C may have stopped the last one.
+            outcome = {"scores": engine.out.scores[i].tolist(), "actions": steps.tolist()}
             self._write({"seed": self._seed, **options, "players": list(names), **outcome})
         self._file.flush()
         self._steps = []
@@ -147,7 +148,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise InputError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
-            if line := line.strip("\ufeff\x1a \t\r\n"):
+            line = line.strip("\ufeff\x1a \t\r\n")
+            if line and not line.startswith("//"):
                 yield number, line
 
 

@@ -19,9 +19,17 @@ from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.kwargs import AnyKwargs
-from .entrants import Agents, Entrant, Wrappers, load_players, named, with_histories
+from .entrants import (
+    Agents,
+    Entrant,
+    Wrappers,
+    games_or_default,
+    load_players,
+    named,
+    with_histories,
+)
 from .intervals import Interval
-from .match import MAX_GAMES, play_match
+from .match import MAX_GAMES, allows_illegal, play_match
 from .other_games import warn_of_repeats
 from .ratings import CrossTable, cycles
 from .ratings import elo_ratings as elo_ratings
@@ -94,7 +102,7 @@ def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
 def tournament(
     game: GameSource,
     agents: Agents | os.PathLike[str],
-    games: int = 10_000,
+    games: int | None = None,
     seed: int = 0,
     *,
     transfer: bool = False,
@@ -108,7 +116,7 @@ def tournament(
         game: As for `match`.
         agents: In any form that `load_agent` takes: a list, or a mapping from names. A run's
             `history` folder, among them or alone, stands for all its agents.
-        games: For each table.
+        games: For each table, as for `match`.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         progress: Show a progress bar on stderr.
@@ -127,8 +135,12 @@ def tournament(
     table = _table_for(game, len(entrants), kwargs)
     players, names = load_players(entrants, table, kwargs, transfer)
     seats = table.num_players
-    games = -(-checks.integer("games", games, 1, MAX_GAMES) // seats) * seats
-    cross, of_matches, replies = _play(table, players, names, games, seed, progress)
+    games = (
+        -(-checks.integer("games", games_or_default(games, players), 1, MAX_GAMES) // seats) * seats
+    )
+    cross, of_matches, replies = _play(
+        table, players, names, games, seed, progress, allows_illegal(kwargs)
+    )
     (lows, highs), share_bounds = cross.intervals(seed)
     wins, parts = cross.won.sum(2), cross.shares()
     _warn_of_clean_sweeps(wins, names)
@@ -184,6 +196,7 @@ def _play(
     games: int,
     seed: int,
     progress: bool,
+    allow_illegal: bool,
 ) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]], list[ReplyCounts | None]]:
     """Also gives each agent's win share in its last match with each other, and its replies."""
     count, seats = len(players), table.num_players
@@ -196,7 +209,14 @@ def _play(
     with progress_bar("tournament", len(lineups), progress) as advance:
         for done, lineup in enumerate(lineups, 1):
             seated = [players[i] for i in lineup], [names[i] for i in lineup]
-            result = play_match(table.config, *seated, games, seed, make_env=table.make_env)
+            result = play_match(
+                table.config,
+                *seated,
+                games,
+                seed,
+                make_env=table.make_env,
+                allow_illegal=allow_illegal,
+            )
             if result.truncated and table.config:
                 cut_off.append(f"{result.truncated / games:.1%} of {' v '.join(seated[1])}")
             for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):

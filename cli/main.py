@@ -1,5 +1,6 @@
 """The `dicegym` command."""
 
+import inspect
 import os
 import sys
 import warnings
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import dicegym
-from dicegym.common.errors import InputError, MissingExtraError
+from dicegym.common.errors import FitError, InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
 from dicegym.common.notices import ResultWarning
 from .advise import advise
@@ -83,8 +84,17 @@ def main() -> None:
             raise
         about_a_file = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if about_a_file else error  # type: ignore[union-attr]
-        print(plain(f"dicegym: {message}"), file=sys.stderr)
+        advice = _options_for_a_misfit() if isinstance(error, FitError) else ""
+        print(plain(f"dicegym: {message}{advice}"), file=sys.stderr)
         sys.exit(USER_ERROR)
+
+
+def _options_for_a_misfit() -> str:
+    """The options of the running command that stand for `load_agent`'s arguments."""
+    commands = {c.callback.__name__: c.callback for c in app.registered_commands if c.callback}
+    taken = inspect.signature(commands[sys.argv[1]]).parameters
+    options = [f"--{name}" for name in ("transfer", "wrapper") if name in taken]
+    return f". This command has {' and '.join(options)} for that" if options else ""
 
 
 def _show_warning(otherwise: Any, message: Any, category: type, *rest: Any, **kwargs: Any) -> None:

@@ -34,7 +34,7 @@ def _read(
 def match(
     game: AnyGame,
     agents: Agents,
-    games: Games = 10_000,
+    games: Games = None,
     seed: Seed = 0,
     rule: Rules = None,
     record: Record = None,
@@ -76,7 +76,7 @@ def match(
 def tournament(
     game: AnyGame,
     agents: Agents,
-    games: Games = 10_000,
+    games: Games = None,
     seed: Seed = 0,
     rule: Rules = None,
     transfer: Transfer = False,

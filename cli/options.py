@@ -41,7 +41,10 @@ Wrappers = Annotated[
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
 ]
-Games = Annotated[int, Option(help="How many games, rounded up to whole rotations of the seats.")]
+Games = Annotated[
+    int | None,
+    Option(help="How many, rounded up to whole rotations of the seats. Default: 10,000."),
+]
 Seed = Annotated[int, Option(help="Decides the dice.")]
 FreshSeed = Annotated[int | None, Option("--seed", help="Decides the dice. The default is random.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead.")]

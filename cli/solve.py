@@ -1,5 +1,6 @@
 """The `solve` and `grade` commands."""
 
+import math
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -11,7 +12,6 @@ from .options import (
     Games,
     Json,
     Rules,
-    Seed,
     Transfer,
     Wrappers,
     read_rules,
@@ -36,21 +36,22 @@ def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
 def grade(
     game: GameName,
     agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
-    games: Games = 10_000,
-    seed: Seed = 0,
+    games: Games = None,
+    seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
     rule: Rules = None,
     transfer: Transfer = False,
     wrapper: Wrappers = None,
     tolerance: Annotated[
-        float, Option(help="About how far an exploitability may fall short. More is quicker.")
-    ] = 1e-3,
+        float | None,
+        Option(help="About how far an exploitability may fall short. Default: 0.00001."),
+    ] = None,
     upper_bound: Annotated[
         bool, Option("--upper-bound", help="Also bound an exploitability from above.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure the distance from perfect play: regret in solitaire, else exploitability."""
-    from dicegym.arena.exploitability import ExploitabilityGrade
+    from dicegym.arena.exploitability import TOLERANCE, ExploitabilityGrade
     from dicegym.envs.core.engine import Engine
     from dicegym.solvers.solve import solved_game
 
@@ -68,10 +69,12 @@ def grade(
     if as_json:
         print_json(result.to_dict())
     elif isinstance(result, ExploitabilityGrade):
-        say(f"Exploitability of {agent}: {result.exploitability:z.4f}")
+        digits = max(math.floor(-math.log10(2 * (tolerance or TOLERANCE))), 1)
+        say(f"Exploitability of {agent}: {result.exploitability:z.{digits}f}")
         say("That is what a best response earns, at +1 for a win and -1 for a loss.")
         if result.upper_bound is not None:
-            say(f"No strategy earns more than {result.upper_bound:z.4f}.")
+            rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
+            say(f"No strategy earns more than {rounded_up:z.{digits}f}.")
         say(f"Largest change in the last sweep: {result.residual:.1e}")
     else:
         say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object
-from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import GAMES, GameSpec, Solver, find_spec
 from dicegym.envs.kwargs import AnyRules, QwixxRules, SnowmanRules
@@ -28,6 +27,11 @@ def solved_game(name: str, rules: Mapping[str, Any]) -> Game:
     if (given := rules.get("num_players", num_players)) != num_players:
         raise InputError(f"{spec.id} is solved for num_players={num_players} only, not {given}")
     return make_game(name, **{**rules, "num_players": num_players})
+
+
+def refuse_time_limit(game: Game) -> None:
+    if game.rules.get("max_cycles") != game.default_rules.get("max_cycles"):
+        raise InputError("exact values are of the game with no time limit: leave out max_cycles")
 
 
 def check_solvable(game: Game) -> None:
@@ -63,6 +67,5 @@ def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
         InputError: The game has no solver, or is too large to solve under these rules.
     """
     solved = solved_game(game, rules)
-    if solved.rules.get("max_cycles") != solved.default_rules.get("max_cycles"):
-        warn("max_cycles has no effect on a solution, which is of the game with no time limit")
+    refuse_time_limit(solved)
     return import_object(solver_of(solved.spec).solution)(solved, progress)

@@ -8,13 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
+from dicegym.envs.core.game import Game
 from .trained import LogitAgent
 
 
 def is_module(network: object) -> bool:
     return "torch" in sys.modules and isinstance(network, sys.modules["torch"].nn.Module)
+
+
+def plays_greedily(game: Game | None, greedy: bool | None) -> bool:
+    """Where good play mixes, logits must be sampled. Action values must not, and look the same."""
+    if greedy is None and game and game.needs_mixed_play:
+        raise InputError(
+            f"in {game.name}, a torch module needs greedy=False if it gives logits, which are "
+            "sampled, or greedy=True if it gives action values: pass that to load_agent or "
+            "save_agent"
+        )
+    return greedy is None or greedy
 
 
 def call_module(module: Any, observations: Any, masks: Any) -> Any:

@@ -1,6 +1,7 @@
 """Any network as an agent: an ONNX file with our metadata, played without torch or pickle."""
 
 import json
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,14 @@ from dicegym.common.schema import validate
 from .trained import AgentMetadata, LogitAgent, check_format
 
 METADATA_KEY = "dicegym"
+
+
+def import_onnxruntime() -> Any:
+    """It starts its telemetry as it is imported, unless this variable is set by then."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    runtime = require("onnx", "onnxruntime")
+    runtime.disable_telemetry_events()  # For Windows, whose own tracing ignores the variable.
+    return runtime
 
 
 class OnnxAgent(LogitAgent):
@@ -47,8 +56,7 @@ class OnnxAgent(LogitAgent):
 
     @cached_property
     def _session(self) -> Any:
-        runtime = require("onnx", "onnxruntime")
-        runtime.disable_telemetry_events()
+        runtime = import_onnxruntime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # Its errors are raised too.

@@ -11,7 +11,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.game import FEATURES, Game
-from dicegym.envs.core.provenance import provenance_of
+from dicegym.envs.core.provenance import Provenance, provenance_of
 from .module_agent import is_module
 from .vec_pipeline import VecPipeline
 
@@ -35,28 +35,21 @@ def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None
     """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
     if pipeline is None:
         pipeline = VecPipeline.of(model)
-        if game is not None and (doubt := _doubt(model, game, pipeline)):
+        if game is not None and (doubt := _doubt(model, pipeline)):
             warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
     kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
     return kind(model, game, pipeline)
 
 
-def _doubt(model: Any, game: Game, pipeline: VecPipeline) -> str | None:
+def _doubt(model: Any, pipeline: VecPipeline) -> str | None:
     """What SB3 does not keep with the weights, where the model may have lost it."""
+    if unknown := [name for name in pipeline.unknown if name not in pipeline.altering]:
+        return f"it plays without {', '.join(unknown)}"
     if getattr(model, "env", None) is not None:
-        view = vars(model.env.unwrapped).get("view")
-        if pipeline.stacks and not getattr(view, "skip_forced", True):
-            return "its VecFrameStack took in forced moves too, which an agent is not shown"
         reloaded = getattr(model, "num_timesteps", 0) and model._last_obs is None
         fitted = any(isinstance(step, int) or step.obs_rms.count >= 1 for step in pipeline.steps)
         if reloaded and not fitted:
             return "if it was trained under a VecNormalize, attach that, with its statistics"
-        return None
-    space = getattr(model, "observation_space", None)
-    if space is not None and provenance_of(space) is None:
-        for ours in map(game.space, FEATURES):
-            if ours.shape == space.shape and ours != space:
-                return "a wrapper gave it another observation space"
     if hasattr(model, "obs_to_tensor"):
         return "a policy alone does not know of a VecNormalize, so pass the model"
     return None
@@ -73,31 +66,41 @@ class SB3Agent(Agent):
         self._policy = getattr(model, "policy", model)
         self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample()
         self.pipeline = pipeline
-        self._masked = takes_masks(model)
+        self.masked = takes_masks(model)
         self.num_actions = getattr(getattr(model, "action_space", None), "n", None)
         venv = getattr(model, "env", None)
         space = getattr(
             venv.unwrapped if pipeline.stacks and venv else model, "observation_space", None
         )
-        self._trace(venv, space)
+        self._trace(venv, space, game)
         if shape := getattr(space, "shape", None):
             self.sizes = (math.prod(shape),)
             if game is not None and (self.made_for is None or self.made_for["altered"] is False):
                 self.features = next((f for f in FEATURES if (game.size(f),) == shape), None)
 
-    def _trace(self, venv: Any, space: Any) -> None:
+    def _trace(self, venv: Any, space: Any, game: Game | None) -> None:
         """Find out what it was trained on: from its env, or else from the space that it keeps."""
-        made = provenance_of(space if venv is None else self.pipeline.plain_space)
-        if venv is None:  # It may have gone on learning elsewhere before it was saved.
-            self.other_rules = "doubts"
-        if made is None:
-            return
-        self.made_for, last = made, getattr(self._model, "_last_obs", None)
-        if doubtful := self.pipeline.unknown:
-            self.made_for = {**made, "wrappers": doubtful, "altered": made["altered"] or None}
-        elif venv is None and last is not None and not space.contains(last[0]):
-            lost = "a VecNormalize, or another wrapper, that is not attached to it"
-            self.made_for = {**made, "wrappers": [lost], "altered": True}
+        made = self.made_for = provenance_of(space if venv is None else self.pipeline.plain_space)
+        if made is None and game is not None:
+            shape = getattr(space, "shape", None)
+            if any(ours.shape == shape and ours != space for ours in map(game.space, FEATURES)):
+                self._needs(game.provenance(), ["one that gave it another observation space"])
+        elif made is not None and (lost := self._lost_wrappers(venv, space)):
+            self._needs(made, lost)
+
+    def _lost_wrappers(self, venv: Any, space: Any) -> list[str]:
+        """Those that changed what it saw in training, and that cannot be applied here."""
+        if venv is None:
+            last = getattr(self._model, "_last_obs", None)
+            is_plain = last is None or space.contains(last[0])
+            return [] if is_plain else ["a VecNormalize, or another, that is not attached to it"]
+        view = vars(venv.unwrapped).get("view")
+        if self.pipeline.stacks and not getattr(view, "skip_forced", True):
+            return ["a VecFrameStack that took in forced moves, which an agent is not shown"]
+        return self.pipeline.altering
+
+    def _needs(self, made: Provenance, wrappers: list[str]) -> None:
+        self.made_for = {**made, "wrappers": wrappers, "altered": True}
 
     def _can_sample(self) -> bool:
         return hasattr(self._policy, "get_distribution")
@@ -115,7 +118,7 @@ class SB3Agent(Agent):
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         observations = self.pipeline(observations, masks)
-        kwargs = {"action_masks": masks} if self._masked else {}
+        kwargs = {"action_masks": masks} if self.masked else {}
         if self.greedy:
             return one_hot(
                 self._model.predict(observations, deterministic=True, **kwargs)[0], masks

@@ -18,6 +18,8 @@ class VecPipeline:
         """From the innermost out: a `VecNormalize`, or the number of frames in a stack."""
         self.unknown: list[str] = []
         """The other wrappers that may change what the learner sees or does."""
+        self.altering: list[str] = []
+        """Those of them that surely do."""
         while venv is not None and venv is not venv.unwrapped:
             if "stacked_obs" in vars(venv):
                 self.steps.insert(0, venv.stacked_obs.n_stack)
@@ -30,6 +32,7 @@ class VecPipeline:
         while isinstance(env, gymnasium.Wrapper):
             if isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper):
                 self.unknown.insert(0, type(env).__name__)
+                self.altering.insert(0, type(env).__name__)
             env = env.env
         self.plain_space = getattr(env or venv, "observation_space", None)
         """That of the env within all these wrappers."""

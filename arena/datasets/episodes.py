@@ -53,14 +53,22 @@ class Episodes:
 
     def __iter__(self) -> Iterator[Episode]:
         games = read_record(self._record, reward=self.config.reward, features=self.config.features)
-        empty = illegal = 0
+        empty = illegal = repeats = 0
+        same_dice: list[RecordedGame] = []
         with progress_bar("export", count_games(self._record), self._progress) as advance:
             for index, game in enumerate(games):
+                same_dice = [other for other in same_dice if _dice(other) == _dice(game)]
+                if any(_is_played_alike(other, game) for other in same_dice):
+                    repeats += 1
+                    continue
+                same_dice.append(game)
                 empty += not len(game.actions)
                 for seat in range(len(game.players) if len(game.actions) else 0):
                     is_legal = game.masks[np.arange(len(game.actions)), seat, game.actions[:, seat]]
                     illegal += int(np.count_nonzero(~is_legal))
                     episode = _episode(index, game, seat, is_legal)
+                    if self.config.reward == "score":  # House rules may not start it at 0.
+                        episode.rewards[0] += game.scores[seat] - episode.rewards.sum()
                     self.count, self.steps = self.count + 1, self.steps + len(episode.actions)
                     yield episode
                 advance(index + 1, f"{self.steps:,} steps")
@@ -68,8 +76,18 @@ class Episodes:
             raise InputError(f"{self._record} holds no steps")
         if empty:
             warn(f"games that were left before their first step have no episodes: {empty:,}")
+        if repeats:
+            warn(f"games that only repeat an earlier one have no episodes: {repeats:,}")
         if illegal:
             warn(f"actions that their masks forbid, and that counted as the idle one: {illegal:,}")
+
+
+def _dice(game: RecordedGame) -> tuple[int, int, int]:
+    return game.seed, game.slot, game.episode
+
+
+def _is_played_alike(one: RecordedGame, other: RecordedGame) -> bool:
+    return one.players == other.players and np.array_equal(one.actions, other.actions)
 
 
 def _episode(index: int, game: RecordedGame, seat: int, is_legal: Array) -> Episode:

@@ -9,12 +9,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dicegym.agents.base import Random
+from dicegym.arena.match import play_match
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
 from dicegym.envs.core.config import EnvConfig
+from dicegym.solvers.solve import check_solvable, solve, solved_game
 from .episodes import Episode, Episodes
 
 _EPISODES_AT_A_TIME = 128
+_REFERENCE_GAMES = 100_000
 
 
 def write_minari(episodes: Episodes, dataset_id: str) -> Path:
@@ -28,7 +32,8 @@ def write_minari(episodes: Episodes, dataset_id: str) -> Path:
     except (ValueError, TypeError):  # The second is for one without a version.
         allowed = "like games-v0 or mine/games-v0, with a namespace of two letters or more"
         raise invalid_value("a Minari dataset id", dataset_id, allowed) from None
-    root, path = map(minari.storage.get_dataset_path, ("", dataset_id))
+    # Minari cannot measure the size of a dataset by a relative path.
+    root, path = (minari.storage.get_dataset_path(each).absolute() for each in ("", dataset_id))
     _refuse_to_overwrite(path)
     with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=root) as hidden:
         (folder := Path(hidden, "dataset")).mkdir()
@@ -63,8 +68,26 @@ def _store(minari: Any, episodes: Episodes, dataset_id: str, folder: Path) -> No
             "description": f"Recorded games of {episodes.config.game.spec.env_name}, with an "
             "episode for each game and seat. The infos hold the legal actions, as action_mask.",
             "requirements": ["dicegym"],
+            **_reference_scores(episodes.config),
         }
     )
+
+
+def _reference_scores(config: EnvConfig) -> dict[str, Any]:
+    """For `minari.get_normalized_score`: random play and the optimum, in solved solitaire games."""
+    game = config.game
+    if game.num_players > 1:
+        return {}
+    try:
+        check_solvable(solved_game(game.spec.id, game.rules))
+    except InputError:
+        return {}
+    at_random = play_match(config, [Random(game)], ["random"], _REFERENCE_GAMES, seed=0)
+    return {
+        "ref_min_score": at_random.agents[0].mean_score,
+        "ref_max_score": solve(game.spec.id, progress=True, **game.rules).value,
+        "num_episodes_average_score": _REFERENCE_GAMES,
+    }
 
 
 def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:

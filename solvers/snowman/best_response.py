@@ -9,8 +9,8 @@ gives an upper bound, which is tight only where the agent leaves no such loop.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from dicegym.common.notices import warn
-from dicegym.common.parallel import all_cores, core_count
+from dicegym.common.errors import NotConvergedError
+from dicegym.common.parallel import all_cores, thread_count
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
 from dicegym.solvers import cache
@@ -39,16 +39,20 @@ def _iterate(
 
     No value may change by `tolerance`, and the start's must seem within a `share` of it from its
     limit. The first alone would stop far short where the responder's way to win is slow.
+    Values that fall are upper bounds wherever they stop, so only rising ones must settle.
     """
     values = [game_round.value] * 2
     for _ in range(MAX_SWEEPS):
         report(change := game_round.sweep(mode))
         values.append(game_round.value)
         if change < tolerance and _still_to_come(values) < share * tolerance:
-            break
-    else:
-        fault = "its value is too low" if mode == RISE else "the upper bound is too high"
-        warn(f"the best response did not converge in {MAX_SWEEPS} sweeps: {fault}")
+            return change
+    if mode == RISE:
+        raise NotConvergedError(
+            f"the best response did not converge to a tolerance of {tolerance:g} in "
+            f"{MAX_SWEEPS:,} sweeps, as when an agent is beaten only by long waiting: "
+            "grade it with a larger tolerance"
+        )
     return change
 
 
@@ -65,7 +69,7 @@ def solve_best_response(game: Game, request: Request) -> BestResponse:
     reply = StrategyBuilder(points, states.count)
     lower: dict[sweeps.Score, float] = {}
     upper: dict[sweeps.Score, float] = {}
-    residual, threads = 0.0, request.threads or min(core_count(), 16)
+    residual, threads = 0.0, request.threads or thread_count()
     share = 1 / (2 * points)  # The rounds' errors add up.
     with (
         all_cores(threads) as parallel_map,

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -111,10 +112,10 @@ def test_a_model_as_an_opponent_sees_what_it_saw_in_training(tmp_path, trained_o
             dicegym.match("qwixx", [model, "random"], 2)
 
 
-def test_a_model_behind_a_gymnasium_observation_wrapper_gets_a_warning():
+def test_a_model_behind_a_gymnasium_observation_wrapper_is_refused():
     env = gymnasium.make("dicegym/Qwixx-v0")
     env = gymnasium.wrappers.TransformObservation(env, lambda o: o / 2, env.observation_space)
-    with pytest.warns(ResultWarning, match="TransformObservation"):
+    with pytest.raises(dicegym.InputError, match="TransformObservation"):
         dicegym.load_agent(MaskablePPO("MlpPolicy", env), "qwixx")
 
 
@@ -156,7 +157,7 @@ def test_a_recurrent_model_plays_with_its_state_as_in_sb3s_own_loop():
                 dicegym.load_agent(model, "qwixx", num_players=1),
                 [[], [], []],
             )
-            self.reset = self.agent.reset
+            self.reset, self.masked = self.agent.reset, False
 
         def act(self, observations, masks):
             chosen = self.agent.act(observations, masks)
@@ -194,16 +195,15 @@ def test_greedy_is_refused_where_it_cannot_be_applied():
 def test_a_run_folder_with_a_built_in_agents_name_is_not_mistaken_in_silence(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     dicegym.train.run(TINY, "ppo")
-    with pytest.warns(ResultWarning, match=r"\./ppo"):
-        shipped = dicegym.match("qwixx", ["ppo", "heuristic"], 100)
+    with pytest.raises(dicegym.InputError, match=r"\./ppo"):
+        dicegym.match("qwixx", ["ppo", "heuristic"], 100)
     assert dicegym.match("qwixx", ["./ppo", "heuristic"], 100).agents[0].wins < 10
-    assert shipped.agents[0].wins > 30
 
 
 @pytest.mark.parametrize("kwargs", [{"reward": "score"}, {"render_mode": "ansi"}])
-def test_a_match_names_an_argument_that_it_has_no_use_for(kwargs):
-    with pytest.warns(ResultWarning, match=f"{next(iter(kwargs))} has no effect"):
-        assert dicegym.match("qwixx", ["random"] * 2, 2, **kwargs).warnings
+def test_a_match_refuses_an_argument_that_it_has_no_use_for(kwargs):
+    with pytest.raises(dicegym.InputError, match=f"{next(iter(kwargs))} has no effect"):
+        dicegym.match("qwixx", ["random"] * 2, 2, **kwargs)
 
 
 def test_self_play_keeps_the_fixed_opponent_that_the_env_was_given():
@@ -214,14 +214,49 @@ def test_self_play_keeps_the_fixed_opponent_that_the_env_was_given():
             self.most = max(self.most, len(masks))
             return masks.argmax(1)
 
-    venv = dicegym.to_sb3(qwixx_v0.parallel_env, 16, {"self": 1, (fixed := Counter()): 1})
+    venv = dicegym.to_sb3(qwixx_v0.parallel_env, 400, {"self": 1, (fixed := Counter()): 1}, seed=0)
     MaskablePPO("MlpPolicy", venv, n_steps=4, n_epochs=1).learn(64, SelfPlay())
-    assert fixed.most == 8
+    assert 150 < fixed.most < 250
 
 
-def test_an_opponent_that_gets_no_seat_is_named():
-    with pytest.warns(ResultWarning, match="genetic has too little weight"):
-        dicegym.to_sb3(qwixx_v0.parallel_env, 4, {"random": 100, "genetic": 1})
+def test_self_play_does_not_take_the_seats_of_the_envs_opponents():
+    model = MaskablePPO("MlpPolicy", dicegym.to_sb3(qwixx_v0.parallel_env, 2, "genetic"))
+    with pytest.raises(dicegym.InputError, match="seats of the env's opponents, genetic"):
+        model.learn(2, SelfPlay())
+
+
+def test_a_model_from_disk_needs_transfer_under_other_rules_as_the_live_one_does(tmp_path):
+    model_on(qwixx_v0.parallel_env).save(tmp_path / "model.zip")
+    players = [MaskablePPO.load(tmp_path / "model.zip"), "random"]
+    with pytest.raises(dicegym.InputError, match="sheet=classic, not mixx-b"):
+        dicegym.match("qwixx", players, 2, sheet="mixx-b")
+    assert dicegym.match("qwixx", players, 2, sheet="mixx-b", transfer=True).games == 2
+
+
+def test_a_bare_module_in_snowman_must_be_said_to_give_logits_or_values(tmp_path):
+    step = dicegym.make_batch("snowman", 1).reset()
+    module = torch.nn.Linear(step.observations.shape[2], step.masks.shape[2])
+    with pytest.raises(dicegym.InputError, match="greedy=True if it gives action values"):
+        dicegym.match("snowman", [module, "random"], 2)
+    with pytest.raises(dicegym.InputError, match="greedy=True if it gives action values"):
+        dicegym.save_agent(module, tmp_path / "a.onnx", "snowman")
+    dicegym.save_agent(
+        dicegym.load_agent(module, "snowman", greedy=True), tmp_path / "a.onnx", "snowman"
+    )
+    assert dicegym.load_agent(tmp_path / "a.onnx", "snowman").greedy
+
+
+@pytest.mark.parametrize(
+    ("agent", "keywords"),
+    [
+        ("random", {"greedy": True}),
+        ("heuristic", {"greedy": False}),
+        (SimpleNamespace(act=lambda observations, masks: masks.argmax(1)), {"seed": 1}),
+    ],
+)
+def test_an_argument_that_an_agent_has_no_use_for_is_refused(agent, keywords):
+    with pytest.raises(dicegym.InputError, match=f"{next(iter(keywords))}.* has no effect"):
+        dicegym.load_agent(agent, "qwixx", **keywords)
 
 
 def test_self_play_refuses_a_vec_env_wrapper_that_its_past_selves_would_not_be_behind():

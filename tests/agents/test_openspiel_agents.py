@@ -86,7 +86,7 @@ def test_a_policy_can_look_ahead():
 
             return {max(state.legal_actions(0), key=points): 1.0}
 
-    game = pyspiel.load_game("dicegym_qwixx(players=1)")
+    game = pyspiel.load_game("dicegym_qwixx(players=1,reward=score)")
     env = dicegym.envs.qwixx_v0.parallel_env(num_players=1)
     position = {"sheets": [{"rows": [[2], [], [12, 11], []]}], "dice": [3, 4, 1, 1, 1, 1]}
     seen = env.reset(options={"position": position})[0]["player_0"]

@@ -106,14 +106,22 @@ def test_an_agent_that_returns_nonsense_is_named(answer):
         dicegym.match("qwixx", [Babbler()], 10)
 
 
-def test_illegal_actions_pass_and_are_counted():
+def test_an_illegal_action_is_refused_unless_it_is_allowed_to_pass():
     class Stubborn:
         def act(self, observations, masks):
             return np.full(len(masks), 10)
 
-    with pytest.warns(UserWarning, match="illegal"):
-        agent = dicegym.match("qwixx", [Stubborn()], 10).agents[0]
-    assert (agent.mean_score, agent.illegal) == (-20, 80)
+    class Unmasked(Stubborn):
+        masked = False
+
+    with pytest.raises(dicegym.InputError, match="Stubborn chose action 10, which is illegal"):
+        dicegym.match("qwixx", [Stubborn()], 10)
+    with pytest.raises(dicegym.InputError, match="Stubborn chose action 10, which is illegal"):
+        dicegym.tournament("qwixx", [Stubborn(), "random"], 10)
+    for player, keywords in [(Stubborn(), {"illegal": "warn"}), (Unmasked(), {})]:
+        with pytest.warns(UserWarning, match="illegal"):
+            agent = dicegym.match("qwixx", [player], 10, **keywords).agents[0]
+        assert (agent.mean_score, agent.illegal) == (-20, 80)
 
 
 def test_ratings_recover_the_strengths_behind_a_cross_table():

@@ -214,10 +214,9 @@ def test_exploitability_behind_wrappers_is_refused_by_name():
         dicegym.grade("snowman", dicegym.load_agent("ppo", "snowman", wrappers=[Passing]))
 
 
-def test_an_agent_that_needs_plain_observations_is_said_to_get_them():
-    with pytest.warns(UserWarning, match="plain observations"):
-        result = dicegym.match("qwixx", ["ppo", "random"], 4, wrappers={"ppo": [Reversed]})
-    assert result.agents == dicegym.match("qwixx", ["ppo", "random"], 4).agents
+def test_an_agent_that_needs_plain_observations_is_refused_wrappers_that_change_them():
+    with pytest.raises(dicegym.InputError, match="plain observations"):
+        dicegym.match("qwixx", ["ppo", "random"], 4, wrappers={"ppo": [Reversed]})
 
 
 class Alternating:

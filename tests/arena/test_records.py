@@ -93,3 +93,37 @@ def test_a_later_episode_of_a_slot_is_replayed_with_its_own_dice(record):
     (game,) = dicegym.read_record(record)
     seen, _ = MODULES["qwixx"].parallel_env().reset(seed=1, options=start)
     assert np.array_equal(game.observations[0, 0], seen["player_0"]["observation"])
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_match_that_is_broken_off_is_recorded_as_far_as_it_came(tmp_path, error):
+    class Failing:
+        def __init__(self, calls):
+            self.calls = calls
+
+        def act(self, observations, masks):
+            if (calls := self.calls) == 1:
+                raise error
+            self.calls = calls - 1
+            return masks.argmax(1)
+
+    dicegym.match("qwixx", [first := Failing(0), "random"], 20, record=tmp_path / "whole")
+    with pytest.raises(error):
+        dicegym.match("qwixx", [Failing(-first.calls), "random"], 20, record=tmp_path / "cut")
+    whole, cut = (list(dicegym.read_record(tmp_path / name)) for name in ("whole", "cut"))
+    assert 10 < sum(game.terminated for game in cut) < len(cut) == 20
+    for full, part in zip(whole, cut, strict=True):
+        assert len(part.actions) and (full.actions[: len(part.actions)] == part.actions).all()
+
+
+@pytest.mark.parametrize("agents", [["heuristic"] * 2, ["heuristic", "genetic"] * 2])
+def test_a_record_holds_no_game_twice(tmp_path, agents):
+    dicegym.match("qwixx", agents, 100, record=tmp_path / "games")
+    games = dicegym.read_record(tmp_path / "games")
+    assert len({game.observations.tobytes() for game in games}) == 100
+
+
+def test_a_record_may_have_lines_of_comment(tmp_path):
+    dicegym.match("qwixx", ["random"], 2, record=(path := tmp_path / "games"))
+    path.write_text("// my games\n" + path.read_text() + "  // the end\n")
+    assert len(list(dicegym.read_record(path))) == 2

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 import traceback
 from pathlib import Path
@@ -89,7 +90,10 @@ def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(comman
 
 def test_the_suggested_command_names_a_folder_that_has_an_agents_name_as_a_folder(command):
     assert " watch qwixx ./ppo " in command(f"train qwixx {TINY} --out ppo")[1]
-    assert "dicegym: warning: ppo is the built-in" in command("match qwixx ppo random --games 2")[2]
+    assert (
+        "dicegym: ppo is both a built-in agent and a run"
+        in command("match qwixx ppo random --games 2")[2]
+    )
 
 
 def test_a_person_plays_a_shuffled_sheet_by_its_numbers_with_hints_from_heuristic(command):
@@ -200,3 +204,41 @@ def test_a_bug_in_a_users_own_code_keeps_its_traceback(command, tmp_path, monkey
     with pytest.raises(kind) as caught:
         command("match qwixx buggy:Bot")
     assert "buggy.py" in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_run_whose_checkpoints_are_gone_is_not_resumed_elsewhere(command, tmp_path):
+    assert "no run in runs/qwixx-seed0 to resume" in command("train qwixx --resume")[2]
+    command(f"train qwixx {TINY} --out mine")
+    shutil.rmtree(tmp_path / "mine/checkpoints")
+    before = (tmp_path / "mine/config.yaml").read_text()
+    for further in ("", "--set steps=1e5"):
+        code, _, err = command(f"train mine/config.yaml --resume {further}")
+        assert (code, "checkpoints is gone" in err) == (2, True)
+    assert not (tmp_path / "runs").exists()
+    assert (tmp_path / "mine/config.yaml").read_text() == before
+
+
+def test_only_a_command_that_has_transfer_advises_it(command):
+    assert "--transfer" in command("match qwixx ppo random --rule sheet=mixx-a")[2]
+    command(f"train qwixx {TINY} --out mine")
+    err = command("evaluate mine --opponent ppo --rule sheet=mixx-a")[2]
+    assert "ppo does not fit" in err and "--transfer" not in err
+
+
+def test_the_classic_variant_replaces_the_sheets_that_a_run_varied(command):
+    sheets = "--set 'rule_variations=[{sheet: mixx-a}, {sheet: mixx-b}]'"
+    command(f"train qwixx {TINY} {sheets} --set evaluation.opponent=random --out mine")
+    as_trained, by_variant, by_sheet = (
+        json.loads(command(f"evaluate mine --games 50 --json {rule}")[1])["runs"][0]["mean_score"]
+        for rule in ("", "--rule variant=classic", "--rule sheet=classic")
+    )
+    assert as_trained != by_variant == by_sheet
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["snowman random --games 10000", "snowman random --seed 0", "qwixx random --upper-bound"],
+)
+def test_an_option_of_the_other_games_grade_is_refused(command, line):
+    code, _, err = command(f"grade {line}")
+    assert (code, "leave out" in err) == (2, True)

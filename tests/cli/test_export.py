@@ -6,7 +6,7 @@ import pytest
 
 import dicegym
 from dicegym.arena.datasets import episodes
-from tabletop import DATA, PASS
+from tabletop import DATA, PASS, SHORT
 
 STORED = DATA / "format-1"
 TARGETS = ["--npz steps.npz", "--minari mine/games-v0"]
@@ -167,3 +167,26 @@ def test_a_mistake_is_named_and_nothing_is_written(command, tmp_path, options, w
 def test_a_record_without_steps_is_refused(command, tmp_path, games):
     write_record(tmp_path / "games.jsonl", *games)
     assert "holds no" in command("export games.jsonl --npz steps.npz")[2]
+
+
+def test_score_rewards_add_up_to_the_score_where_a_game_does_not_start_at_0(command):
+    row_points = [-5, *range(1, 13)]
+    result = dicegym.match("qwixx", ["heuristic"], 3, record="games.jsonl", row_points=row_points)
+    command("export games.jsonl --npz steps.npz")
+    arrays = read_npz("steps.npz")[1]
+    assert np.bincount(arrays["games"], arrays["rewards"]).tolist() == result.scores[:, 0].tolist()
+
+
+def test_the_copies_in_a_stored_record_are_exported_once(command):
+    _, out, err = command(f"export {STORED}/golden/ppo-qwixx-3.jsonl --npz steps.npz")
+    assert "Wrote 3 episodes" in out and "only repeat an earlier one have no episodes: 2" in err
+
+
+def test_minari_normalizes_solitaire_between_random_play_and_the_optimum(command, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "relative/folder")
+    dicegym.match("qwixx", ["heuristic"], 2, record="games.jsonl", **SHORT)
+    assert command("export games.jsonl --minari games-v0")[0] == 0
+    at_random = dicegym.match("qwixx", ["random"], 20_000, seed=1, **SHORT).agents[0].mean_score
+    returns = np.array([at_random, dicegym.solve("qwixx", **SHORT).value])
+    normalized = minari.get_normalized_score(minari.load_dataset("games-v0"), returns)
+    assert normalized == pytest.approx([0, 1], abs=0.01)

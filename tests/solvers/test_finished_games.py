@@ -1,7 +1,6 @@
 import pytest
 
 import dicegym
-from dicegym.common.notices import ResultWarning
 from tabletop import PASS, PUSH_1, SHORT, SMALL, WAIT, WHOLE, cross, sheet
 
 
@@ -44,6 +43,8 @@ def test_the_outcomes_of_a_last_push_average_to_its_value(actions):
     assert mean == pytest.approx(solution.action_values(position)[actions], abs=1e-5)
 
 
-def test_a_solution_says_that_it_knows_no_time_limit():
-    with pytest.warns(ResultWarning, match="max_cycles has no effect"):
+def test_exact_values_refuse_a_time_limit():
+    with pytest.raises(dicegym.InputError, match="leave out max_cycles"):
         dicegym.solve("snowman", max_cycles=5, **SMALL)
+    with pytest.raises(dicegym.InputError, match="leave out max_cycles"):
+        dicegym.grade("snowman", "random", max_cycles=5, **SMALL)

@@ -211,3 +211,16 @@ def test_a_responder_earns_0_in_a_game_that_cannot_end():
 def test_a_tolerance_out_of_range_is_refused(tolerance):
     with pytest.raises(dicegym.InputError, match="tolerance"):
         dicegym.grade("snowman", "heuristic", tolerance=tolerance, **SMALL)
+
+
+@pytest.mark.slow
+def test_the_default_grade_is_right_to_the_digits_that_are_shown():
+    assert dicegym.grade("snowman", "heuristic", **SMALL).exploitability == pytest.approx(
+        0.17145, abs=2e-5
+    )
+
+
+def test_a_best_response_that_has_not_converged_is_no_grade(monkeypatch):
+    monkeypatch.setattr("dicegym.solvers.snowman.best_response.MAX_SWEEPS", 3)
+    with pytest.raises(dicegym.InputError, match="did not converge"):
+        dicegym.grade("snowman", "heuristic", distance=1, points_to_win=1)
