@@ -13,6 +13,7 @@ from dicegym.common.jit import Array
 
 Scores = Sequence[Array]
 _RESAMPLES = 2000
+_RESAMPLES_OF_ONE_TASK = 200
 BOOTSTRAP_SEEDS = 5
 """With fewer, resampling gives intervals that are far too narrow."""
 
@@ -39,7 +40,9 @@ def _estimate(value: Any, low: Any, high: Any) -> Estimate:
     return Estimate(value, np.minimum(low, value) + unknown, np.maximum(high, value) + unknown)
 
 
-def _bootstrap(scores: Scores, statistic: Callable[..., Any]) -> Estimate:
+def _bootstrap(
+    scores: Scores, statistic: Callable[..., Any], possible: tuple[float, float] = (0, 1)
+) -> Estimate:
     """Stratified: each task's seeds are drawn again on their own."""
     value = statistic(*scores)
     if min(map(len, scores)) < BOOTSTRAP_SEEDS:
@@ -52,7 +55,28 @@ def _bootstrap(scores: Scores, statistic: Callable[..., Any]) -> Estimate:
         method="percentile",
         random_state=0,
     ).confidence_interval
-    return _estimate(value, interval.low, interval.high)
+    factor = _widening(scores, statistic)
+    low, high = (value + factor * (end - value) for end in interval)
+    return _estimate(value, np.clip(low, *possible), np.clip(high, *possible))
+
+
+def _widening(scores: Scores, statistic: Callable[..., Any]) -> Any:
+    """How much wider than the percentile interval one of 95% is, with this few seeds.
+
+    Resampling n seeds gives (n - 1) / n of their variance, and ignores that this is an estimate.
+    Student's t allows for that, with Satterthwaite's degrees of freedom for a sum of variances.
+    """
+    rng, counts = np.random.default_rng(0), np.array([len(task) for task in scores])
+    fixed = [np.broadcast_to(task, (_RESAMPLES_OF_ONE_TASK, len(task))) for task in scores]
+    parts = [
+        statistic(*fixed[:i], rng.choice(task, fixed[i].shape), *fixed[i + 1 :]).var(-1)
+        for i, task in enumerate(scores)
+    ]
+    variances = np.stack(parts, -1) + 1e-30  # Where none varies, they count alike.
+    unbiased = variances * counts / (counts - 1)
+    degrees = unbiased.sum(-1) ** 2 / (unbiased**2 / (counts - 1)).sum(-1)
+    student = stats.t.ppf(0.975, degrees) / stats.norm.ppf(0.975)
+    return student * np.sqrt(unbiased.sum(-1) / variances.sum(-1))
 
 
 def interquartile_mean(scores: Scores) -> Estimate:
@@ -67,7 +91,7 @@ def interquartile_mean(scores: Scores) -> Estimate:
         ends = np.clip(weights[values.argsort(-1)].cumsum(-1), cut, 1 - cut)
         return (np.sort(values) * np.diff(ends, prepend=cut)).sum(-1) / (1 - 2 * cut)
 
-    return _bootstrap(scores, middle)
+    return _bootstrap(scores, middle, (-np.inf, np.inf))
 
 
 def profile(scores: Scores, thresholds: Array) -> Estimate:

@@ -23,14 +23,14 @@ Grouped = dict[str, dict[str, list[Run]]]
 
 _GAME = ("game", "rules", "rule_variations", "evaluation.rule_variations", "optimum")
 # One's own algorithms may differ in what they train on. A published task fixes that too.
-_TASK = (*_GAME, "steps")
+_TASK = (*_GAME, "steps", "init_from")
 _PUBLISHED_TASK = (
     *_TASK,
     *("rules.reward", "rules.features", "shaping", "opponents"),
     *("evaluation.games", "evaluation.dice"),
 )
 _VERSION = ("game", "steps", "evaluation.games", "evaluation.dice")
-_STEPS_TOLERANCE = 0.05  # A run ends with its last whole rollout.
+_STEPS_TOLERANCE = 0.05
 _OPTIMUM_TOLERANCE = 0.001  # People round it.
 
 
@@ -73,7 +73,7 @@ def compare(finished: Iterable[Run]) -> Comparison:
     scores: dict[str, list[Array]] = {algorithm: [] for algorithm in ranked}
     for task in tasks if ranked else ():
         rivals = {algorithm: runs[task][algorithm] for algorithm in ranked}
-        _warn_of_uneven_terms(task, _all(rivals))
+        _warn_of_unlike_wrappers(task, _all(rivals))
         scales[task], of_task = _scores(task, rivals)
         for algorithm, values in of_task.items():
             scores[algorithm].append(values)
@@ -146,10 +146,15 @@ def _unlike_the_rest(task: str, by_algorithm: dict[str, list[Run]]) -> set[str]:
     """The algorithms that had another task than the published runs, or else than most others."""
     # Of an algorithm's seeds, the one that most is known of.
     samples = [max(seeds, key=lambda run: len(run.settings)) for seeds in by_algorithm.values()]
-    standard = next((run for run in _all(by_algorithm) if run.published), None) or min(
-        samples,
-        key=lambda run: (not run.config, sum(bool(_difference(run, o, _TASK)) for o in samples)),
-    )
+
+    def oddness(run: Run) -> tuple[Any, ...]:
+        differences = (_difference(run, o, _TASK) or _unlike_steps(run, o) for o in samples)
+        off_budget = abs(run.steps[-1] - run.settings.get("steps", run.steps[-1]))
+        is_pretrained = bool(run.settings.get("init_from"))
+        return not run.config, is_pretrained, sum(map(bool, differences)), off_budget
+
+    published = (run for run in _all(by_algorithm) if run.published)
+    standard = next(published, None) or min(samples, key=oddness)
     unlike = set()
     for run in samples:
         if standard.published and (difference := _difference(run, standard, _GAME)):
@@ -158,6 +163,8 @@ def _unlike_the_rest(task: str, by_algorithm: dict[str, list[Run]]) -> set[str]:
                 f"differ in {difference}. Report them apart, or give the task another name"
             )
         difference = _difference(run, standard, _PUBLISHED_TASK if standard.published else _TASK)
+        for seed in by_algorithm[run.algorithm]:
+            difference = difference or _unlike_steps(seed, standard)
         graded = all(seed.exploitability is not None for seed in by_algorithm[run.algorithm])
         if standard.published and standard.exploitability is not None and not graded:
             difference = difference or "whether the exploitability was graded"
@@ -168,6 +175,14 @@ def _unlike_the_rest(task: str, by_algorithm: dict[str, list[Run]]) -> set[str]:
                 f"{standard.published or standard.algorithm} differ in {difference}."
             )
     return unlike
+
+
+def _unlike_steps(one: Run, other: Run) -> str | None:
+    """Their real steps, whatever their budgets. A run ends with its last whole rollout."""
+    fewer, more = sorted((one, other), key=lambda run: run.steps[-1])
+    if more.steps[-1] <= fewer.steps[-1] * (1 + _STEPS_TOLERANCE) + more.rollout:
+        return None
+    return f"the steps that they took ({one.steps[-1]:,.0f} and {other.steps[-1]:,.0f})"
 
 
 def _warn_of_missing_configs(runs: Grouped) -> None:
@@ -216,20 +231,8 @@ def _warn_of_unlike_extras(task: str, runs: list[Run]) -> None:
                 )
 
 
-def _warn_of_uneven_terms(task: str, rivals: list[Run]) -> None:
-    """Of what may be part of an algorithm, and may as well be another task."""
-    least, most = (pick(rivals, key=lambda run: run.steps[-1]) for pick in (min, max))
-    if not math.isclose(least.steps[-1], most.steps[-1], rel_tol=_STEPS_TOLERANCE):
-        warn(
-            f"On {task}, runs of one budget took from {least.steps[-1]:,.0f} steps "
-            f"({least.algorithm}) to {most.steps[-1]:,.0f} ({most.algorithm})."
-        )
-    started = sorted({run.algorithm for run in rivals if run.settings.get("init_from")})
-    if started and not all(run.settings.get("init_from") for run in rivals):
-        warn(
-            f"On {task}, {', '.join(started)} went on from a trained agent, whose steps are not "
-            "counted."
-        )
+def _warn_of_unlike_wrappers(task: str, rivals: list[Run]) -> None:
+    """Wrappers that change what a learner sees are part of its algorithm, so they are ranked."""
     wrappers = {run.algorithm: run.settings.get("wrappers", []) for run in rivals}
     if any(one != other for one, other in itertools.pairwise(wrappers.values())):
         warn(

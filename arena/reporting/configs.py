@@ -13,6 +13,7 @@ from dicegym.common.text import interpret
 from dicegym.common.yaml import read_yaml
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.variations import variations_label
+from .upgrade import upgrade
 
 Config = dict[str, Any]
 _SUITES = "configs/suites/*.yaml"
@@ -25,12 +26,14 @@ _DEFAULTS = {
     "evaluation.dice": 0,
     "evaluation.exploitability": False,
     "evaluation.rule_variations": None,
+    "evaluation.extra": {},
     "policy": None,
     "policy_kwargs": {},
     "callbacks": [],
     "init_from": None,
     "rule_variations": None,
     "shaping": 0,
+    "critic_warmup": 0,
 }
 
 
@@ -54,7 +57,8 @@ def suite_config(suite: dict[str, Any], task: str, algorithm: str) -> Config:
     own, on_top = dict(suite["algorithms"][algorithm]), suite["tasks"][task]
     per_game = own.pop("per_game", {}).get(on_top["game"], {})
     per_task = own.pop("per_task", {}).get(task, {})
-    return functools.reduce(_merged, [suite["common"], own, per_game, per_task, on_top], {})
+    parts = [suite["common"], own, per_game, per_task, on_top]
+    return functools.reduce(_merged, parts, {"format": suite["format"]})
 
 
 @functools.cache
@@ -84,7 +88,7 @@ def settings_of(config: Config) -> Config:
     The reward and the features are how a learner is shown the game, and stand apart from `rules`.
     """
     settings: Config = dict(_DEFAULTS)
-    for key, value in config.items():
+    for key, value in upgrade(config).items():
         if key in _SECTIONS and isinstance(value, dict):
             settings |= {f"{key}.{name}": each for name, each in value.items()}
         elif key not in _IMMATERIAL:

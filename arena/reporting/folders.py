@@ -30,10 +30,15 @@ def folders_and_listed(source: Path) -> tuple[list[Path], list[Path]]:
     for benchmark in sorted(benchmarks):
         if (listed := _suites_runs(benchmark)) is None:
             continue
-        removed = [f for f in folders if f.is_relative_to(benchmark) and f not in listed]
-        if names := [str(folder) for folder in removed if (folder / "run.json").exists()]:
-            warn(f"No longer in their suite, but not left out for that: {', '.join(names)}.")
-        in_suites += [folder for folder in listed if folder.is_relative_to(source)]
+        in_source = [folder for folder in listed if folder.is_relative_to(source)]
+        if not in_source:  # The user has asked for the folder of runs that the suite has dropped.
+            continue
+        dropped = [f for f in folders if f.is_relative_to(benchmark) and f not in listed]
+        dropped = [f for f in dropped if len(f.relative_to(benchmark).parts) == _SUITE_DEPTH + 1]
+        if names := [str(folder) for folder in dropped if (folder / "run.json").exists()]:
+            warn(f"Left out, as their suite no longer lists them: {', '.join(names)}.")
+        folders = [folder for folder in folders if folder not in dropped]
+        in_suites += in_source
     return sorted({*folders, *in_suites}), in_suites
 
 

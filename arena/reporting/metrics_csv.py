@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.files import MAX_RESULT_BYTES
-from dicegym.common.notices import warn
 from dicegym.common.text import read_text
 
 Cells = dict[int, str]
@@ -21,10 +20,9 @@ _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 class MetricsFile:
-    """`steps`, `seconds` and `curve`, the column `measure`, have a number in every row."""
+    """`steps`, `seconds` and `curve` are of the rows in which the column `measure` is filled."""
 
     def __init__(self, path: Path, measure: str) -> None:
-        self._path = path
         names = ["steps", "seconds", measure]
         self._delimiter, self._header, self._rows = _read_cells(path, names)
         steps = _readings({"steps": self._cells("steps")})
@@ -32,8 +30,12 @@ class MetricsFile:
         if unclear := _ambiguity(steps):
             raise InputError(f"steps {unclear}: write them without separators")
         self._step_in_line = steps[0][0]
-        self._full = {name: self._cells(name) for name in names[1:]}
-        self.steps = list(self._step_in_line.values())
+        lines = [line for line, cell in self._cells(measure).items() if cell]
+        if not lines:
+            raise InputError(f"the column {measure} of metrics.csv is empty")
+        columns = {name: self._cells(name) for name in names[1:]}
+        self._full = {name: {line: columns[name][line] for line in lines} for name in columns}
+        self.steps = [self._step_in_line[line] for line in lines]
         self.seconds, self.curve = (list(each.values()) for each in self._numbers(self._full))
 
     def has(self, name: str) -> bool:
@@ -58,10 +60,10 @@ class MetricsFile:
     def _numbers(self, columns: dict[str, Cells]) -> list[dict[int, float]]:
         readings = _readings(columns)
         if unclear := _ambiguity(readings):
-            if any("," in cell for cells in columns.values() for cell in cells.values()):
-                raise InputError(f"a number {unclear}: write it with a point and no commas")
-            if self._delimiter != ",":
-                warn(f"{self._path}: a number {unclear}. It is read as the first.")
+            cells = (cell for each in columns.values() for cell in each.values())
+            if self._delimiter != "," or any("," in cell for cell in cells):
+                advice = "write it with a point, in a file with commas between its cells"
+                raise InputError(f"a number {unclear}: {advice}")
         return readings[0]
 
 

@@ -1,5 +1,6 @@
 """A finished run, as a report knows it and `runs.json` stores it."""
 
+import math
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -116,6 +117,15 @@ class Run(BaseModel):
     @cached_property
     def settings(self) -> Config:
         return settings_of(self.config) if self.config else {}
+
+    @property
+    def rollout(self) -> float:
+        """The most steps that one rollout takes, as far as its config tells."""
+        settings = self.settings
+        hyperparameters, rules = (keyed(settings.get(key)) for key in ("hyperparameters", "rules"))
+        seats = rules.get("num_players", 1) if settings.get("algorithm") in ("ippo", "mmd") else 1
+        factors = settings.get("num_envs", 0), hyperparameters.get("n_steps", 1), seats
+        return math.prod(factor for factor in factors if isinstance(factor, int))
 
     @property
     def possible(self) -> tuple[float, float]:

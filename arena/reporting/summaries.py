@@ -37,10 +37,7 @@ def overall(
 ) -> list[Table]:
     ranked = sorted(means, key=lambda algorithm: -means[algorithm].value)
     tasks = ", ".join(f"{task} ({scale})" for task, scale in scales.items())
-    intervals = (
-        f"Stratified bootstrap intervals need {BOOTSTRAP_SEEDS} seeds a task, with results that "
-        "vary, and are somewhat too narrow with fewer than 10."
-    )
+    intervals = f"Bootstrap intervals need {BOOTSTRAP_SEEDS} seeds a task, with results that vary."
     return [
         Table(
             "overall",

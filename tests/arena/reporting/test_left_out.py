@@ -13,11 +13,12 @@ def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path
     for task in ("x", "y"):
         write_run(task, "whole", 0, 0.5, warnings=["It never made an update."])
     write_run("x", "partial", 0, 0.5)
+    write_run("x", "whole", 9, 0.1)
     write_run("x", "whole", 1, 0.5, status="running")
     write_run("x", "whole", 2, 0.5, status="failed")
     (crashed := tmp_path / "runs/x/whole/seed-3").mkdir()
     (crashed / "error.txt").write_text("Traceback")
-    listed = ["y/whole/seed-0", *(f"x/whole/seed-{seed}" for seed in range(5))]
+    listed = ["y/whole/seed-0", "x/partial/seed-0", *(f"x/whole/seed-{seed}" for seed in range(5))]
     (tmp_path / "runs/suite.json").write_text(json.dumps({"format": 1, "runs": listed}))
 
     result = reported()
@@ -31,8 +32,9 @@ def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path
         assert "seed-2: left out, as the status in run.json is" in output
         assert "seed-3: left out, as the run failed (see its error.txt)" in output
         assert "seed-4: left out, as the run has not started" in output
-        assert "No longer in their suite" in output
-    assert result["warnings"][0].endswith(f": {tmp_path / 'runs/x/partial/seed-0'}.")
+        assert "Left out, as their suite no longer lists them" in output
+    assert result["warnings"][0].endswith(f": {tmp_path / 'runs/x/whole/seed-9'}.")
+    assert ["x", "whole", "1"] in [row[:3] for row in result["table"]]
     again = reported(runs=tmp_path / "report" / "runs.json")
     assert again["warnings"] == result["warnings"]
 

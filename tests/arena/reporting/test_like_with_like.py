@@ -124,11 +124,15 @@ def test_ones_own_algorithms_may_train_on_other_rewards_and_opponents(write_run,
     assert (list(result["scores"]), result["warnings"]) == (["a", "b"], [])
 
 
-def test_a_rollout_far_past_the_budget_and_a_wrapper_are_named(write_run, reported):
-    write_run("duel", "a", 0, 0.2, {"wrappers": [{"name": "own:wrap"}]})
-    write_run("duel", "b", 0, 0.3, {"steps": 1000}, steps=4096)
-    steps, wrappers = reported()["warnings"]
-    assert "from 1,000 steps (a) to 4,096 (b)" in steps
+def test_runs_whose_real_steps_differ_by_more_than_a_rollout_are_not_ranked(write_run, reported):
+    rollout = {"steps": 1000, "num_envs": 10, "hyperparameters": {"n_steps": 20}}
+    write_run("duel", "a", 0, 0.2, rollout | {"wrappers": [{"name": "own:wrap"}]})
+    for name, steps in {"b": 1240, "long": 4096, "short": 500}.items():
+        write_run("duel", name, 0, 0.3, rollout, steps=steps)
+    result = reported()
+    long, short, wrappers = result["warnings"]
+    assert list(result["scores"]) == ["a", "b"]
+    assert "long is not ranked" in long and "they took (500 and 1,000)" in short
     assert wrappers.endswith("These have some: a.")
 
 

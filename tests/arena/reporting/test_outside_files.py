@@ -39,7 +39,8 @@ def test_metrics_read_the_same_in_any_spelling(write_run, reported, metrics):
         (COMMAS + '"300,000",7,0.37', "line 3 .* may be 300000 or 300"),
         (SEMICOLONS + "1000;1,250;1", "line 3 .* may be 1250 or 1.25"),
         (SEMICOLONS + "1000;7.5;0,37", "line 3 .* same decimal mark"),
-        (COMMAS + "1000,7,", "win_share in line 3"),
+        (SEMICOLONS + "1000;1.250;1", "may be 1.25 or 1250"),
+        ("steps,seconds,win_share\n0,0,", "win_share of metrics.csv is empty"),
         (COMMAS + "1000,7,nan", "win_share in line 3"),
         (COMMAS + "1000,7,0,37", "line 3 .* 4 cells"),
         ("steps,seconds\n0,0", "column win_share"),
@@ -52,11 +53,10 @@ def test_metrics_that_are_wrong_or_ambiguous_are_named(write_run, reported, metr
         reported()
 
 
-def test_a_point_before_three_digits_beside_semicolons_is_a_decimal_point_with_a_warning(
-    write_run, reported
-):
-    write_run("x", "a", 0, 0, metrics=SEMICOLONS + "1000;1.250;1")
-    assert "may be 1.25 or 1250" in reported()["warnings"][0]
+def test_rows_that_hold_only_another_loggers_metrics_are_skipped(write_run, reported):
+    metrics = "steps,seconds,win_share,loss\n0,0,0,\n500,,,0.7\n1000,9,0.4,\n1010,10,,0.2\n"
+    write_run("x", "a", 0, 0, config=None, metrics=metrics)
+    assert reported()["scores"] == {"a": [[0.4]]}
 
 
 def test_the_keys_and_the_status_may_be_in_any_case(write_run, reported):

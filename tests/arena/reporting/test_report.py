@@ -111,3 +111,16 @@ def test_a_reports_runs_stand_in_for_their_folders_but_for_their_times(tmp_path)
     assert (out / "seconds.png").exists()
     assert report([out / "runs.json"], out).table == first.table
     assert not (out / "seconds.png").exists()
+
+
+def test_intervals_over_five_seeds_cover_what_they_say(monkeypatch):
+    monkeypatch.setattr(aggregates, "_RESAMPLES", 400)
+    rng, covered, differing = np.random.default_rng(0), 0, 0
+    for means in [[0.5], [0.5, 0.5, 0.5], [0.1, 0.4, 0.6, 0.9]] * 300:
+        one, other = ([rng.normal(mean, 0.03, 5) for mean in means] for _ in range(2))
+        mean = aggregates.interquartile_mean(one)
+        chance = aggregates.probability_of_improvement(one, other)
+        covered += mean.low <= 0.5 <= mean.high
+        differing += chance.low > 0.5 or chance.high < 0.5
+    assert 0.935 <= covered / 900 < 0.98
+    assert differing / 900 <= 0.065

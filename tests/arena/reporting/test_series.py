@@ -132,12 +132,13 @@ def test_an_extra_evaluation_keeps_a_standard_task_ranked(write_run, tmp_path):
     assert (result.overall[0]["algorithm"], len(result.overall), result.warnings) == ("mine", 5, [])
 
 
-def test_going_on_from_a_trained_agent_is_named_and_not_pooled_with_fresh_seeds(
+def test_going_on_from_a_trained_agent_is_neither_ranked_nor_pooled_with_fresh_seeds(
     write_run, reported
 ):
     write_run("x", "fresh", 0, 0.5)
     write_run("x", "tuned", 0, 0.5, {"init_from": "ppo"})
-    assert "tuned went on from a trained agent" in reported()["warnings"][0]
+    result = reported()
+    assert "tuned is not ranked" in result["warnings"][0] and list(result["scores"]) == ["fresh"]
     write_run("x", "tuned", 1, 0.5)
     with pytest.raises(InputError, match=r"init_from \(ppo and None\)"):
         reported()
