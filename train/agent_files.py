@@ -14,9 +14,15 @@ from torch import Tensor, nn
 
 from dicegym.agents.fit import check_fit
 from dicegym.agents.loading import Wrapper, name_of
-from dicegym.agents.neural.module_agent import ModuleAgent, call_module, in_eval_mode, is_module
+from dicegym.agents.neural.module_agent import (
+    ModuleAgent,
+    call_module,
+    in_eval_mode,
+    is_module,
+    plays_greedily,
+)
 from dicegym.agents.neural.network import Network
-from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent
+from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent, import_onnxruntime
 from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
 from dicegym.agents.neural.trained import AgentMetadata, LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
@@ -24,7 +30,7 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object, require
 from dicegym.common.jit import Array
-from dicegym.common.notices import collecting, warn
+from dicegym.common.notices import collecting
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.provenance import provenance_of
@@ -32,8 +38,9 @@ from dicegym.envs.core.registry import find_spec
 from dicegym.envs.kwargs import AnyKwargs
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.vec_env import to_sb3
+from .traceable import PlainOperations, check_traceable
 
-_PROBE_GAMES, _PROBE_STEPS = 7, 9
+_PROBE_GAMES, _PROBE_STEPS = 13, 50  # Most of these games are played to their end.
 _TOLERANCE = 1e-4
 _TRACING = "tracing cannot follow randomness, branches on the input, or len(x) for x.shape[0]"
 
@@ -50,8 +57,10 @@ class Probe(NamedTuple):
         with collecting(), warnings.catch_warnings(action="ignore"):
             venv = to_sb3(make_env, _PROBE_GAMES, seed=0)
             seen, masks = [venv.reset()], [venv.action_masks()]
+            rng = np.random.default_rng(0)
             for _ in range(_PROBE_STEPS):
-                seen.append(np.asarray(venv.step(masks[-1].argmax(1))[0]))
+                at_random = (rng.random(masks[-1].shape) + masks[-1]).argmax(1)
+                seen.append(np.asarray(venv.step(at_random)[0]))
                 masks.append(venv.action_masks())
         venv.close()
         engine = engine_of(make_env())
@@ -89,7 +98,8 @@ def save_agent(
             The module may return a tuple that starts with them.
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
-        greedy: Whether it plays its best action or samples. The default is best, but in Snowman.
+        greedy: Whether it plays its best action or samples. The default is best, but in Snowman
+            an SB3 policy samples, and a torch module needs this argument.
         wrappers: Those that it was trained behind, as functions of the env or import paths.
             Their names are stored. A model that was trained on `to_sb3` knows them itself.
         **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
@@ -100,6 +110,9 @@ def save_agent(
     """
     file = Path(path).expanduser()
     ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
+    if isinstance(network, ModuleAgent):  # From `load_agent`, which was told how it plays.
+        network, greedy = network.module, network.greedy if greedy is None else greedy
+    _check_is_a_network(network)
     source = game if IMPORT_PATH.fullmatch(game) else f"{find_spec(game).module}:parallel_env"
 
     def make_env() -> Any:
@@ -111,8 +124,14 @@ def save_agent(
     probe = Probe.of(make_env)
     if probe.facts["env_version"] is None:
         probe.facts["rules"] = json.loads(json.dumps(kwargs, default=repr))
+    engine = engine_of(make_env())
     if is_model(network):
-        probe = _as_trained(network, probe, engine_of(make_env()), bool(wrappers))
+        probe = _as_trained(network, probe, engine, bool(wrappers))
+    elif hasattr(network, "act"):
+        if greedy is False:
+            raise InputError("greedy=False: a module with act() is saved as playing its best logit")
+    else:
+        greedy = plays_greedily(engine.game if engine else None, greedy)
     if greedy is not None:
         if _is_value_based(network) and not greedy:
             raise InputError("greedy=False: action values are no distribution to sample from")
@@ -121,9 +140,22 @@ def save_agent(
     if agent is None:
         raise InputError(f"an .npz file cannot hold this {name_of(network)}: write an .onnx file")
     agent.probabilities(probe.observations, probe.masks)
-    if hasattr(network, "act") and not acts_alike(network, agent, probe):
-        warn("the file plays by the module's forward(), whose best action is not that of its act()")
     agent.save(file)
+
+
+def _check_is_a_network(network: Any) -> None:
+    if not (is_model(network) or is_module(network)):
+        raise InputError(
+            f"an agent file holds an SB3 model or a torch module, and {name_of(network)} is neither"
+        )
+
+
+def as_file(agent: Any, facts: dict[str, Any], probe: Callable[[], Probe]) -> Network | OnnxAgent:
+    """A run's agent in whichever format can hold it. Only ONNX needs the `probe`."""
+    if isinstance(agent, ModuleAgent):
+        agent, facts = agent.module, facts | {"greedy": agent.greedy}
+    _check_is_a_network(agent)
+    return as_network(agent, facts) or as_onnx(agent, probe()._replace(facts=facts))
 
 
 def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> Probe:
@@ -150,7 +182,7 @@ def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> 
     )
 
 
-def acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
+def _acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
     """Whether the agent takes the file's best actions, or ones that rounding cannot tell apart."""
     logits = stored.logits(probe.observations, probe.masks)
     logits = np.where(probe.masks | (not stored.masked), logits, -np.inf)
@@ -166,7 +198,7 @@ def predicts_alike(model: Any, stored: LogitAgent, probe: Probe) -> bool:
     """The same for an SB3 model's best actions."""
     live = SB3Agent(model, None, VecPipeline.of(model))
     live.greedy = True
-    return acts_alike(live, stored, probe)
+    return _acts_alike(live, stored, probe)
 
 
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
@@ -208,17 +240,17 @@ class _Logits(nn.Module):
 def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
     """The network, traced on a few rows of the probe and held to the original on all of them."""
     of_sb3 = is_model(network)
-    if not (of_sb3 or is_module(network)):
-        raise InputError(f"a {name_of(network)} is neither an SB3 model nor a torch module")
+    acts = not of_sb3 and hasattr(network, "act")  # It plays by that, and the file has `forward`.
     if of_sb3 and (is_recurrent(network) or VecPipeline.of(network).stacks):
         raise InputError("an agent file cannot hold a policy with an LSTM or stacked frames")
     if of_sb3 and (unknown := VecPipeline.of(network).unknown):
         raise InputError(f"an agent file cannot hold what {unknown[0]} does to the model's inputs")
-    onnx = require("onnx", "onnxruntime", "onnx")
+    import_onnxruntime()  # Before torch's exporter can, with its telemetry on.
+    onnx = require("onnx", "onnx")
     facts = probe.facts | {"masked": not of_sb3 or takes_masks(network)}
     facts |= {"observation_size": probe.observations.shape[1], "num_actions": probe.masks.shape[1]}
     metadata = AgentMetadata.model_validate(
-        facts | ({"greedy": True} if _is_value_based(network) else {})
+        facts | ({"greedy": True} if acts or _is_value_based(network) else {})
     )
     module, inputs = _Logits(network), (probe.observations, probe.masks)
     device = next((weights.device for weights in module.parameters()), None)
@@ -226,10 +258,14 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
     try:
         (live := ModuleAgent(module, True)).probabilities(*inputs)  # Checks shape and values.
         expected = live.logits(*inputs)
-        with in_eval_mode(module), warnings.catch_warnings(action="ignore"):
+        sample = tuple(torch.tensor(part[:3], device=device) for part in inputs)
+        with in_eval_mode(module):
+            check_traceable(module, sample)
+        # The tracer's warnings are about shapes too, so they cannot tell what that check does.
+        with in_eval_mode(module), PlainOperations(), warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 module,
-                tuple(torch.tensor(part[:3], device=device) for part in inputs),
+                sample,
                 graph := io.BytesIO(),  # type: ignore[arg-type]
                 input_names=names[:2],
                 output_names=names[2:],
@@ -248,4 +284,8 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
             raise InputError("the exported network gives other logits than the original")
     if of_sb3 and not predicts_alike(network, agent, probe):
         raise InputError("the policy's predict() does not take the best action of its logits")
+    if acts and not _acts_alike(network, agent, probe):
+        raise InputError(
+            "the module's act() is not the best action of its forward(), by which a file plays"
+        )
     return agent

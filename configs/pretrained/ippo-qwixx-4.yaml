@@ -8,5 +8,5 @@ shaping: 1
 steps: 40_000_000
 num_envs: 2048
 network: {widths: [32, 64]}
-hyperparameters: {batch_size: 8192, ent_coef: 0.03}
+hyperparameters: {batch_size: 8192, ent_coef: 0.03, n_steps: 32, n_epochs: 1}
 evaluation: {games: 2000}

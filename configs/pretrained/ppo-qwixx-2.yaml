@@ -1,6 +1,7 @@
 # The shipped ppo agent for two-player Qwixx.
 game: qwixx
 opponents: self
+shaping: 0
 steps: 30_000_000
 num_envs: 2048
 network: {widths: [48, 128]}

@@ -2,6 +2,7 @@
 game: snowman
 rules: {reward: win} # On `margin` it would go for two points where one wins the game.
 opponents: {self: 3, heuristic: 1}
+shaping: 0
 steps: 20_000_000
 num_envs: 1024
 network: {widths: [128, 128]}

@@ -1,7 +1,6 @@
 """What users rely on from release to release. A failure here calls for a new version or a
 migration, never for new files in tests/data."""
 
-import hashlib
 import json
 import shutil
 
@@ -12,7 +11,7 @@ import dicegym
 from dicegym.arena.reporting.run_results import as_json, read_runs
 from dicegym.train.experiments.suite import load_suite
 from dicegym.train.experiments.tuning import tune
-from dicegym.train.runs.config import load
+from dicegym.train.runs.config import ALGORITHM_SUMMARIES, load, presets
 from dicegym.train.runs.task import Task
 from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 
@@ -50,13 +49,16 @@ def test_a_stored_run_plays_and_resumes(tmp_path):
     assert dicegym.match("qwixx", [tmp_path / "run", "random"], 10, illegal="raise").games == 10
     result = dicegym.train.run(tmp_path / "run" / "config.yaml", tmp_path / "run", resume=True)
     assert (result["status"], result["resumes"]) == ("finished", 1)
+    assert (result["config"]["shaping"], result["config"]["hyperparameters"]["ent_coef"]) == (0, 0)
 
 
 def test_a_stored_suite_spells_out_the_same_runs():
     runs = load_suite(STORED / "suite.yaml")
-    assert [(folder.as_posix(), c.hyperparameters, c.steps) for folder, c in runs.items()] == [
-        ("solitaire/mine/seed-0", {"gamma": 0.9}, 1000),
-        ("small/mine/seed-0", {"gamma": 0.5}, 2000),
+    assert [
+        (folder.as_posix(), c.hyperparameters["gamma"], c.steps) for folder, c in runs.items()
+    ] == [
+        ("solitaire/mine/seed-0", 0.9, 1000),
+        ("small/mine/seed-0", 0.5, 2000),
     ]
 
 
@@ -70,14 +72,12 @@ def test_a_stored_study_carries_on(tmp_path):
     stored = json.loads((study / "study.json").read_text())
     assert tune(load(stored["config"]), study, trials=2, search=stored["space"]).trials == 2
     assert (study / "study.log").read_text().startswith((STORED / "study/study.log").read_text())
-
-
-def test_the_standard_suite_is_frozen():
-    told = [
-        config.model_dump_json(exclude_unset=True) for config in load_suite("standard-v0").values()
-    ]
-    expected = json.loads((STORED / "digests.json").read_text())["standard-v0"]
-    assert hashlib.sha256("".join(told).encode()).hexdigest()[:16] == expected
+    best = load(study / "best.yaml")
+    assert (best.shaping, best.hyperparameters["n_epochs"], best.hyperparameters["ent_coef"]) == (
+        0,
+        2,
+        0,
+    )
 
 
 def restricted(config, stored):
@@ -90,9 +90,43 @@ def restricted(config, stored):
 def test_no_default_changes_under_the_standard_suite():
     stored = json.loads((STORED / "standard-v0-configs.json").read_text())
     complete = {
-        folder.parent.as_posix(): Task(config).config.model_dump(mode="json")
+        folder.parent.as_posix(): Task(config).config.model_dump(mode="json") | {"format": 1}
         for folder, config in load_suite("standard-v0").items()
         if config.seed == 0
     }
     assert complete.keys() == stored.keys()
     assert restricted(complete, stored) == stored
+
+
+def test_presets_suites_and_configs_of_format_1_keep_every_effective_setting():
+    """The file has what 0.1.0 ran them with, SB3's own defaults included."""
+    stored = json.loads((STORED / "effective-settings.json").read_text())
+    configs = {name: load(name) for name in presets()}
+    for suite in ("quick", "standard-v0", "standard-v1"):
+        runs = load_suite(suite).items()
+        configs |= {f"{suite}/{folder.parent.as_posix()}": c for folder, c in runs if c.seed == 0}
+    for name in ALGORITHM_SUMMARIES:
+        configs[f"format 1/{name}"] = load({"format": 1, "game": "snowman", "algorithm": name})
+    for name, settings in stored.items():
+        complete = Task(configs[name]).config.model_dump(mode="json", exclude={"format", "labels"})
+        assert complete == settings | {"critic_warmup": 0}, name
+
+
+def test_the_standard_suites_keep_their_seeds():
+    assert [len(load_suite(name)) for name in ("standard-v0", "standard-v1")] == [100, 300]
+
+
+def test_a_stored_run_goes_on_with_its_own_defaults_from_a_config_that_states_no_format(tmp_path):
+    config = {"game": "snowman", "steps": 64, "num_envs": 2, "evaluation": {"games": 2, "times": 1}}
+    first = dicegym.train.run(config | {"format": 1}, tmp_path)
+    further = dicegym.train.run(config | {"steps": 128}, tmp_path, resume=True)
+    assert further["config"] == first["config"] | {"steps": 128}
+    assert (further["config"]["shaping"], further["resumes"]) == (0, 1)
+
+
+def test_a_stored_suite_gets_further_seeds_with_the_defaults_of_its_first(tmp_path):
+    folder = shutil.copytree(STORED / "finished-suite", tmp_path / "suite")
+    suite = (folder / "suite.yaml").read_text()
+    (folder / "suite.yaml").write_text(suite.replace("seeds: 2", "seeds: 3"))
+    assert dicegym.benchmark(folder / "suite.yaml", folder / "out").ran == 1
+    assert [row["seeds"] for row in dicegym.report(folder / "out").rows] == [3]

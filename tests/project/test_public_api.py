@@ -18,7 +18,8 @@ FUNCTIONS = [
     thing
     for module in (dicegym, dicegym.train, *MODULES.values())
     for name in module.__all__
-    if callable(thing := getattr(module, name)) and thing is not dicegym.InputError
+    if callable(thing := getattr(module, name))
+    and thing not in (dicegym.InputError, dicegym.ResultWarning)
 ]
 
 
@@ -29,14 +30,14 @@ def arguments_of(function):
 
 
 def test_the_public_names_keep_their_arguments_and_defaults():
-    match = "game, agents, games=10000, seed=0, *, transfer=False, {}progress=False, "
+    match = "game, agents, games=None, seed=0, *, transfer=False, {}progress=False, "
     match += "wrappers=None, **"
     options = "reward='win', illegal='warn', mask_in='both', features='full', render_mode=None"
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
         "TextAgent": "model, game, *, retries=2, max_workers=1, **",
         "afterstates": "position, seat=None, **",
-        "grade": "game, agent, games=10000, seed=0, *, "
-        "features='full', transfer=False, progress=False, tolerance=0.001, upper_bound=False, **",
+        "grade": "game, agent, games=None, seed=None, *, "
+        "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, **",
         "match": match.format("record=None, "),
@@ -75,7 +76,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
 
 def test_a_config_keeps_its_defaults():
     released = {
-        "format": 1,
+        "format": 2,
         "rules": {},
         "wrappers": [],
         "engine": "auto",

@@ -47,8 +47,10 @@ def test_the_trained_and_solved_agents_still_play_the_golden_games(tmp_path, nam
     golden = list(dicegym.read_record(STORED / "golden" / f"{name}.jsonl"))
     first, record = golden[0], tmp_path / "new.jsonl"
     dicegym.match(first.game, first.players, len(golden), first.seed, record=record, **first.rules)
-    for old, new in zip(golden, dicegym.read_record(record), strict=True):
-        assert np.array_equal(old.actions, new.actions)
+    # Where one agent has every seat, a golden record holds each game several times.
+    new = {(g.slot, g.episode, *g.players): g.actions for g in dicegym.read_record(record)}
+    for old in golden:
+        assert np.array_equal(old.actions, new[old.slot, old.episode, *old.players])
 
 
 @pytest.mark.filterwarnings("error:Could not deserialize", "ignore:.*illegal")

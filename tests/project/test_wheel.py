@@ -78,6 +78,7 @@ def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset(name):
         path = ROOT / "agents" / game / "weights" / f"{name}-{players}.npz"
         assert path.stat().st_size < 10**6
         trained = dicegym.load_agent(path, game, num_players=players).metadata.training["config"]
+        trained = load(trained).model_dump(mode="json")
         preset = load(f"{name}-{game}-{players}").model_dump(mode="json", exclude_unset=True)
         for key, value in preset.items():
             assert (

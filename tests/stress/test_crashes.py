@@ -120,7 +120,7 @@ def test_runs_survive_kills_and_a_full_disk(command, tmp_path, small_disk):
         job, flags, steps, runs = busy_run(100_000), ["--resume"], 100_000, 1
     else:
         job, flags, steps, runs = {"seeds": 20, "tasks": {"t": busy_run(4000)}}, [], 4000, 20
-        job["algorithms"] = {"a": {}}
+        job["algorithms"] = {"a": {"algorithm": "maskable-ppo"}}
     (tmp_path / "job.json").write_text(json.dumps(job))
     line = [command, tmp_path / "job.json", "--out", out, *flags]
     progress, kept = {}, {}

@@ -1,5 +1,7 @@
 """Any network as an agent file, and past selves under SB3's VecEnv wrappers."""
 
+import importlib
+import os
 from functools import partial
 
 import numpy as np
@@ -59,13 +61,14 @@ def test_the_file_has_the_modules_logits_and_plays_without_torch(tmp_path):
     dicegym.to_sb3(qwixx_v0.parallel_env, 2, opponents=file).reset()
 
 
-def test_a_file_samples_in_snowman_unless_told(tmp_path):
+def test_a_file_samples_in_snowman_or_not_as_it_is_told(tmp_path):
     module = Attentive(*(part.shape[1] for part in inputs("snowman", **SMALL)))
-    for greedy in (None, True):
+    for greedy in (False, True):
         dicegym.save_agent(module, tmp_path / f"{greedy}.onnx", "snowman", greedy=greedy, **SMALL)
+    sampling = dicegym.load_agent(module, "snowman", greedy=False, **SMALL)
     mixed, greedy, live = (
         dicegym.load_agent(agent, "snowman", **SMALL).probabilities(*inputs("snowman", **SMALL))
-        for agent in (tmp_path / "None.onnx", tmp_path / "True.onnx", module)
+        for agent in (tmp_path / "False.onnx", tmp_path / "True.onnx", sampling)
     )
     np.testing.assert_allclose(mixed, live, atol=1e-5)
     assert mixed.max(1).min() < greedy.max(1).min() == 1
@@ -100,6 +103,11 @@ def test_a_file_is_held_to_its_rules_and_wrappers(tmp_path):
             dicegym.load_agent(file, "qwixx")
 
 
+class RarelyBranching(nn.Linear):
+    def forward(self, x):
+        return -super().forward(x) if (x[:, 18] > 99).any() else super().forward(x)
+
+
 class Branching(Attentive):
     def forward(self, observations, masks):
         logits = super().forward(observations, masks)[0]
@@ -114,7 +122,9 @@ class Branching(Attentive):
         (nn.Linear(3, ACTIONS), "a.onnx", f"{SIZE} features"),
         (nn.Linear(SIZE, 3), "a.onnx", "logits of shape"),
         (Branching(), "a.onnx", "other logits"),
-        ("ppo", "a.onnx", "neither an SB3 model nor a torch module"),
+        ("heuristic", "a.onnx", "heuristic is neither"),
+        ("heuristic", "a.npz", "heuristic is neither"),
+        (RarelyBranching(SIZE, ACTIONS), "a.onnx", "line .* depends on the input"),
     ],
 )
 def test_a_network_that_the_file_would_not_be_is_refused(tmp_path, network, name, message):
@@ -207,7 +217,7 @@ def test_a_module_with_methods_of_its_own_is_saved_by_its_forward(tmp_path):
     dicegym.save_agent(
         Busy(), tmp_path / "a.onnx", "qwixx", wrappers=["wrappers_for_tests:Reversed"]
     )
-    with pytest.warns(UserWarning, match="not that of its act"):
+    with pytest.raises(dicegym.InputError, match=r"act.* is not the best action"):
         dicegym.save_agent(Acting(), tmp_path / "a.onnx", "qwixx")
 
 
@@ -228,3 +238,28 @@ def test_a_wrappers_text_and_private_arguments_are_compared(tmp_path):
     dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", wrappers=a)
     with pytest.warns(UserWarning, match="_mode='b'"):
         dicegym.load_agent(file, "qwixx", wrappers=b)
+
+
+def test_a_transformer_layer_is_saved(tmp_path):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    tokens = nn.Linear(SIZE, 32), nn.Unflatten(1, (4, 8))
+    module = nn.Sequential(*tokens, layer, nn.Flatten(), nn.Linear(32, ACTIONS))
+    dicegym.save_agent(module, tmp_path / "a.onnx", "qwixx")
+    saved, live = (dicegym.load_agent(each, "qwixx") for each in (tmp_path / "a.onnx", module))
+    np.testing.assert_allclose(saved.logits(*inputs()), live.logits(*inputs()), atol=1e-4)
+
+
+def test_onnxruntime_is_never_imported_with_its_telemetry_on(tmp_path, monkeypatch):
+    def spy(name, *rest):
+        if name == "onnxruntime":
+            settings.append(os.environ.get("ORT_DISABLE_TELEMETRY"))
+        return import_module(name, *rest)
+
+    settings, import_module = [], importlib.import_module
+    import_module("onnxruntime")  # Under the tests' own setting, before that is taken away.
+    monkeypatch.setattr(importlib, "import_module", spy)
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    dicegym.save_agent(nn.Linear(SIZE, ACTIONS), tmp_path / "a.onnx", "qwixx")
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    dicegym.load_agent(tmp_path / "a.onnx", "qwixx")
+    assert {*settings} == {"1"}

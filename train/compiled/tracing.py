@@ -104,8 +104,8 @@ class Tracer:
     """The `Ops` of an architecture with ReLUs. `observations` is a batch of one to run it on."""
 
     def __init__(self, features: int) -> None:
-        self.layers: list[str] = []
-        """In the order of their parameters: each one's weights, then its biases."""
+        self.layers: dict[str, tuple[int, int]] = {}
+        """The shape of each one's weights, in the order of the parameters. Its biases follow."""
         self.registers = features
         self._starts: dict[str, int] = {}
         self._parameters = 0
@@ -137,7 +137,7 @@ class Tracer:
 
     def linear(self, name: str, x: Any, width: int) -> Any:
         if name not in self._starts:
-            self.layers.append(name)
+            self.layers[name] = width, x.shape[-1]
             self._starts[name] = self._parameters
             self._parameters += (x.shape[-1] + 1) * width
         fields = {"rows": x.size // x.shape[-1], "width": width, "weights": self._starts[name]}

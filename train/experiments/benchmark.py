@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,19 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import read_json, write_bytes, write_text
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
+from dicegym.common.yaml import read_yaml
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.task import Task
 from .attempt import ERROR_FILE, Failure, Outcomes, holds_work
+from .code_digest import check_code, note_code
 from .processes import locally
 from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows
-from .scripts import pack_script, script_paths
+from .scripts import pack_script
 from .suite import load_suite
+from .suite_checks import refuse_idle_settings
 from .try_out import try_out
 
 FORMAT = 1
@@ -82,8 +85,8 @@ def benchmark(
 
     Raises:
         InputError: The suite is wrong, `jobs` is given with `ray`, `out` is in use, or it holds
-            a finished run of another config. Nothing is trained then.
-        KeyboardInterrupt: After Ctrl-C, once the runs under way on this machine have saved.
+            a finished run of another config or of other code. Nothing is trained then.
+        KeyboardInterrupt: After Ctrl-C, once the runs under way have saved.
         SystemExit: After SIGTERM, likewise.
     """
     ray, progress = checks.flag("ray", ray), checks.flag("progress", progress)
@@ -91,16 +94,24 @@ def benchmark(
     if jobs and ray:
         raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
     with collecting() as warnings:
-        configs = load_suite(suite)
         out = results_folder(out, suite, "", "benchmark")
+        configs = load_suite(suite, _format_of_the_runs(out))
         runs = {out / folder: config for folder, config in configs.items()}
         # An algorithm's seeds on a task differ in nothing else.
-        script = pack_script(config for config in runs.values() if config.seed == 0)
+        firsts = {folder.parent: config for folder, config in runs.items() if config.seed == 0}
+        script = pack_script(firsts.values())
         try_out(runs, every=isinstance(suite, Mapping))
+        tasks = {place: _task(config, place) for place, config in firsts.items()}
+        if not all(any(place.glob("seed-*/run.json")) for place in firsts):
+            refuse_idle_settings([task for task in tasks.values() if isinstance(task, Task)])
         with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
-            pending, failed = _plan(runs)
-            _warn_of_earlier_code(runs[folder] for folder in runs if holds_work(folder))
+            pending, failed = _plan(runs, tasks)
+            with_results = {f.parent for f in runs if f not in pending and str(f) not in failed}
+            for place, config in firsts.items():
+                check_code(place, config, place in with_results)
             _list_runs(out, [folder.relative_to(out).as_posix() for folder in runs])
+            for place, config in firsts.items():
+                note_code(place, config)
             done = len(runs) - len(pending)
             advance(done)
             with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
@@ -119,22 +130,21 @@ def benchmark(
     return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
 
 
-def _warn_of_earlier_code(kept: Iterable[Config]) -> None:
-    """A config names a function, and cannot tell that its cell has been edited since."""
-    if paths := sorted({path for config in kept for path in script_paths(config)}):
-        warn(
-            f"runs from an earlier call are kept: if {' or '.join(paths)} has changed since, "
-            "they are of the old code, so choose another out"
-        )
+def _format_of_the_runs(out: Path) -> int:
+    """A suite that states no format goes on with the defaults that its stored runs had."""
+    for path in out.glob("*/*/seed-*/config.yaml"):
+        with contextlib.suppress(InputError, AttributeError):  # `_plan` names a damaged one.
+            if read_yaml(path).get("format") == "1" and holds_work(path.parent):
+                return 1
+    return 2
 
 
-def _plan(runs: dict[Path, Config]) -> tuple[dict[Path, Config], dict[str, str]]:
+def _plan(
+    runs: dict[Path, Config], tasks: Mapping[Path, Task | Exception]
+) -> tuple[dict[Path, Config], dict[str, str]]:
     """The runs to start, and why others cannot be. A finished run of another config raises."""
     pending, blocked = {}, {}
-    tasks: dict[Path, Task | Exception] = {}
     for folder, config in runs.items():
-        if folder.parent not in tasks:
-            tasks[folder.parent] = _task(config, folder.parent)
         task, finished = tasks[folder.parent], False
         try:
             finished = RunFolder(folder).is_finished()
@@ -169,12 +179,18 @@ def _task(config: Config, place: Path) -> Task | Exception:
 def _list_runs(out: Path, names: list[str]) -> None:
     """`suite.json` tells a report which runs belong, and which are missing."""
     present = {path.parent.relative_to(out).as_posix() for path in out.glob("*/*/seed-*/run.json")}
-    if others := sorted(present.difference(names)):
-        warn(f"{out} also holds runs that are not in this suite: {', '.join(others)}")
-    path = out / "suite.json"
-    if path.exists() and not _is_list_of_runs(path):
-        warn(f"{path} is left as it is, so a report cannot tell which runs the suite has")
-    else:
+    others, path = ", ".join(sorted(present.difference(names))), out / "suite.json"
+    is_the_users = path.exists() and not _is_list_of_runs(path)
+    if others and is_the_users:
+        raise InputError(
+            f"{out} holds runs that are not in this suite ({others}), and your {path.name} is in "
+            "the place of the list that would keep them out of a report: rename it"
+        )
+    if others:
+        warn(
+            f"{out} also holds runs that are not in this suite, and so not in its report: {others}"
+        )
+    if not is_the_users:
         write_text(path, json.dumps({"format": FORMAT, "runs": names}, indent=2) + "\n")
 
 

@@ -41,7 +41,7 @@ def locally(runs: dict[Path, Config], script: bytes, jobs: int | None) -> Outcom
         caller = _Caller([str(entry) for entry in sys.path], dict(os.environ), script)
     waiting = list(reversed(runs.items()))
     running: list[_Worker] = []
-    with _deferring_signals() as signals:
+    with deferring_signals() as signals:
         try:
             while running or (waiting and not signals):
                 while waiting and not signals and len(running) < at_once:
@@ -69,7 +69,7 @@ def _tells_of_ctrl_c(failure: Failure) -> bool:
 
 
 @contextlib.contextmanager
-def _deferring_signals() -> Iterator[list[int]]:
+def deferring_signals() -> Iterator[list[int]]:
     """Yields the signals so far, and raises for the first at the end. A second Ctrl-C, at once."""
     signals: list[int] = []
 
@@ -122,7 +122,10 @@ class _Worker:
             self._process.start()
 
     def has_ended(self) -> bool:
-        return self.connection.poll() or self._process.exitcode not in (None, _NO_FORK_SERVER)
+        try:
+            return self.connection.poll() or self._process.exitcode not in (None, _NO_FORK_SERVER)
+        except OSError:  # On Windows, the pipe of a process that has died is broken.
+            return True
 
     def stop(self) -> None:
         if not self._stopped:
@@ -174,14 +177,15 @@ def _obey(parent: Connection) -> None:
             time.sleep(_SIGNAL_SECONDS)
             received = pair[0].recv(2**16) if wait(pair[:1], 0) else b""
             if not any(number in received for number in _STOP_SIGNALS):
-                _interrupt()
+                interrupt()
             parent.recv()
         os._exit(1)  # Or a benchmark that was killed would leave runs that hold their folders.
 
     threading.Thread(target=listen, daemon=True).start()
 
 
-def _interrupt() -> None:
+def interrupt() -> None:
+    """Stop this process's run as Ctrl-C would."""
     if hasattr(signal, "pthread_kill"):  # Unlike the other, it also wakes a run that is waiting.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     else:

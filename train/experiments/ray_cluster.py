@@ -5,9 +5,11 @@ import logging
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import write_bytes
@@ -16,13 +18,33 @@ from dicegym.common.notices import warn
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from .attempt import Failure, Outcomes, attempt, forget_failure
+from .processes import deferring_signals, interrupt
 
 _RETRIES = 5  # Of a run whose worker died.
-_POLL_SECONDS = 2.0
+_POLL_SECONDS = 1.0
+Packed = tuple[dict[str, bytes], Failure | None]
+
+
+class _Switch:
+    """An actor by which the benchmark stops its runs. A cancelled task would send nothing back."""
+
+    def __init__(self) -> None:
+        self._begun: set[Path] = set()
+        self._is_off = False
+
+    def may_run(self, folder: Path) -> bool:
+        if not self._is_off:
+            self._begun.add(folder)
+        return not self._is_off
+
+    def turn_off(self) -> set[Path]:
+        self._is_off = True
+        return self._begun
 
 
 @contextlib.contextmanager
 def _cluster() -> Iterator[ModuleType]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = require("ray", "ray")
     with contextlib.redirect_stdout(sys.stderr):  # Ray prints there when a node dies.
         try:
@@ -36,15 +58,25 @@ def _cluster() -> Iterator[ModuleType]:
 
 
 def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
-    with _cluster() as ray:
+    """After SIGINT or SIGTERM, the runs under way save and come back, and then this raises."""
+    with _cluster() as ray, deferring_signals() as signals:
+        here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+            ray.get_runtime_context().get_node_id(), soft=False
+        )
+        switch = ray.remote(num_cpus=0, scheduling_strategy=here)(_Switch).remote()
         # A fresh process for each run, as on one machine: no run's leftovers reach the next.
         remote = ray.remote(max_retries=_RETRIES, max_calls=1)(_run_and_pack)
         nodes = _live_nodes(ray)
         pending = {
-            remote.options(**resources(config, nodes.values())).remote(config, script): folder
+            remote.options(**resources(config, nodes.values())).remote(
+                config, script, folder, switch
+            ): folder
             for folder, config in runs.items()
         }
         while pending:
+            if signals:
+                begun = ray.get(switch.turn_off.remote())
+                pending = {task: folder for task, folder in pending.items() if folder in begun}
             for ready in ray.wait(list(pending), timeout=_POLL_SECONDS)[0]:
                 folder = pending.pop(ready)
                 try:
@@ -53,9 +85,10 @@ def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
                     _unpack(files, folder)
                 except (ray.exceptions.RayError, OSError, InputError) as error:
                     failure = Failure.of(error)
-                yield folder, failure
+                if not (failure and signals):  # To be stopped is not to fail.
+                    yield folder, failure
             before, nodes = nodes, _live_nodes(ray)
-            if before.keys() - nodes.keys():
+            if before.keys() - nodes.keys() and not signals:
                 logging.getLogger(__name__).warning(
                     "The Ray cluster has lost a node. The runs that it had start again."
                 )
@@ -81,10 +114,27 @@ def resources(config: Config, nodes: Collection[Mapping[str, float]]) -> dict[st
     return {"num_cpus": cpus, "num_gpus": gpus}
 
 
-def _run_and_pack(config: Config, script: bytes) -> tuple[dict[str, bytes], Failure | None]:
-    """A run that fails sends back what it has, too."""
+def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> Packed:
+    """A run that fails or is stopped sends back what it has, too."""
+    ray, ended = require("ray", "ray"), threading.Event()
+    stopped = Failure.of(KeyboardInterrupt())
+
+    def obey() -> None:
+        with contextlib.suppress(ray.exceptions.RayError):  # The benchmark is out of reach.
+            while not ended.wait(_POLL_SECONDS):
+                if not ray.get(switch.may_run.remote(folder)) and not ended.is_set():
+                    interrupt()
+                    break
+
+    if not ray.get(switch.may_run.remote(folder)):
+        return {}, stopped
     with tempfile.TemporaryDirectory() as name:
-        failure = attempt(config, Path(name), script)
+        try:
+            threading.Thread(target=obey, daemon=True).start()
+            failure = attempt(config, Path(name), script)
+        except KeyboardInterrupt:
+            failure = stopped
+        ended.set()
         files = (path for path in Path(name).rglob("[!.]*") if path.is_file())
         return {path.relative_to(name).as_posix(): path.read_bytes() for path in files}, failure
 

@@ -23,7 +23,7 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, as_paths, import_object
 from dicegym.train.runs.config import Config
 
-_MAIN = "__main__"
+MAIN = "__main__"
 
 
 @contextlib.contextmanager
@@ -38,15 +38,15 @@ def keeping_rngs() -> Iterator[None]:
         np.random.set_state(numpy)  # noqa: NPY002
 
 
-def _leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """Each key and value in nested data, with the key that it stands under."""
     if isinstance(data, Mapping):
         for name, value in data.items():
             yield key, name  # The keys of `opponents` may be import paths.
-            yield from _leaves(value, f"{key}.{name}" if key else str(name))
+            yield from leaves(value, f"{key}.{name}" if key else str(name))
     elif isinstance(data, list | tuple):
         for item in data:
-            yield from _leaves(item, key)
+            yield from leaves(item, key)
     else:
         yield key, data
 
@@ -57,14 +57,14 @@ def _is_code(value: Any) -> bool:
 
 def check_objects(data: Any) -> None:
     """Refuse a function or class that has no import path of its own, by its key."""
-    for key, value in _leaves(data):
+    for key, value in leaves(data):
         with located(key):
             as_paths(value)
 
 
 def check_storable(config: Config) -> None:
     """Refuse a value that config.yaml cannot hold, such as an instance of a class."""
-    for key, value in _leaves(config.model_dump()):
+    for key, value in leaves(config.model_dump()):
         try:
             to_jsonable_python(value)
         except ValueError:
@@ -72,10 +72,10 @@ def check_storable(config: Config) -> None:
             raise InputError(f"{key} holds a {kind}, which a config file cannot") from None
 
 
-def script_paths(config: Config) -> list[str]:
+def _script_paths(config: Config) -> list[str]:
     """The import paths in it that name something in the caller's script or notebook."""
-    words = (value for _, value in _leaves(config.model_dump()) if isinstance(value, str))
-    return sorted({w for w in words if w.startswith(f"{_MAIN}:") and IMPORT_PATH.fullmatch(w)})
+    words = (value for _, value in leaves(config.model_dump()) if isinstance(value, str))
+    return sorted({w for w in words if w.startswith(f"{MAIN}:") and IMPORT_PATH.fullmatch(w)})
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -86,7 +86,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.met: dict[str, Any] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        if _is_code(value) and vars(sys.modules[_MAIN]).get(name := value.__name__) is value:
+        if _is_code(value) and vars(sys.modules[MAIN]).get(name := value.__name__) is value:
             self.met[name] = value
         return super().reducer_override(value)
 
@@ -94,9 +94,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def pack_script(configs: Iterable[Config]) -> bytes:
     """What the configs name in `__main__`, with all that it uses there. Empty if they name none."""
     named = {}
-    for path in sorted({path for config in configs for path in script_paths(config)}):
+    for path in sorted({path for config in configs for path in _script_paths(config)}):
         name = path.partition(":")[2].partition(".")[0]
-        named[name] = import_object(f"{_MAIN}:{name}")
+        named[name] = import_object(f"{MAIN}:{name}")
         try:
             (pickler := _Pickler(io.BytesIO())).dump(named[name])
         except Exception as error:  # An object's own way to be pickled may raise anything.
@@ -112,5 +112,5 @@ def pack_script(configs: Iterable[Config]) -> bytes:
 def unpack_script(packed: bytes) -> None:
     """Make them this process's `__main__`."""
     if packed:
-        sys.modules[_MAIN] = main = ModuleType(_MAIN)
+        sys.modules[MAIN] = main = ModuleType(MAIN)
         vars(main).update(pickle.loads(packed))

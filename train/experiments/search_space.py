@@ -83,7 +83,10 @@ def search_space(
         if overlap(key, other):
             raise InputError(f"--search is given twice for {key}, the second time as {other}")
     checked = {key: _checked(config, key, values) for key, values in space.items()}
-    _warn_of_idle_keys(config, checked)
+    if begun is None:
+        task = Task(config)
+        task.refuse_idle_keys()
+        _refuse_idle_keys(task, checked)
     if checked != begun:
         return checked
     for key in checked:
@@ -123,8 +126,6 @@ def _range(config: Config, key: str, given: Any) -> dict[str, Any]:
     has_point = any("." in str(end) and "e" not in str(end).lower() for end in spelt.values())
     if low % 1 or high % 1 or _wants_fractions(config, key, int(low), has_point):
         return {"low": float(low), "high": float(high), "log": log}
-    if (low, high) == (0, 1):
-        warn(f"{key} is tried at 0 and 1 only: for the numbers between, write 0.0 and 1.0")
     return {"low": int(low), "high": int(high), "log": log}
 
 
@@ -142,7 +143,7 @@ def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> boo
         return False
 
 
-def _warn_of_idle_keys(config: Config, space: Space) -> None:
+def _refuse_idle_keys(task: Task, space: Space) -> None:
     """Their best value would be luck, or the easiest test."""
 
     def searched(*names: str) -> list[str]:
@@ -150,15 +151,22 @@ def _warn_of_idle_keys(config: Config, space: Space) -> None:
 
     for key in searched(*_MEASURE):
         if key.lower() not in _TRAINING_RULES:
-            warn(f"{key} changes how trials are scored, so the best may be merely the easiest")
+            raise InputError(
+                f"{key} changes how trials are scored, so the best would be the easiest"
+            )
+    for key, values in space.items():
+        if is_whole(values) and (values["low"], values["high"]) == (0, 1):
+            raise InputError(f"for {key}, write 0.0 and 1.0 to search a range, or else list [0, 1]")
     if searched("game", "rules.num_players", "opponents", "algorithm") and len(space) > 1:
         return  # What acts then differs from trial to trial.
-    task, idle = Task(config), []
+    config, idle = task.config, []
     if task.num_players == 1:
         idle += searched("opponents")
     if not task.self_play_mix():
         idle += searched("self_play")
     if not is_sb3(find_algorithm(config.algorithm)):
-        idle += searched("network", "num_envs", "learning_rate_schedule")
+        idle += searched("network", "learning_rate_schedule", "critic_warmup", "device")
+    if config.policy:
+        idle += searched("network")
     for key in idle:
-        warn(f"{key} is searched, but has no effect in this config")
+        raise InputError(f"{key} cannot be searched: it has no effect in this config")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.common.errors import InputError, located
-from dicegym.common.parallel import core_count
+from dicegym.common.parallel import core_count, thread_count
 from dicegym.common.progress import Advance, progress_bar
 from dicegym.train.compiled.actor_critic import MOST_THREADS
 from dicegym.train.runs.config import Config
@@ -49,7 +49,7 @@ def _with_threads(config: Config, cores: int) -> Config:
     """`ippo` and `mmd` take the spare cores, unless told. Other algorithms gain little."""
     if config.algorithm.lower() not in ("ippo", "mmd") or "threads" in config.model_fields_set:
         return config
-    return config.model_copy(update={"threads": min(max(cores, 1), MOST_THREADS)})
+    return config.model_copy(update={"threads": min(max(cores, 1), thread_count(), MOST_THREADS)})
 
 
 @contextlib.contextmanager

@@ -37,9 +37,17 @@ def stored_space(out: Path) -> Space | None:
 
 def is_study_of(out: Path, config: Config) -> bool:
     path = out / "study.json"
-    return path.is_file() and load(read_json(path, FORMAT).get("config")).model_dump(
+    return path.is_file() and _stored_config(read_json(path, FORMAT)) == config.model_dump(
         mode="json"
-    ) == config.model_dump(mode="json")
+    )
+
+
+def _stored_config(study: dict[str, Any]) -> dict[str, Any]:
+    config = load(stated := study.get("config"))
+    if stated and stated.get("format") == 1 and config.evaluation.exploitability is True:
+        # Such a study's trials are ranked by their win share.
+        config = config.with_settings({"evaluation.exploitability": False})
+    return config.model_dump(mode="json")
 
 
 def open_study(out: Path, config: Config, space: Space) -> Any:
@@ -74,7 +82,7 @@ def _claim(out: Path, study: dict[str, Any]) -> None:
         write_text(path, json.dumps(study, indent=2) + "\n")
         return
     stored = read_json(path, FORMAT)
-    if {**stored, "config": load(stored.get("config")).model_dump(mode="json")} != study:
+    if {**stored, "config": _stored_config(stored)} != study:
         raise InputError(f"{out} holds a study of another config or search: choose a new --out")
     if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
         os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)

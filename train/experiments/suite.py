@@ -48,7 +48,9 @@ def _borrowed(given: Any) -> Iterator[tuple[str, str, Any]]:
         lender = validate(Suite, read_yaml(suites()[name]))
         picked = [checks.choice(f"a task of {name}", task, lender.tasks)] if slash else lender.tasks
         for task in picked:
-            yield name, task, merged(lender.common, lender.tasks[task])
+            # In format 1, a task that does not mention shaping has none.
+            unshaped = {"shaping": 0} if lender.format == 1 else {}
+            yield name, task, merged(unshaped, lender.common, lender.tasks[task])
 
 
 def _tasks(given: Any) -> Any:
@@ -60,7 +62,8 @@ def _tasks(given: Any) -> Any:
 
 
 class Suite(Section):
-    format: Annotated[Literal[1], Number] = 1
+    format: Annotated[Literal[1, 2], Number] = 2
+    """That of its runs' configs too."""
     seeds: Count = 5
     common: Part = {}
     tasks: Annotated[dict[str, Part], BeforeValidator(_tasks)]
@@ -107,10 +110,12 @@ def suites() -> dict[str, Path]:
     return packaged("configs/suites/*.yaml")
 
 
-def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[Path, Config]:
+def load_suite(
+    source: str | os.PathLike[str] | Mapping[str, Any], default_format: int = 2
+) -> dict[Path, Config]:
     """Each run's folder, relative to the benchmark's, and its config. First seeds come first.
 
-    It warns wherever the runs may not be what the suite seems to say.
+    It refuses a suite whose runs would not be what it seems to say.
     """
     from . import scripts, suite_checks  # They need torch, which listing the suites does not.
 
@@ -124,6 +129,7 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[Path,
     with located(place):
         scripts.check_objects(data)
         suite = validate(Suite, data)
+        stated = {"format": suite.format if "format" in suite.model_fields_set else default_format}
         arms = suite.arms()
         most_seeds = MAX_RUNS // len(suite.tasks) // len(arms)
         seeds = range(checks.integer("seeds", suite.seeds, 1, most_seeds))
@@ -131,15 +137,16 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[Path,
         for task, arm in itertools.product(suite.tasks, arms):
             with located(f"{arm.name} on {task}"):
                 stacks[task, arm.name] = layers = suite.layers(task, arm)
-                given = merged(*(layer.part for layer in layers))
-                whole = merged(suite_checks.implied_by(arm.algorithm), given, {"seed": 0})
+                given = merged(stated, *(layer.part for layer in layers))
+                implied = suite_checks.implied_by(arm.algorithm, given)
+                whole = merged(implied, given, {"seed": 0})
                 whole["labels"] = {"task": task, **arm.labels()}
                 configs[task, arm.name] = config = validate(Config, whole)
                 scripts.check_storable(config)
-                suite_checks.check_name(arm.algorithm, config.algorithm, "algorithm" in given)
+                suite_checks.check_name(arm.algorithm, config.algorithm)
         lenders = {task: lender for lender, task, _ in _borrowed(keyed(data)["tasks"])}
-        suite_checks.warn_of_lost_settings(stacks, suite.per_game_layers(), bool(lenders))
-        suite_checks.warn_of_equal_algorithms(configs)
+        suite_checks.refuse_lost_settings(stacks, suite.per_game_layers(), bool(lenders))
+        suite_checks.refuse_equal_algorithms(configs)
         if lenders:
             suite_checks.warn_of_changed_tasks(configs, suite.tasks, lenders)
     return {

@@ -1,7 +1,9 @@
 """The ways in which a suite's runs can differ from what its file seems to say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from dicegym.common.errors import InputError
@@ -18,40 +20,46 @@ _TASK_KEYS = {"game", "rules", "rule_variations", "wrappers", "opponents", "step
 _TASK_KEYS |= {"shaping"}
 
 
-def implied_by(name: str) -> dict[str, str]:
-    """A built-in algorithm's name stands for it. `ppo` is also short for the default, though."""
-    return {"algorithm": name.lower()} if name.lower() in ALGORITHMS.keys() - {"ppo"} else {}
+def implied_by(name: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """A built-in algorithm's name stands for it. Any other name must be given its algorithm.
+
+    In format 1 it need not be: there it is the default one.
+    """
+    if name.lower() in ALGORITHMS:
+        return {"algorithm": name.lower()}
+    if "algorithm" not in given and given["format"] != 1:
+        raise InputError(
+            f"{name} is not a built-in algorithm, so it needs the key `algorithm`: one of "
+            f"{', '.join(ALGORITHMS)}, or an import path"
+        )
+    return {}
 
 
-def check_name(name: str, algorithm: str, stated: bool) -> None:
+def check_name(name: str, algorithm: str) -> None:
     """Results go by `name`, so it must not promise another algorithm than the one that trains."""
     label, algorithm = name.lower(), algorithm.lower()
     if algorithm not in ALGORITHMS:
         return
-    if label in ALGORITHMS and label not in algorithm:
-        raise InputError(f"it would train {algorithm} under the name {name}: change either")
     families = {known.removeprefix("maskable-") for known in ALGORITHMS}
-    promised = [family for family in families if family in label]
-    if label == "ppo" and not stated:
-        warn(
-            f"algorithms.{name} trains {algorithm}, the default: "
-            f"give it `algorithm: {algorithm}`, or `algorithm: ppo` for PPO without masks"
-        )
-    elif promised and not any(family in algorithm for family in promised):
-        warn(f"algorithms.{name} trains {algorithm}: if you meant another, give it `algorithm`")
+    promised = families & {*re.split(r"[^a-z0-9]+", label)}
+    is_of_another_family = promised and not any(family in algorithm for family in promised)
+    if is_of_another_family or (label in ALGORITHMS and label != algorithm):
+        raise InputError(f"it would train {algorithm} under the name {name}: change either")
 
 
-def warn_of_lost_settings(
+def refuse_lost_settings(
     stacks: Mapping[Pair, Sequence[Layer]], per_game: Sequence[Layer], borrowed: bool
 ) -> None:
-    """A default may give way to a special case. Any other setting that gives way is named."""
+    """A default may give way to a special case. Any other setting that gives way is refused."""
     held: set[Setting] = set()
     lost: defaultdict[Setting, list[Setting]] = defaultdict(list)
     for layers in stacks.values():
         for setting, winner in overrides(layers):
             if overlap(setting.key, "seed") or overlap(setting.key, "labels"):
                 if setting.value != "null":
-                    warn(f"{setting} has no effect: a suite numbers and labels its runs itself")
+                    raise InputError(
+                        f"{setting} has no effect: a suite numbers and labels its runs"
+                    )
             elif winner is None:
                 held.add(setting)
             elif winner not in lost[setting]:
@@ -60,11 +68,11 @@ def warn_of_lost_settings(
         if setting in held:
             winners = [winner for winner in winners if _surprises(setting, winner, borrowed)]
         if winners:
-            warn(f"{setting} is overridden by {_listed(winners)}")
+            raise InputError(f"{setting} is overridden by {_listed(winners)}: leave out either")
     used = {layer.name for layers in stacks.values() for layer in layers}
     for layer in per_game:
         if layer.name not in used:
-            warn(f"{layer.name} has no effect: no task has that game")
+            raise InputError(f"{layer.name} has no effect: no task has that game")
 
 
 def _surprises(setting: Setting, winner: Setting, borrowed: bool) -> bool:
@@ -81,16 +89,29 @@ def _listed(settings: Sequence[Setting]) -> str:
     return "; and by ".join(f"{said} in {', '.join(names)}" for said, names in layers.items())
 
 
-def warn_of_equal_algorithms(configs: Mapping[Pair, Config]) -> None:
-    """They would give the same numbers, which looks like a finding."""
-    first: dict[tuple[str, str], str] = {}
-    tasks = defaultdict(list)
-    for (task, name), config in configs.items():
-        settings = repr(sorted(flattened(config.model_dump(exclude={"labels"})).items()))
-        if (twin := first.setdefault((task, settings), name)) != name:
-            tasks[twin, name].append(task)
-    for (twin, name), names in tasks.items():
-        warn(f"algorithms.{twin} and algorithms.{name} have the same config on {', '.join(names)}")
+def refuse_equal_algorithms(configs: Mapping[Pair, Config]) -> None:
+    """They would give the same numbers on every task, which looks like a finding."""
+    by_algorithm: dict[str, list[Any]] = defaultdict(list)
+    for (_, name), config in configs.items():
+        by_algorithm[name] += sorted(flattened(config.model_dump(exclude={"labels"})).items())
+    first: dict[str, str] = {}
+    for name, settings in by_algorithm.items():
+        if (twin := first.setdefault(repr(settings), name)) != name:
+            raise InputError(f"algorithms.{twin} and algorithms.{name} have the same config")
+
+
+def refuse_idle_settings(tasks: Sequence[Task]) -> None:
+    """A setting that runs share need not act in each of them, but it must in one."""
+    idle = [task.idle_keys() for task in tasks]
+    for task, reasons in zip(tasks, idle, strict=True):
+        for key, reason in reasons.items():
+            value_of, labels = attrgetter(key), task.given.labels
+            if not any(
+                key not in others and value_of(other.given) == value_of(task.given)
+                for other, others in zip(tasks, idle, strict=True)
+            ):
+                place = f"{labels.algorithm} on {labels.task}"
+                raise InputError(f"{place}: {key} can have no effect: {reason}")
 
 
 def warn_of_changed_tasks(

@@ -15,11 +15,14 @@ from dicegym.common.files import write_text
 from dicegym.common.imports import as_paths, require
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
-from dicegym.common.yaml import read_setting
-from dicegym.train.runs.config import Config, earlier_recipe, load
+from dicegym.common.yaml import as_yaml, read_setting
+from dicegym.train.runs.config import Config, earlier_meanings, load
+from dicegym.train.runs.defaults import in_effect
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.runner import run_config
+from dicegym.train.runs.task import Task
 from .attempt import Failure
+from .code_digest import check_code, note_code
 from .layers import flattened
 from .results import Row, results_folder, trial_rows
 from .scripts import check_objects, check_storable, keeping_rngs
@@ -53,7 +56,7 @@ class TuneResult:
         pruned: How many of them were stopped early.
         failed: The error of each trial that failed, by its number.
         best_value: The best trial's win share; in solitaire, minus its regret, or else its score.
-            With `evaluation.exploitability: every`, minus its exploitability.
+            With `evaluation.exploitability`, minus its exploitability.
         best_settings: That trial's values of the searched keys.
         rows: A flat dict for each trial, as `pandas.DataFrame` takes them: `trial`, `status`,
             `value`, the searched keys and `error`. Only a complete trial has a `value`.
@@ -113,15 +116,9 @@ def tune(
     check_storable(base := load(source, settings))
     held = flattened(dict(read_setting(text, "--set") for text in settings))
     out = results_folder(out, source, "tune-", "tune")
-    if (earlier := earlier_recipe(source, settings)) and is_study_of(out, earlier):
-        base = earlier
+    base = next((c for c in earlier_meanings(source, settings) if is_study_of(out, c)), base)
     with keeping_rngs():
         space = search_space(base, _given(search), held, stored_space(out))
-    if base.evaluation.exploitability is True:
-        warn(
-            "trials are ranked by their win share: evaluation.exploitability plays no part, "
-            "unless it is `every`"
-        )
     with locked(out), keeping_rngs():
         return _search(base, out, trials, space, progress)
 
@@ -147,6 +144,8 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
     def in_state(*states: str) -> list[Any]:
         return [trial for trial in study.trials if trial.state.name in states]
 
+    check_code(out, config, has_results=bool(in_state("COMPLETE")))
+    note_code(out, config)
     if not in_state("COMPLETE"):  # Then the fault was hardly in the settings, and may be mended.
         study.set_user_attr("first_counted", len(study.trials))
 
@@ -159,7 +158,8 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
         return len(in_state(*_ENDED)) + len(failed())
 
     def write_best() -> None:
-        write_text(out / "best.yaml", config.with_settings(study.best_params).to_yaml())
+        best = Task(config.with_settings(study.best_params)).config
+        write_text(out / "best.yaml", as_yaml(in_effect(best)))
 
     with progress_bar("tune", trials, progress) as advance:
         while count() < trials:
@@ -194,13 +194,13 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
     reported = set()
     if config.evaluation.exploitability == "every" and config.evaluation.times == 1:
         own["evaluation.exploitability"] = True  # Grading the untrained agent would be wasted.
-        reported.add(0)
 
     def prune_if_hopeless(budget: int, row: Mapping[str, Any]) -> None:
         # The pruner compares only at the very same step, and rollouts end at different ones.
         times = config.evaluation.times
         step = row["steps"] * times // budget * config.steps // times
-        if step not in reported:
+        is_measured = "exploitability" in row or not config.evaluation.exploitability
+        if is_measured and step not in reported:
             reported.add(step)
             trial.report(_value(row, config), step)
             if trial.should_prune():
@@ -222,7 +222,9 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
 
 
 def _value(figures: Mapping[str, Any], config: Config) -> float:
-    if config.evaluation.exploitability == "every":
+    if config.evaluation.exploitability:
+        if "exploitability" not in figures:
+            raise InputError("the agent's exploitability did not converge")
         return -float(figures["exploitability"])
     if "regret" in figures:
         return -float(figures["regret"])

@@ -4,11 +4,11 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from stable_baselines3 import PPO
@@ -31,39 +31,62 @@ from dicegym.train.sb3.mmd import MMD
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
 from .config import Config
 
-_ROLLOUTS = {"learning_rate": 2e-3, "n_steps": 32, "gae_lambda": 0.8}
-_PPO = {**_ROLLOUTS, "batch_size": 1024, "n_epochs": 2}
-_IPPO_TUNED = (*_PPO, "ent_coef", "final_ent_share")
+_PPO = {
+    "learning_rate": 3e-3,
+    "n_steps": 16,
+    "gae_lambda": 0.7,
+    "batch_size": 1024,
+    "n_epochs": 2,
+    "ent_coef": 0.02,
+}
+_IPPO = {"n_steps": 16, "n_epochs": 2}
+_A2C = {
+    "learning_rate": 5e-3,
+    "n_steps": 4,
+    "gae_lambda": 0.8,
+    "normalize_advantage": True,
+    "ent_coef": 0.08,
+}
+_DQN = {
+    "learning_rate": 2e-3,
+    "buffer_size": 200_000,
+    "learning_starts": 10_000,
+    "batch_size": 512,
+    "train_freq": 1,
+    "gradient_steps": 2,
+    "target_update_interval": 4000,
+    "exploration_fraction": 0.3,
+}
 
 
-def _parameters(kind: Any) -> dict[str, Any]:
-    """With their defaults. `MMD` hands those that it does not name on to `IPPO`."""
-    classes = (IPPO, MMD) if kind is MMD else (kind,)
-    return {k: p.default for each in classes for k, p in inspect.signature(each).parameters.items()}
+class BuiltIn(NamedTuple):
+    kind: Any
+    defaults: dict[str, Any]
+    """Where ours differ from the class's own. To change one is to make a new config format."""
+    fine_tuning: dict[str, Any]
+    """On top of those, for a run that starts from a trained agent."""
+    is_slow: bool = False
+    """Whether it needs opponents that it can beat, in a game where shaping does not suffice."""
 
 
-ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "ippo": (IPPO, {name: _parameters(IPPO)[name] for name in _IPPO_TUNED}),
-    "mmd": (MMD, {name: _parameters(MMD)[name] for name in (*_IPPO_TUNED, "kl_coef")}),
-    "maskable-ppo": (MaskablePPO, _PPO),
-    "maskable-a2c": (
-        MaskableA2C,
-        {**_ROLLOUTS, "learning_rate": 5e-3, "n_steps": 4, "normalize_advantage": True},
+ALGORITHMS = {
+    "ippo": BuiltIn(IPPO, _IPPO, {"learning_rate": 3e-4}),
+    "mmd": BuiltIn(MMD, _IPPO, {"learning_rate": 3e-4}),
+    "maskable-ppo": BuiltIn(MaskablePPO, _PPO, {"learning_rate": 1e-4}),
+    "maskable-a2c": BuiltIn(MaskableA2C, _A2C, {"learning_rate": 5e-5}, is_slow=True),
+    "maskable-dqn": BuiltIn(
+        MaskableDQN, _DQN, {"learning_rate": 3e-5, "exploration_initial_eps": 0.05}, is_slow=True
     ),
-    "maskable-dqn": (
-        MaskableDQN,
-        {
-            "learning_rate": 1e-3,
-            "buffer_size": 200_000,
-            "learning_starts": 10_000,
-            "batch_size": 512,
-            "train_freq": 1,
-            "gradient_steps": 2,
-            "target_update_interval": 10_000,
-            "exploration_fraction": 0.3,
-        },
-    ),
-    "ppo": (PPO, _PPO),
+    "ppo": BuiltIn(PPO, _PPO, {"learning_rate": 1e-4}),
+}
+_RL_ZOO_KEYS = {
+    "n_timesteps": "give `steps` beside hyperparameters",
+    "n_envs": "give `num_envs` beside hyperparameters",
+    "policy": "give it beside hyperparameters",
+    "policy_kwargs": "give it beside hyperparameters",
+    "env_wrapper": "give `wrappers` beside hyperparameters",
+    "callback": "give `callbacks` beside hyperparameters",
+    "normalize": "leave it out, since the games' observations are scaled already",
 }
 _RUNS_OWN = {"policy", "env", "policy_kwargs", "seed", "device", "_init_setup_model"}
 _RUNS_OWN |= {"tensorboard_log", "verbose"}  # The run has a logger of its own.
@@ -75,8 +98,14 @@ _LAST_LEARNING_RATE = 0.01  # Of the first. At 0, a run's last update would be w
 _Steps = Annotated[Count, Field(le=10**8)]
 
 
+def _not_zero(gradient_steps: int) -> int:
+    if not gradient_steps:
+        raise invalid_value("hyperparameters.gradient_steps", 0, "1 or more, or -1 as in SB3")
+    return gradient_steps
+
+
 class Hyperparameters(Section):
-    """The numbers that the built-in algorithms take. Only those that are given are passed on."""
+    """The numbers that the built-in algorithms take. Each takes only some of them."""
 
     learning_rate: Amount = 0
     n_steps: Annotated[_Steps, Field(ge=2)] = 0
@@ -96,7 +125,7 @@ class Hyperparameters(Section):
     buffer_size: _Steps = 0
     learning_starts: Annotated[Integer, Field(ge=0, le=10**8)] = 0
     train_freq: _Steps = 0
-    gradient_steps: _Steps = 0
+    gradient_steps: Annotated[Integer, Field(ge=-1, le=10**8), AfterValidator(_not_zero)] = 0
     target_update_interval: _Steps = 0
     tau: Fraction = 0
     exploration_fraction: Fraction = 0
@@ -122,9 +151,8 @@ class ScaledRewards(VecEnvWrapper):
 def find_algorithm(name: str) -> Any:
     """An SB3 class, or a user's function."""
     if not IMPORT_PATH.fullmatch(name):
-        return ALGORITHMS[
-            checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
-        ][0]
+        known = checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
+        return ALGORITHMS[known].kind
     with located("algorithm"):
         if not callable(algorithm := import_object(name)):
             raise invalid_value(name, algorithm, "an SB3 class or a function")
@@ -139,22 +167,35 @@ def learns_all_seats(algorithm: Any) -> bool:
     return isinstance(algorithm, type) and issubclass(algorithm, IPPO)
 
 
-def check_hyperparameters(algorithm: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Those of a built-in algorithm, with its defaults."""
-    kind, defaults = ALGORITHMS[algorithm]
+def _parameters(kind: Any) -> dict[str, Any]:
+    """With their defaults. `MMD` hands those that it does not name on to `IPPO`."""
+    classes = (IPPO, MMD) if kind is MMD else (kind,)
+    return {k: p.default for each in classes for k, p in inspect.signature(each).parameters.items()}
+
+
+def complete_hyperparameters(config: Config, gamma: float) -> dict[str, Any]:
+    """Those of a built-in algorithm: checked, and with every number that it takes spelled out."""
+    kind, ours, fine_tuning, _ = ALGORITHMS[config.algorithm.lower()]
     # The masks of the next states need the buffer that we give DQN, as it is.
-    ours = _RUNS_OWN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
-    known = [key for key in _parameters(kind) if key not in ours]
-    checks.known_keys("key in hyperparameters", given, known)
+    reserved = _RUNS_OWN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
+    known = {key: default for key, default in _parameters(kind).items() if key not in reserved}
+    for key in config.hyperparameters.keys() & _RL_ZOO_KEYS:
+        raise InputError(f"hyperparameters.{key} is RL Zoo's key: here, {_RL_ZOO_KEYS[key]}")
+    checks.known_keys("key in hyperparameters", config.hyperparameters, known)
+    values = {key: known[key] for key in known if key in Hyperparameters.model_fields}
+    values |= ours | (fine_tuning if config.init_from else {}) | {"gamma": gamma}
+    if "learning_starts" in values:  # A short run must get to its updates too.
+        values["learning_starts"] = min(values["learning_starts"], config.steps // 10)
+    values |= config.hyperparameters
     numbers = {
         key: value
-        for key, value in given.items()
+        for key, value in values.items()
         if key in Hyperparameters.model_fields
         and not (key in _SCHEDULES and is_path(value))
         and not (key == "train_freq" and isinstance(value, list))
     }
     checked = validate(Hyperparameters, numbers, "hyperparameters")
-    return defaults | given | checked.model_dump(exclude_unset=True)
+    return values | checked.model_dump(exclude_unset=True)
 
 
 def is_path(value: Any) -> bool:
@@ -191,6 +232,9 @@ def _imported(key: str, config: Config) -> dict[str, Any]:
     for name, value in getattr(config, key).items():
         with located(f"{key}.{name}"):
             values[name] = as_objects(value)
+        if isinstance(values[name], str) and name.endswith(("_fn", "_class")):
+            example = "torch.nn:ReLU" if name.endswith("_fn") else "torch.optim:AdamW"
+            raise invalid_value(f"{key}.{name}", value, f"an import path, such as {example}")
     return values
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from dicegym.agents.base import SELF
+from dicegym.arena.reporting.upgrade import upgrade
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import as_paths
-from dicegym.common.notices import warn
 from dicegym.common.schema import (
     Amount,
     Count,
@@ -28,12 +27,14 @@ from dicegym.common.schema import (
     keyed,
     validate,
 )
-from dicegym.common.text import interpret
-from dicegym.common.yaml import as_yaml, read_setting, read_yaml
+from dicegym.common.text import interpret, lower_keys
+from dicegym.common.yaml import read_setting, read_yaml
 from dicegym.envs.core.game import make_game
 from dicegym.envs.core.registry import GAMES
 from dicegym.envs.core.variations import overrides
 
+Change = tuple[tuple[str, ...], Any]
+"""The keys that lead to a value, and the new value."""
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
@@ -151,7 +152,7 @@ Call = Annotated[NameAndArguments, BeforeValidator(_name_alone)]
 
 
 class Config(Section):
-    format: Annotated[Literal[1], Number] = 1
+    format: Annotated[Literal[2], Number] = 2
     game: Annotated[str, Paths]
     rules: Kwargs = {}
     rule_variations: Variations = None
@@ -165,9 +166,10 @@ class Config(Section):
     policy_kwargs: Annotated[Untyped, Paths] = {}
     callbacks: list[Call] = []
     init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    critic_warmup: Annotated[Integer, Field(ge=0)] | None = None
     learning_rate_schedule: Annotated[Literal["linear", "constant"] | None, Lowercase] = "linear"
     reward_scale: Annotated[float, Field(gt=0), Number] | None = None
-    shaping: Amount = 0
+    shaping: Amount | None = None
     network: Network = Network()
     num_envs: Annotated[Count, Field(le=10**5)] = 512
     steps: Count = 1_000_000
@@ -177,6 +179,11 @@ class Config(Section):
     device: Annotated[str, Lowercase] = "cpu"
     matmul_precision: Annotated[Literal["highest", "medium"], Lowercase] = "highest"
     threads: Annotated[Count, Field(le=256)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_todays_format(cls, data: Any) -> Any:
+        return upgrade(keyed(data)) if isinstance(data, Mapping) else data
 
     @model_validator(mode="after")
     def _pure_self_play_for_mmd(self) -> "Config":
@@ -193,10 +200,7 @@ class Config(Section):
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy in which keys such as `evaluation.games` have other values."""
-        return validate(Config, _with_settings(self.model_dump(), settings.items()))
-
-    def to_yaml(self) -> str:
-        return as_yaml(self.model_dump(mode="json"))
+        return validate(Config, _changed(self.model_dump(), _changes(settings.items())))
 
 
 def presets() -> dict[str, Path]:
@@ -210,7 +214,10 @@ def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None
     name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
     if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
         if has_config:
-            warn(f"{source} is the built-in one: for the run of that name, write ./{source}")
+            raise InputError(
+                f"{source} is both a built-in name and a run in this folder: write ./{source} "
+                "for the run, or rename the run"
+            )
         return known[name]
     if has_config:
         return path / "config.yaml"
@@ -229,59 +236,70 @@ def load(source: Any, settings: Iterable[str] = ()) -> Config:
         data = source.model_dump(exclude_unset=True)
     if isinstance(source, str | os.PathLike):
         name, data = str(source), read_yaml(find(source), source)
-    changes = [read_setting(setting, "--set") for setting in settings]
-    last = {key.lower(): value for key, value in changes}
-    for key in [key for key, count in Counter(k.lower() for k, _ in changes).items() if count > 1]:
-        warn(f"{key} is set more than once on the command line, and {last[key]} holds")
+    changes = list(_changes(read_setting(setting, "--set") for setting in settings))
+    with located("the command line"):
+        lower_keys((".".join(path), value) for path, value in changes)  # Refuses one given twice.
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        changed = _with_settings(data, _with_variant_replaced(data, changes))
-        if lost := ", ".join(_lost_keys(data, changed)):
-            warn(f"--set with a mapping replaces the whole section, and drops {lost}")
-        return validate(Config, changed)
+        if isinstance(source, str | os.PathLike) and find(source) in presets().values():
+            data = _for_the_algorithm(data, changes)
+        return validate(Config, _changed(data, _with_variant_replaced(data, changes)))
 
 
-def _with_variant_replaced(data: Any, changes: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def _for_the_algorithm(preset: Any, changes: list[Change]) -> Any:
+    """A preset's hyperparameters were tuned for its own algorithm, so another gets its defaults."""
+    default = Config.model_fields["algorithm"].default
+    own, given = (each.get("algorithm", default) for each in (preset, _changed(preset, changes)))
+    return preset if own == str(given).lower() else {**preset, "hyperparameters": {}}
+
+
+def _with_variant_replaced(data: Any, changes: list[Change]) -> list[Change]:
     """A run's config.yaml has its variant spelled out as rules, which another one must replace."""
-    variants = [value for key, value in changes if key.lower() == "rules.variant"]
+    of_rules = {p[1].lower(): v for p, v in changes if len(p) == 2 and p[0].lower() == "rules"}
     rules = data.get("rules")
-    if not (variants and data.get("game") in [*GAMES] and isinstance(rules, Mapping)):
+    if not ("variant" in of_rules and data.get("game") in [*GAMES] and isinstance(rules, Mapping)):
         return changes
     game = make_game(data["game"])
     if not game.defaults.keys() <= {*rules, "variant", "observe_rules"}:
         return changes
     game = game.with_rules(**{k: interpret(rules[k]) for k in game.defaults if k in rules})
-    replaced = overrides(game, {"variant": variants[-1]})
-    return [*((f"rules.{name}", value) for name, value in replaced.items()), *changes]
+    replaced = overrides(game, {k: interpret(v) for k, v in of_rules.items() if k in game.defaults})
+    return [*((("rules", name), value) for name, value in replaced.items()), *changes]
 
 
-def earlier_recipe(source: Any, settings: Iterable[str]) -> Config | None:
-    """What a starter preset's name meant before it used `ippo`, for stored runs and studies."""
-    known = presets()
-    if isinstance(source, str | os.PathLike) and known.get(name := find(source).stem) == find(
-        source
-    ):
-        with contextlib.suppress(KeyError, InputError):  # The settings may be for `ippo` alone.
-            return load(known[f"{name}-maskable-ppo"], settings)
-    return None
+def earlier_meanings(source: Any, settings: Iterable[str]) -> Iterator[Config]:
+    """What the same config stood for in the runs and studies that earlier releases stored.
+
+    It was read as format 1. And before that, a starter preset's name meant `maskable-ppo`.
+    """
+    sources, known = [source], presets()
+    if isinstance(source, str | os.PathLike) and (file := find(source)) == known.get(file.stem):
+        sources += filter(None, [known.get(f"{file.stem}-maskable-ppo")])
+    for each in sources:
+        with contextlib.suppress(InputError):  # The settings may be for `ippo` alone.
+            yield load(each, ["format=1", *settings])
 
 
-def _lost_keys(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterator[str]:
-    kept = {str(key).lower(): value for key, value in after.items()}
-    for key, value in before.items():
-        if (name := str(key).lower()) not in kept:
-            yield name
-        elif isinstance(value, Mapping) and isinstance(kept[name], Mapping) and name != "opponents":
-            yield from (f"{name}.{inner}" for inner in _lost_keys(value, kept[name]))
-
-
-def _with_settings(data: Any, settings: Iterable[tuple[str, Any]]) -> Any:
+def _changes(
+    settings: Iterable[tuple[Any, Any]], parents: tuple[str, ...] = ()
+) -> Iterator[Change]:
+    """A mapping changes only the keys that it has, as in a suite. Opponents are replaced whole."""
     for key, value in settings:
-        first, _, rest = key.partition(".")
+        path = (*parents, str(key)) if parents else tuple(key.split("."))
+        has_names = isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
+        if has_names and value and path[0].lower() != "opponents":
+            yield from _changes(value.items(), path)
+        else:
+            yield path, value
+
+
+def _changed(data: Any, changes: Iterable[Change]) -> Any:
+    for (first, *rest), value in changes:
         data = data if isinstance(data, Mapping) else {}
-        name = next((str(known) for known in data if str(known).lower() == first.lower()), first)
-        new = _with_settings(data.get(name), [(rest, value)]) if rest else value
+        alike = (str(known) for known in data if str(known).lower() == first.lower())
+        name = next(alike, first)
+        new = _changed(data.get(name), [(tuple(rest), value)]) if rest else value
         # The plain name takes the place of the file's, whose line no longer holds the value.
         data = {name if known == name else known: old for known, old in data.items()} | {name: new}
     return data

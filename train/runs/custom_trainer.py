@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
+from dicegym.common.text import interpret, normalize
 from dicegym.envs.adapters.batch import Batch
 from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv
+from dicegym.train.step_counter import StepCounter
 from .algorithms import find_algorithm
 from .defaults import EnvFacts
 from .reporter import Reporter
@@ -53,6 +55,8 @@ class CustomTask:
     """For the function to apply: its envs stay unscaled."""
     evaluations: int
     """The config's `evaluation.times`: how often to call `report`, after step 0."""
+    steps_taken: Callable[[], int]
+    """Counts the learner's decisions so far, on all the envs that the task has made."""
 
 
 class CustomTrainer:
@@ -63,10 +67,10 @@ class CustomTrainer:
         self._task, self._algorithm = task, find_algorithm(task.config.algorithm)
         self._reporter = reporter
         self._venvs: list[SeatVecEnv] = []
+        self._counter = StepCounter(task.num_players, bool(task.self_play_mix()))
         self._seeds = (training_seed(task.config.seed, number) for number in itertools.count())
         self._self_plays: dict[int, SelfPlay] = {}
         self._latest: list[Any] = []
-        self._taken_at_last_report = 0
         self._has_other_envs = False
         count = 1 if task.config.rule_variations is None else task.config.num_envs
         task.make_venv(count, task.config.opponents).close()  # Checks the opponents.
@@ -77,13 +81,14 @@ class CustomTrainer:
         config, reporter = self.config, self._reporter
         if folder.summary():
             warn(f"{config.algorithm} has no checkpoints, so the resumed run started again")
-            folder.drop_history_after(-1)
+        self._folder = folder
         reporter.start(folder, advance, None)
         rules = config.rules | config.model_dump(include={"rule_variations"}, exclude_none=True)
         told = copy.deepcopy((config.game, rules, config.opponents, config.hyperparameters))
         makers = self._make_env, self._make_venv, self._make_batch, self._self_play
         sizes = config.num_envs, config.reward_scale or 1.0, config.evaluation.times
-        task = CustomTask(*told, training_seed(config.seed), *makers, folder.path, *sizes)
+        dice, steps_taken = training_seed(config.seed), lambda: self._counter.steps
+        task = CustomTask(*told, dice, *makers, folder.path, *sizes, steps_taken)
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
         try:
             with on_first_signal(_raise):
@@ -97,16 +102,15 @@ class CustomTrainer:
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         if reporter.state["steps"] < config.steps:
             warn(f"its last report was at step {reporter.state['steps']:,} of {config.steps:,}")
-        claimed, taken = reporter.state["steps"], self._taken_at_last_report
-        if taken > claimed * (1 + _STEPS_TOLERANCE) + sum(venv.num_envs for venv in self._venvs):
-            warn(f"its envs took {taken:,} steps, and it reported {claimed:,}")
+        folder.prune_history(reporter.state["metrics"])
         reporter.write(self._latest[0], "finished")
 
     def _make_env(self) -> Any:
         if self.config.rule_variations is not None:
             raise InputError("a single env has no rule_variations: use make_venv or make_batch")
         self._note_other_env("make_env")
-        return self._task.make_env()
+        self._counter.follow(env := self._task.make_env())
+        return env
 
     def _note_other_env(self, maker: str) -> None:
         self._has_other_envs = True
@@ -116,9 +120,9 @@ class CustomTrainer:
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
         venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))
         venv.seed_offset = dice - self.config.seed  # SB3 seeds its env with the model's seed.
-        venv.self_play_required = True
         self._task.shape_rewards(venv, self._gamma)
         self._venvs.append(venv)
+        self._counter.venvs.append(venv)
         return venv
 
     def _make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
@@ -129,27 +133,37 @@ class CustomTrainer:
             plain = EnvFacts.of(self._task.make_env()).env_config or env_config
             count = checks.integer("num_games", num_games, 1, MAX_GAMES)
             env_config = plain.varied(variations, count)
-        batch = Batch(env_config, num_games, copy, autoreset)
+        batch = Batch(replace(env_config, watcher=self._counter), num_games, copy, autoreset)
         batch.reset(seed=next(self._seeds))
         self._note_other_env("make_batch")
         return batch
 
     def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:
         """Without "self" among the opponents it does nothing, so one function serves all tasks."""
-        if (mix := self._task.self_play_mix()) is None:
+        if self._task.self_play_mix() is None:
             return
         if not any(venv is own for own in self._venvs):
             raise InputError("self_play takes an env from make_venv, without VecEnv wrappers")
         if id(venv) in self._self_plays:
             self._self_plays[id(venv)].update(agent, steps)
-        else:
-            self._self_plays[id(venv)] = SelfPlay(
-                **self.config.self_play.model_dump(), opponents=mix
+        elif self_play := self._task.self_play():
+            self._self_plays[id(venv)] = self_play
+            self_play.start(venv, agent, steps, self.config.seed)
+
+    def _check_count(self, reported: int) -> None:
+        taken = self._counter.steps
+        if taken > reported * (1 + _STEPS_TOLERANCE) + self._counter.steps_at_once:
+            problem = (
+                f"{self.config.algorithm} reported {reported:,} steps, but has taken {taken:,} on "
+                "its task's envs. A step is one decision: task.steps_taken() counts them"
             )
-            self._self_plays[id(venv)].start(venv, agent, steps, self.config.seed)
+            self._folder.set_status("failed", [*self._reporter.warnings(), problem])
+            raise InputError(problem)
 
     def _report(self, agent: Any, steps: int, **metrics: Any) -> dict[str, Any]:
         reporter, venvs = self._reporter, self._venvs
+        steps = checks.integer("steps", normalize(interpret(steps)), reporter.state["steps"])
+        self._check_count(steps)
         seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
         busiest = max(venvs, key=lambda venv: venv.steps_taken, default=None)
         illegal_rate = busiest.illegal_rate() if busiest else None
@@ -165,7 +179,6 @@ class CustomTrainer:
         reporter.keep(agent, facts | {"training": trained})
         reporter.write(agent, "running")
         self._latest[:] = [agent]
-        self._taken_at_last_report = sum(venv.steps_taken for venv in venvs)
         return reporter.evaluation()
 
 

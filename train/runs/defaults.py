@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from dicegym.agents.base import SELF
 from dicegym.agents.neural.architectures import find_architecture
@@ -14,7 +15,7 @@ from dicegym.envs.adapters.pettingzoo_inspect import engine_of, flat_spaces, unw
 from dicegym.envs.core.config import EnvConfig
 from .algorithms import (
     ALGORITHMS,
-    check_hyperparameters,
+    complete_hyperparameters,
     find_algorithm,
     is_path,
     is_sb3,
@@ -24,6 +25,7 @@ from .config import Config, SelfPlay
 
 _SB3_KEYS = ("learning_rate_schedule", "network", "device")
 _OPTIONAL_KEYS = ("policy", "policy_kwargs", "callbacks", "init_from")
+_CRITIC_WARMUP = 100_000  # Steps, but no more than a third of a run.
 
 
 class EnvFacts(NamedTuple):
@@ -47,21 +49,26 @@ def complete(config: Config, facts: EnvFacts) -> Config:
     ours, algorithm = facts.env_config, find_algorithm(config.algorithm)
     opponent = ours.game.spec.default_opponent if ours else "random"
     scale = ours.game.spec.reward_scale if ours and ours.reward != "win" else 1.0
-    all_seats = learns_all_seats(algorithm) and facts.num_players > 1
     if config.shaping and not (ours and ours.game.spec.potential):
         raise InputError("shaping needs one of dicegym's games")
     settings: dict[str, Any] = {
-        "opponents": config.opponents or (opponent if ours and not all_seats else SELF),
+        "opponents": config.opponents or _default_opponents(config, facts),
         "evaluation.opponent": config.evaluation.opponent or opponent,
         "reward_scale": config.reward_scale or scale,
     }
     if ours and not IMPORT_PATH.fullmatch(config.game):
         options = {"reward": ours.reward, "features": ours.features}
         settings |= {"game": ours.game.spec.id, "rules": config.rules | ours.game.rules | options}
+    shaping = warmup = 0
     if (name := config.algorithm.lower()) in ALGORITHMS:
-        always_ends = ours and "max_cycles" not in ours.game.rules
-        given = {"gamma": 1.0 if always_ends else 0.99} | config.hyperparameters
-        settings |= {"algorithm": name, "hyperparameters": check_hyperparameters(name, given)}
+        gamma = 1.0 if ours and "max_cycles" not in ours.game.rules else 0.99
+        settings |= {"algorithm": name, "hyperparameters": complete_hyperparameters(config, gamma)}
+        # A beginner never wins, so `win` alone teaches it nothing.
+        shaping = bool(ours and ours.reward == "win" and ours.game.spec.potential)
+        if config.init_from and _has_a_critic(algorithm):
+            warmup = min(_CRITIC_WARMUP, config.steps // 3)
+    settings["shaping"] = float(shaping) if config.shaping is None else config.shaping
+    settings["critic_warmup"] = warmup if config.critic_warmup is None else config.critic_warmup
     if is_sb3(algorithm):
         architecture = _architecture(config, facts, issubclass(algorithm, MaskablePPO))
         widths = config.network.widths or list(find_architecture(architecture).default_widths)
@@ -71,6 +78,19 @@ def complete(config: Config, facts: EnvFacts) -> Config:
             f"{given_keys[0]} is for SB3 algorithms, and {config.algorithm} is a function"
         )
     return _as_it_runs(config.with_settings(settings))
+
+
+def _default_opponents(config: Config, facts: EnvFacts) -> Any:
+    has_rivals = facts.num_players > 1
+    if not facts.env_config or (has_rivals and learns_all_seats(find_algorithm(config.algorithm))):
+        return SELF
+    spec, built_in = facts.env_config.game.spec, ALGORITHMS.get(config.algorithm.lower())
+    needs_wins = has_rivals and built_in and built_in.is_slow and not spec.shaping_suffices
+    return SELF if needs_wins else spec.default_opponent
+
+
+def _has_a_critic(algorithm: Any) -> bool:
+    return is_sb3(algorithm) and issubclass(algorithm, OnPolicyAlgorithm)
 
 
 def _as_it_runs(config: Config) -> Config:
@@ -97,37 +117,47 @@ def _overridden(config: Config) -> dict[str, str]:
 
 
 def in_effect(config: Config) -> dict[str, Any]:
-    """A complete config as plain data, without the keys that are overridden or left empty."""
+    """A complete config as plain data, without the keys that are overridden."""
     data = _as_it_runs(config).model_dump(mode="json")
-    optional = [*_OPTIONAL_KEYS, "shaping", "rule_variations", "labels.sweep"]
-    optional += ["evaluation.extra", "evaluation.rule_variations"]
-    empty = [key for key in optional if not attrgetter(key)(config)]
-    for key in {*empty, *_overridden(config)}:
+    for key in _overridden(config):
         section, _, name = key.rpartition(".")
         del (data[section] if section else data)[name]
     return data
 
 
-def unused_keys(given: Config, config: Config, facts: EnvFacts) -> list[str]:
-    """A warning for each key that has another value than its default, and to no effect."""
+def idle_keys(given: Config, config: Config, facts: EnvFacts) -> dict[str, str]:
+    """The keys that have another value than their default, but no effect. Each with the reason."""
     reasons = _overridden(config)
-    mix = config.opponents if isinstance(config.opponents, dict) else [config.opponents]
+    if not _has_a_critic(find_algorithm(config.algorithm)):
+        reasons["critic_warmup"] = f"{config.algorithm} has no critic that a run could train alone"
     if not config.self_play.past_share and learns_all_seats(find_algorithm(config.algorithm)):
         reasons["self_play"] = "its past_share is 0"
-    if SELF not in mix or facts.num_players == 1:
+    if not self_play_weights(config) or facts.num_players == 1:
         reasons["self_play"] = 'the learner has no opponent "self"'
     if facts.num_players == 1:
-        reasons["evaluation.opponent"] = "solitaire has no opponent"
+        reasons |= dict.fromkeys(("opponents", "evaluation.opponent"), "solitaire has no opponent")
     bare = Config(game=given.game, algorithm=given.algorithm, policy=given.policy)
     default = complete(bare.with_settings({"policy_kwargs": given.policy_kwargs}), facts)
     changed = [key for key in reasons if attrgetter(key)(config) != attrgetter(key)(default)]
     if config.self_play == SelfPlay(past_share=0):  # It asks for nothing.
         changed = [key for key in changed if key != "self_play"]
+    idle = {key: reasons[key] for key in changed}
     asked = "learning_rate_schedule" in given.model_fields_set and given.learning_rate_schedule
     if asked and asked != config.learning_rate_schedule:
-        changed.append("learning_rate_schedule")
-        reasons[changed[-1]] = "it needs a number as hyperparameters.learning_rate"
-    return [f"{key} has no effect: {reasons[key]}" for key in changed]
+        idle["learning_rate_schedule"] = "it needs a number as hyperparameters.learning_rate"
+    if config.self_play.snapshot_every < config.self_play.refresh_every:
+        idle["self_play.snapshot_every"] = "it is below refresh_every, at which the pool grows"
+    starts = config.hyperparameters.get("learning_starts")
+    if config.algorithm in ALGORITHMS and starts and starts >= config.steps:
+        idle["hyperparameters"] = f"the run ends before learning_starts, which is {starts:,}"
+    return idle
+
+
+def self_play_weights(config: Config) -> dict[str, float] | None:
+    """The opponents and their weights, if the learner is among them."""
+    opponents = config.opponents
+    weights = opponents if isinstance(opponents, dict) else {str(opponents): 1.0}
+    return weights if weights.get(SELF) else None
 
 
 def _architecture(config: Config, facts: EnvFacts, masked_actor: bool) -> str:

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from dicegym.agents.base import Agent
-from dicegym.agents.fit import check_same_game
-from dicegym.agents.loading import as_it_is_scored, load_opponents, name_of, resolve
+from dicegym.agents.fit import check_keywords
+from dicegym.agents.loading import as_it_is_scored, asks_a_model, load_opponents, name_of, resolve
 from dicegym.agents.table import Table
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
-from dicegym.arena.match import MAX_GAMES, play_match
+from dicegym.arena.match import MAX_GAMES, allows_illegal, play_match
 from dicegym.arena.other_games import warn_of_doubts
 from dicegym.arena.regret import GameChangedError, grade_regret, regret_on_variations
 from dicegym.common import checks
-from dicegym.common.errors import InputError, located
+from dicegym.common.errors import InputError, NotConvergedError, located
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
 from dicegym.envs.core.config import OPTIONS
@@ -24,6 +24,7 @@ from .config import Config
 from .task import EVALUATION_SEED, Task
 
 _MOST_SOLVED_UNASKED = 16  # Each set of rules takes up to minutes to solve.
+_TOLERANCE = 1e-4  # Runs and reports show three decimals of an exploitability.
 
 
 class Evaluator:
@@ -53,7 +54,7 @@ class Evaluator:
             self._opponents = load_opponents(opponent, task.game, seats, task.provenance)
             if task.game is None and seats and isinstance(self._opponents[0], Agent):
                 table = Table.of_function(task.config.game, task.config.rules)
-                check_same_game(self._opponents[0], str(opponent), table, task.provenance)
+                check_keywords(self._opponents[0], str(opponent), table)
         self._solution, self._optimum, self._cut_off = None, 0.0, 0.0
         self.has_regret, self._needs_regret = False, needs_regret
         if task.game and solved and not seats and self._settings.regret:
@@ -87,6 +88,9 @@ class Evaluator:
         agent = as_it_is_scored(agent, self._task.game)
         agent = resolve(agent, self._task.game, None, self._transfer, self._task.provenance)
         players, seed = [agent, *self._opponents], self._seed
+        is_default = "games" not in self._task.given.evaluation.model_fields_set
+        if is_default and any(map(asks_a_model, players)):
+            raise InputError("give evaluation.games, since each game calls a language model")
         make_env = self._task.make_env if self._task.wrapped or not env_config else None
         if self._settings.exploitability:  # Or it would be refused only at the end.
             check_has_a_policy(agent, name_of(agent))
@@ -109,7 +113,13 @@ class Evaluator:
                 self.has_regret = False
         if not self.has_regret:
             result = play_match(
-                env_config, players, [""] * len(players), games, seed, make_env=make_env
+                env_config,
+                players,
+                [""] * len(players),
+                games,
+                seed,
+                make_env=make_env,
+                allow_illegal=allows_illegal(self._task.config.rules),
             )
             if result.distinct_seeds:
                 warn_of_doubts(result.scores, result.distinct_seeds)
@@ -138,11 +148,19 @@ class Evaluator:
         """As run.json has it, where it is known."""
         return {"optimum": self._optimum} if self.has_regret else {}
 
-    def exploitability(self, agent: Any, threads: int | None = None) -> float:
+    def exploitability(self, agent: Any, threads: int | None = None) -> dict[str, float]:
+        """As run.json has it. A figure that has not converged is too low, and is left out."""
         env_config = self._task.env_config
         assert env_config
         player, name = resolve(agent, env_config.game), name_of(agent)
-        return grade_exploitability(env_config, player, name, threads=threads).exploitability
+        try:
+            grade = grade_exploitability(
+                env_config, player, name, tolerance=_TOLERANCE, threads=threads
+            )
+        except NotConvergedError as error:
+            warn(f"an evaluation has no exploitability, as {error}")
+            return {}
+        return {"exploitability": grade.exploitability}
 
 
 def _solve(game: Game) -> Any:
@@ -167,6 +185,13 @@ def _scored_on(config: Config) -> list[dict[str, Any]]:
     return []
 
 
+def _under(game: Game, variation: Mapping[str, Any], rules: Mapping[str, Any]) -> dict[str, Any]:
+    """What remains of a variation of `game`, once `rules` hold in all games."""
+    kept = game.expand({name: value for name, value in variation.items() if name not in rules})
+    replaced = overrides(game.with_rules(**kept), rules)
+    return {name: value for name, value in kept.items() if name not in replaced}
+
+
 def evaluator_of(task: Task) -> Evaluator:
     """The evaluation that a run is scored by."""
     settings = task.config.evaluation
@@ -189,18 +214,18 @@ def evaluator_under(
 
     It keeps the variations unless it has its own, but `rules` then hold in all of them.
     """
-    config, replaced = task.config, {*rules}
+    config, asked, base = task.config, rules, None
     if task.game and not IMPORT_PATH.fullmatch(config.game):
-        rules = overrides(make_game(config.game, **_without_options(config.rules)), rules)
+        base = make_game(config.game, **_without_options(config.rules))
+        rules = overrides(base, asked)
     settings = {"rules": config.rules | dict(rules), "evaluation.exploitability": False}
     settings |= {"evaluation.opponent": opponent or config.evaluation.opponent, "init_from": None}
     settings |= {} if regret is None else {"evaluation.regret": regret}
     if rule_variations is not None:
         variations = _for_an_evaluation(rule_variations, config)
     else:
-        kept = ({k: v for k, v in each.items() if k not in replaced} for each in _scored_on(config))
-        spelled_out = map(task.game.expand, kept) if task.game else ()
-        variations = [{k: v for k, v in each.items() if k not in rules} for each in spelled_out]
+        game = base or task.game
+        variations = [_under(game, each, asked) for each in _scored_on(config)] if game else []
     settings["evaluation.rule_variations"] = None
     settings["rule_variations"] = variations if any(variations) else None
     settings["num_envs"] = max(len(variations), 1)

@@ -11,7 +11,6 @@ from dicegym.agents.loading import AGENT_FILES, built_in_agents, load_unchecked,
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.trained import LogitAgent
 from dicegym.common.errors import InputError, located
-from dicegym.common.notices import warn
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.train.agent_files import Probe, predicts_alike
@@ -38,7 +37,10 @@ def start_from(model: Any, name: str, game: Game | None, env: Provenance, probe:
     """Weights alone do not show an activation or a `VecNormalize`, so their play is compared."""
     source = _load_weights(model, name, game, env)
     if isinstance(source, LogitAgent) and not predicts_alike(model, source, probe):
-        warn(f"with the weights of {name}, this policy does not play as that agent does")
+        raise InputError(
+            f"with the weights of {name}, this policy does not play as that agent does: "
+            "give it the same activation, and the same scaling of its observations"
+        )
 
 
 def _load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> Any:

@@ -7,15 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from dicegym.agents.neural.module_agent import ModuleAgent
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import OnnxAgent
-from dicegym.common import checks
 from dicegym.common.errors import InputError, MissingExtraError, invalid_value, located
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
-from dicegym.common.text import interpret, normalize
-from dicegym.train.agent_files import acts_alike, as_network, as_onnx
+from dicegym.train.agent_files import as_file
 from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_of, evaluator_under
 from .run_folder import RunFolder
@@ -111,15 +108,13 @@ class Reporter:
         hurry: bool = False,
     ) -> dict[str, float]:
         """Adds a row to the metrics, and returns its figures. In a `hurry`, nothing is graded."""
-        steps = checks.integer("steps", normalize(interpret(steps)), self.state["steps"])
         figures = _checked_metrics(own_metrics or {})
         self.state["own_metrics"] = [*dict.fromkeys([*self.state.get("own_metrics", []), *figures])]
         self._evaluation = self._figures_of(self._evaluate, agent)
         if self._task.config.evaluation.exploitability == "every" and not hurry:
             with self._clock_stopped():
                 # More threads would slow the runs beside this one, whose times count.
-                graded = self._evaluate.exploitability(agent, self._task.config.threads)
-            self._evaluation["exploitability"] = graded
+                self._evaluation |= self._evaluate.exploitability(agent, self._task.config.threads)
         figures = _columns(self._evaluation) | figures
         for name, evaluate in self._extra.items():
             result = self._figures_of(evaluate, agent)
@@ -152,9 +147,8 @@ class Reporter:
     def keep(self, agent: Any, facts: dict[str, Any]) -> None:
         """Write the agent that was just evaluated, or say why no file can hold it."""
         try:
-            stored = (
-                agent if isinstance(agent, Network | OnnxAgent) else self._as_file(agent, facts)
-            )
+            is_stored = isinstance(agent, Network | OnnxAgent)
+            stored = agent if is_stored else as_file(agent, facts, lambda: self._task.probe)
         except (InputError, MissingExtraError) as error:
             kept = (
                 "checkpoints/ has the model"
@@ -165,18 +159,6 @@ class Reporter:
             warn(f"the run writes no agent file ({error}): {kept}")
         else:
             self._folder.write_agent(stored, self.state["steps"])
-
-    def _as_file(self, agent: Any, facts: dict[str, Any]) -> Network | OnnxAgent:
-        if isinstance(agent, ModuleAgent):  # From `load_agent`, which can say how it plays.
-            agent, facts = agent.module, facts | {"greedy": agent.greedy}
-        if network := as_network(agent, facts):
-            return network
-        acts = hasattr(agent, "act")  # That is what was evaluated, and the file has `forward`.
-        probe = self._task.probe._replace(facts=facts | ({"greedy": True} if acts else {}))
-        stored = as_onnx(agent, probe)
-        if acts and not acts_alike(agent, stored, probe):
-            raise InputError("its act() is not the best action of its forward()")
-        return stored
 
     def evaluation(self) -> dict[str, Any]:
         """The last one, as run.json has it."""
@@ -191,7 +173,7 @@ class Reporter:
         final = self._evaluate.optimum
         is_ungraded = config.evaluation.exploitability and "exploitability" not in figures
         if status == "finished" and is_ungraded:
-            final = {"exploitability": self._evaluate.exploitability(agent)}
+            final = self._evaluate.exploitability(agent)
         summary = {
             "status": status,
             **{key: getattr(config, key) for key in ("game", "algorithm", "seed")},

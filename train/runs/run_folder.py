@@ -18,6 +18,7 @@ from dicegym.agents.neural.network import Network, read_agent
 from dicegym.agents.neural.onnx_agent import OnnxAgent
 from dicegym.common.errors import InputError
 from dicegym.common.files import (
+    LOCK,
     MAX_AGENT_BYTES,
     atomically,
     is_unused,
@@ -46,7 +47,10 @@ def default_path(source: Any, config: Config, resume: bool, taken: Collection[Pa
     name = config.game.split(":")[0].split(".")[-1].lower()
     if isinstance(source, str | os.PathLike):
         file = find(source)
-        if resume and (file.parent / "checkpoints").is_dir():
+        of_a_run = (
+            file.with_name(name) for name in ("checkpoints", "run.json", LOCK, *AGENT_FILES)
+        )
+        if resume and file.name == "config.yaml" and any(map(Path.exists, of_a_run)):
             return file.parent
         name = name if file.stem == "config" else file.stem
     stem = f"{name}-seed{config.seed}"
@@ -58,6 +62,8 @@ def default_path(source: Any, config: Config, resume: bool, taken: Collection[Pa
         if resume and not following.exists():
             break
         last = following
+    if resume and not last.exists():
+        raise InputError(f"there is no run in {last} to resume: name its folder with --out")
     return last
 
 
@@ -90,7 +96,15 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not empty: choose another folder, or resume the run in it"
             )
-        self.check_same(config, further=is_sb3(find_algorithm(config.algorithm)))
+        has_checkpoints = is_sb3(find_algorithm(config.algorithm))
+        self.check_same(config, further=has_checkpoints)
+        summary = self.summary()
+        has_trained = summary.get("steps") if summary else (self.path / AGENT_FILE).exists()
+        if has_checkpoints and has_trained and not self.checkpoints():
+            raise InputError(
+                f"{self._checkpoints} is gone, so the run cannot be resumed. "
+                "Starting again would replace its agent: choose another folder"
+            )
 
     def is_finished(self) -> bool:
         return self.summary().get("status") == "finished"
@@ -128,10 +142,11 @@ class RunFolder:
         for name in {*AGENT_FILES} - {but}:
             (self.path / name).unlink(missing_ok=True)
 
-    def drop_history_after(self, steps: int) -> None:
-        """Those agents belong to a stretch that a resumed run trains again."""
+    def prune_history(self, metrics: list[dict[str, Any]]) -> None:
+        """Keep the agents of these evaluations. Others are of a stretch that was trained again."""
+        kept = {f"step-{row['steps']:012}" for row in metrics}
         for path in self.path.glob("history/step-*"):
-            if path.stem > f"step-{steps:012}":
+            if path.stem not in kept:
                 path.unlink()
 
     def checkpoints(self) -> list[Path]:
@@ -204,13 +219,6 @@ class RunFolder:
             return state, pool
         if paths:
             raise InputError(f"every checkpoint in {self._checkpoints} is damaged")
-        if self.summary().get("steps") or (
-            not self.summary() and (self.path / AGENT_FILE).exists()
-        ):
-            raise InputError(
-                f"{self._checkpoints} is gone, so the run cannot be resumed. "
-                "Starting again would replace its agent: choose another folder"
-            )
         return None
 
 

@@ -16,10 +16,10 @@ from torch.distributions import Distribution
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import require
-from dicegym.common.notices import collecting, warn
+from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import Config, earlier_recipe, load
+from .config import Config, earlier_meanings, load
 from .custom_trainer import CustomTrainer
 from .reporter import Reporter, Watch
 from .run_folder import RunFolder, default_path
@@ -64,10 +64,13 @@ def plan(
     resume: bool,
     taken: Collection[Path] = (),
 ) -> tuple[Path, Config]:
-    """A run's folder and config. A run that began on a preset's earlier recipe goes on with it."""
+    """A run's folder and config. A stored run goes on with the defaults that it began with."""
     config = load(source, settings)
     folder = Path(out) if out else default_path(source, config, resume, taken)
-    if resume and (earlier := earlier_recipe(source, settings)):
+    if not (resume and RunFolder(folder).summary()):
+        Task(config).refuse_idle_keys()
+        return folder, config
+    for earlier in earlier_meanings(source, settings):
         with contextlib.suppress(InputError):
             RunFolder(folder).check_same(Task(earlier).config, further=True)
             return folder, earlier
@@ -109,8 +112,6 @@ def _prepare(
     callback: Any = None,
     continues: bool = False,
 ) -> SB3Trainer | CustomTrainer:
-    for message in task.unused:
-        warn(message)
     reporter = Reporter(task, watch, warnings)
     if is_sb3(find_algorithm(task.config.algorithm)):
         return SB3Trainer(task, reporter, callback, continues)

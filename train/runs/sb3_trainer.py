@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -14,7 +15,7 @@ from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
-from dicegym.train.sb3.self_play import SelfPlay
+from dicegym.train.sb3.critic_warmup import CriticWarmup
 from .algorithms import build_callbacks, build_model, find_algorithm, learns_all_seats
 from .init_from import start_from
 from .reporter import Reporter
@@ -47,14 +48,12 @@ class SB3Trainer(BaseCallback):
             note(f"it ran with the callback {type(each).__name__}, which its config does not have")
         self._callbacks = [*build_callbacks(config), *given]
         self._reporter = reporter
-        mix = task.self_play_mix()
-        self._self_play = SelfPlay(**config.self_play.model_dump(), opponents=mix) if mix else None
+        self._self_play = task.self_play()
+        is_warmed = config.critic_warmup and isinstance(self.model, OnPolicyAlgorithm)
+        self._warmup = CriticWarmup(config.critic_warmup or 0) if is_warmed else None
         self._ending: BaseException | None = None
         self._updates_from = 0
         self._earlier_games: int | None = 0
-        starts = getattr(self.model, "learning_starts", 0)
-        if starts and starts >= config.steps:
-            warn(f"{config.algorithm} never makes an update: learning_starts is {starts:,} steps")
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         self._folder, model = folder, self.model
@@ -65,7 +64,7 @@ class SB3Trainer(BaseCallback):
             with on_first_signal(self._stop_soon):
                 model.learn(
                     self.config.steps - model.num_timesteps,
-                    [*filter(None, [self._self_play]), self, *self._callbacks],
+                    [*filter(None, [self._warmup, self._self_play]), self, *self._callbacks],
                     log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
                     reset_num_timesteps=False,
                 )
@@ -87,7 +86,7 @@ class SB3Trainer(BaseCallback):
             return None
         state, pool = saved
         self.model.num_timesteps = state["steps"]
-        self._folder.drop_history_after(state["steps"])
+        self._folder.prune_history(state["metrics"])
         self._venv.env_seconds = state["env_seconds"]
         self._earlier_games = state.get("games_played")  # Older checkpoints did not count them.
         self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
@@ -97,10 +96,20 @@ class SB3Trainer(BaseCallback):
         if isinstance(self.model, OffPolicyAlgorithm):
             self._updates_from = state["steps"] + self.model.learning_starts
             lost = f"its replay buffer (refilled before it learns again), {lost}"
-        if self.model.get_vec_normalize_env():
-            lost = f"its VecNormalize's statistics, {lost}"
+        for name, statistics in self._running_statistics().items():
+            if stored := state.get("normalization", {}).get(name):
+                statistics.mean, statistics.var = np.array(stored["mean"]), np.array(stored["var"])
+                statistics.count = stored["count"]
+            else:  # Older checkpoints lack them.
+                lost = f"its VecNormalize's {name}, {lost}"
         warn(f"resumed at step {state['steps']:,} without {lost}, so it is not the unbroken run")
         return state
+
+    def _running_statistics(self) -> dict[str, Any]:
+        """Those of the model's `VecNormalize`, which SB3 leaves out of a checkpoint."""
+        normalizer = self.model.get_vec_normalize_env()
+        names = ("obs_rms", "ret_rms")
+        return {name: getattr(normalizer, name) for name in names if hasattr(normalizer, name)}
 
     def _stop_soon(self, ending: BaseException) -> None:
         self._ending = ending
@@ -151,7 +160,12 @@ class SB3Trainer(BaseCallback):
         if len(storable) < len(pool):
             warn("a checkpoint cannot hold these past selves, so a resumed run starts a new pool")
         reporter.warnings()
-        self._folder.save_checkpoint(model, reporter.state, storable)
+        normalization = {
+            name: {key: np.asarray(value).tolist() for key, value in vars(statistics).items()}
+            for name, statistics in self._running_statistics().items()
+        }
+        state = reporter.state | {"normalization": normalization}
+        self._folder.save_checkpoint(model, state, storable)
         reporter.keep(agent, facts)
         reporter.write(agent, status, watch)
         return agent

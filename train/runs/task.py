@@ -3,17 +3,17 @@
 from functools import cached_property, partial
 from typing import Any
 
-from dicegym.agents.base import SELF
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of, provenance_of_env
 from dicegym.envs.core.registry import find_spec
-from dicegym.envs.core.variations import variations_label
+from dicegym.envs.core.variations import list_variations, variations_label
 from dicegym.train.agent_files import Probe, agent_facts
+from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config
-from .defaults import EnvFacts, complete, unused_keys
+from .defaults import EnvFacts, complete, idle_keys, self_play_weights
 from .init_from import with_its_network
 
 # Each run's dice come from seeds far above those that people pass to a match.
@@ -46,8 +46,7 @@ class Task:
         self.num_players = facts.num_players
         self.game, self.observation_size = game, facts.observation_size
         self.env_config, self.wrapped = facts.env_config, facts.wrapped
-        self.unused = unused_keys(config, self.config, facts)
-        """A warning for each key that was given, and cannot take effect."""
+        self.given, self._facts = config, facts
         self.varies = path == config.game and self._rules_vary()
         if self.varies:
             self.wrapped = True  # So evaluation plays the function's own envs.
@@ -55,9 +54,30 @@ class Task:
         if config.rule_variations is not None:
             if self.env_config is None or self.wrapped:
                 raise InputError("rule_variations needs one of dicegym's games, without wrappers")
+            self._check_variants()
             self.env_config = self.env_config.varied(config.rule_variations, config.num_envs)
             self.game = self.env_config.game
             self.provenance = self.game.provenance()
+
+    def idle_keys(self) -> dict[str, str]:
+        """The keys that were given and cannot take effect, each with the reason."""
+        return idle_keys(self.given, self.config, self._facts)
+
+    def refuse_idle_keys(self) -> None:
+        """For a run that is yet to start. One that was stored with such keys stays usable."""
+        for key, reason in self.idle_keys().items():
+            raise InputError(f"{key} can have no effect: {reason}")
+
+    def _check_variants(self) -> None:
+        """config.yaml spells the variant out as rules, and those no variation would replace."""
+        config, spelled_out = self.given, self.game.set_by_variant if self.game else ()
+        if spelled_out and config.rule_variations is not None:
+            listed = list_variations(config.rule_variations, config.num_envs)
+            if any("variant" in each for each in listed):
+                raise InputError(
+                    "both rules and rule_variations have a variant: give each variation its own, "
+                    f"or give {' and '.join(spelled_out)} in rules if it is to hold in all"
+                )
 
     def _rules_vary(self) -> bool:
         """Whether a function that makes one of our games makes it in several ways."""
@@ -84,7 +104,7 @@ class Task:
         return to_sb3(
             make_env,
             num_envs,
-            opponents,
+            opponents if self.num_players > 1 else None,
             seed,
             engine=engine,
             rule_variations=variations,
@@ -98,9 +118,15 @@ class Task:
 
     def self_play_mix(self) -> dict[str, float] | None:
         """The opponents and their weights, if the learner is among them."""
-        opponents = self.config.opponents
-        mix = opponents if isinstance(opponents, dict) else {str(opponents): 1.0}
-        return mix if SELF in mix and self.num_players > 1 else None
+        return self_play_weights(self.config) if self.num_players > 1 else None
+
+    def self_play(self) -> SelfPlay | None:
+        if not (mix := self.self_play_mix()):
+            return None
+        settings = self.config.self_play.model_dump()
+        # Stored runs may have less, which had this effect.
+        settings["snapshot_every"] = max(settings["snapshot_every"], settings["refresh_every"])
+        return SelfPlay(**settings, opponents=mix)
 
     def labels(self) -> dict[str, str]:
         """What a report calls this run's task and algorithm."""

@@ -26,6 +26,7 @@ def compile_policy(policy: Any) -> CompiledActorCritic | None:
         or any(type(layer) is not nn.Linear for layer in layers.values())
         or type(policy.features_extractor) is not FlattenExtractor
         or type(policy.action_net) is not nn.Identity
+        or type(ops._activation) is not nn.ReLU  # type: ignore[union-attr]
         or any(map(_is_hooked, policy.modules()))
     ):
         return None
@@ -34,6 +35,9 @@ def compile_policy(policy: Any) -> CompiledActorCritic | None:
     logits, summary = network(tracer, tracer.observations)
     hidden = tracer.activate(tracer.linear("critic", summary, policy.widths[-1]))
     program = tracer.program(logits, tracer.linear("value", hidden, 1))
+    for name, (outputs, inputs) in tracer.layers.items():  # The kernels trust these shapes.
+        if [p.shape for p in layers[name].parameters()] != [(outputs, inputs), (outputs,)]:
+            return None
     return CompiledActorCritic(tracer, program, layers)
 
 

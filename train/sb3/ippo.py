@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ProgressBarCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.common.utils import explained_variance
@@ -39,6 +39,19 @@ def _find_choices(masks: Array, actions: Array, slots: Array) -> int:
         actions[slot], slots[count] = only, slot
         count += options > 1
     return count
+
+
+class _DecisionsBar(ProgressBarCallback):
+    """SB3's own bar adds one for every slot, also for those that had no choice."""
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self._first = self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        taken = min(self.model.num_timesteps - self._first, self.pbar.total)
+        self.pbar.update(taken - self.pbar.n)
+        return True
 
 
 class IPPO(MaskablePPO):
@@ -154,6 +167,14 @@ class IPPO(MaskablePPO):
         finally:
             self._network = self.policy
 
+    def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
+        given = super()._init_callback(callback)
+        return (
+            super()._init_callback(CallbackList([given, _DecisionsBar()]))
+            if progress_bar
+            else given
+        )
+
     def _new_buffer(self) -> None:
         self.rollout_buffer = DecisionBuffer(self.n_envs, self.gamma, self.gae_lambda)
         self._buffer_ends_at: Any = None
@@ -181,7 +202,8 @@ class IPPO(MaskablePPO):
             if n_steps >= max(n_rollout_steps, _STEPS_WITHOUT_A_CHOICE):
                 raise InputError(f"no learner had a choice in {n_steps:,} steps of the env")
             action_masks = get_masks()
-            actions = self._decide(action_masks)
+            obs_tensor = torch.as_tensor(self._last_obs, device=self.device)
+            actions, values, log_probs = self._decide(obs_tensor, action_masks)
             new_obs, rewards, dones, infos = env.step(actions)
             n_steps += 1
             callback.update_locals(locals())
@@ -191,6 +213,7 @@ class IPPO(MaskablePPO):
             self._last_episode_starts = dones
             if not goes_on:
                 return False
+        callback.update_locals(locals())
         callback.on_rollout_end()
         return True
 
@@ -206,20 +229,28 @@ class IPPO(MaskablePPO):
         read = getattr(env, "action_masks", None) or (lambda: get_action_masks(env))
         return lambda: np.ascontiguousarray(read(), bool)
 
-    def _decide(self, masks: Array) -> Array:
-        """An action for each slot. Those with a choice go into the buffer."""
+    def _decide(self, observations: Tensor, masks: Array) -> tuple[Array, Tensor, Tensor]:
+        """An action for each slot. Those with a choice go into the buffer.
+
+        Callbacks also get each slot's value, which is NaN if it has no choice, and log-probability.
+        """
         actions, slots = np.empty((2, len(masks)), np.int64)
         slots = slots[: _find_choices(masks, actions, slots)]
+        all_values = torch.full((len(masks), 1), torch.nan, device=self.device)
+        all_log_probs = torch.zeros(len(masks), device=self.device)
         if len(slots):
-            observations = torch.as_tensor(np.asarray(self._last_obs)[slots], device=self.device)
+            rows = torch.as_tensor(slots, device=self.device)
+            seen = observations.index_select(0, rows)
             legal = torch.as_tensor(masks[slots], device=self.device)
             with torch.no_grad():
-                chosen, values, log_probs = self._network(observations, action_masks=legal)
-            decisions = Decisions(observations, legal, chosen, log_probs, values.flatten())
-            self.rollout_buffer.add(slots, decisions)
+                chosen, values, log_probs = self._network(seen, action_masks=legal)
+            self.rollout_buffer.add(
+                slots, Decisions(seen, legal, chosen, log_probs, values.flatten())
+            )
             actions[slots] = chosen.cpu().numpy()
+            all_values[rows, 0], all_log_probs[rows] = values.flatten(), log_probs
             self.num_timesteps += len(slots)
-        return actions
+        return actions, all_values, all_log_probs
 
     def _take_in(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         ended = np.flatnonzero(dones).tolist()
@@ -247,20 +278,23 @@ class IPPO(MaskablePPO):
         parameters = list(self.policy.parameters())
         for minibatch in (m for _ in range(self.n_epochs) for m in self._minibatches(rows)):
             loss, figures = self._loss(decisions, minibatch, advantages, returns)
-            history.append(figures)
+            history.append(figures | {"loss": loss.detach()})
             if self.target_kl is not None and figures["approx_kl"] > 1.5 * self.target_kl:
                 break
             self.policy.optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
             self.policy.optimizer.step()
-            self._n_updates += 1
+        self._n_updates += self.n_epochs
         for name in history[0]:
             self.logger.record(
                 f"train/{name}", torch.stack([h[name] for h in history]).mean().item()
             )
         fit = explained_variance(*(x[rows].cpu().numpy() for x in (decisions.values, returns)))
         self.logger.record("train/explained_variance", fit)
+        for name in ("clip_range", "clip_range_vf"):
+            if schedule := getattr(self, name):
+                self.logger.record(f"train/{name}", schedule(self._current_progress_remaining))
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
     def _minibatches(self, rows: Tensor) -> tuple[Tensor, ...]:

@@ -26,6 +26,19 @@ def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
     return x
 
 
+def skip_foreign_state(optimizer: torch.optim.Optimizer) -> None:
+    """Let it start afresh when it is given Muon's state and is no Muon, or the other way round.
+
+    That happens when `IPPO` loads a file of `MaskablePPO`, or the reverse.
+    """
+
+    def fitting(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> dict[str, Any]:
+        is_muons = "ns_steps" in stored["param_groups"][0]
+        return stored if is_muons == isinstance(optimizer, Muon) else optimizer.state_dict()
+
+    optimizer.register_load_state_dict_pre_hook(fitting)
+
+
 class Muon(torch.optim.Adam):
     """Parameters other than matrices are left to Adam. Weight decay is decoupled."""
 
@@ -42,6 +55,7 @@ class Muon(torch.optim.Adam):
         self.defaults |= {"momentum": momentum, "ns_steps": ns_steps}
         for group in self.param_groups:
             group |= self.defaults | group
+        skip_foreign_state(self)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from dicegym.agents.neural.architectures import find_architecture
 from dicegym.common.jit import Array
+from .muon import skip_foreign_state
 
 
 class TorchOps(nn.Module):
@@ -107,6 +108,10 @@ class FastMaskedCategorical(MaskableCategoricalDistribution):
 
 class MaskedMlpPolicy(MaskableActorCriticPolicy):
     """sb3-contrib's `MlpPolicy`, with the quicker distribution."""
+
+    def __init__(self, *arguments: Any, **kwargs: Any) -> None:
+        super().__init__(*arguments, **kwargs)
+        skip_foreign_state(self.optimizer)
 
     def _get_action_dist_from_latent(self, latent_pi: Tensor) -> FastMaskedCategorical:
         logits = self.action_net(latent_pi)

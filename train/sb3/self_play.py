@@ -9,27 +9,28 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import SELF, Agent
 from dicegym.agents.loading import name_of, resolve
-from dicegym.agents.neural.module_agent import ModuleAgent, is_module
+from dicegym.agents.neural.module_agent import ModuleAgent, is_module, plays_greedily
 from dicegym.agents.neural.sb3_agent import is_model, is_recurrent, sb3_agent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.common.notices import warn
+from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import provenance_of
 from .export import export
-from .vec_env import SeatVecEnv, is_self, share_out
+from .vec_env import SeatVecEnv, is_self
 
 _PAST_SELVES_AT_ONCE = 2  # Each more is one more call of a network at every step.
 
 
-def _frozen(learner: Any, gets_stacked_frames: bool) -> Any:
+def _frozen(learner: Any, game: Game | None, gets_stacked_frames: bool) -> Any:
     """A copy of the learner's policy as it is now, which samples its actions if it can."""
     if callable(getattr(learner, "act", None)):
         return copy.deepcopy(learner)
     if not is_model(learner):
         if not is_module(learner):
             raise invalid_value("the agent", learner, "a network, or an object with act()")
+        plays_greedily(game, None)  # It refuses where a bare module's outputs are in doubt.
         return ModuleAgent(copy.deepcopy(learner), greedy=False)
     pipeline = VecPipeline(None if gets_stacked_frames else learner.env)
     if not pipeline.steps and (network := export(learner, game=SELF, greedy=False)):
@@ -45,14 +46,21 @@ def _frozen(learner: Any, gets_stacked_frames: bool) -> Any:
 class _StackedSelves(Agent):
     """Keeps the frames of the learner's seats, while the selves that share them come and go."""
 
-    def __init__(self, pipeline: VecPipeline) -> None:
+    def __init__(self, pipeline: VecPipeline, seed: int) -> None:
         self.selves: dict[Agent, float] = {}
-        self.reset = pipeline.reset
-        self._pipeline = pipeline
+        self._pipeline, self._lots_rng = pipeline, np.random.default_rng(seed)
+        self._lots = np.zeros(0)
+
+    def reset(self, where: Array) -> None:
+        """Each seat that starts anew draws its lot, which picks a self for it."""
+        self._pipeline.reset(where)
+        self._lots = np.resize(self._lots, len(where))
+        self._lots[where] = self._lots_rng.random(np.count_nonzero(where))
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         seen, weights = self._pipeline(observations, masks), masks.astype(float)
-        whose = share_out([*self.selves.values()], len(masks), 1)[:, 0]
+        bounds = np.cumsum([*self.selves.values()])
+        whose = np.searchsorted(bounds, self._lots * bounds[-1])
         for index, agent in enumerate(self.selves):
             if (rows := (whose == index) & (masks.sum(1) > 1)).any():
                 weights[rows] = agent.probabilities(seen[rows], masks[rows])
@@ -64,7 +72,7 @@ class SelfPlay(BaseCallback):
 
     Args:
         refresh_every: Steps between copies of the current policy, and new draws from the pool.
-        snapshot_every: Steps between additions to the pool.
+        snapshot_every: Steps between additions to the pool, which happen at a refresh.
         pool_size: How many past selves are kept; the oldest goes first.
         past_share: The share of the learner's own seats that past selves take.
         opponents: Agents and their weights, with `"self"` among them, to mix in fixed opponents.
@@ -86,9 +94,9 @@ class SelfPlay(BaseCallback):
         self.pool: list[Any] = []
         self._stacked: _StackedSelves | None = None
         self._refresh_every = checks.integer("refresh_every", refresh_every, 1)
-        self._snapshot_every = checks.integer("snapshot_every", snapshot_every, 1)
-        if self._snapshot_every < self._refresh_every:
-            warn(f"the pool grows only at a refresh, so every {self._refresh_every:,} steps")
+        self._snapshot_every = checks.integer(
+            "snapshot_every, as the pool grows only at a refresh,", snapshot_every, refresh_every
+        )
         self._pool_size = checks.integer("pool_size", pool_size, 1)
         self._past_share = checks.probability("past_share", past_share)
         self._opponents = opponents
@@ -109,8 +117,9 @@ class SelfPlay(BaseCallback):
                     f"{' or '.join(pipeline.unknown)} changes the learner's observations, and past "
                     "selves would not see the same: wrap the PettingZoo env instead"
                 )
-        self._stacked = _StackedSelves(VecPipeline(self.training_env)) if pipeline.stacks else None
-        self.start(venv, self.model, self.model.num_timesteps, self.model.seed or 0)
+        seed, own_frames = self.model.seed or 0, VecPipeline(self.training_env)
+        self._stacked = _StackedSelves(own_frames, seed) if pipeline.stacks else None
+        self.start(venv, self.model, self.model.num_timesteps, seed)
 
     def _on_rollout_start(self) -> None:
         self.update(self.model, self.model.num_timesteps)
@@ -137,14 +146,15 @@ class SelfPlay(BaseCallback):
         if all_seats and not self._past_share and self._seated:
             return
         keep = keep and not (all_seats and not self._past_share)
-        current = _frozen(learner, self._stacked is not None) if keep or not all_seats else None
+        current = None
+        if keep or not all_seats:
+            current = _frozen(learner, self._venv.backend.game, self._stacked is not None)
         drawn = self._rng.permutation(len(self.pool))[:_PAST_SELVES_AT_ONCE]
         past = self._own_weight * self._past_share if self.pool else 0.0
         own: dict[Any, float] = {SELF if all_seats else current: self._own_weight - past}
         past_selves = {self.pool[index]: past / len(drawn) for index in drawn}
         if self._stacked is None:
-            mix = own | self._fixed | past_selves
-            self._venv.set_opponents({agent: weight for agent, weight in mix.items() if weight > 0})
+            self._venv.set_opponents(own | past_selves | self._fixed)
         else:
             self._stacked.selves = {
                 a: weight for a, weight in (own | past_selves).items() if weight
@@ -165,7 +175,10 @@ class SelfPlay(BaseCallback):
             return given
         mix = self._opponents or {SELF: 1.0}
         if dropped := [name_of(agent) for agent in fixed if not any(agent == a for a in mix)]:
-            warn(f"SelfPlay takes the seats of the env's opponents: {', '.join(dropped)}")
+            raise InputError(
+                f"SelfPlay would take the seats of the env's opponents, {', '.join(dropped)}: "
+                'give to_sb3 opponents="self", or weights with "self" among them'
+            )
         return mix
 
     def _on_step(self) -> bool:

@@ -111,8 +111,6 @@ def _set(env: Any, name: str, value: Any) -> None:
         checks.choice(name, value, RENDER_MODES)
     if engine and name == "max_cycles" and name not in engine.game.rules and _only_ours(owners):
         raise InputError(f"{engine.game.name} always ends, and has no max_cycles")
-    if engine and not owners and name in (*engine.game.rules, *OPTIONS):
-        raise InputError(f"{name} cannot be changed in an env that is made: pass it in make_env")
     if not owners:
         warn(f"the env has no attribute {name}, so setting it may have no effect")
     # Conversion wrappers have a copy of the render mode.

@@ -1,5 +1,6 @@
 """A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,20 +10,20 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import load_opponents, name_of, resolve
+from dicegym.agents.loading import load_opponents, resolve
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 from dicegym.envs.core.all_seats import AllSeatsView
-from dicegym.envs.core.dispatch import NOBODY
 from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.core.single_agent import SingleAgentView
 from dicegym.envs.kwargs import RuleVariations
+from dicegym.train.step_counter import count_as_one_learner
 from .shaping import Shaping
 from .slot_access import SlotAccess
 from .slots import Slots, make_slots, with_variations
@@ -66,7 +67,8 @@ def to_sb3(
         The `VecEnv`, with `action_masks` for `MaskablePPO`.
 
     Raises:
-        InputError: The env's actions are not discrete, or its agents' spaces differ.
+        InputError: The env's actions are not discrete, its agents' spaces differ, or solitaire
+            is given opponents.
     """
     if not callable(make_env):
         raise invalid_value("make_env", make_env, "a function that makes the env")
@@ -82,10 +84,13 @@ def to_sb3(
     venv = SeatVecEnv(slots, skips, all_seats)
     backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
-    venv.set_opponents((SELF if all_seats else default) if opponents is None else opponents)
+    default = SELF if all_seats else default
+    if backend.num_players == 1 and opponents not in (None, default, [], ()):
+        raise InputError("solitaire has no opponents: leave them out, or set num_players")
+    venv.set_opponents(default if opponents is None else opponents)
     venv.opponents = opponents
-    if backend.num_players == 1 and opponents not in (None, default, SELF if all_seats else None):
-        warn("opponents have no effect in solitaire")
+    if skips:
+        count_as_one_learner(venv, slots.envs)
     if seed is not None:
         venv.seed(seed)
     return venv
@@ -116,8 +121,6 @@ class SeatVecEnv(SlotAccess):
             self.view = (
                 AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
             )
-        if backend.game.seats_differ() if backend.game else all_seats:
-            self.view.seats[:] = backend.all_env_ids % backend.num_players
         self._width = self.view.slots_per_game
         count = backend.num_games * self._width
         self._shaping: Shaping | None = None
@@ -125,8 +128,6 @@ class SeatVecEnv(SlotAccess):
         self._awaits_self = False
         self.opponents: Any = None
         """As `to_sb3` was given them."""
-        self.self_play_required = False
-        """Whether "self" without a policy is refused, where a script only gets a warning."""
         self._returns = np.zeros(count)
         self._lengths = np.zeros(count, np.int64)
         self._illegal = self._decisions = 0
@@ -141,37 +142,37 @@ class SeatVecEnv(SlotAccess):
 
         Args:
             opponents: One agent for all those seats, or a list with one for each, or a mapping
-                from agents to weights, which shares the seats of all games out among them.
+                from agents to weights, by which each seat of each game is drawn on its own.
 
         Raises:
             InputError: An agent does not fit the game.
         """
         game, seats = self.backend.game, self.backend.num_players - 1
         env = provenance_of(self.observation_space)
-        mixed = isinstance(opponents, Mapping)
-        listed = list(opponents) if mixed or isinstance(opponents, list | tuple) else [opponents]
-        stand_ins = ["random" if is_self(agent) else agent for agent in listed]
-        if mixed:
-            lineup = share_out(list(opponents.values()), self.backend.num_games, seats)
-            for index in {*range(len(listed))} - {*lineup.ravel().tolist()} if seats else ():
-                if getattr(listed[index], "made_for", True):  # Past selves come and go.
-                    warn(f"{name_of(listed[index])} has too little weight to get any seat")
-            agents = [resolve(a, game, env=env) for a in stand_ins]
+        weights = None
+        if isinstance(opponents, Mapping):
+            weights = _checked_weights(list(opponents.values()))
+            listed = list(opponents)
         else:
+            listed = list(opponents) if isinstance(opponents, list | tuple) else [opponents]
+        stand_ins = ["random" if is_self(agent) else agent for agent in listed]
+        if weights is None:
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
             agents = load_opponents(given, game, seats, env)
-            lineup = np.broadcast_to(np.arange(seats), (self.backend.num_games, seats))
-        if self.all_seats_learn:
-            selves = np.resize([is_self(agent) for agent in listed], len(agents))
-            lineup = np.where(selves[lineup], NOBODY, lineup)
-        self.view.set_opponents(agents, lineup)
-        self._awaits_self = any(map(is_self, listed)) and seats > 0 and not self.all_seats_learn
-        try:
-            for other in self._slots.other_games if seats else ():
+            listed = listed if isinstance(opponents, list | tuple) else listed * seats
+        else:
+            agents = [resolve(agent, game, env=env) for agent in stand_ins]
+            agents, listed, weights = (
+                list(itertools.compress(each, weights)) for each in (agents, listed, weights)
+            )
+        for other in self._slots.other_games if seats else ():
+            with located("make_env gives several sets of rules"):
                 for agent in stand_ins:
                     resolve(agent, other, env=env and {**env, "rules": other.rules})
-        except InputError as error:
-            warn(f"make_env gives several sets of rules, and an opponent plays them all: {error}")
+        if self.all_seats_learn:
+            agents = [None if is_self(name) else a for name, a in zip(listed, agents, strict=True)]
+        self.view.set_opponents(agents, weights)
+        self._awaits_self = any(map(is_self, listed)) and seats > 0 and not self.all_seats_learn
 
     def shape_rewards(self, scale: float, gamma: float) -> None:
         """Add the game's `Shaping` to the rewards, but not to the episodes' returns."""
@@ -220,11 +221,10 @@ class SeatVecEnv(SlotAccess):
 
     def step_wait(self) -> VecEnvStepReturn:
         if self._awaits_self:
-            advice = "pass callback=dicegym.train.SelfPlay() to learn(), or call set_opponents"
-            if self.self_play_required:
-                raise InputError(f'opponents has "self", but no policy was seated: {advice}')
-            self._awaits_self = False
-            warn(f'opponents="self" plays at random until it is given a policy: {advice}')
+            raise InputError(
+                'opponents has "self", but no policy was seated: pass '
+                "callback=dicegym.train.SelfPlay() to learn(), or call set_opponents"
+            )
         view = self.view
         started = time.perf_counter() - view.dispatcher.network_seconds
         rewards, terminated, truncated, illegal = view.step(self._actions)
@@ -326,14 +326,8 @@ def is_self(agent: Any) -> bool:
     return isinstance(agent, str) and agent.lower() == SELF
 
 
-def share_out(weights: list[Any], games: int, seats: int) -> Array:
-    """For each game and seat an index, each as often as its weight says."""
-    if not weights or not all(
-        isinstance(w, int | float | np.number) and 0 < w < np.inf for w in weights
-    ):
-        raise invalid_value("the opponents' weights", weights, "positive numbers")
-    bounds = np.cumsum(weights) / sum(weights)
-    column = np.searchsorted(bounds, (np.arange(games) + 0.5) / games)
-    shifts = np.arange(seats) * games // max(seats, 1)  # So that one game holds a mix too.
-    lineup: Array = column[(np.arange(games)[:, None] + shifts) % games]
-    return lineup
+def _checked_weights(weights: list[Any]) -> list[float]:
+    are_valid = all(isinstance(w, int | float | np.number) and 0 <= w < np.inf for w in weights)
+    if not (are_valid and any(weights)):
+        raise invalid_value("the opponents' weights", weights, "numbers of 0 or more, not all 0")
+    return weights

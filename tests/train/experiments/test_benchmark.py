@@ -31,9 +31,8 @@ def test_a_suite_is_spelt_out_with_the_task_on_top(tmp_path):
 def test_borrowed_tasks_keep_their_budgets_and_settings_may_differ_by_game(tmp_path):
     (tmp_path / "mine.yaml").write_text("""
     Tasks: Standard-V0
-    common: {steps: 5}
     algorithms:
-      mine:
+      maskable-ppo:
         hyperparameters: {gamma: 0.5, n_steps: 3}
         per_game: {Snowman: {hyperparameters: {gamma: 0.9}}}
         per_task: {snowman-3p: {hyperparameters: {gamma: 0.7}}}

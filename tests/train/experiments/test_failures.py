@@ -1,17 +1,23 @@
 """A benchmark whose runs fail, or that is told to stop."""
 
+import importlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from multiprocessing.connection import Connection
+from unittest import mock
 
 import pytest
 
+import dicegym
 from dicegym.common.notices import collecting
 from dicegym.train.experiments import benchmark as module
 from dicegym.train.experiments.attempt import attempt
+from dicegym.train.experiments.processes import locally
 from dicegym.train.experiments.ray_cluster import resources
 from dicegym.train.runs.config import load
 
@@ -58,7 +64,7 @@ def test_a_failed_run_keeps_its_traceback_until_it_is_corrected(benchmark, tmp_p
 def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_path):
     folder = tmp_path / "out/duel/mine/seed-0"
     benchmark(SUITE.replace("early", "late"))
-    result = benchmark(SUITE.replace("early", "never") + "  other: {}")
+    result = benchmark(SUITE.replace("early", "never") + "  maskable-ppo: {}")
     assert f"delete {folder}" in result.failed[str(folder)]
     assert "too late" in (folder / "error.txt").read_text()
     assert result.finished == 1
@@ -66,17 +72,17 @@ def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_
 
 def test_a_wrong_config_is_named_at_the_start_and_stops_no_other_run(benchmark):
     sound = SUITE.replace("early", "never")
-    result = benchmark(sound + "  other: {hyperparameters: {gamma: 2}}")
-    assert "other will fail: hyperparameters.gamma" in result.warnings[0]
+    result = benchmark(sound + "  maskable-ppo: {hyperparameters: {gamma: 2}}")
+    assert "maskable-ppo will fail: hyperparameters.gamma" in result.warnings[0]
     assert (result.finished, len(result.failed)) == (1, 1)
-    assert benchmark(sound + "  other: {hyperparameters: {gamma: 1}}").finished == 2
+    assert benchmark(sound + "  maskable-ppo: {hyperparameters: {gamma: 1}}").finished == 2
 
 
 def test_the_folder_lists_the_suites_current_runs(benchmark, tmp_path):
     sound = SUITE.replace("early", "never")
     benchmark(sound)
     warning = benchmark(sound.replace("mine", "new")).warnings[0]
-    assert "not in this suite: duel/mine/seed-0" in warning
+    assert "not in its report: duel/mine/seed-0" in warning
     listed = json.loads((tmp_path / "out/suite.json").read_text())
     assert listed == {"format": 1, "runs": ["duel/new/seed-0"]}
 
@@ -85,9 +91,40 @@ def test_a_suite_called_suite_json_is_not_overwritten(benchmark, tmp_path):
     (tmp_path / "out").mkdir()
     own = {"algorithm": "fragile:train", "hyperparameters": {"fails": "early"}}
     suite = {"format": 1, "seeds": 1, "tasks": {"t": {"game": "qwixx"}}, "algorithms": {"a": own}}
-    (warning,) = benchmark(json.dumps(suite), tmp_path / "out/suite.json").warnings
+    benchmark(json.dumps(suite), tmp_path / "out/suite.json")
     assert json.loads((tmp_path / "out/suite.json").read_text()) == suite
-    assert "left as it is" in warning
+
+
+@pytest.mark.parametrize("edited", ["fragile", "fragile_helper"])
+def test_runs_of_code_that_was_edited_since_are_refused(benchmark, tmp_path, edited):
+    (tmp_path / "fragile_helper.py").write_text("RATE = 1\n")
+    (tmp_path / "fragile.py").write_text(FRAGILE + "def later():\n    import fragile_helper\n")
+    sound, file = SUITE.replace("early", "never"), tmp_path / f"{edited}.py"
+    sys.modules.pop("fragile", None)
+    importlib.invalidate_caches()
+    benchmark(sound)
+    file.write_text(file.read_text() + "# A remark changes nothing.\n")
+    assert benchmark(sound).ran == 0
+    file.write_text(file.read_text() + "RATE = 2\n")
+    with pytest.raises(dicegym.InputError, match="fragile:train changed after the results"):
+        benchmark(sound)
+    shutil.rmtree(tmp_path / "out/duel/mine")
+    assert benchmark(sound).ran == 1
+
+
+def test_a_shared_setting_must_act_in_some_run(benchmark):
+    sound = SUITE.replace("early", "never").replace(
+        "common: {", "common: {network: {widths: [4, 4]}, "
+    )
+    with pytest.raises(dicegym.InputError, match="mine on duel: network can have no effect"):
+        benchmark(sound)
+    assert benchmark(sound + "  maskable-ppo: {}").finished == 2
+
+
+def test_a_worker_whose_pipe_breaks_as_on_windows_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(Connection, "poll", mock.Mock(side_effect=BrokenPipeError))
+    ((_, failure),) = locally({tmp_path: load({"game": "no such game"})}, b"", 1)
+    assert "ended abruptly" in failure.message
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
@@ -100,7 +137,7 @@ def test_a_signal_makes_the_runs_save_and_stop(tmp_path, number, to_all, exit_co
     seeds: 2
     common: {steps: 1e9, num_envs: 8, threads: 1, evaluation: {games: 4, times: 1}}
     tasks: {duel: {game: qwixx}}
-    algorithms: {a: {}}
+    algorithms: {maskable-ppo: {}}
     """)
     out = tmp_path / "out"
     command = [sys.executable, "-m", "dicegym", "benchmark", suite, "--out", out]

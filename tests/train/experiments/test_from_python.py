@@ -18,6 +18,8 @@ import torch
 
 import dicegym
 from dicegym.train.runs.config import load
+from dicegym.train.runs.defaults import in_effect
+from dicegym.train.runs.task import Task
 from tabletop import cli_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
@@ -221,19 +223,20 @@ def test_a_wrong_argument_is_refused(arguments, why):
 )
 def test_a_wrong_part_is_refused_before_any_run_starts(part, why):
     with pytest.raises(dicegym.InputError, match=why):
-        dicegym.benchmark(suite_of(sound={}, a=part), "out")
+        dicegym.benchmark(suite_of(ippo={}, a={"algorithm": "maskable-ppo"} | part), "out")
     assert not Path("out").exists()
 
 
-def test_a_swept_key_that_has_no_effect_is_named_once_with_its_arm():
+def test_a_swept_key_that_has_no_effect_is_refused_with_its_arm():
     part = {"algorithm": "sb3_contrib:MaskablePPO", "hyperparameters": {"n_steps": 8}}
-    result = dicegym.benchmark(suite_of(a=part | {"sweep": {"self_play.pool_size": [3]}}), "out")
-    (warning,) = result.warnings
-    assert warning.startswith(f"{Path('out/duel/a (pool_size=3)')}: self_play has no effect")
+    with pytest.raises(dicegym.InputError, match=r"a \(pool_size=3\) on duel: self_play can have"):
+        dicegym.benchmark(suite_of(a=part | {"sweep": {"self_play.pool_size": [3]}}), "out")
 
 
 def test_a_wrong_model_in_a_file_is_refused_too():
-    Path("mine.yaml").write_text(json.dumps(suite_of(sound={}, a={"policy": "Nonsense"})))
+    Path("mine.yaml").write_text(
+        json.dumps(suite_of(ippo={}, a={"algorithm": "ppo", "policy": "Nonsense"}))
+    )
     with pytest.raises(dicegym.InputError, match=r"a on duel: policy: .*Nonsense"):
         dicegym.benchmark("mine.yaml")
 
@@ -279,4 +282,4 @@ class Spy(BaseCallback):
     assert seen == [([5], gamma) for gamma in frame["hyperparameters.gamma"]]
     assert (result.out, frame["value"].max()) == (Path("runs/tune"), result.best_value)
     expected = load(config | {"callbacks": [Spy]}).with_settings(result.best_settings)
-    assert load(result.config) == expected
+    assert in_effect(load(result.config)) == in_effect(Task(expected).config)

@@ -16,7 +16,7 @@ SUITE = """
 seeds: 1
 common: {steps: 12_000, num_envs: 64, evaluation: {games: 20, times: 10}}
 tasks: {qwixx: {game: qwixx, opponents: self}}
-algorithms: {ppo: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
+algorithms: {mine: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
 """
 
 
@@ -62,5 +62,37 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
     assert "in find_algorithm" in (tmp_path / "out/qwixx/wrong/seed-0/error.txt").read_text()
 
     dicegym.train.run(next(iter(load_suite(suite).values())), tmp_path / "local")
-    remote, local = (np.load(tmp_path / f / "agent.npz") for f in ("out/qwixx/ppo/seed-0", "local"))
+    remote, local = (
+        np.load(tmp_path / f / "agent.npz") for f in ("out/qwixx/mine/seed-0", "local")
+    )
     assert all(np.array_equal(remote[name], local[name]) for name in local)
+
+
+@pytest.mark.slow
+def test_a_benchmark_that_is_stopped_gets_its_runs_back(cluster, tmp_path, monkeypatch):
+    (disk := tmp_path / "disk").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setenv("TMPDIR", str(disk))
+        cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
+    (suite := tmp_path / "suite.yaml").write_text("""
+    seeds: 2
+    common: {steps: 1e9, num_envs: 8, evaluation: {games: 4, times: 1}}
+    tasks: {duel: {game: qwixx}}
+    algorithms: {maskable-ppo: {}}
+    """)
+    out = tmp_path / "out"
+    command = [sys.executable, "-m", "dicegym", "benchmark", suite, "--ray", "--out", out]
+    with subprocess.Popen(command) as driver:
+        try:
+            deadline = time.monotonic() + 200
+            while not any(disk.glob("*/run.json")):
+                assert driver.poll() is None and time.monotonic() < deadline
+                time.sleep(0.05)
+            driver.terminate()
+            assert driver.wait(100) == 143
+        finally:
+            driver.kill()
+    (saved,) = out.rglob("run.json")
+    summary = json.loads(saved.read_text())
+    assert (summary["status"], summary["steps"] > 0) == ("interrupted", True)
+    assert any(saved.parent.glob("checkpoints/*")) and not any(out.rglob("error.txt"))

@@ -15,7 +15,8 @@ def test_the_suite_has_the_settings_of_the_tuned_presets():
     for config in RUNS:
         tuned_on = "snowman-3p" if config.labels.task == "snowman-3p" else config.game
         preset = load(f"tuned-{tuned_on}-{config.algorithm}")
-        for key in ("hyperparameters", "network", "num_envs"):
+        assert preset.hyperparameters.items() <= config.hyperparameters.items()
+        for key in ("network", "num_envs"):
             assert getattr(config, key) == getattr(preset, key)
 
 

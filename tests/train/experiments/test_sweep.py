@@ -15,6 +15,7 @@ DUEL = {"duel": {"game": "qwixx"}}
 
 def read(algorithms, tasks=DUEL, **rest):
     """Each run's config by its algorithm's folder, and the warnings."""
+    algorithms = {name: {"algorithm": "maskable-ppo"} | part for name, part in algorithms.items()}
     with collecting() as warnings:
         runs = load_suite({"seeds": 1, "tasks": tasks, "algorithms": algorithms, **rest})
     return {folder.parent.name: config for folder, config in runs.items()}, warnings
@@ -86,32 +87,24 @@ def test_an_arm_cannot_take_another_algorithms_folder():
         read({"a": {"sweep": {"steps": [5]}}, "A (steps=5)": {}})
 
 
-def test_a_task_that_cancels_a_sweep_is_named():
-    _, warnings = read({"a": {"sweep": {"steps": [5, 6]}}}, ["standard-v0/qwixx-4p"])
-    by = "is overridden by steps: 1000000 in tasks.qwixx-4p"
-    assert warnings == [
-        f"steps: 5 in algorithms.a.sweep {by}",
-        f"steps: 6 in algorithms.a.sweep {by}",
-        "algorithms.a (steps=5) and algorithms.a (steps=6) have the same config on qwixx-4p",
-    ]
+def test_a_task_that_cancels_a_sweep_is_refused():
+    with pytest.raises(InputError, match=r"a.sweep is overridden by steps: 1000000 in tasks"):
+        read({"a": {"sweep": {"steps": [1000, 4000]}}}, ["standard-v0/qwixx-4p"])
 
 
-def test_a_sweep_that_cancels_a_setting_is_named():
-    arms, (warning,) = read({"a": {"per_game": {"qwixx": {"steps": 9}}, "sweep": {"steps": [5]}}})
-    assert arms["a (steps=5)"].steps == 5
-    assert (
-        "9 in algorithms.a.per_game.qwixx is overridden by steps: 5 in algorithms.a.sw" in warning
-    )
+def test_a_sweep_that_cancels_a_setting_is_refused():
+    with pytest.raises(InputError, match=r"9 in algorithms.a.per_game.qwixx is overridden by"):
+        read({"a": {"per_game": {"qwixx": {"steps": 9}}, "sweep": {"steps": [5]}}})
 
 
 def test_picked_tasks_are_those_of_their_suite():
     picked = ["standard-v0/qwixx-solitaire", "Standard-v0/Qwixx-4p"]
-    mine = load_suite({"tasks": picked, "algorithms": {"mine": {}}})
+    mine = load_suite({"tasks": picked, "algorithms": {"ippo": {}}})
     standard = load_suite("standard-v0")
     assert {folder.parts[0] for folder in mine} == {"qwixx-solitaire", "qwixx-4p"}
     for folder, config in mine.items():
         published = standard[folder.parent.with_name("ppo") / folder.name]
-        for key in ("game", "rules", "opponents", "steps", "evaluation", "seed"):
+        for key in ("game", "rules", "opponents", "steps", "shaping", "evaluation", "seed"):
             assert getattr(config, key) == getattr(published, key)
 
 

@@ -113,8 +113,10 @@ def test_a_search_that_cannot_work_is_refused_at_the_start(tmp_path, capsys, opt
         ("evaluation.opponent=[random, genetic]", "changes how trials are scored"),
     ],
 )
-def test_a_key_whose_best_value_means_nothing_is_warned_of(search, said):
-    assert said in tune("--search", search, "--trials", 1)["warnings"][0]
+def test_a_key_whose_best_value_means_nothing_is_refused(search, said, capsys):
+    with pytest.raises(AssertionError, match="exit code is 2"):
+        tune("--search", search, "--trials", 1)
+    assert said in capsys.readouterr().err
 
 
 def test_trials_are_pruned_though_their_rollouts_end_at_other_steps(tmp_path):

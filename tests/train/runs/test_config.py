@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dicegym
+from dicegym.common.yaml import as_yaml
 from dicegym.train.runs.config import load
 from dicegym.train.runs.defaults import EnvFacts, complete
 
@@ -117,8 +118,9 @@ VALUES = st.recursive(
 def test_what_is_written_reads_back_the_same(tmp_path_factory, label, value):
     wrappers = [{"name": "a:b", "arguments": {"Key": value}}]
     config = load({"game": "qwixx", "labels": {"task": label}, "wrappers": wrappers})
-    assert read(tmp_path_factory.getbasetemp(), config.to_yaml()) == config
-    assert yaml.safe_load(config.to_yaml()) == config.model_dump()
+    text = as_yaml(config.model_dump(mode="json"))
+    assert read(tmp_path_factory.getbasetemp(), text) == config
+    assert yaml.safe_load(text) == config.model_dump()
 
 
 def test_a_run_with_a_label_like_a_number_resumes(tmp_path):

@@ -58,7 +58,8 @@ CHANGES = {
     "init_from": ("any network", "ppo"),
     "learning_rate_schedule": "constant",
     "reward_scale": 3,
-    "shaping": 1,
+    "shaping": 0,
+    "critic_warmup": 128,
     "network.architecture": "qwixx-rows",
     "network.widths": [9],
     "network.activation": "tanh",
@@ -103,7 +104,7 @@ CHANGES = {
     "hyperparameters.exploration_final_eps": ("dqn", 1),
 }
 # These have no other value that runs here in a moment, and show that they are read by a refusal.
-REFUSED = {"format": 2, "device": "abacus", "evaluation.exploitability": True}
+REFUSED = {"format": 3, "device": "abacus", "evaluation.exploitability": True}
 
 
 class Stop(BaseCallback):
@@ -146,7 +147,7 @@ def test_every_key_is_tried():
 
 @pytest.mark.parametrize("base", ["ppo", "ippo", "dqn", "solitaire"])
 def test_a_run_that_changes_nothing_does_the_same(base):
-    assert conduct(base, "format=1") == conduct(base)
+    assert conduct(base, "format=2") == conduct(base)
 
 
 @pytest.mark.filterwarnings("ignore:.*illegal", "ignore:.*has no effect")
@@ -169,7 +170,7 @@ OF_ANY_ALGORITHM = ("evaluation", "labels", "matmul_precision", "threads", "algo
     [k for k, v in CHANGES.items() if not (k.startswith(OF_ANY_ALGORITHM) or type(v) is tuple)],
 )
 def test_a_changed_key_changes_a_run_of_ippo_too(key):
-    value = (CHANGES | {"network.architecture": "mlp", "hyperparameters.n_epochs": 2})[key]
+    value = (CHANGES | {"network.architecture": "mlp"})[key]
     value = 256 if key == "self_play.snapshot_every" else value
     assert conduct("ippo", f"{key}={json.dumps(value)}") != conduct("ippo")
 

@@ -60,7 +60,7 @@ def test_a_functions_venv_is_shaped_and_a_games_rewards_keep_their_sum(own, tmp_
             _, (reward,), (done,), _ = venv.step(venv.action_masks().argmax(1))
             rewards[-1].append(reward)
         task.make_batch(1)
-        report("random", steps)
+        report("random", task.steps_taken())
 
     config = own(train) | {"rules": {"num_players": 2, "reward": "win"}}
     dicegym.train.run(config, tmp_path / "plain")
@@ -97,14 +97,15 @@ def test_a_run_that_began_on_a_presets_earlier_recipe_resumes_by_that_name(tmp_p
 
 
 def test_a_study_of_a_presets_earlier_recipe_goes_on_and_a_new_one_tunes_ippo(tmp_path):
-    dicegym.tune(WithSettings("qwixx-maskable-ppo", TINY), tmp_path / "old", trials=1)
+    dicegym.tune(
+        WithSettings("qwixx-maskable-ppo", [*TINY, "format=1"]), tmp_path / "old", trials=1
+    )
     old = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "old", trials=2)
     new = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "new", trials=1)
     assert (old.trials, load(old.config).algorithm) == (2, "maskable-ppo")
     assert (new.failed, load(new.config).algorithm) == ({}, "ippo")
 
 
-@pytest.mark.filterwarnings("ignore:.*has no effect", "ignore:.*no effect in solitaire")
 @pytest.mark.parametrize("preset", ["qwixx", "qwixx-solo", "snowman"])
 def test_the_presets_take_the_settings_that_their_earlier_recipes_take(preset):
     for setting in (
@@ -122,9 +123,9 @@ def test_the_presets_take_the_settings_that_their_earlier_recipes_take(preset):
             assert check_config(load(name, [*TINY, setting])).steps == 600
 
 
-def test_a_pool_that_gets_no_seat_is_warned_of():
-    with pytest.warns(ResultWarning, match="self_play has no effect: its past_share is 0"):
-        check_config(load("qwixx", [*TINY, "self_play.pool_size=3"]))
+def test_a_pool_that_gets_no_seat_is_refused(tmp_path):
+    with pytest.raises(dicegym.InputError, match="self_play can have no effect: its past_share"):
+        dicegym.train.run(load("qwixx", [*TINY, "self_play.pool_size=3"]), tmp_path)
 
 
 @pytest.mark.slow

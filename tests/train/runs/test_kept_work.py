@@ -144,30 +144,30 @@ def test_a_run_goes_on_while_a_spreadsheet_holds_its_metrics(tmp_path, monkeypat
 
 
 @pytest.mark.filterwarnings("ignore:.*illegal")
+def test_a_run_says_that_no_file_can_hold_its_agent(tmp_path):
+    change = {"algorithm": "sb3_contrib:RecurrentPPO", "hyperparameters": {"n_steps": 2}}
+    result = dicegym.train.run(TINY | change | {"steps": 32}, tmp_path)
+    assert re.search("no agent file.*checkpoints/ has the model", " ".join(result["warnings"]))
+
+
 @pytest.mark.parametrize(
-    ("change", "warning"),
+    ("change", "why"),
     [
         (
-            {
-                "algorithm": "sb3_contrib:RecurrentPPO",
-                "hyperparameters": {"n_steps": 2},
-                "steps": 32,
-            },
-            "no agent file.*checkpoints/ has the model",
+            {"algorithm": "maskable-dqn", "hyperparameters": {"learning_starts": 2000}},
+            "ends before",
         ),
-        ({"algorithm": "maskable-dqn"}, "never makes an update"),
-        ({"self_play": {"pool_size": 3}}, "self_play has no effect"),
-        ({"rules": {"num_players": 1, **SHORT}, "opponents": "self"}, "no effect in solitaire"),
-        (
-            {"algorithm": "stable_baselines3:A2C", "learning_rate_schedule": "linear", "steps": 64},
-            "learning_rate_schedule has no effect",
-        ),
+        ({"algorithm": "maskable-dqn", "critic_warmup": 5}, "has no critic"),
+        ({"self_play": {"pool_size": 3}}, 'no opponent "self"'),
+        ({"opponents": "self", "self_play": {"snapshot_every": 3}}, "below refresh_every"),
+        ({"rules": {"num_players": 1, **SHORT}, "opponents": "self"}, "solitaire has no opponent"),
+        ({"algorithm": "stable_baselines3:A2C", "learning_rate_schedule": "linear"}, "a number"),
     ],
 )
-def test_a_run_says_what_it_does_not_do(tmp_path, change, warning):
-    with pytest.warns(UserWarning, match=warning):
-        result = dicegym.train.run(TINY | change, tmp_path)
-    assert re.search(warning, " ".join(result["warnings"]))
+def test_a_key_that_can_have_no_effect_is_refused(tmp_path, change, why):
+    with pytest.raises(dicegym.InputError, match=f"can have no effect: .*{why}"):
+        dicegym.train.run(TINY | change, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_plain_run_has_no_warning(tmp_path):
@@ -186,8 +186,9 @@ def test_the_config_of_an_imported_class_has_the_gamma_and_schedule_that_ran(tmp
 
 def test_a_functions_config_leaves_out_what_it_is_not_told(tmp_path, own):
     config = own(lambda task, seed, steps, report: report("random", steps))
-    result = dicegym.train.run(config | {"network": {"widths": [2]}}, tmp_path)
-    assert "network has no effect" in result["warnings"][0]
+    with pytest.raises(dicegym.InputError, match="network can have no effect"):
+        dicegym.train.run(config | {"network": {"widths": [2]}}, tmp_path)
+    dicegym.train.run(config, tmp_path)
     assert "network" not in (tmp_path / "config.yaml").read_text()
 
 
@@ -229,7 +230,7 @@ def test_numpy_numbers_and_whole_floats_in_a_config_are_plain_ones(tmp_path):
     spelt["hyperparameters"] = {"n_steps": np.int64(8), "gamma": np.float32(0.5)}
     plain = TINY | {"seed": 3, "steps": 1000, "rules": {"marks_to_lock": 4}}
     plain["hyperparameters"] = {"n_steps": 8, "gamma": 0.5}
-    assert load(spelt).to_yaml() == load(plain).to_yaml()
+    assert load(spelt).model_dump_json() == load(plain).model_dump_json()
     assert dicegym.train.run(spelt, tmp_path)["seed"] == 3
 
 
@@ -273,6 +274,15 @@ def test_a_class_that_normalizes_by_itself_is_evaluated_and_saved_with_its_stati
         assert played.mean_score == result["evaluation"]["mean_score"]
 
 
+def test_a_resumed_run_keeps_its_normalization(tmp_path):
+    config = TINY | {"algorithm": Normalizing, "steps": 256}
+    dicegym.train.run(config, tmp_path)
+    before = Normalizing.last.env.obs_rms.count
+    result = dicegym.train.run(config | {"steps": 512}, tmp_path, resume=True)
+    assert Normalizing.last.env.obs_rms.count == pytest.approx(2 * before, abs=0.01)
+    assert "VecNormalize" not in str(result["warnings"])
+
+
 def test_a_model_that_may_have_lost_its_normalization_says_so(tmp_path):
     def venv():
         return dicegym.to_sb3(qwixx_v0.parallel_env, 4)
@@ -282,28 +292,24 @@ def test_a_model_that_may_have_lost_its_normalization_says_so(tmp_path):
     env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("dicegym/Qwixx-v0"))
     (behind := MaskablePPO("MlpPolicy", env)).save(other := tmp_path / "other.zip")
     reloaded = [MaskablePPO.load(file, env) for env in (venv(), VecNormalize(venv()))]
-    for agent in (model.policy, *reloaded, behind, MaskablePPO.load(other)):
+    for agent in (behind, MaskablePPO.load(other)):
+        with pytest.raises(dicegym.InputError, match="needs the wrappers"):
+            dicegym.match("qwixx", [agent, "random"], 2)
+    for agent in (model.policy, *reloaded):
         assert "may not see" in dicegym.match("qwixx", [agent, "random"], 2).warnings[0]
     for agent in (model, MaskablePPO.load(file, model.env)):
         assert not dicegym.match("qwixx", [agent, "random"], 2).warnings
 
 
-def test_a_function_that_takes_more_steps_than_it_reports_is_named(tmp_path, own):
-    def train(task, seed, steps, report):
-        (venv := task.make_venv(4)).reset()
-        for _ in range(10):
-            venv.step(venv.action_masks().argmax(1))
-        report("random", steps)
-
-    warnings = dicegym.train.run(own(train), tmp_path)["warnings"]
-    assert "its envs took 40 steps, and it reported 5" in warnings
-
-
-def test_a_setting_that_drops_others_or_is_overruled_says_what_holds():
-    with pytest.warns(UserWarning, match=r"drops rules\.num_players"):
-        load("qwixx-solo", ["rules={sheet: mixx-a}"])
-    with pytest.warns(UserWarning, match="and 3 holds"):
-        assert load("qwixx", ["seed=4", "seed=3"]).seed == 3
+def test_a_mapping_on_the_command_line_is_merged_and_a_key_given_twice_refused():
+    assert load("qwixx-solo", ["rules={sheet: mixx-a}"]).rules == {
+        "num_players": 1,
+        "sheet": "mixx-a",
+    }
+    assert load("tictactoe", ["opponents={self: 1}"]).opponents == {"self": 1}
+    for settings in (["seed=4", "Seed=3"], ["rules.sheet=mixx-a", "rules={sheet: mixx-b}"]):
+        with pytest.raises(dicegym.InputError, match="is given twice"):
+            load("qwixx", settings)
 
 
 def evaluated(own, folder, agent, games=40, **config):

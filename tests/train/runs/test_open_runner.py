@@ -295,8 +295,8 @@ def test_an_env_that_was_never_stepped_says_nothing_of_a_functions_agent(tmp_pat
     assert result["illegal_rate"] == 1
     with pytest.raises(dicegym.InputError, match="Reversed"):
         dicegym.load_agent(tmp_path, "qwixx")
-    for agent, transfer in [(tmp_path, True), (unstepped[0], False)]:
-        played = dicegym.match("qwixx", [agent, "random"], 2, transfer=transfer)
+    for agent in (tmp_path, unstepped[0]):
+        played = dicegym.match("qwixx", [agent, "random"], 2, transfer=True)
         assert "Reversed" in played.warnings[0]
 
 
@@ -319,12 +319,12 @@ def test_a_models_own_seed_keeps_a_functions_env_on_training_dice(tmp_path, own)
     assert dicegym.train.run(own(train) | {"seed": 3}, tmp_path)["status"] == "finished"
 
 
-def test_starting_from_weights_that_now_play_otherwise_warns(tmp_path):
+def test_starting_from_weights_that_now_play_otherwise_is_refused(tmp_path):
     dicegym.train.run(TINY | {"network": {"architecture": "mlp"}}, tmp_path / "a")
-    for activation in (nn.ReLU, nn.Sigmoid):
-        config = {"init_from": tmp_path / "a", "policy_kwargs": {"activation_fn": activation}}
-        warnings = dicegym.train.run(TINY | config, tmp_path / activation.__name__)["warnings"]
-        assert ("does not play as" in str(warnings)) == (activation is nn.Sigmoid)
+    config = TINY | {"init_from": tmp_path / "a"}
+    dicegym.train.run(config | {"policy_kwargs": {"activation_fn": nn.ReLU}}, tmp_path / "b")
+    with pytest.raises(dicegym.InputError, match="does not play as"):
+        dicegym.train.run(config | {"policy_kwargs": {"activation_fn": nn.Sigmoid}}, tmp_path / "c")
 
 
 def test_evaluate_needs_no_import_of_the_algorithm(tmp_path, own):
@@ -364,5 +364,5 @@ def test_a_module_with_a_layer_named_policy_is_not_taken_for_an_sb3_model(tmp_pa
             return self.policy(observations)
 
     config = own(lambda task, seed, steps, report: report(Net(task.make_venv(1)), steps))
-    dicegym.train.run(config | {"game": "snowman"}, tmp_path)
-    assert not dicegym.load_agent(tmp_path, "snowman").greedy
+    dicegym.train.run(config, tmp_path)
+    assert dicegym.load_agent(tmp_path, "qwixx").metadata.masked

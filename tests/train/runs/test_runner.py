@@ -131,7 +131,7 @@ def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp
     assert dicegym.train.run(TINY, tmp_path, resume=True)["status"] == "finished"
     (steps, (updates, _, pool)), (_, (_, rate, _)) = list(resumed.items())[:2]
     assert (steps, updates, pool) == (1312, 5 * 2 * 2, 3)
-    assert rate == pytest.approx(2e-3 * (1 - 0.99 * 1568 / 2048))
+    assert rate == pytest.approx(3e-3 * (1 - 0.99 * 1568 / 2048))
     assert [int(row["steps"]) for row in metrics(tmp_path)][:4] == [0, 512, 1024, 1312]
 
 
@@ -175,12 +175,15 @@ def test_a_folder_with_other_things_in_it_is_not_touched(tmp_path):
         ({"algorithm": "sac"}, "maskable-ppo"),
         ({"hyperparameters": {"lr": 1}}, "lr.*learning_rate"),
         ({"hyperparameters": {"gamma": 2}}, "gamma must be less than or equal to 1"),
-        ({"opponents": "nobody"}, "nobody"),
+        ({"opponents": "nobody", "self_play": {}}, "nobody"),
         ({"opponents": {"self": -1}}, "weights"),
         ({"evaluation": {"opponent": "nobody"}}, "nobody"),
         ({"network": {"architecture": "snowman-dice"}}, "use mlp"),
         ({"wrappers": ["nowhere:wrap"]}, "cannot import"),
         ({"device": "abacus"}, "abacus"),
+        ({"hyperparameters": {"n_timesteps": 5}}, "RL Zoo's key: here, give `steps`"),
+        ({"hyperparameters": {"normalize": True}}, "RL Zoo's key: here, leave it out"),
+        ({"policy_kwargs": {"activation_fn": "nn.ReLU"}}, "activation_fn must .* torch.nn:ReLU"),
     ],
 )
 def test_a_wrong_config_is_named_and_writes_nothing(tmp_path, change, why):

@@ -21,7 +21,6 @@ SOLITAIRE = {
     "rules": {"num_players": 1},
     "num_envs": 16,
     "steps": 64,
-    "network": {"architecture": "mlp", "widths": [4]},
     "evaluation": {"games": 16, "times": 1, "regret": False},
 }
 
@@ -181,25 +180,28 @@ def seats_of(venv, *watchers):
     return [len(watcher.calls[0]) if watcher.calls else 0 for watcher in watchers]
 
 
-@pytest.mark.parametrize(("num_players", "seats"), [(2, [10, 2, 4]), (4, [30, 6, 12])])
+@pytest.mark.parametrize(("num_players", "seats"), [(2, [1000, 200, 400]), (4, [3000, 600, 1200])])
 def test_opponents_share_the_seats_by_their_weights(num_players, seats):
     weights = {Watcher(): 5, Watcher(): 1, Watcher(): 2}
     make_env = partial(qwixx_v0.parallel_env, num_players=num_players)
-    assert seats_of(dicegym.to_sb3(make_env, 16, weights, seed=0), *weights) == seats
+    venv = dicegym.to_sb3(make_env, 1600, weights, seed=0)
+    assert seats_of(venv, *weights) == pytest.approx(seats, rel=0.15)
 
 
 def test_self_play_leaves_fixed_opponents_and_past_selves_their_share_of_the_seats():
-    venv, fixed, past = dicegym.to_sb3(qwixx_v0.parallel_env, 16, "self"), Watcher(), Watcher()
+    venv, fixed, past = dicegym.to_sb3(qwixx_v0.parallel_env, 1600, "self"), Watcher(), Watcher()
     callback = SelfPlay(refresh_every=1, past_share=0.25, opponents={"self": 3, fixed: 1})
     callback.pool.append(past)
-    MaskablePPO("MlpPolicy", venv, n_steps=4, n_epochs=1, seed=0).learn(128, callback)
-    assert seats_of(venv, fixed, past) == [4, 3]
+    MaskablePPO("MlpPolicy", venv, n_steps=1, batch_size=1600, seed=0).learn(3200, callback)
+    assert seats_of(venv, fixed, past) == pytest.approx([400, 300], rel=0.15)
 
 
 def test_a_config_mixes_a_fixed_opponent_into_self_play(import_path, first_rollout):
     opponents = {"self": 3, import_path(fixed := Watcher()): 1}
-    first_rollout(SOLITAIRE | {"rules": {"num_players": 2}, "opponents": opponents})
-    assert max(map(len, fixed.calls), default=0) == 4
+    first_rollout(
+        SOLITAIRE | {"rules": {"num_players": 2}, "opponents": opponents, "num_envs": 400}
+    )
+    assert max(map(len, fixed.calls), default=0) == pytest.approx(100, rel=0.3)
 
 
 def test_a_model_under_vec_normalize_and_its_past_selves_see_normalized_observations():

@@ -144,7 +144,7 @@ def test_a_variant_in_an_evaluation_replaces_that_of_the_run():
 
     flat = Evaluator(task(variant="flat"))("heuristic")
     assert evaluator_under(task(variant="sprint"), None, {"variant": "flat"})("heuristic") == flat
-    with pytest.warns(UserWarning, match="played with locks_to_end=1 too"):
+    with pytest.raises(dicegym.InputError, match="is to replace locks_to_end=1"):
         evaluator_under(task(variant="sprint", marks_to_lock=3), None, {"variant": "flat"})
 
 

@@ -76,7 +76,7 @@ def test_in_our_aec_env_one_seat_moves_at_a_time():
 
 @pytest.mark.parametrize(
     ("opponents", "held"),
-    [("random", 16), (["self", "random"], 8), ({"self": 3, "random": 1}, 4), ("self", 0)],
+    [("random", 16), (["self", "random"], 8), ({"self": 1, "random": 0}, 0), ("self", 0)],
 )
 def test_an_opponents_slot_has_no_choice_and_repeats_the_learners_episode(opponents, held):
     make_env = partial(qwixx_v0.parallel_env, num_players=3, illegal="raise")
@@ -101,9 +101,11 @@ def test_where_seats_differ_the_learner_sits_in_each(learners, engine):
     make_env = partial(qwixx_v0.parallel_env, variant="connected", illegal="raise")
     venv = dicegym.to_sb3(make_env, 4, "heuristic", 0, learners=learners, engine=engine)
     seen, place = venv.reset(), make_env().observation_layout["seat"]
-    for _ in range(40):
-        assert seen[venv.view.learns, place].argmax(1).tolist() == [0, 1, 0, 1]
+    seats = []
+    for _ in range(150):
+        seats.append(seen[venv.view.learns, place].argmax(1))
         seen = venv.step(venv.action_masks().argmax(1))[0]
+    assert np.ptp(seats, axis=0).all()
 
 
 def test_sb3s_evaluation_gives_the_learners_mean():

@@ -184,9 +184,9 @@ def test_an_env_without_masks_needs_use_masking_off():
     assert IPPO("MlpPolicy", venv, **SMALL).learn(20).ep_info_buffer
 
 
-def test_stacked_frames_of_all_seats_are_warned_of_in_a_match():
+def test_stacked_frames_of_all_seats_are_refused_in_a_match():
     venv = VecFrameStack(dicegym.to_sb3(qwixx_v0.parallel_env, 2, learners="all"), 2)
-    with pytest.warns(UserWarning, match="took in forced moves"):
+    with pytest.raises(dicegym.InputError, match="took in forced moves"):
         dicegym.match("qwixx", [IPPO("MlpPolicy", venv, **SMALL), "random"], 2)
 
 

@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env import VecCheckNan
 import dicegym
 from dicegym.arena.match import play_match
 from dicegym.common.errors import InputError
-from dicegym.common.notices import ResultWarning
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
 from dicegym.envs.core.engine import Engine
@@ -85,8 +84,8 @@ def test_only_envs_that_are_alike_and_let_go_are_batched():
     assert dicegym.to_sb3(tagging, 3).get_attr("tag") == [0, 1, 2]
 
 
-def test_an_opponent_that_does_not_fit_a_later_slot_is_named():
-    with pytest.warns(ResultWarning, match="several sets of rules"):
+def test_an_opponent_that_does_not_fit_a_later_slot_is_refused():
+    with pytest.raises(dicegym.InputError, match="several sets of rules"):
         dicegym.to_sb3(each_in_turn({}, {"sheet": "mixx-b"}), 2, "ppo")
 
 
@@ -154,6 +153,8 @@ def test_seeding_with_none_starts_a_new_stream_that_can_be_repeated(engine):
 @pytest.mark.filterwarnings("ignore:.*illegal")
 def test_a_match_counts_illegal_actions_behind_a_wrapper_too():
     class Stubborn:
+        masked = False
+
         def act(self, observations, masks):
             return np.zeros(len(masks), int)
 

@@ -122,8 +122,8 @@ def test_self_play_seats_the_current_policy_and_past_selves():
     assert [np.array_equal(agent.scores(seen), current) for agent in seated] == [True, False, False]
 
 
-def test_self_play_without_its_callback_warns():
-    with pytest.warns(UserWarning, match="SelfPlay"):
+def test_self_play_without_its_callback_is_refused():
+    with pytest.raises(dicegym.InputError, match="SelfPlay"):
         trajectory(dicegym.to_sb3(qwixx_v0.parallel_env, 2, "self"), 1)
 
 
