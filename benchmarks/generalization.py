@@ -44,7 +44,8 @@ def train(arm, seed):
         "game": "qwixx",
         "algorithm": "ippo",
         "rules": {"num_players": 1, "observe_rules": observed},
-        "hyperparameters": {"gae_lambda": 0.5, "ent_coef": 0.07},  # Those of `qwixx-solo`.
+        # Those of `qwixx-solo`.
+        "hyperparameters": {"gae_lambda": 0.5, "ent_coef": 0.07, "n_steps": 32, "n_epochs": 1},
         "num_envs": NUM_ENVS,
         "steps": STEPS,
         "seed": seed,

@@ -147,6 +147,8 @@ def idle_keys(given: Config, config: Config, facts: EnvFacts) -> dict[str, str]:
         idle["learning_rate_schedule"] = "it needs a number as hyperparameters.learning_rate"
     if config.self_play.snapshot_every < config.self_play.refresh_every:
         idle["self_play.snapshot_every"] = "it is below refresh_every, at which the pool grows"
+    if (config.critic_warmup or 0) >= config.steps:
+        idle["steps"] = "the policy would never change, since critic_warmup takes them all"
     starts = config.hyperparameters.get("learning_starts")
     if config.algorithm in ALGORITHMS and starts and starts >= config.steps:
         idle["hyperparameters"] = f"the run ends before learning_starts, which is {starts:,}"
