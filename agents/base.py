@@ -11,6 +11,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
+from .other_rules import check_observation
 
 SELF = "self"
 """Among a learner's opponents: its own policy."""
@@ -50,6 +51,8 @@ class Agent(ABC):
     """Whether it plays other rules freely, with `transfer=True`, or not at all."""
     transferred = False
     """Whether it was loaded with `transfer=True`, which then holds wherever it plays."""
+    loaded_for: Game | None = None
+    """The game that `act` and `probabilities` hold their observations to."""
     wrapper_names: Sequence[str] = ()
     """Its wrappers as its config named them, for messages."""
     verb = "loaded"
@@ -64,6 +67,7 @@ class Agent(ABC):
     sizes: Collection[int] | None = None
     num_actions: int | None = None
     _rng: np.random.Generator | None = None
+    _calls = 0
 
     def seed(self, seed: int | None) -> None:
         """Seed the choices of `act`. Envs and matches use each game's own seed instead."""
@@ -155,7 +159,11 @@ class Agent(ABC):
             raise InputError("an observation holds NaN or infinity")
         if not masks.any(1).all():
             raise InputError("a mask allows no action")
-        return np.ascontiguousarray(observations), np.ascontiguousarray(masks), single
+        observations, masks = np.ascontiguousarray(observations), np.ascontiguousarray(masks)
+        if self.loaded_for and len(masks):  # One row a call costs little, and soon finds it.
+            row, self._calls = self._calls % len(masks), self._calls + 1
+            check_observation(self.loaded_for, observations[row], masks[row])
+        return observations, masks, single
 
 
 class Scripted(Agent):
@@ -170,10 +178,10 @@ class Scripted(Agent):
         self._fit(game)
 
     def fitted_to(self, game: Game) -> "Scripted":
-        """Itself, or a bot of its kind for other rules of its game that change the observation."""
+        """Itself, or a bot of its kind for other rules of its game."""
         own = self._game
         same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
-        return type(self)(game) if same_table and own.layout("raw") != game.layout("raw") else self
+        return type(self)(game) if same_table and own.rules != game.rules else self
 
     def act_by_rules(self, *inputs: *Inputs) -> Array:
         masks = inputs[1]

@@ -79,7 +79,10 @@ def load_agent(
         table = Table.of_config(EnvConfig.of(make_game(game, **rules)))  # type: ignore[arg-type]
     loaded = seat(agent, table, greedy, transfer, wrappers, rules)
     if transfer and isinstance(_inner(loaded), Agent):
-        loaded = _changed(loaded, transferred=True)
+        loaded = _changed(loaded, transferred=True, loaded_for=None)
+    elif isinstance(loaded, Agent) and (loaded.made_for or loaded.loaded_for):
+        is_plain = not (table.make_env or loaded.transferred)
+        loaded = _changed(loaded, loaded_for=table.game if is_plain else None)
     if seed is not None and callable(getattr(loaded, "seed", None)):
         loaded.seed(seed)
     elif seed is not None:
@@ -127,6 +130,8 @@ def _behind(
         agent = Random(None)  # Over whatever actions the wrappers have.
     elif isinstance(agent, Agent) and agent.made_for is None:
         agent = _changed(agent, features=None)  # That was only a guess, from its size.
+    elif isinstance(agent, Agent) and agent.loaded_for:
+        agent = _changed(agent, loaded_for=None)
     if isinstance(agent, Agent) and table.config and not table.make_env:
         # The wrappers get the env that they had in training, unless the caller says otherwise.
         training = getattr(getattr(agent, "metadata", None), "training", {})

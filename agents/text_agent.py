@@ -126,6 +126,7 @@ class TextAgent(Agent):
         self._retries = checks.integer("retries", retries, 0)
         self._max_workers = checks.integer("max_workers", max_workers, 1)
         self._fit(make_game(game, **rules))
+        self.loaded_for = self._game
         self.transcript: list[Exchange] = []
         self._in_match: list[Exchange] | None = None
         self._decisions = Counter[str]()

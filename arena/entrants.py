@@ -36,10 +36,22 @@ def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
         pairs = [(name_of(agent), agent) for agent in checks.items("agents", agents)]
     behind = checks.mapping("wrappers, by an agent's name,", {} if wrappers is None else wrappers)
     checks.known_keys("agent in wrappers", behind, dict(pairs))
-    return [
+    entrants = [
         Entrant(name, agent, checks.items(f"the wrappers of {name}", behind.get(name, ())))
         for name, agent in pairs
     ]
+    return _told_apart(entrants)
+
+
+def _told_apart(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Objects are named by their class, so the second of a class is numbered."""
+    numbers: dict[str, dict[int, int]] = {}
+    renamed = []
+    for entrant, first in zip(entrants, first_of_its_kind(entrants), strict=True):
+        namesakes = numbers.setdefault(entrant.name, {})
+        number = namesakes.setdefault(first, len(namesakes) + 1)
+        renamed.append(entrant._replace(name=f"{entrant.name} {number}") if number > 1 else entrant)
+    return renamed
 
 
 def with_histories(entrants: Sequence[Entrant]) -> list[Entrant]:

@@ -43,7 +43,7 @@ def evaluate(
         rows.setdefault((cell["task"], cell["algorithm"], cell["seeds"]), []).append(_shown(cell))
     tests = dict.fromkeys(cell["test"] for cell in result["cells"])
     print_table(["trained on", "algorithm", "seeds", *tests], [[*k, *v] for k, v in rows.items()])
-    return say("\nWin shares, or mean scores in solitaire, with 95% intervals over the seeds.")
+    return say("\nWin shares, or mean scores in solitaire, with 95% intervals where seeds differ.")
 
 
 def _shown(cell: dict[str, Any]) -> str:

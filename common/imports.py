@@ -12,6 +12,7 @@ from typing import Any
 from .errors import InputError, MissingExtraError, invalid_value
 
 IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
+MAIN = "__main__"
 USER_PACKAGES: set[str] = set()
 """The packages that import paths have named. An error in them keeps its traceback."""
 

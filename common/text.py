@@ -1,7 +1,7 @@
 """Text and data as people and their tools save them, brought to one spelling."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,3 +100,16 @@ def normalize(data: Any, depth: int = 0) -> Any:
     if isinstance(data, Mapping) and depth < _DEEPEST:
         return {key: normalize(item, depth + 1) for key, item in lower_keys(data.items()).items()}
     return data
+
+
+def leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each key and value in nested data, with the key that it stands under."""
+    if isinstance(data, Mapping):
+        for name, value in data.items():
+            yield key, name  # The keys of `opponents` may be import paths.
+            yield from leaves(value, f"{key}.{name}" if key else str(name))
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from leaves(item, key)
+    else:
+        yield key, data

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicegym.common.errors import InputError
+from dicegym.common.imports import IMPORT_PATH
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.variations import variations_label
@@ -53,6 +54,7 @@ def compare(finished: Iterable[Run]) -> Comparison:
         check_one_suite(task, _all(by_algorithm))
         if len(measures := {run.measure for run in _all(by_algorithm)}) > 1:
             raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
+        _check_one_opponent(task, _all(by_algorithm))
         for seeds in by_algorithm.values():
             _check_seeds(seeds)
             _warn_of_partial_series(seeds)
@@ -126,6 +128,23 @@ def check_one_suite(task: str, runs: list[Run]) -> None:
         raise InputError(f"{task} has runs of {listed}, which are other tasks: report them apart")
 
 
+def _changed_between(one: Run, other: Run) -> list[str]:
+    """The agent files and modules that both runs name, and that were not the same for both."""
+    theirs = other.digests or {}
+    return [name for name, ours in (one.digests or {}).items() if theirs.get(name, ours) != ours]
+
+
+def _check_one_opponent(task: str, runs: list[Run]) -> None:
+    """Only files count. An opponent's module may also hold the algorithms, and grow with them."""
+    for one, other in itertools.combinations([run for run in runs if run.digests], 2):
+        opponent = str(one.settings.get("evaluation.opponent"))
+        if opponent in _changed_between(one, other) and not IMPORT_PATH.fullmatch(opponent):
+            raise InputError(
+                f"runs of {task} measure different things: {opponent} was another agent for seed "
+                f"{one.seed} of {one.algorithm} than for seed {other.seed} of {other.algorithm}"
+            )
+
+
 def _check_seeds(seeds: list[Run]) -> None:
     keys = dict.fromkeys([*_TASK, *(key for run in seeds for key in run.settings)])
     for one, other in itertools.combinations(seeds, 2):
@@ -134,6 +153,12 @@ def _check_seeds(seeds: list[Run]) -> None:
                 f"seeds {one.seed} and {other.seed} of {one.algorithm} on {one.task} differ in "
                 f"{difference}, so they are not one experiment: report them apart, or give them "
                 "other labels in run.json"
+            )
+        if changed := _changed_between(one, other):
+            raise InputError(
+                f"{changed[0]} changed between seeds {one.seed} and {other.seed} of "
+                f"{one.algorithm} on {one.task}, so they are not one experiment: report them "
+                "apart or, if the change cannot matter, delete `digests` from their run.json"
             )
     if len({run.published for run in seeds}) > 1:
         warn(

@@ -85,6 +85,8 @@ class Run(BaseModel):
     sweep: Sweep | None = None
     config: Config | None = None
     """Runs that were made elsewhere have none."""
+    digests: dict[str, str] | None = None
+    """Of the agent files and the modules that its config names."""
     published: str | None = None
     """The built-in suite whose published results it belongs to."""
 

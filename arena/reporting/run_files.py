@@ -62,6 +62,7 @@ def read_run(summary: Data, folder: Path) -> tuple[Run, list[str]]:
         "extra": _extras(final.get("extra") or {}, file, steps[-1], caveats) or None,
         "sweep": config_labels.get("sweep") if isinstance(config_labels, dict) else None,
         "config": config,
+        "digests": summary.get("digests"),
     }
     return validate(Run, run), caveats
 

@@ -18,7 +18,7 @@ _Answer = TypeVar("_Answer")
 _Class = TypeVar("_Class", bound=type)
 
 
-class _Keyword:
+class Keyword:
     """An argument that an env was made with. It can be read, and setting it is refused."""
 
     def __init__(self, name: str) -> None:
@@ -41,7 +41,7 @@ def with_fixed_keywords(kind: _Class) -> _Class:
     """Without this, `env.distance = 2` would add an attribute that the game never reads."""
     for name in AnyKwargs.__annotations__:
         if not hasattr(kind, name):
-            setattr(kind, name, _Keyword(name))
+            setattr(kind, name, Keyword(name))
     return kind
 
 

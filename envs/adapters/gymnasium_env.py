@@ -14,11 +14,13 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import Engine, Snapshot
 from dicegym.envs.core.single_agent import SingleAgentView
-from .base import SingleGameAdapter
+from .base import Keyword, SingleGameAdapter
 
 
 class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
     """One learner against `opponents`. Make it with `gymnasium.make`."""
+
+    opponents = Keyword("opponents")
 
     def __init__(
         self,

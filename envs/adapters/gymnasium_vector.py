@@ -15,13 +15,14 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
-from .base import BatchAdapter
+from .base import BatchAdapter, Keyword
 
 
 class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
     """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
 
     _render_modes = ("ansi", "rgb_array")
+    opponents = Keyword("opponents")
 
     def __init__(
         self,

@@ -15,12 +15,12 @@ from dicegym.common.files import read_json, write_bytes, write_text
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import read_yaml
+from dicegym.train.runs.code_digest import check_code, note_code
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.task import Task
 from .attempt import ERROR_FILE, Failure, Outcomes, holds_work
-from .code_digest import check_code, note_code
 from .processes import locally
 from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows

@@ -10,7 +10,7 @@ import io
 import pickle
 import random
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -20,10 +20,9 @@ import torch
 from pydantic_core import to_jsonable_python
 
 from dicegym.common.errors import InputError, located
-from dicegym.common.imports import IMPORT_PATH, as_paths, import_object
+from dicegym.common.imports import IMPORT_PATH, MAIN, as_paths, import_object
+from dicegym.common.text import leaves
 from dicegym.train.runs.config import Config
-
-MAIN = "__main__"
 
 
 @contextlib.contextmanager
@@ -36,19 +35,6 @@ def keeping_rngs() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
-
-
-def leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each key and value in nested data, with the key that it stands under."""
-    if isinstance(data, Mapping):
-        for name, value in data.items():
-            yield key, name  # The keys of `opponents` may be import paths.
-            yield from leaves(value, f"{key}.{name}" if key else str(name))
-    elif isinstance(data, list | tuple):
-        for item in data:
-            yield from leaves(item, key)
-    else:
-        yield key, data
 
 
 def _is_code(value: Any) -> bool:

@@ -16,13 +16,13 @@ from dicegym.common.imports import as_paths, require
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import as_yaml, read_setting
+from dicegym.train.runs.code_digest import check_code, note_code
 from dicegym.train.runs.config import Config, earlier_meanings, load
 from dicegym.train.runs.defaults import in_effect
 from dicegym.train.runs.folder_lock import locked
 from dicegym.train.runs.runner import run_config
 from dicegym.train.runs.task import Task
 from .attempt import Failure
-from .code_digest import check_code, note_code
 from .layers import flattened
 from .results import Row, results_folder, trial_rows
 from .scripts import check_objects, check_storable, keeping_rngs

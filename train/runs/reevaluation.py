@@ -90,7 +90,8 @@ def _experiments(
     experiments: dict[tuple[str, str], Experiment] = {}
     for folder in _finished_runs(sources):
         with located(str(folder)):
-            config = load(folder / "config.yaml").with_settings(settings)
+            ran = RunFolder(folder).config_that_ran() or load(folder / "config.yaml")
+            config = ran.with_settings(settings)
             # Only the env is needed, and the algorithm may be one that cannot be imported here.
             task = Task(load(config.model_dump(include=_OF_THE_TASK)))
         labels = task.labels() | {"algorithm": config.algorithm}

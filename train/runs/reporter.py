@@ -13,6 +13,7 @@ from dicegym.common.errors import InputError, MissingExtraError, invalid_value, 
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_file
+from .code_digest import digests_of_a_run
 from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_of, evaluator_under
 from .run_folder import RunFolder
@@ -77,6 +78,7 @@ class Reporter:
 
     def start(self, folder: RunFolder, advance: Advance, state: dict[str, Any] | None) -> None:
         self._folder, self._advance = folder, advance
+        self._digests = digests_of_a_run(self._task.config)
         if state is not None:
             self.state = {**state, "resumes": state["resumes"] + 1}
             if self._evaluate.has_regret and "regret" not in state["metrics"][-1]:
@@ -184,6 +186,7 @@ class Reporter:
             **({"metrics": own} if (own := self.state["own_metrics"]) else {}),
             "warnings": self.warnings(),
             "config": in_effect(config),
+            **({"digests": self._digests} if self._digests else {}),
         }
         self._folder.write_results(summary, self.state["metrics"])
         self._note = f"mean score {figures['mean_score']:z.1f}"

@@ -26,11 +26,13 @@ from dicegym.common.files import (
     read_json,
     write_text,
 )
+from dicegym.common.imports import IMPORT_PATH
 from dicegym.common.notices import warn
 from dicegym.common.yaml import as_yaml
 from dicegym.envs.core.game import make_game
 from dicegym.envs.core.registry import GAMES
 from .algorithms import find_algorithm, is_sb3
+from .code_digest import digests_of_a_run
 from .config import Config, find, load
 from .defaults import in_effect
 from .folder_lock import locked
@@ -81,7 +83,7 @@ class RunFolder:
             file = self.path / "config.yaml"
             if is_unused(self.path) or load(file).steps < config.steps:
                 write_text(file, as_yaml(in_effect(config)))
-            if (ran := self._config_that_ran()) and ran.steps < config.steps:
+            if (ran := self.config_that_ran()) and ran.steps < config.steps:
                 warn(
                     f"the run of {ran.steps:,} steps was trained further, on the schedules of a "
                     f"run of {config.steps:,}: it is not the same as such a run"
@@ -98,6 +100,7 @@ class RunFolder:
             )
         has_checkpoints = is_sb3(find_algorithm(config.algorithm))
         self.check_same(config, further=has_checkpoints)
+        self._check_digests(config)
         summary = self.summary()
         has_trained = summary.get("steps") if summary else (self.path / AGENT_FILE).exists()
         if has_checkpoints and has_trained and not self.checkpoints():
@@ -105,6 +108,17 @@ class RunFolder:
                 f"{self._checkpoints} is gone, so the run cannot be resumed. "
                 "Starting again would replace its agent: choose another folder"
             )
+
+    def _check_digests(self, config: Config) -> None:
+        """Code may be mended while its run is unfinished, and `init_from` is not read again."""
+        before = self.summary().get("digests", {})
+        for name, digest in digests_of_a_run(config).items():
+            counts = self.is_finished() if IMPORT_PATH.fullmatch(name) else name != config.init_from
+            if counts and before.get(name, digest) != digest:
+                raise InputError(
+                    f"{name} changed after the run in {self.path} began: undo that, or start a "
+                    "new run"
+                )
 
     def is_finished(self) -> bool:
         return self.summary().get("status") == "finished"
@@ -114,14 +128,14 @@ class RunFolder:
         if not (file := self.path / "config.yaml").is_file():
             raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
         stored = load(file)
-        if change := _first_change(self._config_that_ran() or stored, stored, further):
+        if change := _first_change(self.config_that_ran() or stored, stored, further):
             raise InputError(f"{file} was edited: the run {change}. Undo that, or start a new run")
         if change := _first_change(stored, config, further):
             raise InputError(
                 f"the run in {self.path} {change}. To resume it as it is, give {file} as the config"
             )
 
-    def _config_that_ran(self) -> Config | None:
+    def config_that_ran(self) -> Config | None:
         data, agent = self.summary().get("config"), self.path / AGENT_FILE
         if data is None and agent.is_file():  # Older runs have it there alone.
             with contextlib.suppress(InputError):

@@ -14,13 +14,15 @@ from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
+from dicegym.arena.reporting.configs import settings_of
 from dicegym.common.errors import InputError
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import Config, earlier_meanings, load
+from .config import ALGORITHM_SUMMARIES, Config, Labels, earlier_meanings, find, load
 from .custom_trainer import CustomTrainer
+from .defaults import in_effect
 from .reporter import Reporter, Watch
 from .run_folder import RunFolder, default_path
 from .sb3_trainer import SB3Trainer
@@ -68,6 +70,7 @@ def plan(
     config = load(source, settings)
     folder = Path(out) if out else default_path(source, config, resume, taken)
     if not (resume and RunFolder(folder).summary()):
+        config = _truly_labelled(config, source)
         Task(config).refuse_idle_keys()
         return folder, config
     for earlier in earlier_meanings(source, settings):
@@ -75,6 +78,21 @@ def plan(
             RunFolder(folder).check_same(Task(earlier).config, further=True)
             return folder, earlier
     return folder, config
+
+
+def _truly_labelled(config: Config, source: Any) -> Config:
+    """A run's labels pass from its config.yaml to more seeds of it, and to no other experiment."""
+    if isinstance(source, str | os.PathLike) and find(source).with_name("run.json").is_file():
+        ran = RunFolder(find(source).parent).config_that_ran()
+        if ran and settings_of(in_effect(ran)) != settings_of(in_effect(Task(config).config)):
+            own = {
+                name: label for name, label in config.labels if label != getattr(ran.labels, name)
+            }
+            config = config.model_copy(update={"labels": Labels(**own)})
+    label, algorithm = (config.labels.algorithm or "").lower(), config.algorithm.lower()
+    if label != algorithm and {label, algorithm} <= ALGORITHM_SUMMARIES.keys():
+        raise InputError(f"labels.algorithm is {label}, but the run would train {algorithm}")
+    return config
 
 
 def run_config(

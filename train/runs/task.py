@@ -61,7 +61,20 @@ class Task:
 
     def idle_keys(self) -> dict[str, str]:
         """The keys that were given and cannot take effect, each with the reason."""
-        return idle_keys(self.given, self.config, self._facts)
+        idle = idle_keys(self.given, self.config, self._facts)
+        if replaced := self._rules_never_played():
+            idle["rules"] = f"each of rule_variations replaces its {' and '.join(replaced)}"
+        return idle
+
+    def _rules_never_played(self) -> list[str]:
+        config, base = self.given, self._facts.env_config
+        evaluations: list[Any] = [config.evaluation, *config.evaluation.extra.values()]
+        if not (base and config.rule_variations) or any(e.rule_variations for e in evaluations):
+            return []
+        game, listed = base.game, list_variations(config.rule_variations, config.num_envs)
+        is_spelled_out = game.defaults.keys() <= {*config.rules, "variant", "observe_rules"}
+        asked = game.changed_rules() | ({} if is_spelled_out else config.rules)
+        return [name for name in asked if all(name in game.expand(each) for each in listed)]
 
     def refuse_idle_keys(self) -> None:
         """For a run that is yet to start. One that was stored with such keys stays usable."""

@@ -88,7 +88,7 @@ def to_sb3(
     if backend.num_players == 1 and opponents not in (None, default, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     venv.set_opponents(default if opponents is None else opponents)
-    venv.opponents = opponents
+    venv._opponents = opponents
     if skips:
         count_as_one_learner(venv, slots.envs)
     if seed is not None:
@@ -126,8 +126,7 @@ class SeatVecEnv(SlotAccess):
         self._shaping: Shaping | None = None
         self._next_seed: int | None = None
         self._awaits_self = False
-        self.opponents: Any = None
-        """As `to_sb3` was given them."""
+        self._opponents: Any = None
         self._returns = np.zeros(count)
         self._lengths = np.zeros(count, np.int64)
         self._illegal = self._decisions = 0
@@ -136,6 +135,15 @@ class SeatVecEnv(SlotAccess):
         self._created = time.time()
         super().__init__(count, space, spaces.Discrete(backend.out.masks.shape[2]))
         self.metadata = {**self.metadata, **getattr(slots.envs[0], "metadata", {})}
+
+    @property
+    def opponents(self) -> Any:
+        """As `to_sb3` was given them."""
+        return self._opponents
+
+    @opponents.setter
+    def opponents(self, opponents: Any) -> None:
+        raise InputError("opponents cannot be set: call set_opponents")
 
     def set_opponents(self, opponents: Any) -> None:
         """Change who sits in the other seats, also in the games under way.

@@ -1,6 +1,6 @@
 """Telling whether the user's code and agent files are still those that made a folder's results.
 
-A config only names them. So each experiment's folder keeps a digest of what they were.
+A config only names them. So each run, benchmark and study keeps digests of what they were.
 """
 
 import ast
@@ -20,10 +20,10 @@ import numpy as np
 from dicegym.agents.loading import AGENT_FILES
 from dicegym.common.errors import InputError
 from dicegym.common.files import read_json, write_text
-from dicegym.common.imports import IMPORT_PATH, import_object
+from dicegym.common.imports import IMPORT_PATH, MAIN, import_object
 from dicegym.common.notices import warn
-from dicegym.train.runs.config import Config
-from .scripts import MAIN, leaves
+from dicegym.common.text import leaves
+from .config import Config
 
 FORMAT = 1
 CODE_FILE = "code.json"
@@ -55,14 +55,19 @@ def note_code(folder: Path, config: Config) -> None:
         write_text(folder / CODE_FILE, stored + "\n")
 
 
-def _digests(config: Config) -> dict[str, str]:
+def digests_of_a_run(config: Config) -> dict[str, str]:
+    """Those of the calling script are left out: its variables change as it loops over seeds."""
+    return _digests(config, with_script=False)
+
+
+def _digests(config: Config, with_script: bool = True) -> dict[str, str]:
     """By each import path and agent file that the config names."""
     parts: dict[str, list[str]] = {}
     for key, word in leaves(config.model_dump(exclude={"labels"})):
         if not isinstance(word, str) or word.startswith("dicegym."):
             continue
         if word.startswith(f"{MAIN}:"):
-            parts[word] = list(_of_object(import_object(word), set()))
+            parts[word] = list(_of_object(import_object(word), set())) if with_script else []
         elif IMPORT_PATH.fullmatch(word):
             parts[word] = list(_of_module(word.partition(":")[0], set(), is_named=True))
         elif key.endswith(("opponents", "opponent", "init_from")):
