@@ -1,5 +1,6 @@
 """Runs on a Ray cluster. Each comes back as a whole folder, so no file system is shared."""
 
+import _thread
 import contextlib
 import logging
 import os
@@ -18,7 +19,7 @@ from dicegym.common.notices import warn
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.folder_lock import locked
 from .attempt import Failure, Outcomes, attempt, forget_failure
-from .processes import deferring_signals, interrupt
+from .processes import deferring_signals
 
 _RETRIES = 5  # Of a run whose worker died.
 _POLL_SECONDS = 1.0
@@ -123,7 +124,7 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
         with contextlib.suppress(ray.exceptions.RayError):  # The benchmark is out of reach.
             while not ended.wait(_POLL_SECONDS):
                 if not ray.get(switch.may_run.remote(folder)) and not ended.is_set():
-                    interrupt()
+                    _thread.interrupt_main()  # Ray blocks the real SIGINT in its workers.
                     break
 
     if not ray.get(switch.may_run.remote(folder)):

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
 from dicegym.arena.reporting.configs import settings_of
-from dicegym.common.errors import InputError
+from dicegym.common.errors import InputError, located
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
@@ -70,8 +70,10 @@ def plan(
     config = load(source, settings)
     folder = Path(out) if out else default_path(source, config, resume, taken)
     if not (resume and RunFolder(folder).summary()):
-        config = _truly_labelled(config, source)
-        Task(config).refuse_idle_keys()
+        is_named = isinstance(source, str | os.PathLike)
+        with located(str(source)) if is_named else contextlib.nullcontext():
+            config = _truly_labelled(config, source)
+            Task(config).refuse_idle_keys()
         return folder, config
     for earlier in earlier_meanings(source, settings):
         with contextlib.suppress(InputError):

@@ -51,7 +51,8 @@ class Callback(BaseCallback):
         open("called", "w").close()
         return True
 
-algorithms = dict(own=dict(algorithm=learn), sb3=dict(wrappers=[Wrapper], callbacks=[Callback]))
+sb3 = dict(algorithm="maskable-ppo", wrappers=[Wrapper], callbacks=[Callback])
+algorithms = dict(own=dict(algorithm=learn), sb3=sb3)
 suite = dict(seeds=1, common={TINY}, tasks=dict(duel=dict(game="qwixx")), algorithms=algorithms)
 """
 CELL = """
@@ -245,7 +246,7 @@ def test_a_wrong_model_in_a_file_is_refused_too():
 def test_the_callers_random_numbers_do_not_repeat():
     drawn = []
     for _ in range(2):
-        dicegym.benchmark(suite_of(a={}), "out" + str(len(drawn)))
+        dicegym.benchmark(suite_of(ippo={}), "out" + str(len(drawn)))
         dicegym.tune({"game": "qwixx", **TINY}, trials=1, search={"num_envs": [8]})
         drawn.append({random.random(), np.random.random(), torch.rand(1).item()})  # noqa: NPY002
     assert not drawn[0] & drawn[1]

@@ -143,7 +143,7 @@ def test_a_mistake_in_a_later_config_is_found_before_any_trains(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     Path("bad.yaml").write_text("{game: qwixx, rules: {num_playres: 3}}")
     result = run_python("-m", "dicegym", "train", "qwixx", "bad.yaml", "--jobs", "1", *FLAGS)
-    assert "bad-seed0: " in result.stderr
+    assert "bad.yaml: " in result.stderr
     assert not Path("runs").exists()
 
 
