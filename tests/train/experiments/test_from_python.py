@@ -85,7 +85,7 @@ def test_the_callers_own_code_trains_and_its_script_runs_once(as_a_notebook):
     code = f"""{SCRIPT}{CELL}
 result = {call}
 assert (result.finished, result.failed) == (2, dict()), result
-assert "__main__:learn has changed" in {call}.warnings[0]
+assert {call}.ran == 0
 assert sys.modules["__main__"].__dict__ is globals()
 """
     Path("script.py").write_text(code)
@@ -103,7 +103,7 @@ assert sys.modules["__main__"].__dict__ is globals()
 )
 @pytest.mark.slow
 def test_ctrl_c_in_a_notebook_raises_once_the_runs_have_saved(call, send):
-    suite = suite_of(a={"steps": 10**9}) | {"seeds": 2}
+    suite = suite_of(a={"algorithm": "maskable-ppo", "steps": 10**9}) | {"seeds": 2}
     code = f"""
 import asyncio, json, signal, dicegym
 suite = {suite}
