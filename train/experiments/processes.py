@@ -177,14 +177,14 @@ def _obey(parent: Connection) -> None:
             time.sleep(_SIGNAL_SECONDS)
             received = pair[0].recv(2**16) if wait(pair[:1], 0) else b""
             if not any(number in received for number in _STOP_SIGNALS):
-                interrupt()
+                _interrupt()
             parent.recv()
         os._exit(1)  # Or a benchmark that was killed would leave runs that hold their folders.
 
     threading.Thread(target=listen, daemon=True).start()
 
 
-def interrupt() -> None:
+def _interrupt() -> None:
     """Stop this process's run as Ctrl-C would."""
     if hasattr(signal, "pthread_kill"):  # Unlike the other, it also wakes a run that is waiting.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

@@ -103,7 +103,8 @@ assert sys.modules["__main__"].__dict__ is globals()
 )
 @pytest.mark.slow
 def test_ctrl_c_in_a_notebook_raises_once_the_runs_have_saved(call, send):
-    suite = suite_of(a={"algorithm": "maskable-ppo", "steps": 10**9}) | {"seeds": 2}
+    suite = suite_of(a={"algorithm": "maskable-ppo"})
+    suite |= {"seeds": 2, "common": TINY | {"steps": 10**9}}
     code = f"""
 import asyncio, json, signal, dicegym
 suite = {suite}
