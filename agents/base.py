@@ -181,7 +181,8 @@ class Scripted(Agent):
         """Itself, or a bot of its kind for other rules of its game."""
         own = self._game
         same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
-        return type(self)(game) if same_table and own.rules != game.rules else self
+        is_due = same_table and self.other_rules == "plays" and own.rules != game.rules
+        return type(self)(game) if is_due else self
 
     def act_by_rules(self, *inputs: *Inputs) -> Array:
         masks = inputs[1]

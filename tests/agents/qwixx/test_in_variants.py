@@ -16,7 +16,7 @@ class ClassicMinded:
     """The heuristic as it would play the classic sheet."""
 
     def __init__(self):
-        self.bot = dicegym.load_agent("heuristic", "qwixx")
+        self.bot = dicegym.load_agent("heuristic", "qwixx", transfer=True)
 
     def act(self, observation, mask):
         return self.bot.act(observation[..., : min(self.bot.sizes)], mask)
