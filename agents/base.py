@@ -181,8 +181,8 @@ class Scripted(Agent):
         """Itself, or a bot of its kind for other rules of its game."""
         own = self._game
         same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
-        is_due = same_table and self.other_rules == "plays" and own.rules != game.rules
-        return type(self)(game) if is_due else self
+        needs_another = same_table and self.other_rules == "plays" and own.rules != game.rules
+        return type(self)(game) if needs_another else self
 
     def act_by_rules(self, *inputs: *Inputs) -> Array:
         masks = inputs[1]

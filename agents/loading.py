@@ -80,7 +80,7 @@ def load_agent(
     loaded = seat(agent, table, greedy, transfer, wrappers, rules)
     if transfer and isinstance(_inner(loaded), Agent):
         loaded = _changed(loaded, transferred=True, loaded_for=None)
-    elif isinstance(loaded, Agent) and (loaded.made_for or loaded.loaded_for):
+    elif isinstance(loaded, Agent) and loaded.made_for:
         is_plain = not (table.make_env or loaded.transferred)
         loaded = _changed(loaded, loaded_for=table.game if is_plain else None)
     if seed is not None and callable(getattr(loaded, "seed", None)):

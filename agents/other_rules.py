@@ -21,11 +21,8 @@ def check_observation(game: Game, observation: Array, mask: Array) -> None:
     sizes = game.size("full"), game.size("raw")
     if mask.sum() < 2 or len(observation) not in sizes or not game.narrator:
         return
-    seen = np.empty((1, game.num_players, len(observation)), np.float32)
-    masks = np.empty((1, game.num_players, game.num_actions), bool)
-    states = narrator_of(game).decode(observation)
-    game.kernels.write_observations(states, game.rules_array, np.zeros(1, np.int64), seen, masks)
-    if not (differs := np.abs(seen[0, 0] - observation) > 1e-5).any():
+    seen, _ = game.observe(narrator_of(game).decode(observation), len(observation))
+    if not (differs := np.abs(seen[0] - observation) > 1e-5).any():
         return
     fields = [name for name, place in game.layout("full").items() if differs[place].any()]
     if all(name in _FOLLOW_FROM_THE_RULES for name in fields):

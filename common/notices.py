@@ -12,10 +12,10 @@ _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", defaul
 
 
 class ResultWarning(UserWarning):
-    """A notice about a result that is right as stated, such as a run that a report leaves out.
+    """A notice about a result, such as a run that a report leaves out, or a doubt about a wrapper.
 
-    Results keep these messages in their `warnings`, whatever the warning filters say. Anything
-    that would make a result wrong raises `InputError` instead.
+    Results keep these messages in their `warnings`, whatever the warning filters say. What is
+    known to make a result wrong raises `InputError` instead.
     """
 
 

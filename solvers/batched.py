@@ -120,7 +120,7 @@ class Solution(ABC):
             given = np.array(rows[part], np.float32, order="C")
             states = np.zeros(len(given), game.state_dtype)
             reachable = self._decode(game, given, states)
-            seen, masks = _observe(game, states, given.shape[1])
+            seen, masks = game.observe(states, given.shape[1])
             if not (same := np.abs(seen - given) <= _ROUNDING).all():
                 row, column = np.argwhere(~same)[0].tolist()
                 field = next(name for name, at in game.layout("full").items() if column < at.stop)
@@ -145,12 +145,3 @@ def _numbers(name: str, given: ArrayLike) -> Array:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of numbers, not {type(given).__name__}")
     return array
-
-
-def _observe(game: Game, states: Array, size: int) -> tuple[Array, Array]:
-    """Seat 0's observations and masks."""
-    seen = np.empty((len(states), game.num_players, size), np.float32)
-    masks = np.empty((len(states), game.num_players, game.num_actions), bool)
-    env_ids = np.arange(len(states), dtype=np.int64)
-    game.kernels.write_observations(states, game.rules_array, env_ids, seen, masks)
-    return seen[:, 0], masks[:, 0]

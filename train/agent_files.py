@@ -111,8 +111,8 @@ def save_agent(
     file = Path(path).expanduser()
     ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
     summary = file.with_name("run.json")
-    is_a_runs = file.name in AGENT_FILES and file.exists() and summary.is_file()
-    if is_a_runs and json.loads(summary.read_bytes()).get("status") == "finished":
+    belongs_to_a_run = file.name in AGENT_FILES and file.exists() and summary.is_file()
+    if belongs_to_a_run and json.loads(summary.read_bytes()).get("status") == "finished":
         raise InputError(f"{file} is the agent of a finished run: choose another path")
     if isinstance(network, ModuleAgent):  # From `load_agent`, which was told how it plays.
         network, greedy = network.module, network.greedy if greedy is None else greedy

@@ -183,6 +183,14 @@ class Game(ABC):
     def size(self, features: str) -> int:
         return self._sizes[features]
 
+    def observe(self, states: Array, size: int) -> tuple[Array, Array]:
+        """Seat 0's observations, of `size` numbers, and its masks."""
+        seen = np.empty((len(states), self.num_players, size), np.float32)
+        masks = np.empty((len(states), self.num_players, self.num_actions), bool)
+        env_ids = np.arange(len(states), dtype=np.int64)
+        self.kernels.write_observations(states, self.rules_array, env_ids, seen, masks)
+        return seen[:, 0], masks[:, 0]
+
     def space(self, features: str) -> spaces.Box:
         each = np.array([[(f.low, f.high) for f in game.fields] for game in self.rule_sets])
         bounds = np.repeat(

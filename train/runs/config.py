@@ -29,7 +29,7 @@ from dicegym.common.schema import (
 )
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting, read_yaml
-from dicegym.envs.core.game import make_game
+from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import GAMES
 from dicegym.envs.core.variations import overrides
 
@@ -254,6 +254,11 @@ def _for_the_algorithm(preset: Any, changes: list[Change]) -> Any:
     return preset if own == str(given).lower() else {**preset, "hyperparameters": {}}
 
 
+def is_spelled_out(rules: Mapping[str, Any], game: Game) -> bool:
+    """Whether they list every rule, as a run's config.yaml does, and not only those asked for."""
+    return game.defaults.keys() <= {*rules, "variant", "observe_rules"}
+
+
 def _with_variant_replaced(data: Any, changes: list[Change]) -> list[Change]:
     """A run's config.yaml has its variant spelled out as rules, which another one must replace."""
     of_rules = {p[1].lower(): v for p, v in changes if len(p) == 2 and p[0].lower() == "rules"}
@@ -261,7 +266,7 @@ def _with_variant_replaced(data: Any, changes: list[Change]) -> list[Change]:
     if not ("variant" in of_rules and data.get("game") in [*GAMES] and isinstance(rules, Mapping)):
         return changes
     game = make_game(data["game"])
-    if not game.defaults.keys() <= {*rules, "variant", "observe_rules"}:
+    if not is_spelled_out(rules, game):
         return changes
     game = game.with_rules(**{k: interpret(rules[k]) for k in game.defaults if k in rules})
     replaced = overrides(game, {k: interpret(v) for k, v in of_rules.items() if k in game.defaults})

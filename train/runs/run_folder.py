@@ -111,9 +111,9 @@ class RunFolder:
 
     def _check_digests(self, config: Config) -> None:
         """Code may be mended while its run is unfinished, and `init_from` is not read again."""
-        before = self.summary().get("digests", {})
+        before, is_finished = self.summary().get("digests", {}), self.is_finished()
         for name, digest in digests_of_a_run(config).items():
-            counts = self.is_finished() if IMPORT_PATH.fullmatch(name) else name != config.init_from
+            counts = is_finished if IMPORT_PATH.fullmatch(name) else name != config.init_from
             if counts and before.get(name, digest) != digest:
                 raise InputError(
                     f"{name} changed after the run in {self.path} began: undo that, or start a "

@@ -12,7 +12,7 @@ from dicegym.envs.core.variations import list_variations, variations_label
 from dicegym.train.agent_files import Probe, agent_facts
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
-from .config import Config
+from .config import Config, is_spelled_out
 from .defaults import EnvFacts, complete, idle_keys, self_play_weights
 from .init_from import with_its_network
 
@@ -72,8 +72,7 @@ class Task:
         if not (base and config.rule_variations) or any(e.rule_variations for e in evaluations):
             return []
         game, listed = base.game, list_variations(config.rule_variations, config.num_envs)
-        is_spelled_out = game.defaults.keys() <= {*config.rules, "variant", "observe_rules"}
-        asked = game.changed_rules() | ({} if is_spelled_out else config.rules)
+        asked = game.changed_rules() | ({} if is_spelled_out(config.rules, game) else config.rules)
         return [name for name in asked if all(name in game.expand(each) for each in listed)]
 
     def refuse_idle_keys(self) -> None:
