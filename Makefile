@@ -1,5 +1,5 @@
 PYTHON ?= python3
-SOURCE := $(wildcard *.py) py.typed $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
+SOURCE := $(wildcard *.py *.pyi) py.typed $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -51,7 +51,7 @@ NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pandas pytest hypothesis \
+NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
 .venvs/%/ready: pyproject.toml constraints.txt

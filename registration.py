@@ -79,7 +79,6 @@ def register(*specs: GameSpec) -> None:
                 vector_entry_point=f"{__name__}:make_vector_env",
                 kwargs={"game": spec.id, **spec.gymnasium_ids[env_id]},
             )
-        # PettingZoo has a registry from 1.27.
-        if hasattr(pettingzoo, "register") and pettingzoo_id(spec) not in pettingzoo.aec_registry:
+        if pettingzoo_id(spec) not in pettingzoo.aec_registry:
             pettingzoo.register("aec", pettingzoo_id(spec), f"{spec.module}:env")
             pettingzoo.register("parallel", pettingzoo_id(spec), f"{spec.module}:parallel_env")

@@ -26,7 +26,7 @@ from dicegym.envs.core.registry import find_spec
 from dicegym.envs.kwargs import AnyKwargs
 from .entrants import Agents, Wrappers, first_of_its_kind, games_or_default, load_players, named
 from .intervals import Interval, mean_interval, rate_interval
-from .other_games import Referee, score_interval, warn_of_doubts
+from .other_games import Referee, score_interval, warn_of_weak_intervals
 from .records import Recorder
 from .reply_counts import as_data, count_replies
 
@@ -170,7 +170,7 @@ def match(
             allow_illegal=allows_illegal(kwargs),
         )
     if result.distinct_seeds:
-        warn_of_doubts(result.scores, result.distinct_seeds)
+        warn_of_weak_intervals(result.scores, result.distinct_seeds)
     return replace(result, game=table.name, rules=result.rules or table.rules)
 
 

@@ -1,4 +1,4 @@
-"""What a match must mind in games that are not ours: they may repeat, or never end."""
+"""Matches in other people's PettingZoo games, which may repeat themselves or never end."""
 
 import math
 from hashlib import blake2b
@@ -79,8 +79,8 @@ def warn_of_repeats(distinct_share: float, where: str = "") -> None:
         )
 
 
-def warn_of_doubts(scores: Array, distinct: int) -> None:
-    """Say what a match's intervals rest on. `scores` is shaped (games, agents)."""
+def warn_of_weak_intervals(scores: Array, distinct: int) -> None:
+    """Warn if few games were distinct, or a score never varied. `scores` is (games, agents)."""
     seats = scores.shape[1]
     by_episode = np.ma.masked_invalid(scores).reshape(-1, seats, seats).mean(1)
     warn_of_repeats(distinct / len(by_episode))
@@ -95,9 +95,9 @@ def _are_equal(values: Array) -> bool:
     return math.isclose(values.min(), values.max(), abs_tol=1e-12)
 
 
-def score_interval(values: Array, all_scores: Array, worth: int | None) -> Interval:
-    """For a mean score whose range is unknown."""
+def score_interval(values: Array, all_scores: Array, effective_size: int | None) -> Interval:
+    """Return the interval of a mean score whose range is unknown."""
     if not _are_equal(values):
-        return mean_interval(values, (-math.inf, math.inf), worth)
+        return mean_interval(values, (-math.inf, math.inf), effective_size)
     seen = float(np.nanmin(all_scores)), float(np.nanmax(all_scores))
-    return mean_interval(np.full(len(values), values.mean()), seen, worth)
+    return mean_interval(np.full(len(values), values.mean()), seen, effective_size)

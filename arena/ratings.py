@@ -37,13 +37,13 @@ def elo_ratings(shares: Array, games: float | Array, weights: float | Array = 1)
 class CrossTable:
     """`won[i, j, block]` is i's wins at tables with j, over `sizes[block]` games at each table.
 
-    A block holds whole episode seeds. `worth[i, j]` is the share of the seeds that gave the pair
-    distinct games.
+    A block holds whole episode seeds. `distinct_share[i, j]` is the share of the seeds that gave
+    the pair distinct games.
     """
 
     won: Array
     sizes: Array
-    worth: Array
+    distinct_share: Array
     seats: int
 
     def shares(self) -> Array:
@@ -55,7 +55,7 @@ class CrossTable:
 
     def ratings(self) -> Array:
         wins = self.won.sum(2)
-        games = self.worth * (self.sizes.sum() if self.seats == 2 else wins + wins.T)
+        games = self.distinct_share * (self.sizes.sum() if self.seats == 2 else wins + wins.T)
         return elo_ratings(self.shares(), games, self._weights(games + 1))
 
     def _weights(self, games: Array) -> float | Array:
@@ -73,8 +73,10 @@ class CrossTable:
         total, ratings, shares = self.won.sum(2), [], []
         for drawn in random.multinomial(blocks, [1 / blocks] * blocks, _RESAMPLES):
             wins = self.won @ drawn
-            if (self.worth < 1).any():  # As few, and as scattered, as the distinct seeds' wins.
-                wins = np.maximum(self.worth * total + self.worth**0.5 * (wins - total), 0)
+            if ((share := self.distinct_share) < 1).any():
+                # Repeated games add no information, so scale the wins to the mean and the
+                # variance that the distinct seeds alone would have.
+                wins = np.maximum(share * total + share**0.5 * (wins - total), 0)
             wins = wins + self.seats * random.gamma(0.5, size=total.shape)  # A game for each seat.
             shares.append(wins / (wins + wins.T))
             # No further tie is added.
@@ -87,7 +89,7 @@ class CrossTable:
         lead, seeds = leads.sum(2), self.sizes.sum() / self.seats
         scatter = ((leads - lead[..., None] * self.sizes / self.sizes.sum()) ** 2).sum(2)
         # The variance if the two were even, which a few one-sided seeds do not bring near 0.
-        variance = (scatter + lead**2 / seeds) / self.worth
+        variance = (scatter + lead**2 / seeds) / self.distinct_share
         pairs = len(lead) * (len(lead) - 1) / 2
         beats: Array = lead > NormalDist().inv_cdf(1 - 0.025 / pairs) * np.sqrt(variance) + 1e-9
         return beats

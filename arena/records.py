@@ -1,5 +1,6 @@
 """Recorded games: JSON Lines with each game's seed and actions, as in docs/playing.md."""
 
+import io
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
-from dicegym.common.text import decode, lower_keys, normalize
+from dicegym.common.text import lower_keys, normalize
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game, make_game
@@ -21,7 +22,6 @@ from dicegym.envs.core.registry import find_spec
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
-_SAMPLE = 64  # Bytes of the header, which is ASCII, that show how the file is encoded.
 
 
 class Recorder:
@@ -143,8 +143,7 @@ def count_games(path: str | os.PathLike[str]) -> int:
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     with path.open("rb") as file:
-        encoding = decode(file.read(_SAMPLE), path).encoding
-    with path.open(encoding=encoding, errors="replace") as text:
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek()), errors="replace")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise InputError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")

@@ -32,7 +32,6 @@ from .intervals import Interval
 from .match import MAX_GAMES, allows_illegal, play_match
 from .other_games import warn_of_repeats
 from .ratings import CrossTable, cycles
-from .ratings import elo_ratings as elo_ratings
 from .reply_counts import as_data
 
 MAX_TABLES = 1000
@@ -144,8 +143,10 @@ def tournament(
     (lows, highs), share_bounds = cross.intervals(seed)
     wins, parts = cross.won.sum(2), cross.shares()
     _warn_of_clean_sweeps(wins, names)
-    repeating = f" for {(cross.worth <= 0.5).sum() // 2} of {math.comb(len(names), 2)} pairs"
-    warn_of_repeats(cross.worth.min(), repeating)
+    repeating = (
+        f" for {(cross.distinct_share <= 0.5).sum() // 2} of {math.comb(len(names), 2)} pairs"
+    )
+    warn_of_repeats(cross.distinct_share.min(), repeating)
     rated = [
         Rating(name, float(rating), _around(rating, low, high), counts)
         for name, rating, low, high, counts in zip(
@@ -203,7 +204,7 @@ def _play(
     lineups = list(itertools.combinations(range(count), seats))
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
-    won, worth = np.zeros((count, count, len(sizes))), np.ones((count, count))
+    won, distinct_share = np.zeros((count, count, len(sizes))), np.ones((count, count))
     of_matches, cut_off = {}, []
     replies: list[list[ReplyCounts]] = [[] for _ in players]
     with progress_bar("tournament", len(lineups), progress) as advance:
@@ -223,14 +224,16 @@ def _play(
                 won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))
                 of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
                 if result.distinct_seeds:
-                    worth[i, j] = min(worth[i, j], result.distinct_seeds * seats / games)
+                    distinct_share[i, j] = min(
+                        distinct_share[i, j], result.distinct_seeds * seats / games
+                    )
             for i, agent in zip(lineup, result.agents, strict=True):
                 replies[i] += [agent.replies] if agent.replies else []
             advance(done)
     if cut_off:
         warn(f"games that were cut off count as ties: {', '.join(cut_off)}")
     totals = [ReplyCounts.sum(each) if each else None for each in replies]
-    return CrossTable(won, sizes, worth, seats), of_matches, totals
+    return CrossTable(won, sizes, distinct_share, seats), of_matches, totals
 
 
 def _around(value: float, low: float, high: float) -> Interval:

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import time
 import tokenize
 import zipfile
 import zlib
@@ -17,25 +16,24 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from . import checks
-from .errors import InputError, invalid_value
+from .errors import InputError, invalid_value, located
 from .jit import Array
-from .text import normalize, read_text
+from .text import lower_keys, normalize, read_text
 
 MAX_AGENT_BYTES = 256 * 2**20
 MAX_RESULT_BYTES = 64 * 2**20
 LOCK = ".lock"
 _TEMPORARY = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
-_ORPHAN_SECONDS = 3600
+# What the readers of zip archives, arrays and JSON raise on bytes that make no sense to them.
+_DAMAGE = (
+    *(ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, OverflowError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
 
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `path` once it is complete."""
-    for orphan in path.parent.glob(".*.partial"):  # Left by a process that was killed.
-        with contextlib.suppress(OSError):
-            age = time.time() - orphan.stat().st_mtime
-            if age > _ORPHAN_SECONDS and _TEMPORARY.fullmatch(orphan.name):
-                orphan.unlink()
+    """Yield a path to write to, which takes the place of `path` once it is complete."""
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield temporary
@@ -51,7 +49,7 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def is_unused(folder: Path) -> bool:
-    """Whether it holds no more than a process that was killed at its start leaves behind."""
+    """Tell whether it holds no more than a process that was killed at its start leaves behind."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the results need a folder")
     return all(entry.name == LOCK or _TEMPORARY.fullmatch(entry.name) for entry in folder.glob("*"))
@@ -64,6 +62,10 @@ def write_bytes(path: Path, contents: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def write_json(path: Path, data: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(data, indent=2) + "\n")
 
 
 def write_arrays(
@@ -80,17 +82,14 @@ def write_arrays(
 def read_arrays(
     path: Path | BinaryIO, most_bytes: int, metadata_only: bool = False
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The metadata and the arrays. A damaged file raises `ValueError`."""
+    """Read the metadata and the arrays, unless they would unpack to more than `most_bytes`."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
+        with np.lib.npyio.NpzFile(path) as archive:
+            size = sum(member.file_size for member in archive.zip.infolist())
             if size > most_bytes:
                 raise InputError(f"it unpacks to {size:,} bytes, and the limit is {most_bytes:,}")
-            arrays = {}
-            for name in [n for n in archive.namelist() if n == "metadata.npy" or not metadata_only]:
-                with archive.open(name) as member:
-                    array = np.lib.format.read_array(member, allow_pickle=False)
-                    arrays[name.removesuffix(".npy")] = array
+            wanted = [name for name in archive if name == "metadata" or not metadata_only]
+            arrays = {name: np.asarray(archive[name]) for name in wanted}
         if "metadata" not in arrays:
             raise InputError("it has no metadata")
         metadata = json.loads(str(arrays.pop("metadata")))
@@ -103,32 +102,21 @@ def read_arrays(
     return metadata, arrays
 
 
-# What the readers of zip archives, arrays and JSON raise on bytes that make no sense to them.
-_DAMAGE: Any = (
-    ValueError,
-    EOFError,
-    OSError,
-    MemoryError,
-    RuntimeError,
-    SyntaxError,
-    OverflowError,
-)
-_DAMAGE += (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
-
-
 def read_json(path: Path, newest_format: int) -> dict[str, Any]:
-    """One of our JSON objects, each of which says its `format`."""
+    """Read a JSON object that states its `format`. Its top keys come back in lower case."""
     try:
         data = json.loads(read_text(path, MAX_RESULT_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}") from None
     if not isinstance(data, dict):
         raise invalid_value(str(path), data, "a JSON object")
+    with located(path):
+        data = lower_keys(data.items())
     checks.integer(f"format in {path}", normalize(data.get("format")), 1, newest_format)
     return data
 
 
 def packaged(pattern: str) -> dict[str, Path]:
-    """The files that a glob finds below the package's root, by their stems."""
+    """List the files that a glob finds below the package's root, by their stems."""
     root = Path(str(resources.files("dicegym")))
     return {path.stem: path for path in sorted(root.glob(pattern))}

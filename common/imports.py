@@ -3,16 +3,17 @@
 import importlib
 import importlib.util
 import inspect
+import pkgutil
 import re
 import sys
-from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 from .errors import InputError, MissingExtraError, invalid_value
 
-IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]+:[A-Za-z_][\w.]*")
+IMPORT_PATH = re.compile(r"[A-Za-z_](?:\w|\.[^\W\d])+:[A-Za-z_](?:\w|\.[^\W\d])*")
 MAIN = "__main__"
+TRAIN_MODULES = ("torch", "sb3_contrib", "filelock")
 USER_PACKAGES: set[str] = set()
 """The packages that import paths have named. An error in them keeps its traceback."""
 
@@ -27,47 +28,30 @@ def require(extra: str, *modules: str) -> ModuleType:
         ) from None
 
 
-def are_installed(*modules: str) -> bool:
-    """Without importing them."""
-    return all(sys.modules.get(module) or importlib.util.find_spec(module) for module in modules)
+def can_train() -> bool:
+    """Tell whether the extra `train` is installed, without importing it."""
+    return all(sys.modules.get(name) or importlib.util.find_spec(name) for name in TRAIN_MODULES)
+
+
+def is_import_path(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and IMPORT_PATH.fullmatch(value) is not None
 
 
 def import_object(path: str) -> Any:
-    """What `package.module:name` names. Modules in the current folder count too."""
-    if not IMPORT_PATH.fullmatch(path):
+    """Import what `package.module:name` names. Modules in the current folder count too."""
+    if not is_import_path(path):
         raise invalid_value("an import path", path, "written as package.module:name")
-    module, name = path.split(":")
-    if not module.startswith("dicegym."):
-        USER_PACKAGES.add(module.partition(".")[0])
+    if not path.startswith("dicegym."):
+        USER_PACKAGES.add(re.split("[.:]", path)[0])
         sys.path += [] if "" in sys.path else [""]
     try:
-        found: Any = importlib.import_module(module)
-        for part in name.split("."):
-            found = getattr(found, part)
+        return pkgutil.resolve_name(path)
     except (ModuleNotFoundError, AttributeError) as error:
         raise InputError(f"cannot import {path}: {error}") from error
-    return found
-
-
-def lazy_names(package: str, homes: Mapping[str, str], *needs: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which imports a name from its module on first use.
-
-    A name whose home is `""` is a submodule. `needs` are `require`'s arguments.
-    """
-
-    def find(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        if needs:
-            require(*needs)
-        module = importlib.import_module(f"{package}.{homes[name] or name}")
-        return getattr(module, name) if homes[name] else module
-
-    return find
 
 
 def as_paths(data: Any) -> Any:
-    """`data` with each class or function in it as its import path, which a file can hold."""
+    """Replace each class or function in `data` by its import path, which a file can hold."""
     if type(data) in (list, tuple):
         return [as_paths(item) for item in data]
     if type(data) is dict:
@@ -85,9 +69,9 @@ def as_paths(data: Any) -> Any:
 
 
 def as_objects(data: Any) -> Any:
-    """The inverse of `as_paths`."""
+    """Replace each import path in `data` by what it names."""
     if isinstance(data, list):
         return [as_objects(item) for item in data]
     if isinstance(data, dict):
         return {key: as_objects(value) for key, value in data.items()}
-    return import_object(data) if isinstance(data, str) and IMPORT_PATH.fullmatch(data) else data
+    return import_object(data) if is_import_path(data) else data

@@ -7,19 +7,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import PydanticCustomError
 
 from .errors import InputError, invalid_value, suggestion
-from .text import Scalar, interpret, line_of, lower_keys, normalize
+from .text import interpret, line_of, lower_keys, normalize
 
 
 def _number(value: Any) -> Any:
-    """A file's spelling as it reads; from Python, 1e3 counts as 1000."""
-    return interpret(value) if isinstance(value, Scalar) else normalize(interpret(value))
+    """Read a number or a flag, in any spelling that a file or a program may give it."""
+    return normalize(value if isinstance(value, str) else interpret(value))
 
 
 def keyed(value: Any) -> Any:
-    """A mapping with its keys in lower case. A key with nothing after it has an empty one."""
-    return (
-        lower_keys(value.items()) if isinstance(value, Mapping) else {} if value is None else value
-    )
+    """Put a mapping's keys in lower case. In YAML, an empty section is read as `None`."""
+    if value is None:
+        return {}
+    return lower_keys(value.items()) if isinstance(value, Mapping) else value
 
 
 Number = BeforeValidator(_number)

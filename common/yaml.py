@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from .errors import InputError, located
-from .text import COMMA, Scalar, interpret, line_of, read_text
+from .text import WITH_COMMA, Scalar, interpret, line_of, read_text
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 20
@@ -16,18 +16,22 @@ MAX_VALUES = 100_000
 """Counted with every alias spelt out."""
 
 _NULLS = ("", "~", "null")
-_STR, _FLOAT, _MERGE = (f"tag:yaml.org,2002:{name}" for name in ("str", "float", "merge"))
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_STR, _FLOAT, _MERGE = (_STANDARD_TAG + name for name in ("str", "float", "merge"))
+_JSON_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*')
 
 
 def read_yaml(path: Path, name: object = None) -> Any:
-    """A file's data. `name` is what messages call it, if not by its path."""
-    text = read_text(path, MAX_BYTES)
+    """Read a YAML or JSON file. `name` is what messages call it, if not by its path."""
+    text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+    if path.suffix.lower() in (".json", ".jsonc"):  # Without comments and tabs, JSON is YAML.
+        text = _JSON_STRING_OR_COMMENT.sub(r"\1", text).replace("\t", " ")
     with located(name or path):
         return parse_yaml(text)
 
 
 def read_setting(text: str, flag: str) -> tuple[str, Any]:
-    """A command line's `key=value`."""
+    """Split a command line's `key=value`, and parse the value."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"{flag} takes key=value, not {text!r}")
@@ -36,14 +40,8 @@ def read_setting(text: str, flag: str) -> tuple[str, Any]:
 
 
 def parse_yaml(text: str, numbered: bool = True) -> Any:
-    """Lists, dicts, `None` and `Scalar`s, which know their line if `numbered`."""
-    # Text pasted from a web page or a chat brings these along.
-    text = re.sub(r"(?m)^```\w*\r?$", "", text.replace("\N{NO-BREAK SPACE}", " "))
-    if re.match(r"\s*+(?://.*\n\s*+)*+\{", text):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs.
-        text = re.sub(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*', r"\1", text)  # And have comments.
+    """Parse into lists, dicts, `None` and `Scalar`s, which know their line if `numbered`."""
     try:
-        _check_limits(text)
         return _Loader(text, numbered).get_single_data()
     except yaml.MarkedYAMLError as error:
         problem = str(error.problem).replace("character '\\t'", "a tab")
@@ -53,30 +51,8 @@ def parse_yaml(text: str, numbered: bool = True) -> Any:
 
 
 def as_yaml(data: Any) -> str:
-    """Text that reads back as `data`, here and in other programs."""
+    """Write text that reads back as `data`, here and in other programs."""
     return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None))
-
-
-def _check_limits(text: str) -> None:
-    """Before anything is built: aliases can make a short text stand for endless data."""
-    values, open_nodes, sizes = 0, [], {}
-    event: Any
-    for event in yaml.parse(text, yaml.SafeLoader):
-        line, tag = event.start_mark.line + 1, getattr(event, "tag", None)
-        if tag and tag != "!" and not re.fullmatch(r"tag:yaml.org,2002:\w+", tag):
-            raise InputError(f"line {line}: the tag {tag} is not read: write plain values")
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # Until it ends, an alias of it would be a loop.
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_nodes.pop()
-            sizes[anchor] = values - before
-        is_alias = isinstance(event, yaml.AliasEvent)
-        values += sizes.get(event.anchor, 1) if is_alias else isinstance(event, yaml.NodeEvent)
-        if values > MAX_VALUES:
-            raise InputError(f"it holds over {MAX_VALUES:,} values{', by aliases' * is_alias}")
-        if len(open_nodes) > MAX_DEPTH:
-            raise InputError(f"it nests more than {MAX_DEPTH} levels deep")
 
 
 class _Loader(yaml.SafeLoader):
@@ -88,6 +64,29 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str, numbered: bool) -> None:
         super().__init__(text)
         self._numbered = numbered
+        self._depth = self._values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Hold the text to the limits. Aliases can make a short one stand for endless data."""
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        tag, is_alias = getattr(event, "tag", None), isinstance(event, yaml.AliasEvent)
+        if tag and tag != "!" and not tag.removeprefix(_STANDARD_TAG).isalpha():
+            line = event.start_mark.line + 1
+            raise InputError(f"line {line}: the tag {tag} is not read: write plain values")
+        if self._depth > MAX_DEPTH:
+            raise InputError(f"it nests more than {MAX_DEPTH} levels deep")
+        values_before = self._values
+        self._depth += 1
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if is_alias:  # A node that has no size yet contains its own alias.
+            self._values += getattr(node, "size", MAX_VALUES + 1)
+        else:
+            self._values += 1
+            node.size = self._values - values_before
+        if self._values > MAX_VALUES:
+            raise InputError(f"it holds over {MAX_VALUES:,} values{', by aliases' * is_alias}")
+        return node
 
     def _text(self, node: Any) -> Any:
         if not isinstance(node, yaml.ScalarNode):
@@ -97,7 +96,7 @@ class _Loader(yaml.SafeLoader):
         return node.value if node.tag == _STR else scalar
 
     def compose_mapping_node(self, anchor: Any) -> Any:
-        """Of two equal keys PyYAML would keep the second: refuse them, or merge both `<<`."""
+        """Refuse a key that is given twice, of which PyYAML would keep the second value."""
         node: Any = super().compose_mapping_node(anchor)
         own = [self._text(key) for key, _ in node.value if key.tag != _MERGE]
         if twice := [key for key, count in Counter(reversed(own)).items() if count > 1]:
@@ -126,7 +125,7 @@ class _Dumper(yaml.SafeDumper):
     def emit(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent) and event.tag in (_STR, _FLOAT):
             scalar = Scalar(event.value.strip())
-            is_text = COMMA.fullmatch(scalar) is None and interpret(scalar) == event.value
+            is_text = WITH_COMMA.fullmatch(scalar) is None and interpret(scalar) == event.value
             if (is_text and scalar.lower() not in _NULLS) != (event.tag == _STR):
                 event.implicit = False, False
         super().emit(event)

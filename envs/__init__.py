@@ -1,12 +1,5 @@
 """The games, and their PettingZoo and Gymnasium adapters."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from dicegym.common.imports import lazy_names
-
-__all__ = ["qwixx_v0", "snowman_v0"]
-
-if TYPE_CHECKING:
-    from . import qwixx_v0, snowman_v0
-else:
-    __getattr__ = lazy_names(__name__, dict.fromkeys(__all__, ""))
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

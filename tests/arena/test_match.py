@@ -1,10 +1,9 @@
 import gymnasium
 import numpy as np
 import pytest
-from scipy import stats
 
 import dicegym
-from dicegym.arena.intervals import rate_interval, student
+from dicegym.arena.intervals import rate_interval
 from dicegym.arena.ratings import elo_ratings
 from tabletop import SMALL
 
@@ -55,11 +54,6 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
 
 def test_a_clean_sweep_is_not_called_certain():
     assert 0.9 < rate_interval(np.ones(100))[0] < 0.97
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 5, 6, 10, 100, 10_000])
-def test_students_quantile_agrees_with_scipy(degrees):
-    assert student(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), abs=2e-3)
 
 
 def test_a_truncated_game_is_a_tie_for_all():

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from dicegym.common.files import atomically, write_text
@@ -11,13 +9,3 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_temporary_file(tmp_path):
         temporary.write_text("half")
         raise OSError("the disk is full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_only_our_own_old_temporary_files_are_cleared_away(tmp_path):
-    orphan, in_use, foreign = ".a.0123abcd.partial", ".b.0123abcd.partial", ".download.partial"
-    for name in (orphan, in_use, foreign):
-        (tmp_path / name).touch()
-    for name in (orphan, foreign):
-        os.utime(tmp_path / name, (0, 0))
-    write_text(tmp_path / "file", "")
-    assert {path.name for path in tmp_path.iterdir()} == {in_use, foreign, "file"}

@@ -135,7 +135,11 @@ def site(tmp_path_factory):
     """A folder with the source under the package's name, as an install has it."""
     package = tmp_path_factory.mktemp("site") / "dicegym"
     package.mkdir()
-    for path in [*ROOT.glob("*.py"), *(init.parent for init in ROOT.glob("*/__init__.py"))]:
+    for path in [
+        *ROOT.glob("*.py"),
+        *ROOT.glob("*.pyi"),
+        *(init.parent for init in ROOT.glob("*/__init__.py")),
+    ]:
         (package / path.name).symlink_to(path)
     return package.parent
 

@@ -114,7 +114,6 @@ def test_an_aec_env_gives_the_same_episode_from_a_snapshot(game):
     assert PINNED[f"aec {game}"] == digest(*seen)
 
 
-@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="PettingZoo before 1.27")
 @pytest.mark.parametrize("kind", ["aec", "parallel"])
 @pytest.mark.parametrize("game", MODULES)
 def test_pettingzoo_makes_an_env_from_its_id(kind, game):

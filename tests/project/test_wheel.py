@@ -13,7 +13,7 @@ from tabletop import PLAYER_COUNTS, ROOT, run_python
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "stable_baselines3", "sb3_contrib", "pygame", "scipy"]))
+sys.modules.update(dict.fromkeys(["torch", "stable_baselines3", "sb3_contrib", "pygame", "pandas"]))
 import dicegym
 assert "site" in dicegym.__file__, dicegym.__file__
 """

@@ -9,7 +9,7 @@ from dicegym.agents.loading import as_it_is_scored, asks_a_model, load_opponents
 from dicegym.agents.table import Table
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
 from dicegym.arena.match import MAX_GAMES, allows_illegal, play_match
-from dicegym.arena.other_games import warn_of_doubts
+from dicegym.arena.other_games import warn_of_weak_intervals
 from dicegym.arena.regret import GameChangedError, grade_regret, regret_on_variations
 from dicegym.common import checks
 from dicegym.common.errors import InputError, NotConvergedError, located
@@ -122,7 +122,7 @@ class Evaluator:
                 allow_illegal=allows_illegal(self._task.config.rules),
             )
             if result.distinct_seeds:
-                warn_of_doubts(result.scores, result.distinct_seeds)
+                warn_of_weak_intervals(result.scores, result.distinct_seeds)
             self._cut_off = result.truncated / result.games if env_config else 0
             figures = vars(result.agents[0])
         wanted = ("win_rate", "win_share") if self._opponents else ("regret", "share_of_optimum")

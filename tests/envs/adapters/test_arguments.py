@@ -13,7 +13,6 @@ from tabletop import GYMNASIUM, MODULES, WAIT
 pytestmark = pytest.mark.filterwarnings(
     "error::dicegym.common.notices.ResultWarning", "ignore:.*illegal"
 )
-needs_registry = pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="from PettingZoo 1.27")
 every_env = pytest.mark.parametrize("kind", ["env", "raw_env", "parallel_env", "single", "vector"])
 
 
@@ -64,7 +63,6 @@ def test_qwixx_says_that_it_has_no_time_limit(kind):
     assert env.max_cycles is None
 
 
-@needs_registry
 @pytest.mark.parametrize("kind", ["aec", "parallel"])
 def test_pettingzoos_make_sets_the_time_limit_or_is_refused(kind):
     assert ticks_until_truncated(pettingzoo.make(kind, "dicegym/snowman-v0", max_cycles=3)) == 3

@@ -51,7 +51,6 @@ def test_the_official_checkers_pass(game, players):
         official.max_cycles_test(table)
 
 
-@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="from PettingZoo 1.27")
 @every_game
 def test_the_ids_are_registered(game):
     spec = GAMES[game]

@@ -22,7 +22,7 @@ def read(tmp_path, text, encoding="utf-8", name="my run é.yml"):
     ("text", "encoding"),
     [
         (CLEAN, "utf-8-sig"),
-        (f"```yaml\n{CLEAN}```".replace(": ", ":\xa0").replace("1000000", "1000000.0"), "utf-8"),
+        (CLEAN.replace(": ", ":\xa0").replace("1000000", "1000000.00"), "utf-8"),
         (CLEAN.replace("\n", "\r\n\r\n"), "utf-16"),
         (CLEAN + "# é\n", "cp1252"),
         (CLEAN.replace("1000000", "1e6").replace("0.0003", "3e-4"), "utf-8"),
@@ -43,11 +43,13 @@ def read(tmp_path, text, encoding="utf-8", name="my run é.yml"):
     ],
 )
 def test_a_config_as_people_save_it_reads_the_same(tmp_path, text, encoding):
-    assert read(tmp_path, text, encoding) == read(tmp_path, CLEAN)
+    name = "my run.json" if "{" in text else "my run.txt"
+    assert read(tmp_path, text, encoding, name) == read(tmp_path, CLEAN)
 
 
 def test_slashes_in_a_json_string_are_no_comment(tmp_path):
-    assert read(tmp_path, '{"game": "qwixx", "labels": {"task": "a // b"}}').labels.task == "a // b"
+    text = '{"game": "qwixx", "labels": {"task": "a // b"}}'
+    assert read(tmp_path, text, name="run.json").labels.task == "a // b"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_values_without_a_type_of_ours_are_read_by_their_spelling(tmp_path):
     values = read(tmp_path, f"game: qwixx\nhyperparameters: {words}").hyperparameters
     assert (
         repr([*values.values()])
-        == "[1000000, False, 0.5, 10, '2024-01-31', '0x10', [1, 'on'], None]"
+        == "[1000000, False, 0.5, '010', '2024-01-31', '0x10', [1, 'on'], None]"
     )
 
 

@@ -9,7 +9,7 @@ import torch
 import dicegym
 from dicegym import InputError
 from dicegym.envs import qwixx_v0
-from dicegym.train import run, save_agent, to_sb3
+from dicegym.train import run, to_sb3
 from tabletop import cli_json
 
 TINY = {"game": "qwixx", "steps": 512, "num_envs": 16, "evaluation": {"games": 20, "times": 1}}
@@ -71,7 +71,7 @@ def test_a_run_is_evaluated_as_it_ran(finished, tmp_path):
 
 def test_a_finished_run_keeps_its_agent(finished):
     with pytest.raises(InputError, match="agent of a finished run"):
-        save_agent(torch.nn.Linear(58, 45), finished / "agent.npz", "qwixx")
+        dicegym.save_agent(torch.nn.Linear(58, 45), finished / "agent.npz", "qwixx")
 
 
 @pytest.mark.parametrize("sheet", ["classic", "mixx-b"])
