@@ -7,6 +7,7 @@ clash with forked workers and with torch's threads.
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 LAYERS = ("common", "envs", "solvers", "agents", "arena", "train", "cli")
 """Each imports from those before it only."""
+_COMPILES = re.compile(rb"numba|jit_[a-z]|@kernel|\bkernel\(|in_variants|# Kernels read")
 
 
 def jit_inline(function: Function) -> Function:
@@ -92,7 +94,7 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
 
 def _identity(value: Any) -> Any:
-    """A function's name, with the source that it can reach: its layer and those below."""
+    """Return a function's name, with digests of the compiled code in its layer and those below."""
     if not callable(value):
         return value
     layer = value.__module__.removeprefix("dicegym.").partition(".")[0]
@@ -102,7 +104,15 @@ def _identity(value: Any) -> Any:
     return value.__module__, value.__qualname__, *map(_digest, folders)
 
 
+def affects_kernels(source: bytes) -> bool:
+    """Tell whether a module holds compiled code, or constants that are compiled into some.
+
+    A module with only such constants says so in a comment that starts `# Kernels read`.
+    """
+    return _COMPILES.search(source) is not None
+
+
 @cache
 def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(filter(affects_kernels, sources))).hexdigest()

@@ -1,7 +1,5 @@
 """The cache of solved games."""
 
-import contextlib
-import glob
 import hashlib
 import json
 import logging
@@ -20,8 +18,6 @@ from dicegym.envs.core.game import Game
 FORMAT = 1
 MAX_BYTES = 2 * 2**30
 Arrays = dict[str, Array]
-_LATER_RULES = ("variant", "observe_rules")
-"""Version 0.1.0 did not have them, so at their defaults they are left out of a key."""
 
 
 def cache_folder() -> Path:
@@ -50,21 +46,17 @@ def refuse_if_large(game: Game, size: int) -> None:
 
 
 def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
-    """The game's solution from the cache. If it is missing or damaged, says so and solves it."""
+    """Read the game's solution from the cache. If it is missing or damaged, say so and solve it."""
     game = as_solved(game)
-    unkeyed = {"max_cycles", *(name for name in _LATER_RULES if name not in game.changed_rules())}
-    rules = {name: value for name, value in game.rules.items() if name not in unkeyed}
+    # Rules at their defaults stay out of the key, so that adding a rule keeps every solution.
+    rules = {"num_players": game.num_players, **game.changed_rules()}
     key = {"format": FORMAT, "game": game.spec.env_name, "rules": rules}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
     path = cache_folder() / f"{game.name}-{digest}.npz"
-    # One from before a rule was added has another digest, so each file is asked what it holds.
-    files = glob.glob(f"{game.name}-*.npz", root_dir=path.parent)  # noqa: PTH207 (It never raises.)
-    for name in sorted(files, key=lambda name: name != path.name):
-        with contextlib.suppress(ValueError, OSError, KeyError, TypeError):
-            stored = read_arrays(path.parent / name, MAX_BYTES, metadata_only=True)[0]
-            if (stored | {"rules": rules}) == key and not game.rules_unlike(stored["rules"]):
-                return read_arrays(path.parent / name, MAX_BYTES)[1]
-    reason = "its solution is damaged" if path.name in files else "not solved yet"
+    try:
+        return read_arrays(path, MAX_BYTES)[1]
+    except (InputError, OSError):
+        reason = "its solution is damaged" if os.access(path, os.F_OK) else "not solved yet"
     logging.getLogger(__name__).warning("Solving %s (%s), for %s", game.name, reason, path)
     arrays = solve()
     try:

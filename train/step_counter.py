@@ -84,7 +84,8 @@ def count_as_one_learner(venv: Any, envs: list[Any]) -> None:
             counter = engine.config.watcher
             engine.watch(None)
     for env in envs:
-        if isinstance(vars(env).get("step"), _CountedStep):
-            counter = vars(env).pop("step").counter
+        if isinstance(env.step, _CountedStep):
+            counter = env.step.counter
+            del env.step
     if counter:
         counter.venvs.append(venv)

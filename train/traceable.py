@@ -10,8 +10,20 @@ from torch.overrides import TorchFunctionMode
 
 from dicegym.common.errors import InputError
 
-_TO_PYTHON = {"__bool__", "__float__", "__int__", "__index__", "item", "tolist", "numpy"}
-_TO_PYTHON |= {"__array__", "__contains__", "allclose", "equal", "is_nonzero"}
+_TO_PYTHON = {
+    "__bool__",
+    "__float__",
+    "__int__",
+    "__index__",
+    "item",
+    "tolist",
+    "numpy",
+    "__array__",
+    "__contains__",
+    "allclose",
+    "equal",
+    "is_nonzero",
+}
 
 
 class _FromTheInput(Tensor):

@@ -27,7 +27,7 @@ _Space = TypeVar("_Space", bound=spaces.Space[Any])
 
 
 def labelled(space: _Space, provenance: Provenance) -> _Space:
-    vars(space)["dicegym"] = provenance
+    space.dicegym = provenance  # type: ignore[attr-defined]
     return space
 
 

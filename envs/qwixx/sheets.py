@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 
+# Kernels read these constants.
 ROWS, COLUMNS = 4, 11
 COLORS = ("red", "yellow", "green", "blue")
 LETTERS = "RYGB"

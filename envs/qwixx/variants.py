@@ -27,6 +27,7 @@ VARIANTS = {
 }
 KINDS = ("classic", "connected", "bonus-a", "bonus-b")
 """The values that the rule `variant` has once shorthand is expanded."""
+# Kernels read these constants, and those below.
 CLASSIC, CONNECTED, BONUS_A, BONUS_B = range(len(KINDS))
 
 STEPS = ("YGBGYRYGBGY", "BGYRYGBGYRY", "GBGYRYGBGYR", "YRYGBGYRYGB", "RYGBGYRYGBG")

@@ -28,7 +28,7 @@ from .sheets import (
     row_of,
     symmetries_of,
 )
-from .table import Table, bytes_needed, empty_table, list_tallies, place_of
+from .table import ValueTable, bytes_needed, empty_table, list_tallies, place_of
 from .tallies import NUM_PAIRS, points_at_the_end
 from .turn import (
     PENALTIES_AT_ONCE,
@@ -40,8 +40,15 @@ from .turn import (
     list_turns,
 )
 
-FOLLOWED_RULES = {"sheet", "marks_to_lock", "locks_to_end", "row_points"}
-FOLLOWED_RULES |= {"penalties_to_end", "penalty_points", "variant"}
+FOLLOWED_RULES = {
+    "sheet",
+    "marks_to_lock",
+    "locks_to_end",
+    "row_points",
+    "penalties_to_end",
+    "penalty_points",
+    "variant",
+}
 _MOST_TALLIES = (COLUMNS + 2) << NUM_PAIRS
 
 
@@ -56,7 +63,7 @@ def check_solvable(game: Qwixx) -> None:
 
 
 @jit_inline
-def _penalty_value(rules: Record, table: Table, state: Array, penalties: int) -> float:
+def _penalty_value(rules: Record, table: ValueTable, state: Array, penalties: int) -> float:
     """The value of taking one more."""
     sheet, tally = state[0], state[1]
     cost = rules.penalty_points if rules.kind == CLASSIC else 0  # See `points_at_the_end`.
@@ -66,7 +73,7 @@ def _penalty_value(rules: Record, table: Table, state: Array, penalties: int) ->
 
 
 @jit_inline
-def _score_finished(rules: Record, table: Table, sheet: int, tally: int) -> None:
+def _score_finished(rules: Record, table: ValueTable, sheet: int, tally: int) -> None:
     for penalties in range(rules.penalties_to_end):
         points = points_at_the_end(rules, table.pairs, sheet, tally, penalties)
         table.values[place_of(table, sheet, tally), penalties] = points
@@ -74,7 +81,7 @@ def _score_finished(rules: Record, table: Table, sheet: int, tally: int) -> None
 
 @jit_function
 def _solve_states(
-    states: Array, rules: Record, symmetries: Array, table: Table, scratch: Scratch
+    states: Array, rules: Record, symmetries: Array, table: ValueTable, scratch: Scratch
 ) -> None:
     """Solve up to four (sheet, tally) pairs, none of which leads to another."""
     most = rules.penalties_to_end - 1
@@ -103,7 +110,7 @@ def _solve_level(
     used: Array,
     rules: Record,
     symmetries: Array,
-    table: Table,
+    table: ValueTable,
     scratch: Scratch,
     tallies: Array,
     waiting: Array,
@@ -134,7 +141,7 @@ def _solve_level(
     _solve_states(waiting[:count], rules, symmetries, table, scratch)
 
 
-def solve(game: Qwixx, progress: bool, used: Sequence[int] = (0, 0, 0, 0)) -> Table:
+def solve(game: Qwixx, progress: bool, used: Sequence[int] = (0, 0, 0, 0)) -> ValueTable:
     """Solve the sheets on which each row has `used` up that many columns, or more.
 
     Tests solve late games so. Rows that a symmetry swaps need the same number.

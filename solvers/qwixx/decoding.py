@@ -9,7 +9,7 @@ from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 from dicegym.envs.qwixx.variant_rules import in_variants
 from dicegym.envs.qwixx.variants import BONUS_B, CLASSIC
 from .sheets import BITS, CLOSED, row_state
-from .table import Table
+from .table import ValueTable
 
 
 @jit_inline
@@ -22,12 +22,12 @@ def sheet_of(state: Record) -> int:
     return sheet
 
 
-def _has_no_special_cells(state: Record, rules: Record, table: Table) -> bool:
+def _has_no_special_cells(state: Record, rules: Record, table: ValueTable) -> bool:
     return True
 
 
 @in_variants(_has_no_special_cells)
-def _special_cells_fit(state: Record, rules: Record, table: Table) -> bool:
+def _special_cells_fit(state: Record, rules: Record, table: ValueTable) -> bool:
     """Whether the steps, the track or the pairs can go with the rows."""
     if rules.kind == CLASSIC:
         return True
@@ -43,7 +43,7 @@ def _special_cells_fit(state: Record, rules: Record, table: Table) -> bool:
 
 
 @jit_inline
-def _is_reachable(state: Record, rules: Record, table: Table) -> bool:
+def _is_reachable(state: Record, rules: Record, table: ValueTable) -> bool:
     for row in range(ROWS):
         free, crosses = state.free[0, row], state.crosses[0, row]
         locked = free == COLUMNS
@@ -59,7 +59,7 @@ def _is_reachable(state: Record, rules: Record, table: Table) -> bool:
 
 @kernel
 def decode_all(
-    observations: Array, rules: Record, table: Table, states: Array, reachable: Array
+    observations: Array, rules: Record, table: ValueTable, states: Array, reachable: Array
 ) -> None:
     for i, state in enumerate(states):
         decode_observation(observations[i], rules, state)

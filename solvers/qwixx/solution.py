@@ -20,12 +20,12 @@ from dicegym.solvers import cache
 from dicegym.solvers.batched import Decoded, Solution
 from . import backward_induction
 from .decoding import decode_all, sheet_of
-from .table import Table, pack, place_of, unpack
+from .table import ValueTable, pack, place_of, unpack
 from .tallies import points_at_the_end, tally_of
 
 
 @jit_function
-def _final_score(state: Record, rules: Record, table: Table) -> float:
+def _final_score(state: Record, rules: Record, table: ValueTable) -> float:
     """What seat 0 can expect to end with, if it plays on alone from the next roll."""
     if enough_locks(rules, state.closed) or state.penalties[0] >= rules.penalties_to_end:
         return float(state.score[0])
@@ -36,7 +36,7 @@ def _final_score(state: Record, rules: Record, table: Table) -> float:
 
 
 @jit_inline
-def _action_value(scratch: Array, rules: Record, table: Table, action: int) -> float:
+def _action_value(scratch: Array, rules: Record, table: ValueTable, action: int) -> float:
     if scratch[NOW].phase == COLOR:
         return _final_score(after_color(scratch, rules, scratch[NOW], action), rules, table)
     state = after_white(scratch, rules, 0, action)
@@ -51,7 +51,7 @@ def _action_value(scratch: Array, rules: Record, table: Table, action: int) -> f
 
 @kernel
 def _action_values(
-    observations: Array, masks: Array, rules: Record, scratch: Array, table: Table, out: Array
+    observations: Array, masks: Array, rules: Record, scratch: Array, table: ValueTable, out: Array
 ) -> None:
     for i in range(len(masks)):
         decode_observation(observations[i], rules, scratch[NOW])
@@ -62,7 +62,7 @@ def _action_values(
 
 
 @kernel
-def _value_before_the_roll(states: Array, rules: Record, table: Table) -> float:
+def _value_before_the_roll(states: Array, rules: Record, table: ValueTable) -> float:
     return _final_score(states[0], rules, table)
 
 

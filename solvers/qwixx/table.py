@@ -23,7 +23,7 @@ _SUBSETS_BELOW = np.pad(_IS_SUBSET.cumsum(1), [(0, 0), (1, 0)]).astype(np.int8)
 """For a set of pairs and a number: how many of its subsets are lower. That ranks the subsets."""
 
 
-class Table(NamedTuple):
+class ValueTable(NamedTuple):
     """The points still to come under best play, before the roll, with `points_at_the_end`."""
 
     values: Array
@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 
 @jit_inline
-def place_of(table: Table, sheet: int, tally: int) -> int:
+def place_of(table: ValueTable, sheet: int, tally: int) -> int:
     """Any tally has a place of its sheet, even one that no game has."""
     if not len(table.layout):
         return sheet
@@ -50,7 +50,7 @@ def place_of(table: Table, sheet: int, tally: int) -> int:
 
 
 @jit_inline
-def list_tallies(table: Table, sheet: int, tallies: Array) -> int:
+def list_tallies(table: ValueTable, sheet: int, tallies: Array) -> int:
     """Write a tally for each of a sheet's places, and count them."""
     if not len(table.layout):
         tallies[0] = 0
@@ -90,10 +90,10 @@ def bytes_needed(game: Qwixx) -> int:
     return int(layout.nbytes + places * game.rules["penalties_to_end"] * 4)
 
 
-def empty_table(game: Qwixx) -> Table:
+def empty_table(game: Qwixx) -> ValueTable:
     layout, places = _layout(game)
     values = np.zeros((places, game.rules["penalties_to_end"]), np.float32)
-    return Table(values, layout, pair_cells(game))
+    return ValueTable(values, layout, pair_cells(game))
 
 
 @kernel
@@ -120,12 +120,12 @@ def _distinct_sheets(game: Qwixx) -> Array:
     return sheets[: _list_distinct(game.rules_record, symmetries_of(game), sheets)]
 
 
-def pack(game: Qwixx, table: Table) -> Array:
+def pack(game: Qwixx, table: ValueTable) -> Array:
     """What the cache keeps: in the classic game, one sheet's values of each symmetry class."""
     return table.values[_distinct_sheets(game)] if game.kind == CLASSIC else table.values
 
 
-def unpack(game: Qwixx, packed: Array) -> Table:
+def unpack(game: Qwixx, packed: Array) -> ValueTable:
     table = empty_table(game)  # Its zeros take no memory until they are written.
     sheets = _distinct_sheets(game) if game.kind == CLASSIC else table.values
     if packed.shape != (len(sheets), table.values.shape[1]) or packed.dtype != np.float32:

@@ -25,7 +25,7 @@ from dicegym.common.vectors import (
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import enough_locks
 from .sheets import closed_rows, open_cells
-from .table import Table, place_of
+from .table import ValueTable, place_of
 from .tallies import cross
 
 PENALTIES_AT_ONCE = 4
@@ -106,7 +106,13 @@ def clear_turns(scratch: Scratch) -> None:
 
 @jit_function
 def list_turns(
-    rules: Record, table: Table, scratch: Scratch, lane: int, sheet: int, tally: int, penalties: int
+    rules: Record,
+    table: ValueTable,
+    scratch: Scratch,
+    lane: int,
+    sheet: int,
+    tally: int,
+    penalties: int,
 ) -> None:
     """Fill the four lanes from `lane` on, for `penalties` and the next three counts.
 

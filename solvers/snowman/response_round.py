@@ -12,7 +12,7 @@ from dicegym.solvers.grading import Request
 from . import sweeps
 from .response_sweep import STALL, Scratch, update_tiles
 from .states import States
-from .tiles import Policy, append_state, in_sweep_order, make_tiles, sum_by_option
+from .tiles import TiledPolicy, append_state, in_sweep_order, make_tiles, sum_by_option
 
 
 class Round:
@@ -22,7 +22,7 @@ class Round:
         self._states, self._parallel_map = states, parallel_map
         moves, groups = states.moves, in_sweep_order(states)
         self._tiles, self._groups = make_tiles(moves, groups)
-        self._policy = Policy.empty(moves, self._tiles, np.concatenate(groups))
+        self._policy = TiledPolicy.empty(moves, self._tiles, np.concatenate(groups))
         self.values = np.zeros((states.count + 2, states.count + 2), np.float32)
         self._halfway = np.zeros((len(moves.starts) - 1, states.count + 2), np.float32)
         self._actions = np.zeros((len(self._tiles.states), states.count * SIMD_WIDTH), np.float32)

@@ -8,9 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicegym.common.jit import Array, jit_function, jit_inline, kernel
-from dicegym.common.vectors import SIMD_WIDTH, broadcast, if_positive, load, maximum, store
+from dicegym.common.vectors import (
+    SIMD_WIDTH,
+    aligned_zeros,
+    broadcast,
+    if_positive,
+    load,
+    maximum,
+    store,
+)
 from .states import Moves
-from .tiles import FLICK, PLAIN, Policy, Tiles
+from .tiles import FLICK, PLAIN, TiledPolicy, Tiles
 
 RISE, FALL, STALL = range(3)
 """Values rise from below, fall from above, or fall to -1 where the round has to end."""
@@ -30,10 +38,7 @@ class Scratch(NamedTuple):
 
     @classmethod
     def empty(cls, moves: Moves) -> "Scratch":
-        size = len(moves.starts) * SIMD_WIDTH
-        block = np.empty(len(cls._fields) * size + SIMD_WIDTH, np.float32)
-        aligned = block[-block.ctypes.data % (4 * SIMD_WIDTH) // 4 :]
-        return cls(*aligned[: len(cls._fields) * size].reshape(-1, size))
+        return cls(*aligned_zeros(len(cls._fields), len(moves.starts) * SIMD_WIDTH))
 
 
 @jit_inline
@@ -68,7 +73,7 @@ def _mixed(this: Any, other: Any, share: Any) -> Any:
 @jit_inline
 def _option_value(
     moves: Moves,
-    policy: Policy,
+    policy: TiledPolicy,
     work: Scratch,
     tile: int,
     place: int,
@@ -104,7 +109,13 @@ def _option_value(
 
 @jit_inline
 def _try_slot(
-    moves: Moves, tiles: Tiles, policy: Policy, work: Scratch, tile: int, slot: int, flicks: bool
+    moves: Moves,
+    tiles: Tiles,
+    policy: TiledPolicy,
+    work: Scratch,
+    tile: int,
+    slot: int,
+    flicks: bool,
 ) -> None:
     hit_prob, action = load(tiles.hit_prob[tile, slot], 0), load(tiles.action[tile, slot], 0)
     barred = load(tiles.barred[tile, slot], 0)
@@ -118,7 +129,13 @@ def _try_slot(
 
 @jit_function
 def _try_waiting(
-    moves: Moves, tiles: Tiles, policy: Policy, work: Scratch, tile: int, actions: Array, mode: int
+    moves: Moves,
+    tiles: Tiles,
+    policy: TiledPolicy,
+    work: Scratch,
+    tile: int,
+    actions: Array,
+    mode: int,
 ) -> None:
     """Settle the values in `work.spared`. Waiting leads to this tile, so they count at once."""
     slot = tiles.slots[tile] - 1
@@ -153,7 +170,7 @@ def update_tiles(
     numbers: Array,
     moves: Moves,
     tiles: Tiles,
-    policy: Policy,
+    policy: TiledPolicy,
     halfway: Array,
     values: Array,
     actions: Array,

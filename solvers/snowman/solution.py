@@ -19,8 +19,17 @@ from . import against_equilibrium, shapley
 from .states import States, state_key
 from .sweeps import Score, scores_backwards
 
-FOLLOWED_RULES = {"distance", "points_to_win", "topple", "fumble", "fetch"}
-FOLLOWED_RULES |= {"hit_standing", "hit_moving", "flick_off", "throw_off"}
+FOLLOWED_RULES = {
+    "distance",
+    "points_to_win",
+    "topple",
+    "fumble",
+    "fetch",
+    "hit_standing",
+    "hit_moving",
+    "flick_off",
+    "throw_off",
+}
 
 
 def check_solvable(game: Game) -> None:

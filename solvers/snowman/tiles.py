@@ -67,7 +67,7 @@ def make_tiles(moves: Moves, groups: list[Array]) -> tuple[Tiles, list[tuple[Arr
     return tiles, [(each, np.union1d(moving[each], after_hit[each])) for each in numbers]
 
 
-class Policy(NamedTuple):
+class TiledPolicy(NamedTuple):
     """For each tile, lists that run through the agent's states in `order`.
 
     They hold only the options that the agent ever plays against a state of the tile, so a
@@ -85,7 +85,7 @@ class Policy(NamedTuple):
     is_listed: Array
 
     @classmethod
-    def empty(cls, moves: Moves, tiles: Tiles, order: Array) -> "Policy":
+    def empty(cls, moves: Moves, tiles: Tiles, order: Array) -> "TiledPolicy":
         count, options = len(tiles.states), moves.counts[:, 1].sum()
         return cls(
             order,
@@ -112,7 +112,7 @@ def sum_by_option(weights: Array, masks: Array, option_of: Array, probs: Array) 
 
 
 @kernel
-def append_state(policy: Policy, moves: Moves, place: int, probs: Array) -> None:
+def append_state(policy: TiledPolicy, moves: Moves, place: int, probs: Array) -> None:
     """Add the agent's state `order[place]`. `probs` has a column for each lane of each tile."""
     for tile in range(len(policy.options)):
         entry, listed = policy.option_starts[tile, place], policy.afterstate_starts[tile, place]

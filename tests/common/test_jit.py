@@ -1,5 +1,7 @@
+import ast
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from unittest import mock
@@ -7,6 +9,7 @@ from unittest import mock
 import numba
 import pytest
 
+from dicegym.common import jit
 from tabletop import ROOT, run_python
 
 HELPER = """
@@ -95,3 +98,25 @@ def test_with_the_compiler_switched_off_a_game_names_the_switch():
     result = run_python(*command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     (line,) = result.stderr.splitlines()
     assert result.returncode and "unset NUMBA_DISABLE_JIT" in line
+
+
+def test_every_constant_that_a_kernel_reads_is_in_a_module_that_its_digest_covers():
+    """Otherwise an edit of that constant would leave old machine code in the cache."""
+    paths = [path for layer in jit.LAYERS for path in (ROOT / layer).rglob("*.py")]
+    sources = [path.read_text("utf-8") for path in paths]
+    covered, others = set(), set()
+    for text in sources:
+        assigned = re.findall(r"(?m)^([A-Z][A-Z_0-9, ]*)(?::.*)? = ", text)
+        names = {name for line in assigned for name in line.split(", ")}
+        (covered if jit.affects_kernels(text.encode()) else others).update(names)
+    read = {
+        node.id
+        for text in sources
+        for function in ast.walk(ast.parse(text))
+        if isinstance(function, ast.FunctionDef)
+        and re.search("jit_|kernel|in_variants", str([*map(ast.unparse, function.decorator_list)]))
+        for node in ast.walk(function)
+        if isinstance(node, ast.Name)
+    }
+    assert len(read & covered) > 20
+    assert sorted(read & others - covered) == []

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from dicegym.common.jit import Array, jit_function, kernel
+from dicegym.common.vectors import aligned_zeros
 from .interpreter import backward, forward
+from .registers import TILE
 from .tracing import Program, Tracer
-from .vectors import TILE
 
 LOG_PROB, ENTROPY, VALUE = range(3)
-_CACHE_LINE = 64
 _SHARD = 512  # Rows. Gradients are summed by shards, so any number of threads gives the same.
 MOST_THREADS = 8
 
@@ -109,13 +109,6 @@ def _differentiate(
         backward(program, parameters, values, grads, sums)
 
 
-def _registers(count: int) -> Array:
-    """Aligned, or each load of a vector would touch two cache lines."""
-    memory = np.zeros(count * TILE + _CACHE_LINE, np.float32)
-    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
-    return memory[start : start + count * TILE].reshape(count, TILE)
-
-
 class CompiledActorCritic:
     """Has the two methods of a masked policy that training calls, with the same results."""
 
@@ -127,7 +120,7 @@ class CompiledActorCritic:
         self._pool: ThreadPoolExecutor | None = None
 
     def _new_scratch(self) -> tuple[Array, ...]:
-        values, grads = _registers(self._registers), _registers(self._registers)
+        values, grads = (aligned_zeros(self._registers, TILE) for _ in range(2))
         return values, grads, np.zeros(self._sizes[1] + 1, np.int64), np.zeros(self._sizes[1])
 
     @contextlib.contextmanager

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.vectors import clip, where_below
+from .registers import TILE, broadcast, load, store, totals
 from .tracing import DENSE, SUM, Program
-from .vectors import TILE, clip, fill, load, store, totals, where_below
 
 
 @jit_inline
@@ -47,14 +48,14 @@ def _dense(op: Record, inputs: Array, parameters: Array, values: Array) -> None:
         own, out = inputs[row * op.count :], op.out + row * op.width
         for unit in range(0, op.width, 4):
             i, j, k, m = _four(unit, op.width)
-            a, b = fill(parameters[_bias(op, i)]), fill(parameters[_bias(op, j)])
-            c, d = fill(parameters[_bias(op, k)]), fill(parameters[_bias(op, m)])
+            a, b = broadcast(parameters[_bias(op, i)]), broadcast(parameters[_bias(op, j)])
+            c, d = broadcast(parameters[_bias(op, k)]), broadcast(parameters[_bias(op, m)])
             for n in range(op.count):
                 x = load(values, own[n])
-                a = a + fill(parameters[_weight(op, i, n)]) * x
-                b = b + fill(parameters[_weight(op, j, n)]) * x
-                c = c + fill(parameters[_weight(op, k, n)]) * x
-                d = d + fill(parameters[_weight(op, m, n)]) * x
+                a = a + broadcast(parameters[_weight(op, i, n)]) * x
+                b = b + broadcast(parameters[_weight(op, j, n)]) * x
+                c = c + broadcast(parameters[_weight(op, k, n)]) * x
+                d = d + broadcast(parameters[_weight(op, m, n)]) * x
             store(values, out + i, a)
             store(values, out + j, b)
             store(values, out + k, c)
@@ -75,10 +76,10 @@ def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array)
             )
             for unit in range(op.width):
                 g = load(grads, out + unit)
-                a = a + fill(parameters[_weight(op, unit, i)]) * g
-                b = b + fill(parameters[_weight(op, unit, j)]) * g
-                c = c + fill(parameters[_weight(op, unit, k)]) * g
-                d = d + fill(parameters[_weight(op, unit, m)]) * g
+                a = a + broadcast(parameters[_weight(op, unit, i)]) * g
+                b = b + broadcast(parameters[_weight(op, unit, j)]) * g
+                c = c + broadcast(parameters[_weight(op, unit, k)]) * g
+                d = d + broadcast(parameters[_weight(op, unit, m)]) * g
             store(grads, own[i], a)
             store(grads, own[j], b)
             store(grads, own[k], c)
@@ -88,7 +89,7 @@ def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array)
 @jit_function
 def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, sums: Array) -> None:
     for unit in range(op.width):
-        bias = fill(0)
+        bias = broadcast(0)
         for row in range(op.rows):
             bias = bias + load(grads, op.out + row * op.width + unit)
         sums[_bias(op, unit)] += totals(bias, bias, bias, bias)[0]
@@ -96,7 +97,7 @@ def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, su
         i, j, k, m = _four(first, op.count)
         for unit in range(op.width):
             own = sums[_weight(op, unit, 0) :]
-            a = b = c = d = fill(0)
+            a = b = c = d = broadcast(0)
             for row in range(op.rows):
                 g, at = load(grads, op.out + row * op.width + unit), np.uint32(row * op.count)
                 a = a + load(values, inputs[at + i]) * g
@@ -117,10 +118,10 @@ def forward(program: Program, parameters: Array, observations: Array, values: Ar
     operands = program.operands
     for op in program.instructions:
         if op.kind == SUM:
-            x = fill(op.constant)
+            x = broadcast(op.constant)
             for n in range(op.first, op.first + op.count):
-                x = x + fill(program.factors[n]) * load(values, operands[n])
-            store(values, op.out, clip(x, fill(op.low), fill(op.high)))
+                x = x + broadcast(program.factors[n]) * load(values, operands[n])
+            store(values, op.out, clip(x, broadcast(op.low), broadcast(op.high)))
         elif op.kind == DENSE:
             _dense(op, operands[op.first :], parameters, values)
         else:
@@ -140,9 +141,9 @@ def backward(program: Program, parameters: Array, values: Array, grads: Array, s
             continue
         y, g = load(values, op.out), load(grads, op.out)
         if op.kind == SUM:
-            g = where_below(fill(op.low), y, where_below(y, fill(op.high), g))
+            g = where_below(broadcast(op.low), y, where_below(y, broadcast(op.high), g))
             for n in range(op.first, op.first + op.count):
-                _add_to(grads, operands[n], fill(program.factors[n]) * g)
+                _add_to(grads, operands[n], broadcast(program.factors[n]) * g)
         elif op.kind == DENSE:
             _dense_to_inputs(op, operands[op.first :], parameters, grads)
         else:

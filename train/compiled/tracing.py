@@ -11,6 +11,7 @@ import numpy as np
 
 from dicegym.common.jit import Array
 
+# Kernels read these constants.
 SUM, PRODUCT, DENSE = range(3)
 INSTRUCTION = np.dtype(
     [

@@ -36,7 +36,7 @@ class Pairs(NamedTuple):
     win_probs: Array
 
 
-class SelfPlay:
+class SelfPlayGames:
     def __init__(self, games: int, seed: int) -> None:
         self.engine = Engine(EnvConfig.from_kwargs("qwixx", {"features": "raw"}), games)
         self.engine.reset(seed)

@@ -19,7 +19,7 @@ from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.task import training_seed
 from .model import Model
-from .self_play import Pairs, SelfPlay
+from .self_play import Pairs, SelfPlayGames
 from .soap import Soap
 
 GAMES = 2048
@@ -78,7 +78,7 @@ def train(
         raise typer.BadParameter(f"{out} has had {done} rounds already; ask for more --rounds")
     out.parent.mkdir(parents=True, exist_ok=True)
     optimizer = Soap(model.parameters(), LEARNING_RATE, DECAY)
-    play = SelfPlay(GAMES, training_seed(seed, done))
+    play = SelfPlayGames(GAMES, training_seed(seed, done))
     with ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
         network = ValueNetwork(model.weights())
         for _ in range(SPREAD):

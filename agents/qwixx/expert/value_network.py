@@ -19,7 +19,15 @@ import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
 from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import SIMD_WIDTH, broadcast, if_positive, load, rounded_product, store
+from dicegym.common.vectors import (
+    SIMD_WIDTH,
+    aligned_zeros,
+    broadcast,
+    if_positive,
+    load,
+    rounded_product,
+    store,
+)
 from dicegym.solvers.qwixx.sheets import CLOSED, ROW_STATES
 from .outcomes import MAX_LEAD
 
@@ -118,10 +126,7 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
 
 
 def _aligned(array: Array) -> Array:
-    """A copy that starts on a cache line, so that no SIMD load spans two."""
-    room = np.empty(array.size + SIMD_WIDTH, np.float32)
-    start = -room.ctypes.data // room.itemsize % SIMD_WIDTH
-    copy = room[start : start + array.size].reshape(array.shape)
+    copy = aligned_zeros(*array.shape)
     copy[...] = array
     return copy
 

@@ -126,7 +126,6 @@ def test_each_variant_has_its_own_cache_entry_which_observe_rules_shares(tmp_pat
     for number, variant in enumerate(["classic", *SOLVED]):
         assert entry(number, variant=variant) == number
         assert entry(-1, variant=variant, observe_rules=True) == number
-    assert (tmp_path / "qwixx-38b0d48650971f80.npz").exists()  # As version 0.1.0 names it.
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
 from dicegym.train.expert import trainer
 from dicegym.train.expert.model import Model
-from dicegym.train.expert.self_play import SelfPlay
+from dicegym.train.expert.self_play import SelfPlayGames
 
 
 def weights_in(path):
@@ -17,7 +17,7 @@ def weights_in(path):
 
 
 def error_in_self_play(network):
-    play, expert = SelfPlay(16, 0), ValueNetwork(weights_in(SHIPPED))
+    play, expert = SelfPlayGames(16, 0), ValueNetwork(weights_in(SHIPPED))
     inputs, win_probs = map(
         np.concatenate, zip(*(play.pairs(expert) for _ in range(25)), strict=True)
     )
@@ -26,7 +26,7 @@ def error_in_self_play(network):
 
 def test_the_torch_model_has_the_networks_values_and_their_gradients():
     weights = weights_in(SHIPPED)
-    model, play, rng = Model(), SelfPlay(32, 0), np.random.default_rng(0)
+    model, play, rng = Model(), SelfPlayGames(32, 0), np.random.default_rng(0)
     model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
     network = ValueNetwork(weights)
     inputs = np.concatenate([play.turn(network)[0] for _ in range(20)])
