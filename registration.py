@@ -14,7 +14,8 @@ from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 def _single_agent_args(
     game: str, opponents: Any, kwargs: dict[str, Any], *also: str, **batch: Any
 ) -> Any:
-    from dicegym.agents.loading import load_opponents
+    from dicegym.agents.loading import bind_opponents
+    from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.config import EnvConfig
 
     config = EnvConfig.from_kwargs(game, kwargs, "opponents", "skip_forced", *also, **batch)
@@ -23,7 +24,7 @@ def _single_agent_args(
     if config.game.num_players == 1 and opponents not in (None, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     opponents = config.game.spec.default_opponent if opponents is None else opponents
-    return config, load_opponents(opponents, config.game, config.game.num_players - 1)
+    return config, bind_opponents(opponents, EnvDescription.of_config(config))
 
 
 def make_env(

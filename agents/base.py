@@ -9,6 +9,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
+from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .other_rules import check_observation
@@ -85,7 +86,7 @@ class Agent(ABC):
         """
         observations, masks, single = self._checked(observation, mask)
         self._rng = self._rng or np.random.default_rng()
-        actions = self.act_with_noise(observations, masks, self._rng.random(len(masks)))
+        actions = self.sample(observations, masks, self._rng.random(len(masks)))
         return int(actions[0]) if single else actions
 
     def probabilities(self, observation: Any, mask: Any) -> Array:
@@ -103,14 +104,18 @@ class Agent(ABC):
         weights /= weights.sum(1, keepdims=True)
         return weights[0] if single else weights
 
-    def act_with_noise(self, observations: Array, masks: Array, noise: Array) -> Array:
-        """`act` on a trusted batch, with each choice decided by a number in [0, 1)."""
+    def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
+        """Choose actions for an env or a match, whose arrays need no checks."""
+        return self.sample(observations, masks, places.noise())
+
+    def sample(self, observations: Array, masks: Array, noise: Array) -> Array:
+        """Draw from `action_weights`, with each choice decided by a number in [0, 1)."""
         actions = np.empty(len(masks), np.int64)
         _sample(self.action_weights(observations, masks), noise, actions)
         return actions
 
     def action_weights(self, observations: Array, masks: Array) -> Array:
-        """`probabilities` on a trusted batch, up to a factor for each row."""
+        """Give `probabilities` up to a factor for each row, without checking the arrays."""
         self._check_sizes(observations, masks)
         return self._weights(observations, masks)
 
@@ -178,13 +183,16 @@ class Scripted(Agent):
         self._fit(game)
 
     def fitted_to(self, game: Game) -> "Scripted":
-        """Itself, or a bot of its kind for other rules of its game."""
+        """Return this bot, or a new one of its kind if `game` has other rules."""
         own = self._game
         same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
         needs_another = same_table and self.other_rules == "plays" and own.rules != game.rules
         return type(self)(game) if needs_another else self
 
-    def act_by_rules(self, *inputs: *Inputs) -> Array:
+    def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
+        return self._run_kernel(observations, masks, places.backend.rules_array, places.env_ids)
+
+    def _run_kernel(self, *inputs: *Inputs) -> Array:
         masks = inputs[1]
         actions = np.empty(len(masks), np.int64)
         type(self)._kernel(inputs, np.zeros(4, self._game.state_dtype), actions)
@@ -196,7 +204,7 @@ class Scripted(Agent):
     def _weights(self, observations: Array, masks: Array) -> Array:
         env_ids = np.arange(len(masks))
         return one_hot(
-            self.act_by_rules(observations, masks, self._game.rules_array, env_ids), masks
+            self._run_kernel(observations, masks, self._game.rules_array, env_ids), masks
         )
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from dicegym.common.errors import FitError, InputError, located
 from dicegym.common.notices import warn
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .base import Agent
-from .table import Table
 
 _TO_TRY = "To try it anyway, load it with load_agent(..., transfer=True)"
 _TO_WRAP = "Give them to load_agent as wrappers=[...]"
@@ -23,54 +23,47 @@ _HARMLESS = {
 }
 
 
-def check_fit(agent: Agent, name: str, game: Game | None, env: Provenance, transfer: bool) -> None:
-    """Refuse another game, other rules, or an env that lacks the agent's wrappers.
-
-    `game` is `None` in an env that is not ours.
-    """
+def check_fit(agent: Agent, name: str, env: EnvDescription, transfer: bool) -> None:
+    """Refuse another game, other rules, other spaces, or an env that lacks the agent's wrappers."""
     made, transfer = agent.made_for, transfer or agent.transferred
     with located(f"{name} does not fit this game"):
         if made is not None:
-            _check_game(agent, made, env, transfer)
-            if game is not None:
-                _check_rules(agent, name, made, game, transfer)
-            _check_wrappers(agent, name, made, env, transfer)
-        elif agent.features and env["wrappers"]:
+            _check_game(agent, made, env.provenance, transfer)
+            if env.game is not None:
+                _check_rules(agent, name, made, env.game, transfer)
+            elif env.rules is not None and not transfer and hasattr(agent, "metadata"):
+                _check_keywords(agent, made, env.rules)
+            _check_wrappers(agent, name, made, env.provenance, transfer)
+        elif agent.features and env.provenance["wrappers"]:
             warn(f"{name} does not say what it was trained on, and gets unwrapped observations")
-        if game is not None and (
-            agent.num_actions not in (None, game.num_actions)
-            or (agent.features and game.size(agent.features) not in (agent.sizes or ()))
-        ):
-            raise InputError(f"its inputs or outputs are not those of {game.spec.env_name}")
+        _check_spaces(agent, env)
 
 
-def check_keywords(agent: Agent, name: str, table: Table) -> None:
+def _check_keywords(agent: Agent, made: Provenance, keywords: Mapping[str, Any]) -> None:
     """In a game that is not ours, hold an agent file to the keywords that made its env."""
-    made = agent.made_for
-    if made is None or made["env_version"] is not None or not hasattr(agent, "metadata"):
-        return
-    given = json.loads(json.dumps(table.rules, default=repr))
-    keys = {*made["rules"], *given} - {"render_mode"}
-    values = {k: (made["rules"].get(k, "its default"), given.get(k, "the default")) for k in keys}
+    then, now = json.loads(json.dumps([made["rules"], keywords], default=repr))
+    keys = {*then, *now} - {"render_mode"}
+    values = {key: (then.get(key, "its default"), now.get(key, "the default")) for key in keys}
     unlike = sorted(f"{key}={old}, not {new}" for key, (old, new) in values.items() if old != new)
-    if unlike and made["game"] == table.provenance["game"]:
-        raise FitError(
-            f"{name} does not fit this game: it was {agent.verb} with {'; '.join(unlike)}. "
-            f"{_TO_TRY}"
-        )
+    if unlike:
+        raise FitError(f"it was {agent.verb} with {'; '.join(unlike)}").with_advice(_TO_TRY)
 
 
-def check_shape(agent: Agent, name: str, size: int, num_actions: int) -> None:
-    """Hold an agent to the spaces of an env that is wrapped, or not ours."""
-    with located(f"{name} does not fit this game"):
-        if agent.num_actions not in (None, num_actions):
-            raise InputError(f"it has {agent.num_actions} actions, and the env {num_actions}")
-        if not agent.features and agent.sizes is not None and size not in agent.sizes:
-            taken = " or ".join(map(str, agent.sizes))
-            raise InputError(f"it takes observations of {taken} numbers, and the env gives {size}")
+def _check_spaces(agent: Agent, env: EnvDescription) -> None:
+    if agent.num_actions not in (None, env.num_actions):
+        raise InputError(f"it has {agent.num_actions} actions, and the env {env.num_actions}")
+    if agent.features and env.game:
+        size = env.game.size(agent.features)
+    elif env.is_plain or agent.features:
+        return  # The user may wrap a plain env later. Each call of the agent checks the size too.
+    else:
+        size = env.observation_size
+    if agent.sizes is not None and size not in agent.sizes:
+        taken = " or ".join(map(str, agent.sizes))
+        raise InputError(f"it takes observations of {taken} numbers, and the env gives {size}")
 
 
-def _kinds(env: Provenance) -> set[str]:
+def _wrapper_classes(env: Provenance) -> set[str]:
     return {wrapper.partition("(")[0] for wrapper in env["wrappers"]} - _HARMLESS
 
 
@@ -85,7 +78,7 @@ def _check_game(agent: Agent, made: Provenance, env: Provenance, transfer: bool)
     if made["env_version"] is not None or env["env_version"] is not None:
         raise InputError(difference)
     if not transfer:
-        raise FitError(f"{difference}. {_TO_TRY}")
+        raise FitError(difference).with_advice(_TO_TRY)
 
 
 def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer: bool) -> None:
@@ -93,8 +86,8 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
     if rules["num_players"] != game.num_players:
         players = f"num_players={rules['num_players']}, not {game.num_players}"
         is_an_object = name == type(agent).__name__  # Then a default may have set the number.
-        advice = f". Load or make one with num_players={game.num_players}" if is_an_object else ""
-        raise InputError(f"it was {agent.verb} for {players}{advice}")
+        advice = f"Load or make one with num_players={game.num_players}" if is_an_object else ""
+        raise InputError(f"it was {agent.verb} for {players}").with_advice(advice)
     if agent.features:
         _check_fields(agent, rules, game)
     if agent.other_rules == "plays" or (transfer and agent.other_rules != "refuses"):
@@ -113,7 +106,7 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
         differences += f" as in rule_variations[{index}]"
     if agent.other_rules == "refuses":
         raise InputError(f"it was {agent.verb} with {differences}. It plays no others")
-    raise FitError(f"it was {agent.verb} with {differences}. {_TO_TRY}")
+    raise FitError(f"it was {agent.verb} with {differences}").with_advice(_TO_TRY)
 
 
 def _check_fields(agent: Agent, rules: Mapping[str, Any], game: Game) -> None:
@@ -136,12 +129,13 @@ def _check_wrappers(
     if made["altered"] is False or (made["wrappers"] == env["wrappers"] and made["wrappers"]):
         return
     listed = ", ".join(agent.wrapper_names or made["wrappers"]) or "no wrapper"
-    if _kinds(made) - _kinds(env):
+    if _wrapper_classes(made) - _wrapper_classes(env):
         if not transfer:
-            advice = f"{_TO_WRAP}. {_TO_TRY}"
-            raise FitError(f"it needs the wrappers that it was trained behind: {listed}. {advice}")
+            error = FitError(f"it needs the wrappers that it was trained behind: {listed}")
+            raise error.with_advice(f"{_TO_WRAP}. {_TO_TRY}")
         warn(f"{name} plays without the wrappers that it was trained behind: {listed}")
-    elif _kinds(made) or _kinds(env) or made["env_version"] is not None:
-        # Wrappers' attributes may differ as a clock does, and old files list no wrappers.
+    elif _wrapper_classes(made) or _wrapper_classes(env) or made["env_version"] is not None:
+        # This is no proof of a misfit: an attribute such as a step counter changes during play,
+        # and some agent files do not list their wrappers.
         now = ", ".join(env["wrappers"]) or "none"
         warn(f"{name} may not see what it saw in training, behind {listed}: the env here has {now}")

@@ -1,11 +1,12 @@
 """A solver's agent in a batch whose games differ in their rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
 from .base import Agent
 
@@ -28,14 +29,12 @@ class OnePerVariation(Agent):
         self.made_for = game.provenance()
         self._agents = {each.rules_key: make_agent(each) for each in game.rule_sets}
 
-    def act_in_games(
-        self, observations: Array, masks: Array, noise: Array, games: Sequence[Game]
-    ) -> Array:
-        """`act_with_noise`, told the game of each row."""
+    def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
+        games, noise = places.games(), places.noise()
         actions = np.empty(len(masks), np.int64)
         for key, agent in self._agents.items():
             if rows := [row for row, game in enumerate(games) if game.rules_key == key]:
-                actions[rows] = agent.act_with_noise(observations[rows], masks[rows], noise[rows])
+                actions[rows] = agent.sample(observations[rows], masks[rows], noise[rows])
         return actions
 
     def _weights(self, observations: Array, masks: Array) -> Array:

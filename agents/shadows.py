@@ -16,6 +16,7 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.envs.adapters.description import wrap
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
@@ -57,12 +58,12 @@ class _AECTap(BaseWrapper):  # type: ignore[misc]
 
 
 class Shadow:
-    """Of game `i` in `real`, for the agent in `seat`."""
+    """A wrapped copy of game `i` in `real`, for the `WrappedAgent` in `seat`."""
 
     def __init__(self, owner: Any, real: Backend, i: int, seat: int) -> None:
         self._owner, self._real, self._i, self._seat = owner, real, i, seat
-        env: Any = owner.table.make_env() if owner.table.make_env else None
-        config = unwrapped_config(env) if env else owner.table.config
+        env: Any = owner.inner_env.make_env() if owner.inner_env.make_env else None
+        config = unwrapped_config(env) if env else owner.inner_env.config
         in_turns = isinstance(real, PettingZooBackend) and isinstance(real.envs[i], AECEnv)
         # One of our games is copied from the real one's state. Any other is played anew.
         self._source: tuple[Engine, int] | None = None
@@ -79,12 +80,13 @@ class Shadow:
         ):
             raise InputError(
                 f"{owner.name} cannot play behind its wrappers here: this env has other wrappers "
-                f"or another API (AEC or Parallel) than {owner.table.name}, which it was loaded for"
+                f"or another API (AEC or Parallel) than {owner.inner_env.name}, which it was "
+                "loaded for"
             )
         self._env: Any = env
         self._agents = list(env.possible_agents)
         self._first_actions = [int(self._env.action_space(a).start) for a in self._agents]
-        wrapped = owner.wrap((_AECTap if in_turns else _ParallelTap)(env, self))
+        wrapped = wrap((_AECTap if in_turns else _ParallelTap)(env, self), owner.wrappers)
         if isinstance(wrapped, AECEnv) != in_turns or wrapped.possible_agents != self._agents:
             raise self._changes_the_game("they change its API (AEC or Parallel) or its agents")
         self._seen = PettingZooBackend(wrapped, list, 1)
@@ -232,9 +234,9 @@ class Shadows:
         self._started[env_ids] = False
 
     def look(self, env_ids: Array, seats: Array, live: Array) -> tuple[Array, Array]:
-        size, num_actions = self._owner.shape
-        observations = np.zeros((len(env_ids), size), np.float32)
-        masks = np.zeros((len(env_ids), num_actions), bool)
+        seen = self._owner.seen_env
+        observations = np.zeros((len(env_ids), seen.observation_size), np.float32)
+        masks = np.zeros((len(env_ids), seen.num_actions), bool)
         for row in np.flatnonzero(live).tolist():
             observations[row], masks[row] = self.at(int(env_ids[row]), int(seats[row])).look()
         return observations, masks

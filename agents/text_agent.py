@@ -13,6 +13,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
+from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.words import narrator_of
 from dicegym.envs.kwargs import AnyRules
@@ -146,10 +147,10 @@ class TextAgent(Agent):
         fitted._fit(game)
         return fitted
 
-    def act_in_games(
-        self, observations: Array, masks: Array, noise: Array | None, games: Sequence[Game]
-    ) -> Array:
-        """`act_with_noise`, told the game of each row."""
+    def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
+        return self._ask_the_model(observations, masks, places.games())
+
+    def _ask_the_model(self, observations: Array, masks: Array, games: Sequence[Game]) -> Array:
         self._check_sizes(observations, masks)
         logs: list[list[Exchange]] = [[] for _ in masks]
         rows = games, observations, masks, logs
@@ -169,7 +170,7 @@ class TextAgent(Agent):
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         games = [self._game] * len(masks)
-        return one_hot(self.act_in_games(observations, masks, None, games), masks)
+        return one_hot(self._ask_the_model(observations, masks, games), masks)
 
     def _decide(self, game: Game, observation: Array, mask: Array, log: list[Exchange]) -> int:
         legal: list[int] = np.flatnonzero(mask).tolist()

@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dicegym.agents.loading import resolve
+from dicegym.agents.loading import bind
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.positions import game_of, read_position
@@ -112,7 +113,7 @@ def _judge(game: Game, observations: Array, masks: Array, seat: int) -> _Judgeme
         return _solved(game, *seen)
     if spec.estimator:
         try:
-            agent = resolve(spec.estimator, game)
+            agent = bind(spec.estimator, EnvDescription.of_game(game))
         except InputError as error:
             reasons.append(str(error))
         else:
@@ -120,7 +121,7 @@ def _judge(game: Game, observations: Array, masks: Array, seat: int) -> _Judgeme
             values = agent.estimate(observations, masks, seat)
             probabilities = agent.probabilities(*seen)
             return _Judgement("estimate", meaning, spec.estimator, probabilities, values)
-    probabilities = resolve(spec.default_opponent, game).probabilities(*seen)
+    probabilities = bind(spec.default_opponent, EnvDescription.of_game(game)).probabilities(*seen)
     return _Judgement("none", "; ".join(reasons), spec.default_opponent, probabilities)
 
 
@@ -133,5 +134,5 @@ def _solved(game: Game, observation: Array, mask: Array) -> _Judgement:
         best = np.eye(len(mask))[np.nanargmax(values)]
         return _Judgement("exact", "the mean final score, with perfect play", name, best, values)
     meaning = f"the expected result, from -1 to 1, against {name} and with perfect play"
-    probabilities = resolve(name, game).probabilities(observation, mask)
+    probabilities = bind(name, EnvDescription.of_game(game)).probabilities(observation, mask)
     return _Judgement("exact", meaning, name, probabilities, values)

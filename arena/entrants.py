@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dicegym.agents.loading import AGENT_FILES, Wrapper, asks_a_model, name_of, seat
-from dicegym.agents.table import Table
+from dicegym.agents.loading import asks_a_model, bind
+from dicegym.agents.sources import AGENT_FILES, name_of
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import warn
+from dicegym.envs.adapters.description import EnvDescription, Wrapper
 from dicegym.envs.core.dispatch import Policy
 
 Agents = Sequence[Any] | Mapping[str, Any]
@@ -87,14 +88,16 @@ def _history(agent: Any) -> list[tuple[int, Path]]:
 
 
 def load_players(
-    entrants: Sequence[Entrant], table: Table, kwargs: Mapping[str, Any], transfer: bool
+    entrants: Sequence[Entrant], env: EnvDescription, kwargs: Mapping[str, Any], transfer: bool
 ) -> tuple[list[Policy], list[str]]:
-    """The agents, and their names."""
+    """Bind the entrants' agents to the env, and return their names too."""
     unused = ["render_mode"]
     unused += [] if any(entrant.wrappers for entrant in entrants) else ["reward", "mask_in"]
-    if not table.make_env and (key := next((key for key in unused if key in kwargs), None)):
+    if not env.make_env and (key := next((key for key in unused if key in kwargs), None)):
         raise InputError(f"{key} has no effect on a match, which counts wins and scores")
-    players = [seat(e.agent, table, None, transfer, e.wrappers, kwargs) for e in entrants]
+    players = [
+        bind(e.agent, env, transfer=transfer, wrappers=e.wrappers, options=kwargs) for e in entrants
+    ]
     return players, [entrant.name for entrant in entrants]
 
 

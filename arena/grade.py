@@ -3,17 +3,19 @@
 from numbers import Real
 from typing import Any, Literal, Unpack, overload
 
-from dicegym.agents.loading import name_of, resolve
+from dicegym.agents.loading import bind
+from dicegym.agents.sources import name_of
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import keeps_warnings
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyRules
 from dicegym.solvers.solve import refuse_time_limit, solve, solved_game
 from .entrants import games_or_default
 from .exploitability import TOLERANCE, ExploitabilityGrade, grade_exploitability
 from .match import MAX_GAMES
-from .regret import RegretGrade, grade_regret
+from .regret import RegretGrade, play_and_grade
 
 
 class _Options(AnyRules, total=False):
@@ -88,7 +90,8 @@ def grade(
     config = EnvConfig.of(solved_game(game, rules), features=features)
     refuse_time_limit(config.game)
     checks.flag("upper_bound", upper_bound)
-    player, name = resolve(agent, config.game, transfer=transfer), name_of(agent)
+    env = EnvDescription.of_config(config)
+    player, name = bind(agent, env, transfer=transfer), name_of(agent)
     if config.game.num_players > 1:
         if games is not None or seed is not None:
             raise InputError("exploitability is computed, not sampled: leave out games and seed")
@@ -102,4 +105,4 @@ def grade(
     games = checks.integer("games", games_or_default(games, [player]), 1, MAX_GAMES)
     seed = checks.integer("seed", 0 if seed is None else seed, 0)
     solution = solve(game, progress=True, **rules)
-    return grade_regret(config, solution, player, name, games, seed, progress)
+    return play_and_grade(config, solution, player, name, range(games), seed, progress)[0]

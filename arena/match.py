@@ -4,19 +4,19 @@ import contextlib
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from dicegym.agents.loading import with_own_log
-from dicegym.agents.table import GameSource, Table, is_a_function
 from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings, note, warn
 from dicegym.common.progress import progress_bar
+from dicegym.envs.adapters.description import EnvDescription, GameSource, is_a_function
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.core.config import EnvConfig, Watcher
 from dicegym.envs.core.dispatch import Policy, PolicyDispatcher
@@ -28,7 +28,7 @@ from .entrants import Agents, Wrappers, first_of_its_kind, games_or_default, loa
 from .intervals import Interval, mean_interval, rate_interval
 from .other_games import Referee, score_interval, warn_of_weak_intervals
 from .records import Recorder
-from .reply_counts import as_data, count_replies
+from .reply_counts import count_replies
 
 MAX_GAMES = 20_000_000
 BATCH, WRAPPED_BATCH = 4096, 256
@@ -102,9 +102,7 @@ class MatchResult:
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as plain JSON data."""
         summary = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
-        if self.distinct_seeds is None:
-            del summary["distinct_seeds"]
-        return {**summary, "agents": [as_data(agent) for agent in self.agents]}
+        return {**summary, "agents": [asdict(agent) for agent in self.agents]}
 
 
 @keeps_warnings
@@ -149,29 +147,29 @@ def match(
     """
     entrants = named(agents, wrappers)
     if not is_a_function(game):
-        table = Table.of_config(config_for_agents(game, entrants, kwargs))
+        env = EnvDescription.of_config(config_for_agents(game, entrants, kwargs))
     elif record is not None:
         raise InputError("record needs one of dicegym's games by name, not a function's env")
-    elif (table := Table.of_function(game, kwargs)).num_players != len(entrants):
-        seats = f"{table.name} has {table.num_players} seats"
+    elif (env := EnvDescription.of_function(game, kwargs)).num_players != len(entrants):
+        seats = f"{env.name} has {env.num_players} seats"
         raise InputError(f"give one agent for each seat: {seats}, and {len(entrants)} are given")
-    players, names = load_players(entrants, table, kwargs, transfer)
+    players, names = load_players(entrants, env, kwargs, transfer)
     games = checks.integer("games", games_or_default(games, players), 1, MAX_GAMES)
     with contextlib.ExitStack() as stack:
         recorder = None
-        if record is not None and table.game:
+        if record is not None and env.game:
             seed = checks.integer("seed", seed, 0)
-            recorder = stack.enter_context(Recorder(record, table.game, seed))
+            recorder = stack.enter_context(Recorder(record, env.game, seed))
         result = play_match(
-            *(table.config, players, names, games, seed, progress),
-            make_env=table.make_env,
+            *(env.config, players, names, games, seed, progress),
+            make_env=env.make_env,
             recorder=recorder,
             kinds=first_of_its_kind(entrants),
             allow_illegal=allows_illegal(kwargs),
         )
     if result.distinct_seeds:
         warn_of_weak_intervals(result.scores, result.distinct_seeds)
-    return replace(result, game=table.name, rules=result.rules or table.rules)
+    return replace(result, game=env.name, rules=result.rules or env.rules or {})
 
 
 def allows_illegal(keywords: Mapping[str, Any]) -> bool:

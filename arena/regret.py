@@ -1,8 +1,8 @@
 """Regret in a solved solitaire game: the expected points that each decision gives away."""
 
 import heapq
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from .intervals import Interval, mean_interval
-from .match import play_match, score_range
-from .reply_counts import as_data
+from .match import MatchResult, play_match, score_range
 
 BLUNDERS_KEPT = 5
 
@@ -69,72 +68,59 @@ class RegretGrade:
     replies: ReplyCounts | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return as_data(self)
+        return asdict(self)
 
 
 class GameChangedError(InputError):
     """The solution is not that of the games that were played."""
 
 
-def grade_regret(
-    config: EnvConfig,
-    solution: Any,
-    agent: Any,
-    name: str,
-    games: int,
-    seed: int,
-    progress: bool,
-    make_env: Any = None,
-) -> RegretGrade:
-    return _grade(config, solution, agent, name, np.arange(games), seed, progress, make_env)[0]
-
-
 def regret_on_variations(
     config: EnvConfig, solve: Callable[[Game], Any], agent: Any, games: int, seed: int
-) -> dict[str, Any]:
-    """Means over the games that `play_match` would play, each against its own rules' optimum.
+) -> tuple[float, dict[str, tuple[float, Interval]]]:
+    """Grade the games that `play_match` would play, each against its own rules' optimum.
 
     The sets of rules are played one after the other, so that one solution is in memory at a time.
-    `share_of_optimum` is the optimum less the regret, over the optimum: the expected score as a
-    share, without the luck of the dice. The intervals hold for these variations, not for others.
+    The intervals hold for these variations, not for others.
+
+    Returns:
+        The mean optimum, and the mean and interval of `regret` and of `share_of_optimum`. That is
+        the optimum less the regret, over the optimum: the expected score as a share.
     """
     slots_of: dict[str, list[int]] = {}
     for slot in range(games):
         slots_of.setdefault(config.game.variation(slot).rules_key, []).append(slot)
-    optima, regrets, scores = np.zeros((3, games))
+    optima, regrets = np.zeros((2, games))
     for slots in slots_of.values():
         game = config.game.variation(slots[0])
-        grade, regrets[slots], scores[slots] = _grade(
-            replace(config, game=game), solve(game), agent, "", np.array(slots), seed, False, None
+        grade, _, regrets[slots] = play_and_grade(
+            replace(config, game=game), solve(game), agent, "", slots, seed
         )
         optima[slots] = grade.optimum
-    lowest, highest = score_range(config.game)
-    samples = {
-        "regret": (regrets, (0, optima.max() - lowest)),
-        "mean_score": (scores, (lowest, highest)),
-    }
+    lowest, _ = score_range(config.game)
+    samples = {"regret": (regrets, (0, optima.max() - lowest))}
     if optima.min() > 0:
         samples["share_of_optimum"] = 1 - regrets / optima, (min(lowest / optima.min(), 0), 1)
     else:
         warn("there is no share_of_optimum, as the optimum of some variation is not above 0")
-    figures: dict[str, Any] = {"optimum": float(optima.mean())}
-    for name, (values, possible) in samples.items():
-        figures |= {name: float(values.mean()), f"{name}_ci": mean_interval(values, possible)}
-    return figures
+    return float(optima.mean()), {
+        name: (float(values.mean()), mean_interval(values, possible))
+        for name, (values, possible) in samples.items()
+    }
 
 
-def _grade(
+def play_and_grade(
     config: EnvConfig,
     solution: Any,
     agent: Any,
     name: str,
-    slots: Array,
+    sorted_slots: Sequence[int],
     seed: int,
-    progress: bool,
-    make_env: Any,
-) -> tuple[RegretGrade, Array, Array]:
-    """The grade, and each game's regret and score. `slots` must be sorted."""
-    games = len(slots)
+    progress: bool = False,
+    make_env: Callable[[], Any] | None = None,
+) -> tuple[RegretGrade, MatchResult, Array]:
+    """Play a game in each of the seed's slots. Return the grade, the match and the regrets."""
+    games, slots = len(sorted_slots), np.array(sorted_slots)
     by_game, by_kind = np.zeros(games), np.zeros(len(solution.MISTAKES))
     names = config.game.action_names
     blunders: list[Blunder] = []
@@ -171,7 +157,7 @@ def _grade(
         ]
         blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
 
-    hooks = add_up, make_env and check_ends
+    hooks = add_up, check_ends if make_env else None
     match = play_match(config, [agent], [name], games, seed, progress, *hooks, make_env, slots)
     result = match.agents[0]
     grade = RegretGrade(
@@ -186,4 +172,4 @@ def _grade(
         blunders=blunders,
         replies=result.replies,
     )
-    return grade, by_game, match.scores[:, 0]
+    return grade, match, by_game

@@ -1,8 +1,6 @@
 """How often a `TextAgent`'s replies were unreadable or illegal, as results show it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
 from dicegym.agents.text_agent import Exchange, ReplyCounts, no_score
 from dicegym.common.notices import warn
@@ -20,12 +18,3 @@ def count_replies(
             rivals = ", ".join([*names[:index], *names[index + 1 :]])
             warn(f"{names[index] or 'an agent'}{rivals and ' against '}{rivals}: {each}")
     return counts
-
-
-def as_data(result: Any) -> dict[str, Any]:
-    """`asdict`, with `replies` for a `TextAgent` only."""
-
-    def kept(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {name: value for name, value in fields if name != "replies" or value is not None}
-
-    return asdict(result, dict_factory=kept)

@@ -4,18 +4,18 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
-from dicegym.agents.table import GameSource, Table, is_a_function
 from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
+from dicegym.envs.adapters.description import EnvDescription, GameSource, is_a_function
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.kwargs import AnyKwargs
@@ -32,7 +32,6 @@ from .intervals import Interval
 from .match import MAX_GAMES, allows_illegal, play_match
 from .other_games import warn_of_repeats
 from .ratings import CrossTable, cycles
-from .reply_counts import as_data
 
 MAX_TABLES = 1000
 """Of three or more players, whose number grows much faster than that of pairs."""
@@ -83,7 +82,7 @@ class TournamentResult:
     regressions: list[list[str]] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return as_data(self)
+        return asdict(self)
 
 
 def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
@@ -131,14 +130,14 @@ def tournament(
     """
     listed = [agents] if isinstance(agents, str | os.PathLike) else agents
     entrants = with_histories(named(listed, wrappers))
-    table = _table_for(game, len(entrants), kwargs)
-    players, names = load_players(entrants, table, kwargs, transfer)
-    seats = table.num_players
+    env = _env_for(game, len(entrants), kwargs)
+    players, names = load_players(entrants, env, kwargs, transfer)
+    seats = env.num_players
     games = (
         -(-checks.integer("games", games_or_default(games, players), 1, MAX_GAMES) // seats) * seats
     )
     cross, of_matches, replies = _play(
-        table, players, names, games, seed, progress, allows_illegal(kwargs)
+        env, players, names, games, seed, progress, allows_illegal(kwargs)
     )
     (lows, highs), share_bounds = cross.intervals(seed)
     wins, parts = cross.won.sum(2), cross.shares()
@@ -163,21 +162,21 @@ def tournament(
             intervals[i][j] = _around(parts[i, j], *share_bounds[:, i, j])
     beats = cross.beats()
     return TournamentResult(
-        *(table.name, table.rules, seed, games, rated, shares, intervals),
+        *(env.name, env.rules or {}, seed, games, rated, shares, intervals),
         num_players=seats,
         cycles=[[names[i] for i in triple] for triple in cycles(beats)],
         regressions=_regressions(entrants, beats),
     )
 
 
-def _table_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> Table:
+def _env_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> EnvDescription:
     if count < 2:
         raise InputError(f"a tournament needs two agents or more, not {count}")
     if is_a_function(game):
-        table = Table.of_function(game, kwargs)
+        env = EnvDescription.of_function(game, kwargs)
     else:
-        table = Table.of_config(EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs}))
-    seats = table.num_players
+        env = EnvDescription.of_config(EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs}))
+    seats = env.num_players
     if seats < 2:
         raise InputError("a tournament needs rivals at each table: num_players must be 2 or more")
     if count < seats:
@@ -187,11 +186,11 @@ def _table_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> Table:
             f"{count} agents make {tables:,} tables of {seats}, and the limit is {MAX_TABLES:,}: "
             "enter fewer agents"
         )
-    return table
+    return env
 
 
 def _play(
-    table: Table,
+    env: EnvDescription,
     players: Sequence[Policy],
     names: Sequence[str],
     games: int,
@@ -200,7 +199,7 @@ def _play(
     allow_illegal: bool,
 ) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]], list[ReplyCounts | None]]:
     """Also gives each agent's win share in its last match with each other, and its replies."""
-    count, seats = len(players), table.num_players
+    count, seats = len(players), env.num_players
     lineups = list(itertools.combinations(range(count), seats))
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
@@ -211,14 +210,14 @@ def _play(
         for done, lineup in enumerate(lineups, 1):
             seated = [players[i] for i in lineup], [names[i] for i in lineup]
             result = play_match(
-                table.config,
+                env.config,
                 *seated,
                 games,
                 seed,
-                make_env=table.make_env,
+                make_env=env.make_env,
                 allow_illegal=allow_illegal,
             )
-            if result.truncated and table.config:
+            if result.truncated and env.config:
                 cut_off.append(f"{result.truncated / games:.1%} of {' v '.join(seated[1])}")
             for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):
                 won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dicegym.common.imports import require
+from dicegym.common.imports import TRAIN_MODULES, require
 from dicegym.common.text import interpret
 from dicegym.common.yaml import read_setting
 from .options import Json
@@ -26,8 +26,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score finished runs again on other rules or opponents, with intervals over their seeds."""
-    require("train", "torch", "sb3_contrib", "filelock")
-    from dicegym.train.runs.reevaluation import evaluate, tests_of
+    require("train", *TRAIN_MODULES)
+    from dicegym.train.runs.reevaluation import conditions_of, evaluate
 
     rules: dict[str, list[Any]] = {}
     for key, value in (read_setting(setting, "--rule") for setting in rule or ()):
@@ -35,7 +35,7 @@ def evaluate(
     given = {"evaluation.games": games, "evaluation.dice": seed}
     settings = {key: value for key, value in given.items() if value is not None}
     sources = [path.expanduser() for path in runs]
-    result = evaluate(sources, tests_of(opponent or [], rules), settings, progress=True)
+    result = evaluate(sources, conditions_of(opponent or [], rules), settings)
     if as_json:
         return print_json(result)
     rows: dict[tuple[str, str, int], list[str]] = {}

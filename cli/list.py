@@ -8,10 +8,11 @@ from .options import Json
 
 def list_all(as_json: Json = False) -> None:
     """List the envs, their variants, and the built-in agents, algorithms, presets and suites."""
-    from dicegym.agents.loading import built_in_agents
+    from dicegym.agents.sources import built_in_agents
     from dicegym.envs.core.game import game_class
     from dicegym.train.experiments.suite import suites
-    from dicegym.train.runs.config import ALGORITHM_SUMMARIES, presets
+    from dicegym.train.runs.config import ALGORITHM_SUMMARIES
+    from dicegym.train.runs.loading import presets
 
     envs = {
         "gymnasium": [env_id for spec in GAMES.values() for env_id in spec.gymnasium_ids],

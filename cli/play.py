@@ -37,9 +37,10 @@ def play(
     transfer: Transfer = False,
 ) -> None:
     """Play in the terminal. With no opponents: solitaire, or against heuristic."""
-    from dicegym.agents.loading import resolve
+    from dicegym.agents.loading import bind
     from dicegym.arena.match import config_for_agents
     from dicegym.arena.session import GameSession
+    from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.game import make_game
 
     spec, rules = find_spec(game), read_rules(game, rule, "features")
@@ -48,11 +49,12 @@ def play(
         agents = [spec.default_opponent] * (make_game(game, num_players=size).num_players - 1)
     names = ["you", *agents]
     config = config_for_agents(game, names, rules)
-    players = [None, *(resolve(agent, config.game, transfer=transfer) for agent in agents)]
+    env = EnvDescription.of_config(config)
+    players = [None, *(bind(agent, env, transfer=transfer) for agent in agents)]
     advisers = [spec.solver.agent] if spec.solver and not agents else []
     advisers = [hint] if hint else [*advisers, spec.default_opponent]
     if hint:
-        resolve(hint, config.game, transfer=transfer)
+        bind(hint, env, transfer=transfer)
     session = GameSession(config, players, names, fresh_seed(seed))
     person = _Person(session, advisers, transfer)
     say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
@@ -114,12 +116,14 @@ class _Person:
             say(f"{typed!r} {problem}. Type a move or its number, 'hint' or 'quit'.")
 
     def _give_hint(self, options: dict[int, str]) -> None:
-        from dicegym.agents.loading import resolve
+        from dicegym.agents.loading import bind
+        from dicegym.envs.adapters.description import EnvDescription
 
         while self._advisers and not self._adviser:
             name = self._advisers[0]
             try:
-                self._adviser = resolve(name, self._session.game, transfer=self._transfer)
+                env = EnvDescription.of_game(self._session.game)
+                self._adviser = bind(name, env, transfer=self._transfer)
             except InputError as error:
                 say(f"No hint from {self._advisers.pop(0)}: {error}")
         if self._adviser:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dicegym.common.errors import InputError
-from dicegym.common.imports import require
+from dicegym.common.imports import TRAIN_MODULES, require
 from . import printing
 from .options import Json, Rules, Settings
 
@@ -37,7 +37,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent with Stable-Baselines3. Several configs are trained side by side."""
-    require("train", "torch", "sb3_contrib", "filelock")
+    require("train", *TRAIN_MODULES)
     from dicegym.train.experiments.side_by_side import run_side_by_side
     from dicegym.train.runs.runner import plan
 
@@ -76,7 +76,7 @@ def _print_results(results: list[dict[str, Any]]) -> None:
 def _next_command(folder: str) -> str | None:
     from dicegym.envs.core.game import make_game
     from dicegym.envs.core.registry import GAMES
-    from dicegym.train.runs.config import load
+    from dicegym.train.runs.loading import load
 
     config = load(Path(folder, "config.yaml"))
     folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may have an agent's name.

@@ -39,12 +39,14 @@ def watch(
     transfer: Transfer = False,
 ) -> None:
     """Watch agents play one game, one agent for each seat."""
-    from dicegym.agents.loading import resolve
+    from dicegym.agents.loading import bind
     from dicegym.arena.match import config_for_agents
     from dicegym.arena.session import GameSession
+    from dicegym.envs.adapters.description import EnvDescription
 
     config = config_for_agents(game, agents, read_rules(game, rule, "features"))
-    players = [resolve(agent, config.game, transfer=transfer) for agent in agents]
+    env = EnvDescription.of_config(config)
+    players = [bind(agent, env, transfer=transfer) for agent in agents]
     session = GameSession(config, players, agents, fresh_seed(seed))
     _check_view(session, window, gif)
     with session.recording(record):

@@ -4,10 +4,21 @@ import contextlib
 import difflib
 import reprlib
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 
 class InputError(ValueError):
     """An argument, a config or a file is wrong. The message names the cause."""
+
+    advice = ""
+
+    def with_advice(self, advice: str) -> Self:
+        """End the message with what to do about it. A caller that knows better may replace that."""
+        self.advice = advice
+        return self
+
+    def __str__(self) -> str:
+        return ". ".join(filter(None, [super().__str__(), self.advice]))
 
 
 class FitError(InputError):
@@ -32,7 +43,7 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (f"{place}: {error}",)
+        error.args = (f"{place}: {error.args[0]}",)
         raise
 
 

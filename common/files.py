@@ -84,7 +84,8 @@ def read_arrays(
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """Read the metadata and the arrays, unless they would unpack to more than `most_bytes`."""
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        archive: Any = np.lib.npyio.NpzFile(path)  # type: ignore[arg-type]
+        with archive:
             size = sum(member.file_size for member in archive.zip.infolist())
             if size > most_bytes:
                 raise InputError(f"it unpacks to {size:,} bytes, and the limit is {most_bytes:,}")

@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 from typing import Any, TypeGuard
 
-from .errors import InputError, MissingExtraError, invalid_value
+from .errors import InputError, MissingExtraError, invalid_value, located
 
 IMPORT_PATH = re.compile(r"[A-Za-z_](?:\w|\.[^\W\d])+:[A-Za-z_](?:\w|\.[^\W\d])*")
 MAIN = "__main__"
@@ -55,7 +55,11 @@ def as_paths(data: Any) -> Any:
     if type(data) in (list, tuple):
         return [as_paths(item) for item in data]
     if type(data) is dict:
-        return {key: as_paths(value) for key, value in data.items()}
+        paths = {}
+        for key, value in data.items():
+            with located(key):
+                paths[key] = as_paths(value)
+        return paths
     if not (inspect.isclass(data) or inspect.isfunction(data)):
         return data
     if not IMPORT_PATH.fullmatch(path := f"{data.__module__}:{data.__qualname__}"):

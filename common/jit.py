@@ -115,4 +115,4 @@ def affects_kernels(source: bytes) -> bool:
 @cache
 def _digest(folder: Path) -> str:
     sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(b"".join(filter(affects_kernels, sources))).hexdigest()
+    return hashlib.sha256(b"".join(each for each in sources if affects_kernels(each))).hexdigest()

@@ -85,7 +85,8 @@ def constructors(width: int) -> tuple[Any, Any]:
 
     def load(typing_context: Any, array: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(vector_at(context, builder, array, *values, width), align=4)
+            source = vector_at(context, builder, array, values[0], values[1], width)
+            return builder.load(source, align=4)
 
         return (Vector(width)(array, types.intp), generate) if _is_flat_float32(array) else None
 

@@ -35,14 +35,14 @@ def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None
     """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
     if pipeline is None:
         pipeline = VecPipeline.of(model)
-        if game is not None and (doubt := _doubt(model, pipeline)):
-            warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
+        if game is not None and (lost := _lost_preprocessing(model, pipeline)):
+            warn(f"the {type(model).__name__} may not see what it saw in training: {lost}")
     kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
     return kind(model, game, pipeline)
 
 
-def _doubt(model: Any, pipeline: VecPipeline) -> str | None:
-    """What SB3 does not keep with the weights, where the model may have lost it."""
+def _lost_preprocessing(model: Any, pipeline: VecPipeline) -> str | None:
+    """Name a wrapper that the model may have lost, since SB3 does not keep it with the weights."""
     if unknown := [name for name in pipeline.unknown if name not in pipeline.altering]:
         return f"it plays without {', '.join(unknown)}"
     if getattr(model, "env", None) is not None:
@@ -58,7 +58,6 @@ def _doubt(model: Any, pipeline: VecPipeline) -> str | None:
 class SB3Agent(Agent):
     """A model that was trained without masks plays without them."""
 
-    _name_in_results = "LiveModel"
     verb = "trained"
 
     def __init__(self, model: Any, game: Game | None, pipeline: VecPipeline) -> None:
@@ -131,7 +130,6 @@ class SB3Agent(Agent):
 class SB3AgentWithMemory(SB3Agent):
     """Keeps an LSTM state or stacked frames for each row. Only a real choice moves them on."""
 
-    _name_in_results = "LiveModel"
     _lstm: Array = np.zeros((2, 0, 0, 0), np.float32)
     """Shaped (hidden and cell, layers, rows, units)."""
 

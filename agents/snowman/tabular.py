@@ -24,7 +24,6 @@ def _read(observations: Array, rules: Record, scratch: Array, keys: Array, point
 
 
 class TabularPolicy(Agent):
-    _name_in_results = "TablePlayer"
     greedy = False
     thread_safe = True
 

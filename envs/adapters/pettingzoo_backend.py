@@ -126,6 +126,14 @@ class PettingZooBackend:
         agent_noise(self._episodes, env_ids, seats, noise)
         return noise
 
+    def was_truncated(self, env_ids: Array, seats: Array) -> Array:
+        truncated: Array = self.truncated[env_ids, seats]
+        return truncated
+
+    def infos_of(self, env_ids: Array, seats: Array) -> list[dict[str, Any]]:
+        places = zip(env_ids.tolist(), seats.tolist(), strict=True)
+        return [dict(self.infos[i][seat]) for i, seat in places]
+
     def lots(self, env_ids: Array) -> Array:
         lots = np.empty((len(env_ids), self.num_players))
         seating_lots(self._episodes, env_ids, lots)
@@ -217,7 +225,7 @@ class PettingZooBackend:
                 seen, rewards, *rest = env.step({agent: chosen[agent] for agent in env.agents})
                 inner = env.unwrapped
                 if type(inner) is DiceParallelEnv and inner._actions[0].tolist() != numbers:
-                    self._doubt_the_wrappers()
+                    self._note_changed_mask_or_action()
                 self._pay(i, rewards)
                 self._read_all(i, seen, *rest)
             self._keep_score(i)
@@ -337,7 +345,7 @@ class PettingZooBackend:
             if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
                 self.provenance["altered"] = True
             elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
-                self._doubt_the_wrappers()
+                self._note_changed_mask_or_action()
 
     def _games_own_mask(self, i: int, seat: int) -> Array:
         """For one of our games, behind a wrapper that has dropped the mask."""
@@ -355,6 +363,6 @@ class PettingZooBackend:
             own = copy.deepcopy(own) if own else own  # Envs may go on changing theirs.
         return own
 
-    def _doubt_the_wrappers(self) -> None:
-        """They changed a mask or an action, which an agent may or may not have come to rely on."""
+    def _note_changed_mask_or_action(self) -> None:
+        """An agent may or may not come to rely on such a change, so `altered` becomes unknown."""
         self.provenance["altered"] = self.provenance["altered"] or None

@@ -8,7 +8,8 @@ import numpy as np
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.all_seats import AllSeatsView
-from dicegym.envs.core.single_agent import Outcome, SingleAgentView
+from dicegym.envs.core.learner_view import Outcome
+from dicegym.envs.core.single_agent import SingleAgentView
 from .pettingzoo_backend import PettingZooBackend
 
 MOST_CYCLES = 10_000
@@ -56,19 +57,11 @@ class PettingZooView(SingleAgentView):
         self._waited[:] = 0
         return super().step(actions, env_ids)
 
-    def cut_short(self, env_ids: Array) -> Array:
-        truncated: Array = self.backend.truncated[env_ids, self.seats[env_ids]]
-        return truncated
-
     def masks(self) -> Array:
         masks = super().masks()
         if not self.backend.game:  # Other people's envs may leave a finished agent's mask empty.
             masks[~masks.any(1)] = True
         return masks
-
-    def infos(self) -> list[dict[str, Any]]:
-        seats = self.seats.tolist()
-        return [dict(infos[seat]) for infos, seat in zip(self.backend.infos, seats, strict=True)]
 
     def reset_info(self, i: int) -> dict[str, Any]:
         """What `reset` said, and over it what the env says at the learner's first decision."""
@@ -117,17 +110,10 @@ class PettingZooAllSeatsView(AllSeatsView):
         if not backend.game:  # In other people's games the seats may differ.
             self.seats[:] = backend.all_env_ids % backend.num_players
 
-    def cut_short(self, slots: Array) -> Array:
-        truncated: Array = self.backend.truncated.ravel()[slots]
-        return truncated
-
     def masks(self) -> Array:
         masks = super().masks()
         masks[~masks.any(1) | self.backend.left.ravel()] = self._idle
         return masks
-
-    def infos(self) -> list[dict[str, Any]]:
-        return [dict(info) for infos in self.backend.infos for info in infos]
 
     def reset_info(self, slot: int) -> dict[str, Any]:
         return dict(self.backend.infos[slot // self.slots_per_game][slot % self.slots_per_game])

@@ -7,11 +7,10 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.jit import Array
 from .dispatch import NOBODY, BatchBackend
-from .seating import Seating
-from .single_agent import Outcome
+from .learner_view import LearnerView, Outcome
 
 
-class AllSeatsView(Seating):
+class AllSeatsView(LearnerView):
     """Slot `game * num_players + seat`. One step of the view is one step of each game.
 
     A seat that an opponent holds, or that is not to move, has one legal action, which is ignored.
@@ -33,8 +32,7 @@ class AllSeatsView(Seating):
 
     def step(self, actions: Any) -> Outcome:
         backend, out = self.backend, self.backend.out
-        if not self.started:
-            raise RuntimeError("call reset() before step()")
+        self._check_started("step()")
         learns = self.learns
         checked = checks.action_array("actions", actions, learns.shape, len(self._idle))
         played = checked.reshape(backend.num_games, -1).astype(np.int64)
@@ -50,22 +48,13 @@ class AllSeatsView(Seating):
         return Outcome(out.rewards.flatten(), terminated, truncated, out.illegal.ravel() & learns)
 
     def places(self, slots: Array) -> tuple[Array, Array]:
-        """The env ids and the seats of some slots."""
         return slots // self.slots_per_game, slots % self.slots_per_game
-
-    def cut_short(self, slots: Array) -> Array:
-        truncated: Array = self.backend.out.truncated[slots // self.slots_per_game]
-        return truncated
-
-    def infos(self) -> list[dict[str, Any]]:
-        return [{} for _ in range(self._policy_map.size)]
 
     def observations(self) -> Array:
         return self.backend.observations.copy().reshape(self._policy_map.size, -1)
 
     def masks(self) -> Array:
-        if not self.started:
-            raise RuntimeError("call reset() before asking for masks")
+        self._check_started("asking for masks")
         masks = self.backend.out.masks.reshape(self._policy_map.size, -1).copy()
         masks[~self.learns] = self._idle
         return masks

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, kernel
+from dicegym.common.jit import Array, jit_inline, kernel
 from .engine import Step
 from .game import FEATURES, Game
 
@@ -22,12 +22,8 @@ class Policy(Protocol):
     - `seed(int)`, called whenever the games are seeded.
     - `reset(where)`, which marks an agent with memory. It is then asked about all its games at
       every call, each in its own row, and `where` picks the rows whose game starts anew.
-    - `act_with_noise(observations, masks, noise)`, used instead of `act`, with a number in
-      [0, 1) for each row from that game's own seed.
-    - `act_by_rules(observations, masks, rules_array, env_ids)`, used before either, by the
-      scripted bots: they follow each game's own rules.
-    - `act_in_games(observations, masks, noise, games)`, the same for an agent that needs each
-      row's `Game`.
+    - `act_in_games(observations, masks, places)`, used instead of `act`. `Places` gives each row's
+      rules, and random numbers from its game's own seed. All of our agents have it.
     - `features`: `"full"` or `"raw"`, to be shown the game's own observation, not the learner's.
     - `masked = False`, if it ignores the mask by design. Any other's illegal action is refused.
     - `own_view(backend)`, which gives an `OwnView`, and `agent`, which plays behind that.
@@ -63,6 +59,8 @@ class BatchBackend(Protocol):
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array: ...
     def noise(self, env_ids: Array, seats: Array) -> Array: ...
     def lots(self, env_ids: Array) -> Array: ...
+    def was_truncated(self, env_ids: Array, seats: Array) -> Array: ...
+    def infos_of(self, env_ids: Array, seats: Array) -> list[dict[str, Any]]: ...
     def reset(
         self,
         seed: int | None = None,
@@ -71,6 +69,24 @@ class BatchBackend(Protocol):
     ) -> None: ...
     def step(self, actions: Array, env_ids: Array) -> None: ...
     def check_legal(self, actions: Array, env_ids: Array) -> None: ...
+
+
+class Places(NamedTuple):
+    """The game and the seat of each row that an agent is asked about."""
+
+    backend: BatchBackend
+    env_ids: Array
+    seats: Array
+
+    def noise(self) -> Array:
+        """Draw a number in [0, 1) for each row, from its game's seed and step."""
+        return self.backend.noise(self.env_ids, self.seats)
+
+    def games(self) -> list[Game]:
+        """List each row's game, with its own rules. The games must be ours."""
+        game = self.backend.game
+        assert game is not None
+        return [game.variation(i) for i in self.env_ids.tolist()]
 
 
 class OwnView(Protocol):
@@ -86,6 +102,16 @@ class OwnView(Protocol):
         """What takes a place's action through the wrappers, by `play(actions, other such)`."""
 
 
+@jit_inline
+def count_options(mask: Array) -> tuple[int, int]:
+    """Count the legal actions, and give the last of them, or 0. One alone is a forced move."""
+    count = last = 0
+    for action in range(len(mask)):
+        count += mask[action]
+        last = max(last, action * mask[action])
+    return count, last
+
+
 @kernel
 def _find_choices(
     masks: Array, env_ids: Array, policy_map: Array, actions: Array, counts: Array, places: Array
@@ -98,10 +124,7 @@ def _find_choices(
             agent = policy_map[i, seat]
             if agent == NOBODY:
                 continue
-            options = actions[i, seat] = 0
-            for action in range(masks.shape[2]):
-                options += masks[i, seat, action]
-                actions[i, seat] = action if masks[i, seat, action] else actions[i, seat]
+            options, actions[i, seat] = count_options(masks[i, seat])
             if options > 1:
                 places[agent, 0, counts[agent]] = i
                 places[agent, 1, counts[agent]] = seat
@@ -147,7 +170,7 @@ class PolicyDispatcher:
 
     def seed(self, seed: int) -> None:
         for index, agent in enumerate(self._agents):
-            if not hasattr(agent, "act_with_noise") and callable(getattr(agent, "seed", None)):
+            if not hasattr(agent, "act_in_games") and callable(getattr(agent, "seed", None)):
                 agent.seed(int(np.random.SeedSequence([seed, index]).generate_state(1)[0]))
 
     def reset_states(self, env_ids: Array) -> None:
@@ -227,14 +250,8 @@ class PolicyDispatcher:
         elif observations is None:
             observations = self._backend.observations[env_ids, seats]
         started = time.perf_counter()
-        if hasattr(agent, "act_by_rules"):
-            answer = agent.act_by_rules(observations, masks, self._backend.rules_array, env_ids)
-        elif hasattr(agent, "act_in_games") and (game := self._backend.game):
-            games = [game.variation(i) for i in env_ids.tolist()]
-            noise = self._backend.noise(env_ids, seats)
-            answer = agent.act_in_games(observations, masks, noise, games)
-        elif hasattr(agent, "act_with_noise"):
-            answer = agent.act_with_noise(observations, masks, self._backend.noise(env_ids, seats))
+        if hasattr(agent, "act_in_games"):
+            answer = agent.act_in_games(observations, masks, Places(self._backend, env_ids, seats))
         else:
             answer = agent.act(observations, masks)
         name = f"the actions of {type(agent).__name__}"

@@ -163,6 +163,14 @@ class Engine:
         agent_noise(self.states, env_ids, seats, noise)
         return noise
 
+    def was_truncated(self, env_ids: Array, seats: Array) -> Array:
+        truncated: Array = self.out.truncated[env_ids]
+        return truncated
+
+    def infos_of(self, env_ids: Array, seats: Array) -> list[dict[str, Any]]:
+        """Return empty infos, since `out` holds all that a game tells its players."""
+        return [{} for _ in range(len(env_ids))]
+
     def lots(self, env_ids: Array) -> Array:
         lots = np.empty((len(env_ids), self.num_players))
         seating_lots(self.states, env_ids, lots)

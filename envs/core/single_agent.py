@@ -3,21 +3,14 @@
 The Gymnasium, Gymnasium vector and SB3 adapters all use this.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
-from .dispatch import BatchBackend
-from .seating import Seating
-
-
-class Outcome(NamedTuple):
-    rewards: Array
-    terminated: Array
-    truncated: Array
-    illegal: Array
+from .dispatch import BatchBackend, count_options
+from .learner_view import LearnerView, Outcome
 
 
 @kernel
@@ -40,10 +33,7 @@ def _without_a_choice(
     """List the games in which the learner has `most` legal actions or fewer, and pick for it."""
     count = 0
     for i in env_ids:
-        options = last = 0
-        for action in range(masks.shape[2]):
-            options += masks[i, seats[i], action]
-            last = action if masks[i, seats[i], action] else last
+        options, last = count_options(masks[i, seats[i]])
         if options <= most and not (terminated[i] or truncated[i]):
             actions[i, seats[i]] = last
             found[count] = i
@@ -51,7 +41,7 @@ def _without_a_choice(
     return count
 
 
-class SingleAgentView(Seating):
+class SingleAgentView(LearnerView):
     """Plays each game on to the learner's next decision, and adds up what it earns on the way."""
 
     slots_per_game = 1
@@ -70,8 +60,7 @@ class SingleAgentView(Seating):
     def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
         """Take the learner's decision in `env_ids`. A game that ended during `reset` ignores it."""
         backend = self.backend
-        if not self.started:
-            raise RuntimeError("call reset() before step()")
+        self._check_started("step()")
         everywhere = backend.all_env_ids
         env_ids = everywhere if env_ids is None else env_ids
         checked = checks.action_array(
@@ -94,29 +83,18 @@ class SingleAgentView(Seating):
         return ended
 
     def places(self, slots: Array) -> tuple[Array, Array]:
-        """The env ids and the seats of the learner's slots."""
         return slots, self.seats[slots]
-
-    def cut_short(self, env_ids: Array) -> Array:
-        """Whether the learner's episode was truncated, in games that have ended."""
-        truncated: Array = self.backend.out.truncated[env_ids]
-        return truncated
 
     def own(self, values: Array) -> Array:
         """The learner's part of an array that has a column for each seat, as a copy."""
         part: Array = values[self.backend.all_env_ids, self.seats]
         return part
 
-    def infos(self) -> list[dict[str, Any]]:
-        """What each env has told the learner, beyond the backend's arrays."""
-        return [{} for _ in range(self.backend.num_games)]
-
     def observations(self) -> Array:
         return self.own(self.backend.observations)
 
     def masks(self) -> Array:
-        if not self.started:
-            raise RuntimeError("call reset() before asking for masks")
+        self._check_started("asking for masks")
         return self.own(self.backend.out.masks)
 
     def snapshot(self) -> Array:

@@ -6,6 +6,7 @@ from dicegym.common.jit import Array
 from dicegym.solvers.cache import Arrays
 from .sweeps import Score
 
+# Kernels read this constant.
 SUPPORT = 4
 """The most actions that one state mixes."""
 MIXED = 255

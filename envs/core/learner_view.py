@@ -1,7 +1,8 @@
-"""Who sits where in a learner's games. Every view for learners builds on this."""
+"""What every learner's view of a batch shares: who sits where, and what a slot is told."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,23 @@ from dicegym.common.jit import Array
 from .dispatch import NOBODY, BatchBackend, Policy, PolicyDispatcher
 
 
-class Seating:
+class Outcome(NamedTuple):
+    """What a step gave each slot."""
+
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    illegal: Array
+
+
+class LearnerView(ABC):
     """Seats the learner and its opponents anew in each game that starts.
 
-    Whatever is left to chance is drawn from the game's own seed, as its dice are.
+    A slot is one seat of one game, in which the learner acts. Whatever is left to chance is drawn
+    from the game's own seed, as its dice are.
     """
+
+    slots_per_game: int
 
     def __init__(self, backend: BatchBackend) -> None:
         self.backend = backend
@@ -22,6 +35,23 @@ class Seating:
         self.started = False
         self._seed: int | None = None
         self._draws_its_seat = bool(backend.game and backend.game.seats_differ())
+
+    @abstractmethod
+    def places(self, slots: Array) -> tuple[Array, Array]:
+        """Return the env ids and the seats of some slots."""
+
+    def cut_short(self, slots: Array) -> Array:
+        """Tell whether each slot's episode was truncated, in games that have ended."""
+        return self.backend.was_truncated(*self.places(slots))
+
+    def infos(self) -> list[dict[str, Any]]:
+        """Copy what each slot's env has told it, beyond the backend's arrays."""
+        slots = np.arange(self.backend.num_games * self.slots_per_game)
+        return self.backend.infos_of(*self.places(slots))
+
+    def _check_started(self, call: str) -> None:
+        if not self.started:
+            raise RuntimeError(f"call reset() before {call}")
 
     def set_opponents(
         self, agents: Sequence[Policy | None], weights: Sequence[float] | None = None
@@ -62,8 +92,8 @@ class Seating:
             self.dispatcher.reset_states(env_ids)
             self._begin(env_ids)
 
-    def _begin(self, env_ids: Array) -> None:
-        """Called once everybody is seated in these new games."""
+    def _begin(self, env_ids: Array) -> None:  # noqa: B027
+        """Prepare the first step of these new games, once everybody is seated."""
 
     def _take_seats(self, env_ids: Array, from_a_position: bool) -> None:
         """A position is written for a learner in seat 0."""

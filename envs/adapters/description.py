@@ -1,0 +1,127 @@
+"""One description of an env, ours or anyone's, for all that must know what is played."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.imports import import_object, is_import_path
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.registry import find_spec
+from .pettingzoo_inspect import engine_of, provenance_of_env, sizes_of
+
+GameSource = str | Callable[..., Any]
+"""One of our games by name, or a function that makes a PettingZoo env, or its import path."""
+Wrapper = str | Callable[[Any], Any]
+"""A function from an env to an env, or its import path."""
+
+
+def is_a_function(game: object) -> bool:
+    return callable(game) or is_import_path(game)
+
+
+def name_of_function(function: Any) -> str:
+    if isinstance(function, partial):
+        return name_of_function(function.func)
+    if isinstance(function, str):
+        return function
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+@dataclass(frozen=True)
+class EnvDescription:
+    """Agents are bound to this, matches are played on it, and a run's defaults follow from it."""
+
+    name: str
+    config: EnvConfig | None
+    """`None` in a game that is not ours."""
+    rules: dict[str, Any] | None
+    """Those of our game, or else the keywords that made the env, if they are known."""
+    num_players: int
+    observation_size: int
+    num_actions: int
+    provenance: Provenance
+    """What an agent that is trained here records of the env."""
+    make_env: Callable[[], Any] | None = None
+    """Makes the PettingZoo env, wrappers included. `None` if the game was given without one."""
+    rules_vary: bool = False
+    """Whether `make_env` gives other rules from call to call. All else is then of the first."""
+
+    @property
+    def game(self) -> Game | None:
+        return self.config.game if self.config else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one of our games with no wrapper, so that an `Engine` plays the same."""
+        return self.config is not None and not (self.provenance["wrappers"] or self.rules_vary)
+
+    @classmethod
+    def of_game(cls, game: Game) -> "EnvDescription":
+        return cls.of_config(EnvConfig.of(game))
+
+    @classmethod
+    def of_config(cls, config: EnvConfig) -> "EnvDescription":
+        game = config.game
+        sizes = game.num_players, game.size(config.features), game.num_actions
+        return cls(game.spec.id, config, game.rules, *sizes, game.provenance())
+
+    @classmethod
+    def of_env(
+        cls,
+        env: Any,
+        name: str,
+        keywords: dict[str, Any] | None = None,
+        make_env: Callable[[], Any] | None = None,
+    ) -> "EnvDescription":
+        sizes, engine = sizes_of(env), engine_of(env)
+        config, rules = (engine.config, engine.game.rules) if engine else (None, keywords)
+        seats = len(env.possible_agents)
+        return cls(name, config, rules, seats, *sizes, provenance_of_env(env), make_env)
+
+    @classmethod
+    def of_function(
+        cls, source: GameSource, keywords: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()
+    ) -> "EnvDescription":
+        """Make one env, and describe it. The name of one of our games means its Parallel env."""
+        name = name_of_function(source)
+        if not is_a_function(source):
+            source = (
+                f"{find_spec(source, 'game (unless it is an import path)').module}:parallel_env"
+            )
+        function = import_object(source) if isinstance(source, str) else source
+        if not callable(function):
+            raise invalid_value(name, function, "a function that makes a PettingZoo env")
+        make_env = partial(function, **keywords)
+        try:
+            env = make_env()
+        except (TypeError, AssertionError) as error:
+            # Without keywords to blame, the fault is in the function, which keeps its traceback.
+            cause = None if keywords else error
+            raise InputError(f"cannot make the env of {name}: {error}") from cause
+        if wrappers:
+            env, make_env = wrap(env, wrappers), partial(_make_wrapped, make_env, wrappers)
+        with located(name):
+            return cls.of_env(env, name, dict(keywords), make_env)
+
+
+def wrap(env: Any, wrappers: Sequence[Wrapper]) -> Any:
+    """Put an env behind wrappers, from the innermost out."""
+    for given in wrappers:
+        with located("wrappers"):
+            wrapper = import_object(given) if isinstance(given, str) else given
+        if not callable(wrapper):
+            raise invalid_value("a wrapper", wrapper, "a function of the env, or its path")
+        try:
+            env = wrapper(env)
+        except (TypeError, AssertionError) as error:
+            raise InputError(f"{name_of_function(given)} cannot wrap the env: {error}") from error
+    return env
+
+
+def _make_wrapped(make_env: Callable[[], Any], wrappers: Sequence[Wrapper]) -> Any:
+    return wrap(make_env(), wrappers)
