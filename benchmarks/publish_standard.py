@@ -12,10 +12,11 @@ import sys
 from pathlib import Path
 
 import dicegym
-from dicegym.arena.reporting.run_results import FORMAT, read_runs
 from dicegym.common.files import write_text
 from dicegym.train.experiments.processes import locally
 from dicegym.train.experiments.suite import load_suite, suites
+from dicegym.train.report.reported_run import as_runs_json
+from dicegym.train.report.sources import read_runs
 
 SUITE = "standard-v1"
 RESULTS = suites()[SUITE].with_suffix(".json")
@@ -49,9 +50,8 @@ def run_missing(seeds):
         if failure:
             sys.exit(f"{folder}: {failure.traceback}")
         (run,), _ = read_runs([folder])
-        runs.append(run.model_dump(exclude={"config"}, exclude_none=True))
-        lines = ",\n".join(json.dumps(r, separators=",:") for r in sorted(runs, key=name_of))
-        write_text(RESULTS, f'{{"format": {FORMAT}, "runs": [\n{lines}\n]}}\n')
+        runs.append(run.as_json() | {"config": None})  # The suite's file has it.
+        write_text(RESULTS, as_runs_json(sorted(runs, key=name_of)))
         print(folder, f"{run.curve[-1]:.3f} after {run.seconds[-1]:.0f} s", flush=True)
 
 

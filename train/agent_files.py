@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -13,7 +14,6 @@ import torch
 from torch import Tensor, nn
 
 from dicegym.agents.fit import check_fit
-from dicegym.agents.loading import AGENT_FILES, Wrapper, name_of
 from dicegym.agents.neural.module_agent import (
     ModuleAgent,
     call_module,
@@ -26,15 +26,15 @@ from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent, import_onn
 from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
 from dicegym.agents.neural.trained import AgentMetadata, LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
+from dicegym.agents.sources import AGENT_FILES, name_of
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
-from dicegym.common.imports import IMPORT_PATH, import_object, require
+from dicegym.common.imports import require
 from dicegym.common.jit import Array
 from dicegym.common.notices import collecting
-from dicegym.envs.adapters.pettingzoo_inspect import engine_of
+from dicegym.envs.adapters.description import EnvDescription, Wrapper
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.provenance import provenance_of
-from dicegym.envs.core.registry import find_spec
+from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.kwargs import AnyKwargs
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.vec_env import to_sb3
@@ -46,16 +46,18 @@ _TRACING = "tracing cannot follow randomness, branches on the input, or len(x) f
 
 
 class Probe(NamedTuple):
-    """What a file says of an env, and real inputs from it to try a network on."""
+    """Observations and masks from random play, to try a network on."""
 
-    facts: dict[str, Any]
     observations: Array
     masks: Array
+    facts: dict[str, Any]
+    """The `agent_facts` of the env, which for a wrapped one only play can show."""
 
     @classmethod
-    def of(cls, make_env: Callable[[], Any]) -> "Probe":
+    def of(cls, env: EnvDescription) -> "Probe":
+        assert env.make_env
         with collecting(), warnings.catch_warnings(action="ignore"):
-            venv = to_sb3(make_env, _PROBE_GAMES, seed=0)
+            venv = to_sb3(env.make_env, _PROBE_GAMES, seed=0)
             seen, masks = [venv.reset()], [venv.action_masks()]
             rng = np.random.default_rng(0)
             for _ in range(_PROBE_STEPS):
@@ -63,22 +65,22 @@ class Probe(NamedTuple):
                 seen.append(np.asarray(venv.step(at_random)[0]))
                 masks.append(venv.action_masks())
         venv.close()
-        engine = engine_of(make_env())
-        facts = agent_facts(venv.observation_space, engine.config if engine else None)
-        return cls(facts, np.concatenate(seen), np.concatenate(masks))
+        facts = agent_facts(env, venv.description.provenance)
+        return cls(np.concatenate(seen), np.concatenate(masks), facts)
 
 
-def agent_facts(space: Any, config: EnvConfig | None) -> dict[str, Any]:
-    """What an agent file says of the env that has this observation space."""
-    made: dict[str, Any] = dict(provenance_of(space) or {})
-    if config is None:
-        return made | {"greedy": True}
-    features = config.features if made["altered"] is False else None
-    layout = config.game.layout(features) if features else {}
-    return made | {
+def agent_facts(env: EnvDescription, played: Provenance) -> dict[str, Any]:
+    """Give an agent file's metadata about its env. `played` is the provenance after some play."""
+    if env.config is None:
+        keywords = json.loads(json.dumps(env.rules, default=repr))
+        return {**played, "rules": keywords, "greedy": True}
+    features = env.config.features if played["altered"] is False else None
+    layout = env.config.game.layout(features) if features else {}
+    return {
+        **played,
         "features": features,
         "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
-        "greedy": not config.game.needs_mixed_play,
+        "greedy": not env.config.game.needs_mixed_play,
     }
 
 
@@ -117,25 +119,15 @@ def save_agent(
     if isinstance(network, ModuleAgent):  # From `load_agent`, which was told how it plays.
         network, greedy = network.module, network.greedy if greedy is None else greedy
     _check_is_a_network(network)
-    source = game if IMPORT_PATH.fullmatch(game) else f"{find_spec(game).module}:parallel_env"
-
-    def make_env() -> Any:
-        env = import_object(source)(**kwargs)
-        for wrap in wrappers:
-            env = (import_object(wrap) if isinstance(wrap, str) else wrap)(env)
-        return env
-
-    probe = Probe.of(make_env)
-    if probe.facts["env_version"] is None:
-        probe.facts["rules"] = json.loads(json.dumps(kwargs, default=repr))
-    engine = engine_of(make_env())
+    env = EnvDescription.of_function(game, kwargs, wrappers)
+    probe = Probe.of(env)
     if is_model(network):
-        probe = _as_trained(network, probe, engine, bool(wrappers))
+        probe = _as_trained(network, env, probe, bool(wrappers))
     elif hasattr(network, "act"):
         if greedy is False:
             raise InputError("greedy=False: a module with act() is saved as playing its best logit")
     else:
-        greedy = plays_greedily(engine.game if engine else None, greedy)
+        greedy = plays_greedily(env.game, greedy)
     if greedy is not None:
         if _is_value_based(network) and not greedy:
             raise InputError("greedy=False: action values are no distribution to sample from")
@@ -155,34 +147,39 @@ def _check_is_a_network(network: Any) -> None:
 
 
 def as_file(agent: Any, facts: dict[str, Any], probe: Callable[[], Probe]) -> Network | OnnxAgent:
-    """A run's agent in whichever format can hold it. Only ONNX needs the `probe`."""
+    """Convert a run's agent to whichever format can hold it. Only ONNX needs the `probe`."""
     if isinstance(agent, ModuleAgent):
         agent, facts = agent.module, facts | {"greedy": agent.greedy}
     _check_is_a_network(agent)
     return as_network(agent, facts) or as_onnx(agent, probe()._replace(facts=facts))
 
 
-def _as_trained(model: Any, probe: Probe, engine: Any, wrappers_given: bool) -> Probe:
-    """A model's own env must be the one that is named, but may add wrappers and features."""
-    agent, env = sb3_agent(model, engine.game if engine else None), dict(probe.facts)
-    made = agent.made_for
-    if made and not wrappers_given:
-        env |= {"wrappers": made["wrappers"], "altered": made["altered"]}
-    game = engine.game if engine else None
-    try:
-        if game and made and made["game"] == game.name and "rule_variations" in made:
-            env |= {"rules": made["rules"], "rule_variations": made["rule_variations"]}
-            varied = {name for changes in made["rule_variations"] for name in changes}
-            game = game.with_rules(**{name: made["rules"][name] for name in varied})
-        check_fit(agent, name_of(model), game, env, False)  # type: ignore[arg-type]
-    except InputError as error:  # Its advice is for those who play the agent.
-        cause = str(error).partition(". ")[0]
-        raise InputError(f"{cause}. Give the keywords and wrappers of its training") from None
-    if engine and (agent.features or (made and not wrappers_given)):
-        env["features"] = agent.features
+def _as_trained(model: Any, env: EnvDescription, probe: Probe, wrappers_given: bool) -> Probe:
+    """Hold a model to the env that is named. Its own may add wrappers, features and variations."""
+    agent, game = sb3_agent(model, env.game), env.game
+    made, facts = agent.made_for, dict(probe.facts)
     (size,) = agent.sizes or probe.observations.shape[1:]
+    if made and not wrappers_given:
+        facts |= {"wrappers": made["wrappers"], "altered": made["altered"]}
+    if game and made and made["game"] == game.name and "rule_variations" in made:
+        facts |= {"rules": made["rules"], "rule_variations": made["rule_variations"]}
+        varied = {name for changes in made["rule_variations"] for name in changes}
+        game = game.with_rules(**{name: made["rules"][name] for name in varied})
+    if game and (agent.features or (made and not wrappers_given)):
+        facts["features"] = agent.features
+    trained_in = replace(
+        env,
+        config=EnvConfig.of(game) if game else None,
+        observation_size=size,
+        provenance={**env.provenance, "wrappers": facts["wrappers"]},
+    )
+    try:
+        check_fit(agent, name_of(model), trained_in, transfer=False)
+    except InputError as error:
+        advice = "Give the keywords and wrappers of its training"
+        raise InputError(*error.args).with_advice(advice) from None
     return Probe(
-        env, np.resize(probe.observations.T, (size, len(probe.masks))).T.copy(), probe.masks
+        np.resize(probe.observations.T, (size, len(probe.masks))).T.copy(), probe.masks, facts
     )
 
 
@@ -199,7 +196,7 @@ def _acts_alike(agent: Any, stored: LogitAgent, probe: Probe) -> bool:
 
 
 def predicts_alike(model: Any, stored: LogitAgent, probe: Probe) -> bool:
-    """The same for an SB3 model's best actions."""
+    """Tell whether an SB3 model's best actions are those of the file."""
     live = SB3Agent(model, None, VecPipeline.of(model))
     live.greedy = True
     return _acts_alike(live, stored, probe)

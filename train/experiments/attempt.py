@@ -7,14 +7,15 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import NamedTuple
 
+from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
 from dicegym.train.runs.config import Config
-from dicegym.train.runs.folder_lock import locked
+from dicegym.train.runs.finding import ERROR_FILE
+from dicegym.train.runs.run_folder import locked
 from dicegym.train.runs.runner import run_config
 from .scripts import unpack_script
 
-ERROR_FILE = "error.txt"
-_LOGS = "tensorboard"  # Opened at the start, and without figures until there is a run.json.
+_LOGS = "tensorboard"  # A run opens its logs at the start, before it has any figures.
 
 
 class Failure(NamedTuple):
@@ -22,11 +23,14 @@ class Failure(NamedTuple):
 
     message: str
     traceback: str
+    mistake: str | None = None
+    """The message of an `InputError`, which the user can put right without a traceback."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         message = "".join(traceback.format_exception_only(error)).strip()
-        return cls(message, "".join(traceback.format_exception(error)))
+        mistake = str(error) if isinstance(error, InputError) else None
+        return cls(message, "".join(traceback.format_exception(error)), mistake)
 
 
 Outcomes = Generator[tuple[Path, Failure | None], None, None]
@@ -47,7 +51,7 @@ def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None
 
 
 def holds_work(folder: Path) -> bool:
-    """Whether a run has left more there than its config, its error and empty logs."""
+    """Tell whether a run has left more there than its config, its error and empty logs."""
     names = {entry.name for entry in folder.glob("*") if entry.suffix != ".partial"}
     return bool(names - {LOCK, ERROR_FILE, _LOGS, "config.yaml"})
 

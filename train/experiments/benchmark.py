@@ -1,7 +1,6 @@
 """Running a suite, on this machine's cores or on a Ray cluster."""
 
 import contextlib
-import json
 import logging
 import os
 from collections.abc import Mapping
@@ -11,25 +10,22 @@ from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.files import read_json, write_bytes, write_text
+from dicegym.common.files import read_json, write_bytes, write_json
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from dicegym.common.yaml import read_yaml
 from dicegym.train.runs.code_digest import check_code, note_code
 from dicegym.train.runs.config import Config
-from dicegym.train.runs.folder_lock import locked
-from dicegym.train.runs.run_folder import RunFolder
+from dicegym.train.runs.finding import ERROR_FILE, LIST_FILE, LIST_FORMAT
+from dicegym.train.runs.run_folder import RunFolder, locked
 from dicegym.train.runs.task import Task
-from .attempt import ERROR_FILE, Failure, Outcomes, holds_work
+from dicegym.train.runs.upgrade import format_of_results
+from .attempt import Failure, Outcomes, holds_work
 from .processes import locally
 from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows
 from .scripts import pack_script
 from .suite import load_suite
-from .suite_checks import refuse_idle_settings
 from .try_out import try_out
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -95,15 +91,12 @@ def benchmark(
         raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
     with collecting() as warnings:
         out = results_folder(out, suite, "", "benchmark")
-        configs = load_suite(suite, _format_of_the_runs(out))
+        configs = load_suite(suite, format_of_results(out))
         runs = {out / folder: config for folder, config in configs.items()}
         # An algorithm's seeds on a task differ in nothing else.
         firsts = {folder.parent: config for folder, config in runs.items() if config.seed == 0}
         script = pack_script(firsts.values())
-        try_out(runs, every=isinstance(suite, Mapping))
-        tasks = {place: _task(config, place) for place, config in firsts.items()}
-        if not all(any(place.glob("seed-*/run.json")) for place in firsts):
-            refuse_idle_settings([task for task in tasks.values() if isinstance(task, Task)])
+        tasks = try_out(firsts)
         with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
             pending, failed = _plan(runs, tasks)
             with_results = {f.parent for f in runs if f not in pending and str(f) not in failed}
@@ -118,68 +111,48 @@ def benchmark(
                 for folder, failure in outcomes:
                     if failure:
                         failed[str(folder)] = failure.message
-                        _record(failure, folder)
+                        _write_error(failure, folder)
                     done += 1
                     advance(done, f"{len(failed)} failed" if failed else "")
         finished = [folder for folder in runs if str(folder) not in failed]
         for folder in finished:
-            for message in RunFolder(folder).summary().get("warnings", ()):
+            for message in RunFolder(folder).record().warnings:
                 if {message, placed := f"{folder.parent}: {message}"}.isdisjoint(warnings):
                     warn(placed)
     rows = run_rows(runs, failed)
     return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
 
 
-def _format_of_the_runs(out: Path) -> int:
-    """A suite that states no format goes on with the defaults that its stored runs had."""
-    for path in out.glob("*/*/seed-*/config.yaml"):
-        with contextlib.suppress(InputError, AttributeError):  # `_plan` names a damaged one.
-            if read_yaml(path).get("format") == "1" and holds_work(path.parent):
-                return 1
-    return 2
-
-
 def _plan(
-    runs: dict[Path, Config], tasks: Mapping[Path, Task | Exception]
+    runs: dict[Path, Config], tasks: Mapping[Path, Task]
 ) -> tuple[dict[Path, Config], dict[str, str]]:
-    """The runs to start, and why others cannot be. A finished run of another config raises."""
+    """Return the runs to start, and why others cannot be. Refuse a change to a finished run."""
     pending, blocked = {}, {}
     for folder, config in runs.items():
-        task, finished = tasks[folder.parent], False
+        finished = False
         try:
-            finished = RunFolder(folder).is_finished()
-            if isinstance(task, Task) and holds_work(folder):
-                RunFolder(folder).check_same(task.config.model_copy(update={"seed": config.seed}))
+            finished = RunFolder(folder).record().is_finished
+            if holds_work(folder):
+                complete = tasks[folder.parent].config.model_copy(update={"seed": config.seed})
+                RunFolder(folder).check_same(complete)
         except InputError as error:
-            cause = str(error).partition(". To resume")[0]  # That advice is for `train`.
-            advice = f"To train it anew, delete {folder} or choose another --out"
+            error.with_advice(f"To train it anew, delete {folder} or choose another --out")
             if finished:
-                raise InputError(f"the suite has changed: {cause}. {advice}") from None
-            blocked[str(folder)] = f"{cause}. {advice}"
-            warn(blocked[str(folder)])
+                raise InputError(f"the suite has changed: {error}") from None
+            blocked[str(folder)] = str(error)
+            warn(str(error))
             continue
-        if not finished:
+        if finished:  # `train --resume` may have finished a run that had failed.
+            (folder / ERROR_FILE).unlink(missing_ok=True)
+        else:
             pending[folder] = config
-        elif isinstance(task, Exception):
-            raise task
-        elif (folder / ERROR_FILE).exists():  # `train --resume` has finished it.
-            (folder / ERROR_FILE).unlink()
     return pending, blocked
-
-
-def _task(config: Config, place: Path) -> Task | Exception:
-    """Says now what the user would otherwise learn when the run's turn comes."""
-    try:
-        return Task(config)
-    except Exception as error:  # The user's own code may raise anything.
-        warn(f"the runs in {place} will fail: {error}")
-        return error
 
 
 def _list_runs(out: Path, names: list[str]) -> None:
     """`suite.json` tells a report which runs belong, and which are missing."""
     present = {path.parent.relative_to(out).as_posix() for path in out.glob("*/*/seed-*/run.json")}
-    others, path = ", ".join(sorted(present.difference(names))), out / "suite.json"
+    others, path = ", ".join(sorted(present.difference(names))), out / LIST_FILE
     is_the_users = path.exists() and not _is_list_of_runs(path)
     if others and is_the_users:
         raise InputError(
@@ -191,12 +164,12 @@ def _list_runs(out: Path, names: list[str]) -> None:
             f"{out} also holds runs that are not in this suite, and so not in its report: {others}"
         )
     if not is_the_users:
-        write_text(path, json.dumps({"format": FORMAT, "runs": names}, indent=2) + "\n")
+        write_json(path, {"format": LIST_FORMAT, "runs": names})
 
 
 def _is_list_of_runs(path: Path) -> bool:
     try:
-        return read_json(path, FORMAT).keys() == {"format", "runs"}
+        return read_json(path, LIST_FORMAT).keys() == {"format", "runs"}
     except (InputError, OSError):
         return False
 
@@ -211,7 +184,7 @@ def _run_all(runs: dict[Path, Config], script: bytes, jobs: int | None, ray: boo
     )
 
 
-def _record(failure: Failure, folder: Path) -> None:
+def _write_error(failure: Failure, folder: Path) -> None:
     logging.getLogger(__name__).warning("%s has failed: see %s there.", folder, ERROR_FILE)
     with contextlib.suppress(OSError):  # A full disk may be why it failed.
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,192 +1,151 @@
-"""Runs on this machine's cores: a process for each, so that even a crash takes no other with it."""
+"""Runs on this machine's cores: a process for each, so that even a crash takes no other with it.
+
+The caller starts one supervisor, which imports torch once and forks the runs. The supervisor is a
+new interpreter, so the caller's script is not run again, and its threads are not forked. It gets
+the runs on its stdin, and sends their outcomes back on its stdout.
+
+To stop the runs, send the supervisor SIGINT or SIGTERM: each run then saves. If its stdin closes,
+the caller is gone, and all end at once.
+"""
 
 import contextlib
+import importlib
 import multiprocessing
 import os
+import pickle
 import signal
-import socket
+import subprocess
 import sys
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 from dicegym.common.parallel import core_count
 from dicegym.train.runs.config import Config
+from dicegym.train.runs.signals import STOP_SIGNALS, exception_for, stop_requests
 from .attempt import Failure, Outcomes, attempt
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import supervise; supervise()"
 _POLL_SECONDS = 0.1
-_SIGNAL_SECONDS = 0.5  # For a signal that is sent to many processes to have reached them all.
-_NO_FORK_SERVER = 255  # The exit code of a live process, once a signal has ended its fork server.
-_STARTING = threading.Lock()
 
 
-class _Caller(NamedTuple):
-    """What a worker takes over. A fork server lives on, and has them as they were at its start."""
-
-    path: list[str]
-    environ: dict[str, str]
-    script: bytes
+def default_jobs(configs: Collection[Config]) -> int:
+    """Count the runs that fill this machine's cores."""
+    return max(core_count() // max(config.threads for config in configs), 1)
 
 
 def locally(runs: dict[Path, Config], script: bytes, jobs: int | None) -> Outcomes:
-    """After SIGINT or SIGTERM, the runs under way save and stop, and then this raises."""
-    most_threads = max((config.threads for config in runs.values()), default=1)
-    at_once = jobs or max(core_count() // most_threads, 1)
-    with _STARTING:
-        caller = _Caller([str(entry) for entry in sys.path], dict(os.environ), script)
+    """Train the runs. After SIGINT or SIGTERM, those under way save and stop, and this raises."""
+    if not runs:
+        return
+    command = [sys.executable, "-c", _START, *map(str, sys.path)]
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as supervisor,
+        stop_requests(lambda _: _ask_to_stop(supervisor)),
+    ):
+        assert supervisor.stdin and supervisor.stdout
+        with contextlib.suppress(BrokenPipeError):  # Its exit code tells why it has ended.
+            _send((runs, script, jobs or default_jobs(runs.values())), supervisor.stdin)
+        while supervisor.stdout.peek():  # type: ignore[attr-defined]
+            yield pickle.load(supervisor.stdout)
+        code = supervisor.wait()
+    # A caller outside the main thread gets no signals, and learns of them in this way.
+    for number in STOP_SIGNALS:
+        if code in (-number, 128 + number):
+            raise exception_for(number)
+    if code:
+        raise RuntimeError(f"the process that starts the runs ended with exit code {code}")
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def _ask_to_stop(process: Any) -> None:
+    """Send SIGTERM. On Windows that would kill, but there Ctrl-C reaches every process anyway."""
+    if os.name == "posix":
+        process.terminate()
+
+
+def _exit_after(blocking_call: Callable[[], object]) -> None:
+    """End this process with its parent, or a killed benchmark's runs would hold their folders."""
+
+    def wait_and_exit() -> None:
+        blocking_call()
+        os._exit(1)
+
+    threading.Thread(target=wait_and_exit, daemon=True).start()
+
+
+def supervise() -> None:
+    """Run the supervisor's process."""
+    outcomes = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What the runs print goes to stderr.
+    runs, script, jobs = pickle.load(sys.stdin.buffer)
+    _exit_after(lambda: os.read(0, 1))
+    importlib.import_module("torch._dynamo")  # Every run's optimizer would import it.
     waiting = list(reversed(runs.items()))
     running: list[_Worker] = []
-    with deferring_signals() as signals:
-        try:
-            while running or (waiting and not signals):
-                while waiting and not signals and len(running) < at_once:
-                    running.append(_Worker(*waiting.pop(), caller))
-                wait([worker.connection for worker in running], _POLL_SECONDS)
-                for worker in list(running):
-                    if worker.has_ended():
-                        running.remove(worker)
-                        failure = worker.outcome()
-                        if failure and _tells_of_ctrl_c(failure):
-                            signals.append(signal.SIGINT)
-                        if not (failure and signals):  # To be stopped is not to fail.
-                            yield worker.folder, failure
-                    elif signals:
-                        worker.stop()
-        finally:
-            for worker in running:
-                worker.connection.close()
-
-
-def _tells_of_ctrl_c(failure: Failure) -> bool:
-    """Only the main thread gets signals. Another learns of Ctrl-C from the runs that it stops."""
-    is_main = threading.current_thread() is threading.main_thread()
-    return not is_main and failure.message == KeyboardInterrupt.__name__
-
-
-@contextlib.contextmanager
-def deferring_signals() -> Iterator[list[int]]:
-    """Yields the signals so far, and raises for the first at the end. A second Ctrl-C, at once."""
-    signals: list[int] = []
-
-    def note(number: int, _: Any) -> None:
-        if signals and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        signals.append(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, note) for number in _STOP_SIGNALS if is_main}
-    try:
-        yield signals
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    with stop_requests() as signals:
+        while running or (waiting and not signals):
+            while waiting and not signals and len(running) < jobs:
+                folder, config = waiting.pop()
+                running.append(_Worker(folder, config, script))
+            wait([worker.connection for worker in running], _POLL_SECONDS)
+            for worker in list(running):
+                if worker.has_ended():
+                    running.remove(worker)
+                    failure = worker.outcome()
+                    if not (failure and signals):  # A run that is stopped has not failed.
+                        _send((worker.folder, failure), outcomes)
+                elif signals:
+                    worker.stop()
         if signals:
-            raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
-
-
-@contextlib.contextmanager
-def _starting(caller: _Caller) -> Iterator[None]:
-    """While a process starts, `__main__` has no file, or multiprocessing would run that again.
-
-    And a new fork server gets the caller's path, so that it loads the caller's dicegym.
-    """
-    with _STARTING:
-        main, python_path = sys.modules["__main__"], os.environ.get("PYTHONPATH")
-        stand_in = ModuleType("__main__")
-        vars(stand_in).update(vars(main), __file__=None, __spec__=None)
-        sys.modules["__main__"] = stand_in
-        os.environ["PYTHONPATH"] = os.pathsep.join(caller.path)
-        try:
-            yield
-        finally:
-            sys.modules["__main__"] = main
-            del os.environ["PYTHONPATH"]
-            if python_path is not None:
-                os.environ["PYTHONPATH"] = python_path
+            sys.exit(128 + signals[0])
 
 
 class _Worker:
-    def __init__(self, folder: Path, config: Config, caller: _Caller) -> None:
-        forks = "forkserver" in multiprocessing.get_all_start_methods()
-        context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
-        context.set_forkserver_preload([__name__, "torch._dynamo"])  # Optimisers import the second.
+    def __init__(self, folder: Path, config: Config, script: bytes) -> None:
+        context: Any = multiprocessing.get_context("fork" if os.name == "posix" else "spawn")
         self.folder, self._stopped = folder, False
-        self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_work, args=(config, folder, caller, theirs))
-        with theirs, _starting(caller):
+        self.connection, theirs = context.Pipe(duplex=False)
+        self._process = context.Process(target=_work, args=(config, folder, script, theirs))
+        with theirs:
             self._process.start()
 
     def has_ended(self) -> bool:
-        try:
-            return self.connection.poll() or self._process.exitcode not in (None, _NO_FORK_SERVER)
-        except OSError:  # On Windows, the pipe of a process that has died is broken.
-            return True
+        # A process that the run has started may hold the pipe open after the run has crashed.
+        return bool(wait([self.connection], 0)) or not self._process.is_alive()
 
     def stop(self) -> None:
         if not self._stopped:
             self._stopped = True
-            with contextlib.suppress(OSError):  # It has just ended.
-                self.connection.send("stop")
+            _ask_to_stop(self._process)
 
     def outcome(self) -> Failure | None:
-        with self.connection:
-            try:
+        try:
+            with self.connection, contextlib.suppress(EOFError, OSError):
                 if self.connection.poll():
                     failure: Failure | None = self.connection.recv()
                     return failure
-            except (EOFError, OSError):
-                pass
-            finally:
-                self._process.join()
+        finally:
+            self._process.join()
         message = f"the run's process ended abruptly, with exit code {self._process.exitcode}"
         return Failure(message, message + "\n")
 
 
-def _work(config: Config, folder: Path, caller: _Caller, parent: Connection) -> None:
-    sys.path[:] = caller.path
-    os.environ.clear()
-    os.environ.update(caller.environ)
+def _work(config: Config, folder: Path, script: bytes, supervisor: Connection) -> None:
     try:
-        _obey(parent)
-        failure = attempt(config, folder, caller.script)
+        # Outside training itself there is nothing to save, so a signal may end the run at once.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        parent: Any = multiprocessing.parent_process()
+        _exit_after(parent.join)
+        failure = attempt(config, folder, script)
     except (KeyboardInterrupt, SystemExit) as error:
         failure = Failure.of(error)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent.send(failure)
-
-
-def _obey(parent: Connection) -> None:
-    """Stop as for Ctrl-C when the parent says so, and at once when it is gone.
-
-    Terminals and schedulers signal every process, and a second signal would end the run before
-    it has saved. So the parent's word counts only if no signal came, whoever's handler took it.
-    """
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    pair = socket.socketpair()
-    pair[1].setblocking(False)
-    signal.set_wakeup_fd(pair[1].fileno(), warn_on_full_buffer=False)
-
-    def listen() -> None:
-        with contextlib.suppress(EOFError, OSError):
-            parent.recv()
-            time.sleep(_SIGNAL_SECONDS)
-            received = pair[0].recv(2**16) if wait(pair[:1], 0) else b""
-            if not any(number in received for number in _STOP_SIGNALS):
-                _interrupt()
-            parent.recv()
-        os._exit(1)  # Or a benchmark that was killed would leave runs that hold their folders.
-
-    threading.Thread(target=listen, daemon=True).start()
-
-
-def _interrupt() -> None:
-    """Stop this process's run as Ctrl-C would."""
-    if hasattr(signal, "pthread_kill"):  # Unlike the other, it also wakes a run that is waiting.
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    else:
-        signal.raise_signal(signal.SIGINT)
+    supervisor.send(failure)

@@ -17,11 +17,11 @@ from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
 from dicegym.common.notices import warn
 from dicegym.train.runs.config import Config
-from dicegym.train.runs.folder_lock import locked
+from dicegym.train.runs.run_folder import locked
+from dicegym.train.runs.signals import stop_requests
 from .attempt import Failure, Outcomes, attempt, forget_failure
-from .processes import deferring_signals
 
-_RETRIES = 5  # Of a run whose worker died.
+_RETRIES = 5  # How often a run starts again after its worker has died.
 _POLL_SECONDS = 1.0
 Packed = tuple[dict[str, bytes], Failure | None]
 
@@ -59,8 +59,8 @@ def _cluster() -> Iterator[ModuleType]:
 
 
 def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
-    """After SIGINT or SIGTERM, the runs under way save and come back, and then this raises."""
-    with _cluster() as ray, deferring_signals() as signals:
+    """Train the runs. After SIGINT or SIGTERM, those under way come back, and this raises."""
+    with _cluster() as ray, stop_requests() as signals:
         here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
             ray.get_runtime_context().get_node_id(), soft=False
         )
@@ -86,29 +86,29 @@ def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
                     _unpack(files, folder)
                 except (ray.exceptions.RayError, OSError, InputError) as error:
                     failure = Failure.of(error)
-                if not (failure and signals):  # To be stopped is not to fail.
+                if not (failure and signals):  # A run that is stopped has not failed.
                     yield folder, failure
             before, nodes = nodes, _live_nodes(ray)
             if before.keys() - nodes.keys() and not signals:
                 logging.getLogger(__name__).warning(
                     "The Ray cluster has lost a node. The runs that it had start again."
                 )
-                for folder in pending.values():  # Or they would wait in silence.
+                for folder in pending.values():  # Warn of those that now have no node.
                     resources(runs[folder], nodes.values())
 
 
 def _live_nodes(ray: ModuleType) -> dict[str, Mapping[str, float]]:
-    """Each one's resources, by its id."""
+    """List each live node's resources by its id."""
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
 def resources(config: Config, nodes: Collection[Mapping[str, float]]) -> dict[str, int]:
-    """What a run asks Ray for. Runs that ask for no GPU see none, or all share the first."""
+    """Choose what a run asks Ray for. Ray gives a run a GPU of its own only if it asks."""
     any_gpu = any(node.get("GPU") for node in nodes)
     gpus = int(config.device.startswith("cuda") or (config.device == "auto" and any_gpu))
     cpus = config.threads
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
-        warn(  # No refusal: a cluster may grow.
+        warn(  # This is not refused, since a cluster may grow.
             f"no node of the Ray cluster can take a run with threads: {cpus} and "
             f"device: {config.device}: such runs wait until one joins"
         )
@@ -141,7 +141,7 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
 
 
 def _unpack(files: dict[str, bytes], folder: Path) -> None:
-    """In a run's own order, so that one cut short here can be resumed."""
+    """Write the files in the order that a run does, so that a kill here leaves it resumable."""
     with locked(folder):
         for name in sorted(files, key=lambda name: (name != "config.yaml", name == "run.json")):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

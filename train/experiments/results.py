@@ -9,6 +9,7 @@ from typing import Any
 
 from dicegym.common.errors import invalid_value
 from dicegym.train.runs.config import Config
+from dicegym.train.runs.record import EvaluationResult, RunRecord
 from dicegym.train.runs.run_folder import RunFolder
 
 Row = dict[str, Any]
@@ -16,7 +17,7 @@ _STATUS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
 
 def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Path:
-    """`out`, or else a folder in `runs/` that is named after a preset or a file.
+    """Choose `out`, or else a folder in `runs/` that is named after a preset or a file.
 
     A mapping has no name to tell it from another, so it gets a new folder.
     """
@@ -31,17 +32,17 @@ def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Pa
 
 
 def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row]:
-    """All have the same keys. What a failed run left is no result, so it shows no figures."""
+    """Make a row for each run, all with the same keys. A run that has failed shows no figures."""
     rows = []
     for folder, config in runs.items():
         labels, has_failed = config.labels, str(folder) in failed
-        summary = {} if has_failed else RunFolder(folder).summary()
+        record = RunRecord() if has_failed else RunFolder(folder).record()
         row: Row = {"task": labels.task, "algorithm": labels.algorithm, "seed": config.seed}
-        row["status"] = "failed" if has_failed else summary.get("status")
-        row |= {key: summary.get(key) for key in ("steps", "seconds")}
+        row["status"] = "failed" if has_failed else record.status
+        row |= {"steps": record.steps, "seconds": record.seconds}
         swept = _cells(labels.sweep.values if labels.sweep else {})
         row |= {f"swept {key}" if key in row else key: value for key, value in swept.items()}
-        rows.append(row | _figures(summary.get("evaluation", {})))
+        rows.append(row | _figures(record.evaluation))
     blank = dict.fromkeys(key for row in rows for key in row)
     return [
         blank | row | {"folder": str(folder), "error": failed.get(str(folder))}
@@ -64,19 +65,14 @@ def trial_rows(trials: Iterable[Any]) -> list[Row]:
 
 
 def _cells(settings: Mapping[str, Any]) -> Row:
-    """Lists and mappings as JSON text, by which a data frame can group."""
+    """Write lists and mappings as JSON text, by which a data frame can group."""
     return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in settings.items()}
 
 
-def _figures(evaluation: Mapping[str, Any], prefix: str = "") -> Row:
-    """An evaluation in run.json, under the names of metrics.csv."""
+def _figures(result: EvaluationResult) -> Row:
+    """List an evaluation under the names of metrics.csv, with its opponents and its optima."""
     row: Row = {}
-    for name, value in evaluation.items():
-        if name == "extra":
-            for extra, figures in value.items():
-                row |= _figures(figures, f"{extra}/")
-        elif (stem := name.removesuffix("_ci")) != name:
-            row[f"{prefix}{stem}_low"], row[f"{prefix}{stem}_high"] = value or (None, None)
-        else:
-            row[prefix + name] = value
-    return row
+    for prefix, each in {"": result, **{f"{k}/": v for k, v in result.extra.items()}}.items():
+        row[f"{prefix}opponent"] = each.opponent
+        row |= {} if each.optimum is None else {f"{prefix}optimum": each.optimum}
+    return row | result.columns()

@@ -17,10 +17,9 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 import torch
-from pydantic_core import to_jsonable_python
 
-from dicegym.common.errors import InputError, located
-from dicegym.common.imports import IMPORT_PATH, MAIN, as_paths, import_object
+from dicegym.common.errors import InputError
+from dicegym.common.imports import IMPORT_PATH, MAIN, import_object
 from dicegym.common.text import leaves
 from dicegym.train.runs.config import Config
 
@@ -41,25 +40,8 @@ def _is_code(value: Any) -> bool:
     return inspect.isfunction(value) or inspect.isclass(value)
 
 
-def check_objects(data: Any) -> None:
-    """Refuse a function or class that has no import path of its own, by its key."""
-    for key, value in leaves(data):
-        with located(key):
-            as_paths(value)
-
-
-def check_storable(config: Config) -> None:
-    """Refuse a value that config.yaml cannot hold, such as an instance of a class."""
-    for key, value in leaves(config.model_dump()):
-        try:
-            to_jsonable_python(value)
-        except ValueError:
-            kind = type(value).__name__
-            raise InputError(f"{key} holds a {kind}, which a config file cannot") from None
-
-
 def _script_paths(config: Config) -> list[str]:
-    """The import paths in it that name something in the caller's script or notebook."""
+    """List the import paths that name something in the caller's script or notebook."""
     words = (value for _, value in leaves(config.model_dump()) if isinstance(value, str))
     return sorted({w for w in words if w.startswith(f"{MAIN}:") and IMPORT_PATH.fullmatch(w)})
 
@@ -78,7 +60,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pack_script(configs: Iterable[Config]) -> bytes:
-    """What the configs name in `__main__`, with all that it uses there. Empty if they name none."""
+    """Pickle what the configs name in `__main__`, with all that it uses there, if they name any."""
     named = {}
     for path in sorted({path for config in configs for path in _script_paths(config)}):
         name = path.partition(":")[2].partition(".")[0]
@@ -96,7 +78,8 @@ def pack_script(configs: Iterable[Config]) -> bytes:
 
 
 def unpack_script(packed: bytes) -> None:
-    """Make them this process's `__main__`."""
+    """Make what `pack_script` has pickled this process's `__main__`."""
     if packed:
         sys.modules[MAIN] = main = ModuleType(MAIN)
-        vars(main).update(pickle.loads(packed))
+        for name, value in pickle.loads(packed).items():
+            setattr(main, name, value)

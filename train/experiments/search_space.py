@@ -10,12 +10,11 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import warn
 from dicegym.common.schema import keyed
 from dicegym.common.text import interpret
-from dicegym.train.runs.algorithms import find_algorithm, is_sb3
-from dicegym.train.runs.config import Config
+from dicegym.train.runs.config import Config, role_of
+from dicegym.train.runs.roles import Role
 from dicegym.train.runs.runner import check_config
+from dicegym.train.runs.settings import flattened, overlap
 from dicegym.train.runs.task import Task
-from .layers import flattened, overlap
-from .scripts import check_storable
 
 Space = dict[str, Any]
 """For each key of the config, a list of choices or `low`, `high` and `log`."""
@@ -57,15 +56,12 @@ SPACES: dict[str, Space] = {
         "hyperparameters.exploration_fraction": {"low": 0.05, "high": 0.8},
     },
 }
-_UNSEARCHABLE = ("seed", "evaluation.dice", "evaluation.extra", "labels", "format")
-_MEASURE = ("game", "rules", "rule_variations", "evaluation")
-_TRAINING_RULES = ("rules.reward", "rules.features")
 
 
 def search_space(
     config: Config, given: Mapping[str, Any], held: Collection[str], begun: Space | None
 ) -> Space:
-    """The `given` search, or else the default less the keys that are `held`.
+    """Check the `given` search, or else take the default one without the keys that are `held`.
 
     `begun` is the search of the study that is continued. Its trials bind the later ones.
     """
@@ -82,11 +78,11 @@ def search_space(
     for key, other in itertools.combinations(space, 2):
         if overlap(key, other):
             raise InputError(f"--search is given twice for {key}, the second time as {other}")
+    for key in space if begun is None else ():
+        _check_searchable(key)
     checked = {key: _checked(config, key, values) for key, values in space.items()}
     if begun is None:
-        task = Task(config)
-        task.refuse_idle_keys()
-        _refuse_idle_keys(task, checked)
+        _refuse_pointless_search(config, checked)
     if checked != begun:
         return checked
     for key in checked:
@@ -96,22 +92,29 @@ def search_space(
 
 
 def is_whole(values: Any) -> bool:
-    """Whether it is a range of integers."""
+    """Tell whether it is a range of integers."""
     return isinstance(values, dict) and all(isinstance(values[end], int) for end in ("low", "high"))
 
 
-def _checked(config: Config, key: str, values: Any) -> Any:
-    if any(f"{key.lower()}.".startswith(f"{name}.") for name in _UNSEARCHABLE):
+def _check_searchable(key: str) -> None:
+    role = role_of(key)
+    if role == Role.TASK or overlap(key, "evaluation"):
+        reason = "it changes how trials are scored, so the best would be the easiest"
+        raise InputError(f"{key} cannot be searched: {reason}")
+    if role in (Role.IDENTITY, Role.MACHINE):
         raise InputError(f"{key} cannot be searched: it would make no difference to a trial")
-    if isinstance(values, list) and values:
-        values = ends = interpret(values)
-    else:
-        values = _range(config, key, values)
-        ends = [values["low"], values["high"]]
-    for end in ends:
-        check_storable(tried := config.with_settings({key: end}))
-        check_config(tried)
+
+
+def _checked(config: Config, key: str, given: Any) -> Any:
+    values = interpret(given) if isinstance(given, list) and given else _range(config, key, given)
+    for value in _samples(values):
+        check_config(config.with_settings({key: value}))
     return values
+
+
+def _samples(values: Any) -> list[Any]:
+    """List the choices, or the two ends of a range."""
+    return values if isinstance(values, list) else [values["low"], values["high"]]
 
 
 def _range(config: Config, key: str, given: Any) -> dict[str, Any]:
@@ -143,30 +146,16 @@ def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> boo
         return False
 
 
-def _refuse_idle_keys(task: Task, space: Space) -> None:
-    """Their best value would be luck, or the easiest test."""
-
-    def searched(*names: str) -> list[str]:
-        return [key for key in space if any(overlap(key, name) for name in names)]
-
-    for key in searched(*_MEASURE):
-        if key.lower() not in _TRAINING_RULES:
-            raise InputError(
-                f"{key} changes how trials are scored, so the best would be the easiest"
-            )
+def _refuse_pointless_search(config: Config, space: Space) -> None:
+    """Refuse keys whose best value would be luck."""
+    Task(config).refuse_idle_keys()
     for key, values in space.items():
         if is_whole(values) and (values["low"], values["high"]) == (0, 1):
             raise InputError(f"for {key}, write 0.0 and 1.0 to search a range, or else list [0, 1]")
-    if searched("game", "rules.num_players", "opponents", "algorithm") and len(space) > 1:
-        return  # What acts then differs from trial to trial.
-    config, idle = task.config, []
-    if task.num_players == 1:
-        idle += searched("opponents")
-    if not task.self_play_mix():
-        idle += searched("self_play")
-    if not is_sb3(find_algorithm(config.algorithm)):
-        idle += searched("network", "learning_rate_schedule", "critic_warmup", "device")
-    if config.policy:
-        idle += searched("network")
-    for key in idle:
-        raise InputError(f"{key} cannot be searched: it has no effect in this config")
+    # A key is idle if one of its values is, whichever values the other keys have.
+    corners = [{key: _samples(values)[end] for key, values in space.items()} for end in (0, -1)]
+    for key, values in space.items():
+        for value in _samples(values):
+            tasks = (Task(config.with_settings(corner | {key: value})) for corner in corners)
+            if all(any(overlap(key, idle) for idle in task.idle_keys()) for task in tasks):
+                raise InputError(f"{key} cannot be searched: it has no effect in this config")

@@ -13,7 +13,7 @@ from dicegym.train.compiled.actor_critic import MOST_THREADS
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.runner import check_config, run_config
-from .processes import locally
+from .processes import default_jobs, locally
 
 _POLL_SECONDS = 1.0
 
@@ -21,11 +21,10 @@ _POLL_SECONDS = 1.0
 def run_side_by_side(
     runs: dict[Path, Config], resume: bool, jobs: int | None
 ) -> list[dict[str, Any]]:
-    """What `run` returns for each. The default for `jobs` fills the cores."""
-    most_threads = max(config.threads for config in runs.values())
-    jobs = min(jobs or max(core_count() // most_threads, 1), len(runs))
+    """Train the runs, and return what `run` would for each. By default they fill the cores."""
+    jobs = min(jobs or default_jobs(runs.values()), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
-    for out, config in runs.items() if len(runs) > 1 else ():  # Before any of them starts.
+    for out, config in runs.items() if len(runs) > 1 else ():  # Refuse any before one starts.
         with located(out):
             complete = check_config(config)
         RunFolder(out).check_free(complete, resume)
@@ -37,12 +36,11 @@ def run_side_by_side(
         contextlib.closing(locally(runs, b"", jobs)) as outcomes,
     ):
         failures = {out: failure for out, failure in outcomes if failure}
-    told = {out: failure.message.partition(": ") for out, failure in failures.items()}
-    if any(not kind.endswith(InputError.__name__) for kind, _, _ in told.values()):
+    if not all(failure.mistake for failure in failures.values()):
         raise RuntimeError("".join(f"\n{out}: {each.traceback}" for out, each in failures.items()))
-    if told:
-        raise InputError("\n".join(f"{out}: {message}" for out, (_, _, message) in told.items()))
-    return [{**RunFolder(out).summary(), "out": str(out)} for out in runs]
+    if failures:
+        raise InputError("\n".join(f"{out}: {each.mistake}" for out, each in failures.items()))
+    return [RunFolder(out).result() for out in runs]
 
 
 def _with_threads(config: Config, cores: int) -> Config:
@@ -61,7 +59,7 @@ def _following(runs: dict[Path, Config], advance: Advance) -> Iterator[None]:
         while not ended.wait(_POLL_SECONDS):
             with contextlib.suppress(OSError):  # On Windows, while a run replaces its file.
                 done = {
-                    out.name: min(RunFolder(out).summary().get("steps", 0) / config.steps, 1)
+                    out.name: min((RunFolder(out).record().steps or 0) / config.steps, 1)
                     for out, config in runs.items()
                 }
                 advance(sum(done.values()), ", ".join(f"{n} {s:.0%}" for n, s in done.items()))

@@ -1,14 +1,15 @@
 """A study's folder: what is searched in `study.json`, and Optuna's journal in `study.log`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.files import is_unused, read_json, write_text
-from dicegym.train.runs.config import Config, load
+from dicegym.common.files import is_unused, read_json, write_json
+from dicegym.train.runs.config import Config
+from dicegym.train.runs.loading import load
+from dicegym.train.runs.upgrade import upgrade_study
 from .search_space import Space
 
 FORMAT = 1
@@ -27,7 +28,7 @@ class _NoLock:
 
 
 def stored_space(out: Path) -> Space | None:
-    """The search of the study in `out`, unless the folder is new."""
+    """Read the search of the study in `out`, unless the folder is new."""
     if is_unused(out):
         return None
     if not (path := out / "study.json").is_file():
@@ -35,27 +36,12 @@ def stored_space(out: Path) -> Space | None:
     return checks.mapping(f"space in {path}", read_json(path, FORMAT).get("space"))
 
 
-def is_study_of(out: Path, config: Config) -> bool:
-    path = out / "study.json"
-    return path.is_file() and _stored_config(read_json(path, FORMAT)) == config.model_dump(
-        mode="json"
-    )
-
-
-def _stored_config(study: dict[str, Any]) -> dict[str, Any]:
-    config = load(stated := study.get("config"))
-    if stated and stated.get("format") == 1 and config.evaluation.exploitability is True:
-        # Such a study's trials are ranked by their win share.
-        config = config.with_settings({"evaluation.exploitability": False})
-    return config.model_dump(mode="json")
-
-
 def open_study(out: Path, config: Config, space: Space) -> Any:
     """Start or continue an Optuna study. The caller must hold the folder's lock."""
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-    _claim(out, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space})
+    _claim(out, config, space)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     lock: Any = _NoLock()
     study = optuna.create_study(
@@ -68,21 +54,27 @@ def open_study(out: Path, config: Config, space: Space) -> Any:
         load_if_exists=True,
     )
     for trial in study.trials:
-        if trial.state.name == "RUNNING":  # Left by a kill. The sampler would shun its settings.
+        if trial.state.name == "RUNNING":  # It was killed. The sampler would avoid its settings.
             study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
     seed = (config.seed + len(study.trials)) % 2**32
     study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
     return study
 
 
-def _claim(out: Path, study: dict[str, Any]) -> None:
+def _claim(out: Path, config: Config, space: Space) -> None:
     """Start a study in a new folder, or make sure that the one there is the same."""
     path, journal = out / "study.json", out / "study.log"
     if not path.is_file():
-        write_text(path, json.dumps(study, indent=2) + "\n")
+        write_json(
+            path, {"format": FORMAT, "config": config.model_dump(mode="json"), "space": space}
+        )
         return
-    stored = read_json(path, FORMAT)
-    if {**stored, "config": _stored_config(stored)} != study:
+    stored = upgrade_study(read_json(path, FORMAT))
+    stored_config = load(stored.get("config"))
+    if (
+        stored_config.model_dump(mode="json") != config.model_dump(mode="json")
+        or stored.get("space") != space
+    ):
         raise InputError(f"{out} holds a study of another config or search: choose a new --out")
     if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
         os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)

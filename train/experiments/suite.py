@@ -1,23 +1,29 @@
 """A benchmark suite: algorithms, tasks and seeds, spelt out as one config for each run."""
 
+import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value, located
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.files import packaged
+from dicegym.common.imports import as_paths
 from dicegym.common.schema import Count, Number, Section, keyed, validate
 from dicegym.common.text import lower_keys
 from dicegym.common.yaml import read_yaml
 from dicegym.envs.core.registry import GAMES
-from dicegym.train.runs.config import Config, find
-from .layers import Layer, as_part, merged
+from dicegym.train.runs.config import ALGORITHM_SUMMARIES, Config
+from dicegym.train.runs.loading import find
+from dicegym.train.runs.settings import merged
+from dicegym.train.runs.upgrade import CONFIG_FORMAT, suite_defaults, task_defaults
+from . import suite_checks
+from .layers import Layer, as_part, refuse_lost_settings
 from .sweep import Arm, arms_of
 
 MAX_RUNS = 100_000
@@ -35,30 +41,43 @@ def _named(parts: Any) -> Any:
     return parts
 
 
-def _borrowed(given: Any) -> Iterator[tuple[str, str, Any]]:
-    """The suite, name and part of each task that `SUITE`, `SUITE/TASK` or a list of them picks.
+class BuiltInTask(NamedTuple):
+    suite: str
+    name: str
+    part: dict[Any, Any]
+    """The task on top of its suite's `common`, so that its budget comes along."""
 
-    A task brings its suite's `common` along, so its budget holds.
-    """
+    def config(self) -> Config:
+        """Make its config. Every key counts as stated, since the suite ran with the defaults."""
+        return validate(Config, self.part).with_settings({})
+
+
+@functools.cache
+def built_in_tasks(name: str) -> dict[str, BuiltInTask]:
+    suite = validate(Suite, read_yaml(suites()[name]))
+    return {
+        task: BuiltInTask(name, task, merged(task_defaults(suite.format), suite.common, part))
+        for task, part in suite.tasks.items()
+    }
+
+
+def _picked_tasks(given: Any) -> Iterator[BuiltInTask]:
+    """Yield the tasks that `SUITE`, `SUITE/TASK` or a list of those picks. A mapping picks none."""
     for entry in [given] if isinstance(given, str) else given if checks.is_list(given) else []:
         if not isinstance(entry, str):
             raise invalid_value("a task in a list", entry, "written as SUITE/TASK")
         name, slash, task = entry.partition("/")
-        name = checks.choice("tasks (unless it is a mapping)", name, suites())
-        lender = validate(Suite, read_yaml(suites()[name]))
-        picked = [checks.choice(f"a task of {name}", task, lender.tasks)] if slash else lender.tasks
-        for task in picked:
-            # In format 1, a task that does not mention shaping has none.
-            unshaped = {"shaping": 0} if lender.format == 1 else {}
-            yield name, task, merged(unshaped, lender.common, lender.tasks[task])
+        tasks = built_in_tasks(checks.choice("tasks (unless it is a mapping)", name, suites()))
+        yield from (
+            [tasks[checks.choice(f"a task of {name}", task, tasks)]] if slash else tasks.values()
+        )
 
 
 def _tasks(given: Any) -> Any:
-    borrowed = [(task, part) for _, task, part in _borrowed(given)]
-    if not borrowed:
+    if not (picked := [(task.name, task.part) for task in _picked_tasks(given)]):
         return _named(given)
     with located("tasks"):
-        return lower_keys(borrowed)  # Refuses a task that is picked twice.
+        return lower_keys(picked)  # It refuses a task that is picked twice.
 
 
 class Suite(Section):
@@ -70,14 +89,14 @@ class Suite(Section):
     algorithms: Annotated[dict[str, Part], BeforeValidator(_named)]
 
     def arms(self) -> list[Arm]:
-        """The algorithms, with each one that has a `sweep` once for each of its values."""
+        """List the algorithms. One that has a `sweep` comes once for each of its values."""
         arms = [arm for name, part in self.algorithms.items() for arm in arms_of(name, part)]
         with located("algorithms"):
             lower_keys((arm.name, arm) for arm in arms)  # Refuses two arms with one folder.
         return arms
 
     def layers(self, task: str, arm: Arm) -> list[Layer]:
-        """What a run's config is made of, from the bottom up."""
+        """List the parts of a run's config, from the bottom up."""
         algorithm = arm.algorithm
         own = {k: v for k, v in self.algorithms[algorithm].items() if k not in _SPECIAL}
         below = [Layer("common", self.common), Layer(f"algorithms.{algorithm}", own)]
@@ -89,12 +108,27 @@ class Suite(Section):
         per_game = self._special(algorithm, "per_game", GAMES).get(game)
         return [*below, *([per_game] if per_game else []), *above]
 
+    def config(self, task: str, arm: Arm, layers: list[Layer]) -> Config:
+        """Make the config of an experiment's first seed from its layers."""
+        data = suite_defaults(self.format)
+        if arm.algorithm.lower() in ALGORITHM_SUMMARIES:
+            data["algorithm"] = arm.algorithm.lower()
+        data = merged(data, *(layer.part for layer in layers), {"seed": 0})
+        if "algorithm" not in data:
+            raise InputError(
+                f"{arm.algorithm} is not a built-in algorithm, so it needs the key `algorithm`: "
+                f"one of {', '.join(ALGORITHM_SUMMARIES)}, or an import path"
+            )
+        config = validate(Config, data | {"labels": {"task": task, **arm.labels()}})
+        suite_checks.check_name(arm.algorithm, config.algorithm)
+        return config
+
     def per_game_layers(self) -> list[Layer]:
         specials = (self._special(name, "per_game", GAMES) for name in self.algorithms)
         return [layer for special in specials for layer in special.values()]
 
     def _special(self, algorithm: str, key: str, known: Iterable[str]) -> dict[str, Layer]:
-        """What an algorithm's part says for one game or task only."""
+        """Return an algorithm's `per_game` or `per_task` parts, by the game or the task."""
         special = checks.mapping(key, keyed(self.algorithms[algorithm].get(key)))
         checks.known_keys(f"name in {key}", special, [each.lower() for each in known])
         return {
@@ -111,14 +145,12 @@ def suites() -> dict[str, Path]:
 
 
 def load_suite(
-    source: str | os.PathLike[str] | Mapping[str, Any], default_format: int = 2
+    source: str | os.PathLike[str] | Mapping[str, Any], default_format: int = CONFIG_FORMAT
 ) -> dict[Path, Config]:
-    """Each run's folder, relative to the benchmark's, and its config. First seeds come first.
+    """Spell out each run's config, by its folder within the benchmark's. First seeds come first.
 
-    It refuses a suite whose runs would not be what it seems to say.
+    A suite whose runs would not be what it seems to say is refused.
     """
-    from . import scripts, suite_checks  # They need torch, which listing the suites does not.
-
     place: object = source
     if isinstance(source, str | os.PathLike):
         data = read_yaml(find(source, suites()), source)
@@ -127,28 +159,24 @@ def load_suite(
     else:
         raise invalid_value("suite", source, "a name, a file or a mapping")
     with located(place):
-        scripts.check_objects(data)
+        as_paths(data)  # It refuses a function or a class that has no import path, by its key.
         suite = validate(Suite, data)
-        stated = {"format": suite.format if "format" in suite.model_fields_set else default_format}
+        if "format" not in suite.model_fields_set:
+            suite = suite.model_copy(update={"format": default_format})
         arms = suite.arms()
         most_seeds = MAX_RUNS // len(suite.tasks) // len(arms)
         seeds = range(checks.integer("seeds", suite.seeds, 1, most_seeds))
-        stacks, configs = {}, {}
+        stacks, configs = [], {}
         for task, arm in itertools.product(suite.tasks, arms):
             with located(f"{arm.name} on {task}"):
-                stacks[task, arm.name] = layers = suite.layers(task, arm)
-                given = merged(stated, *(layer.part for layer in layers))
-                implied = suite_checks.implied_by(arm.algorithm, given)
-                whole = merged(implied, given, {"seed": 0})
-                whole["labels"] = {"task": task, **arm.labels()}
-                configs[task, arm.name] = config = validate(Config, whole)
-                scripts.check_storable(config)
-                suite_checks.check_name(arm.algorithm, config.algorithm)
-        lenders = {task: lender for lender, task, _ in _borrowed(keyed(data)["tasks"])}
-        suite_checks.refuse_lost_settings(stacks, suite.per_game_layers(), bool(lenders))
+                stacks.append(suite.layers(task, arm))
+                configs[task, arm.name] = suite.config(task, arm, stacks[-1])
+        picked = list(_picked_tasks(keyed(data)["tasks"]))
+        refuse_lost_settings(stacks, suite.per_game_layers(), bool(picked))
         suite_checks.refuse_equal_algorithms(configs)
-        if lenders:
-            suite_checks.warn_of_changed_tasks(configs, suite.tasks, lenders)
+        if picked:
+            originals = {task.name: (task.suite, task.config()) for task in picked}
+            suite_checks.warn_of_changed_tasks(configs, originals)
     return {
         Path(task, name, f"seed-{seed}"): config.model_copy(update={"seed": seed}, deep=True)
         for seed in seeds

@@ -14,12 +14,14 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import IMPORT_PATH, as_paths
 from dicegym.common.text import interpret, normalize
-from dicegym.train.runs.config import Config
-from .layers import Layer, overlap
+from dicegym.train.runs.config import Config, role_of
+from dicegym.train.runs.roles import Role
+from dicegym.train.runs.settings import WEIGHTS, overlap
+from .layers import Layer
 
 MAX_ARMS = 100
 _LONGEST_NAME = 80
-_SWEEPABLE = [key for key in Config.model_fields if key not in ("format", "seed", "labels")]
+_SWEEPABLE = [key for key in Config.model_fields if role_of(key) != Role.IDENTITY]
 
 
 class Arm(NamedTuple):
@@ -28,7 +30,7 @@ class Arm(NamedTuple):
     name: str
     """Its label, and its folder's name."""
     algorithm: str
-    """The suite's name for what it comes from."""
+    """The name of the suite's algorithm that it was made from."""
     values: dict[str, Any]
     layers: list[Layer]
 
@@ -38,7 +40,7 @@ class Arm(NamedTuple):
 
 
 def arms_of(algorithm: str, part: Mapping[str, Any]) -> list[Arm]:
-    """The arms of a suite's algorithm, with the last key's values changing fastest."""
+    """List the arms of a suite's algorithm, with the last key's values changing fastest."""
     if part.get("sweep") is None:
         return [Arm(algorithm, algorithm, {}, [])]
     place = f"algorithms.{algorithm}.sweep"
@@ -50,7 +52,7 @@ def arms_of(algorithm: str, part: Mapping[str, Any]) -> list[Arm]:
     for combination in itertools.product(*sweep.values()):
         given = dict(zip(sweep, combination, strict=True))
         values = {key: _plain(value) for key, value in given.items()}
-        layers = [Layer(place, _nested(key, value)) for key, value in given.items()]
+        layers = [Layer(place, {key: value}) for key, value in given.items()]
         arms.append(Arm(_name(algorithm, values), algorithm, values, layers))
     uses = Counter(arm.name.lower() for arm in arms)
     return [
@@ -64,7 +66,7 @@ def _checked(given: Any) -> dict[str, list[Any]]:
     for key, values in checks.mapping("it", given).items():
         first, _, rest = key.lower().partition(".")
         checks.known_keys("key to sweep", [first], _SWEEPABLE)
-        if first == "opponents" and rest:
+        if first == WEIGHTS and rest:
             raise InputError(f"{key} cannot be swept: opponents are replaced whole, so sweep them")
         if not (checks.is_list(values) and len(values)):
             raise invalid_value(key, values, "a list of one value or more")
@@ -83,22 +85,15 @@ def _checked(given: Any) -> dict[str, list[Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """As run.json will hold it."""
+    """Convert a value to what run.json will hold."""
     try:
         return json.loads(json.dumps(interpret(as_paths(value)), default=os.fspath))
     except TypeError:
         raise invalid_value("a value", value, "one that a config file can hold") from None
 
 
-def _nested(key: str, value: Any) -> dict[str, Any]:
-    first, *rest = key.split(".")
-    for name in reversed(rest):
-        value = {name: value}
-    return {first.lower(): value}
-
-
 def _name(algorithm: str, values: Mapping[str, Any]) -> str:
-    """Such as `mine (learning_rate=0.001 widths=64-64)`."""
+    """Name an arm, as in `mine (learning_rate=0.001 widths=64-64)`."""
     ends = [key.rpartition(".")[2] for key in values]
     keys = ends if len(set(ends)) == len(ends) else values
     pairs = zip(keys, values.values(), strict=True)
@@ -106,7 +101,7 @@ def _name(algorithm: str, values: Mapping[str, Any]) -> str:
 
 
 def _word(value: Any) -> str:
-    """Only characters that every file system takes, and that mean nothing in a path."""
+    """Write a value in characters that every file system takes, and no path gives a meaning."""
     if isinstance(value, dict):
         value = [each for pair in value.items() for each in pair]
     if isinstance(value, list):

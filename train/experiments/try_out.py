@@ -1,39 +1,52 @@
-"""Building a suite's new runs once, so that a fault is refused before any of them trains."""
+"""Building each experiment of a suite once, so that a fault is refused before any run trains."""
 
 import contextvars
 import warnings
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 
-from dicegym.common.errors import located
+from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.train.runs.config import Config
+from dicegym.train.runs.record import RECORD_FILE
 from dicegym.train.runs.runner import check_config
+from dicegym.train.runs.task import Task
 from .scripts import keeping_rngs
 
-_OWN_PARTS = attrgetter(
-    "policy", "policy_kwargs", "callbacks", "init_from", "evaluation.extra", "labels.sweep"
-)
+
+def try_out(experiments: Mapping[Path, Config]) -> dict[Path, Task]:
+    """Make each experiment's task, by its folder. For a new one, also build all that a run does."""
+    tasks = {}
+    new = [folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))]
+    for folder, config in experiments.items():
+        with located(f"{config.labels.algorithm} on {config.labels.task}"):
+            # In a context of its own, so that the suite gets each warning only with its folder.
+            tasks[folder], messages = contextvars.Context().run(_build, config, folder in new)
+        for message in messages:
+            warn(f"{folder}: {message}")
+    if new:
+        _refuse_idle_settings(list(tasks.values()))
+    return tasks
 
 
-def try_out(runs: dict[Path, Config], every: bool) -> None:
-    """Try those that have parts of their own, or `every` one.
-
-    A plain run of a suite's file is left out, since it promises to fail without stopping others.
-    """
-    new = {f.parent: config for f, config in runs.items() if not (f / "run.json").exists()}
-    for place, config in new.items():
-        if every or any(_OWN_PARTS(config)):
-            with located(f"{config.labels.algorithm} on {config.labels.task}"):
-                # In a context of its own, so that the suite gets each warning with its place only.
-                messages = contextvars.Context().run(_warnings_of, config)
-            for message in messages:
-                warn(f"{place}: {message}")
-
-
-def _warnings_of(config: Config) -> list[str]:
-    # The GPU may be another machine's, and the check needs no solved game.
-    evaluation = config.evaluation.model_copy(update={"regret": False})
+def _build(config: Config, is_new: bool) -> tuple[Task, list[str]]:
     with collecting() as messages, warnings.catch_warnings(action="ignore"), keeping_rngs():
-        check_config(config.model_copy(update={"device": "cpu", "evaluation": evaluation}))
-    return messages
+        task = Task(config)
+        if is_new:  # The GPU may be another machine's, and the check needs no solved game.
+            check_config(config.with_settings({"device": "cpu", "evaluation.regret": False}))
+    return task, messages
+
+
+def _refuse_idle_settings(tasks: Sequence[Task]) -> None:
+    """A setting that runs share need not act in each of them, but it must in one."""
+    idle = [task.idle_keys() for task in tasks]
+    for task, reasons in zip(tasks, idle, strict=True):
+        for key, reason in reasons.items():
+            value_of, labels = attrgetter(key), task.given.labels
+            if not any(
+                key not in others and value_of(other.given) == value_of(task.given)
+                for other, others in zip(tasks, idle, strict=True)
+            ):
+                place = f"{labels.algorithm} on {labels.task}"
+                raise InputError(f"{place}: {key} can have no effect: {reason}")

@@ -17,17 +17,21 @@ from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import as_yaml, read_setting
 from dicegym.train.runs.code_digest import check_code, note_code
-from dicegym.train.runs.config import Config, earlier_meanings, load
+from dicegym.train.runs.config import Config
 from dicegym.train.runs.defaults import in_effect
-from dicegym.train.runs.folder_lock import locked
+from dicegym.train.runs.loading import load
+from dicegym.train.runs.measures import MEASURES, Measure, ranking_measure
+from dicegym.train.runs.record import EvaluationResult
+from dicegym.train.runs.run_folder import locked
 from dicegym.train.runs.runner import run_config
+from dicegym.train.runs.settings import flattened
 from dicegym.train.runs.task import Task
+from dicegym.train.runs.upgrade import format_of_results
 from .attempt import Failure
-from .layers import flattened
 from .results import Row, results_folder, trial_rows
-from .scripts import check_objects, check_storable, keeping_rngs
+from .scripts import keeping_rngs
 from .search_space import Space, is_whole, search_space
-from .study import is_study_of, open_study, stored_space
+from .study import open_study, stored_space
 
 # Trials get seeds and evaluation dice of their own, so that a later comparison is on fresh ones.
 _FIRST_SEED, _EVALUATION_DICE = 2**31, 2**31
@@ -35,7 +39,7 @@ _ENDED = ("COMPLETE", "PRUNED")
 
 
 class _TrialFailedError(Exception):
-    """The study goes on."""
+    """A trial has failed, and the study goes on without it."""
 
 
 class WithSettings(NamedTuple):
@@ -112,11 +116,9 @@ def tune(
     require("train", "tensorboard")  # Or every trial would fail for the want of it.
     trials, progress = checks.integer("trials", trials, 1), checks.flag("progress", progress)
     source, settings = config if isinstance(config, WithSettings) else (config, ())
-    check_objects(source)
-    check_storable(base := load(source, settings))
-    held = flattened(dict(read_setting(text, "--set") for text in settings))
     out = results_folder(out, source, "tune-", "tune")
-    base = next((c for c in earlier_meanings(source, settings) if is_study_of(out, c)), base)
+    base = load(source, settings, format_of_results(out))
+    held = flattened(dict(read_setting(text, "--set") for text in settings))
     with keeping_rngs():
         space = search_space(base, _given(search), held, stored_space(out))
     with locked(out), keeping_rngs():
@@ -124,18 +126,19 @@ def tune(
 
 
 def _given(search: Mapping[str, Any] | None) -> Space:
-    """As study.json will hold it. Empty for the default search."""
+    """Convert a search to what study.json will hold. The default search is empty."""
     if search is None:
         return {}
     if not (given := checks.mapping("search", search)):
         raise InputError("search is empty: give keys to search, or None for the default search")
-    check_objects(given)
     for key, values in given.items():
         if isinstance(values, tuple):  # Other libraries read a pair as a range.
             raise invalid_value(f"the search of {key}", values, "a list, or have low and high")
         if checks.is_list(values):
-            given[key] = [os.fspath(v) if isinstance(v, Path) else as_paths(v) for v in values]
-    return given
+            given[key] = [
+                os.fspath(value) if isinstance(value, Path) else value for value in values
+            ]
+    return dict(as_paths(given))
 
 
 def _search(config: Config, out: Path, trials: int, space: Space, progress: bool) -> TuneResult:
@@ -146,7 +149,7 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
 
     check_code(out, config, has_results=bool(in_state("COMPLETE")))
     note_code(out, config)
-    if not in_state("COMPLETE"):  # Then the fault was hardly in the settings, and may be mended.
+    if not in_state("COMPLETE"):  # If all failed, the fault was hardly in their settings.
         study.set_user_attr("first_counted", len(study.trials))
 
     def failed() -> dict[int, str]:
@@ -159,7 +162,7 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
 
     def write_best() -> None:
         best = Task(config.with_settings(study.best_params)).config
-        write_text(out / "best.yaml", as_yaml(in_effect(best)))
+        write_text(out / "best.yaml", as_yaml(in_effect(best).stated()))
 
     with progress_bar("tune", trials, progress) as advance:
         while count() < trials:
@@ -195,14 +198,13 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
     if config.evaluation.exploitability == "every" and config.evaluation.times == 1:
         own["evaluation.exploitability"] = True  # Grading the untrained agent would be wasted.
 
-    def prune_if_hopeless(budget: int, row: Mapping[str, Any]) -> None:
+    def prune_if_hopeless(budget: int, steps: int, result: EvaluationResult) -> None:
         # The pruner compares only at the very same step, and rollouts end at different ones.
         times = config.evaluation.times
-        step = row["steps"] * times // budget * config.steps // times
-        is_measured = "exploitability" in row or not config.evaluation.exploitability
-        if is_measured and step not in reported:
+        step = steps * times // budget * config.steps // times
+        if _objective_measure(result, config).name in result.figures and step not in reported:
             reported.add(step)
-            trial.report(_value(row, config), step)
+            trial.report(_value(result, config), step)
             if trial.should_prune():
                 raise TrialPruned
 
@@ -210,7 +212,7 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
         tried = config.with_settings(settings | own)
         with tempfile.TemporaryDirectory() as folder:
             result = run_config(tried, folder, watch=partial(prune_if_hopeless, tried.steps))
-        return _value(result["evaluation"], config)
+        return _value(EvaluationResult(**result["evaluation"]), config)
     except Exception as error:
         if isinstance(error, TrialPruned) or getattr(error, "errno", None) == errno.ENOSPC:
             raise  # A full disk says nothing of the settings, and would use up the trials.
@@ -221,14 +223,19 @@ def _objective(config: Config, space: Space, out: Path, trial: Any) -> float:
         raise _TrialFailedError from error
 
 
-def _value(figures: Mapping[str, Any], config: Config) -> float:
-    if config.evaluation.exploitability:
-        if "exploitability" not in figures:
-            raise InputError("the agent's exploitability did not converge")
-        return -float(figures["exploitability"])
-    if "regret" in figures:
-        return -float(figures["regret"])
-    return float(figures["win_share" if figures["opponent"] else "mean_score"])
+def _objective_measure(result: EvaluationResult, config: Config) -> Measure:
+    """Pick among the result's measures and those that the config asks for, which may come later."""
+    on_request = (name for name, measure in MEASURES.items() if measure.on_request)
+    return ranking_measure(
+        [*result.figures, *(n for n in on_request if getattr(config.evaluation, n))]
+    )
+
+
+def _value(result: EvaluationResult, config: Config) -> float:
+    measure = _objective_measure(result, config)
+    if measure.name not in result.figures:
+        raise InputError(f"the agent's {measure.title} could not be computed")
+    return measure.merit(result.figures[measure.name].value)
 
 
 def _suggest(trial: Any, key: str, values: Any) -> Any:

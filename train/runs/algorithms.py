@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
-from dicegym.common.imports import IMPORT_PATH, as_objects, import_object
+from dicegym.common.imports import as_objects, import_object, is_import_path
 from dicegym.common.schema import Amount, Count, Flag, Fraction, Integer, Section, validate
 from dicegym.envs.core.game import Game
 from dicegym.train.sb3.export import ACTIVATIONS
@@ -62,9 +62,9 @@ _DQN = {
 class BuiltIn(NamedTuple):
     kind: Any
     defaults: dict[str, Any]
-    """Where ours differ from the class's own. To change one is to make a new config format."""
+    """Those of ours that differ from the class's. To change one is to make a new config format."""
     fine_tuning: dict[str, Any]
-    """On top of those, for a run that starts from a trained agent."""
+    """Further defaults for a run that starts from a trained agent."""
     is_slow: bool = False
     """Whether it needs opponents that it can beat, in a game where shaping does not suffice."""
 
@@ -88,11 +88,19 @@ _RL_ZOO_KEYS = {
     "callback": "give `callbacks` beside hyperparameters",
     "normalize": "leave it out, since the games' observations are scaled already",
 }
-_RUNS_OWN = {"policy", "env", "policy_kwargs", "seed", "device", "_init_setup_model"}
-_RUNS_OWN |= {"tensorboard_log", "verbose"}  # The run has a logger of its own.
+_SET_BY_THE_RUN = {
+    "policy",
+    "env",
+    "policy_kwargs",
+    "seed",
+    "device",
+    "tensorboard_log",
+    "verbose",
+    "_init_setup_model",
+}
 _BUFFER_KEYS = {"n_steps", "replay_buffer_class", "optimize_memory_usage"}
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
-_LAST_LEARNING_RATE = 0.01  # Of the first. At 0, a run's last update would be wasted.
+_FINAL_RATE_SHARE = 0.01  # A rate of 0 would waste the last update.
 
 
 _Steps = Annotated[Count, Field(le=10**8)]
@@ -149,8 +157,8 @@ class ScaledRewards(VecEnvWrapper):
 
 
 def find_algorithm(name: str) -> Any:
-    """An SB3 class, or a user's function."""
-    if not IMPORT_PATH.fullmatch(name):
+    """Return the SB3 class or the user's function that a config names."""
+    if not is_import_path(name):
         known = checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
         return ALGORITHMS[known].kind
     with located("algorithm"):
@@ -168,16 +176,16 @@ def learns_all_seats(algorithm: Any) -> bool:
 
 
 def _parameters(kind: Any) -> dict[str, Any]:
-    """With their defaults. `MMD` hands those that it does not name on to `IPPO`."""
+    """List a class's arguments and defaults. `MMD` hands its other arguments on to `IPPO`."""
     classes = (IPPO, MMD) if kind is MMD else (kind,)
     return {k: p.default for each in classes for k, p in inspect.signature(each).parameters.items()}
 
 
 def complete_hyperparameters(config: Config, gamma: float) -> dict[str, Any]:
-    """Those of a built-in algorithm: checked, and with every number that it takes spelled out."""
+    """Check a built-in algorithm's hyperparameters, and spell out every number that it takes."""
     kind, ours, fine_tuning, _ = ALGORITHMS[config.algorithm.lower()]
     # The masks of the next states need the buffer that we give DQN, as it is.
-    reserved = _RUNS_OWN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
+    reserved = _SET_BY_THE_RUN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
     known = {key: default for key, default in _parameters(kind).items() if key not in reserved}
     for key in config.hyperparameters.keys() & _RL_ZOO_KEYS:
         raise InputError(f"hyperparameters.{key} is RL Zoo's key: here, {_RL_ZOO_KEYS[key]}")
@@ -191,25 +199,21 @@ def complete_hyperparameters(config: Config, gamma: float) -> dict[str, Any]:
         key: value
         for key, value in values.items()
         if key in Hyperparameters.model_fields
-        and not (key in _SCHEDULES and is_path(value))
+        and not (key in _SCHEDULES and is_import_path(value))
         and not (key == "train_freq" and isinstance(value, list))
     }
     checked = validate(Hyperparameters, numbers, "hyperparameters")
     return values | checked.model_dump(exclude_unset=True)
 
 
-def is_path(value: Any) -> bool:
-    return isinstance(value, str) and IMPORT_PATH.fullmatch(value) is not None
-
-
 def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
-    """The SB3 model of a complete config, after a trial run of its policy."""
+    """Build the SB3 model of a complete config, and try its policy once."""
     kind, kwargs = find_algorithm(config.algorithm), _imported("hyperparameters", config)
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])
     if config.learning_rate_schedule == "linear":
         first = kwargs["learning_rate"]
-        kwargs["learning_rate"] = LinearSchedule(first, first * _LAST_LEARNING_RATE, 1.0)
+        kwargs["learning_rate"] = LinearSchedule(first, first * _FINAL_RATE_SHARE, 1.0)
     if config.reward_scale not in (None, 1):
         venv = ScaledRewards(venv, config.reward_scale or 1)
     policy, shape = _policy(config, kind, game)
@@ -223,7 +227,7 @@ def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
     except (TypeError, AssertionError, RuntimeError, ValueError) as error:
         raise InputError(f"{config.algorithm} refuses {' or '.join(keys)}: {error}") from error
     if type(getattr(model, "rollout_buffer", None)) is MaskableRolloutBuffer:
-        model.rollout_buffer.get = partial(_without_a_single, model.rollout_buffer.get)
+        model.rollout_buffer.get = partial(_without_a_batch_of_one, model.rollout_buffer.get)
     return model
 
 
@@ -239,12 +243,12 @@ def _imported(key: str, config: Config) -> dict[str, Any]:
 
 
 def _policy(config: Config, kind: Any, game: Game | None) -> tuple[Any, dict[str, Any]]:
-    """The policy and its arguments: ours from `network`, with the config's own on top."""
+    """Choose the policy and its arguments: ours from `network`, with `policy_kwargs` on top."""
     network, own = config.network, _imported("policy_kwargs", config)
     aliases = list(kind.policy_aliases)
     if config.policy:
         with located("policy"):
-            if not is_path(config.policy):
+            if not is_import_path(config.policy):
                 checks.known_keys("name (unless it is an import path)", [config.policy], aliases)
             return as_objects(config.policy), own
     policy: Any = "MlpPolicy" if "MlpPolicy" in aliases or not aliases else aliases[0]
@@ -274,7 +278,9 @@ def build_callbacks(config: Config) -> list[BaseCallback]:
     return callbacks
 
 
-def _without_a_single(get: Callable[..., Any], batch_size: int | None = None) -> Iterator[Any]:
+def _without_a_batch_of_one(
+    get: Callable[..., Any], batch_size: int | None = None
+) -> Iterator[Any]:
     """A last minibatch of one joins the one before it: its normalized advantage would be NaN."""
     batches = get(batch_size)
     before = next(batches)
@@ -288,7 +294,7 @@ def _without_a_single(get: Callable[..., Any], batch_size: int | None = None) ->
 
 
 def _device(name: str) -> str:
-    """SB3 would fall back to the CPU without a word."""
+    """Refuse a device that is missing. SB3 would fall back to the CPU in silence."""
     try:
         if name != "auto":
             torch.zeros(1, device=name)

@@ -7,7 +7,6 @@ import ast
 import hashlib
 import importlib.util
 import inspect
-import json
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -17,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.agents.loading import AGENT_FILES
+from dicegym.agents.sources import AGENT_FILES
 from dicegym.common.errors import InputError
-from dicegym.common.files import read_json, write_text
+from dicegym.common.files import read_json, write_json
 from dicegym.common.imports import IMPORT_PATH, MAIN, import_object
 from dicegym.common.notices import warn
 from dicegym.common.text import leaves
@@ -51,17 +50,16 @@ def check_code(folder: Path, config: Config, has_results: bool) -> None:
 def note_code(folder: Path, config: Config) -> None:
     if digests := _digests(config):
         folder.mkdir(parents=True, exist_ok=True)
-        stored = json.dumps({"format": FORMAT, "digests": digests}, indent=2)
-        write_text(folder / CODE_FILE, stored + "\n")
+        write_json(folder / CODE_FILE, {"format": FORMAT, "digests": digests})
 
 
 def digests_of_a_run(config: Config) -> dict[str, str]:
-    """Those of the calling script are left out: its variables change as it loops over seeds."""
+    """Digest all but the calling script, whose variables change as it loops over seeds."""
     return _digests(config, with_script=False)
 
 
 def _digests(config: Config, with_script: bool = True) -> dict[str, str]:
-    """By each import path and agent file that the config names."""
+    """Digest each import path and agent file that the config names."""
     parts: dict[str, list[str]] = {}
     for key, word in leaves(config.model_dump(exclude={"labels"})):
         if not isinstance(word, str) or word.startswith("dicegym."):
@@ -78,7 +76,7 @@ def _digests(config: Config, with_script: bool = True) -> dict[str, str]:
 
 
 def _of_module(name: str, seen: set[Any], is_named: bool = False) -> Iterator[str]:
-    """Its code without the comments, and that of the user's own modules that it imports.
+    """Yield a module's code without comments, and that of the user's modules that it imports.
 
     They are read from their files, since the runs import them afresh.
     """
@@ -107,7 +105,7 @@ def _of_module(name: str, seen: set[Any], is_named: bool = False) -> Iterator[st
 
 
 def _of_object(value: Any, seen: set[Any]) -> Iterator[str]:
-    """What a script or a notebook has defined, with all that it uses there."""
+    """Yield what a script or a notebook has defined, and all that it uses there."""
     value = getattr(value, "__func__", getattr(value, "fget", value))  # Methods and properties.
     if isinstance(value, str | bytes | int | float | None):
         yield repr(value)

@@ -1,18 +1,16 @@
-"""What a training run is told. docs/training.md explains each key."""
+"""What a training run is told. docs/config.md explains each key."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from dicegym.agents.base import SELF
-from dicegym.arena.reporting.upgrade import upgrade
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value, located, suggestion
-from dicegym.common.files import packaged
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import as_paths
 from dicegym.common.schema import (
     Amount,
@@ -27,17 +25,16 @@ from dicegym.common.schema import (
     keyed,
     validate,
 )
-from dicegym.common.text import interpret, lower_keys
-from dicegym.common.yaml import read_setting, read_yaml
-from dicegym.envs.core.game import Game, make_game
-from dicegym.envs.core.registry import GAMES
-from dicegym.envs.core.variations import overrides
+from dicegym.common.text import interpret, leaves
+from dicegym.envs.core.config import OPTIONS
+from .roles import Role, Trait
+from .settings import merged
+from .upgrade import upgrade_config
 
-Change = tuple[tuple[str, ...], Any]
-"""The keys that lead to a value, and the new value."""
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
+DEFAULT_ALGORITHM = "maskable-ppo"
 ALGORITHM_SUMMARIES = {  # Here, since `dicegym list` runs without torch.
     "ippo": "masked PPO in which every seat learns",
     "mmd": "magnetic mirror descent: ippo that approaches an equilibrium",
@@ -46,8 +43,18 @@ ALGORITHM_SUMMARIES = {  # Here, since `dicegym list` runs without torch.
     "maskable-dqn": "DQN with masks",
     "ppo": "PPO without masks, as a control",
 }
-_USUAL_HYPERPARAMETERS = {"learning_rate", "gamma", "gae_lambda", "ent_coef", "clip_range"}
-_USUAL_HYPERPARAMETERS |= {"batch_size", "n_steps", "n_epochs", "buffer_size"}
+_USUAL_HYPERPARAMETERS = {
+    "learning_rate",
+    "gamma",
+    "gae_lambda",
+    "ent_coef",
+    "clip_range",
+    "batch_size",
+    "n_steps",
+    "n_epochs",
+    "buffer_size",
+}
+"""Only for the hint that such a key belongs in `hyperparameters`."""
 
 
 def _read_opponents(opponents: Any) -> Any:
@@ -88,16 +95,30 @@ def _read_when_to_grade(given: Any) -> Any:
         raise invalid_value("evaluation.exploitability", given, "true, false or every") from None
 
 
+def _name_alone(given: Any) -> Any:
+    return given if isinstance(given, Mapping) else {"name": given}
+
+
+def _path_as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
 Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_variations)]
+WhenToGrade = Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)]
+Schedule = Annotated[Literal["linear", "constant"] | None, Lowercase]
+FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
+ExtraName = Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")]
 
 
-class Network(Section):
+class NetworkSettings(Section):
     architecture: Annotated[str, Lowercase] = "auto"
-    widths: Annotated[list[Width], Field(min_length=1, max_length=16)] | None = None
+    widths: Annotated[list[Width] | None, Field(min_length=1, max_length=16), Trait.FILLED_IN] = (
+        None
+    )
     activation: Annotated[Literal["relu", "tanh"], Lowercase] = "relu"
 
 
-class SelfPlay(Section):
+class SelfPlaySettings(Section):
     refresh_every: Count = 16_384
     snapshot_every: Count = 250_000
     pool_size: Count = 10
@@ -111,28 +132,28 @@ class ExtraEvaluation(Section):
     regret: Flag | None = None
 
 
-class Evaluation(Section):
-    opponent: str | None = None
-    games: Annotated[Count, Field(le=10**7)] = 1000
-    times: Annotated[Count, Field(le=10**5)] = 10
-    regret: Flag = True
-    exploitability: Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)] = False
-    dice: Seed = 0
-    rule_variations: Variations = None
-    extra: dict[Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")], ExtraEvaluation] = {}
+class EvaluationSettings(Section):
+    opponent: Annotated[str | None, Role.TASK, Trait.FILLED_IN] = None
+    games: Annotated[Count, Field(le=10**7), Role.SETUP] = 1000
+    times: Annotated[Count, Field(le=10**5), Role.LOGGING] = 10
+    regret: Annotated[Flag, Role.LOGGING] = True
+    exploitability: Annotated[WhenToGrade, Role.LOGGING] = False
+    dice: Annotated[Seed, Role.SETUP] = 0
+    rule_variations: Annotated[Variations, Role.TASK] = None
+    extra: Annotated[dict[ExtraName, ExtraEvaluation], Role.LOGGING] = {}
 
 
-class Sweep(Section):
-    """Where an arm of a suite's `sweep` comes from."""
+class SweepLabel(Section):
+    """The suite's algorithm that an arm of a `sweep` was made from, and the arm's values."""
 
     algorithm: str
-    values: Untyped
+    values: Annotated[Untyped, Field(min_length=1)]
 
 
 class Labels(Section):
     task: str | None = None
     algorithm: str | None = None
-    sweep: Sweep | None = None
+    sweep: SweepLabel | None = None
 
 
 class NameAndArguments(Section):
@@ -140,56 +161,60 @@ class NameAndArguments(Section):
     arguments: Untyped = {}
 
 
-def _name_alone(given: Any) -> Any:
-    return given if isinstance(given, Mapping) else {"name": given}
-
-
-def _path_as_text(given: Any) -> Any:
-    return os.fspath(given) if isinstance(given, os.PathLike) else given
-
-
 Call = Annotated[NameAndArguments, BeforeValidator(_name_alone)]
 
 
 class Config(Section):
-    format: Annotated[Literal[2], Number] = 2
-    game: Annotated[str, Paths]
-    rules: Kwargs = {}
-    rule_variations: Variations = None
-    wrappers: list[Call] = []
-    engine: Annotated[Literal["auto", "pettingzoo"], Lowercase] = "auto"
-    opponents: Annotated[Any, BeforeValidator(_read_opponents)] = None
-    self_play: SelfPlay = SelfPlay()
-    algorithm: Annotated[str, Paths] = "maskable-ppo"
-    hyperparameters: Annotated[Kwargs, Paths] = {}
-    policy: Annotated[str | None, Paths] = None
-    policy_kwargs: Annotated[Untyped, Paths] = {}
-    callbacks: list[Call] = []
-    init_from: Annotated[str | None, BeforeValidator(_path_as_text)] = None
-    critic_warmup: Annotated[Integer, Field(ge=0)] | None = None
-    learning_rate_schedule: Annotated[Literal["linear", "constant"] | None, Lowercase] = "linear"
-    reward_scale: Annotated[float, Field(gt=0), Number] | None = None
-    shaping: Amount | None = None
-    network: Network = Network()
-    num_envs: Annotated[Count, Field(le=10**5)] = 512
-    steps: Count = 1_000_000
-    seed: Seed = 0
-    evaluation: Evaluation = Evaluation()
-    labels: Labels = Labels()
-    device: Annotated[str, Lowercase] = "cpu"
-    matmul_precision: Annotated[Literal["highest", "medium"], Lowercase] = "highest"
-    threads: Annotated[Count, Field(le=256)] = 1
+    """A new key needs a `Role`, and its default must be what stored runs did without it."""
+
+    format: Annotated[Literal[2], Number, Role.IDENTITY] = 2
+    game: Annotated[str, Paths, Role.TASK]
+    rules: Annotated[Kwargs, Role.TASK] = {}
+    rule_variations: Annotated[Variations, Role.TASK] = None
+    wrappers: Annotated[list[Call], Role.SETUP] = []
+    engine: Annotated[Literal["auto", "pettingzoo"], Lowercase, Role.MACHINE] = "auto"
+    opponents: Annotated[Any, BeforeValidator(_read_opponents), Role.SETUP, Trait.FILLED_IN] = None
+    self_play: Annotated[SelfPlaySettings, Role.LEARNER] = SelfPlaySettings()
+    algorithm: Annotated[str, Paths, Role.LEARNER] = DEFAULT_ALGORITHM
+    hyperparameters: Annotated[Kwargs, Paths, Role.LEARNER] = {}
+    policy: Annotated[str | None, Paths, Role.LEARNER, Trait.SB3_ONLY] = None
+    policy_kwargs: Annotated[Untyped, Paths, Role.LEARNER, Trait.SB3_ONLY] = {}
+    callbacks: Annotated[list[Call], Role.LEARNER, Trait.SB3_ONLY] = []
+    init_from: Annotated[FilePath, Role.BUDGET, Trait.SB3_ONLY] = None
+    critic_warmup: Annotated[Integer | None, Field(ge=0), Role.LEARNER, Trait.FILLED_IN] = None
+    learning_rate_schedule: Annotated[Schedule, Role.LEARNER, Trait.SB3_ONLY] = "linear"
+    reward_scale: Annotated[float | None, Field(gt=0), Number, Role.LEARNER, Trait.FILLED_IN] = None
+    shaping: Annotated[Amount | None, Role.SETUP, Trait.FILLED_IN] = None
+    network: Annotated[NetworkSettings, Role.LEARNER, Trait.SB3_ONLY] = NetworkSettings()
+    num_envs: Annotated[Count, Field(le=10**5), Role.LEARNER] = 512
+    steps: Annotated[Count, Role.BUDGET] = 1_000_000
+    seed: Annotated[Seed, Role.IDENTITY] = 0
+    evaluation: EvaluationSettings = EvaluationSettings()
+    labels: Annotated[Labels, Role.IDENTITY] = Labels()
+    device: Annotated[str, Lowercase, Role.MACHINE, Trait.SB3_ONLY] = "cpu"
+    matmul_precision: Annotated[Literal["highest", "medium"], Lowercase, Role.LEARNER] = "highest"
+    threads: Annotated[Count, Field(le=256), Role.MACHINE] = 1
 
     @model_validator(mode="before")
     @classmethod
     def _in_todays_format(cls, data: Any) -> Any:
-        return upgrade(keyed(data)) if isinstance(data, Mapping) else data
+        if not isinstance(data, Mapping):
+            return data
+        data = upgrade_config(keyed(data))
+        # This default is set here, since only the config as it was written shows what was given.
+        is_mmd = str(data.get("algorithm")).lower() == "mmd"
+        if is_mmd and isinstance(self_play := keyed(data.get("self_play")), dict):
+            data["self_play"] = {"past_share": 0.0} | self_play
+        return data
 
     @model_validator(mode="after")
-    def _pure_self_play_for_mmd(self) -> "Config":
-        """Here, since only the config as it was written shows whether `past_share` was given."""
-        if self.algorithm.lower() == "mmd" and "past_share" not in self.self_play.model_fields_set:
-            vars(self)["self_play"] = self.self_play.model_copy(update={"past_share": 0.0})
+    def _fits_into_a_file(self) -> "Config":
+        for key, value in leaves(self.model_dump()):
+            try:
+                to_jsonable_python(value)
+            except ValueError:
+                kind = type(value).__name__
+                raise InputError(f"{key} holds a {kind}, which a config file cannot") from None
         return self
 
     @classmethod
@@ -198,113 +223,57 @@ class Config(Section):
             return "hyperparameters"
         return "rules" if key in ("num_players", "variant") else super().section_of(key)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether `complete` has filled it in, as it has the config of every stored run."""
+        return self.opponents is not None and self.reward_scale is not None
+
+    def stated(self) -> dict[str, Any]:
+        """Return the keys that were given, as plain data for a file."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
-        """A copy in which keys such as `evaluation.games` have other values."""
-        return validate(Config, _changed(self.model_dump(), _changes(settings.items())))
+        """Return a copy in which keys such as `evaluation.games` have other values."""
+        return validate(Config, merged(self.model_dump(), settings))
 
 
-def presets() -> dict[str, Path]:
-    starters = packaged("configs/*.yaml")
-    return starters | packaged("configs/pretrained/*.yaml") | packaged("configs/tuned/*.yaml")
+def config_fields(
+    model: type[Section] = Config, prefix: str = ""
+) -> Iterator[tuple[str, FieldInfo]]:
+    """Yield each field by its dotted key, a section before the fields within it."""
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        if isinstance(field.default, Section):
+            yield from config_fields(type(field.default), f"{prefix}{name}.")
 
 
-def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
-    """The file that a path stands for, or a name among the `known`: by default, the presets."""
-    path, known = Path(source).expanduser(), known or presets()
-    name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
-    if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
-        if has_config:
-            raise InputError(
-                f"{source} is both a built-in name and a run in this folder: write ./{source} "
-                "for the run, or rename the run"
-            )
-        return known[name]
-    if has_config:
-        return path / "config.yaml"
-    if not path.exists() or path.is_dir():
-        raise InputError(
-            f"{source} is neither a file nor one of the presets{suggestion(source, known)}: "
-            f"{', '.join(known)}"
-        )
-    return path
+def keys_with(mark: Role | Trait) -> list[str]:
+    return [key for key, field in config_fields() if mark in field.metadata]
 
 
-def load(source: Any, settings: Iterable[str] = ()) -> Config:
-    """Read a preset, a file or a mapping, and apply `--set a.b=value` settings."""
-    name, data = "the config", source
-    if isinstance(source, Config):
-        data = source.model_dump(exclude_unset=True)
-    if isinstance(source, str | os.PathLike):
-        name, data = str(source), read_yaml(find(source), source)
-    changes = list(_changes(read_setting(setting, "--set") for setting in settings))
-    with located("the command line"):
-        lower_keys((".".join(path), value) for path, value in changes)  # Refuses one given twice.
-    with located(name):
-        if not isinstance(data, Mapping):
-            raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        if isinstance(source, str | os.PathLike) and find(source) in presets().values():
-            data = _for_the_algorithm(data, changes)
-        return validate(Config, _changed(data, _with_variant_replaced(data, changes)))
+def roles_by_key(model: type[Section]) -> dict[str, Role]:
+    """Collect the fields' roles, and refuse a field that has none, in itself or its section."""
+    roles: dict[str, Role] = {}
+    for key, field in config_fields(model):
+        for mark in field.metadata:
+            if isinstance(mark, Role):
+                roles[key] = mark
+        has_a_role = key in roles or key.partition(".")[0] in roles
+        if not (has_a_role or isinstance(field.default, Section)):
+            raise TypeError(f"the config key {key} needs a Role in its annotation")
+    return roles
 
 
-def _for_the_algorithm(preset: Any, changes: list[Change]) -> Any:
-    """A preset's hyperparameters were tuned for its own algorithm, so another gets its defaults."""
-    default = Config.model_fields["algorithm"].default
-    own, given = (each.get("algorithm", default) for each in (preset, _changed(preset, changes)))
-    return preset if own == str(given).lower() else {**preset, "hyperparameters": {}}
+_ROLES = {
+    **roles_by_key(Config),
+    # A config lists the env's options among its `rules`, though they do not change the game.
+    **{f"rules.{option}": Role.LEARNER for option in OPTIONS},
+    "rules.reward": Role.SETUP,
+    "rules.features": Role.SETUP,
+}
 
 
-def is_spelled_out(rules: Mapping[str, Any], game: Game) -> bool:
-    """Whether they list every rule, as a run's config.yaml does, and not only those asked for."""
-    return game.defaults.keys() <= {*rules, "variant", "observe_rules"}
-
-
-def _with_variant_replaced(data: Any, changes: list[Change]) -> list[Change]:
-    """A run's config.yaml has its variant spelled out as rules, which another one must replace."""
-    of_rules = {p[1].lower(): v for p, v in changes if len(p) == 2 and p[0].lower() == "rules"}
-    rules = data.get("rules")
-    if not ("variant" in of_rules and data.get("game") in [*GAMES] and isinstance(rules, Mapping)):
-        return changes
-    game = make_game(data["game"])
-    if not is_spelled_out(rules, game):
-        return changes
-    game = game.with_rules(**{k: interpret(rules[k]) for k in game.defaults if k in rules})
-    replaced = overrides(game, {k: interpret(v) for k, v in of_rules.items() if k in game.defaults})
-    return [*((("rules", name), value) for name, value in replaced.items()), *changes]
-
-
-def earlier_meanings(source: Any, settings: Iterable[str]) -> Iterator[Config]:
-    """What the same config stood for in the runs and studies that earlier releases stored.
-
-    It was read as format 1. And before that, a starter preset's name meant `maskable-ppo`.
-    """
-    sources, known = [source], presets()
-    if isinstance(source, str | os.PathLike) and (file := find(source)) == known.get(file.stem):
-        sources += filter(None, [known.get(f"{file.stem}-maskable-ppo")])
-    for each in sources:
-        with contextlib.suppress(InputError):  # The settings may be for `ippo` alone.
-            yield load(each, ["format=1", *settings])
-
-
-def _changes(
-    settings: Iterable[tuple[Any, Any]], parents: tuple[str, ...] = ()
-) -> Iterator[Change]:
-    """A mapping changes only the keys that it has, as in a suite. Opponents are replaced whole."""
-    for key, value in settings:
-        path = (*parents, str(key)) if parents else tuple(key.split("."))
-        has_names = isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
-        if has_names and value and path[0].lower() != "opponents":
-            yield from _changes(value.items(), path)
-        else:
-            yield path, value
-
-
-def _changed(data: Any, changes: Iterable[Change]) -> Any:
-    for (first, *rest), value in changes:
-        data = data if isinstance(data, Mapping) else {}
-        alike = (str(known) for known in data if str(known).lower() == first.lower())
-        name = next(alike, first)
-        new = _changed(data.get(name), [(tuple(rest), value)]) if rest else value
-        # The plain name takes the place of the file's, whose line no longer holds the value.
-        data = {name if known == name else known: old for known, old in data.items()} | {name: new}
-    return data
+def role_of(key: str) -> Role | None:
+    """Return the role of a dotted key, or of the section that it lies in."""
+    section, _, _ = key.rpartition(".")
+    return _ROLES.get(key.lower()) or (role_of(section) if section else None)

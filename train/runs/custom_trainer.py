@@ -1,5 +1,6 @@
 """Runs of an algorithm that is a user's own function, with or without SB3."""
 
+import contextlib
 import copy
 import itertools
 from collections.abc import Callable
@@ -20,10 +21,9 @@ from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv
 from dicegym.train.step_counter import StepCounter
 from .algorithms import find_algorithm
-from .defaults import EnvFacts
 from .reporter import Reporter
 from .run_folder import RunFolder
-from .signals import on_first_signal
+from .signals import exception_for, stop_requests
 from .task import Task, training_seed
 
 _STEPS_TOLERANCE = 0.05
@@ -67,7 +67,7 @@ class CustomTrainer:
         self._task, self._algorithm = task, find_algorithm(task.config.algorithm)
         self._reporter = reporter
         self._venvs: list[SeatVecEnv] = []
-        self._counter = StepCounter(task.num_players, bool(task.self_play_mix()))
+        self._counter = StepCounter(task.env.num_players, bool(task.self_play_mix()))
         self._seeds = (training_seed(task.config.seed, number) for number in itertools.count())
         self._self_plays: dict[int, SelfPlay] = {}
         self._latest: list[Any] = []
@@ -79,7 +79,7 @@ class CustomTrainer:
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
-        if folder.summary():
+        if folder.record().status:
             warn(f"{config.algorithm} has no checkpoints, so the resumed run started again")
         self._folder = folder
         reporter.start(folder, advance, None)
@@ -90,19 +90,17 @@ class CustomTrainer:
         dice, steps_taken = training_seed(config.seed), lambda: self._counter.steps
         task = CustomTask(*told, dice, *makers, folder.path, *sizes, steps_taken)
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
-        try:
-            with on_first_signal(_raise):
+        with contextlib.closing(self._log), stop_requests(_stop_at_once):
+            try:
                 self._algorithm(task, config.seed, config.steps, self._report)
-        except (KeyboardInterrupt, SystemExit):
-            folder.set_status("interrupted", reporter.warnings())
-            raise
-        finally:
-            self._log.close()
+            except (KeyboardInterrupt, SystemExit):
+                folder.set_status("interrupted", reporter.warnings())
+                raise
         if not self._latest:
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
-        if reporter.state["steps"] < config.steps:
-            warn(f"its last report was at step {reporter.state['steps']:,} of {config.steps:,}")
-        folder.prune_history(reporter.state["metrics"])
+        if reporter.state.steps < config.steps:
+            warn(f"its last report was at step {reporter.state.steps:,} of {config.steps:,}")
+        folder.prune_history(reporter.state.metrics)
         reporter.write(self._latest[0], "finished")
 
     def _make_env(self) -> Any:
@@ -126,13 +124,13 @@ class CustomTrainer:
         return venv
 
     def _make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
-        if self._task.env_config is None or self._task.wrapped:
+        env = self._task.single_env
+        if not (env.config and env.is_plain):
             raise InputError("make_batch is for our games without wrappers: use make_venv")
-        env_config, variations = self._task.env_config, self.config.rule_variations
-        if variations is not None:  # For this many games, which need not be `num_envs`.
-            plain = EnvFacts.of(self._task.make_env()).env_config or env_config
+        env_config, variations = env.config, self.config.rule_variations
+        if variations is not None:  # The batch need not have `num_envs` games.
             count = checks.integer("num_games", num_games, 1, MAX_GAMES)
-            env_config = plain.varied(variations, count)
+            env_config = env_config.varied(variations, count)
         batch = Batch(replace(env_config, watcher=self._counter), num_games, copy, autoreset)
         batch.reset(seed=next(self._seeds))
         self._note_other_env("make_batch")
@@ -162,7 +160,7 @@ class CustomTrainer:
 
     def _report(self, agent: Any, steps: int, **metrics: Any) -> dict[str, Any]:
         reporter, venvs = self._reporter, self._venvs
-        steps = checks.integer("steps", normalize(interpret(steps)), reporter.state["steps"])
+        steps = checks.integer("steps", normalize(interpret(steps)), reporter.state.steps)
         self._check_count(steps)
         seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
         busiest = max(venvs, key=lambda venv: venv.steps_taken, default=None)
@@ -172,15 +170,16 @@ class CustomTrainer:
         figures = reporter.evaluate(agent, steps, seconds, illegal_rate, counted, metrics)
         for name, value in figures.items():
             self._log.record(name if name in metrics else f"eval/{name}", value)
-        self._log.dump(reporter.state["steps"])
-        trained = {"steps": reporter.state["steps"], "config": self.config.model_dump(mode="json")}
+        self._log.dump(reporter.state.steps)
+        trained = {"steps": reporter.state.steps, "config": self.config.model_dump(mode="json")}
         played = busiest if busiest and busiest.steps_taken else None
-        facts = self._task.agent_facts(played.observation_space if played else None)
+        facts = self._task.agent_facts(played)
         reporter.keep(agent, facts | {"training": trained})
         reporter.write(agent, "running")
         self._latest[:] = [agent]
-        return reporter.evaluation()
+        return reporter.last_result.as_json()
 
 
-def _raise(ending: BaseException) -> None:
-    raise ending
+def _stop_at_once(number: int) -> None:
+    """A function has no checkpoint to save first."""
+    raise exception_for(number)

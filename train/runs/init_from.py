@@ -7,12 +7,13 @@ import torch
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import AGENT_FILES, built_in_agents, load_unchecked, resolve
+from dicegym.agents.loading import bind
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.trained import LogitAgent
+from dicegym.agents.sources import AGENT_FILES, built_in_agents, find_agent
 from dicegym.common.errors import InputError, located
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.provenance import Provenance
 from dicegym.train.agent_files import Probe, predicts_alike
 from dicegym.train.sb3.export import export, weight_tensors
 from .config import Config
@@ -20,12 +21,12 @@ from .run_folder import RunFolder
 
 
 def with_its_network(config: Config, game: Game | None) -> Config:
-    """The config, with what it leaves open about the network taken from `init_from`."""
+    """Fill in what a config leaves open about its network from the agent of `init_from`."""
     network = config.network
     if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
         return config  # A run's own config has it all, so a resume needs the source no more.
     with located("init_from"):
-        source = load_unchecked(config.init_from, game)
+        source = find_agent(config.init_from, game)
     if not isinstance(source, Network):
         return config
     settings = source.metadata.model_dump(include={"architecture", "widths", "activation"})
@@ -33,9 +34,9 @@ def with_its_network(config: Config, game: Game | None) -> Config:
     return config.with_settings({"network": settings | given})
 
 
-def start_from(model: Any, name: str, game: Game | None, env: Provenance, probe: Probe) -> None:
+def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None:
     """Weights alone do not show an activation or a `VecNormalize`, so their play is compared."""
-    source = _load_weights(model, name, game, env)
+    source = _load_weights(model, name, env)
     if isinstance(source, LogitAgent) and not predicts_alike(model, source, probe):
         raise InputError(
             f"with the weights of {name}, this policy does not play as that agent does: "
@@ -43,16 +44,14 @@ def start_from(model: Any, name: str, game: Game | None, env: Provenance, probe:
         )
 
 
-def _load_weights(model: Any, name: str, game: Game | None, env: Provenance) -> Any:
-    """From a run's last checkpoint, critic included, if it fits. Else the agent file's actor."""
-    folder = RunFolder(name)
-    is_run = folder.checkpoints() and name.lower() not in built_in_agents(
-        game.spec if game else None
-    )
-    has_agent = not is_run or any((folder.path / file).is_file() for file in AGENT_FILES)
-    source = resolve(name, game, transfer=True, env=env) if has_agent else None
-    if is_run:
-        stored = load_from_zip_file(folder.checkpoints()[0], load_data=False, device="cpu")[1]
+def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
+    """Load a run's last checkpoint, critic included, if it fits, or else an agent file's actor."""
+    folder, built_in = RunFolder(name), built_in_agents(env.game.spec if env.game else None)
+    checkpoints = [] if name.lower() in built_in else folder.checkpoints.paths()
+    has_agent = not checkpoints or any((folder.path / file).is_file() for file in AGENT_FILES)
+    source = bind(name, env, transfer=True) if has_agent else None
+    if checkpoints:
+        stored = load_from_zip_file(checkpoints[0], load_data=False, device="cpu")[1]
         weights: Any = stored.get("policy", {})
         if _shapes(weights) == _shapes(model.policy.state_dict()) and _same_activation(
             model, source
@@ -85,7 +84,7 @@ def _shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _same_activation(model: Any, source: Any) -> bool:
-    """Weights do not show it."""
+    """Compare the activations, which the weights do not show."""
     own = export(model, game=SELF, greedy=False)
     return (
         not (own and isinstance(source, Network))

@@ -7,102 +7,107 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dicegym.agents.loading import AGENT_FILES, load_unchecked
+from dicegym.agents.sources import AGENT_FILES
 from dicegym.arena.intervals import mean_interval
-from dicegym.arena.reporting.configs import settings_of
-from dicegym.arena.reporting.folders import run_folders
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from .config import Config, load
+from dicegym.envs.adapters.description import EnvDescription
+from .config import Config
+from .differences import comparable, differences
 from .evaluation import Evaluator, evaluator_under
+from .finding import find_runs
+from .measures import MEASURES, ranking_measure
+from .record import EvaluationResult, RunRecord
+from .roles import OF_AN_EXPERIMENT
 from .run_folder import RunFolder
-from .task import Task
+from .task import describe_env, labels_of, with_variations
 
 FORMAT = 1
-_OF_THE_TASK = {"game", "rules", "rule_variations", "wrappers", "engine", "num_envs", "evaluation"}
-_POSSIBLE = {"win_share": (0.0, 1.0), "mean_score": (-np.inf, np.inf)}
 
 
-class Test(NamedTuple):
+class Condition(NamedTuple):
+    """What the runs are tested under: one column of the table."""
+
     name: str
     opponent: str | None
     rules: dict[str, Any]
 
 
 class Experiment(NamedTuple):
-    task: Task
     config: Config
-    """The first seed's. The others differ from it only in the seed."""
+    """That of the first seed. The others differ from it only in the seed and the machine."""
+    env: EnvDescription
     folders: dict[int, Path]
 
 
-def tests_of(opponents: Sequence[str], rules: Mapping[str, Sequence[Any]]) -> list[Test]:
-    """One for each opponent and each combination of the rules' values."""
-    tests = []
+def conditions_of(opponents: Sequence[str], rules: Mapping[str, Sequence[Any]]) -> list[Condition]:
+    """Make a condition for each opponent and each combination of the rules' values."""
+    conditions = []
     for opponent, *values in itertools.product([*opponents] or [""], *rules.values()):
         changed = dict(zip(rules, values, strict=True))
         words = [f"{key}={value}" for key, value in changed.items()]
         words += [f"vs {opponent}"] if opponent else []
-        tests.append(Test(" ".join(words) or "as trained", opponent or None, changed))
-    return tests
+        conditions.append(Condition(" ".join(words) or "as trained", opponent or None, changed))
+    return conditions
 
 
 def evaluate(
-    sources: Iterable[Path], tests: Sequence[Test], settings: Mapping[str, Any], progress: bool
+    sources: Iterable[Path], conditions: Sequence[Condition], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`cells` has each experiment's mean on each test, and `runs` each seed's own figures."""
+    """Return `cells`, with each experiment's mean under each condition, and each seed's `runs`."""
     with collecting() as warnings:
         experiments = _experiments(sources, settings)
         evaluators: dict[tuple[str, str, str], Evaluator] = {}
-        for ((task, algorithm), experiment), test in itertools.product(experiments.items(), tests):
-            with located(f"{algorithm} on {task}, {test.name}"):  # Refused before any is played.
-                evaluator = evaluator_under(experiment.task, test.opponent, test.rules)
-            evaluators[task, algorithm, test.name] = evaluator
+        for (task, algorithm), (config, env, _) in experiments.items():
+            for name, opponent, rules in conditions:  # A fault is refused before any is played.
+                with located(f"{algorithm} on {task}, {name}"):
+                    evaluators[task, algorithm, name] = evaluator_under(
+                        config, env, opponent, rules
+                    )
         cells, runs = [], []
-        with progress_bar("evaluate", len(evaluators), progress) as advance:
+        with progress_bar("evaluate", len(evaluators)) as advance:
             for (task, algorithm, name), evaluator in evaluators.items():
-                labels: dict[str, Any] = {"task": task, "algorithm": algorithm, "test": name}
-                labels["opponent"] = evaluator.opponent
-                experiment = experiments[task, algorithm]
-                seeds = []
-                for seed, path in sorted(experiment.folders.items()):
-                    figures = evaluator(load_unchecked(path, experiment.task.game))
-                    seeds.append({**labels, "seed": seed, **figures})
+                labels = {"task": task, "algorithm": algorithm, "test": name}
+                results = []
+                for seed, folder in sorted(experiments[task, algorithm].folders.items()):
+                    results.append(evaluator(folder))
+                    runs.append({**labels, "seed": seed, **results[-1].as_json()})
                     evaluator.warn_of_cut_off_games()
-                runs += seeds
-                cells.append(labels | _over_seeds(seeds))
+                cells.append({**labels, "opponent": evaluator.opponent, **_over_seeds(results)})
                 advance(len(cells), "")
     return {"format": FORMAT, "cells": cells, "runs": runs, "warnings": warnings}
 
 
-def _over_seeds(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    measure = "win_share" if seeds[0]["opponent"] else "mean_score"
-    values = np.array([seed[measure] for seed in seeds])
+def _over_seeds(results: Sequence[EvaluationResult]) -> dict[str, Any]:
+    """Average a measure of the match itself, since not every set of rules can be solved."""
+    measure = ranking_measure(name for name in results[0].figures if MEASURES[name].of_match)
+    values = np.array([result.figures[measure.name].value for result in results])
     # One seed, or seeds that all agree, say nothing of how the next one may differ.
-    interval = mean_interval(values, _POSSIBLE[measure]) if np.ptp(values) else None
-    return {"measure": measure, "seeds": len(seeds), "mean": float(values.mean()), "ci": interval}
+    interval = mean_interval(values, measure.possible) if np.ptp(values) else None
+    mean = float(values.mean())
+    return {"measure": measure.name, "seeds": len(results), "mean": mean, "ci": interval}
 
 
 def _experiments(
     sources: Iterable[Path], settings: Mapping[str, Any]
 ) -> dict[tuple[str, str], Experiment]:
     experiments: dict[tuple[str, str], Experiment] = {}
-    for folder in _finished_runs(sources):
-        with located(str(folder)):
-            ran = RunFolder(folder).config_that_ran() or load(folder / "config.yaml")
-            config = ran.with_settings(settings)
-            # Only the env is needed, and the algorithm may be one that cannot be imported here.
-            task = Task(load(config.model_dump(include=_OF_THE_TASK)))
-        labels = task.labels() | {"algorithm": config.algorithm}
-        labels |= RunFolder(folder).summary().get("labels", {})
-        key = labels["task"], labels["algorithm"]
-        _, first, folders = experiments.setdefault(key, Experiment(task, config, {}))
-        if config.seed in folders or (differing := _difference(first, config)):
-            why = "have the same seed" if config.seed in folders else f"differ in {differing}"
+    for folder, record in _finished_runs(sources):
+        with located(folder):
+            if record.config is None:
+                raise InputError("the run has no config, so its task is not known")
+            config = record.config.with_settings(settings)
+            env = with_variations(describe_env(config), config)
+        labels = record.labels if record.labels.task else labels_of(config, env)
+        task, algorithm = str(labels.task), str(labels.algorithm)
+        first, _, folders = experiments.setdefault((task, algorithm), Experiment(config, env, {}))
+        unlike = differences(comparable(first), comparable(config), OF_AN_EXPERIMENT)
+        if unlike or config.seed in folders:
+            why = f"differ in {unlike[0]}" if unlike else "have the same seed"
             raise InputError(
-                f"{folder} and {folders.get(config.seed, next(iter(folders.values())))} {why}, so "
-                f"they are not seeds of {key[1]} on {key[0]}: evaluate them apart"
+                f"{folders.get(config.seed, next(iter(folders.values())))} and {folder} {why}, so "
+                f"they are not seeds of {algorithm} on {task}: evaluate them apart"
             )
         folders[config.seed] = folder
     if not experiments:
@@ -110,21 +115,16 @@ def _experiments(
     return experiments
 
 
-def _difference(one: Config, other: Config) -> str | None:
-    first, second = (settings_of(config.model_dump(mode="json")) for config in (one, other))
-    return next((key for key in first | second if first.get(key) != second.get(key)), None)
-
-
-def _finished_runs(sources: Iterable[Path]) -> list[Path]:
-    found: dict[Path, Path] = {}
+def _finished_runs(sources: Iterable[Path]) -> list[tuple[Path, RunRecord]]:
+    found: dict[Path, tuple[Path, RunRecord]] = {}
     for source in sources:
-        if not (source.is_dir() and (folders := run_folders(source))):
+        if not (source.is_dir() and (folders := find_runs(source).folders)):
             raise InputError(f"there is no run in or below {source}")
         for folder in folders:
-            if not RunFolder(folder).is_finished():
+            if not (record := RunFolder(folder).record()).is_finished:
                 warn(f"{folder} is left out, as it is not finished")
             elif not any((folder / name).is_file() for name in AGENT_FILES):
                 warn(f"{folder} is left out, as it has no agent file")
             else:
-                found.setdefault(folder.resolve(), folder)
+                found.setdefault(folder.resolve(), (folder, record))
     return list(found.values())

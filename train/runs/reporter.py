@@ -1,10 +1,10 @@
 """Evaluating a learner as it goes, and writing down how it does."""
 
 import contextlib
-import copy
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from importlib import metadata
 from typing import Any
 
 from dicegym.agents.neural.network import Network
@@ -13,36 +13,23 @@ from dicegym.common.errors import InputError, MissingExtraError, invalid_value, 
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_file
+from .checkpoints import RunState
 from .code_digest import digests_of_a_run
 from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_of, evaluator_under
+from .measures import MEASURES, ranking_measure
+from .record import EvaluationResult, RunRecord
 from .run_folder import RunFolder
-from .task import Task
+from .task import Task, labels_of
 
-Watch = Callable[[Mapping[str, Any]], None]
-"""Gets each evaluation but the last, with its `steps`."""
+Watch = Callable[[int, EvaluationResult], None]
+"""Gets the steps and the result of each evaluation but the last."""
 
-_MEASURES: tuple[str, ...] = (
-    "win_rate",
-    "win_share",
-    "mean_score",
-    "regret",
-    "exploitability",
-    "optimum",
-)
-_MEASURES += ("share_of_optimum",)
-_OUR_COLUMNS = {"steps", "seconds", "env_seconds", "illegal_rate", "games_played"}
-_OUR_COLUMNS |= {name + end for name in _MEASURES for end in ("", "_low", "_high")}
-
-
-def _columns(evaluation: Mapping[str, Any]) -> dict[str, float]:
-    columns = {}
-    for name, value in evaluation.items():
-        if (stem := name.removesuffix("_ci")) != name:
-            columns[f"{stem}_low"], columns[f"{stem}_high"] = value
-        else:
-            columns[name] = value
-    return columns
+_PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
+_OUR_COLUMNS = {
+    *("steps", "seconds", "env_seconds", "illegal_rate", "games_played", "optimum"),
+    *(name + end for name in MEASURES for end in ("", "_low", "_high")),
+}
 
 
 def _checked_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -50,7 +37,7 @@ def _checked_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
     for name, value in metrics.items():
         if name.lower().rpartition("/")[2] in _OUR_COLUMNS:
             raise InputError(f"report(): {name} is one of the run's own columns")
-        if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):  # Nor can it be a spreadsheet's formula.
+        if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):  # So it is no spreadsheet formula.
             raise invalid_value("a metric's name", name, "letters, digits and _ . / + = -")
         try:
             checked[name] = float(value.item() if hasattr(value, "item") else value)
@@ -60,41 +47,39 @@ def _checked_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
 
 
 class Reporter:
-    """`state` is all that it needs to resume from a checkpoint."""
+    """Evaluates an agent for either trainer, and writes the run's results."""
 
     def __init__(self, task: Task, watch: Watch | None, warnings: list[str]) -> None:
-        self._collected = warnings
-        self._watch = watch
-        self._task = task
-        self._evaluate = evaluator_of(task)
+        self._task, self._watch, self._collected = task, watch, warnings
+        self._evaluate = evaluator_of(task.config, task.env)
         self._extra: dict[str, Evaluator] = {}
         for name, extra in task.config.evaluation.extra.items():
             with located(f"evaluation.extra.{name}"):
-                self._extra[name] = evaluator_under(task, **dict(extra))
-        self._extra_evaluations: dict[str, dict[str, Any]] = {}
-        self._evaluation: dict[str, Any] = {}
+                self._extra[name] = evaluator_under(task.config, task.env, **dict(extra))
         self._note = ""
-        self.state: dict[str, Any] = {"steps": 0, "seconds": 0.0, "resumes": 0, "metrics": []}
+        self.state = RunState()
+        self.last_result = EvaluationResult()
 
-    def start(self, folder: RunFolder, advance: Advance, state: dict[str, Any] | None) -> None:
+    def start(self, folder: RunFolder, advance: Advance, resumed: RunState | None) -> None:
         self._folder, self._advance = folder, advance
         self._digests = digests_of_a_run(self._task.config)
-        if state is not None:
-            self.state = {**state, "resumes": state["resumes"] + 1}
-            if self._evaluate.has_regret and "regret" not in state["metrics"][-1]:
+        if resumed is not None:
+            self.state = resumed
+            self.state.resumes += 1
+            if self._evaluate.has_regret and "regret" not in resumed.metrics[-1]:
                 self._evaluate.has_regret = False
                 warn("the run began without regret, and goes on without it")
-        self._started = time.perf_counter() - self.state["seconds"]
+        self._started = time.perf_counter() - self.state.seconds
 
     def warnings(self) -> list[str]:
-        """Those of the whole run, also from before it was resumed."""
-        self.state["warnings"] = [*dict.fromkeys(self.state.get("warnings", []) + self._collected)]
-        return list(self.state["warnings"])
+        """List the warnings of the whole run, also those from before it was resumed."""
+        self.state.warnings = [*dict.fromkeys(self.state.warnings + self._collected)]
+        return list(self.state.warnings)
 
     def is_due(self, steps: int) -> bool:
         config = self._task.config
         stretch = config.steps / config.evaluation.times
-        return not self.state["metrics"] or bool(steps // stretch > self.state["steps"] // stretch)
+        return not self.state.metrics or bool(steps // stretch > self.state.steps // stretch)
 
     def show(self, steps: int) -> None:
         self._advance(steps, self._note)
@@ -109,34 +94,33 @@ class Reporter:
         own_metrics: Mapping[str, Any] | None = None,
         hurry: bool = False,
     ) -> dict[str, float]:
-        """Adds a row to the metrics, and returns its figures. In a `hurry`, nothing is graded."""
-        figures = _checked_metrics(own_metrics or {})
-        self.state["own_metrics"] = [*dict.fromkeys([*self.state.get("own_metrics", []), *figures])]
-        self._evaluation = self._figures_of(self._evaluate, agent)
-        if self._task.config.evaluation.exploitability == "every" and not hurry:
+        """Add a row to the metrics, and return its figures. In a `hurry`, nothing is graded."""
+        state, config = self.state, self._task.config
+        own = _checked_metrics(own_metrics or {})
+        state.own_metrics = [*dict.fromkeys([*state.own_metrics, *own])]
+        has_default_games = "games" not in self._task.given.evaluation.model_fields_set
+        evaluators = self._evaluate, *self._extra.values()
+        if has_default_games and any(each.asks_a_model(agent) for each in evaluators):
+            raise InputError("give evaluation.games, since each game calls a language model")
+        result = self._result_of(self._evaluate, agent)
+        if config.evaluation.exploitability == "every" and not hurry:
             with self._clock_stopped():
                 # More threads would slow the runs beside this one, whose times count.
-                self._evaluation |= self._evaluate.exploitability(agent, self._task.config.threads)
-        figures = _columns(self._evaluation) | figures
-        for name, evaluate in self._extra.items():
-            result = self._figures_of(evaluate, agent)
-            figures |= {f"{name}/{column}": value for column, value in _columns(result).items()}
-            known = {"opponent": evaluate.opponent, **evaluate.optimum}
-            self._extra_evaluations[name] = known | result
-        self._clock = {
-            "steps": steps,
-            "seconds": round(time.perf_counter() - self._started, 3),
-            "env_seconds": env_seconds and round(env_seconds, 3),
-            "illegal_rate": illegal_rate,
-        }
-        earlier = [row for row in self.state["metrics"] if row["steps"] < steps]
-        # Metrics of the user's that were reported at this very step stay.
-        same: Any = next((row for row in self.state["metrics"] if row["steps"] == steps), {})
-        row = same | self._clock | figures | {"games_played": games_played}
-        self.state |= {**self._clock, "games_played": games_played, "metrics": [*earlier, row]}
+                result = result.with_figures(self._evaluate.exploitability(agent, config.threads))
+        extra = {name: self._result_of(evaluate, agent) for name, evaluate in self._extra.items()}
+        self.last_result = result.model_copy(update={"extra": extra})
+        figures = self.last_result.columns() | own
+
+        state.steps, state.seconds = steps, round(time.perf_counter() - self._started, 3)
+        state.env_seconds = env_seconds and round(env_seconds, 3)
+        state.illegal_rate, state.games_played = illegal_rate, games_played
+        # The user's metrics that were reported at this very step stay.
+        row = next((row for row in state.metrics if row["steps"] == steps), {})
+        row = row | state.clock() | figures | {"games_played": games_played}
+        state.metrics = [*(earlier for earlier in state.metrics if earlier["steps"] < steps), row]
         return figures
 
-    def _figures_of(self, evaluate: Evaluator, agent: Any) -> dict[str, Any]:
+    def _result_of(self, evaluate: Evaluator, agent: Any) -> EvaluationResult:
         with self._clock_stopped() if evaluate.reads_solutions else contextlib.nullcontext():
             return evaluate(agent)
 
@@ -154,46 +138,41 @@ class Reporter:
         except (InputError, MissingExtraError) as error:
             kept = (
                 "checkpoints/ has the model"
-                if self._folder.checkpoints()
+                if self._folder.checkpoints.paths()
                 else "it keeps the figures"
             )
             self._folder.drop_agent()
             warn(f"the run writes no agent file ({error}): {kept}")
         else:
-            self._folder.write_agent(stored, self.state["steps"])
-
-    def evaluation(self) -> dict[str, Any]:
-        """The last one, as run.json has it."""
-        extra = {"extra": self._extra_evaluations} if self._extra else {}
-        return copy.deepcopy({"opponent": self._evaluate.opponent, **self._evaluation, **extra})
+            self._folder.write_agent(stored, self.state.steps)
 
     def write(self, agent: Any, status: str, watch: bool = True) -> None:
-        config, figures = self._task.config, self._evaluation
-        opponent = self._evaluate.opponent
-        for evaluator in (self._evaluate, *self._extra.values()) if status == "finished" else ():
-            evaluator.warn_of_cut_off_games()
-        final = self._evaluate.optimum
-        is_ungraded = config.evaluation.exploitability and "exploitability" not in figures
-        if status == "finished" and is_ungraded:
-            final = self._evaluate.exploitability(agent)
-        summary = {
-            "status": status,
-            **{key: getattr(config, key) for key in ("game", "algorithm", "seed")},
-            "labels": self._task.labels(),
-            **self._clock,
-            "resumes": self.state["resumes"],
-            "evaluation": self.evaluation() | final,
-            **({"metrics": own} if (own := self.state["own_metrics"]) else {}),
-            "warnings": self.warnings(),
-            "config": in_effect(config),
-            **({"digests": self._digests} if self._digests else {}),
-        }
-        self._folder.write_results(summary, self.state["metrics"])
-        self._note = f"mean score {figures['mean_score']:z.1f}"
-        if opponent:
-            self._note = f"wins {figures['win_rate']:.1%} against {opponent}"
-        if "exploitability" in figures:
-            self._note = f"exploitability {figures['exploitability']:z.3f}"
-        self.show(self.state["steps"])
+        """Write run.json and metrics.csv. A finished run's agent is graded first, if it is due."""
+        config, state, result = self._task.config, self.state, self.last_result
+        if status == "finished":
+            for evaluator in (self._evaluate, *self._extra.values()):
+                evaluator.warn_of_cut_off_games()
+            if config.evaluation.exploitability and "exploitability" not in result.figures:
+                result = result.with_figures(self._evaluate.exploitability(agent))
+        record = RunRecord(
+            status=status,
+            game=config.game,
+            algorithm=config.algorithm,
+            seed=config.seed,
+            labels=labels_of(config, self._task.env),
+            **state.clock(),
+            resumes=state.resumes,
+            evaluation=result,
+            metrics=state.own_metrics,
+            warnings=self.warnings(),
+            config=in_effect(config),
+            digests=self._digests,
+            versions={name: metadata.version(name) for name in _PACKAGES},
+        )
+        self._folder.write_results(record, state.metrics)
+        measure = ranking_measure(result.figures)
+        self._note = f"{measure.title} {result.figures[measure.name].value:z.3f}"
+        self._note += f" against {result.opponent}" if measure.needs_opponent else ""
+        self.show(state.steps)
         if self._watch and watch and status == "running":
-            self._watch({**figures, "opponent": opponent, "steps": self.state["steps"]})
+            self._watch(state.steps, result)

@@ -4,48 +4,52 @@ import contextlib
 import csv
 import io
 import itertools
-import json
 import logging
 import os
-import zipfile
 from collections.abc import Collection, Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from dicegym.agents.loading import AGENT_FILE, AGENT_FILES
-from dicegym.agents.neural.network import Network, read_agent
+from filelock import FileLock, Timeout
+
+from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import OnnxAgent
+from dicegym.agents.sources import AGENT_FILE, AGENT_FILES
 from dicegym.common.errors import InputError
-from dicegym.common.files import (
-    LOCK,
-    MAX_AGENT_BYTES,
-    atomically,
-    is_unused,
-    read_arrays,
-    read_json,
-    write_text,
-)
-from dicegym.common.imports import IMPORT_PATH
+from dicegym.common.files import LOCK, is_unused, write_text
+from dicegym.common.imports import is_import_path
 from dicegym.common.notices import warn
 from dicegym.common.yaml import as_yaml
-from dicegym.envs.core.game import make_game
-from dicegym.envs.core.registry import GAMES
 from .algorithms import find_algorithm, is_sb3
+from .checkpoints import Checkpoints
 from .code_digest import digests_of_a_run
-from .config import Config, find, load
+from .config import Config
 from .defaults import in_effect
-from .folder_lock import locked
+from .differences import comparable, differences
+from .loading import find, load
+from .record import RECORD_FILE, RunRecord
+from .roles import OF_A_RUN
 
-FORMAT = 1
-_STATE = "dicegym.json"
 _SPARE_METRICS = "metrics-latest.csv"
-_CHECKPOINTS_KEPT = 2
-_PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder of results, and keep other processes out. A killed one leaves no lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another process is working in {folder}") from None
+    with lock:
+        yield
 
 
 def default_path(source: Any, config: Config, resume: bool, taken: Collection[Path] = ()) -> Path:
-    """`runs/NAME-seedN`, numbered on if that is in use or `taken`. To resume, the last that is."""
+    """Choose `runs/NAME-seedN`, with a further number if that is in use or `taken`.
+
+    To resume, choose the last such folder that exists.
+    """
     name = config.game.split(":")[0].split(".")[-1].lower()
     if isinstance(source, str | os.PathLike):
         file = find(source)
@@ -72,23 +76,32 @@ def default_path(source: Any, config: Config, resume: bool, taken: Collection[Pa
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        self._checkpoints = self.path / "checkpoints"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+
+    def record(self) -> RunRecord:
+        """Read run.json. A run that has not been evaluated yet has an empty record."""
+        path = self.path / RECORD_FILE
+        return RunRecord.read(path) if path.exists() else RunRecord()
+
+    def result(self) -> dict[str, Any]:
+        """Give what `run` returns."""
+        return {**self.record().model_dump(), "out": str(self.path)}
 
     @contextlib.contextmanager
     def claimed(self, config: Config, resume: bool) -> Iterator[None]:
         """Hold the folder for a new run, or for the same one if it is resumed."""
-        self.check_free(config, resume)  # Or a folder that is refused would get a lock file.
+        self.check_free(config, resume)  # Without this, a refused folder would get a lock file.
         with locked(self.path):
             self.check_free(config, resume)
-            file = self.path / "config.yaml"
+            file, record = self.path / "config.yaml", self.record()
             if is_unused(self.path) or load(file).steps < config.steps:
-                write_text(file, as_yaml(in_effect(config)))
-            if (ran := self.config_that_ran()) and ran.steps < config.steps:
+                write_text(file, as_yaml(in_effect(config).stated()))
+            if record.config and record.config.steps < config.steps:
                 warn(
-                    f"the run of {ran.steps:,} steps was trained further, on the schedules of a "
-                    f"run of {config.steps:,}: it is not the same as such a run"
+                    f"the run of {record.config.steps:,} steps was trained further, on the "
+                    f"schedules of a run of {config.steps:,}: it is not the same as such a run"
                 )
-                self.set_status("running", self.summary().get("warnings", []))
+                self.set_status("running", record.warnings)
             yield
 
     def check_free(self, config: Config, resume: bool) -> None:
@@ -100,51 +113,38 @@ class RunFolder:
             )
         has_checkpoints = is_sb3(find_algorithm(config.algorithm))
         self.check_same(config, further=has_checkpoints)
-        self._check_digests(config)
-        summary = self.summary()
-        has_trained = summary.get("steps") if summary else (self.path / AGENT_FILE).exists()
-        if has_checkpoints and has_trained and not self.checkpoints():
+        record = self.record()
+        self._check_digests(config, record)
+        has_trained = record.steps if record.status else (self.path / AGENT_FILE).exists()
+        if has_checkpoints and has_trained and not self.checkpoints.paths():
             raise InputError(
-                f"{self._checkpoints} is gone, so the run cannot be resumed. "
+                f"{self.checkpoints.folder} is gone, so the run cannot be resumed. "
                 "Starting again would replace its agent: choose another folder"
             )
 
-    def _check_digests(self, config: Config) -> None:
+    def _check_digests(self, config: Config, record: RunRecord) -> None:
         """Code may be mended while its run is unfinished, and `init_from` is not read again."""
-        before, is_finished = self.summary().get("digests", {}), self.is_finished()
         for name, digest in digests_of_a_run(config).items():
-            counts = is_finished if IMPORT_PATH.fullmatch(name) else name != config.init_from
-            if counts and before.get(name, digest) != digest:
+            must_stay = record.is_finished if is_import_path(name) else name != config.init_from
+            if must_stay and record.digests.get(name, digest) != digest:
                 raise InputError(
                     f"{name} changed after the run in {self.path} began: undo that, or start a "
                     "new run"
                 )
 
-    def is_finished(self) -> bool:
-        return self.summary().get("status") == "finished"
-
     def check_same(self, config: Config, further: bool = False) -> None:
-        """Refuse a complete config that is not this run's, or with `further` a longer one's."""
+        """Refuse a complete config that is not this run's. With `further`, it may be longer."""
         if not (file := self.path / "config.yaml").is_file():
             raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
         stored = load(file)
-        if change := _first_change(self.config_that_ran() or stored, stored, further):
+        if change := _first_change(self.record().config or stored, stored, further):
             raise InputError(f"{file} was edited: the run {change}. Undo that, or start a new run")
         if change := _first_change(stored, config, further):
-            raise InputError(
-                f"the run in {self.path} {change}. To resume it as it is, give {file} as the config"
-            )
-
-    def config_that_ran(self) -> Config | None:
-        data, agent = self.summary().get("config"), self.path / AGENT_FILE
-        if data is None and agent.is_file():  # Older runs have it there alone.
-            with contextlib.suppress(InputError):
-                metadata = read_arrays(agent, MAX_AGENT_BYTES, metadata_only=True)[0]
-                data = metadata.get("training", {}).get("config")
-        return load(data) if data else None
+            advice = f"To resume it as it is, give {file} as the config"
+            raise InputError(f"the run in {self.path} {change}").with_advice(advice)
 
     def write_agent(self, agent: Network | OnnxAgent, steps: int) -> None:
-        """As the run's agent, and into its history."""
+        """Write the run's agent, and a copy into its history."""
         ending = ".npz" if isinstance(agent, Network) else ".onnx"
         (self.path / "history").mkdir(exist_ok=True)
         agent.save(self.path / "history" / f"step-{steps:012}{ending}")
@@ -163,23 +163,13 @@ class RunFolder:
             if path.stem not in kept:
                 path.unlink()
 
-    def checkpoints(self) -> list[Path]:
-        """The newest first."""
-        return sorted(self._checkpoints.glob("step-*.zip"), reverse=True)
-
     def set_status(self, status: str, warnings: list[str]) -> None:
-        """For a run that stops between two evaluations."""
-        if summary := self.summary():
-            self._write_summary(summary | {"status": status, "warnings": warnings})
+        """Update run.json, if there is one, for a run that stops between two evaluations."""
+        if (record := self.record()).status:
+            record = record.model_copy(update={"status": status, "warnings": warnings})
+            record.write(self.path / RECORD_FILE)
 
-    def _write_summary(self, summary: dict[str, Any]) -> None:
-        write_text(self.path / "run.json", json.dumps(summary, indent=2) + "\n")
-
-    def summary(self) -> dict[str, Any]:
-        path = self.path / "run.json"
-        return read_json(path, FORMAT) if path.exists() else {}
-
-    def write_results(self, summary: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
+    def write_results(self, record: RunRecord, metrics: list[dict[str, Any]]) -> None:
         """`run.json` comes last, so that a finished run has all its files."""
         table = io.StringIO()
         writer = csv.DictWriter(
@@ -194,64 +184,13 @@ class RunFolder:
             write_text(self.path / _SPARE_METRICS, table.getvalue())
             behind = f"metrics.csv is in use and out of date: {_SPARE_METRICS} is to take its place"
             logging.getLogger(__name__).warning("In %s, %s", self.path, behind)
-            summary = summary | {"warnings": [*summary["warnings"], behind]}
-        versions = {name: metadata.version(name) for name in _PACKAGES}
-        self._write_summary({"format": FORMAT, **summary, "versions": versions})
-
-    def save_checkpoint(self, model: Any, state: dict[str, Any], pool: list[Any]) -> None:
-        """SB3's own archive, with what else a run needs to resume added to it."""
-        self._checkpoints.mkdir(exist_ok=True)
-        with atomically(self._checkpoints / f"step-{model.num_timesteps:012}.zip") as temporary:
-            with temporary.open("wb") as file:
-                model.save(file)
-            with zipfile.ZipFile(temporary, "a") as archive:
-                archive.writestr(_STATE, json.dumps({"format": FORMAT, **state}))
-                for index, past_self in enumerate(pool):
-                    past_self.save(packed := io.BytesIO())
-                    archive.writestr(f"pool/{index:06}.npz", packed.getvalue())
-        for old in self.checkpoints()[_CHECKPOINTS_KEPT:]:
-            old.unlink()
-
-    def load_checkpoint(self, model: Any) -> tuple[dict[str, Any], list[Any]] | None:
-        """Put the last whole checkpoint into `model`. Only weights are read, so no code runs."""
-        paths = self.checkpoints()
-        for path in paths:
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    if archive.testzip() is not None:
-                        continue
-                    state = json.loads(archive.read(_STATE))
-                    names = sorted(name for name in archive.namelist() if name.startswith("pool/"))
-                    pool = [read_agent(io.BytesIO(archive.read(name))) for name in names]
-            except (zipfile.BadZipFile, KeyError, InputError):
-                continue
-            if state["format"] != FORMAT:
-                raise InputError(f"{path} was written by a newer version of dicegym")
-            if path != paths[0]:
-                warn(f"{paths[0].name} is damaged, so the run resumed from {path.name}")
-            model.set_parameters(path, device=model.device)
-            return state, pool
-        if paths:
-            raise InputError(f"every checkpoint in {self._checkpoints} is damaged")
-        return None
+            record = record.model_copy(update={"warnings": [*record.warnings, behind]})
+        record.write(self.path / RECORD_FILE)
 
 
 def _first_change(before: Config, now: Config, further: bool) -> str | None:
-    old, new = (_flat(in_effect(config)) for config in (before, now))
-    if before.game in GAMES:  # A rule that was added since the run began has its default.
-        defaults = _flat({"rules": make_game(before.game).rules})
-        old, new = defaults | old, defaults | new
-    if further and now.steps > before.steps:
-        del old["steps"], new["steps"]
-    for key in old | new:
-        if key not in ("device", "threads") and old.get(key) != new.get(key):
-            return f"has {key}: {old.get(key)}, not {new.get(key)}"
+    settings = comparable(in_effect(before)), comparable(in_effect(now))
+    for key, old, new in differences(*settings, OF_A_RUN):
+        if not (further and key == "steps" and new > old):
+            return f"has {key}: {old}, not {new}"
     return None
-
-
-def _flat(config: dict[str, Any]) -> dict[str, Any]:
-    sections = {
-        key: part for key, part in config.items() if type(part) is dict and key != "opponents"
-    }
-    nested = {f"{key}.{name}": value for key in sections for name, value in sections[key].items()}
-    return {key: value for key, value in config.items() if key not in sections} | nested

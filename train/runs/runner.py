@@ -1,10 +1,8 @@
 """A training run, from its config to its folder."""
 
 import contextlib
-import errno
 import gc
 import os
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,19 +12,22 @@ from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
-from dicegym.arena.reporting.configs import settings_of
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import ALGORITHM_SUMMARIES, Config, Labels, earlier_meanings, find, load
+from .config import ALGORITHM_SUMMARIES, Config, Labels
 from .custom_trainer import CustomTrainer
 from .defaults import in_effect
+from .differences import comparable, differences
+from .loading import find, load
 from .reporter import Reporter, Watch
+from .roles import OF_AN_EXPERIMENT
 from .run_folder import RunFolder, default_path
 from .sb3_trainer import SB3Trainer
 from .task import Task
+from .upgrade import format_of_results
 
 
 def run(
@@ -66,30 +67,27 @@ def plan(
     resume: bool,
     taken: Collection[Path] = (),
 ) -> tuple[Path, Config]:
-    """A run's folder and config. A stored run goes on with the defaults that it began with."""
+    """Choose a run's folder and config. A stored run goes on with the defaults that it had."""
     config = load(source, settings)
-    folder = Path(out) if out else default_path(source, config, resume, taken)
-    if not (resume and RunFolder(folder).summary()):
-        is_named = isinstance(source, str | os.PathLike)
-        with located(str(source)) if is_named else contextlib.nullcontext():
-            config = _truly_labelled(config, source)
-            Task(config).refuse_idle_keys()
-        return folder, config
-    for earlier in earlier_meanings(source, settings):
-        with contextlib.suppress(InputError):
-            RunFolder(folder).check_same(Task(earlier).config, further=True)
-            return folder, earlier
-    return folder, config
+    folder = RunFolder(out or default_path(source, config, resume, taken))
+    if resume and folder.record().status:
+        return folder.path, load(source, settings, format_of_results(folder.path))
+    is_named = isinstance(source, str | os.PathLike)
+    with located(str(source)) if is_named else contextlib.nullcontext():
+        task = Task(config)
+        task.refuse_idle_keys()
+        return folder.path, _with_true_labels(task, source)
 
 
-def _truly_labelled(config: Config, source: Any) -> Config:
+def _with_true_labels(task: Task, source: Any) -> Config:
     """A run's labels pass from its config.yaml to more seeds of it, and to no other experiment."""
-    if isinstance(source, str | os.PathLike) and find(source).with_name("run.json").is_file():
-        ran = RunFolder(find(source).parent).config_that_ran()
-        if ran and settings_of(in_effect(ran)) != settings_of(in_effect(Task(config).config)):
-            own = {
-                name: label for name, label in config.labels if label != getattr(ran.labels, name)
-            }
+    config, ran = task.given, None
+    if isinstance(source, str | os.PathLike) and find(source).name == "config.yaml":
+        ran = RunFolder(find(source).parent).record().config
+    if ran:
+        settings = comparable(in_effect(ran)), comparable(in_effect(task.config))
+        if differences(*settings, OF_AN_EXPERIMENT):
+            own = {key: label for key, label in config.labels if label != getattr(ran.labels, key)}
             config = config.model_copy(update={"labels": Labels(**own)})
     label, algorithm = (config.labels.algorithm or "").lower(), config.algorithm.lower()
     if label != algorithm and {label, algorithm} <= ALGORITHM_SUMMARIES.keys():
@@ -109,15 +107,15 @@ def run_config(
     # An earlier run's buffers and solved games hang on SB3's reference cycles. The collector counts
     # objects and not bytes, so it would let gigabytes of them pile up over a study's trials.
     gc.collect()
-    with _torch_settings(config), _full_disk_said_once(), collecting() as warnings:
+    with _torch_settings(config), collecting() as warnings:
         folder = RunFolder(out)
-        continues = bool(resume and folder.checkpoints())
+        continues = bool(resume and folder.checkpoints.paths())
         trainer = _prepare(Task(config), watch, warnings, callback, continues)
         with folder.claimed(trainer.config, resume):
-            if not folder.is_finished():
+            if not folder.record().is_finished:
                 with progress_bar(folder.path.name, config.steps, progress) as advance:
                     trainer.train(folder, advance)
-    return {**folder.summary(), "out": str(folder.path)}
+    return folder.result()
 
 
 def check_config(config: Config) -> Config:
@@ -144,7 +142,7 @@ def _prepare(
 
 @contextlib.contextmanager
 def _torch_settings(config: Config) -> Iterator[None]:
-    """For the length of a run. Networks this small lose much time to argument checks."""
+    """Set torch up for one run. Networks this small lose much time to its argument checks."""
     threads, validate, precision = torch.get_num_threads(), Distribution._validate_args, "highest"
     with contextlib.suppress(RuntimeError):  # It raises if a backend's precision was set apart.
         precision = torch.get_float32_matmul_precision()
@@ -162,18 +160,3 @@ def _torch_settings(config: Config) -> Iterator[None]:
         for backend, own in zip(backends, each, strict=True):
             backend.fp32_precision = own
         Distribution.set_default_validate_args(validate)
-
-
-@contextlib.contextmanager
-def _full_disk_said_once() -> Iterator[None]:
-    """TensorBoard's thread prints a traceback, and then hands its error to this thread too."""
-    before = threading.excepthook
-
-    def unless_full(failure: threading.ExceptHookArgs) -> None:
-        tensorboards = type(failure.thread).__module__.startswith("tensorboard.")
-        if not tensorboards or getattr(failure.exc_value, "errno", None) != errno.ENOSPC:
-            before(failure)
-
-    threading.excepthook = unless_full
-    yield
-    threading.excepthook = before  # Not after an error: that thread may not have ended yet.

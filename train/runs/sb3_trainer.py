@@ -17,10 +17,11 @@ from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from .algorithms import build_callbacks, build_model, find_algorithm, learns_all_seats
+from .checkpoints import RunState
 from .init_from import start_from
 from .reporter import Reporter
 from .run_folder import RunFolder
-from .signals import on_first_signal
+from .signals import stop_requests
 from .task import Task, training_seed
 
 _EPISODES_A_LOG = 1000
@@ -36,11 +37,11 @@ class SB3Trainer(BaseCallback):
         self._task = task
         learners = "all" if learns_all_seats(find_algorithm(config.algorithm)) else "one"
         self._venv = task.make_venv(config.num_envs, config.opponents, learners=learners)
-        self.model = build_model(config, task.game, self._venv)
+        self.model = build_model(config, task.env.game, self._venv)
         task.shape_rewards(self._venv, self.model.gamma)
         if config.init_from and not continues:
             with located("init_from"):
-                start_from(self.model, config.init_from, task.game, task.provenance, task.probe)
+                start_from(self.model, config.init_from, task.env, task.probe)
         given = [] if callback is None else callback if checks.is_list(callback) else [callback]
         for each in given:
             if not isinstance(each, BaseCallback):
@@ -51,27 +52,28 @@ class SB3Trainer(BaseCallback):
         self._self_play = task.self_play()
         is_warmed = config.critic_warmup and isinstance(self.model, OnPolicyAlgorithm)
         self._warmup = CriticWarmup(config.critic_warmup or 0) if is_warmed else None
-        self._ending: BaseException | None = None
+        self._signals: list[int] = []
         self._updates_from = 0
+        self._paused_gradient_steps: int | None = None
         self._earlier_games: int | None = 0
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         self._folder, model = folder, self.model
         self._reporter.start(folder, advance, self._restore())
-        self._venv.seed(training_seed(self.config.seed, self._reporter.state["resumes"]))
+        self._venv.seed(training_seed(self.config.seed, self._reporter.state.resumes))
         model.set_logger(configure(str(folder.path / "tensorboard"), ["tensorboard"]))
         try:
-            with on_first_signal(self._stop_soon):
+            with stop_requests() as self._signals:
                 model.learn(
                     self.config.steps - model.num_timesteps,
                     [*filter(None, [self._warmup, self._self_play]), self, *self._callbacks],
                     log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
                     reset_num_timesteps=False,
                 )
-                agent = self._save("interrupted" if self._ending else "running", watch=False)
-            if self._ending:
-                logging.getLogger(__name__).warning("Saved in %s: --resume continues.", folder.path)
-                raise self._ending
+                agent = self._save("interrupted" if self._signals else "running", watch=False)
+                if self._signals:
+                    log = logging.getLogger(__name__)
+                    log.warning("Saved in %s: --resume continues.", folder.path)
             if model.num_timesteps < self.config.steps:
                 warn(f"a callback ended the run at step {model.num_timesteps:,}")
             # Grading takes long, so a signal may stop it at once.
@@ -80,59 +82,65 @@ class SB3Trainer(BaseCallback):
             model.logger.close()
             self._venv.close()
 
-    def _restore(self) -> dict[str, Any] | None:
-        saved = self._folder.load_checkpoint(self.model)
+    def _restore(self) -> RunState | None:
+        saved = self._folder.checkpoints.load(self.model)
         if saved is None:
             return None
         state, pool = saved
-        self.model.num_timesteps = state["steps"]
-        self._folder.prune_history(state["metrics"])
-        self._venv.env_seconds = state["env_seconds"]
-        self._earlier_games = state.get("games_played")  # Older checkpoints did not count them.
-        self.model.set_random_seed((self.config.seed + state["steps"]) % 2**32)
+        self.model.num_timesteps = state.steps
+        self._folder.prune_history(state.metrics)
+        self._venv.env_seconds = state.env_seconds or 0.0
+        self._earlier_games = state.games_played
+        self.model.set_random_seed((self.config.seed + state.steps) % 2**32)
         if self._self_play:
             self._self_play.pool = pool
         lost = "its games in play and its random state"
         if isinstance(self.model, OffPolicyAlgorithm):
-            self._updates_from = state["steps"] + self.model.learning_starts
+            self._updates_from = state.steps + self.model.learning_starts
             lost = f"its replay buffer (refilled before it learns again), {lost}"
         for name, statistics in self._running_statistics().items():
-            if stored := state.get("normalization", {}).get(name):
+            if stored := state.normalization.get(name):
                 statistics.mean, statistics.var = np.array(stored["mean"]), np.array(stored["var"])
                 statistics.count = stored["count"]
-            else:  # Older checkpoints lack them.
+            else:
                 lost = f"its VecNormalize's {name}, {lost}"
-        warn(f"resumed at step {state['steps']:,} without {lost}, so it is not the unbroken run")
+        warn(f"resumed at step {state.steps:,} without {lost}, so it is not the unbroken run")
         return state
 
     def _running_statistics(self) -> dict[str, Any]:
-        """Those of the model's `VecNormalize`, which SB3 leaves out of a checkpoint."""
+        """Find the statistics of the model's `VecNormalize`, if it has one."""
         normalizer = self.model.get_vec_normalize_env()
         names = ("obs_rms", "ret_rms")
         return {name: getattr(normalizer, name) for name in names if hasattr(normalizer, name)}
 
-    def _stop_soon(self, ending: BaseException) -> None:
-        self._ending = ending
-
     def _on_step(self) -> bool:
-        return self._ending is None
+        return not self._signals
 
     def _check_weights(self) -> None:
         if not all(weights.isfinite().all() for weights in self.model.policy.parameters()):
             problem = f"the weights are not finite at step {self.model.num_timesteps:,}"
             self._folder.set_status("failed", [*self._reporter.warnings(), problem])
-            kept = f"{self._folder.path} keeps the agent of step {self._reporter.state['steps']:,}"
+            kept = f"{self._folder.path} keeps the agent of step {self._reporter.state.steps:,}"
             raise InputError(
                 f"training diverged: {problem}. {kept}. Try a lower learning_rate or reward_scale"
             )
 
     def _on_rollout_end(self) -> None:
-        # An off-policy model has no `learning_starts` after a resume: its updates wait instead.
-        if self.model.num_timesteps <= self._updates_from:
-            vars(self.model)["train"] = lambda **_: None
+        # After a resume, an off-policy model refills its buffer by its policy, with no updates.
+        # A later `learning_starts` would make it play at random instead.
+        model = self.model
+        if isinstance(model, OffPolicyAlgorithm) and model.num_timesteps <= self._updates_from:
+            self._paused_gradient_steps, model.gradient_steps = model.gradient_steps, 0
+
+    def _resume_updates(self) -> None:
+        if self._paused_gradient_steps is not None and isinstance(self.model, OffPolicyAlgorithm):
+            self.model.gradient_steps, self._paused_gradient_steps = (
+                self._paused_gradient_steps,
+                None,
+            )
 
     def _on_rollout_start(self) -> None:
-        vars(self.model).pop("train", None)
+        self._resume_updates()
         if isinstance(self.model, OnPolicyAlgorithm) or self.n_calls % _CHECK_EVERY == 0:
             self._check_weights()
         if self._reporter.is_due(self.model.num_timesteps):
@@ -142,15 +150,15 @@ class SB3Trainer(BaseCallback):
     def _save(self, status: str, watch: bool = True) -> Any:
         """Evaluate, then write the checkpoint, the agent and the figures."""
         self._check_weights()
-        vars(self.model).pop("train", None)
+        self._resume_updates()
         model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
-        facts = self._task.agent_facts(self._venv.observation_space) | {"training": trained}
+        facts = self._task.agent_facts(self._venv) | {"training": trained}
         agent = as_network(model, facts) or model
         venv, earlier = self._venv, self._earlier_games
         games = None if earlier is None else earlier + venv.games_played
         figures = reporter.evaluate(
-            agent, steps, venv.env_seconds, venv.illegal_rate(), games, hurry=bool(self._ending)
+            agent, steps, venv.env_seconds, venv.illegal_rate(), games, hurry=bool(self._signals)
         )
         for name, value in figures.items():
             model.logger.record(f"eval/{name}", value)
@@ -159,13 +167,12 @@ class SB3Trainer(BaseCallback):
         storable = [past_self for past_self in pool if isinstance(past_self, Network)]
         if len(storable) < len(pool):
             warn("a checkpoint cannot hold these past selves, so a resumed run starts a new pool")
-        reporter.warnings()
-        normalization = {
+        reporter.warnings()  # This puts them into its state.
+        reporter.state.normalization = {
             name: {key: np.asarray(value).tolist() for key, value in vars(statistics).items()}
             for name, statistics in self._running_statistics().items()
         }
-        state = reporter.state | {"normalization": normalization}
-        self._folder.save_checkpoint(model, state, storable)
+        self._folder.checkpoints.save(model, reporter.state, storable)
         reporter.keep(agent, facts)
         reporter.write(agent, status, watch)
         return agent

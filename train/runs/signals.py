@@ -1,4 +1,4 @@
-"""Ctrl-C, and SIGTERM as a cluster's scheduler sends it."""
+"""Stopping in good order on Ctrl-C, or on SIGTERM as a cluster's scheduler sends it."""
 
 import contextlib
 import signal
@@ -6,22 +6,35 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def exception_for(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+
 
 @contextlib.contextmanager
-def on_first_signal(handle: Callable[[BaseException], None]) -> Iterator[None]:
-    """`handle` gets the exception that should end the run. A second Ctrl-C ends it at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+def stop_requests(on_first: Callable[[int], None] | None = None) -> Iterator[list[int]]:
+    """Yield the list of the stop signals so far, and raise for the first one at the end.
 
-    def first(number: int, _: Any) -> None:
-        if number == signal.SIGINT:  # A scheduler and a parent process may both send SIGTERM.
-            signal.signal(number, before[signal.SIGINT])
-        handle(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
+    `on_first` is called with that signal. Later ones change nothing, since a terminal, a scheduler
+    and a parent process may all send one. Only a second Ctrl-C raises at once.
+    """
+    received: list[int] = []
 
-    before = {number: signal.signal(number, first) for number in (signal.SIGINT, signal.SIGTERM)}
+    def note(number: int, _: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+        if on_first and len(received) == 1:
+            on_first(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # No other gets signals.
+    before = {number: signal.signal(number, note) for number in STOP_SIGNALS if is_main}
     try:
-        yield
+        yield received
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler)
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    if received:
+        raise exception_for(received[0])

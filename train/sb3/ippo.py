@@ -19,6 +19,7 @@ from torch import Tensor
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
+from dicegym.envs.core.dispatch import count_options
 from .compiling import compile_policy
 from .decision_buffer import DecisionBuffer, Decisions
 from .muon import Muon
@@ -32,11 +33,8 @@ def _find_choices(masks: Array, actions: Array, slots: Array) -> int:
     """List the slots with several legal actions, and give each other one its only action."""
     count = 0
     for slot in range(len(masks)):
-        options = only = 0
-        for action in range(masks.shape[1]):
-            options += masks[slot, action]
-            only += action * masks[slot, action]
-        actions[slot], slots[count] = only, slot
+        options, actions[slot] = count_options(masks[slot])
+        slots[count] = slot
         count += options > 1
     return count
 

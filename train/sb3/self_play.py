@@ -8,15 +8,15 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import SELF, Agent
-from dicegym.agents.loading import name_of, resolve
+from dicegym.agents.loading import bind
 from dicegym.agents.neural.module_agent import ModuleAgent, is_module, plays_greedily
 from dicegym.agents.neural.sb3_agent import is_model, is_recurrent, sb3_agent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
+from dicegym.agents.sources import name_of
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.provenance import provenance_of
 from .export import export
 from .vec_env import SeatVecEnv, is_self
 
@@ -127,10 +127,10 @@ class SelfPlay(BaseCallback):
     def start(self, venv: SeatVecEnv, learner: Any, steps: int, seed: int) -> None:
         """With `update`, this is all that the callback does. A function algorithm calls them."""
         self._venv, self._seated = venv, False
-        mix, env = self._mix(venv.opponents), provenance_of(venv.observation_space)
+        mix, env = self._mix(venv.opponents), venv.description
         self._own_weight = sum(weight for agent, weight in mix.items() if is_self(agent))
         fixed = {agent: weight for agent, weight in mix.items() if not is_self(agent)}
-        self._fixed = {resolve(a, venv.backend.game, env=env): w for a, w in fixed.items()}
+        self._fixed = {bind(a, env, as_opponent=True): w for a, w in fixed.items()}
         self._rng = np.random.default_rng([seed, steps])
         self._refreshed = steps
         self._refresh(learner, keep=not self.pool)

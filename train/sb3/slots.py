@@ -128,8 +128,8 @@ def _remade(env: Any, config: EnvConfig | None = None) -> Any:
     return inner if env is env.unwrapped else type(env)(inner)
 
 
-def _settings(env: Any) -> tuple[Any, ...] | None:
-    """All that tells one of our unwrapped envs from another."""
+def _identity(env: Any) -> tuple[Any, ...] | None:
+    """Collect all that tells one of our unwrapped envs from another."""
     if (config := unwrapped_config(env)) is None:
         return None
     game, options = config.game, [getattr(config, key) for key in OPTIONS]
@@ -162,10 +162,10 @@ def make_slots(
         return single([first])
     model = _remade(first)
     model.reset(seed=0)
-    settings, names = _settings(model), _names(model)
+    identity, names = _identity(model), _names(model)
 
     def is_alike(env: Any) -> bool:
-        return _settings(env) == settings and _names(env) <= names
+        return _identity(env) == identity and _names(env) <= names
 
     if not is_alike(first) or flat_spaces(first) != flat_spaces(model):
         return single([first])
@@ -190,7 +190,7 @@ def with_variations(slots: Slots, rule_variations: RuleVariations) -> Slots:
     """Slots like these, of which number `i` plays variation `i % len`."""
     first, count = slots.envs[0], len(slots.envs)
     config, distinct = unwrapped_config(first), {id(env): env for env in slots.envs}.values()
-    if config is None or any(_settings(env) != _settings(first) for env in distinct):
+    if config is None or any(_identity(env) != _identity(first) for env in distinct):
         raise InputError(
             "rule_variations needs dicegym's own envs, unwrapped and all alike. Behind wrappers, "
             "let make_env itself vary the rules from call to call"

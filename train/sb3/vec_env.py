@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import load_opponents, resolve
+from dicegym.agents.loading import bind, bind_opponents
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 from dicegym.envs.core.all_seats import AllSeatsView
+from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
@@ -121,6 +124,11 @@ class SeatVecEnv(SlotAccess):
             self.view = (
                 AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
             )
+        env = EnvDescription.of_env(slots.envs[0], "the env")
+        if env.config and backend.game:
+            env = replace(env, config=replace(env.config, game=backend.game))
+        self.description = replace(env, provenance=provenance_of(space) or env.provenance)
+        """That of all the slots' envs together, with their variations."""
         self._width = self.view.slots_per_game
         count = backend.num_games * self._width
         self._shaping: Shaping | None = None
@@ -155,8 +163,7 @@ class SeatVecEnv(SlotAccess):
         Raises:
             InputError: An agent does not fit the game.
         """
-        game, seats = self.backend.game, self.backend.num_players - 1
-        env = provenance_of(self.observation_space)
+        env, seats = self.description, self.backend.num_players - 1
         weights = None
         if isinstance(opponents, Mapping):
             weights = _checked_weights(list(opponents.values()))
@@ -166,17 +173,17 @@ class SeatVecEnv(SlotAccess):
         stand_ins = ["random" if is_self(agent) else agent for agent in listed]
         if weights is None:
             given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
-            agents = load_opponents(given, game, seats, env)
+            agents = bind_opponents(given, env)
             listed = listed if isinstance(opponents, list | tuple) else listed * seats
         else:
-            agents = [resolve(agent, game, env=env) for agent in stand_ins]
+            agents = [bind(agent, env, as_opponent=True) for agent in stand_ins]
             agents, listed, weights = (
                 list(itertools.compress(each, weights)) for each in (agents, listed, weights)
             )
         for other in self._slots.other_games if seats else ():
             with located("make_env gives several sets of rules"):
                 for agent in stand_ins:
-                    resolve(agent, other, env=env and {**env, "rules": other.rules})
+                    bind(agent, replace(env, config=EnvConfig.of(other)), as_opponent=True)
         if self.all_seats_learn:
             agents = [None if is_self(name) else a for name, a in zip(listed, agents, strict=True)]
         self.view.set_opponents(agents, weights)

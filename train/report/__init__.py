@@ -1,0 +1,1 @@
+"""Finished runs as tables and plots. Nothing here needs torch."""

@@ -1,0 +1,104 @@
+"""Making a report's files, and putting them in place of the last one's."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.files import is_unused, write_bytes
+from dicegym.common.notices import collecting, warn
+from . import aggregates, latex, page, paper, plots, tables
+from .aggregates import Scores
+from .comparison import compare
+from .reported_run import Grouped, as_runs_json, experiments
+from .selection import Selection
+from .sources import read_runs
+
+FORMAT = 1
+_CAVEAT = "Read this with the warnings in its report."
+_OPTIONAL_FILES = {"overall.csv", "improvement.csv"} | {
+    f"{name}.{kind}"
+    for name in ("games", "seconds", "overall", "sweeps", "extra", "metrics")
+    for kind in paper.FORMATS
+}
+
+
+def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[str, Any]:
+    """Write the report's files, and return the fields of its `ReportResult`."""
+    with collecting() as warnings:
+        finished, about_runs = read_runs(sources, selection)
+        # They are sorted by name, so the bootstrap's draws do not depend on the order shown.
+        comparison = compare(finished)
+        _, scales, scores = comparison
+        arrays = {name: _for_rliable(name, each) for name, each in scores.items()}
+        paper.warn_of_missing_glyphs(plots.users_words(finished))
+    if not is_unused(out) and not (out / "report.html").exists():
+        raise InputError(f"{out} is not empty, and holds no report: choose a new --out")
+    runs, algorithms = selection.in_order(comparison.runs), selection.algorithms(finished)
+    means = {algorithm: aggregates.interquartile_mean(each) for algorithm, each in scores.items()}
+    by_task = tables.by_task(runs)
+    overall = tables.overall(comparison, means) if scores else []
+    all_tables = [by_task, *overall]
+
+    caveat = _CAVEAT if warnings else ""
+    images = plots.draw_all(runs, algorithms, scores, means, caveat)
+    pngs = {name: image["png"] for name, image in images.items()}
+    notes = " ".join([f"Runs: {len(finished)}.", *_notes(runs), *selection.notes()])
+    exported = {"format": FORMAT, "tasks": list(scales), "scores": arrays, "warnings": warnings}
+    # Times hold for one machine only, so they are not passed on.
+    stored = (run.as_json() | {"seconds": None} for seeds in experiments(runs) for run in seeds)
+    texts = {
+        "report.html": page.as_html(notes, warnings, pngs, all_tables),
+        "report.md": page.as_markdown(warnings, all_tables),
+        **{f"{table.name}.csv": page.as_csv(table.frame) for table in all_tables},
+        "tasks.tex": latex.tasks_by_algorithms(by_task.frame, algorithms, warnings, caveat),
+        "scores.json": json.dumps(exported),
+        # The other warnings are about this comparison, and the next one works out its own.
+        "runs.json": as_runs_json(stored, about_runs),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {f"{name}.{kind}": each[kind] for name, each in images.items() for kind in each}
+    _write(out, files)
+    cells = page.as_text(by_task.frame)
+    return {
+        "out": out,
+        "runs": len(finished),
+        "rows": tables.task_rows(runs, comparison),
+        "seed_rows": tables.seed_rows(runs, comparison),
+        "overall": tables.table_rows(overall[0]) if overall else [],
+        "improvement": tables.table_rows(overall[1]) if overall else [],
+        "table": [list(cells.columns), *cells.to_numpy().tolist()],
+        "warnings": warnings,
+    }
+
+
+def _notes(runs: Grouped) -> list[str]:
+    notes = ["Intervals and bands are at 95%, over seeds."]
+    if timed := plots.having("seconds", runs):
+        notes.append("Times compare only among runs on like machines, devices and threads.")
+    if timed != runs:
+        notes.append("Runs from a runs.json, or published ones, may have no curves by time.")
+    if plots.having("games", runs) not in (runs, {}):
+        notes.append("Runs that did not count their games have no curves by games played.")
+    if any(run.metrics for seeds in experiments(runs) for run in seeds):
+        notes.append("A metric's curve has a gap where a seed's value is NaN or infinite.")
+    return notes
+
+
+def _for_rliable(algorithm: str, scores: Scores) -> list[Any]:
+    """Shape the scores (runs, tasks), with as many seeds as each of the tasks has."""
+    if len(counts := {len(task) for task in scores}) > 1:
+        warn(
+            f"{algorithm} has {min(counts)} to {max(counts)} seeds a task. The tables use all, "
+            f"and scores.json has only the first {min(counts)} of each task."
+        )
+    return [*zip(*(task.tolist() for task in scores), strict=False)]
+
+
+def _write(out: Path, files: dict[str, bytes]) -> None:
+    """Write the files into `out`, and delete those that only its last report had."""
+    out.mkdir(parents=True, exist_ok=True)
+    for name, contents in files.items():
+        write_bytes(out / name, contents)
+    for name in _OPTIONAL_FILES - files.keys():
+        (out / name).unlink(missing_ok=True)

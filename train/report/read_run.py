@@ -1,0 +1,150 @@
+"""One finished run, from its record and its `metrics.csv`."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.schema import validate
+from dicegym.train.runs.record import EvaluationResult, RunRecord
+from .metrics_csv import MetricsFile
+from .reported_run import EXPECTED_SCORE, FURTHER_MEASURES, ReportedRun
+
+Data = dict[str, Any]
+
+
+def read_run(record: RunRecord, folder: Path) -> tuple[ReportedRun, list[str]]:
+    """Return the run, and the caveats about it."""
+    task, algorithm = record.labels.task or record.game, record.labels.algorithm or record.algorithm
+    if not task or not algorithm:
+        raise InputError("run.json needs labels with a task and an algorithm")
+    reader, final = _Reader(record, folder), record.evaluation
+    steps, seconds, curve = reader.main_curve()
+    start = seconds[0] if steps[0] == 0 else 0  # Compiling and loading differ from run to run.
+    games = reader.optional_columns(["games_played"]).get("games_played", {})
+    run = {
+        "task": task,
+        "algorithm": algorithm,
+        "seed": record.seed,
+        "measure": _title(final),
+        "steps": steps,
+        "curve": [_as_shown(value, final) for value in curve],
+        "seconds": [second - start for second in seconds],
+        "games": games["values"] if games.get("steps") == steps else None,
+        "optimum": final.optimum,
+        "illegal_rate": record.illegal_rate,
+        "finals": {n: final.figures[n].value for n in FURTHER_MEASURES if n in final.figures},
+        "curves": reader.optional_columns(list(FURTHER_MEASURES)),
+        "metrics": reader.own_metrics(),
+        "extra": reader.extras(steps[-1]),
+        "sweep": record.config and record.config.labels.sweep,
+        "config": record.config,
+        "digests": record.digests,
+    }
+    return validate(ReportedRun, run), reader.caveats
+
+
+def _title(result: EvaluationResult) -> str:
+    """Name an evaluation's main measure as a report does."""
+    if result.optimum is not None:
+        return EXPECTED_SCORE.title
+    title = result.main_measure.title
+    return f"{title} against {result.opponent}" if result.opponent else title
+
+
+def _as_shown(value: float, result: EvaluationResult) -> float:
+    """Turn a regret into an expected score, and leave any other measure as it is."""
+    return round(value if result.optimum is None else result.optimum - value, 6)
+
+
+class _Reader:
+    """A fault in the main curve is an error. A fault in any other column is only a caveat."""
+
+    def __init__(self, record: RunRecord, folder: Path) -> None:
+        self.caveats = list(record.warnings)
+        self._record, self._main = record, record.evaluation.main_measure.name
+        self._file = MetricsFile(folder / "metrics.csv", self._main)
+        self._steps = self._file.steps()
+
+    def main_curve(self) -> tuple[list[float], list[float], list[float]]:
+        """Return the steps, the seconds and the values of the rows that have the main measure."""
+        record, values = self._record, self._file.column(self._main)
+        if values.empty:
+            raise InputError(f"the column {self._main} of metrics.csv is empty")
+        columns = {
+            "steps": self._steps,
+            "seconds": self._file.column("seconds"),
+            self._main: values,
+        }
+        for name, column in columns.items():
+            for line in values.index:
+                if not math.isfinite(column.get(line, math.nan)):
+                    raise InputError(f"{name} in line {line} of metrics.csv must be a number")
+        steps, seconds, curve = (column[values.index].tolist() for column in columns.values())
+        if record.steps and record.steps > steps[-1]:
+            # A spreadsheet that has the file open keeps a run from writing to it.
+            caveat = f"metrics.csv ends at step {steps[-1]:,.0f} of {record.steps:,}"
+            if last := record.evaluation.figures.get(self._main):
+                self.caveats.append(f"{caveat}, so the last evaluation is taken from run.json.")
+                end = max(seconds[-1], record.seconds or 0)
+                return [*steps, record.steps], [*seconds, end], [*curve, last.value]
+            self.caveats.append(f"{caveat}, so its last row may not be the run's result.")
+        return steps, seconds, curve
+
+    def optional_columns(self, names: list[str]) -> dict[str, Data]:
+        """Read those of our columns that the file has filled."""
+        found: dict[str, Data] = {}
+        for name in filter(self._file.has, names):
+            with self._or_left_out(f"the column {name}"):
+                series = self._series(name)
+                if None in series["values"]:
+                    raise InputError("it has NaN or infinity")
+                found |= {name: series} if series["steps"] else {}
+        return found
+
+    def own_metrics(self) -> dict[str, Data]:
+        found = {}
+        for name in self._record.metrics:
+            with self._or_left_out(f"the metric {name}"):
+                series = self._series(name)
+                if all(value is None for value in series["values"]):
+                    raise InputError("it has no finite value")
+                if series["values"][-1] is None:
+                    self.caveats.append(f"the metric {name} ends as NaN or infinite.")
+                found[name] = series
+        return found
+
+    def extras(self, end: float) -> dict[str, Data]:
+        found = {}
+        for name, result in self._record.evaluation.extra.items():
+            with self._or_left_out(f"the evaluation {name}"):
+                column = result.main_measure.name
+                steps, values = self._series(f"{name}/{column}").values()
+                if end not in steps and column in result.figures:
+                    steps, values = [*steps, end], [*values, result.figures[column].value]
+                if end not in steps or values[-1] is None:
+                    raise InputError("it has no result at the run's last step")
+                found[name] = {
+                    "column": column if result.optimum is None else EXPECTED_SCORE.name,
+                    "measure": _title(result),
+                    "optimum": result.optimum,
+                    "steps": steps,
+                    "values": [None if v is None else _as_shown(v, result) for v in values],
+                }
+        return found
+
+    def _series(self, name: str) -> Data:
+        values = self._file.column(name)
+        if not (steps := self._steps.reindex(values.index)).notna().all():
+            raise InputError("it has a value in a row without steps")
+        finite = [value if math.isfinite(value) else None for value in values]
+        return {"steps": steps.tolist(), "values": finite}
+
+    @contextlib.contextmanager
+    def _or_left_out(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.caveats.append(f"{what} is left out: {error}.")

@@ -1,0 +1,171 @@
+"""A finished run with its curves, as a report knows it and `runs.json` stores it."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from dicegym.common.errors import InputError
+from dicegym.train.runs.config import Config, SweepLabel
+from dicegym.train.runs.differences import comparable
+from dicegym.train.runs.measures import MEASURES, Measure
+from dicegym.train.runs.record import StoredResult
+
+FORMAT = 1
+EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
+"""A report shows a regret as the optimum less that regret."""
+ILLEGAL_RATE = Measure("illegal_rate", "illegal rate", (0.0, 1.0))
+"""It is counted in training, and not in an evaluation."""
+FURTHER_MEASURES = {name: each for name, each in MEASURES.items() if each.always_reported}
+"""A report shows these beside a task's main measure, for the runs that have them."""
+_ROUNDING = 1e-3  # A solver's exploitability of a perfect agent may be just below 0.
+
+
+def _possible(title: str, optimum: float | None) -> tuple[float, float]:
+    """Return the bounds of a main measure. Its title may go on with the opponent's name."""
+    measure = next((m for m in MEASURES.values() if title.startswith(m.title)), EXPECTED_SCORE)
+    return measure.possible[0], measure.possible[1] if optimum is None else optimum
+
+
+def _check_possible(
+    title: str, values: Iterable[float | None], bounds: tuple[float, float]
+) -> None:
+    low, high = bounds
+    for value in values:
+        if value is not None and not low - _ROUNDING <= value <= high + _ROUNDING:
+            raise InputError(
+                f"the {title} lies between {low:g} and {high:g}, and {value:g} does not"
+            )
+
+
+class Series(StoredResult):
+    """A column of metrics.csv, at the steps where it has a cell."""
+
+    steps: list[float] = Field(min_length=1)
+    values: list[float | None]
+    """`None` stands for NaN and infinity, which JSON lacks."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Series":
+        if len(self.steps) != len(self.values) or self.steps != sorted(self.steps):
+            raise InputError("it needs a value for each of its steps, in their order")
+        return self
+
+    @property
+    def last(self) -> float:
+        return math.nan if self.values[-1] is None else self.values[-1]
+
+
+class ExtraSeries(Series):
+    """The main measure of one of `evaluation.extra`."""
+
+    column: Literal["win_share", "expected_score", "mean_score"]
+    measure: str
+    optimum: float | None = None
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        return _possible(self.measure, self.optimum)
+
+
+class ReportedRun(StoredResult):
+    task: str
+    algorithm: str
+    seed: int = Field(ge=0)
+    measure: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
+    """The title of the task's main measure, which `curve` holds."""
+    steps: list[float] = Field(min_length=1)
+    curve: list[float]
+    seconds: list[float] | None = None
+    games: list[float] | None = None
+    """How many had been played to their end in training."""
+    optimum: float | None = None
+    """The most that `curve` can be."""
+    illegal_rate: float | None = None
+    finals: dict[str, float] = {}
+    """The last value of each of `FURTHER_MEASURES` that it has. In JSON each is a key `NAME`."""
+    curves: dict[str, Series] = {}
+    """The curves of those that were measured along the way. In JSON each is a key `NAME_curve`."""
+    metrics: dict[str, Series] = {}
+    """Those that the algorithm itself reported."""
+    extra: dict[str, ExtraSeries] = {}
+    sweep: SweepLabel | None = None
+    config: Config | None = None
+    """Runs that were made elsewhere may have none."""
+    digests: dict[str, str] = {}
+    published: str | None = None
+    """The built-in suite whose published results it belongs to."""
+
+    @classmethod
+    def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
+        finals = {name: data[name] for name in FURTHER_MEASURES if name in data}
+        curves = {n: data[f"{n}_curve"] for n in FURTHER_MEASURES if f"{n}_curve" in data}
+        return {"finals": finals, "curves": curves} | data
+
+    def as_json(self) -> dict[str, Any]:
+        data = self.model_dump(exclude={"finals", "curves", "config"}) | self.finals
+        data |= {f"{name}_curve": series.model_dump() for name, series in self.curves.items()}
+        return data | {"config": self.config and self.config.stated()}
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> "ReportedRun":
+        for clock in (self.steps, self.seconds or self.steps, self.games or self.steps):
+            if len(clock) != len(self.curve) or clock != sorted(clock):
+                raise InputError("its evaluations must be in the order of steps, games and seconds")
+        _check_possible(self.measure, self.curve, _possible(self.measure, None))
+        _check_possible(ILLEGAL_RATE.title, [self.illegal_rate], ILLEGAL_RATE.possible)
+        for name, measure in FURTHER_MEASURES.items():
+            values = self.curves[name].values if name in self.curves else []
+            _check_possible(measure.title, [self.finals.get(name), *values], measure.possible)
+        for name, extra in self.extra.items():
+            _check_possible(f"result of {name}", extra.values, _possible(extra.measure, None))
+        return self
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Its config in the form that `differences` takes."""
+        return comparable(self.config) if self.config else {}
+
+    @property
+    def budget(self) -> int | None:
+        """The steps that its config states."""
+        return self.config.stated().get("steps") if self.config else None
+
+    @property
+    def rollout(self) -> int:
+        """The most steps that one rollout takes, as far as its config tells."""
+        if self.config is None or "num_envs" not in self.config.model_fields_set:
+            return 0
+        all_seats_learn = self.config.algorithm in ("ippo", "mmd")
+        seats = self.settings.get("rules.num_players", 1) if all_seats_learn else 1
+        factors = self.config.num_envs, self.config.hyperparameters.get("n_steps", 1), seats
+        return math.prod(factor for factor in factors if isinstance(factor, int))
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The bounds of `curve`."""
+        return _possible(self.measure, self.optimum)
+
+    @property
+    def score(self) -> float | None:
+        """The end of `curve`, where 1 is the optimum or winning every game, if it has a scale."""
+        best = self.possible[1]
+        return self.curve[-1] / best if 0 < best < math.inf else None
+
+
+Grouped = dict[str, dict[str, list[ReportedRun]]]
+"""The seeds of each task and algorithm."""
+
+
+def experiments(runs: Grouped) -> list[list[ReportedRun]]:
+    """List the seeds of each task and algorithm."""
+    return [seeds for by_algorithm in runs.values() for seeds in by_algorithm.values()]
+
+
+def as_runs_json(runs: Iterable[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
+    """Write `runs.json`, with a run on each line."""
+    lines = ",\n".join(json.dumps(run, separators=(",", ":")) for run in runs)
+    return f'{{"format": {FORMAT}, "warnings": {json.dumps(warnings)}, "runs": [\n{lines}\n]}}\n'

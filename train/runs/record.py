@@ -1,0 +1,143 @@
+"""A run's `run.json`. The trainer writes it, and all else reads it, as a `RunRecord`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    field_serializer,
+    model_serializer,
+    model_validator,
+)
+
+from dicegym.common.errors import located
+from dicegym.common.files import read_json, write_json
+from dicegym.common.schema import keyed, validate
+from .config import Config
+from .measures import MEASURES, Figure, Measure, ranking_measure
+from .upgrade import upgrade_record
+
+FORMAT = 1
+RECORD_FILE = "run.json"
+
+
+def _one_or_several(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Sentences = Annotated[list[str], BeforeValidator(_one_or_several)]
+
+
+class StoredResult(BaseModel):
+    """Other programs write these files too, so keys may be in any case, null, or left out."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_spelling(cls, data: Any) -> Any:
+        if not isinstance(data := keyed(data), dict):
+            return data
+        return cls.gather({key: value for key, value in data.items() if value is not None})
+
+    @classmethod
+    def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Collect the keys that stand side by side in the file into the fields that hold them."""
+        return data
+
+
+class EvaluationResult(StoredResult):
+    """One evaluation. In JSON, each of its figures is a key of its own, beside `NAME_ci`."""
+
+    opponent: str | None = None
+    figures: dict[str, Figure] = {}
+    """By the names in `MEASURES`."""
+    optimum: float | None = None
+    """The mean score of perfect play, where there is a regret."""
+    extra: dict[str, "EvaluationResult"] = {}
+
+    @classmethod
+    def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
+        figures = {name: (data[name], data.get(f"{name}_ci")) for name in MEASURES if name in data}
+        return {"figures": figures} | data
+
+    @model_serializer
+    def as_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"opponent": self.opponent}
+        for name, (value, interval) in self.figures.items():
+            data |= {name: value} | ({f"{name}_ci": [*interval]} if interval else {})
+        data |= {} if self.optimum is None else {"optimum": self.optimum}
+        return data | {"extra": {name: result.as_json() for name, result in self.extra.items()}}
+
+    @property
+    def main_measure(self) -> Measure:
+        """The best of the measures that every evaluation of such a task has."""
+        names = ["mean_score"]
+        names += ["win_share"] if self.opponent else []
+        names += ["regret"] if self.optimum is not None else []
+        return ranking_measure(names)
+
+    def columns(self, prefix: str = "") -> dict[str, float]:
+        """List the figures by their columns in `metrics.csv`, those of extra evaluations too."""
+        columns = {}
+        for name, (value, interval) in self.figures.items():
+            columns[prefix + name] = value
+            if interval:
+                columns[f"{prefix}{name}_low"], columns[f"{prefix}{name}_high"] = interval
+        for name, result in self.extra.items():
+            columns |= result.columns(f"{name}/")
+        return columns
+
+    def with_figures(self, figures: dict[str, Figure]) -> "EvaluationResult":
+        return self.model_copy(update={"figures": self.figures | figures})
+
+
+class RunLabels(StoredResult):
+    task: str | None = None
+    algorithm: str | None = None
+
+
+class RunRecord(StoredResult):
+    """docs/config.md explains each key."""
+
+    format: int = FORMAT
+    status: Annotated[str, BeforeValidator(lambda status: str(status).lower())] = ""
+    game: str | None = None
+    algorithm: str | None = None
+    seed: int = 0
+    labels: RunLabels = RunLabels()
+    steps: int | None = None
+    seconds: float | None = None
+    env_seconds: float | None = None
+    illegal_rate: float | None = None
+    resumes: int = 0
+    evaluation: EvaluationResult = EvaluationResult()
+    """The last one."""
+    metrics: list[str] = []
+    """The names of the columns that the algorithm itself reported."""
+    warnings: Sentences = []
+    config: Config | None = None
+    digests: dict[str, str] = {}
+    """Those of the agent files and the modules that the config names."""
+    versions: dict[str, Any] = {}
+
+    @field_serializer("config")
+    def _as_stated(self, config: Config | None) -> dict[str, Any] | None:
+        return config.stated() if config else None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status == "finished"
+
+    @classmethod
+    def read(cls, path: Path) -> "RunRecord":
+        data = read_json(path, FORMAT)
+        with located(path):
+            return validate(cls, upgrade_record(data, path.parent))
+
+    def write(self, path: Path) -> None:
+        write_json(path, self.model_dump())

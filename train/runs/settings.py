@@ -1,0 +1,60 @@
+"""Configs as nested data: laying one over another, and naming values by dotted keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dicegym.common.errors import InputError
+from dicegym.common.text import line_of
+
+WEIGHTS = "opponents"
+"""The one key whose mapping is a single value, and not a section of further keys."""
+
+
+def merged(base: Mapping[Any, Any], *changes: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Lay changes over a config, section by section and in any letter case.
+
+    A key may be dotted, as in `evaluation.games`. Lists and the opponents' weights are replaced
+    whole, and `{}` empties a section.
+    """
+    for key, value in (item for each in changes for item in each.items()):
+        first, *rest = key.split(".") if "." in str(key) else [key]
+        empties = isinstance(value, Mapping) and not value
+        if empties or str(key).lower() == WEIGHTS:
+            base = _overlaid(base, _nested([first, *rest], None))
+        base = _overlaid(base, _nested([first, *rest], value))
+    return dict(base)
+
+
+def _nested(path: list[Any], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _overlaid(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
+        return changes
+    spellings = {str(key).lower(): key for key in base}
+    by_old_key = {}
+    for key, value in changes.items():
+        old_key = key if key in base else spellings.get(str(key).lower(), key)
+        if old_key in by_old_key:
+            raise InputError(f"{line_of(key)}{key} is given twice")
+        by_old_key[old_key] = value
+    # As plain text, a changed key no longer points an error message to its line in the old file.
+    kept = {str(key) if key in by_old_key else key: value for key, value in base.items()}
+    return kept | {key: _overlaid(base.get(key), value) for key, value in by_old_key.items()}
+
+
+def flattened(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """List a config's values by dotted keys, such as `rules.reward`."""
+    flat: dict[str, Any] = {}
+    for key, value in data.items():
+        name = f"{prefix}{key}"
+        is_section = isinstance(value, Mapping) and name.lower() != WEIGHTS
+        flat |= flattened(value, f"{name}.") if is_section else {name: value}
+    return flat
+
+
+def overlap(key: str, other: str) -> bool:
+    """Tell whether two dotted keys are the same, or one lies within the other."""
+    key, other = f"{key.lower()}.", f"{other.lower()}."
+    return key.startswith(other) or other.startswith(key)
