@@ -14,14 +14,14 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 
 import dicegym
-from dicegym.common.notices import ResultWarning
+from dicegym import ResultWarning
 from dicegym.envs import qwixx_v0
 from dicegym.train import SelfPlay
 from tabletop import SHORT
 from wrappers_for_tests import Reversed
 
 TINY = {"game": "qwixx", "steps": 128, "num_envs": 4, "evaluation": {"games": 6, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("error::dicegym.common.notices.ResultWarning")
+pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
 
 
 def model_on(make_env, **kwargs):

@@ -169,7 +169,7 @@ def test_a_match_counts_the_decisions_that_got_no_legal_move_as_illegal(game, ru
     assert result.agents[0].replies == ReplyCounts(total, failed, 0, total, failed)
     assert f"mute against bot: {result.agents[0].replies}" in result.warnings
     mute, bot = json.loads(json.dumps(result.to_dict()))["agents"]
-    assert (mute["replies"]["failed"], "replies" in bot) == (failed, False)
+    assert (mute["replies"]["failed"], bot["replies"]) == (failed, None)
 
 
 @pytest.mark.parametrize(
@@ -227,7 +227,7 @@ def test_grade_gives_a_models_regret_and_worst_moves():
     by_text, direct = (dicegym.grade("qwixx", each, 5, **SHORT) for each in (agent, Middle()))
     assert (by_text.regret, by_text.blunders) == (direct.regret, direct.blunders)
     assert by_text.to_dict()["replies"]["total"] == len(agent.transcript)
-    assert "replies" not in direct.to_dict()
+    assert direct.to_dict()["replies"] is None
 
 
 def test_exploitability_is_refused_before_any_prompt():

@@ -9,15 +9,14 @@ from pettingzoo import ParallelEnv
 from pettingzoo.classic.tictactoe import tictactoe
 
 import dicegym
+from dicegym import ResultWarning
 from dicegym.arena import other_games
-from dicegym.common.notices import ResultWarning
 from dicegym.envs import qwixx_v0
-from dicegym.train.runs.task import EVALUATION_SEED
+from harness import EVALUATION_SEED
 
 TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"
 CONNECT_FOUR = "pettingzoo.classic.connect_four_v3:env"
 TINY = {"steps": 128, "num_envs": 4, "evaluation": {"games": 40, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 
 
 class Bids(ParallelEnv):

@@ -11,12 +11,12 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 import dicegym
 from dicegym.envs import qwixx_v0
-from dicegym.train.runs.task import EVALUATION_SEED
+from harness import EVALUATION_SEED
 from tabletop import SHORT
 from wrappers_for_tests import Doubled, Passing, Reversed
 
 TINY = {"game": "qwixx", "steps": 128, "num_envs": 4, "evaluation": {"games": 12, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("error::dicegym.common.notices.ResultWarning")
+pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
 
 
 class Fading(BaseParallelWrapper):

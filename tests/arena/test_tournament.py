@@ -13,8 +13,6 @@ from dicegym.arena.ratings import CrossTable, cycles
 from dicegym.cli.main import main
 from tabletop import ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
-
 
 def drawn(chances, seats, seeds, random):
     """A cross table, in which `chances(lineup)` decides each game."""

@@ -15,11 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dicegym
-from dicegym.arena.reporting.run_results import read_runs
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.runs.config import load
+from harness import load, load_suite, read_runs
 from tabletop import DATA, MODULES, ROOT
 
 STORED = DATA / "format-1"

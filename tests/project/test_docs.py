@@ -15,8 +15,7 @@ import yaml
 
 import dicegym
 from dicegym.cli.main import app
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.runs.config import load
+from harness import load, load_suite
 from tabletop import MODULES, ROOT
 
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -112,8 +112,8 @@ def test_a_games_page_has_its_layout_and_rules(name):
     assert all(f"`{rule}`" in page for rule in game.rules)
 
 
-def test_the_training_page_has_every_key():
-    page = (ROOT / "docs" / "training.md").read_text("utf-8")
+def test_the_config_page_has_every_key():
+    page = (ROOT / "docs" / "config.md").read_text("utf-8")
     assert [key for key in Config.model_fields if f"`{key}`" not in page] == []
 
 

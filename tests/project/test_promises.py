@@ -6,13 +6,12 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 import dicegym
-from dicegym.arena.reporting.run_results import as_json, read_runs
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.experiments.tuning import tune
-from dicegym.train.runs.config import ALGORITHM_SUMMARIES, load, presets
-from dicegym.train.runs.task import Task
+from dicegym import tune
+from dicegym.train.runs.config import ALGORITHM_SUMMARIES
+from harness import completed, load, load_suite, presets
 from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 
 STORED = DATA / "format-1"
@@ -62,9 +61,11 @@ def test_a_stored_suite_spells_out_the_same_runs():
     ]
 
 
-def test_stored_results_are_read_whole():
-    (run,), _ = read_runs([STORED / "runs.json"])
-    assert json.loads(as_json([run])) == json.loads((STORED / "runs.json").read_text())
+def test_stored_results_are_read_whole(tmp_path):
+    (stored,) = json.loads((STORED / "runs.json").read_text())["runs"]
+    out = dicegym.report(STORED / "runs.json", tmp_path).out
+    (passed_on,) = json.loads((out / "runs.json").read_text())["runs"]
+    assert restricted(passed_on, stored) == stored
 
 
 def test_a_stored_study_carries_on(tmp_path):
@@ -90,7 +91,7 @@ def restricted(config, stored):
 def test_no_default_changes_under_the_standard_suite():
     stored = json.loads((STORED / "standard-v0-configs.json").read_text())
     complete = {
-        folder.parent.as_posix(): Task(config).config.model_dump(mode="json") | {"format": 1}
+        folder.parent.as_posix(): completed(config).model_dump(mode="json") | {"format": 1}
         for folder, config in load_suite("standard-v0").items()
         if config.seed == 0
     }
@@ -108,7 +109,7 @@ def test_presets_suites_and_configs_of_format_1_keep_every_effective_setting():
     for name in ALGORITHM_SUMMARIES:
         configs[f"format 1/{name}"] = load({"format": 1, "game": "snowman", "algorithm": name})
     for name, settings in stored.items():
-        complete = Task(configs[name]).config.model_dump(mode="json", exclude={"format", "labels"})
+        complete = completed(configs[name]).model_dump(mode="json", exclude={"format", "labels"})
         assert complete == settings | {"critic_warmup": 0}, name
 
 
@@ -117,11 +118,25 @@ def test_the_standard_suites_keep_their_seeds():
 
 
 def test_a_stored_run_goes_on_with_its_own_defaults_from_a_config_that_states_no_format(tmp_path):
-    config = {"game": "snowman", "steps": 64, "num_envs": 2, "evaluation": {"games": 2, "times": 1}}
-    first = dicegym.train.run(config | {"format": 1}, tmp_path)
-    further = dicegym.train.run(config | {"steps": 128}, tmp_path, resume=True)
-    assert further["config"] == first["config"] | {"steps": 128}
-    assert (further["config"]["shaping"], further["resumes"]) == (0, 1)
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    del config["format"], config["hyperparameters"]["learning_rate"]
+    ran = dicegym.train.run(config, run, resume=True)["config"]
+    assert (ran["shaping"], ran["hyperparameters"]["learning_rate"]) == (0, 0.002)
+
+
+def test_a_stored_study_goes_on_from_a_config_that_states_no_format(tmp_path):
+    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    stored = json.loads((study / "study.json").read_text())
+    del stored["config"]["format"]
+    assert dicegym.tune(stored["config"], study, trials=2, search=stored["space"]).trials == 2
+
+
+def test_a_stored_pool_that_grew_more_often_than_it_was_refreshed_keeps_its_effect():
+    periods = {"refresh_every": 100, "snapshot_every": 10}
+    assert (
+        load({"format": 1, "game": "qwixx", "self_play": periods}).self_play.snapshot_every == 100
+    )
 
 
 def test_a_stored_suite_gets_further_seeds_with_the_defaults_of_its_first(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import dicegym
 from dicegym.envs import kwargs, qwixx_v0
 from dicegym.envs.core.config import OPTIONS
-from dicegym.train.runs.config import load
+from harness import load
 from tabletop import MODULES, ROOT, run_python
 
 FUNCTIONS = [

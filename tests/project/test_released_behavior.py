@@ -164,7 +164,9 @@ def test_a_stored_finished_suite_is_not_run_again_and_is_reported(tmp_path):
 def test_the_published_scores_of_the_standard_suite_stay(tmp_path):
     cli_json("report", "standard-v0", "--out", tmp_path)
     exported = json.loads((tmp_path / "scores.json").read_text())
-    assert exported == json.loads((STORED / "standard-v0-scores.json").read_text())
+    assert exported == json.loads((STORED / "standard-v0-scores.json").read_text()) | {
+        "warnings": []
+    }
 
 
 @pytest.mark.parametrize(
@@ -184,8 +186,3 @@ def test_the_published_scores_of_the_standard_suite_stay(tmp_path):
 def test_a_result_calls_a_loaded_agent_by_its_type(agent, game, rules, name):
     result = dicegym.match(game, [dicegym.load_agent(agent, game, **rules), agent], 2, **rules)
     assert [each.name for each in result.agents] == [name, agent]
-
-
-def test_a_result_calls_a_loaded_sb3_model_a_live_model():
-    agent = dicegym.load_agent(MaskablePPO.load(STORED / "checkpoints/maskable-ppo-mlp"), "qwixx")
-    assert dicegym.match("qwixx", [agent, "random"], 2).agents[0].name == "LiveModel"

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import dicegym
-from dicegym.train.runs.config import load
+from harness import load
 from tabletop import PLAYER_COUNTS, ROOT, run_python
 
 WITHOUT_EXTRAS = """

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.train.experiments.suite import load_suite
+from harness import load_suite
 from ray_settings import ENVIRONMENT, HOME_FILE, HOME_FILE_TEXT
 from tabletop import ROOT
 

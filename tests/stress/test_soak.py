@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.train.runs.config import load
 from dicegym.train.runs.runner import run_config
+from harness import load
 from plain_rules import LEGAL, VARIANTS, qwixx_scores
 from tabletop import MODULES
 

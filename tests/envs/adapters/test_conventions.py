@@ -10,11 +10,11 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 
 import dicegym
-from dicegym.common.notices import ResultWarning
+from dicegym import ResultWarning
 from dicegym.envs import qwixx_v0
 from tabletop import GYMNASIUM, PASS, SMALL, fixed_choice
 
-pytestmark = pytest.mark.filterwarnings("error::dicegym.common.notices.ResultWarning")
+pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
 
 
 @pytest.mark.parametrize("mode", ["rgb_array", "ansi"])

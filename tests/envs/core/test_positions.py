@@ -37,9 +37,10 @@ def test_capitals_quoted_numbers_and_whole_floats_give_the_same_position(game):
 def test_a_file_opens_as_its_data_does(game, encoding, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     clean = json.loads(stored(game))
-    for text in (respelt(json.dumps(clean, indent="\t")), yaml.dump(clean)):
-        (tmp_path / "my é.yml").write_bytes(text.replace("\n", "\r\n\r\n").encode(encoding))
-        assert opened(game, "~/my é.yml") == opened(game, tmp_path / "my é.yml") == clean
+    texts = {"my é.json": respelt(json.dumps(clean, indent="\t")), "my é.yml": yaml.dump(clean)}
+    for name, text in (texts | {"é.txt": json.dumps(clean, indent=2)}).items():
+        (tmp_path / name).write_bytes(text.replace("\n", "\r\n\r\n").encode(encoding))
+        assert opened(game, f"~/{name}") == opened(game, tmp_path / name) == clean
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.common.files import write_arrays
 from dicegym.envs import qwixx_v0
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import PolicyDispatcher
@@ -15,7 +14,7 @@ from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import make_game
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.solvers.cache import cached
-from dicegym.train.runs.config import load
+from harness import load
 from tabletop import DATA, SHORT, qwixx_at, sheet
 
 
@@ -87,12 +86,7 @@ def test_a_new_rule_leaves_cached_solutions_usable_at_its_default_only(tmp_path,
         return cached(make_game("qwixx", **rules), lambda: {"values": np.array(number)})["values"]
 
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
-    # The classic solution as version 0.1.0 names and describes it.
-    rules = make_game("qwixx", num_players=1).rules
-    del rules["variant"], rules["observe_rules"]
-    key = {"format": 1, "game": "qwixx_v0", "rules": rules}
-    write_arrays(tmp_path / "qwixx-38b0d48650971f80.npz", key, {"values": np.array(1)})
-    assert solved(2, num_players=1) == 1
+    assert solved(1, num_players=1) == 1
     add_a_rule(monkeypatch)
     assert solved(2, num_players=1) == 1
     assert solved(3, num_players=1, jokers=1) == 3

@@ -54,6 +54,6 @@ def test_a_best_response_earns_its_value_over_several_rounds():
         result = dicegym.match("snowman", [agent, "heuristic"], 4 * GAMES, **TWO_POINTS)
         earned[agent] = 2 * result.agents[0].win_share - 1
         names.append(result.agents[0].name)
-    assert names == ["TablePlayer", "equilibrium"]
+    assert names == ["TabularPolicy", "equilibrium"]
     assert earned[grade.best_response] == pytest.approx(grade.exploitability, abs=NOISE / 2)
     assert NOISE / 2 < earned["equilibrium"] < grade.exploitability + NOISE / 2

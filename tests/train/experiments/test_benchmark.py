@@ -2,10 +2,8 @@ import json
 
 import pytest
 
-from dicegym.train.experiments.benchmark import benchmark
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.experiments.tuning import tune
-from dicegym.train.runs.config import load
+from dicegym import benchmark, tune
+from harness import load, load_suite
 
 SUITE = """
 seeds: 1

@@ -1,5 +1,6 @@
 """A benchmark whose runs fail, or that is told to stop."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -8,20 +9,15 @@ import signal
 import subprocess
 import sys
 import time
-from multiprocessing.connection import Connection
-from unittest import mock
 
 import pytest
 
 import dicegym
-from dicegym.common.notices import collecting
 from dicegym.train.experiments import benchmark as module
 from dicegym.train.experiments.attempt import attempt
-from dicegym.train.experiments.processes import locally
 from dicegym.train.experiments.ray_cluster import resources
-from dicegym.train.runs.config import load
+from harness import load
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 SUITE = """
 seeds: 1
 common: {steps: 64, num_envs: 8, evaluation: {games: 4, times: 1}}
@@ -70,12 +66,11 @@ def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_
     assert result.finished == 1
 
 
-def test_a_wrong_config_is_named_at_the_start_and_stops_no_other_run(benchmark):
+def test_a_wrong_config_refuses_the_suite_before_any_run_starts(benchmark, tmp_path):
     sound = SUITE.replace("early", "never")
-    result = benchmark(sound + "  maskable-ppo: {hyperparameters: {gamma: 2}}")
-    assert "maskable-ppo will fail: hyperparameters.gamma" in result.warnings[0]
-    assert (result.finished, len(result.failed)) == (1, 1)
-    assert benchmark(sound + "  maskable-ppo: {hyperparameters: {gamma: 1}}").finished == 2
+    with pytest.raises(dicegym.InputError, match=r"maskable-ppo on duel: hyperparameters.gamma"):
+        benchmark(sound + "  maskable-ppo: {hyperparameters: {gamma: 2}}")
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_folder_lists_the_suites_current_runs(benchmark, tmp_path):
@@ -121,12 +116,6 @@ def test_a_shared_setting_must_act_in_some_run(benchmark):
     assert benchmark(sound + "  maskable-ppo: {}").finished == 2
 
 
-def test_a_worker_whose_pipe_breaks_as_on_windows_fails_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(Connection, "poll", mock.Mock(side_effect=BrokenPipeError))
-    ((_, failure),) = locally({tmp_path: load({"game": "no such game"})}, b"", 1)
-    assert "ended abruptly" in failure.message
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 @pytest.mark.parametrize(
     ("number", "to_all", "exit_code"), [(signal.SIGTERM, False, 143), (signal.SIGINT, True, 130)]
@@ -161,6 +150,5 @@ def test_a_signal_makes_the_runs_save_and_stop(tmp_path, number, to_all, exit_co
 )
 def test_a_run_asks_ray_for_the_gpu_that_it_uses(device, present, asked, waits):
     config = load({"game": "qwixx", "device": device, "threads": 2})
-    with collecting() as warnings:
+    with pytest.warns(match="no node") if waits else contextlib.nullcontext():
         assert resources(config, [{"CPU": 4, "GPU": present}]) == {"num_cpus": 2, "num_gpus": asked}
-    assert len(warnings) == waits

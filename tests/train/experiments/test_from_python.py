@@ -17,12 +17,9 @@ import pytest
 import torch
 
 import dicegym
-from dicegym.train.runs.config import load
-from dicegym.train.runs.defaults import in_effect
-from dicegym.train.runs.task import Task
+from harness import completed, load
 from tabletop import cli_json
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 TINY = {"steps": 64, "num_envs": 8, "evaluation": {"games": 4, "times": 1}}
 SCRIPT = f"""
 import asyncio, pickle, sys
@@ -218,7 +215,7 @@ def test_a_wrong_argument_is_refused(arguments, why):
         ({"init_from": "ppo", "network": {"widths": [3]}}, "init_from: ppo has widths"),
         ({"evaluation": {"extra": {"x": {"opponent": "nobody"}}}}, "evaluation.extra.x.*nobody"),
         ({"sweep": {"hyperparameters.gamma": [1, 2]}}, r"gamma=2\) on duel: hyperparameters.gamma"),
-        ({"algorithm": lambda *_: None}, "algorithms.a.algorithm: .* has no import path"),
+        ({"algorithm": lambda *_: None}, "algorithms: a: algorithm: .* has no import path"),
         ({"algorithm": functools.wraps(load)(lambda: 0)}, "not the object that is given"),
         ({"hyperparameters": {"lock": threading.Lock()}}, "hyperparameters.lock holds a lock"),
     ],
@@ -284,4 +281,4 @@ class Spy(BaseCallback):
     assert seen == [([5], gamma) for gamma in frame["hyperparameters.gamma"]]
     assert (result.out, frame["value"].max()) == (Path("runs/tune"), result.best_value)
     expected = load(config | {"callbacks": [Spy]}).with_settings(result.best_settings)
-    assert in_effect(load(result.config)) == in_effect(Task(expected).config)
+    assert completed(result.config) == completed(expected)

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.train.experiments.suite import load_suite
+from harness import load_suite
 from ray_settings import ENVIRONMENT, HOME_FILE, HOME_FILE_TEXT
 
 SUITE = """
 seeds: 1
 common: {steps: 12_000, num_envs: 64, evaluation: {games: 20, times: 10}}
 tasks: {qwixx: {game: qwixx, opponents: self}}
-algorithms: {mine: {algorithm: maskable-ppo}, wrong: {algorithm: nonsense}}
+algorithms: {mine: {algorithm: maskable-ppo}, wrong: {algorithm: "builtins:len"}}
 """
 
 
@@ -58,8 +58,8 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
         driver.kill()
     assert json.loads(begun[0].read_text())["status"] == "running"
     assert (result["finished"], driver.returncode) == (1, 1)
-    assert "nonsense" in result["failed"][str(tmp_path / "out/qwixx/wrong/seed-0")]
-    assert "in find_algorithm" in (tmp_path / "out/qwixx/wrong/seed-0/error.txt").read_text()
+    assert "len()" in result["failed"][str(tmp_path / "out/qwixx/wrong/seed-0")]
+    assert "Traceback" in (tmp_path / "out/qwixx/wrong/seed-0/error.txt").read_text()
 
     dicegym.train.run(next(iter(load_suite(suite).values())), tmp_path / "local")
     remote, local = (

@@ -3,10 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from dicegym.arena.reporting.report import report
-from dicegym.arena.reporting.run_results import published, read_runs
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.runs.config import load
+from dicegym import report
+from harness import load, load_suite, read_runs
 
 RUNS = load_suite("standard-v0").values()
 
@@ -21,7 +19,7 @@ def test_the_suite_has_the_settings_of_the_tuned_presets():
 
 
 def test_the_published_runs_are_the_suites_at_their_full_budget():
-    runs, _ = read_runs([published()["standard-v0"]])
+    runs, _ = read_runs([Path("standard-v0")])
     wanted = {(config.labels.task, config.labels.algorithm, config.seed) for config in RUNS}
     assert {(run.task, run.algorithm, run.seed) for run in runs} == wanted
     assert all(1_000_000 <= run.steps[-1] < 1_020_000 for run in runs)

@@ -1,12 +1,12 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.reporting.run_results import as_json, read_runs
-from dicegym.train.experiments.suite import load_suite
 from dicegym.train.runs.task import Task
+from harness import load_suite, read_runs
 
 RUNS = load_suite("standard-v1").values()
 TASKS = {config.labels.task: config for config in RUNS}
@@ -16,9 +16,9 @@ TASKS = {config.labels.task: config for config in RUNS}
 @pytest.mark.parametrize("name", TASKS)
 def test_a_games_rewards_add_up_to_what_the_task_is_scored_by(name):
     task = Task(TASKS[name])
-    venv, players = task.make_venv(16, "heuristic", seed=0), task.num_players
+    venv, players = task.make_venv(16, "heuristic", seed=0), task.env.num_players
     task.shape_rewards(venv, gamma=1.0)
-    agent = dicegym.load_agent("heuristic", task.config.game, **task.game.rules)
+    agent = dicegym.load_agent("heuristic", task.config.game, **task.env.rules)
     observations, returns, earned, scored = venv.reset(), np.zeros(16), [], []
     while len(earned) < 40:
         actions = agent.act(observations, venv.action_masks())
@@ -60,7 +60,7 @@ def test_the_published_runs_are_the_whole_suite_at_its_full_budget():
     for run in runs:
         assert 2_000_000 <= run.steps[-1] < 2_020_000
         assert run.games and run.seconds and run.score is not None
-        assert bool(run.exploitability_curve) == (run.task == "snowman-self-play")
+        assert bool(run.curves) == (run.task == "snowman-self-play")
 
 
 def test_the_published_runs_of_the_two_suites_do_not_mix(tmp_path):
@@ -69,12 +69,8 @@ def test_the_published_runs_of_the_two_suites_do_not_mix(tmp_path):
 
 
 def test_published_times_are_not_shown_beside_ones_own(tmp_path):
-    run = read_runs([Path("standard-v0")])[0][0]
-    timed = run.model_copy(update={"seconds": run.steps})
-    own = timed.model_copy(update={"algorithm": "mine", "published": None})
-    for name, each in {"published": timed, "own": own}.items():
-        text = as_json([each]).replace('"curve"', f'"seconds": {each.seconds}, "curve"')
-        (tmp_path / name).write_text(text)
-    assert read_runs([tmp_path / "published"])[0][0].seconds
-    both = read_runs([tmp_path / "published", tmp_path / "own"])[0]
-    assert {r.algorithm: bool(r.seconds) for r in both} == {run.algorithm: False, "mine": True}
+    run = read_runs([Path("standard-v1")])[0][0].as_json()
+    own = {"format": 1, "runs": [run | {"algorithm": "mine", "published": None}]}
+    (tmp_path / "runs.json").write_text(json.dumps(own))
+    both = read_runs([Path("standard-v1"), tmp_path / "runs.json"])[0]
+    assert run["seconds"] and [each.algorithm for each in both if each.seconds] == ["mine"]

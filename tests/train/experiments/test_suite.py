@@ -2,10 +2,8 @@
 
 import pytest
 
-from dicegym.common.notices import collecting
-from dicegym.train.experiments.suite import load_suite, suites
+from harness import suite_and_warnings
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 DUEL = "tasks: {duel: {game: qwixx}}\n"
 
 
@@ -13,17 +11,15 @@ DUEL = "tasks: {duel: {game: qwixx}}\n"
 def read(tmp_path):
     def configs_and_warnings(text):
         (tmp_path / "suite.yaml").write_text("seeds: 1\n" + text)
-        with collecting() as warnings:
-            return list(load_suite(tmp_path / "suite.yaml").values()), warnings
+        runs, warnings = suite_and_warnings(tmp_path / "suite.yaml")
+        return list(runs.values()), warnings
 
     return configs_and_warnings
 
 
-@pytest.mark.parametrize("name", suites())
+@pytest.mark.parametrize("name", ["quick", "standard-v0", "standard-v1"])
 def test_the_built_in_suites_give_no_warning(name):
-    with collecting() as warnings:
-        load_suite(name)
-    assert warnings == []
+    assert suite_and_warnings(name)[1] == []
 
 
 def test_a_built_in_algorithms_name_trains_that_algorithm(read):

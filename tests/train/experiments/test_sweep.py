@@ -5,10 +5,8 @@ import pytest
 import torch
 
 from dicegym import InputError
-from dicegym.common.notices import collecting
-from dicegym.train.experiments.suite import load_suite
+from harness import load_suite, suite_and_warnings
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 RATE = "hyperparameters.learning_rate"
 DUEL = {"duel": {"game": "qwixx"}}
 
@@ -16,8 +14,9 @@ DUEL = {"duel": {"game": "qwixx"}}
 def read(algorithms, tasks=DUEL, **rest):
     """Each run's config by its algorithm's folder, and the warnings."""
     algorithms = {name: {"algorithm": "maskable-ppo"} | part for name, part in algorithms.items()}
-    with collecting() as warnings:
-        runs = load_suite({"seeds": 1, "tasks": tasks, "algorithms": algorithms, **rest})
+    runs, warnings = suite_and_warnings(
+        {"seeds": 1, "tasks": tasks, "algorithms": algorithms, **rest}
+    )
     return {folder.parent.name: config for folder, config in runs.items()}, warnings
 
 
@@ -146,4 +145,5 @@ def test_a_models_own_parts_pass_through_the_layers_with_their_letter_case():
     assert config.policy_kwargs == {"features_extractor_kwargs": {"T": 1, "K": 2}}
     assert (config.policy, config.init_from) == ("MlpPolicy", "ppo")
     assert [call.name for call in config.callbacks] == ["mine:Callback"]
-    assert (list(config.evaluation.extra), warnings) == (["Weak", "Strong"], [])
+    assert list(config.evaluation.extra) == ["Weak", "Strong"]
+    assert "another init_from than standard-v0" in warnings[0]

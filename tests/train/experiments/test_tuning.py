@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 import torch
 
+import dicegym
 from dicegym.common.text import interpret
 from dicegym.common.yaml import parse_yaml
 from dicegym.train.experiments import tuning
 from dicegym.train.experiments.search_space import SPACES, search_space
-from dicegym.train.runs.config import load
+from dicegym.train.runs.record import EvaluationResult
+from harness import load
 from tabletop import cli_json
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 SMALL = {"game": "qwixx", "steps": 3000, "num_envs": 4, "evaluation": {"games": 4, "times": 3}}
 GAMMA = {"hyperparameters.gamma": {"low": 0.1, "high": 0.9}}
 
@@ -30,7 +31,7 @@ def tried(monkeypatch, tmp_path):
         if config.hyperparameters.get("learning_rate", 0) > 1:
             raise ValueError("it diverged")
         for steps in (1000, 2000):
-            watch(figures | {"steps": steps + len(configs)})
+            watch(steps + len(configs), EvaluationResult(**figures))
         return {"evaluation": figures}
 
     monkeypatch.setattr(tuning, "run_config", run_config)
@@ -120,7 +121,7 @@ def test_a_key_whose_best_value_means_nothing_is_refused(search, said, capsys):
 
 
 def test_trials_are_pruned_though_their_rollouts_end_at_other_steps(tmp_path):
-    assert tuning.tune(load(SMALL), tmp_path / "study", trials=10, search=GAMMA).pruned > 0
+    assert dicegym.tune(load(SMALL), tmp_path / "study", trials=10, search=GAMMA).pruned > 0
 
 
 def test_a_diverging_trial_fails_alone_and_keeps_its_traceback(tmp_path):
@@ -137,7 +138,7 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
     for _ in range(2):
         with pytest.raises(ValueError, match="every trial has failed"):
             space = {"hyperparameters.learning_rate": [100]}
-            tuning.tune(load(SMALL), tmp_path / "study", trials=2, search=space)
+            dicegym.tune(load(SMALL), tmp_path / "study", trials=2, search=space)
     assert len(tried) == 4
 
 
@@ -145,7 +146,7 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
 def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(tuning, "run_config", lambda *_, **__: sys.exit(143))
-        tuning.tune(load(SMALL), tmp_path / "study", trials=2, search=GAMMA)
+        dicegym.tune(load(SMALL), tmp_path / "study", trials=2, search=GAMMA)
     (tmp_path / "study/study.log.lock").symlink_to("study/study.log")
     result = tune("--search", "hyperparameters.gamma={low: 0.1, high: 0.9}", "--trials", 2)
     assert (result["trials"], result["failed"]) == (2, {})
@@ -158,7 +159,7 @@ def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_
 
 def test_only_a_complete_trials_row_has_a_value():
     search = GAMMA | {"hyperparameters.learning_rate": [0.01, 0.02, 0.03, 100]}
-    rows = tuning.tune(SMALL, trials=14, search=search).rows
+    rows = dicegym.tune(SMALL, trials=14, search=search).rows
     assert [row["trial"] for row in rows] == list(range(14))
     assert {row["status"] for row in rows} == {"complete", "pruned", "failed"}
     for row in rows:
@@ -171,12 +172,12 @@ def test_only_a_complete_trials_row_has_a_value():
 def test_a_search_of_arrays_and_classes_can_be_continued(tried):
     search = {"steps": np.array([3000, 4000]), "policy_kwargs.activation_fn": [torch.nn.Tanh]}
     for trials in (1, 2):
-        assert tuning.tune(SMALL, "study", trials=trials, search=search).trials == trials
+        assert dicegym.tune(SMALL, "study", trials=trials, search=search).trials == trials
     assert tried[-1].policy_kwargs == {"activation_fn": "torch.nn.modules.activation:Tanh"}
 
 
 def test_two_mappings_do_not_share_a_study():
-    first, second = (tuning.tune(SMALL, trials=1, search=GAMMA).out.name for _ in range(2))
+    first, second = (dicegym.tune(SMALL, trials=1, search=GAMMA).out.name for _ in range(2))
     assert (first, second) == ("tune", "tune-2")
 
 
@@ -193,5 +194,5 @@ def test_two_mappings_do_not_share_a_study():
 )
 def test_a_wrong_argument_is_refused_before_a_study_is_begun(tmp_path, arguments, why):
     with pytest.raises(ValueError, match=why):
-        tuning.tune(**{"config": SMALL} | arguments)
+        dicegym.tune(**{"config": SMALL} | arguments)
     assert not (tmp_path / "runs").exists()

@@ -5,9 +5,8 @@ import warnings
 
 import pytest
 
-from dicegym.arena.reporting import paper, plots
-from dicegym.arena.reporting.report import report
-from dicegym.common.notices import ResultWarning
+from dicegym import ResultWarning, report
+from dicegym.train.report import paper, plots
 
 
 @pytest.fixture
@@ -60,9 +59,10 @@ def reported(tmp_path, no_plots):
     """Reports `runs/` into `report/`, and adds `scores.json` to the result. It draws no plots."""
 
     def run(*others, runs=tmp_path / "runs"):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ResultWarning)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ResultWarning)
             result = report([runs, *others], tmp_path / "report")
+        assert {str(each.message) for each in caught} == set(result.warnings)
         return json.loads((tmp_path / "report" / "scores.json").read_text()) | result.to_dict()
 
     return run

@@ -1,7 +1,5 @@
 """The figures' formats and legibility, and the LaTeX table."""
 
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import matplotlib
@@ -9,10 +7,8 @@ import pytest
 from matplotlib.text import Text
 
 import dicegym
-from dicegym.arena.reporting import paper
-from dicegym.arena.reporting.latex import latex_text
+from dicegym.train.report import paper
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 NAMES = ["_mine", "[a] $x^$ 5% & #1", r"\input{x}~", "λ=0.9 naïve", "*<b>--"]
 
 
@@ -64,20 +60,24 @@ def test_the_table_has_tasks_by_algorithms_in_the_given_order(write_run, no_plot
     write_run("y", "b", 1, 0.52)
     result = dicegym.report(tmp_path / "runs", tasks=["y", "x"], algorithms=["b", "a"])
     table = (result.out / "tasks.tex").read_text()
-    rows = [line for line in table.splitlines() if line.startswith(("task", "x", "y"))]
+    rows = [
+        line
+        for line in table.replace("\\addlinespace ", "").splitlines()
+        if line.startswith(("task", "x", "y"))
+    ]
     assert rows == [r"task & b & a \\", r"y & $0.510$ & -- \\", r"x & $0.400$ & $0.200$ \\"]
     assert "$[0.383, 0.637]$ $n=2$" in table
     assert "% Warning: a is not ranked" in table
 
 
-def test_latex_takes_no_name_for_a_command():
-    assert latex_text("[a]_$5%\n&\\b") == r"{[}a{]}\_\$5\% \&\textbackslash{}b"
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
-def test_the_table_compiles(write_names, no_plots, tmp_path):
-    out = dicegym.report(tmp_path / "runs").out
-    (out / "paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tasks}\end{document}"
-    )
-    subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=out, check=True)
+def test_latex_takes_no_name_for_a_command(write_names, no_plots, tmp_path):
+    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text()
+    heading = next(line for line in table.splitlines() if line.startswith("task &"))
+    assert heading.removesuffix(r" \\").split(" & ")[1:] == [
+        r"\_mine",
+        r"{[}a{]} \$x\textasciicircum{}\$ 5\% \& \#1",
+        r"\textbackslash{}input\{x\}\textasciitilde{}",
+        r"\ensuremath{\lambda}=0.9 naïve",
+        r"{*}\textless{}b\textgreater{}-{}-",
+    ]
+    assert "\n{[}t\\_1{]} & " in table

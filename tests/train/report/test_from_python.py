@@ -8,7 +8,7 @@ import pandas
 import pytest
 
 import dicegym
-from dicegym.common.errors import InputError
+from dicegym import InputError
 from tabletop import cli_json
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -131,14 +131,13 @@ def test_the_order_is_that_of_the_picked_names_or_else_of_the_sources(two_by_two
     assert names(by_source) == ["x/b", "x/a", "y/b", "y/a"]
 
 
-@pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 def test_a_suites_order_holds_even_where_its_first_run_is_missing(write_run, tmp_path):
     for task, algorithm in [("y", "a"), ("x", "b"), ("x", "a")]:
         write_run(task, algorithm, 0, 0.5)
     list_in_suite(tmp_path / "runs", "y/b/seed-0", "y/a/seed-0", "x/b/seed-0", "x/a/seed-0")
     result = dicegym.report(tmp_path / "runs")
     assert names(result) == ["y/a", "x/b", "x/a"]
-    assert [row[:2] for row in result.table[1:]] == [["x", "a"], ["x", "b"], ["y", "a"]]
+    assert [row[:2] for row in result.table[1:]] == [["y", "a"], ["x", "b"], ["x", "a"]]
 
 
 def test_published_runs_come_in_their_suites_order(tmp_path):

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from dicegym import InputError
 from dicegym.cli.report import report as command
-from dicegym.common.errors import InputError
 
 
 def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path, capsys):

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dicegym.arena.reporting.configs import built_in_suites, suite_config
-from dicegym.arena.reporting.run_results import read_runs
-from dicegym.common.errors import InputError
+from dicegym import InputError
+from harness import completed, load_suite, read_runs
 from tabletop import ROOT
 
 STANDARD = Path("standard-v0")
@@ -27,7 +26,7 @@ def write_standard_runs(write_run):
                 continue
             config = STORED[f"{run.task}/ppo"] | (changes if run.task == "qwixx-4p" else {})
             final = {"opponent": config["evaluation"]["opponent"], "optimum": run.optimum}
-            final["exploitability"] = run.exploitability and exploitability
+            final["exploitability"] = exploitability if run.finals else None
             metrics = f"steps,seconds,win_share,regret\n{config['steps']},9,0.5,10"
             write_run(run.task, "mine", 0, 0, config, metrics=metrics, evaluation=final)
 
@@ -145,7 +144,7 @@ def test_a_two_player_task_cannot_pass_for_the_published_one_of_four(write_run, 
 @pytest.mark.parametrize("other", ["published", "own"])
 def test_two_versions_of_a_standard_task_are_refused_under_one_name(write_run, reported, other):
     def write(suite, algorithm):
-        config = suite_config(built_in_suites()[suite], "qwixx-4p", "maskable-ppo")
+        config = completed(load_suite(suite)[Path("qwixx-4p/maskable-ppo/seed-0")]).stated()
         write_run("qwixx-4p", algorithm, 0, 0.5, config, config["steps"])
 
     write("standard-v1", "new")
@@ -170,8 +169,9 @@ def test_runs_of_the_standard_tasks_are_ranked_with_the_published_ones(
         ({"rules": FOUR | {"features": "raw"}}, "rules.features"),
         ({"opponents": "self"}, "opponents"),
         ({"shaping": 1}, "shaping"),
+        ({"wrappers": ["own:wrap"]}, "wrappers"),
         ({"evaluation": {"opponent": "heuristic", "games": 30}}, "evaluation.games"),
-        ({"evaluation": {"opponent": "heuristic", "dice": 7}}, "evaluation.dice"),
+        ({"evaluation": {"opponent": "heuristic", "games": 3000, "dice": 7}}, "evaluation.dice"),
     ],
 )
 def test_a_changed_standard_task_is_never_ranked_with_the_published_runs(
@@ -190,10 +190,24 @@ def test_a_run_without_an_exploitability_leaves_the_published_scores_alone(
     assert reported(STANDARD)["scores"] == reported(runs=STANDARD)["scores"]
 
 
-def test_the_published_runs_have_the_settings_that_they_ran_with():
+def test_the_published_runs_have_the_settings_that_they_ran_with(write_run, reported):
+    """A further seed with such a config would otherwise not be pooled with them."""
     for run in read_runs([STANDARD])[0]:
-        ran = run.model_dump() | {"config": STORED[f"{run.task}/{run.algorithm}"]}
-        assert run.settings.items() <= type(run)(**ran).settings.items()
+        if run.seed == 0:
+            config = STORED[f"{run.task}/{run.algorithm}"]
+            final = {"opponent": config["evaluation"]["opponent"], "optimum": run.optimum}
+            final["opponent"] = None if run.optimum else final["opponent"]
+            metrics = f"steps,seconds,win_share,regret\n{run.steps[-1]:.0f},9,0.5,10"
+            write_run(
+                run.task,
+                run.algorithm,
+                9,
+                0,
+                config,
+                metrics=metrics,
+                evaluation=final | run.finals,
+            )
+    assert {row[2] for row in reported(STANDARD)["table"][1:] if "illegal" not in row[4]} == {"6"}
 
 
 def test_a_task_has_one_measure_for_all(write_run, reported):

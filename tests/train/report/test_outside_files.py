@@ -2,7 +2,7 @@
 
 import pytest
 
-from dicegym.common.errors import InputError
+from dicegym import InputError
 
 SEMICOLONS, COMMAS = "steps;seconds;win_share\n0;0;0\n", "steps,seconds,win_share\n0,0,0\n"
 
@@ -33,7 +33,7 @@ def test_metrics_read_the_same_in_any_spelling(write_run, reported, metrics):
 @pytest.mark.parametrize(
     ("metrics", "why"),
     [
-        (COMMAS + "1000,7,37", "a win share lies between 0 and 1, and 37"),
+        (COMMAS + "1000,7,37", "lies between 0 and 1, and 37"),
         (SEMICOLONS + "300.000;7;1", "line 3 .* may be 300 or 300000"),
         (COMMAS + "300.000,7,0.37", "line 3 .* may be 300 or 300000"),
         (COMMAS + '"300,000",7,0.37', "line 3 .* may be 300000 or 300"),
@@ -42,7 +42,7 @@ def test_metrics_read_the_same_in_any_spelling(write_run, reported, metrics):
         (SEMICOLONS + "1000;1.250;1", "may be 1.25 or 1250"),
         ("steps,seconds,win_share\n0,0,", "win_share of metrics.csv is empty"),
         (COMMAS + "1000,7,nan", "win_share in line 3"),
-        (COMMAS + "1000,7,0,37", "line 3 .* 4 cells"),
+        (COMMAS + "1000,7,0,37", "line 3, saw 4"),
         ("steps,seconds\n0,0", "column win_share"),
         ("timesteps,seconds,win_share\n0,0,0", "columns steps, seconds, win_share"),
     ],
@@ -70,5 +70,5 @@ def test_the_keys_and_the_status_may_be_in_any_case(write_run, reported):
 
 def test_an_exploitability_in_percent_is_refused(write_run, reported):
     write_run("x", "a", 0, 0.5, evaluation={"opponent": "random", "exploitability": 25})
-    with pytest.raises(InputError, match="an exploitability lies between 0 and 1"):
+    with pytest.raises(InputError, match="exploitability lies between 0 and 1"):
         reported()

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dicegym.arena.reporting import aggregates
-from dicegym.arena.reporting.report import report
-from dicegym.arena.reporting.run_results import read_runs
+from dicegym import report
+from dicegym.train.report import aggregates
+from harness import read_runs
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 HOSTILE = '=1+1 <script>alert("$x^$")</script> | *'
 
 

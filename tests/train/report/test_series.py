@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.reporting.run_results import read_runs
-from dicegym.arena.reporting.sweeps import scale_of
-from dicegym.common.errors import InputError
+from dicegym import InputError
+from dicegym.train.report.sweeps import scale_of
+from harness import read_runs
 from tabletop import ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 HARD = {"opponent": "heuristic", "extra": {"Hard": {"opponent": "expert"}}}
 
 
@@ -118,7 +117,7 @@ def test_extra_evaluations_of_one_name_and_other_rules_are_named(write_columns, 
     for algorithm, sheet in {"a": "mixx-a", "b": "mixx-b"}.items():
         config = {"evaluation": {"extra": {"Hard": {"rules": {"sheet": sheet}}}}}
         write_columns({"Hard/win_share": [0, 0, 0]}, algorithm, config=config, evaluation=HARD)
-    assert "differ in rules.sheet (mixx-a and mixx-b)" in reported()["warnings"][0]
+    assert "Hard.rules.sheet (mixx-a and mixx-b)" in reported()["warnings"][0]
 
 
 @pytest.mark.usefixtures("no_plots")

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 import dicegym
 from dicegym.common.yaml import as_yaml
-from dicegym.train.runs.config import load
-from dicegym.train.runs.defaults import EnvFacts, complete
+from harness import completed, load
 
 CLEAN = "game: qwixx\nsteps: 1000000\nhyperparameters:\n  learning_rate: 0.0003\n"
 
@@ -132,11 +131,10 @@ def test_a_run_with_a_label_like_a_number_resumes(tmp_path):
 
 
 def test_completing_a_config_changes_nothing_in_place_and_leaves_nothing_open():
-    env = dicegym.envs.qwixx_v0.parallel_env(reward="margin")
-    config, facts = load({"game": "Qwixx", "rules": {"reward": "margin"}}), EnvFacts.of(env)
-    before, whole = config.model_dump(), complete(config, facts)
+    config = load({"game": "Qwixx", "rules": {"reward": "margin"}})
+    before, whole = config.model_dump(), completed(config)
     assert config.model_dump() == before
-    assert complete(whole, facts) == whole
+    assert completed(whole) == whole
     assert (whole.game, whole.opponents, whole.reward_scale) == ("qwixx", "heuristic", 0.05)
     assert (whole.network.architecture, whole.network.widths) == ("qwixx-rows", [32, 64])
     assert (whole.hyperparameters["gamma"], whole.rules["sheet"]) == (1, "classic")

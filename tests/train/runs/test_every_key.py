@@ -15,8 +15,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 import dicegym
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
 from dicegym.train.runs.algorithms import Hyperparameters
-from dicegym.train.runs.config import Config, load
+from dicegym.train.runs.config import Config
 from dicegym.train.runs.runner import run_config
+from harness import load
 from tabletop import SHORT
 
 PPO = {
@@ -26,7 +27,7 @@ PPO = {
     "num_envs": 8,
     "network": {"architecture": "mlp", "widths": [8]},
     "hyperparameters": {"n_steps": 4, "batch_size": 16, "learning_rate": 0.03},
-    "self_play": {"refresh_every": 32, "snapshot_every": 32, "past_share": 0.5},
+    "self_play": {"refresh_every": 32, "snapshot_every": 64, "past_share": 0.5},
     "evaluation": {"games": 8, "times": 2},
 }
 BASES = {
@@ -47,7 +48,7 @@ CHANGES = {
     "wrappers": ["wrappers_for_tests:Reversed"],
     "engine": "pettingzoo",
     "opponents": "random",
-    "self_play.refresh_every": 128,
+    "self_play.refresh_every": 64,
     "self_play.snapshot_every": 128,
     "self_play.pool_size": 1,
     "self_play.past_share": 1,
@@ -126,7 +127,7 @@ def conduct(base, *settings):
     """What a run did, with nothing in it that merely repeats its config."""
     seen = []
 
-    def watch(_):
+    def watch(*_):
         seen.append((torch.get_num_threads(), torch.get_float32_matmul_precision()))
 
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:

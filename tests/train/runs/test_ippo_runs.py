@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 import dicegym
-from dicegym.common.notices import ResultWarning
-from dicegym.train.experiments.tuning import WithSettings
-from dicegym.train.runs.config import load
+from dicegym import ResultWarning
 from dicegym.train.runs.runner import check_config
-from dicegym.train.runs.task import EVALUATION_SEED
+from harness import EVALUATION_SEED, load
 from tabletop import PLAYER_COUNTS, cli_json, run_python
 
 TINY = ["steps=600", "num_envs=8", "evaluation.games=10", "evaluation.times=2"]
@@ -87,27 +85,14 @@ def test_a_run_resumes_with_its_pool(tmp_path):
     assert 1 < before < pool_size()
 
 
-@pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
-@pytest.mark.parametrize("preset", ["qwixx", "qwixx-solo", "snowman"])
-def test_a_run_that_began_on_a_presets_earlier_recipe_resumes_by_that_name(tmp_path, preset):
-    cli_json("train", f"{preset}-maskable-ppo", "--out", tmp_path, *FLAGS)
-    more = [flag.replace("=600", "=1200") for flag in FLAGS]
-    result = cli_json("train", preset, "--out", tmp_path, "--resume", *more)
-    assert (result["algorithm"], result["resumes"]) == ("maskable-ppo", 1)
-
-
-def test_a_study_of_a_presets_earlier_recipe_goes_on_and_a_new_one_tunes_ippo(tmp_path):
-    dicegym.tune(
-        WithSettings("qwixx-maskable-ppo", [*TINY, "format=1"]), tmp_path / "old", trials=1
-    )
-    old = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "old", trials=2)
-    new = dicegym.tune(WithSettings("qwixx", TINY), tmp_path / "new", trials=1)
-    assert (old.trials, load(old.config).algorithm) == (2, "maskable-ppo")
-    assert (new.failed, load(new.config).algorithm) == ({}, "ippo")
+def test_a_preset_does_not_resume_a_run_of_another_algorithm(tmp_path):
+    dicegym.train.run(load("qwixx-maskable-ppo", TINY), tmp_path)
+    with pytest.raises(dicegym.InputError, match=r"give .*config.yaml as the config"):
+        dicegym.train.run(load("qwixx", TINY), tmp_path, resume=True)
 
 
 @pytest.mark.parametrize("preset", ["qwixx", "qwixx-solo", "snowman"])
-def test_the_presets_take_the_settings_that_their_earlier_recipes_take(preset):
+def test_the_starter_presets_take_the_settings_that_their_maskable_ppo_twins_take(preset):
     for setting in (
         *("algorithm=ppo", "algorithm=maskable-a2c", "algorithm=maskable-ppo", "init_from=ppo"),
         *("opponents=random", "engine=pettingzoo", "wrappers=[wrappers_for_tests:Reversed]"),

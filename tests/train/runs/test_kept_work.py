@@ -18,14 +18,13 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import dicegym
 from dicegym.envs import qwixx_v0
-from dicegym.train.runs.config import load
 from dicegym.train.runs.runner import run_config
 from dicegym.train.runs.sb3_trainer import SB3Trainer
 from dicegym.train.sb3.masked_dqn import MaskableDQN
+from harness import load
 from tabletop import DATA, SHORT, cli_json
 
 TINY = {"game": "qwixx", "steps": 1024, "num_envs": 16, "evaluation": {"games": 20, "times": 2}}
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.common.notices.ResultWarning")
 
 
 def summary(folder):
@@ -38,8 +37,8 @@ def weights(folder):
 
 
 def stop_half_way(config, folder, number=signal.SIGINT):
-    def watch(row):
-        if row["steps"]:
+    def watch(steps, _):
+        if steps:
             signal.raise_signal(number)
 
     with pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:

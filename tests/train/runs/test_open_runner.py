@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 import dicegym
-from dicegym.train.runs.task import EVALUATION_SEED
+from harness import EVALUATION_SEED
 from tabletop import SHORT, cli_json
 from wrappers_for_tests import Reversed
 
@@ -27,9 +27,7 @@ TINY = {
     "evaluation": {"games": 20, "times": 2},
 }
 FROZEN = {"hyperparameters": {"n_steps": 8, "batch_size": 32, "learning_rate": 0}}
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::dicegym.common.notices.ResultWarning", "ignore:.*illegal"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
 
 
 class Rates(BaseCallback):
@@ -262,13 +260,12 @@ def test_evaluate_makes_a_table_of_training_by_test(tmp_path):
     assert table["cells"][1]["ci"] == pytest.approx(np.clip([mean - margin, mean + margin], 0, 1))
 
 
-def test_evaluate_does_not_pool_unlike_runs(tmp_path):
-    from dicegym.train.runs.reevaluation import evaluate, tests_of
-
+def test_evaluate_does_not_pool_unlike_runs(tmp_path, capsys):
     for seed, num_envs in enumerate([4, 8]):
         dicegym.train.run(TINY | {"seed": seed, "num_envs": num_envs}, tmp_path / str(seed))
-    with pytest.raises(dicegym.InputError, match="differ in num_envs"):
-        evaluate([tmp_path], tests_of([], {}), {}, False)
+    with pytest.raises(AssertionError, match="exit code is 2"):
+        cli_json("evaluate", tmp_path)
+    assert "differ in num_envs" in capsys.readouterr().err
 
 
 TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"

@@ -13,7 +13,6 @@ from dicegym.train import run, to_sb3
 from tabletop import cli_json
 
 TINY = {"game": "qwixx", "steps": 512, "num_envs": 16, "evaluation": {"games": 20, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("ignore::dicegym.ResultWarning")
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import pytest
 from stable_baselines3.common.callbacks import ConvertCallback
 
 import dicegym
-from dicegym.train.runs import config, runner
+from dicegym.train.runs import runner
 from dicegym.train.runs.sb3_trainer import SB3Trainer
-from dicegym.train.runs.task import Task
+from harness import completed, load, presets
 from tabletop import SHORT
 
 TINY = {
@@ -60,7 +60,7 @@ def test_solitaire_is_learned_and_logs_its_regret(tmp_path):
     settings = ["steps=60000", "num_envs=128", "evaluation.times=2", "evaluation.games=500"]
     settings += ["hyperparameters.batch_size=256"]
     settings += [f"rules.{key}={value}" for key, value in SHORT.items()]
-    dicegym.train.run(config.load("qwixx-solo", settings), tmp_path)
+    dicegym.train.run(load("qwixx-solo", settings), tmp_path)
     first, *_, last = metrics(tmp_path)
     assert float(last["regret"]) < float(first["regret"]) - 20
     graded = dicegym.grade("qwixx", tmp_path, 500, **SHORT)
@@ -99,9 +99,7 @@ def test_wrappers_apply_in_training_and_evaluation(tmp_path):
 
 @pytest.mark.slow
 def test_tic_tac_toe_is_learned(tmp_path):
-    result = dicegym.train.run(
-        config.load("tictactoe", ["steps=16000", "evaluation.times=1"]), tmp_path
-    )
+    result = dicegym.train.run(load("tictactoe", ["steps=16000", "evaluation.times=1"]), tmp_path)
     assert result["evaluation"]["win_rate"] > 0.65  # Random play wins 44%.
 
 
@@ -147,13 +145,13 @@ def test_a_used_folder_is_left_alone(tmp_path):
 
 
 def test_a_folder_that_a_run_is_working_in_is_refused(tmp_path):
-    def try_to_join(_):
+    def try_to_join(*_):
         with pytest.raises(ValueError, match="another process is working in"):
             dicegym.train.run(TINY, tmp_path, resume=True)
         tries.append(1)
 
     tries = []
-    assert runner.run_config(config.load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
+    assert runner.run_config(load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
     assert tries
 
 
@@ -192,6 +190,6 @@ def test_a_wrong_config_is_named_and_writes_nothing(tmp_path, change, why):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("preset", config.presets())
+@pytest.mark.parametrize("preset", presets())
 def test_every_preset_describes_an_env(preset):
-    assert Task(config.load(preset)).num_players >= 1
+    assert completed(preset).evaluation.opponent

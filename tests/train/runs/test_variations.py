@@ -9,9 +9,7 @@ from sb3_contrib import MaskablePPO
 import dicegym
 from dicegym import InputError
 from dicegym.envs import qwixx_v0, snowman_v0
-from dicegym.train.runs.config import load
-from dicegym.train.runs.evaluation import Evaluator, evaluator_of, evaluator_under
-from dicegym.train.runs.task import EVALUATION_SEED, Task
+from harness import EVALUATION_SEED, load
 from tabletop import SHORT
 from wrappers_for_tests import Reversed
 
@@ -80,9 +78,21 @@ def test_a_saved_model_records_its_variations(tmp_path):
         dicegym.load_agent(file, "qwixx")
 
 
-def test_an_evaluation_plays_equal_shares_with_each_deal_in_both_seats():
-    config = {"game": "qwixx", "rule_variations": SHEETS, "evaluation": {"games": 9}}
-    task = Task(load(config))
+@pytest.fixture
+def evaluation_of(own, tmp_path_factory):
+    """Gives the evaluation of a run whose algorithm only reports `heuristic`."""
+
+    def run(**config):
+        config = own(lambda task, seed, steps, report: report("heuristic", steps)) | config
+        return dicegym.train.run(config, tmp_path_factory.mktemp("run"))["evaluation"]
+
+    return run
+
+
+def test_an_evaluation_plays_equal_shares_with_each_deal_in_both_seats(evaluation_of):
+    classic = {"sheet": "classic"}
+    evaluation = {"games": 9, "extra": {"classic": {"rules": classic}}}
+    figures = evaluation_of(rule_variations=SHEETS, evaluation=evaluation)
 
     def mean_score(*variations):
         plays = ["heuristic"] * 2
@@ -91,25 +101,21 @@ def test_an_evaluation_plays_equal_shares_with_each_deal_in_both_seats():
         ]
         return np.mean([each[:, 0].reshape(6, 2)[i::2] for i, each in enumerate(scores)])
 
-    assert Evaluator(task)("heuristic")["mean_score"] == pytest.approx(mean_score(*SHEETS))
-    classic = {"sheet": "classic"}
-    figures = evaluator_under(task, None, classic)("heuristic")
-    assert figures["mean_score"] == pytest.approx(mean_score(*(v | classic for v in SHEETS)))
+    assert figures["mean_score"] == pytest.approx(mean_score(*SHEETS))
+    on_classic = figures["extra"]["classic"]["mean_score"]
+    assert on_classic == pytest.approx(mean_score(*(v | classic for v in SHEETS)))
 
 
-def test_a_run_can_be_scored_on_other_variations_than_it_trains_on():
+def test_a_run_can_be_scored_on_other_variations_than_it_trains_on(evaluation_of):
     def scored(trained_on, **evaluation):
-        config = {"game": "qwixx", "evaluation": {"games": 8, **evaluation}}
-        return Task(load(config | {"rule_variations": trained_on}))
+        evaluation |= {"games": 8, "extra": {"easy": {"opponent": "random"}}}
+        return evaluation_of(rule_variations=trained_on, evaluation=evaluation)
 
-    held_out = scored([{"penalty_points": 1}], rule_variations=SHEETS)
-    assert evaluator_of(held_out)("heuristic") == Evaluator(scored(SHEETS))("heuristic")
-    further = [evaluator_under(task, "random", {}) for task in (held_out, scored(SHEETS))]
-    assert further[0]("heuristic") == further[1]("heuristic")
+    assert scored([{"penalty_points": 1}], rule_variations=SHEETS) == scored(SHEETS)
     with pytest.raises(InputError, match=r"evaluation\.rule_variations.*num_players=3, not 2"):
-        evaluator_of(scored(None, rule_variations=[{"num_players": 3}]))
+        scored(None, rule_variations=[{"num_players": 3}])
     with pytest.raises(InputError, match="exploitability cannot go with"):
-        evaluator_of(scored(None, rule_variations=SHEETS, exploitability=True))
+        scored(None, rule_variations=SHEETS, exploitability=True)
 
 
 @pytest.mark.slow
@@ -137,21 +143,21 @@ def test_regret_is_measured_against_each_variations_own_optimum(own, tmp_path):
     assert float(row["new/share_of_optimum"]) == pytest.approx(shares.mean(), abs=1e-4)
 
 
-def test_a_variant_in_an_evaluation_replaces_that_of_the_run():
-    def task(**rules):
-        rules["num_players"] = 1
-        return Task(load({"game": "qwixx", "rules": rules, "evaluation": {"regret": False}}))
+def test_a_variant_in_an_evaluation_replaces_that_of_the_run(evaluation_of):
+    def scored(**rules):
+        evaluation = {"regret": False, "extra": {"flat": {"rules": {"variant": "flat"}}}}
+        return evaluation_of(rules={"num_players": 1, **rules}, evaluation=evaluation)
 
-    flat = Evaluator(task(variant="flat"))("heuristic")
-    assert evaluator_under(task(variant="sprint"), None, {"variant": "flat"})("heuristic") == flat
+    flat = scored(variant="flat")["mean_score"]
+    assert scored(variant="sprint")["extra"]["flat"]["mean_score"] == flat
     with pytest.raises(dicegym.InputError, match="is to replace locks_to_end=1"):
-        evaluator_under(task(variant="sprint", marks_to_lock=3), None, {"variant": "flat"})
+        scored(variant="sprint", marks_to_lock=3)
 
 
-def test_regret_that_cannot_be_had_is_left_out_with_a_warning_or_refused_if_it_was_asked_for():
+def test_regret_that_cannot_be_had_is_left_out_or_else_refused_if_asked_for(evaluation_of):
     variations = [{"penalty_points": points} for points in range(17)]
-    task = Task(load({"game": "qwixx", "rules": {"num_players": 1}, "rule_variations": variations}))
     with pytest.warns(UserWarning, match="no regret.*17 sets of rules"):
-        assert "regret" not in Evaluator(task)("heuristic")
+        assert "regret" not in evaluation_of(rules={"num_players": 1}, rule_variations=variations)
+    extra = {"long": {"rules": {"penalties_to_end": 100}, "regret": True}}
     with pytest.raises(InputError, match="too large"):
-        evaluator_under(task, None, {"penalties_to_end": 100}, regret=True)
+        evaluation_of(rules={"num_players": 1}, evaluation={"regret": False, "extra": extra})

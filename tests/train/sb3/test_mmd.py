@@ -9,7 +9,7 @@ from stable_baselines3.common.utils import LinearSchedule
 import dicegym
 from dicegym.envs import qwixx_v0
 from dicegym.train import IPPO, MMD
-from dicegym.train.runs.config import load
+from harness import load
 
 PAYOFFS = np.array([[0, -1, 2], [1, 0, -1], [-2, 1, 0]]) / 2
 """Rock, paper, scissors, in which rock's win counts double."""

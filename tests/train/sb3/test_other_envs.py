@@ -10,8 +10,7 @@ from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
 from sb3_contrib import MaskablePPO
 
 import dicegym
-from dicegym.common.errors import InputError
-from dicegym.common.notices import ResultWarning
+from dicegym import InputError, ResultWarning
 from dicegym.envs.adapters import pettingzoo_view
 from toy_games.scripted import InTurn, Script, Together
 

@@ -10,8 +10,8 @@ from pettingzoo.utils import BaseParallelWrapper
 from stable_baselines3.common.vec_env import VecCheckNan
 
 import dicegym
+from dicegym import InputError
 from dicegym.arena.match import play_match
-from dicegym.common.errors import InputError
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
 from dicegym.envs.core.engine import Engine

@@ -1,0 +1,30 @@
+"""The few internal names by which tests look at a config or a suite without training it.
+
+All else goes through public names, so a refactoring of the harness changes this file alone.
+"""
+
+import warnings
+
+import dicegym
+from dicegym.train.experiments.suite import load_suite
+from dicegym.train.report.sources import read_runs
+from dicegym.train.runs.loading import load, presets
+from dicegym.train.runs.task import Task
+
+__all__ = ["EVALUATION_SEED", "completed", "load", "load_suite", "presets", "read_runs"]
+
+EVALUATION_SEED = 2**61
+"""As the manual states it."""
+
+
+def completed(config):
+    """Fill in a config's defaults, as its run would."""
+    return Task(load(config)).config
+
+
+def suite_and_warnings(source):
+    """Spell out a suite's configs by their folders, and return its warnings too."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", dicegym.ResultWarning)
+        runs = load_suite(source)
+    return runs, [str(each.message) for each in caught]
