@@ -10,6 +10,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_configure(config):
+    """A test that expects a warning about a result says so, by its words."""
+    config.addinivalue_line("filterwarnings", "error::dicegym.ResultWarning")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """The solvers really run, and leave the user's cache alone."""

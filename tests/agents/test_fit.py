@@ -21,7 +21,6 @@ from tabletop import SHORT
 from wrappers_for_tests import Reversed
 
 TINY = {"game": "qwixx", "steps": 128, "num_envs": 4, "evaluation": {"games": 6, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
 
 
 def model_on(make_env, **kwargs):

@@ -7,6 +7,8 @@ from dicegym.arena.intervals import rate_interval
 from dicegym.arena.ratings import elo_ratings
 from tabletop import SMALL
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*lost every game")
+
 
 def test_games_are_rounded_up_to_rotations_and_everyone_sits_everywhere_in_varied_orders():
     result = dicegym.match("qwixx", ["heuristic", "genetic", "random"], games=10)

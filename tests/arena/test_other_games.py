@@ -14,6 +14,13 @@ from dicegym.arena import other_games
 from dicegym.envs import qwixx_v0
 from harness import EVALUATION_SEED
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*leave a seat empty",
+    "ignore:.*lost every game",
+    "ignore:.*the games repeat",
+    "ignore:.*the same on every seed",
+)
+
 TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"
 CONNECT_FOUR = "pettingzoo.classic.connect_four_v3:env"
 TINY = {"steps": 128, "num_envs": 4, "evaluation": {"games": 40, "times": 1}}

@@ -16,7 +16,6 @@ from tabletop import SHORT
 from wrappers_for_tests import Doubled, Passing, Reversed
 
 TINY = {"game": "qwixx", "steps": 128, "num_envs": 4, "evaluation": {"games": 12, "times": 1}}
-pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
 
 
 class Fading(BaseParallelWrapper):

@@ -13,6 +13,10 @@ from dicegym.arena.ratings import CrossTable, cycles
 from dicegym.cli.main import main
 from tabletop import ROOT
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*the same on every seed", "ignore:.*the games repeat", "ignore:.*lost every game"
+)
+
 
 def drawn(chances, seats, seeds, random):
     """A cross table, in which `chances(lineup)` decides each game."""

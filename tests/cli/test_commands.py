@@ -13,6 +13,8 @@ from dicegym.envs import qwixx_v0
 from dicegym.train.runs.algorithms import ALGORITHMS
 from tabletop import SHORT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*lost every game")
+
 SHORT_RULES = " ".join(f"--rule {key}={value}" for key, value in SHORT.items())
 TINY = "--set steps=512 --set num_envs=64 --set evaluation.games=10"
 

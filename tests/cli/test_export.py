@@ -8,6 +8,8 @@ import dicegym
 from dicegym.arena.datasets import episodes
 from tabletop import DATA, PASS, SHORT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no episodes", "ignore:.*illegal")
+
 STORED = DATA / "format-1"
 TARGETS = ["--npz steps.npz", "--minari mine/games-v0"]
 
@@ -34,7 +36,7 @@ def write_record(path, *games, game="qwixx", **rules):
 @pytest.mark.parametrize(
     ("game", "players", "rules", "options"),
     [
-        ("qwixx", 1, {"sheet": "mixx-b"}, ""),
+        ("qwixx", 1, {"penalties_to_end": 1}, ""),
         ("qwixx", 3, {}, "--reward score --features raw"),
         ("snowman", 2, {"max_cycles": 60}, "--reward margin"),
     ],

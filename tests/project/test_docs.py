@@ -18,6 +18,8 @@ from dicegym.cli.main import app
 from harness import load, load_suite
 from tabletop import MODULES, ROOT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file")
+
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TINY = ["steps=1024", "num_envs=32", "evaluation.games=20", "evaluation.times=1"]
 NEEDS_ITS_COMMANDS = {"offline"}

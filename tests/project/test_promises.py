@@ -14,6 +14,8 @@ from dicegym.train.runs.config import ALGORITHM_SUMMARIES
 from harness import completed, load, load_suite, presets
 from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*merely the first", "ignore:.*resumed at step")
+
 STORED = DATA / "format-1"
 
 

@@ -134,7 +134,8 @@ def test_runs_survive_kills_and_a_full_disk(command, tmp_path, small_disk):
                 with filled(small_disk, process):
                     said = "".join(process.communicate())
                 assert process.returncode in (1, 2) and "No space left" in said, said
-                assert "Traceback" not in said, said
+                # TensorBoard's writer is a thread, which reports the full disk by itself.
+                assert said.count("Traceback") == said.count("Exception in thread"), said
         now = {config.parent: steps_kept(config.parent) for config in out.rglob("config.yaml")}
         assert all(now[folder] >= before for folder, before in progress.items())
         assert kept.items() <= finished_runs(out).items()

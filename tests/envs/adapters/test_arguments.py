@@ -10,7 +10,7 @@ from dicegym import ResultWarning
 from dicegym.envs import qwixx_v0, snowman_v0
 from tabletop import GYMNASIUM, MODULES, WAIT
 
-pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning", "ignore:.*illegal")
+pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
 every_env = pytest.mark.parametrize("kind", ["env", "raw_env", "parallel_env", "single", "vector"])
 
 

@@ -14,8 +14,6 @@ from dicegym import ResultWarning
 from dicegym.envs import qwixx_v0
 from tabletop import GYMNASIUM, PASS, SMALL, fixed_choice
 
-pytestmark = pytest.mark.filterwarnings("error::dicegym.ResultWarning")
-
 
 @pytest.mark.parametrize("mode", ["rgb_array", "ansi"])
 def test_a_list_render_mode_collects_the_frames(mode):

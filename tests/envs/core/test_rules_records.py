@@ -17,6 +17,8 @@ from dicegym.solvers.cache import cached
 from harness import load
 from tabletop import DATA, SHORT, qwixx_at, sheet
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*resumed at step")
+
 
 def heuristic_play(game, *rule_sets):
     """Each step's outputs of six games, which take turns at the rule sets."""

@@ -5,6 +5,8 @@ import pytest
 from dicegym import benchmark, tune
 from harness import load, load_suite
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*cut off")
+
 SUITE = """
 seeds: 1
 common: {steps: 256, num_envs: 32, evaluation: {games: 10, times: 1}}

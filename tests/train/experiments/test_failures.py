@@ -18,6 +18,10 @@ from dicegym.train.experiments.attempt import attempt
 from dicegym.train.experiments.ray_cluster import resources
 from harness import load
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*To train it anew", "ignore:.*not in this suite", "ignore:.*writes no agent file"
+)
+
 SUITE = """
 seeds: 1
 common: {steps: 64, num_envs: 8, evaluation: {games: 4, times: 1}}

@@ -20,6 +20,10 @@ import dicegym
 from harness import completed, load
 from tabletop import cli_json
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*merely the first", "ignore:.*writes no agent file"
+)
+
 TINY = {"steps": 64, "num_envs": 8, "evaluation": {"games": 4, "times": 1}}
 SCRIPT = f"""
 import asyncio, pickle, sys

@@ -6,6 +6,8 @@ import pytest
 from dicegym import report
 from harness import load, load_suite, read_runs
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no config", "ignore:.*is not ranked")
+
 RUNS = load_suite("standard-v0").values()
 
 

@@ -16,6 +16,8 @@ from dicegym.train.runs.record import EvaluationResult
 from harness import load
 from tabletop import cli_json
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*has failed", "ignore:.*merely the first")
+
 SMALL = {"game": "qwixx", "steps": 3000, "num_envs": 4, "evaluation": {"games": 4, "times": 3}}
 GAMMA = {"hyperparameters.gamma": {"low": 0.1, "high": 0.9}}
 

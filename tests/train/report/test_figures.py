@@ -8,6 +8,8 @@ import pytest
 
 from tabletop import cli_json
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no config")
+
 
 def write_run(root, task, algorithm, seed, evaluation, **column):
     ((name, values),) = column.items()

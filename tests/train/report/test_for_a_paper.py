@@ -9,6 +9,10 @@ from matplotlib.text import Text
 import dicegym
 from dicegym.train.report import paper
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*font lacks", "ignore:.*is not ranked", "ignore:.*seeds a task"
+)
+
 NAMES = ["_mine", "[a] $x^$ 5% & #1", r"\input{x}~", "λ=0.9 naïve", "*<b>--"]
 
 

@@ -11,7 +11,10 @@ import dicegym
 from dicegym import InputError
 from tabletop import cli_json
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = [
+    pytest.mark.usefixtures("no_plots"),
+    pytest.mark.filterwarnings("ignore:.*is not ranked", "ignore:.*left out"),
+]
 
 
 def names(result):

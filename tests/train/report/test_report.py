@@ -9,6 +9,10 @@ from dicegym import report
 from dicegym.train.report import aggregates
 from harness import read_runs
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*have no config", "ignore:.*is not ranked", "ignore:.*left out"
+)
+
 HOSTILE = '=1+1 <script>alert("$x^$")</script> | *'
 
 

@@ -8,7 +8,9 @@ import pytest
 
 import dicegym
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no agent file|last report was|started again)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(no agent file|last report was|started again)", "ignore:.*the same on every seed"
+)
 TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"
 
 

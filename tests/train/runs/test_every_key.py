@@ -20,6 +20,8 @@ from dicegym.train.runs.runner import run_config
 from harness import load
 from tabletop import SHORT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*a callback ended")
+
 PPO = {
     "game": "qwixx",
     "opponents": "self",

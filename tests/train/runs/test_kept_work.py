@@ -24,6 +24,17 @@ from dicegym.train.sb3.masked_dqn import MaskableDQN
 from harness import load
 from tabletop import DATA, SHORT, cli_json
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*cut off",
+    "ignore:.*does not pass on reset",
+    "ignore:.*has no regret",
+    "ignore:.*may not see",
+    "ignore:.*resumed at step",
+    "ignore:.*rules of .* vary",
+    "ignore:.*trained further",
+    "ignore:.*writes no agent file",
+)
+
 TINY = {"game": "qwixx", "steps": 1024, "num_envs": 16, "evaluation": {"games": 20, "times": 2}}
 
 

@@ -27,7 +27,16 @@ TINY = {
     "evaluation": {"games": 20, "times": 2},
 }
 FROZEN = {"hyperparameters": {"n_steps": 8, "batch_size": 32, "learning_rate": 0}}
-pytestmark = pytest.mark.filterwarnings("ignore:.*illegal")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*left out",
+    "ignore:.*illegal",
+    "ignore:.*a callback ended",
+    "ignore:.*cannot hold these past selves",
+    "ignore:.*plays without the wrappers",
+    "ignore:.*resumed at step",
+    "ignore:.*trained further",
+    "ignore:.*writes no agent file",
+)
 
 
 class Rates(BaseCallback):

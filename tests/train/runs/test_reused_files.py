@@ -12,6 +12,8 @@ from dicegym.envs import qwixx_v0
 from dicegym.train import run, to_sb3
 from tabletop import cli_json
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file")
+
 TINY = {"game": "qwixx", "steps": 512, "num_envs": 16, "evaluation": {"games": 20, "times": 1}}
 
 

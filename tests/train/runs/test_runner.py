@@ -14,6 +14,8 @@ from dicegym.train.runs.sb3_trainer import SB3Trainer
 from harness import completed, load, presets
 from tabletop import SHORT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*resumed at step")
+
 TINY = {
     "game": "qwixx",
     "opponents": "self",

@@ -16,6 +16,10 @@ from dicegym.envs import qwixx_v0
 from dicegym.train import SelfPlay
 from tabletop import SHORT, cli_json
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*cut off", "ignore:.*resumed at step", "ignore:.*writes no agent file"
+)
+
 SOLITAIRE = {
     "game": "qwixx",
     "rules": {"num_players": 1},

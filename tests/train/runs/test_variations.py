@@ -13,6 +13,8 @@ from harness import EVALUATION_SEED, load
 from tabletop import SHORT
 from wrappers_for_tests import Reversed
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file")
+
 SHEETS = [{"sheet": "mixx-a"}, {"sheet": "mixx-b", "penalty_points": 30}]
 QUICK = {"steps": 32, "num_envs": 4, "hyperparameters": {"n_steps": 4, "batch_size": 16}}
 

@@ -13,6 +13,8 @@ from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
 from tabletop import ROOT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*cut off", "ignore:.*writes no agent file")
+
 SOLO = {
     "game": "qwixx",
     "rules": {"num_players": 1},
