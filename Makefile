@@ -31,6 +31,8 @@ stress: .venv/has-dev
 
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py
+	.venvs/bench/bin/python benchmarks/paths.py
+	.venvs/bench/bin/python benchmarks/search.py
 	.venvs/bench/bin/python benchmarks/variants.py
 	.venvs/bench/bin/python benchmarks/variations.py
 	.venvs/bench/bin/python benchmarks/exact_values.py

@@ -9,6 +9,7 @@ from .arena.tournament import tournament as tournament
 from .common.errors import InputError as InputError
 from .common.notices import ResultWarning as ResultWarning
 from .envs.adapters.batch import make_batch as make_batch
+from .envs.adapters.simulator import make_simulator as make_simulator
 from .envs.qwixx.afterstates import afterstates as afterstates
 from .envs.qwixx.shuffling import random_sheet as random_sheet
 from .envs.snowman.transitions import transitions as transitions

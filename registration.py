@@ -52,17 +52,20 @@ def make_vector_env(
     autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
     max_episode_steps: int | None = None,
     rule_variations: RuleVariations | None = None,
+    threads: int = 1,
     **kwargs: Any,
 ) -> Any:
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
     from dicegym.envs.core.engine import MAX_GAMES
 
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-    own = "autoreset_mode", "max_episode_steps", "rule_variations"
+    own = "autoreset_mode", "max_episode_steps", "rule_variations", "threads"
     config, agents = _single_agent_args(
         game, opponents, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
-    return DiceVectorEnv(config, num_envs, agents, skip_forced, autoreset_mode, max_episode_steps)
+    return DiceVectorEnv(
+        config, num_envs, agents, skip_forced, autoreset_mode, max_episode_steps, threads
+    )
 
 
 def pettingzoo_id(spec: GameSpec) -> str:

@@ -2,23 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal
+from functools import cache
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.bitsets import mask_bits
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, kernel
 from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.kernels import rules_of
 from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.scripted import SCRATCH, Choice, choose_at_random
 from .other_rules import check_observation
 
 SELF = "self"
 """Among a learner's opponents: its own policy."""
 OtherRules = Literal["plays", "transfers", "refuses"]
-Inputs = tuple[Array, Array, Array, Array]
-"""Observations, masks, and the rules array and env ids from which `rules_of` picks their rules."""
 
 
 def one_hot(actions: Array, masks: Array) -> Array:
@@ -171,13 +173,38 @@ class Agent(ABC):
         return observations, masks, single
 
 
+@cache
+def _choice_kernel(
+    choose: Choice, decode: Callable[..., None], legal_actions: Callable[..., int]
+) -> Callable[..., None]:
+    @kernel
+    def choose_all(
+        observations: Array,
+        masks: Array,
+        rules_array: Array,
+        env_ids: Array,
+        scratch: Array,
+        actions: Array,
+    ) -> None:
+        state, seat = scratch[SCRATCH], np.int64(0)
+        for i in range(len(masks)):
+            rules = rules_of(rules_array, env_ids[i])
+            decode(observations[i], rules, state)
+            # An action that the rules forbid could write past the end of a row.
+            allowed = mask_bits(masks[i]) & legal_actions(state, rules, seat)
+            actions[i] = choose(state, rules, seat, allowed, scratch)
+
+    return choose_all
+
+
 class Scripted(Agent):
-    """Plays by a kernel, (inputs, scratch states, actions), which is told each row's rules."""
+    """Plays by `compiled_choice`, on the state itself or on the one that an observation shows."""
 
     scripted = thread_safe = True
     greedy_choices = (True,)
     other_rules: OtherRules = "plays"
-    _kernel: Callable[..., None]
+    compiled_choice: ClassVar[Choice]
+    decode: ClassVar[Callable[..., None]]
 
     def __init__(self, game: Game) -> None:
         self._fit(game)
@@ -192,10 +219,13 @@ class Scripted(Agent):
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
         return self._run_kernel(observations, masks, places.backend.rules_array, places.env_ids)
 
-    def _run_kernel(self, *inputs: *Inputs) -> Array:
-        masks = inputs[1]
-        actions = np.empty(len(masks), np.int64)
-        type(self)._kernel(inputs, np.zeros(4, self._game.state_dtype), actions)
+    def _run_kernel(
+        self, observations: Array, masks: Array, rules_array: Array, env_ids: Array
+    ) -> Array:
+        kind, game, actions = type(self), self._game, np.empty(len(masks), np.int64)
+        choose_all = _choice_kernel(kind.compiled_choice, kind.decode, game.kernels.legal_actions)
+        scratch = np.zeros(SCRATCH + 1, game.state_dtype)
+        choose_all(observations, masks, rules_array, env_ids, scratch, actions)
         # A mask may be narrower than the rules', and forbid the move that a bot falls back on.
         forbidden = np.flatnonzero(~masks[np.arange(len(masks)), actions])
         actions[forbidden] = masks[forbidden].argmax(1)
@@ -213,6 +243,7 @@ class Random(Agent):
 
     scripted = thread_safe = True
     greedy, greedy_choices = False, (False,)
+    compiled_choice = staticmethod(choose_at_random)
 
     def __init__(self, game: Game | None) -> None:
         self.num_actions = game.num_actions if game else None

@@ -18,6 +18,12 @@ def has(members: int, member: int) -> bool:
 
 
 @jit_inline
+def only_if(condition: bool, members: int) -> int:
+    """Give the set, or else the empty one, without a branch that the dice make unpredictable."""
+    return members & -int(condition)
+
+
+@jit_inline
 def without_lowest(members: int) -> int:
     return members & (members - 1)
 

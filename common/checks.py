@@ -15,7 +15,7 @@ def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
     """Any integer scalar will do, be it Python's, NumPy's or a tensor. A boolean is not one."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
-    if isinstance(value, Integral) and not isinstance(value, bool):
+    if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
         number = int(value)
         if low <= number and (high is None or number <= high):
             return number
@@ -76,6 +76,16 @@ def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> N
                 f"unknown {kind}: {reprlib.repr(key)}{suggestion(key, allowed)}. "
                 f"Allowed: {', '.join(allowed)}"
             )
+
+
+def numbers(name: str, value: Any) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:  # The last is torch's.
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be an array of numbers, not {type(value).__name__}")
+    return array
 
 
 def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> NDArray[np.int64]:

@@ -15,7 +15,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.extending import overload, register_jitable
+from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 from .errors import InputError
@@ -28,7 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 LAYERS = ("common", "envs", "solvers", "agents", "arena", "train", "cli")
 """Each imports from those before it only."""
-_COMPILES = re.compile(rb"numba|jit_[a-z]|@kernel|\bkernel\(|in_variants|# Kernels read")
+_COMPILES = re.compile(rb"numba|jit_[a-z]|@kernel|@unaliased|\bkernel\(|in_variants|# Kernels read")
 
 
 def jit_inline(function: Function) -> Function:
@@ -55,6 +57,17 @@ def jit_by_field(field: str, otherwise: Callable[..., Any]) -> Callable[[Functio
     return register
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def assume(typing_context: Any, condition: Any) -> Any:
+    """Promise the compiler that a condition holds."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.assume(values[0])
+        return context.get_dummy_value()
+
+    return numba.void(numba.boolean), generate
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call from Python, and keep the result on disk."""
     if numba.config.DISABLE_JIT:
@@ -70,6 +83,17 @@ def kernel(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
+def unaliased_kernel(function: Function) -> Function:
+    """Like `kernel`, for arrays that never overlap, so that writing one cannot change another."""
+    return kernel(function, pipeline_class=_UnaliasedCompiler)
+
+
+class _UnaliasedCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
 def _refuse_to_interpret(*arguments: Any) -> None:
     raise InputError("dicegym's games run only when compiled: unset NUMBA_DISABLE_JIT")
 
@@ -77,8 +101,10 @@ def _refuse_to_interpret(*arguments: Any) -> None:
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, in which a file that cannot be read or written only costs a compilation."""
 
-    def load_overload(self, *arguments: Any) -> Any:
-        return self._or_forget(super().load_overload, *arguments)
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own would first import all that it can compile, which is a third of the start-up.
+        rtsys.initialize(context)
+        return self._or_forget(self._load_overload, signature, context)
 
     def save_overload(self, *arguments: Any) -> None:
         self._or_forget(super().save_overload, *arguments)

@@ -1,8 +1,4 @@
-"""Exact values for batches of observations: what the solutions of all games have in common.
-
-Each observation is decoded into a state, which is then observed again. Only what the solved rules
-can show comes back unchanged, so nothing else reaches a solver's table.
-"""
+"""Exact values for batches of observations: what the solutions of all games have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
+from dicegym.envs.core.decoding import check_decoded
 from dicegym.envs.core.game import FEATURES, Game
 
 _ROWS_AT_A_TIME = 16_384
-_ROUNDING = 1e-5
-_CAUSES = "Is it of other rules, or changed by a wrapper?"
 
 
 class Decoded(NamedTuple):
@@ -70,7 +66,7 @@ class Solution(ABC):
         Raises:
             InputError: As for `state_values`, or a mask allows an action that the rules do not.
         """
-        rows, given = self._checked(observations), _numbers("masks", masks)
+        rows, given = self._checked(observations), checks.numbers("masks", masks)
         shape = len(rows), self._game.num_actions
         if given.shape != shape:
             raise InputError(f"masks must have the shape {shape}, not {given.shape}")
@@ -101,7 +97,7 @@ class Solution(ABC):
         """Those of illegal actions may be anything."""
 
     def _checked(self, observations: ArrayLike) -> Array:
-        rows = _numbers("observations", observations)
+        rows = checks.numbers("observations", observations)
         if rows.ndim != 2:
             raise InputError(f"observations must have the shape (n, features), not {rows.shape}")
         if rows.shape[1] not in self._game_by_size:
@@ -120,28 +116,5 @@ class Solution(ABC):
             given = np.array(rows[part], np.float32, order="C")
             states = np.zeros(len(given), game.state_dtype)
             reachable = self._decode(game, given, states)
-            seen, masks = game.observe(states, given.shape[1])
-            if not (same := np.abs(seen - given) <= _ROUNDING).all():
-                row, column = np.argwhere(~same)[0].tolist()
-                field = next(name for name, at in game.layout("full").items() if column < at.stop)
-                raise InputError(
-                    f"observations[{start + row}] is not of the solved game: column {column} "
-                    f"({field}) is {given[row, column]:g}, and the nearest position would show "
-                    f"{seen[row, column]:g}. {_CAUSES}"
-                )
-            if not reachable.all():
-                raise InputError(
-                    f"observations[{start + reachable.argmin()}] shows a position that the solved "
-                    f"game cannot reach. {_CAUSES}"
-                )
+            masks = check_decoded(game, given, states, reachable, "the solved game", start)
             yield part, Decoded(game, given, states, masks)
-
-
-def _numbers(name: str, given: ArrayLike) -> Array:
-    try:
-        array = np.asarray(given)
-    except (TypeError, ValueError, RuntimeError) as error:  # The last is torch's.
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be an array of numbers, not {type(given).__name__}")
-    return array

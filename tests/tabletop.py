@@ -133,3 +133,16 @@ def cli_json(*arguments):
 def digest(*arrays):
     joined = b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)
     return hashlib.sha256(joined).hexdigest()[:16]
+
+
+def snowman_chance_of(batch):
+    """The chance that a batch of Snowman is about to draw, as the simulator takes it."""
+    states = batch._engine.states
+    streams = 4 * np.arange(batch.num_players)[:, None] + np.arange(3)
+    numbers = (64 * states["steps"][:, None, None] + streams + 1).astype(np.uint64)
+    bits = states["key"][:, None, None] + np.uint64(0x9E3779B97F4A7C15) * numbers
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    digits = ((bits[..., :1] >> np.uint64(16)) * np.uint64(6**5) >> np.uint64(48)).astype(int)
+    uniforms = (bits[..., 1:] >> np.uint64(11)) * 2.0**-53
+    return np.concatenate([digits // 6 ** np.arange(5) % 6, uniforms], axis=2)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from dicegym.agents.fit import check_fit
+from dicegym.agents.neural.metadata import AgentMetadata
 from dicegym.agents.neural.module_agent import (
     ModuleAgent,
     call_module,
@@ -24,7 +25,7 @@ from dicegym.agents.neural.module_agent import (
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent, import_onnxruntime
 from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
-from dicegym.agents.neural.trained import AgentMetadata, LogitAgent
+from dicegym.agents.neural.trained import LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.agents.sources import AGENT_FILES, name_of
 from dicegym.common import checks

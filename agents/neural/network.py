@@ -1,24 +1,31 @@
-"""Trained agents: a network in an `.npz` file, played with NumPy alone."""
+"""Trained agents: a network in an `.npz` file, played without torch."""
 
+import math
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
-from dicegym.agents.base import Agent
+from dicegym.agents.base import Agent, finite
+from dicegym.common.bitsets import lowest, mask_bits, without_lowest
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.imports import import_object
-from dicegym.common.jit import Array
+from dicegym.common.jit import Array, kernel
 from dicegym.common.schema import validate
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.registry import GAMES
 from .architectures import NumpyOps, find_architecture, one_thread
-from .trained import AgentMetadata, LogitAgent, Size, check_format
+from .compiled.network import CompiledNetwork
+from .compiled.tracing import MOST_PARAMETERS
+from .metadata import AgentMetadata, Size, check_format
+from .trained import LogitAgent
 
 _CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
 _CLOSE_CALL = 1e-3  # Between two logits. Rounding in float32 moves one by far less.
+_MOST_BITS = 63  # In a set of actions.
 _TIE = 1e-9  # The same in float64.
 
 
@@ -27,6 +34,22 @@ class Metadata(AgentMetadata):
     architecture: str = "mlp"
     widths: list[Size]
     activation: Literal["relu", "tanh"]
+
+
+@kernel
+def _exponentiate(logits: Array, masks: Array, weights: Array) -> float:
+    """Write the legal actions' softmax, up to a factor. Return the sum of their logits."""
+    total = 0.0
+    for i in range(len(logits)):
+        legal, top = mask_bits(masks[i]), np.float32(-np.inf)
+        left = legal
+        while left:
+            logit, left = logits[i, lowest(left)], without_lowest(left)
+            top, total = max(top, logit), total + logit
+        while legal:
+            action, legal = lowest(legal), without_lowest(legal)
+            weights[i, action] = math.exp(logits[i, action] - top)
+    return total
 
 
 class Network(LogitAgent):
@@ -46,7 +69,7 @@ class Network(LogitAgent):
         if any(not 0 <= a < b <= 1000 for a, b in metadata.observation_layout.values()):
             raise InputError("its observation_layout is not one of dicegym's")
         network = cls(metadata, weights)
-        network.scores(np.zeros((1, metadata.observation_size), np.float32))
+        network._numpy_scores(np.zeros((1, metadata.observation_size), np.float32))
         return network
 
     @property
@@ -57,7 +80,18 @@ class Network(LogitAgent):
         write_arrays(path, self.metadata.model_dump(mode="json"), self._ops.weights)
 
     def scores(self, observations: Array) -> Array:
-        """Logits, or a DQN's action values."""
+        """Give the logits, or a DQN's action values."""
+        return (self._compiled or self._numpy_scores)(observations)
+
+    @cached_property
+    def _compiled(self) -> CompiledNetwork | None:
+        m = self.metadata
+        if m.activation != "relu" or sum(w.size for w in self.weights.values()) > MOST_PARAMETERS:
+            return None
+        sizes = m.observation_size, m.num_actions
+        return CompiledNetwork(m.architecture, m.observation_layout, m.widths, sizes, self.weights)
+
+    def _numpy_scores(self, observations: Array) -> Array:
         m = self.metadata
         scores = np.empty((len(observations), m.num_actions), observations.dtype)
         with one_thread():
@@ -69,13 +103,20 @@ class Network(LogitAgent):
     def _logits(self, observations: Array, masks: Array) -> Array:
         return self.scores(observations)
 
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        if self.greedy or not self.masked or masks.shape[1] > _MOST_BITS:
+            return super()._weights(observations, masks)
+        weights = np.zeros(masks.shape, np.float32)
+        finite(np.array(_exponentiate(self.scores(observations), masks, weights)))
+        return weights
+
     def _best_actions(self, observations: Array, logits: Array) -> Array:
         """The same on every processor: float64 decides close calls, and ties go to the first."""
         best: Array = logits.argmax(1)
         top = logits[np.arange(len(best)), best, None]
         close = np.flatnonzero(np.count_nonzero(logits >= top - _CLOSE_CALL, axis=1) > 1)
         if len(close):
-            precise = self.scores(observations[close].astype(np.float64))
+            precise = self._numpy_scores(observations[close].astype(np.float64))
             precise[np.isneginf(logits[close])] = -np.inf
             best[close] = (precise >= precise.max(1, keepdims=True) - _TIE).argmax(1)
         return best

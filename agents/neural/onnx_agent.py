@@ -13,7 +13,8 @@ from dicegym.common.files import MAX_AGENT_BYTES, write_bytes
 from dicegym.common.imports import require
 from dicegym.common.jit import Array
 from dicegym.common.schema import validate
-from .trained import AgentMetadata, LogitAgent, check_format
+from .metadata import AgentMetadata, check_format
+from .trained import LogitAgent
 
 METADATA_KEY = "dicegym"
 

@@ -6,13 +6,13 @@ from a description of that bot. docs/agents.md gives the description.
 
 import numpy as np
 
-from dicegym.agents.base import Inputs, Scripted
+from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.kernels import rules_of
-from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
+from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import (
     COLOR,
@@ -55,7 +55,7 @@ def _ends(state: Record, rules: Record, seat: int, closing: int) -> bool:
 def _color_cross(state: Record, rules: Record, index: int) -> int:
     """The color crosses by row, the first white die before the second; `PASS` if there is none."""
     row, white_die = divmod(index, 2)
-    cells = color_cells(state, rules, white_die) & open_cells(state, rules, 0)
+    cells = color_cells(state, rules, white_die) & open_cells(state, rules, state.active)
     return lowest((cells & (WHOLE_ROW << (COLUMNS * row))) | (1 << PASS))
 
 
@@ -114,12 +114,12 @@ def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
 @jit_function
 def _plan_rank(plan: Record, rules: Record, closing: int, opponent: float, locks: bool) -> Rank:
     """`locks`: the plan's white cross locks a row without ending the game."""
-    ends, score = _ends(plan, rules, 0, closing), float(plan.score[0])
+    ends, score = _ends(plan, rules, plan.active, closing), float(plan.score[plan.active])
     if ends and score > opponent:
         return FIRST_RULE, score
     if ends and score < opponent:
         return DROPPED, 0.0
-    return (SECOND_RULE, 0.0) if locks else (BY_WORTH, _worth(plan, 0))
+    return (SECOND_RULE, 0.0) if locks else (BY_WORTH, _worth(plan, plan.active))
 
 
 @jit_inline
@@ -129,11 +129,12 @@ def _better(rank: Rank, best: Rank) -> bool:
 
 
 @jit_inline
-def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
+def _plan_both(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
     state = scratch[NOW]
     opponent, closing = -np.inf, 0
-    for other in range(1, rules.num_players):
-        after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, -1))
+    for offset in range(1, rules.num_players):
+        other = seat_after(seat, offset, rules.num_players)
+        after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, np.int64(-1)))
         opponent, closing = max(opponent, after.score[other]), closing | after.closed
     ends_anyway = enough_locks(rules, state.closed | closing)
 
@@ -148,11 +149,11 @@ def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
 
     for with_color in (False, True):
         for row in range(ROWS):
-            white = _white_cross(state, rules, 0, row)
+            white = _white_cross(state, rules, seat, row)
             if white == PASS or not has(allowed, white):
                 continue
-            after = after_white(scratch, rules, 0, white)
-            ends = _ends(after, rules, 0, closing)
+            after = after_white(scratch, rules, seat, white)
+            ends = _ends(after, rules, seat, closing)
             locks = after.closed != state.closed and not ends
             for index in range((0 if ends else 2 * ROWS) if with_color else 1):
                 color = _color_cross(after, rules, index) if with_color else PASS
@@ -165,21 +166,16 @@ def _plan_both(scratch: Array, rules: Record, allowed: int) -> int:
     return choice
 
 
-@kernel
-def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
-    observations, masks, rules_array, env_ids = inputs
-    for i in range(len(masks)):
-        state, rules = scratch[NOW], rules_of(rules_array, env_ids[i])
-        decode_observation(observations[i], rules, state)
-        allowed = choices(state, rules, masks[i])
-        if state.active == 0 and state.phase != COLOR:
-            actions[i] = _plan_both(scratch, rules, allowed)
-        else:
-            actions[i] = _one_cross(scratch, rules, 0, allowed)
+@jit_function
+def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Array) -> int:
+    scratch[NOW] = state
+    if state.active == seat and state.phase != COLOR:
+        return _plan_both(scratch, rules, seat, allowed)
+    return _one_cross(scratch, rules, seat, allowed)
 
 
 class Genetic(Scripted):
-    _kernel = _play
+    compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)
     other_rules = "refuses"
 
     def __init__(self, game: Game) -> None:

@@ -8,11 +8,10 @@ and pairs that are still ahead.
 
 import numpy as np
 
-from dicegym.agents.base import Inputs, Scripted
+from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
-from dicegym.envs.core.kernels import rules_of
-from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
@@ -61,112 +60,123 @@ def _points(rules: Record, crosses: float) -> float:
 
 
 @jit_inline
-def _row_estimate(state: Record, rules: Record, row: int, free_crosses: float) -> float:
-    crosses = float(state.crosses[0, row])
+def _row_estimate(state: Record, rules: Record, seat: int, row: int, free_crosses: float) -> float:
+    crosses = float(state.crosses[seat, row])
     if not has(state.closed, row):
-        ways = ways_left(state, rules, row, state.free[0, row])
+        ways = ways_left(state, rules, row, state.free[seat, row])
         crosses += _crosses_from(rules, ways) + free_crosses
     return _points(rules, crosses)
 
 
-def _classic_estimate(state: Record, rules: Record) -> float:
-    estimate = -float(rules.penalty_points * state.penalties[0])
+def _classic_estimate(state: Record, rules: Record, seat: int) -> float:
+    estimate = -float(rules.penalty_points * state.penalties[seat])
     for row in range(ROWS):
-        estimate += _row_estimate(state, rules, row, 0.0)
+        estimate += _row_estimate(state, rules, seat, row, 0.0)
     return estimate
 
 
 @jit_inline
-def _chance(state: Record, rules: Record, cell: int) -> float:
+def _chance(state: Record, rules: Record, seat: int, cell: int) -> float:
     """The chance that it will yet cross a special cell."""
     row, column = row_and_column(cell)
-    if has(state.closed, row) or column < state.free[0, row]:
+    if has(state.closed, row) or column < state.free[seat, row]:
         return 0.0
     ways = ways_left(state, rules, row, column) - ways_left(state, rules, row, column + 1)
     return min(SPECIAL_SHARE * _crosses_from(rules, ways), MOST_CHANCE)
 
 
 @jit_inline
-def _special_crosses_to_come(state: Record, rules: Record) -> float:
-    expected, cells = 0.0, special_cells(state, rules, 0)
+def _special_crosses_to_come(state: Record, rules: Record, seat: int) -> float:
+    expected, cells = 0.0, special_cells(state, rules, seat)
     while cells:
-        expected, cells = expected + _chance(state, rules, lowest(cells)), without_lowest(cells)
+        expected, cells = (
+            expected + _chance(state, rules, seat, lowest(cells)),
+            without_lowest(cells),
+        )
     return expected
 
 
 @jit_function
-def _pair_chance(state: Record, rules: Record, pair: int) -> float:
+def _pair_chance(state: Record, rules: Record, seat: int, pair: int) -> float:
     """The chance that a pair is complete in the end."""
     chance = 1.0
     for place in range(2 * pair, 2 * pair + 2):
-        if not has(state.pairs[0], place):
-            chance *= _chance(state, rules, rules.pair_cells[place])
+        if not has(state.pairs[seat], place):
+            chance *= _chance(state, rules, seat, rules.pair_cells[place])
     return chance
 
 
 @in_variants(_classic_estimate)
-def _sheet_estimate(state: Record, rules: Record) -> float:
+def _sheet_estimate(state: Record, rules: Record, seat: int) -> float:
     """Free crosses that a move gives are on the sheet. Those to come are spread over the rows."""
-    penalties, bonus = float(rules.penalty_points * state.penalties[0]), 0.0
+    penalties, bonus = float(rules.penalty_points * state.penalties[seat]), 0.0
     free_crosses = doubled = 0.0
     if rules.kind == CONNECTED:
-        bonus = _points(rules, state.steps_crossed[0] + _special_crosses_to_come(state, rules))
+        bonus = _points(
+            rules, state.steps_crossed[seat] + _special_crosses_to_come(state, rules, seat)
+        )
     elif rules.kind == BONUS_A:
-        free_crosses = min(_special_crosses_to_come(state, rules), TRACK_LENGTH - state.track[0])
+        free_crosses = min(
+            _special_crosses_to_come(state, rules, seat), TRACK_LENGTH - state.track[seat]
+        )
     elif rules.kind == BONUS_B:
         for pair, crosses in ((TWO_CROSSES, 2), (EACH_ROW, ROWS)):
-            if not has_pair(state, 0, pair):
-                free_crosses += crosses * _pair_chance(state, rules, pair)
-        doubled = _pair_chance(state, rules, DOUBLE)
-        bonus = PAIR_POINTS * _pair_chance(state, rules, POINTS)
-        waived = _pair_chance(state, rules, NO_PENALTIES)
-        to_come = PENALTY_SHARE * (rules.penalties_to_end - state.penalties[0])
+            if not has_pair(state, seat, pair):
+                free_crosses += crosses * _pair_chance(state, rules, seat, pair)
+        doubled = _pair_chance(state, rules, seat, DOUBLE)
+        bonus = PAIR_POINTS * _pair_chance(state, rules, seat, POINTS)
+        waived = _pair_chance(state, rules, seat, NO_PENALTIES)
+        to_come = PENALTY_SHARE * (rules.penalties_to_end - state.penalties[seat])
         penalties = (1 - waived) * penalties - waived * to_come * rules.penalty_points
     estimate, least = bonus - penalties, np.inf
     for row in range(ROWS):
-        points = _row_estimate(state, rules, row, FREE_CROSS_WORTH * free_crosses / ROWS)
+        points = _row_estimate(state, rules, seat, row, FREE_CROSS_WORTH * free_crosses / ROWS)
         estimate, least = estimate + points, min(least, points)
     return estimate + doubled * least
 
 
 @jit_function
-def _estimate(state: Record, rules: Record) -> float:
+def _estimate(state: Record, rules: Record, seat: int) -> float:
     if is_over(state, rules):
         lead = np.inf if rules.num_players > 1 else 0.0
-        for seat in range(1, rules.num_players):
-            lead = min(lead, state.score[0] - state.score[seat])
-        return float(state.score[0] + DECISIVE * np.sign(lead))
-    return _sheet_estimate(state, rules)
+        for other in range(rules.num_players):
+            lead = lead if other == seat else min(lead, state.score[seat] - state.score[other])
+        return float(state.score[seat] + DECISIVE * np.sign(lead))
+    return _sheet_estimate(state, rules, seat)
 
 
 @jit_inline
-def _white_estimate(scratch: Array, rules: Record, action: int) -> float:
-    state = after_white(scratch, rules, 0, action)
-    if state.active != 0 or is_over(state, rules):
-        return _estimate(state, rules)
-    best, colors = -np.inf, color_crosses(state, rules) | (1 << PASS)
+def _best_with_a_color(
+    scratch: Array, rules: Record, state: Record, colors: int
+) -> tuple[float, int]:
+    best, choice = -np.inf, PASS
     while colors:
-        best = max(best, _estimate(after_color(scratch, rules, state, lowest(colors)), rules))
-        colors = without_lowest(colors)
-    return best
+        color, colors = lowest(colors), without_lowest(colors)
+        estimate = _estimate(
+            after_color(scratch, rules, state, color), rules, np.int64(state.active)
+        )
+        if estimate > best:
+            best, choice = estimate, color
+    return best, choice
 
 
-@kernel
-def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
-    observations, masks, rules_array, env_ids = inputs
-    for i in range(len(masks)):
-        state, rules = scratch[NOW], rules_of(rules_array, env_ids[i])
-        decode_observation(observations[i], rules, state)
-        best, actions[i], options = -np.inf, PASS, choices(state, rules, masks[i])
-        while options:
-            action, options = lowest(options), without_lowest(options)
-            if state.phase == COLOR:
-                estimate = _estimate(after_color(scratch, rules, state, action), rules)
-            else:
-                estimate = _white_estimate(scratch, rules, action)
-            if estimate > best:
-                best, actions[i] = estimate, action
+@jit_function
+def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Array) -> int:
+    if state.phase == COLOR:
+        return _best_with_a_color(scratch, rules, state, allowed if seat == state.active else 0)[1]
+    scratch[NOW], best, choice = state, -np.inf, PASS
+    while allowed:
+        white, allowed = lowest(allowed), without_lowest(allowed)
+        after = after_white(scratch, rules, seat, white)
+        if after.active != seat or is_over(after, rules):
+            estimate = _estimate(after, rules, seat)
+        else:
+            colors = color_crosses(after, rules) | (1 << PASS)
+            estimate, _ = _best_with_a_color(scratch, rules, after, colors)
+        if estimate > best:
+            best, choice = estimate, white
+    return choice
 
 
 class Heuristic(Scripted):
-    _kernel = _play
+    compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)

@@ -5,10 +5,12 @@ race calls for; builds, with a wild only when that costs it no extra round; and 
 the dice that it has no use for.
 """
 
-from dicegym.agents.base import Inputs, Scripted
-from dicegym.common.bitsets import has, mask_bits
-from dicegym.common.jit import Array, Record, jit_inline, kernel
-from dicegym.envs.core.kernels import rules_of
+import math
+
+from dicegym.agents.base import Scripted
+from dicegym.common.bitsets import has
+from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.snowman import rules as r
 from dicegym.envs.snowman.observation import decode_observation
 
@@ -27,21 +29,23 @@ def _ticks_to_go(state: Record, rules: Record, seat: int) -> float:
 
 
 @jit_inline
-def _front_runner(state: Record, rules: Record) -> int:
-    front = 1
-    for seat in range(2, rules.num_players):
-        if _ticks_to_go(state, rules, seat) < _ticks_to_go(state, rules, front):
-            front = seat
-    return front
+def _front_runner(state: Record, rules: Record, seat: int) -> tuple[int, float]:
+    """Find the rival nearest to the Pole, by how many seats after this one, and their ticks."""
+    front, fewest = 1, math.inf
+    for offset in range(1, rules.num_players):
+        ticks = _ticks_to_go(state, rules, seat_after(seat, offset, rules.num_players))
+        if ticks < fewest:
+            front, fewest = offset, ticks
+    return front, fewest
 
 
 @jit_inline
-def _speed(state: Record, rules: Record, opponent_ticks: float) -> int:
+def _speed(state: Record, rules: Record, seat: int, opponent_ticks: float) -> int:
     """The safest speed that arrives ahead of the opponent, or else the fastest that is of use."""
-    left = rules.distance - state.progress[0]
+    left = rules.distance - state.progress[seat]
     exposed = False
-    for seat in range(1, rules.num_players):
-        exposed |= state.loose[seat, r.SNOWBALL] > 0
+    for other in range(rules.num_players):
+        exposed |= (other != seat) & (state.loose[other, r.SNOWBALL] > 0)
     for speed in range(min(CRUISING_SPEED if exposed else 1, left), min(r.SPEEDS, left)):
         if -(-left // speed) < opponent_ticks:
             return speed
@@ -49,20 +53,22 @@ def _speed(state: Record, rules: Record, opponent_ticks: float) -> int:
 
 
 @jit_inline
-def _takes_wilds(state: Record, rules: Record, behind: bool) -> bool:
+def _takes_wilds(state: Record, rules: Record, seat: int, behind: bool) -> bool:
     """A wild halves the round's points. With an odd number to go, that costs no extra round."""
-    return bool(state.wilds[0] != 0 or (rules.points_to_win - state.score[0]) % 2 == 1 or behind)
+    return bool(
+        state.wilds[seat] != 0 or (rules.points_to_win - state.score[seat]) % 2 == 1 or behind
+    )
 
 
 @jit_inline
-def _reroll(state: Record, takes_wilds: bool, hunting: bool) -> int:
+def _reroll(state: Record, seat: int, takes_wilds: bool, hunting: bool) -> int:
     """Keep one of each piece still needed, and what the race calls for. Pick the rest."""
-    height = state.height[0]
+    height = state.height[seat]
     wanted = (((1 << r.WHOLE) - 1) >> height) << height
     wanted |= ((takes_wilds and height < r.WHOLE) << r.WILD) | ((height >= 1) << r.ARROW)
     wanted |= (height == 0 and not hunting) << r.ARROW
     wanted |= (hunting and height < r.WHOLE) << r.SNOWBALL
-    faces, picked = r.loose_faces(state, 0), 0
+    faces, picked = r.loose_faces(state, seat), 0
     for place in range(r.DICE - height):
         face = r.face_at(faces, place)
         picked |= (not has(wanted, face)) << place
@@ -70,31 +76,22 @@ def _reroll(state: Record, takes_wilds: bool, hunting: bool) -> int:
     return picked or 1 << (r.DICE - height - 1)
 
 
-@jit_inline
-def _choose(state: Record, rules: Record, legal: int) -> int:
-    opponent = _front_runner(state, rules)
-    opponent_ticks = _ticks_to_go(state, rules, opponent)
-    behind = opponent_ticks < _ticks_to_go(state, rules, 0)
-    if has(legal, r.FLICK + opponent - 1) and (behind or not has(legal, r.PUSH)):
-        return r.FLICK + opponent - 1
-    if has(legal, r.PUSH):
-        return r.PUSH + _speed(state, rules, opponent_ticks) - 1
-    if has(legal, r.BUILD):
+@jit_function
+def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Array) -> int:
+    front, opponent_ticks = _front_runner(state, rules, seat)
+    behind = opponent_ticks < _ticks_to_go(state, rules, seat)
+    if has(allowed, r.FLICK + front - 1) and (behind or not has(allowed, r.PUSH)):
+        return r.FLICK + front - 1
+    if has(allowed, r.PUSH):
+        return r.PUSH + _speed(state, rules, seat, opponent_ticks) - 1
+    if has(allowed, r.BUILD):
         return r.BUILD
-    takes_wilds = _takes_wilds(state, rules, behind)
-    if has(legal, r.BUILD_WILD) and takes_wilds:
+    takes_wilds = _takes_wilds(state, rules, seat, behind)
+    if has(allowed, r.BUILD_WILD) and takes_wilds:
         return r.BUILD_WILD
-    return _reroll(state, takes_wilds, hunting=behind and state.height[opponent] >= 2)
-
-
-@kernel
-def _play(inputs: Inputs, scratch: Array, actions: Array) -> None:
-    observations, masks, rules_array, env_ids = inputs
-    for i in range(len(masks)):
-        state, rules = scratch[0], rules_of(rules_array, env_ids[i])
-        decode_observation(observations[i], rules, state)
-        actions[i] = _choose(state, rules, mask_bits(masks[i]))
+    hunting = behind and state.height[seat_after(seat, front, rules.num_players)] >= 2
+    return _reroll(state, seat, takes_wilds, hunting)
 
 
 class Heuristic(Scripted):
-    _kernel = _play
+    compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)

@@ -19,12 +19,14 @@ class Batch(BatchAdapter):
 
     num_players: int
 
-    def __init__(self, config: EnvConfig, num_games: int, copy: bool, autoreset: bool) -> None:
+    def __init__(
+        self, config: EnvConfig, num_games: int, copy: bool, autoreset: bool, threads: int = 1
+    ) -> None:
         self.num_games = checks.integer("num_games", num_games, 1, MAX_GAMES)
         self.num_actions = config.game.num_actions
         self._copy = checks.flag("copy", copy)
         self._autoreset = checks.flag("autoreset", autoreset)
-        self._engine = Engine(config, self.num_games)
+        self._engine = Engine(config, self.num_games, threads=threads)
 
     def reset(
         self,
@@ -123,6 +125,7 @@ def make_batch(
     copy: bool = True,
     autoreset: bool = True,
     rule_variations: RuleVariations | None = None,
+    threads: int = 1,
     **kwargs: Unpack[AnyKwargs],
 ) -> Batch:
     """Make many games that step together, at compiled speed.
@@ -136,6 +139,7 @@ def make_batch(
         rule_variations: Rules that differ between the games, on top of `kwargs`: a list of
             mappings, of which game `i` plays number `i % len`; or a `function(i)` that gives
             game `i`'s mapping, or its import path.
+        threads: How many threads share each step. Any number gives the same games.
         **kwargs: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
 
     Returns:
@@ -146,12 +150,12 @@ def make_batch(
             spaces differ, or there are more of them than games.
     """
     count = checks.integer("num_games", num_games, 1, MAX_GAMES)
-    own = "copy", "autoreset", "rule_variations"
+    own = "copy", "autoreset", "rule_variations", "threads"
     config = EnvConfig.from_kwargs(
         game, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
     if "mask_in" in kwargs:
         raise InputError("a batch has no mask_in: its masks are always in step.masks")
-    batch = Batch(config, num_games, copy, autoreset)
+    batch = Batch(config, num_games, copy, autoreset, threads)
     batch.render_mode = config.render_mode  # It refuses any but None.
     return batch

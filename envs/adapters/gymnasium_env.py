@@ -33,7 +33,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         self._engine = Engine(config, 1, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
         self._view.set_opponents(opponents)
-        self._over = False
+        self._over, self._size = False, game.size(config.features)
         self.metadata = {"render_modes": list(self._render_modes), "render_fps": game.render_fps}
         self._constant_info_keys = checks.flag("constant_info_keys", constant_info_keys)
         self.observation_space = game.space(config.features)
@@ -43,7 +43,10 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        self._view.reset(seed, options)
+        if seed is None and options is None:
+            self._view.restart_all()
+        else:
+            self._view.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._over = False
         return self._observe()
@@ -52,14 +55,14 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         if self._over:
             raise RuntimeError("the game is over: call reset() before step()")
         number = checks.integer("the action", action, 0, self._engine.game.num_actions - 1)
-        reward, terminated, truncated, illegal = self._view.step(np.array([number]))
+        reward, terminated, truncated, illegal = self._view.step_only_game(number)
         observation, info = self._observe()
-        if illegal[0]:
+        if illegal:
             info["illegal"] = True
-        self._over = terminated.item() or truncated.item()
-        if self._over:
+        if terminated or truncated:
+            self._over = True
             info |= self._standing()
-        return observation, reward.item(), terminated.item(), truncated.item(), info
+        return observation, reward, terminated, truncated, info
 
     @property
     def seat(self) -> int:
@@ -68,7 +71,8 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
     def action_masks(self) -> Array:
         """The legal actions as booleans, where MaskablePPO looks for them."""
-        mask: Array = self._view.masks()[0]
+        self._engine.require_started("action_masks")
+        mask: Array = self._engine.out.masks[0, self._view.seats.item()].copy()
         return mask
 
     def snapshot(self) -> Snapshot:
@@ -93,11 +97,11 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
     def _observe(self) -> tuple[Array, dict[str, Any]]:
         self._show_if_human()
-        seat = self.seat
-        info: dict[str, Any] = {"action_mask": self._engine.out.masks[0, seat].astype(np.int8)}
+        out, seat = self._engine.out, self._view.seats.item()
+        info: dict[str, Any] = {"action_mask": out.masks[0, seat].astype(np.int8)}
         if self._constant_info_keys:
             info |= {"illegal": False, **self._standing()}
-        return self._engine.observations[0, seat].copy(), info
+        return out.observations[0, seat, : self._size].copy(), info
 
     def _standing(self) -> dict[str, Any]:
         out, seat = self._engine.out, self.seat

@@ -32,6 +32,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
         max_episode_steps: int | None,
+        threads: int = 1,
     ) -> None:
         game = config.game
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
@@ -44,7 +45,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         except ValueError:
             modes = ", ".join(repr(mode.value) for mode in AutoresetMode)
             raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
-        self._engine = Engine(config, self.num_envs, all_features=True)
+        self._engine = Engine(config, self.num_envs, all_features=True, threads=threads)
         self._view = SingleAgentView(self._engine, skip_forced)
         self._view.set_opponents(opponents)
         self._over = np.zeros(self.num_envs, bool)
@@ -132,7 +133,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
 
     def _restart(self, where: Array) -> None:
         if where.any():
-            self._view.reset(env_ids=np.flatnonzero(where))
+            self._view.restart(np.flatnonzero(where))
 
     def _mask_infos(self) -> dict[str, Any]:
         masks = self._view.masks().view(np.int8)

@@ -1,7 +1,6 @@
-"""A game for OpenSpiel: a simultaneous node for each step of the engine, then its chance nodes."""
+"""A game for OpenSpiel: a simultaneous node for each step, and then its chance nodes."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,16 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.imports import import_object, require
+from dicegym.common.imports import require
 from dicegym.common.jit import Array
-from dicegym.envs.core.chance import Chance, ChanceNode
+from dicegym.envs.core.chance import ChanceNode, Outcomes, UndecidedError
 from dicegym.envs.core.game import game_class
+from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.core.registry import GameSpec, find_spec
+from dicegym.envs.core.states import States
 from dicegym.envs.core.words import narrator_of
 from .openspiel_rules import FINAL, default_parameters, parameters_of, read_parameters
+from .simulator import Simulator
 
 pyspiel: Any = require("openspiel", "pyspiel")
 PREFIX = "dicegym_"
+_FIRST = np.zeros(1, np.int64)
 _CHANCE, _SIMULTANEOUS, _TERMINAL = (
     int(getattr(pyspiel.PlayerId, name)) for name in ("CHANCE", "SIMULTANEOUS", "TERMINAL")
 )
@@ -28,7 +31,7 @@ class Node(NamedTuple):
     """All that a state holds. At a chance node, the game stands where it did before `actions`."""
 
     record: bytes
-    """The engine's state. Empty until the game has been dealt."""
+    """The simulator's state. Empty until the game has been dealt."""
     observations: Array
     legal: tuple[tuple[int, ...], ...]
     rewards: list[float]
@@ -91,16 +94,12 @@ def load(name: str, parameters: Mapping[str, Any]) -> "DiceGame":
 
 
 class DiceGame(pyspiel.Game):  # type: ignore[misc]
-    """All its states share one engine, into which they are put for each step."""
-
     def __init__(self, spec: GameSpec, parameters: Mapping[str, Any]) -> None:
         config, self._reward = read_parameters(spec, parameters)
         self.config = config
-        self._chance: Chance = import_object(str(config.game.chance))(config)
-        self._engine = self._chance.engine
-        self._record = self._engine.states.view(np.uint8).data
-        self._lock = threading.Lock()  # Kernels release the GIL.
-        self.narrator = narrator_of(self._engine.game)
+        self._simulator = Simulator(config)
+        self._chance = self._simulator._chance
+        self.narrator = narrator_of(config.game)
         players, (lowest, highest) = config.game.num_players, self._utility_range()
         info = pyspiel.GameInfo(
             num_distinct_actions=config.game.num_actions,
@@ -113,19 +112,20 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         )
         super().__init__(_game_type(spec, self._reward), info, parameters_of(config, self._reward))
         zeros = [0.0] * players
-        undealt = Node(b"", np.zeros_like(self._engine.observations[0]), (), zeros, zeros)
+        undealt = Node(
+            b"", np.zeros((players, config.game.size(config.features))), (), zeros, zeros
+        )
         self.root = self.advance(undealt, (), ())
 
     def _utility_range(self) -> tuple[float, float]:
         if self.config.reward == "win":
-            return -1 / (self._engine.num_players - 1), 1
+            return -1 / (self.config.game.num_players - 1), 1
         low, high = self.config.game.score_range()
         if self.config.reward == "margin":
             return low - high, high - low
         if self._reward == FINAL:
             return low, high
-        self._engine.reset(0)
-        start = int(self._engine.out.scores[0, 0])
+        start = int(self._simulator.initial(1, rng=np.random.default_rng(0)).scores[0, 0])
         return low - start, high - start
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -146,41 +146,59 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
 
     def advance(self, node: Node, actions: tuple[int, ...], outcomes: tuple[int, ...]) -> Node:
         """Play a step as far as its `outcomes` reach."""
-        with self._lock:
-            if node.record:
-                self._record[:] = node.record
-                chance = self._chance.step(np.array([actions], np.int64), outcomes)
-            else:
-                chance = self._chance.start(outcomes)
-            if chance is None:
-                return self._current_node(node.returns)._replace(has_history=node.has_history)
-        rewards = [0.0] * len(node.rewards)
-        return node._replace(
-            rewards=rewards, player=_CHANCE, actions=actions, outcomes=outcomes, chance=chance
-        )
+        try:
+            state, rewards = self._played(node, actions, Outcomes(outcomes))
+        except UndecidedError as undecided:
+            return node._replace(
+                rewards=[0.0] * len(node.rewards),
+                player=_CHANCE,
+                actions=actions,
+                outcomes=outcomes,
+                chance=undecided.node,
+            )
+        return self._node(state, rewards, node.returns)._replace(has_history=node.has_history)
+
+    def _played(
+        self, node: Node, actions: Sequence[int], outcomes: Outcomes
+    ) -> tuple[States, Array]:
+        simulator, chance = self._simulator, self._chance
+        if not node.record:
+            state = simulator.from_positions([chance.start_by_nodes(outcomes)])
+            return state, np.zeros((1, simulator.num_players))
+        records, played = self._records_of(node), np.array([actions], np.int64)
+        if chance.rolls_first and node.chance is None:  # The step itself shows if a roll is due.
+            state, rewards = simulator._transition(records, _FIRST, played, chance.blank[None])
+            if not chance.unrolled(state._records)[0]:
+                return state, rewards
+        given = chance.step_by_nodes(records[0], actions, outcomes)
+        return simulator._transition(records, _FIRST, played, given[None])
 
     def node_seen_as(self, observation: Array, legal: Sequence[int]) -> Node:
         """The position in which player 0 has this observation and these legal actions."""
-        with self._lock:
-            self._record[:] = self.narrator.decode(observation).tobytes()
-            self._engine.sync_outputs(self._engine.all_env_ids)
-            node = self._current_node([0.0] * self._engine.num_players)
+        zeros = np.zeros((1, self._simulator.num_players))
+        state = States(self.config.game, self.narrator.decode(observation))
+        node = self._node(state, zeros, zeros[0].tolist())
         node.observations[0] = observation
         return node._replace(legal=(tuple(legal), *node.legal[1:]), has_history=False)
 
-    def _current_node(self, returns: list[float]) -> Node:
-        engine, out = self._engine, self._engine.out
-        legal = tuple(map(_members, engine.states["legal"][0, : engine.num_players].tolist()))
-        player = _TERMINAL if out.terminated[0] or out.truncated[0] else _SIMULTANEOUS
-        rewards = out.rewards[0].tolist()
+    def _node(self, state: States, rewards: Array, returns: list[float]) -> Node:
+        (observations,), _ = self._simulator.observe(state)
+        record = state._records[0]
+        legal = tuple(map(_members, record["legal"][: len(returns)].tolist()))
+        player = _SIMULTANEOUS if record["status"] == PLAYING else _TERMINAL
         if self._reward == FINAL:
-            rewards = (out.scores[0] * (player == _TERMINAL)).astype(float).tolist()
-        returns = [before + reward for before, reward in zip(returns, rewards, strict=True)]
-        observations = engine.observations[0].copy()
-        return Node(bytes(self._record), observations, legal, rewards, returns, player)
+            rewards = (state.scores * (player == _TERMINAL)).astype(float)
+        paid = rewards[0].tolist()
+        returns = [before + reward for before, reward in zip(returns, paid, strict=True)]
+        return Node(
+            bytes(state._records.view(np.uint8)), observations, legal, paid, returns, player
+        )
+
+    def _records_of(self, node: Node) -> Array:
+        return np.frombuffer(bytearray(node.record), self.config.game.state_dtype)
 
     def state_of(self, node: Node) -> Any:
-        return np.frombuffer(bytearray(node.record), self._engine.states.dtype)[0]
+        return self._records_of(node)[0]
 
 
 class DiceState(pyspiel.State):  # type: ignore[misc]

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
+from dicegym.common.parallel import in_slices
+from dicegym.common.recycling import Recycler
 from . import kernels
 from .config import OPTIONS, EnvConfig, Watcher
 from .game import Game
@@ -23,6 +25,7 @@ from .positions import read_position
 from .rng import agent_noise, seating_lots, seed_bits
 
 MAX_GAMES = 10_000_000
+MAX_THREADS = 256
 MAX_INDEX = 2**62
 _CHECKERS_OPTION = "options"  # PettingZoo's checkers pass it to `reset`.
 _NEAR_MISS = 0.75  # How like a known option another must be, to be taken for a misspelling.
@@ -51,17 +54,21 @@ class Step(NamedTuple):
     """float32 (games, players, features): the last ones of a game that ended, else undefined."""
 
     @classmethod
-    def empty(cls, games: int, players: int, features: int, actions: int) -> "Step":
+    def empty(
+        cls, games: int, players: int, features: int, actions: int, memory: Recycler | None = None
+    ) -> "Step":
+        """With `memory`, the large arrays may hold an earlier step's numbers."""
+        memory, seats = memory or Recycler(0), (games, players)
         return cls(
-            observations=np.empty((games, players, features), np.float32),
-            masks=np.empty((games, players, actions), bool),
-            rewards=np.zeros((games, players)),
-            scores=np.zeros((games, players), np.int64),
-            win_shares=np.zeros((games, players)),
-            illegal=np.zeros((games, players), bool),
+            observations=memory.array("observations", (*seats, features), np.float32),
+            masks=memory.array("masks", (*seats, actions), bool),
+            rewards=memory.array("rewards", seats, np.float64),
+            scores=memory.array("scores", seats, np.int64),
+            win_shares=memory.array("win_shares", seats, np.float64),
+            illegal=np.zeros(seats, bool),
             terminated=np.zeros(games, bool),
             truncated=np.zeros(games, bool),
-            final_observations=np.zeros((games, players, features), np.float32),
+            final_observations=memory.array("final", (*seats, features), np.float32),
         )
 
 
@@ -95,7 +102,10 @@ class Engine:
 
     _warned_under_filters: object = None
 
-    def __init__(self, config: EnvConfig, num_games: int, all_features: bool = False) -> None:
+    def __init__(
+        self, config: EnvConfig, num_games: int, all_features: bool = False, threads: int = 1
+    ) -> None:
+        self.threads = checks.integer("threads", threads, 1, MAX_THREADS)
         self.configure(config)
         self.num_games = num_games
         self.num_players = self.game.num_players
@@ -105,15 +115,16 @@ class Engine:
         self.script: tuple[Any, ...] = ()
         self.started = False
         self.lock = threading.RLock()
-        self._watcher = config.watcher
+        self.watcher = config.watcher
         self._seeded = False
-        self._reward_kind = kernels.REWARDS.index(config.reward)
+        self.reward_kind = kernels.REWARDS.index(config.reward)
         self._visible = self.game.size(config.features)
         self._computed = self.game.size("full") if all_features else self._visible
-        # Written for every game, so kept off the cache lines of batches on other threads.
-        self._played = np.zeros(40, np.int64)[16 : 16 + self.num_players]
+        # Each thread's room for a game's actions, on cache lines that no other thread writes.
+        self.played = [np.zeros(40, np.int64)[16:24] for _ in range(self.threads)]
         self._warned = False
         self._steps_when_unpickled: int | None = None
+        self._memory = Recycler()
         self.out = self.new_outputs()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,10 +153,11 @@ class Engine:
         return engine
 
     def watch(self, watcher: Watcher | None) -> None:
-        self._watcher = watcher
+        self.watcher = watcher
 
     def new_outputs(self) -> Step:
-        return Step.empty(self.num_games, self.num_players, self._computed, self.game.num_actions)
+        sizes = self.num_games, self.num_players, self._computed, self.game.num_actions
+        return Step.empty(*sizes, self._memory)
 
     @property
     def observations(self) -> Array:
@@ -228,6 +240,18 @@ class Engine:
             self._seeded |= seed is not None
             self.sync_outputs(env_ids)
 
+    def renew_seed(self) -> None:
+        """Do what `reset()` does with the seed, for a caller that restarts all games itself."""
+        self._warn_of_copied_dice()
+        self._steps_when_unpickled = None
+        if not self._seeded:
+            states = self.states
+            states["seed"], states["slot"], states["episode"] = (
+                seed_bits(None),
+                self.all_env_ids,
+                -1,
+            )
+
     def _check_option_names(self, options: Mapping[str, Any]) -> None:
         """Refuse what was meant for the game. Any other option may be meant for a wrapper."""
         known = "slot", "episode", *self.game.reset_options
@@ -281,23 +305,33 @@ class Engine:
         out.scores[env_ids] = self.states["score"][env_ids, : self.num_players]
         out.rewards[env_ids] = out.illegal[env_ids] = out.win_shares[env_ids] = 0
         if status.any():
-            won = (self.states["winners"][env_ids, None] >> np.arange(self.num_players)) & 1
-            out.win_shares[env_ids] = won / np.maximum(won.sum(1, keepdims=True), 1)
+            winners = self.states["winners"][env_ids]
+            out.win_shares[env_ids] = kernels.win_shares_of(winners, self.num_players)
 
     def step(self, actions: Array, env_ids: Array, autoreset: bool = False) -> None:
         """Play one step in `env_ids`. An illegal action counts as the idle one."""
-        if self._watcher:
-            self._watcher(self, env_ids, actions)
-        settings = self._reward_kind, autoreset, self._played
+        if self.watcher:
+            self.watcher(self, env_ids, actions)
+        step, played = self.game.kernels.step_for(self.num_players), self.played
+
+        def work(thread: int, own: Array) -> None:
+            settings = self.reward_kind, autoreset, played[thread]
+            step(self.states, self.rules_array, own, actions, *settings, *self.out)
+
         with self.lock:
-            self.game.kernels.step(
-                self.states, self.rules_array, env_ids, actions, *settings, *self.out
-            )
+            self.run(work, env_ids)
             if self.script:
                 if autoreset and self.states[0]["steps"] == 0:
                     self.script = ()
                 self.game.apply_scripted_rolls(self.states[0], self.script)
                 self.write_observations(env_ids)
+
+    def run(self, work: Callable[[int, Array], None], env_ids: Array) -> None:
+        """Call `work(thread, its env ids)` on the engine's threads."""
+        if self.threads == 1:
+            work(0, env_ids)
+        else:
+            in_slices(work, env_ids, self.threads)
 
     def check_legal(self, actions: Array, env_ids: Array) -> None:
         """Report the first illegal action in `env_ids`, before it is played."""
@@ -307,8 +341,10 @@ class Engine:
         if i >= 0:
             actions_in_order = np.arange(self.game.num_actions, dtype=np.int64)
             mask = (self.states["legal"][i, seat] >> actions_in_order) & 1
-            game = f" of game {i}" if self.num_games > 1 else ""
-            self.report_illegal(f"seat {seat}{game}", actions[i, seat], mask, i)
+            self.report_illegal(self.name_of_seat(i, seat), actions[i, seat], mask, i)
+
+    def name_of_seat(self, env_id: int, seat: int) -> str:
+        return f"seat {seat} of game {env_id}" if self.num_games > 1 else f"seat {seat}"
 
     def report_illegal(self, who: str, action: int, mask: Array, env_id: int = 0) -> None:
         """Raise, or warn once, as the `illegal` keyword asks."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.jit import Array, Record, assume, jit_inline, kernel, unaliased_kernel
 from dicegym.common.simd import write_bits
 from .rng import game_key
 
@@ -32,7 +32,7 @@ def rules_of(rules_array: Array, env_id: int) -> Record:
 
 
 @jit_inline
-def _next_episode(state: Record) -> None:
+def next_episode(state: Record) -> None:
     state.episode += 1
     state.key = game_key(state.seed, state.slot, state.episode)
     state.steps = state.winners = 0
@@ -40,19 +40,28 @@ def _next_episode(state: Record) -> None:
 
 
 @jit_inline
-def _write_win_shares(state: Record, shares: Array) -> None:
-    winners = 0
-    for seat in range(len(shares)):
-        shares[seat] = has(state.winners, seat)
-        winners += has(state.winners, seat)
-    if winners > 1:
-        for seat in range(len(shares)):
-            shares[seat] /= winners
+def count_step(state: Record, rules: Record) -> None:
+    """Count a step that was just played, and cut the game off at its time limit."""
+    state.steps += 1
+    if state.status == PLAYING and state.steps >= rules.max_cycles:
+        state.status = TRUNCATED
 
 
 @jit_inline
-def _write_rewards(state: Record, kind: int, before: Array, shares: Array, rewards: Array) -> None:
-    players = len(rewards)
+def write_win_shares(state: Record, rules: Record, shares: Array) -> None:
+    winners = 0
+    for seat in range(rules.num_players):
+        shares[seat] = 0.0
+        winners += has(state.winners, seat)
+    for seat in range(rules.num_players if state.winners else 0):
+        shares[seat] = has(state.winners, seat) / winners
+
+
+@jit_inline
+def write_rewards(
+    state: Record, rules: Record, kind: int, before: Array, shares: Array, rewards: Array
+) -> None:
+    players = rules.num_players
     if kind == WIN:
         ended = state.status == TERMINATED
         for seat in range(players):
@@ -65,6 +74,13 @@ def _write_rewards(state: Record, kind: int, before: Array, shares: Array, rewar
     if kind == MARGIN:
         for seat in range(players):
             rewards[seat] -= (total - rewards[seat]) / (players - 1)
+
+
+def win_shares_of(winners: Array, players: int) -> Array:
+    """Give each of a game's k `winners`, which are a bit set, a share of 1/k."""
+    won = (winners[:, None] >> np.arange(players)) & 1
+    shares: Array = won / np.maximum(won.sum(1, keepdims=True), 1)
+    return shares
 
 
 @kernel
@@ -105,25 +121,45 @@ class GameKernels:
         observe: Callable[..., None],
         num_actions: int,
     ) -> None:
+        self.start, self.legal_actions = start, legal_actions
+        self.play, self.observe, self.num_actions = play, observe, num_actions
+
         @kernel
         def reset(states: Array, rules_array: Array, env_ids: Array) -> None:
             """Start the next episode in all `states`, which are those of `env_ids`."""
             for i, state in enumerate(states):
-                _next_episode(state)
+                next_episode(state)
                 start(state, rules_of(rules_array, env_ids[i]))
 
-        @kernel
+        @unaliased_kernel
         def write_observations(
             states: Array, rules_array: Array, env_ids: Array, observations: Array, masks: Array
         ) -> None:
             for i in env_ids:
                 state, rules = states[i], rules_of(rules_array, i)
                 for seat in range(rules.num_players):
-                    state.legal[seat] = legal_actions(state, rules, seat)
-                    write_bits(masks[i, seat], 0, state.legal[seat], num_actions)
+                    legal = legal_actions(state, rules, seat)
+                    write_bits(masks[i, seat], 0, legal, num_actions)
                     observe(state, rules, seat, observations[i, seat])
+                    state.legal[seat] = legal
 
-        @kernel
+        self.reset, self.write_observations = reset, write_observations
+        self._steps = {is_for_two: self._step_kernel(is_for_two) for is_for_two in (False, True)}
+
+    def step_for(self, players: int) -> Callable[..., None]:
+        """Two players have a kernel of their own, in which the loops over seats are unrolled."""
+        return self._steps[players == 2]
+
+    def _step_kernel(self, is_for_two: bool) -> Callable[..., None]:
+        start, legal_actions, play, observe = (
+            self.start,
+            self.legal_actions,
+            self.play,
+            self.observe,
+        )
+        num_actions = self.num_actions
+
+        @unaliased_kernel
         def step(
             states: Array,
             rules_array: Array,
@@ -143,8 +179,11 @@ class GameKernels:
             final_observations: Array,
         ) -> None:
             """Play one step in each of `env_ids`, and fill their outputs."""
-            for i in env_ids:
-                state, rules = states[i], rules_of(rules_array, i)
+            for index in env_ids:
+                i = np.uintp(index)  # An unsigned index needs no check for a negative one.
+                state, rules = states[i], rules_of(rules_array, index)
+                if is_for_two:
+                    assume(rules.num_players == 2)
                 playing = state.status == PLAYING
                 for seat in range(rules.num_players):
                     is_illegal = playing & (not has(state.legal[seat], actions[i, seat]))
@@ -154,12 +193,10 @@ class GameKernels:
                     rewards[i, seat] = 0.0
                 if playing:
                     play(state, rules, played)
-                    state.steps += 1
-                    if state.status == PLAYING and state.steps >= rules.max_cycles:
-                        state.status = TRUNCATED
-                _write_win_shares(state, win_shares[i])
+                    count_step(state, rules)
+                write_win_shares(state, rules, win_shares[i])
                 if playing:
-                    _write_rewards(state, reward_kind, scores[i], win_shares[i], rewards[i])
+                    write_rewards(state, rules, reward_kind, scores[i], win_shares[i], rewards[i])
                 for seat in range(rules.num_players):
                     scores[i, seat] = state.score[seat]
                 terminated[i] = state.status == TERMINATED
@@ -167,11 +204,14 @@ class GameKernels:
                 if autoreset and state.status != PLAYING:
                     for seat in range(rules.num_players):
                         observe(state, rules, seat, final_observations[i, seat])
-                    _next_episode(state)
+                    next_episode(state)
                     start(state, rules)
+                # While the state is only read, what the seats have in common is computed once.
                 for seat in range(rules.num_players):
-                    state.legal[seat] = legal_actions(state, rules, seat)
-                    write_bits(masks[i, seat], 0, state.legal[seat], num_actions)
+                    played[seat] = legal_actions(state, rules, seat)
+                    write_bits(masks[i, seat], 0, played[seat], num_actions)
                     observe(state, rules, seat, observations[i, seat])
+                for seat in range(rules.num_players):
+                    state.legal[seat] = played[seat]
 
-        self.reset, self.write_observations, self.step = reset, write_observations, step
+        return step

@@ -92,6 +92,10 @@ class LearnerView(ABC):
             self.dispatcher.reset_states(env_ids)
             self._begin(env_ids)
 
+    def restart(self, env_ids: Array) -> None:
+        """Move these games on to their next episode."""
+        self.reset(env_ids=env_ids)
+
     def _begin(self, env_ids: Array) -> None:  # noqa: B027
         """Prepare the first step of these new games, once everybody is seated."""
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dicegym.common.checks import integer
-from dicegym.common.jit import Array, jit_inline, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 
 Bits: TypeAlias = Any
 """64 random bits, as an unsigned integer."""
@@ -63,14 +63,18 @@ def uniform(bits: Bits) -> float:
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
+@jit_inline
+def noise_of(episode: Record, seat: int) -> float:
+    """Draw the number in [0, 1) that decides the choice of a seat's agent at this step."""
+    key = game_key(episode.seed, episode.slot, episode.episode)
+    lap, seat = divmod(seat, _STREAMS - _FIRST_AGENT_STREAM)
+    return uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, episode.steps))
+
+
 @kernel
 def agent_noise(episodes: Array, env_ids: Array, seats: Array, noise: Array) -> None:
-    """For each (game, seat), the number in [0, 1) that decides an agent's choice at this step."""
     for i in range(len(env_ids)):
-        episode = episodes[env_ids[i]]
-        key = game_key(episode.seed, episode.slot, episode.episode)
-        lap, seat = divmod(seats[i], _STREAMS - _FIRST_AGENT_STREAM)
-        noise[i] = uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, episode.steps))
+        noise[i] = noise_of(episodes[env_ids[i]], seats[i])
 
 
 @kernel

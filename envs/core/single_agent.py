@@ -3,14 +3,18 @@
 The Gymnasium, Gymnasium vector and SB3 adapters all use this.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
-from .dispatch import BatchBackend, count_options
+from dicegym.common.recycling import Recycler
+from .dispatch import BatchBackend, Policy, count_options
+from .engine import Engine
 from .learner_view import LearnerView, Outcome
+from .scripted import PLAY_ON, RESTART, ScriptedOpponents, first_forbidden, shared_choice
 
 
 @kernel
@@ -42,7 +46,10 @@ def _without_a_choice(
 
 
 class SingleAgentView(LearnerView):
-    """Plays each game on to the learner's next decision, and adds up what it earns on the way."""
+    """Plays each game on to the learner's next decision, and adds up what it earns on the way.
+
+    If all opponents are one scripted bot, a kernel does it all. Else the dispatcher asks them.
+    """
 
     slots_per_game = 1
 
@@ -52,10 +59,45 @@ class SingleAgentView(LearnerView):
         self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
+        self._scripted: ScriptedOpponents | None = None
+        self._memory = Recycler()
+
+    def set_opponents(
+        self, agents: Sequence[Policy | None], weights: Sequence[float] | None = None
+    ) -> None:
+        super().set_opponents(agents, weights)
+        engine = self.backend
+        if not isinstance(engine, Engine):
+            return
+        if self._scripted and self.started:
+            engine.write_observations(engine.all_env_ids)
+        self._scripted = None
+        if choice := shared_choice(agents):
+            arrays = self.seats, self._earned
+            self._scripted = ScriptedOpponents(engine, choice, self.skip_forced, *arrays)
+
+    def _in_a_kernel(self) -> ScriptedOpponents | None:
+        return self._scripted if self._scripted and self._scripted.can_play else None
 
     def _begin(self, env_ids: Array) -> None:
         self._earned[env_ids] = 0
         self._play_on(env_ids)
+
+    def restart(self, env_ids: Array) -> None:
+        if not (scripted := self._in_a_kernel()) or self._draws_its_seat:
+            return super().restart(env_ids)
+        with self.backend.lock:
+            scripted.actions[env_ids] = RESTART
+            return scripted.advance(env_ids)
+
+    def restart_all(self) -> None:
+        """Do what `reset()` does, but quicker."""
+        engine = self.backend
+        if isinstance(engine, Engine) and self.started and self._in_a_kernel():
+            engine.renew_seed()
+            self.restart(engine.all_env_ids)
+        else:
+            self.reset()
 
     def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
         """Take the learner's decision in `env_ids`. A game that ended during `reset` ignores it."""
@@ -69,14 +111,42 @@ class SingleAgentView(LearnerView):
         illegal, rewards = np.zeros(backend.num_games, bool), np.zeros(backend.num_games)
         with backend.lock:
             live = env_ids[~self.ended()[env_ids]]
-            self._actions[everywhere, self.seats] = checked
-            illegal[live] = ~backend.out.masks[live, self.seats[live], checked[live]]
-            self._play(live)
-            self._play_on(live)
+            first = first_forbidden(live, self.seats, checked, backend.out.masks, illegal)
+            if scripted := self._in_a_kernel():
+                if first >= 0:
+                    self._report_illegal(first, checked[first])
+                scripted.actions[:] = checked
+                scripted.advance(live)
+            else:
+                self._actions[everywhere, self.seats] = checked
+                self._play(live)
+                self._play_on(live)
             rewards[env_ids], self._earned[env_ids] = self._earned[env_ids], 0
             return Outcome(
                 rewards, backend.out.terminated.copy(), backend.out.truncated.copy(), illegal
             )
+
+    def step_only_game(self, action: int) -> tuple[float, bool, bool, bool]:
+        """Do what `step` does for a single game and a checked action, without making arrays."""
+        backend, scripted = self.backend, self._in_a_kernel()
+        if not (scripted and self.started):
+            reward, terminated, truncated, illegal = self.step(np.array([action]))
+            return reward.item(), terminated.item(), truncated.item(), illegal.item()
+        out = backend.out
+        with backend.lock:
+            is_illegal = not out.masks.item(0, self.seats.item(), action)
+            if is_illegal := is_illegal and not self.ended().item():
+                self._report_illegal(0, action)
+            scripted.actions[0] = action
+            scripted.advance(backend.all_env_ids)
+            earned, self._earned[0] = self._earned.item(), 0
+            return earned, out.terminated.item(), out.truncated.item(), is_illegal
+
+    def _report_illegal(self, env_id: int, action: int) -> None:
+        engine, seat = self.backend, self.seats[env_id]
+        assert isinstance(engine, Engine)
+        mask = engine.out.masks[env_id, seat]
+        engine.report_illegal(engine.name_of_seat(env_id, seat), action, mask, env_id)
 
     def ended(self) -> Array:
         ended: Array = self.backend.out.terminated | self.backend.out.truncated
@@ -85,17 +155,22 @@ class SingleAgentView(LearnerView):
     def places(self, slots: Array) -> tuple[Array, Array]:
         return slots, self.seats[slots]
 
-    def own(self, values: Array) -> Array:
-        """The learner's part of an array that has a column for each seat, as a copy."""
-        part: Array = values[self.backend.all_env_ids, self.seats]
+    def own(self, values: Array, name: str = "") -> Array:
+        """Copy the learner's part of an array that has a column for each seat."""
+        part: Array
+        if self.seats.any():
+            part = values[self.backend.all_env_ids, self.seats]
+        else:
+            part = self._memory.array(name, values[:, 0].shape, values.dtype)
+            part[...] = values[:, 0]
         return part
 
     def observations(self) -> Array:
-        return self.own(self.backend.observations)
+        return self.own(self.backend.observations, "observations")
 
     def masks(self) -> Array:
         self._check_started("asking for masks")
-        return self.own(self.backend.out.masks)
+        return self.own(self.backend.out.masks, "masks")
 
     def snapshot(self) -> Array:
         return self._earned.copy()
@@ -117,6 +192,11 @@ class SingleAgentView(LearnerView):
         _collect(env_ids, self.seats, self.backend.out.rewards, self._earned)
 
     def _play_on(self, env_ids: Array) -> None:
+        if scripted := self._in_a_kernel():
+            scripted.actions[env_ids] = PLAY_ON
+            with self.backend.lock:
+                scripted.advance(env_ids)
+            return
         out = self.backend.out
         found = np.empty_like(env_ids)
         while count := _without_a_choice(

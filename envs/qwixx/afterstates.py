@@ -2,14 +2,11 @@
 
 from typing import Any, Unpack
 
-import numpy as np
-
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.positions import Position, game_of, read_position
+from dicegym.envs.adapters.simulator import simulator_at
+from dicegym.envs.core.positions import Position, read_position
 from dicegym.envs.kwargs import QwixxRules
-from .rules import PASS
 
 
 def afterstates(
@@ -32,18 +29,10 @@ def afterstates(
         InputError: The position is not one of a game in play, or has no dice.
     """
     position = read_position(position)
-    game = game_of("qwixx", position, "sheets", rules)
-    engine = Engine.at(game, position, game.num_actions)
+    simulator, state = simulator_at("qwixx", position, rules)
     if "dice" not in position:
         raise InputError("afterstates need a position with dice")
-    active = engine.states["active"].item(0)
-    seat = checks.integer("seat", active if seat is None else seat, 0, game.num_players - 1)
-    legal = np.flatnonzero(engine.out.masks[0, seat])
-    actions = np.full((game.num_actions, game.num_players), PASS)
-    actions[legal, seat] = legal
-    engine.step(actions, legal)
-    after = {action: engine.position(action) for action in legal.tolist()}
-    for result in after.values():
-        if result["phase"] == "white":
-            del result["dice"]
-    return after
+    seat = position.get("active", 0) if seat is None else seat
+    checks.integer("seat", seat, 0, simulator.num_players - 1)
+    _, actions, after = simulator.afterstates(state, seat)
+    return {action: simulator.position(after, row) for row, action in enumerate(actions.tolist())}

@@ -1,59 +1,109 @@
-"""The chance nodes of Qwixx: the first roller, a shuffled sheet's numbers, and each die."""
+"""The chance of Qwixx: the six dice of the next roll. A state before a roll has dice of 0."""
 
+import itertools
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
-from dicegym.common.jit import Array
-from dicegym.envs.core.chance import Chance, ChanceNode
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
-from .rules import PASS, WHITE
+import numpy as np
+
+from dicegym.common.errors import InputError
+from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.envs.core.chance import NO_CHANCE, Chance, ChanceNode, Outcomes, refuse_outside
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.kernels import PLAYING
+from dicegym.envs.core.simulator_kernels import SimulatorKernels
+from .game import Qwixx
+from .possible import read_observation
+from .rules import PASS, WHITE, play
 from .sheets import COLORS, COLUMNS, SHUFFLED, spell_rows
 
+_PIPS = range(1, 7)
 _DICE = [
-    ChanceNode.uniform(f"{die} die", range(1, 7))
-    for die in ("first white", "second white", *COLORS)
+    ChanceNode.uniform(f"{die} die", _PIPS) for die in ("first white", "second white", *COLORS)
 ]
+_WHITE_PAIRS = list(itertools.combinations_with_replacement(_PIPS, 2))
 _NUMBERS = range(2, 13)
 
 
+@jit_inline
+def _play_with(state: Record, rules: Record, actions: Array, dice: Array) -> None:
+    play(state, rules, actions)
+    if state.phase == WHITE and state.status == PLAYING:
+        for die in range(6):
+            state.dice[die] = dice[die]
+
+
+@cache
+def _rolls(removed: int) -> tuple[Array, Array]:
+    """List the distinct rolls without a set of colored dice, which are left showing 1."""
+    colored = [[1] if (removed >> color) & 1 else _PIPS for color in range(len(COLORS))]
+    rolls = np.array(
+        [(*white, *rest) for white in _WHITE_PAIRS for rest in itertools.product(*colored)], np.int8
+    )
+    ways = np.where(rolls[:, 0] == rolls[:, 1], 1, 2)
+    return rolls, ways / ways.sum()
+
+
 class QwixxChance(Chance):
+    kernels = SimulatorKernels(Qwixx.kernels, _play_with, read_observation)
+    rolls_first = True
+    blank = np.zeros(len(_DICE), np.int8)
     max_outcomes = _NUMBERS.stop
 
-    def __init__(self, config: EnvConfig) -> None:
-        self.engine = Engine(config, 1)
-        self._rules = config.game.rules
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
         # In each turn the roller crosses a cell or takes a penalty.
-        turns = self.engine.num_players * (PASS + self._rules["penalties_to_end"])
+        turns = game.num_players * (PASS + game.rules["penalties_to_end"])
         self.max_steps, self.max_nodes = 2 * turns, 1 + PASS + len(_DICE) * turns
 
-    def start(self, outcomes: Sequence[int]) -> ChanceNode | None:
-        players, left = self.engine.num_players, list(outcomes)
-        if players > 1 and not left:
-            return ChanceNode.uniform("first roller", range(players))
-        position = {"sheets": [{}] * players, "active": left.pop(0) if players > 1 else 0}
-        if self._rules["sheet"] == SHUFFLED:
+    def check(self, chance: Array) -> None:
+        fits = (chance >= 1) & (chance <= 6) & (chance == np.floor(chance))
+        refuse_outside(chance, fits, "a die from 1 to 6")
+
+    def unrolled(self, records: Array) -> Array:
+        unrolled: Array = records["dice"][:, 0] == 0
+        return unrolled
+
+    def roll(self, records: Array, rows: Array, chance: Any) -> None:
+        is_given = isinstance(chance, np.ndarray)
+        records["dice"][rows] = chance[rows] if is_given else chance.integers(1, 7, (len(rows), 6))
+
+    def settle_position(self, record: Any, position: dict[str, Any]) -> None:
+        if self.game.rules["sheet"] == SHUFFLED and position.get("sheet") is None:
+            raise InputError("the position needs its sheet: in shuffled, each episode has its own")
+        if "dice" not in position and record["phase"] != WHITE:
+            raise InputError("a position in the color phase needs its dice")
+        if "dice" not in position:
+            record["dice"] = 0
+
+    def kinds(self, before: Array, actions: Array, after: Array) -> Array:
+        removed = self.game.rules_record["removed_dice"][after["closed"]].astype(np.int64)
+        return np.where(self.unrolled(after), removed, NO_CHANCE)[:, None]
+
+    def count_outcomes(self, kind: list[int]) -> int:
+        return int(len(_WHITE_PAIRS) * 6 ** (len(COLORS) - kind[0].bit_count()))
+
+    def list_outcomes(self, kind: list[int]) -> tuple[Array, Array]:
+        return _rolls(kind[0])
+
+    def start_by_nodes(self, outcomes: Outcomes) -> dict[str, Any]:
+        players = self.game.num_players
+        position: dict[str, Any] = {"sheets": [{}] * players}
+        if players > 1:
+            position["active"] = outcomes.of(ChanceNode.uniform("first roller", range(players)))
+        if self.game.rules["sheet"] == SHUFFLED:
             numbers: list[int] = []
             for color in COLORS:
                 unused = list(_NUMBERS)
                 for column in range(1, COLUMNS):  # The last cell gets the number that remains.
-                    if not left:
-                        return ChanceNode.uniform(f"{color} cell {column}", unused)
-                    numbers.append(left.pop(0))
+                    numbers.append(
+                        outcomes.of(ChanceNode.uniform(f"{color} cell {column}", unused))
+                    )
                     unused.remove(numbers[-1])
                 numbers += unused
             position["sheet"] = spell_rows(numbers)
-        if len(left) < len(_DICE):
-            return _DICE[len(left)]
-        self.engine.reset(0, {"position": {**position, "dice": left}})
-        return None
+        return position | {"dice": [outcomes.of(die) for die in _DICE]}
 
-    def step(self, actions: Array, outcomes: Sequence[int]) -> ChanceNode | None:
-        engine = self.engine
-        engine.step(actions, engine.all_env_ids)
-        if engine.out.terminated[0] or engine.states["phase"][0] != WHITE:
-            return None
-        if len(outcomes) < len(_DICE):
-            return _DICE[len(outcomes)]
-        engine.states["dice"][0] = outcomes
-        engine.write_observations(engine.all_env_ids)
-        return None
+    def step_by_nodes(self, record: Any, actions: Sequence[int], outcomes: Outcomes) -> Array:
+        return np.array([outcomes.of(die) for die in _DICE], np.int8)

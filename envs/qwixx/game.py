@@ -115,6 +115,8 @@ class Qwixx(Game):
         is_closed = (np.arange(1 << ROWS)[:, None] >> np.arange(ROWS)) & 1
         last_colors = colors[rules.LAST :: COLUMNS]
         record["removed_dice"] = np.bitwise_or.reduce(is_closed << last_colors, axis=1)
+        is_left = 1 - ((record["removed_dice"][:, None] >> np.arange(4)) & 1)
+        record["cells_in_play"] = is_left.astype(np.int64) @ record["cells_of_color"]
 
     def _record_variant(self) -> None:
         record = self.rules_record

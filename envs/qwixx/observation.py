@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from dicegym.common.bitsets import has, lowest
+from dicegym.common.bitsets import has, only_if
 from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field, make_rules_dtype
 from dicegym.envs.core.kernels import PLAYING
 from . import variant_observation
-from .rules import COLOR, RULES, WHITE, WHOLE_ROW, color_cells, open_cells, white_cells
+from .rules import COLOR, RULES, WHITE, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
+from .skips import SKIP_SCALE, write_skips
 from .variant_observation import (
     ALL_CANDIDATES,
-    CANDIDATES,
-    clear_candidates,
     decode,
     observe_candidate,
     observe_raw,
@@ -24,7 +23,6 @@ from .variant_rules import in_variants
 
 MOST_CROSSES = COLUMNS + 1
 SCORE_SCALE = 100
-SKIP_SCALE = 4
 
 
 def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
@@ -69,12 +67,12 @@ def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> Non
         out[at.active + offset] = player == state.active
     write_bits(out, at.closed, state.closed, ROWS)
     write_scaled(out, at.dice, state.dice, 6, 6)
-    for color in range(4 if state.closed else 0):
-        out[at.dice + 2 + color] *= not has(rules.removed_dice[state.closed], color)
+    for color in range(4):
+        out[at.dice + 2 + color] *= np.float32(not has(rules.removed_dice[state.closed], color))
     out[at.color_phase] = state.phase == COLOR
     out[at.active_marked] = state.active_marked
     if len(out) > rules.raw_size:
-        _observe_candidates(state, rules, seat, out)
+        write_skips(out, at.legal, at.skips, _candidates(state, rules, seat), state.free[seat])
 
 
 @in_variants(_observe_classic)
@@ -82,42 +80,21 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
     observe_raw(state, rules, seat, out)
     if len(out) > rules.raw_size:
         observe_rows(state, rules, seat, out)
-        clear_candidates(rules, out)
+        for index, cells in enumerate(_candidates(state, rules, seat)):
+            observe_candidate(state, rules, seat, index, cells, out)
     _observe_classic(state, rules, seat, out)
 
 
 @jit_inline
-def _observe_candidates(state: Record, rules: Record, seat: int, out: Array) -> None:
-    """For each row: the white sum, then the leftmost color cross with each white die."""
-    at = rules.at
-    write_bits(out, at.legal, 0, ALL_CANDIDATES)
-    write_bits(out, at.skips, 0, ALL_CANDIDATES)
-    reachable = open_cells(state, rules, seat) if state.status == PLAYING else 0
-    if state.phase == WHITE:
-        _observe_candidate(state, rules, seat, 0, reachable & white_cells(state, rules), out)
-    for die in range(2 if seat == state.active else 0):
-        _observe_candidate(
-            state, rules, seat, 1 + die, reachable & color_cells(state, rules, die), out
-        )
-
-
-@jit_inline
-def _observe_skips(
-    state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
-) -> None:
-    for row in range(ROWS):
-        ahead = ((cells >> (COLUMNS * row)) & WHOLE_ROW) >> state.free[seat, row]
-        skips = lowest(ahead) if ahead else 0
-        out[rules.at.legal + CANDIDATES * row + index] = ahead != 0
-        out[rules.at.skips + CANDIDATES * row + index] = np.float32(skips) / np.float32(SKIP_SCALE)
-
-
-@in_variants(_observe_skips)
-def _observe_candidate(
-    state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
-) -> None:
-    _observe_skips(state, rules, seat, index, cells, out)
-    observe_candidate(state, rules, seat, index, cells, out)
+def _candidates(state: Record, rules: Record, seat: int) -> tuple[int, int, int]:
+    """The cells that the seat can cross with the white sum, and with each white die and a color."""
+    reachable = only_if(state.status == PLAYING, open_cells(state, rules, seat))
+    as_roller = only_if(seat == state.active, reachable)
+    return (
+        only_if(state.phase == WHITE, reachable & white_cells(state, rules)),
+        as_roller & color_cells(state, rules, 0),
+        as_roller & color_cells(state, rules, 1),
+    )
 
 
 @jit_inline

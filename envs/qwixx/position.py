@@ -8,7 +8,7 @@ from dicegym.common.jit import Record
 from dicegym.envs.core.game import FinishedGameError
 from dicegym.envs.core.kernels import PLAYING
 from . import variant_position
-from .rules import LAST, WHITE
+from .rules import LAST, UNKNOWN_CELLS, WHITE
 from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
 from .variants import BONUS_A, CLASSIC
 
@@ -21,6 +21,8 @@ def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
 
 
 def write(state: Record, sheet: Sheet, rules: Record) -> dict[str, Any]:
+    if state["crossed"][0] & UNKNOWN_CELLS:
+        raise InputError("this state goes back to an observation, which lacks the crossed cells")
     return {
         **({"sheet": spell_rows(state["numbers"].tolist())} if rules["shuffled"] else {}),
         "sheets": [
@@ -36,7 +38,7 @@ def write(state: Record, sheet: Sheet, rules: Record) -> dict[str, Any]:
         ],
         "active": int(state["active"]),
         "phase": PHASES[state["phase"]] if state["status"] == PLAYING else "over",
-        "dice": state["dice"].tolist(),
+        **({"dice": state["dice"].tolist()} if state["dice"][0] else {}),
         "active_marked": bool(state["active_marked"]),
     }
 

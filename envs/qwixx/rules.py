@@ -8,7 +8,7 @@ A function marked `in_variants` is the variants' form of the classic one that it
 
 import numpy as np
 
-from dicegym.common.bitsets import has
+from dicegym.common.bitsets import has, only_if
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
@@ -21,6 +21,8 @@ LAST = COLUMNS - 1
 PASS = ROWS * COLUMNS
 WHITE, COLOR = range(2)
 WHOLE_ROW = (1 << COLUMNS) - 1
+UNKNOWN_CELLS = 1 << 62
+"""Among the crossed cells of a state that goes back to an observation, which does not show them."""
 _ROLLS, _FIRST_ROLLER = range(2)  # RNG streams.
 
 STATE = np.dtype(
@@ -47,6 +49,7 @@ RULES = [
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
     ("cells_of_number", "i8", 13),
     ("cells_of_color", "i8", 4),
+    ("cells_in_play", "i8", 1 << ROWS),  # For each set of closed rows, the cells of dice left.
     ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colors.
     ("row_points", "i4", 13),
     ("marks_to_lock", "i4"),
@@ -93,13 +96,13 @@ def open_cells(state: Record, rules: Record, seat: int) -> int:
     cells = 0
     for row in range(ROWS):
         columns = open_columns(rules, state.free[seat, row], state.crosses[seat, row])
-        cells |= (0 if has(state.closed, row) else columns) << (COLUMNS * row)
+        cells |= only_if(not has(state.closed, row), columns) << (COLUMNS * row)
     return cells
 
 
 @jit_inline
 def _printed_white_cells(state: Record, rules: Record) -> int:
-    cells: int = rules.cells_of_number[state.dice[0] + state.dice[1]]
+    cells: int = rules.cells_of_number[np.uint8(state.dice[0] + state.dice[1])]
     return cells
 
 
@@ -116,10 +119,9 @@ def white_cells(state: Record, rules: Record) -> int:
 def _printed_color_cells(state: Record, rules: Record, white_die: int) -> int:
     cells = 0
     for color in range(4):
-        number = state.dice[white_die] + state.dice[2 + color]
-        made = rules.cells_of_color[color] & rules.cells_of_number[number]
-        cells |= 0 if has(rules.removed_dice[state.closed], color) else made
-    return cells
+        number = np.uint8(state.dice[white_die] + state.dice[2 + color])
+        cells |= rules.cells_of_color[color] & rules.cells_of_number[number]
+    return int(cells & rules.cells_in_play[state.closed])
 
 
 @in_variants(_printed_color_cells)
@@ -147,11 +149,11 @@ def color_crosses(state: Record, rules: Record) -> int:
 
 @jit_inline
 def legal_actions(state: Record, rules: Record, seat: int) -> int:
-    if state.status == TERMINATED or (state.phase == COLOR and seat != state.active):
-        return 1 << PASS
-    if state.phase == WHITE:
-        return (1 << PASS) | white_crosses(state, rules, seat)
-    return (1 << PASS) | color_crosses(state, rules)
+    white = only_if(state.phase == WHITE, white_cells(state, rules))
+    colors = color_cells(state, rules, 0) | color_cells(state, rules, 1)
+    fitting = white | only_if((state.phase == COLOR) & (seat == state.active), colors)
+    crosses = only_if(state.status != TERMINATED, fitting & open_cells(state, rules, seat))
+    return crosses | (1 << PASS)
 
 
 @jit_inline
@@ -242,7 +244,7 @@ def play_color(state: Record, rules: Record, action: int) -> None:
 
 
 @jit_inline
-def _end(state: Record, rules: Record) -> None:
+def end(state: Record, rules: Record) -> None:
     state.status = TERMINATED
     best = state.score[0]
     for seat in range(rules.num_players):
@@ -266,7 +268,7 @@ def play(state: Record, rules: Record, actions: Array) -> None:
         play_color(state, rules, actions[state.active])
 
     if is_over(state, rules):
-        _end(state, rules)
+        end(state, rules)
     elif state.phase == WHITE:
         state.phase = COLOR
     else:

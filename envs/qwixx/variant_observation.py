@@ -125,7 +125,7 @@ def observe_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
         for offset in range(players):
             steps = state.steps_crossed[seat_after(seat, offset, players)]
             out[at.steps + offset] = steps * (1 / COLUMNS)
-            out[at.seat + offset] = offset == seat
+            out[at.seat + offset] = offset == state.step_sheet[seat]
     elif rules.kind == BONUS_A:
         for offset in range(players):
             used = state.track[seat_after(seat, offset, players)]
@@ -160,15 +160,6 @@ def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
     for row in range(ROWS if shows_sheet(rules) else 0):
         left = ways_left(state, rules, row, state.free[seat, row]) * (not has(state.closed, row))
         out[at.ways_left + row] = np.float32(left) * np.float32(1 / WAYS)
-
-
-@jit_inline
-def clear_candidates(rules: Record, out: Array) -> None:
-    if rules.kind != CLASSIC:
-        write_bits(out, rules.at.special, 0, ALL_CANDIDATES)
-    if shows_sheet(rules):
-        write_bits(out, rules.at.ways_skipped, 0, ALL_CANDIDATES)
-        write_bits(out, rules.at.ways_used, 0, ALL_CANDIDATES)
 
 
 @jit_inline

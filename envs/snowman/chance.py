@@ -1,69 +1,142 @@
-"""The chance nodes of Snowman Dice: the draws that the rules ask for, in their order."""
+"""The chance of Snowman Dice: for each seat, five faces and two uniform numbers."""
 
-import copy
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from dicegym.common.jit import Array
-from dicegym.envs.core.chance import Chance, ChanceNode
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.chance import Chance, ChanceNode, Outcomes, refuse_outside
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.simulator_kernels import SimulatorKernels
 from . import rules as r
-from .draws import EVENTS_PER_SEAT, OFF_TABLE, THROW, script_fields
+from .draws import CHANCE_COLUMNS, OFF_TABLE, SUCCESS, column_of
+from .game import Snowman
+from .observation import read_observation
 
-_SCRIPTED_STATE = np.dtype(
-    [*((name, r.STATE[name]) for name in r.STATE.names or ()), *script_fields(r.MAX_PLAYERS)],
-    align=True,
-)
+_UNIFORM = {True: 0.0, False: np.nextafter(1, 0)}
+"""Numbers that make an event happen or not, unless its probability rules that out."""
 
 
 @cache
-def _throw(seat: int, dice: int) -> ChanceNode:
-    """Thrown dice are all alike. An outcome is their sorted faces, as digits in base 6."""
+def throws(dice: int) -> dict[tuple[int, ...], float]:
+    """Give the probability of each throw, as sorted faces. Thrown dice are all alike."""
     ways = Counter(tuple(sorted(roll)) for roll in itertools.product(range(6), repeat=dice))
-    rolls = {int("".join(map(str, faces)), 6): faces for faces in sorted(ways)}
-    probs = [(outcome, ways[faces] / 6**dice) for outcome, faces in rolls.items()]
+    return {faces: ways[faces] / 6**dice for faces in sorted(ways)}
+
+
+@cache
+def _throw_node(seat: int, dice: int) -> ChanceNode:
+    """An outcome is the sorted faces, as digits in base 6."""
+    rolls = {int("".join(map(str, faces)), 6): faces for faces in throws(dice)}
+    probs = [(outcome, throws(dice)[faces]) for outcome, faces in rolls.items()]
     names = {outcome: " ".join(r.FACES[f] for f in faces) for outcome, faces in rolls.items()}
     return ChanceNode(f"player_{seat} throws", probs, names)
 
 
-def _event(action: int, purpose: int) -> str:
-    if purpose == OFF_TABLE:
-        return "drops a die"
-    if r.is_push(action):
-        return "topples"
-    if r.is_flick(action):
-        return "hits"
-    return "fetches the die" if action == r.FETCH else "fumbles"
+def _thrown_places(action: int, drops_one: bool) -> list[int]:
+    picked = action if action <= r.REROLL_ALL else 0
+    return [place for place in range(r.DICE) if (picked >> place) & 1][drops_one:]
+
+
+def _either(prob: float) -> list[tuple[bool, float]]:
+    return [(happens, p) for happens, p in ((False, 1 - prob), (True, prob)) if p > 0]
+
+
+@cache
+def _seats_outcomes(action: int, success: float, off_table: float) -> tuple[Array, Array]:
+    """List one seat's rows of chance, and their probabilities."""
+    rows, probabilities = [], []
+    for (succeeds, p), (drops, q) in itertools.product(_either(success), _either(off_table)):
+        places = _thrown_places(action, drops)
+        for faces, prob in throws(len(places)).items():
+            rows.append(row := np.array([0] * r.DICE + [_UNIFORM[succeeds], _UNIFORM[drops]]))
+            row[places] = faces
+            probabilities.append(p * q * prob)
+    return np.array(rows), np.array(probabilities)
 
 
 class SnowmanChance(Chance):
+    kernels = SimulatorKernels(Snowman.kernels, r.play_with, read_observation)
+    decorations = ("events",)
     max_outcomes = 6**r.DICE
 
-    def __init__(self, config: EnvConfig) -> None:
-        game = copy.copy(config.game)
-        game.state_dtype = _SCRIPTED_STATE
-        self.engine = Engine(replace(config, game=game), 1)
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self.blank = np.zeros((game.num_players, CHANCE_COLUMNS))
         self.max_steps = game.rules["max_cycles"]
-        self.max_nodes = EVENTS_PER_SEAT * game.num_players * self.max_steps
+        self.max_nodes = 2 * game.num_players * self.max_steps
 
-    def start(self, outcomes: Sequence[int]) -> None:
-        self.engine.reset(0)
+    def check(self, chance: Array) -> None:
+        is_face = np.arange(CHANCE_COLUMNS) < r.DICE
+        is_whole = (chance <= 5) & (chance == np.floor(chance))
+        refuse_outside(chance, ~is_face | ((chance >= 0) & is_whole), "a face from 0 to 5")
+        refuse_outside(chance, is_face | ((chance >= 0) & (chance < 1)), "a number in [0, 1)")
 
-    def step(self, actions: Array, outcomes: Sequence[int]) -> ChanceNode | None:
-        state = self.engine.states[0]
-        state["outcomes"][: len(outcomes)] = outcomes
-        state["given"], state["asked"] = len(outcomes), 0
-        self.engine.step(actions, self.engine.all_env_ids)
-        if state["asked"] == len(outcomes):
-            return None
-        seat, purpose = int(state["open_seat"]), int(state["open_purpose"])
-        if purpose == THROW:
-            return _throw(seat, int(state["open_detail"]))
-        event, prob = _event(int(actions[0, seat]), purpose), float(state["open_detail"])
-        return ChanceNode(f"player_{seat} {event}", [(0, 1 - prob), (1, prob)], {0: "no", 1: "yes"})
+    def _risks(self, actions: Sequence[int], seat: int, height: int) -> tuple[str, float, float]:
+        """Name the event of a seat's success draw, and give the probabilities of both its draws."""
+        rules, action = self.game.rules, actions[seat]
+        if r.is_flick(action):
+            moves = r.is_push(actions[r.flick_target(action, seat, len(actions))])
+            return "hits", rules["hit_moving" if moves else "hit_standing"], rules["flick_off"]
+        if r.is_push(action):
+            return "topples", rules["topple"][action - r.PUSH], 0
+        if action in (r.BUILD, r.BUILD_WILD):
+            return "fumbles", rules["fumble"] if height else 0, 0
+        if action == r.FETCH:
+            return "fetches the die", rules["fetch"], 0
+        return "", 0, rules["throw_off"] if r.WAIT < action <= r.REROLL_ALL else 0
+
+    def kinds(self, before: Array, actions: Array, after: Array) -> Array:
+        return np.hstack([actions, before["height"][:, : actions.shape[1]] > 0])
+
+    def _by_seat(self, kind: list[int]) -> list[tuple[Array, Array]]:
+        actions, heights = kind[: len(kind) // 2], kind[len(kind) // 2 :]
+        return [
+            _seats_outcomes(action, *self._risks(actions, seat, heights[seat])[1:])
+            for seat, action in enumerate(actions)
+        ]
+
+    def count_outcomes(self, kind: list[int]) -> int:
+        return math.prod(len(rows) for rows, _ in self._by_seat(kind))
+
+    def list_outcomes(self, kind: list[int]) -> tuple[Array, Array]:
+        tables = self._by_seat(kind)
+        picks = np.indices([len(rows) for rows, _ in tables]).reshape(len(tables), -1)
+        chance = np.empty((picks.shape[1], *self.blank.shape))
+        probabilities = np.ones(len(chance))
+        for seat, (rows, probs) in enumerate(tables):
+            chance[:, seat] = rows[picks[seat]]
+            probabilities *= probs[picks[seat]]
+        return chance, probabilities
+
+    def start_by_nodes(self, outcomes: Outcomes) -> dict[str, Any]:
+        return {"players": [{"loose": ["spent"] * r.DICE}] * self.game.num_players}
+
+    def step_by_nodes(self, record: Any, actions: Sequence[int], outcomes: Outcomes) -> Array:
+        """Flicks come first. Then come the other actions, but not of a player who was hit."""
+        chance, was_hit = self.blank.copy(), set()
+
+        def happens(seat: int, purpose: int, event: str, prob: float) -> bool:
+            probs = [(0, 1 - prob), (1, prob)]
+            node = ChanceNode(f"player_{seat} {event}", probs, {0: "no", 1: "yes"})
+            happened = bool(outcomes.of(node) if 0 < prob < 1 else prob)
+            chance[seat, column_of(purpose)] = _UNIFORM[happened]
+            return happened
+
+        for seat in sorted(range(len(actions)), key=lambda seat: not r.is_flick(actions[seat])):
+            action = actions[seat]
+            if seat in was_hit and not r.is_flick(action):
+                continue
+            event, success, off_table = self._risks(actions, seat, record["height"][seat])
+            if happens(seat, SUCCESS, event, success) and r.is_flick(action):
+                was_hit.add(r.flick_target(action, seat, len(actions)))
+            drops_one = happens(seat, OFF_TABLE, "drops a die", off_table)
+            if places := _thrown_places(action, drops_one):
+                digits = outcomes.of(_throw_node(seat, len(places)))
+                chance[seat, places] = [digits // 6**place % 6 for place in range(len(places))]
+        return chance

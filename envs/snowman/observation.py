@@ -9,7 +9,7 @@ from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
-from dicegym.envs.core.kernels import PLAYING
+from dicegym.envs.core.kernels import PLAYING, TERMINATED
 from .rules import (
     ARROW,
     DICE,
@@ -110,3 +110,17 @@ def decode_observation(observation: Array, rules: Record, state: Record) -> None
         state.progress[seat] = min(progress, rules.distance - 1) if height == WHOLE else 0
         state.score[seat] = count_of(observation[at.points + seat], rules.points_to_win + 1)
         state.fetching[seat] = left > 0 and observation[at.fetching + seat] > 0.5
+
+
+@jit_inline
+def read_observation(observation: Array, rules: Record, state: Record) -> bool:
+    """Decode any state, also a finished one, and tell whether it can occur."""
+    decode_observation(observation, rules, state)
+    starts_a_round = True
+    for seat in range(rules.num_players):
+        state.last_action[seat] = -1
+        state.winners |= (state.score[seat] >= rules.points_to_win) << seat
+        starts_a_round &= state.loose[seat, SPENT] == DICE and not state.fetching[seat]
+    if state.winners:
+        state.status = TERMINATED
+    return starts_a_round or not state.winners

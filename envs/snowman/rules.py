@@ -3,6 +3,8 @@
 A player's loose dice are held as a count of each face. `score` is the points.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dicegym.common.bitsets import has
@@ -130,13 +132,13 @@ def _drop_a_die(state: Record, seat: int) -> None:
 
 
 @jit_inline
-def _reroll(state: Record, rules: Record, seat: int, picked: int) -> None:
+def _reroll(state: Record, rules: Record, draws: Any, seat: int, picked: int) -> None:
     faces = loose_faces(state, seat)
     dropped = 0
-    if happens(state, seat, OFF_TABLE, rules.throw_off):
+    if happens(draws, seat, OFF_TABLE, rules.throw_off):
         dropped = picked & -picked  # The first of them: thrown dice are all alike.
         _drop_a_die(state, seat)
-    digits = np.uint32(throw(state, seat, picked - dropped, 6**DICE))
+    digits = np.uint32(throw(draws, seat))
     counts = 0  # A byte for each face.
     for place in range(DICE):
         thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
@@ -147,9 +149,9 @@ def _reroll(state: Record, rules: Record, seat: int, picked: int) -> None:
 
 
 @jit_inline
-def _build(state: Record, rules: Record, seat: int, wild: bool) -> None:
+def _build(state: Record, rules: Record, draws: Any, seat: int, wild: bool) -> None:
     level = state.height[seat]
-    if level > 0 and happens(state, seat, SUCCESS, rules.fumble):
+    if level > 0 and happens(draws, seat, SUCCESS, rules.fumble):
         ruin(state, seat)
         state.events[seat] |= FUMBLED
     else:
@@ -159,8 +161,8 @@ def _build(state: Record, rules: Record, seat: int, wild: bool) -> None:
 
 
 @jit_inline
-def _push(state: Record, rules: Record, seat: int, speed: int) -> None:
-    if happens(state, seat, SUCCESS, rules.topple[speed - 1]):
+def _push(state: Record, rules: Record, draws: Any, seat: int, speed: int) -> None:
+    if happens(draws, seat, SUCCESS, rules.topple[speed - 1]):
         ruin(state, seat)
         state.events[seat] |= TOPPLED
     else:
@@ -168,17 +170,17 @@ def _push(state: Record, rules: Record, seat: int, speed: int) -> None:
 
 
 @jit_inline
-def _flick(state: Record, rules: Record, seat: int, actions: Array) -> None:
+def _flick(state: Record, rules: Record, draws: Any, seat: int, actions: Array) -> None:
     target = seat_after(seat, actions[seat] - FLICK + 1, rules.num_players)
     state.loose[seat, SNOWBALL] -= 1
     state.loose[seat, SPENT] += 1
     prob = rules.hit_moving if is_push(actions[target]) else rules.hit_standing
-    if happens(state, seat, SUCCESS, prob):
+    if happens(draws, seat, SUCCESS, prob):
         state.events[seat] |= HIT
         state.events[target] |= WAS_HIT
     else:
         state.events[seat] |= MISSED
-    if happens(state, seat, OFF_TABLE, rules.flick_off):
+    if happens(draws, seat, OFF_TABLE, rules.flick_off):
         _drop_a_die(state, seat)
 
 
@@ -191,15 +193,15 @@ def _unstack(state: Record, seat: int) -> None:
 
 
 @jit_inline
-def _play_action(state: Record, rules: Record, seat: int, action: int) -> None:
+def _play_action(state: Record, rules: Record, draws: Any, seat: int, action: int) -> None:
     if WAIT < action <= REROLL_ALL:
-        _reroll(state, rules, seat, action)
+        _reroll(state, rules, draws, seat, action)
     elif BUILD <= action <= BUILD_WILD:
-        _build(state, rules, seat, action == BUILD_WILD)
+        _build(state, rules, draws, seat, action == BUILD_WILD)
     elif is_push(action):
-        _push(state, rules, seat, action - PUSH + 1)
+        _push(state, rules, draws, seat, action - PUSH + 1)
     elif action == FETCH:
-        state.fetching[seat] = not happens(state, seat, SUCCESS, rules.fetch)
+        state.fetching[seat] = not happens(draws, seat, SUCCESS, rules.fetch)
     elif action == UNSTACK:
         _unstack(state, seat)
 
@@ -225,17 +227,22 @@ def _score(state: Record, rules: Record) -> None:
 
 
 @jit_inline
-def play(state: Record, rules: Record, actions: Array) -> None:
+def play_with(state: Record, rules: Record, actions: Array, draws: Any) -> None:
     """One tick: flicks first, then the other actions of those who were not hit, then scoring."""
     for seat in range(rules.num_players):
         state.last_action[seat] = actions[seat]
         state.events[seat] = 0
     for seat in range(rules.num_players):
         if is_flick(actions[seat]):
-            _flick(state, rules, seat, actions)
+            _flick(state, rules, draws, seat, actions)
     for seat in range(rules.num_players):
         if state.events[seat] & WAS_HIT:
             ruin(state, seat)
         else:
-            _play_action(state, rules, seat, actions[seat])
+            _play_action(state, rules, draws, seat, actions[seat])
     _score(state, rules)
+
+
+@jit_inline
+def play(state: Record, rules: Record, actions: Array) -> None:
+    play_with(state, rules, actions, state)

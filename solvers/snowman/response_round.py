@@ -7,9 +7,8 @@ import numpy as np
 
 from dicegym.common.jit import Array
 from dicegym.common.vectors import SIMD_WIDTH
-from dicegym.envs.snowman import transitions
 from dicegym.solvers.grading import Request
-from . import sweeps
+from . import sweeps, transitions
 from .response_sweep import STALL, Scratch, update_tiles
 from .states import States
 from .tiles import TiledPolicy, append_state, in_sweep_order, make_tiles, sum_by_option

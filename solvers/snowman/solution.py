@@ -11,11 +11,10 @@ from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.positions import Position
-from dicegym.envs.snowman import transitions
 from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers import cache
 from dicegym.solvers.batched import Decoded, Solution
-from . import against_equilibrium, shapley
+from . import against_equilibrium, shapley, transitions
 from .states import States, state_key
 from .sweeps import Score, scores_backwards
 

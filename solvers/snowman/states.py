@@ -16,8 +16,8 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman import rules as r
-from dicegym.envs.snowman import transitions
-from dicegym.envs.snowman.transitions import Distribution, Player
+from . import transitions
+from .transitions import Distribution, Player
 
 MAX_OPTIONS = 36
 OPTION = np.dtype(

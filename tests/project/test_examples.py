@@ -33,8 +33,12 @@ def test_stock_sb3_learns(printed):
     assert last_number(text, r"after: (\S+)") > last_number(text, r"training: (\S+),") + 5
 
 
-def test_monte_carlo_search_beats_random(printed):
-    assert last_number(printed("examples/monte_carlo_search.py"), r"Won (\d+)%") >= 80
+def test_rollouts_beat_the_heuristic_by_more_than_the_interval(printed):
+    assert last_number(printed("examples/rollout_agent.py", "2000"), r"\[(\S+),") > 50
+
+
+def test_td_on_afterstates_learns_to_score(printed):
+    assert last_number(printed("examples/td_afterstates.py", "20"), r"Mean score: (\S+)") > 25
 
 
 @pytest.mark.parametrize("game", ["qwixx", "snowman"])

@@ -39,7 +39,9 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "grade": "game, agent, games=None, seed=None, *, "
         "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
-        "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, **",
+        "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, "
+        "threads=1, **",
+        "make_simulator": "game, **",
         "match": match.format("record=None, "),
         "random_sheet": "seed",
         "read_record": "path, *, reward=None, features='full'",

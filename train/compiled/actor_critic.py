@@ -14,11 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dicegym.agents.neural.compiled.forward import forward
+from dicegym.agents.neural.compiled.registers import TILE
+from dicegym.agents.neural.compiled.tracing import Program, Tracer
 from dicegym.common.jit import Array, jit_function, kernel
 from dicegym.common.vectors import aligned_zeros
-from .interpreter import backward, forward
-from .registers import TILE
-from .tracing import Program, Tracer
+from .backward import backward
 
 LOG_PROB, ENTROPY, VALUE = range(3)
 _SHARD = 512  # Rows. Gradients are summed by shards, so any number of threads gives the same.

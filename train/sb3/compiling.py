@@ -7,11 +7,9 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import nn
 
 from dicegym.agents.neural.architectures import find_architecture
+from dicegym.agents.neural.compiled.tracing import MOST_PARAMETERS, Tracer
 from dicegym.train.compiled.actor_critic import CompiledActorCritic
-from dicegym.train.compiled.tracing import Tracer
 from .policies import NetworkPolicy
-
-_MOST_PARAMETERS = 100_000  # Beyond this, torch's matrix products make up for its overhead.
 
 
 def compile_policy(policy: Any) -> CompiledActorCritic | None:
@@ -21,7 +19,7 @@ def compile_policy(policy: Any) -> CompiledActorCritic | None:
     parameters, ops = list(policy.parameters()), policy.mlp_extractor.ops
     layers: dict[str, Any] = {**ops.layers, "value": policy.value_net}  # type: ignore[union-attr, dict-item]
     if (
-        sum(parameter.numel() for parameter in parameters) > _MOST_PARAMETERS
+        sum(parameter.numel() for parameter in parameters) > MOST_PARAMETERS
         or any(p.device.type != "cpu" or p.dtype != torch.float32 for p in parameters)
         or any(type(layer) is not nn.Linear for layer in layers.values())
         or type(policy.features_extractor) is not FlattenExtractor

@@ -290,7 +290,7 @@ class SeatVecEnv(SlotAccess):
             infos[other]["episode"] = infos[own]["episode"].copy()
         self._returns[slots] = self._lengths[slots] = 0
         self.games_played += len(held)
-        self.view.reset(env_ids=places[0][:: self._width].copy())
+        self.view.restart(places[0][:: self._width].copy())
         self._note_starts(slots)
 
     def _is_the_learners(self, slots: Array) -> Array:

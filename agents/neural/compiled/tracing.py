@@ -11,6 +11,8 @@ import numpy as np
 
 from dicegym.common.jit import Array
 
+MOST_PARAMETERS = 100_000
+"""Beyond this, matrix products make up for the overhead of NumPy and torch."""
 # Kernels read these constants.
 SUM, PRODUCT, DENSE = range(3)
 INSTRUCTION = np.dtype(
@@ -40,7 +42,7 @@ class Program(NamedTuple):
     factors: Array
     """For each operand of a sum."""
     outputs: Array
-    """The registers of the logits, and then that of the value."""
+    """The registers of the logits, and in training then that of the value."""
 
 
 class _Symbol:
@@ -155,8 +157,8 @@ class Tracer:
     def constant(self, values: Array) -> Array:
         return values.astype(object)
 
-    def program(self, logits: Any, value: Any) -> Program:
-        outputs = [symbol.register() for symbol in (*logits.each(), *value.each())]
+    def program(self, *results: Any) -> Program:
+        outputs = [symbol.register() for result in results for symbol in result.each()]
         names = INSTRUCTION.names or ()
         rows = [tuple(fields.get(name, 0) for name in names) for fields in self._instructions]
         return Program(

@@ -1,0 +1,1 @@
+"""A small network as compiled code: tracing it into a program, and running that."""

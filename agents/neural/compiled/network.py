@@ -1,0 +1,55 @@
+"""The compiled stand-in for a network's NumPy code, with the same scores up to rounding."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from dicegym.agents.neural.architectures import Layout, find_architecture
+from dicegym.common.jit import Array
+from dicegym.common.vectors import aligned_zeros
+from .forward import run_program
+from .registers import TILE
+from .tracing import Program, Tracer
+
+
+@lru_cache(maxsize=16)
+def _traced(
+    architecture: str,
+    layout: tuple[tuple[str, tuple[int, ...]], ...],
+    widths: tuple[int, ...],
+    sizes: tuple[int, int],
+) -> tuple[Program, dict[str, tuple[int, int]], int]:
+    """Return the program, the shapes of its layers, and its number of registers."""
+    tracer = Tracer(sizes[0])
+    network = find_architecture(architecture)(dict(layout), widths, sizes[1])
+    program = tracer.program(network(tracer, tracer.observations)[0])
+    return program, tracer.layers, tracer.registers
+
+
+class CompiledNetwork:
+    """`sizes` are those of an observation and of the scores. The activation is ReLU."""
+
+    def __init__(
+        self,
+        architecture: str,
+        layout: Layout,
+        widths: list[int],
+        sizes: tuple[int, int],
+        weights: Mapping[str, Array],
+    ) -> None:
+        fields = tuple((name, tuple(place)) for name, place in layout.items())
+        self._program, layers, self._registers = _traced(architecture, fields, tuple(widths), sizes)
+        self._sizes, parts = sizes, []
+        for name, shape in layers.items():  # The kernel trusts these shapes.
+            parts.append(weights[f"{name}.weight"].reshape(shape))
+            parts.append(np.broadcast_to(weights[f"{name}.bias"], shape[0]))
+        self._parameters = np.concatenate(parts, None, dtype=np.float32)
+
+    def __call__(self, observations: Array) -> Array:
+        observations = np.require(observations, np.float32, "CAW")
+        observations = observations.reshape(len(observations), self._sizes[0])
+        scores = np.empty((len(observations), len(self._program.outputs)), np.float32)
+        values = aligned_zeros(self._registers, TILE)
+        run_program(self._program, self._parameters, observations, values, scores)
+        return scores

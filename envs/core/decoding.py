@@ -1,0 +1,38 @@
+"""Checking that a user's observations are ones that a game can show.
+
+Each observation is decoded into a state, which is then observed again. Only what the rules can
+show comes back unchanged.
+"""
+
+import numpy as np
+
+from dicegym.common.errors import InputError
+from dicegym.common.jit import Array
+from .game import Game
+
+_ROUNDING = 1e-5
+_CAUSES = "Is it of other rules, or changed by a wrapper?"
+
+
+def check_decoded(
+    game: Game, given: Array, states: Array, possible: Array, called: str, first_row: int = 0
+) -> Array:
+    """Refuse the first row that its state does not show, or that is not `possible`.
+
+    `called` is the game's name in messages. Returns the observer's masks.
+    """
+    seen, masks = game.observe(states, given.shape[1])
+    if not (same := np.abs(seen - given) <= _ROUNDING).all():
+        row, column = np.argwhere(~same)[0].tolist()
+        field = next(name for name, at in game.layout("full").items() if column < at.stop)
+        raise InputError(
+            f"observations[{first_row + row}] is not of {called}: column {column} "
+            f"({field}) is {given[row, column]:g}, and the nearest position would show "
+            f"{seen[row, column]:g}. {_CAUSES}"
+        )
+    if not possible.all():
+        raise InputError(
+            f"observations[{first_row + possible.argmin()}] shows a position that {called} "
+            f"cannot reach. {_CAUSES}"
+        )
+    return masks

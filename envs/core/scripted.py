@@ -1,0 +1,178 @@
+"""Playing scripted opponents inside a kernel, on the state itself, up to a learner's next decision.
+
+A bot takes part if its class has `compiled_choice(state, rules, seat, allowed, scratch)`. That gets
+the allowed actions as a bit set, and `SCRATCH` states to try moves on, and returns an action.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, jit_function, kernel, unaliased_kernel
+from dicegym.common.simd import write_bits
+from .engine import Engine
+from .kernels import (
+    PLAYING,
+    TERMINATED,
+    TRUNCATED,
+    WIN,
+    GameKernels,
+    count_step,
+    next_episode,
+    rules_of,
+    write_rewards,
+    write_win_shares,
+)
+from .rng import noise_of
+
+Choice = Callable[[Record, Record, int, int, Array], int]
+SCRATCH = 4
+PLAY_ON, RESTART = -1, -2
+"""In the place of a learner's action: play only its forced moves, or start a new game first."""
+
+
+@jit_function
+def choose_at_random(state: Record, rules: Record, seat: int, allowed: int, scratch: Array) -> int:
+    count, left = 0, allowed
+    while left:
+        count, left = count + 1, without_lowest(left)
+    for _ in range(int(noise_of(state, seat) * count)):
+        allowed = without_lowest(allowed)
+    return lowest(allowed)
+
+
+def shared_choice(opponents: Sequence[Any]) -> Choice | None:
+    """Find the one compiled choice that all opponents play by. A subclass may play otherwise."""
+    found = {vars(type(agent)).get("compiled_choice") for agent in opponents}
+    if not found:
+        return choose_at_random  # Solitaire never calls it.
+    choice, *others = found
+    return None if others or choice is None else choice.__func__
+
+
+@kernel
+def first_forbidden(
+    env_ids: Array, seats: Array, actions: Array, masks: Array, found: Array
+) -> int:
+    """Mark the games in which the learner's action is illegal, and return the first, or -1."""
+    first = -1
+    for i in env_ids[::-1]:
+        found[i] = not masks[i, seats[i], actions[i]]
+        first = i if found[i] else first
+    return first
+
+
+@cache
+def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
+    start, legal_actions, play, observe = game.start, game.legal_actions, game.play, game.observe
+    num_actions = game.num_actions
+
+    @unaliased_kernel
+    def advance(
+        states: Array,
+        rules_array: Array,
+        env_ids: Array,
+        seats: Array,
+        actions: Array,
+        reward_kind: int,
+        skip_forced: bool,
+        scratch: Array,
+        played: Array,
+        earned: Array,
+        observations: Array,
+        masks: Array,
+        rewards: Array,
+        scores: Array,
+        win_shares: Array,
+        terminated: Array,
+        truncated: Array,
+    ) -> None:
+        for i in env_ids:
+            state, rules, learner, action = (
+                states[i],
+                rules_of(rules_array, i),
+                seats[i],
+                actions[i],
+            )
+            if action == RESTART:
+                next_episode(state)
+                start(state, rules)
+                earned[i] = 0.0
+            while True:
+                legal = legal_actions(state, rules, learner)
+                is_forced = skip_forced and not without_lowest(legal)
+                if state.status != PLAYING or not (action >= 0 or is_forced):
+                    break
+                own = lowest(legal) if action < 0 else action
+                for seat in range(rules.num_players):
+                    scores[i, seat] = state.score[seat]
+                    if seat == learner:
+                        played[seat] = own if has(legal, own) else rules.idle_action
+                        continue
+                    allowed = legal_actions(state, rules, seat)
+                    if without_lowest(allowed):
+                        played[seat] = choose(state, rules, seat, allowed, scratch)
+                    else:
+                        played[seat] = lowest(allowed)
+                play(state, rules, played)
+                count_step(state, rules)
+                if state.status != PLAYING or reward_kind != WIN:
+                    write_win_shares(state, rules, win_shares[i])
+                    write_rewards(state, rules, reward_kind, scores[i], win_shares[i], rewards[i])
+                    earned[i] += rewards[i, learner]
+                action = PLAY_ON
+            if state.status == PLAYING:
+                win_shares[i, learner] = 0.0
+            scores[i, learner] = state.score[learner]
+            terminated[i], truncated[i] = state.status == TERMINATED, state.status == TRUNCATED
+            write_bits(masks[i, learner], 0, legal, num_actions)
+            observe(state, rules, learner, observations[i, learner])
+
+    return advance
+
+
+class ScriptedOpponents:
+    """Advances an engine's games. Of its outputs, it keeps only the learner's up to date."""
+
+    def __init__(
+        self, engine: Engine, choice: Choice, skip_forced: bool, seats: Array, earned: Array
+    ) -> None:
+        self._engine, self._choice, self._seats, self._earned = engine, choice, seats, earned
+        self._skip_forced = skip_forced
+        self._scratch = [np.zeros(SCRATCH, engine.states.dtype) for _ in range(engine.threads)]
+        self.actions = np.zeros(engine.num_games, np.int64)
+        """The learner's, for `advance`."""
+
+    @property
+    def can_play(self) -> bool:
+        """Scripted rolls and watchers need to see each step."""
+        return not (self._engine.script or self._engine.watcher)
+
+    def advance(self, env_ids: Array) -> None:
+        self._engine.run(self._work, env_ids)
+
+    def _work(self, thread: int, env_ids: Array) -> None:
+        engine = self._engine
+        observations, masks, rewards, scores, shares, _, terminated, truncated, _ = engine.out
+        _advance_kernel(engine.game.kernels, self._choice)(
+            engine.states,
+            engine.rules_array,
+            env_ids,
+            self._seats,
+            self.actions,
+            engine.reward_kind,
+            self._skip_forced,
+            self._scratch[thread],
+            engine.played[thread],
+            self._earned,
+            observations,
+            masks,
+            rewards,
+            scores,
+            shares,
+            terminated,
+            truncated,
+        )

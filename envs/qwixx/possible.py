@@ -1,0 +1,76 @@
+"""Whether a game of Qwixx can reach the state that an observation shows."""
+
+from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.jit import Array, Record, jit_inline
+from .observation import decode_observation
+from .rules import UNKNOWN_CELLS, WHITE, WHOLE_ROW, end, is_over, row_and_column
+from .sheets import COLUMNS, ROWS
+from .variant_rules import in_variants, special_cells
+from .variants import BONUS_B, CONNECTED
+
+
+@jit_inline
+def _rows_are_possible(state: Record, rules: Record) -> bool:
+    locked = 0
+    for seat in range(rules.num_players):
+        for row in range(ROWS):
+            free, crosses = state.free[seat, row], state.crosses[seat, row]
+            locked |= (free == COLUMNS) << row
+            if (free > 0) != (crosses > 0):
+                return False
+            if free == COLUMNS and crosses < rules.marks_to_lock + 2:  # With the cell and the lock.
+                return False
+        if seat != state.active and state.penalties[seat] >= rules.penalties_to_end:
+            return False
+    return bool(locked == state.closed)
+
+
+@jit_inline
+def _special_cells_fit(state: Record, rules: Record, seat: int) -> bool:
+    """A special cell beyond a row's last cross is not crossed, and the one under it is."""
+    cells, fewest, most = special_cells(state, rules, seat), 0, 0
+    while cells:
+        cell, cells = lowest(cells), without_lowest(cells)
+        row, column = row_and_column(cell)
+        last_cross = state.free[seat, row] - 1
+        fewest, most = fewest + (column == last_cross), most + (column <= last_cross)
+        if rules.kind == BONUS_B and column >= last_cross:
+            is_crossed = has(state.pairs[seat], rules.place_in_pairs[cell])
+            if is_crossed != (column == last_cross):
+                return False
+    return bool(rules.kind != CONNECTED or fewest <= state.steps_crossed[seat] <= most)
+
+
+def _has_no_variant(state: Record, rules: Record) -> bool:
+    return True
+
+
+@in_variants(_has_no_variant)
+def _variant_is_possible(state: Record, rules: Record) -> bool:
+    possible = True
+    for number in range(2, 13 if rules.shuffled else 0):
+        for row in range(ROWS):
+            possible &= state.cells_of_number[number] & (WHOLE_ROW << (COLUMNS * row)) != 0
+    for seat in range(rules.num_players):
+        possible &= _special_cells_fit(state, rules, seat)
+    return possible
+
+
+@jit_inline
+def read_observation(observation: Array, rules: Record, state: Record) -> bool:
+    """Decode any state, also a finished one or one before a roll, and tell if it can occur."""
+    decode_observation(observation, rules, state)
+    state.crossed[0] = UNKNOWN_CELLS
+    over = is_over(state, rules)
+    if over:
+        end(state, rules)
+    starts_a_turn = state.phase == WHITE and not over
+    if starts_a_turn and observation[rules.at.dice] == 0:
+        for die in range(6):
+            state.dice[die] = 0
+    rollers_crosses = 0
+    for row in range(ROWS):
+        rollers_crosses += state.crosses[state.active, row]
+    if state.active_marked and (starts_a_turn or not rollers_crosses):
+        return False
+    return _rows_are_possible(state, rules) and _variant_is_possible(state, rules)

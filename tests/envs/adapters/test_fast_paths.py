@@ -1,0 +1,145 @@
+"""The quick ways to step give the same games as the general ones."""
+
+import copy
+import gc
+import multiprocessing
+import os
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+
+import dicegym
+from tabletop import GYMNASIUM, MODULES, digest, random_actions
+
+
+def asked_one_by_one(name, game, rules):
+    """A subclass may play otherwise, so it is never run inside the kernel."""
+    bot = dicegym.load_agent(name, game, **rules)
+    bot.__class__ = type("Asked", (type(bot),), {})
+    return bot
+
+
+def vector_digest(game, steps=70, num_envs=24, **keywords):
+    envs = gymnasium.make_vec(GYMNASIUM[game], num_envs=num_envs, **keywords)
+    rng, seen = np.random.default_rng(1), [envs.reset(seed=3)[0]]
+    for _ in range(steps):
+        actions = random_actions(rng, envs.action_masks())
+        actions[0] = rng.integers(envs.single_action_space.n)
+        *arrays, infos = envs.step(actions)
+        final = infos.pop("final_info", {})
+        lasts = [last for last in infos.pop("final_obs", []) if last is not None]
+        seen += [*arrays, *infos.values(), *final.values(), *lasts]
+    return digest(*seen)
+
+
+@pytest.mark.filterwarnings("ignore:.*is illegal")
+@pytest.mark.parametrize(
+    ("game", "bot", "rules", "options"),
+    [
+        ("qwixx", "heuristic", {}, {}),
+        ("qwixx", "heuristic", {"num_players": 5}, {"reward": "margin", "skip_forced": False}),
+        ("qwixx", "heuristic", {"num_players": 3, "variant": "connected"}, {"reward": "score"}),
+        ("qwixx", "heuristic", {"variant": "bonus-b"}, {"autoreset_mode": "SameStep"}),
+        ("qwixx", "genetic", {"num_players": 4}, {"features": "raw"}),
+        ("qwixx", "random", {"num_players": 3}, {"max_episode_steps": 9}),
+        ("snowman", "heuristic", {"num_players": 4, "max_cycles": 30}, {"reward": "score"}),
+        ("snowman", "heuristic", {"distance": 2}, {"autoreset_mode": "SameStep"}),
+        ("snowman", "random", {"num_players": 3, "max_cycles": 20}, {}),
+    ],
+)
+def test_a_bot_inside_the_kernel_plays_as_it_does_from_observations(game, bot, rules, options):
+    asked = asked_one_by_one(bot, game, rules)
+    digests = [vector_digest(game, opponents=each, **rules, **options) for each in (bot, asked)]
+    assert digests[0] == digests[1]
+
+
+@pytest.mark.parametrize("game", MODULES)
+def test_a_single_env_and_its_copies_play_the_same_episodes_on_either_path(game):
+    def episodes(env, remake):
+        rng, (_, info) = np.random.default_rng(0), env.reset(seed=5)
+        env, seen = remake(env), []
+        for _ in range(200):
+            observation, *rest, info = env.step(random_actions(rng, info["action_mask"]))
+            seen.append((observation.tolist(), *rest, info.get("score"), info.get("win_share")))
+            if any(rest[1:]):
+                observation, info = env.reset()
+                seen.append(observation.tolist())
+        return seen
+
+    slow = gymnasium.make(GYMNASIUM[game], opponents=asked_one_by_one("heuristic", game, {}))
+    expected = episodes(slow, lambda env: env)
+    for remake in (lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))):
+        assert episodes(gymnasium.make(GYMNASIUM[game]), remake) == expected
+
+
+def test_an_opponent_that_follows_a_bot_sees_the_game_as_it_stands():
+    def steps(first):
+        venv = dicegym.to_sb3(MODULES["qwixx"].parallel_env, 16, first, seed=1)
+        rng, seen = np.random.default_rng(0), [venv.reset()]
+        for step in range(30):
+            if step == 15:
+                venv.set_opponents("ppo")
+            seen += venv.step(random_actions(rng, venv.action_masks()))[:3]
+        return digest(*seen)
+
+    assert steps("heuristic") == steps(asked_one_by_one("heuristic", "qwixx", {}))
+
+
+def batch_digest(game, threads):
+    batch, rng = dicegym.make_batch(game, 1700, threads=threads), np.random.default_rng(0)
+    step, seen = batch.reset(seed=2), []
+    for _ in range(25):
+        step = batch.step(random_actions(rng, step.masks))
+        seen.append(digest(*step[:-1], step.final_observations[step.terminated]))
+    return seen
+
+
+@pytest.mark.filterwarnings("ignore:.*is illegal")
+@pytest.mark.parametrize("game", MODULES)
+def test_any_number_of_threads_gives_the_same_games(game):
+    assert batch_digest(game, 1) == batch_digest(game, 2) == batch_digest(game, 7)
+    assert vector_digest(game, 20, 1700) == vector_digest(game, 20, 1700, threads=3)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_a_forked_process_starts_threads_of_its_own():
+    expected = batch_digest("qwixx", 2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(batch_digest, ("qwixx", 2)).get(60) == expected
+
+
+@pytest.mark.parametrize("threads", [0, 257, 1.5, True])
+def test_a_senseless_number_of_threads_is_refused(threads):
+    with pytest.raises(dicegym.InputError, match="threads must be"):
+        dicegym.make_batch("qwixx", 4, threads=threads)
+
+
+def test_a_steps_memory_is_used_again_only_once_no_view_of_it_is_left():
+    batch = dicegym.make_batch("qwixx", 2048)
+    step = batch.reset(seed=0)
+    view = step.observations[5:, 0].T[:3]
+    expected, addresses = view.copy(), set()
+    for _ in range(12):
+        step = batch.step(step.masks.argmax(2))
+        addresses.add(step.observations.ctypes.data)
+    gc.collect()
+    assert np.array_equal(view, expected)
+    assert len(addresses) == 2
+
+
+@pytest.mark.parametrize(("game", "players"), [("qwixx", 2), ("qwixx", 5), ("snowman", 3)])
+@pytest.mark.parametrize("name", ["ppo", "ippo"])
+def test_a_compiled_network_has_the_logits_of_its_numpy_form(game, players, name):
+    batch, rng = dicegym.make_batch(game, 70, num_players=players), np.random.default_rng(0)
+    step = batch.reset(seed=0)
+    for _ in range(9):
+        step = batch.step(random_actions(rng, step.masks))
+    agent = dicegym.load_agent(name, game, num_players=players, greedy=False)
+    observations, masks = step.observations[:, 0], step.masks[:, 0]
+    logits = agent._numpy_scores(observations.astype(np.float64))
+    assert agent.logits(observations, masks) == pytest.approx(logits, abs=2e-4)
+    weights = np.exp(logits - logits.max()) * masks
+    expected = weights / weights.sum(1, keepdims=True)
+    assert agent.probabilities(observations, masks) == pytest.approx(expected, abs=1e-4)
