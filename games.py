@@ -6,6 +6,7 @@ from .registration import register
 _SCRIPTED = "scripted, for any rules and number of players"
 _TRAINED = "trained by dicegym train, for the default rules and any number of players"
 _SELF_TAUGHT = "like ppo, but stronger, and from self-play alone"
+_EXPERT = "dicegym.agents.qwixx.expert"
 
 QWIXX_V0 = GameSpec(
     name="qwixx",
@@ -18,11 +19,16 @@ QWIXX_V0 = GameSpec(
         "genetic": BuiltInAgent("dicegym.agents.qwixx.genetic:Genetic", "a scripted baseline"),
         "ppo": BuiltInAgent("agents/qwixx/weights/ppo-{num_players}.npz", _TRAINED),
         "ippo": BuiltInAgent("agents/qwixx/weights/ippo-{num_players}.npz", _SELF_TAUGHT),
-        "expert": BuiltInAgent("dicegym.agents.qwixx.expert.agent:Expert", "strongest for two"),
+        "expert": BuiltInAgent(
+            f"{_EXPERT}.table_agent:shipped_expert", "strongest for two to five"
+        ),
         "optimal": BuiltInAgent("dicegym.agents.qwixx.optimal:Optimal", "perfect in solitaire"),
     },
     architectures={"qwixx-rows": "dicegym.agents.qwixx.policy_network:SharedRowNetwork"},
-    agent_kinds={"qwixx-value": "dicegym.agents.qwixx.expert.agent:Expert"},
+    agent_kinds={
+        "qwixx-value": f"{_EXPERT}.agent:Expert",
+        "qwixx-table-value": f"{_EXPERT}.table_agent:TableExpert",
+    },
     solver=Solver(1, "dicegym.solvers.qwixx.solution:QwixxSolution", "optimal"),
     estimator="expert",
     players_key="sheets",

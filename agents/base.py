@@ -10,7 +10,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.bitsets import mask_bits
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, kernel
+from dicegym.common.jit import Array, as_int, kernel
 from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import rules_of
@@ -186,7 +186,7 @@ def _choice_kernel(
         scratch: Array,
         actions: Array,
     ) -> None:
-        state, seat = scratch[SCRATCH], np.int64(0)
+        state, seat = scratch[SCRATCH], as_int(0)
         for i in range(len(masks)):
             rules = rules_of(rules_array, env_ids[i])
             decode(observations[i], rules, state)
@@ -203,7 +203,7 @@ class Scripted(Agent):
     scripted = thread_safe = True
     greedy_choices = (True,)
     other_rules: OtherRules = "plays"
-    compiled_choice: ClassVar[Choice]
+    compiled_choice: ClassVar[Callable[..., int]]
     decode: ClassVar[Callable[..., None]]
 
     def __init__(self, game: Game) -> None:

@@ -118,7 +118,7 @@ def _judge(game: Game, observations: Array, masks: Array, seat: int) -> _Judgeme
             reasons.append(str(error))
         else:
             meaning = f"the win share that {spec.estimator} expects against itself"
-            values = agent.estimate(observations, masks, seat)
+            values = agent.action_values(observations[[seat]], masks[[seat]])[0]
             probabilities = agent.probabilities(*seen)
             return _Judgement("estimate", meaning, spec.estimator, probabilities, values)
     probabilities = bind(spec.default_opponent, EnvDescription.of_game(game)).probabilities(*seen)

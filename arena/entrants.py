@@ -112,10 +112,12 @@ def first_of_its_kind(entrants: Sequence[Entrant]) -> list[int]:
     return [identities.index(each) for each in identities]
 
 
-def games_or_default(games: int | None, players: Sequence[Policy]) -> int:
+def games_or_default(
+    games: int | None, players: Sequence[Policy], default: int = DEFAULT_GAMES
+) -> int:
     if games is None and any(map(asks_a_model, players)):
         raise InputError(
-            f"give the number of games: the default of {DEFAULT_GAMES:,} would call the language "
+            f"give the number of games: the default of {default:,} would call the language "
             "model for every decision in each of them"
         )
-    return DEFAULT_GAMES if games is None else games
+    return default if games is None else games

@@ -1,6 +1,5 @@
 """Regret in a solved solitaire game: the expected points that each decision gives away."""
 
-import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -16,25 +15,7 @@ from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from .intervals import Interval, mean_interval
 from .match import MatchResult, play_match, score_range
-
-BLUNDERS_KEPT = 5
-
-
-@dataclass(frozen=True)
-class Blunder:
-    """A costly decision.
-
-    Attributes:
-        cost: The expected points that it gave away.
-        played: The move, in words.
-        best: The best move, likewise.
-        position: Where it was made, as `action_values` takes it.
-    """
-
-    cost: float
-    played: str
-    best: str
-    position: dict[str, Any]
+from .mistakes import Blunder, Mistakes
 
 
 @dataclass(frozen=True)
@@ -121,10 +102,7 @@ def play_and_grade(
 ) -> tuple[RegretGrade, MatchResult, Array]:
     """Play a game in each of the seed's slots. Return the grade, the match and the regrets."""
     games, slots = len(sorted_slots), np.array(sorted_slots)
-    by_game, by_kind = np.zeros(games), np.zeros(len(solution.MISTAKES))
-    names = config.game.action_names
-    blunders: list[Blunder] = []
-
+    by_game, mistakes = np.zeros(games), Mistakes(config.game)
     plain, started = Engine(config, 1), set[int]()
 
     def check_start(engine: Engine, slot: int) -> None:
@@ -140,22 +118,13 @@ def play_and_grade(
             raise GameChangedError("the wrappers change how a game starts")
 
     def add_up(engine: Engine, env_ids: Array, actions: Array) -> None:
-        masks, each = engine.out.masks[env_ids, 0], np.arange(len(env_ids))
-        values = solution.evaluate(engine.game, engine.out.observations[env_ids, 0], masks)
-        chosen, best = actions[env_ids, 0], values.argmax(1)
-        played = np.where(masks[each, chosen], chosen, engine.game.idle_action)
-        costs = values[each, best] - values[each, played]
         states = engine.states.take(env_ids)
         if make_env and states["steps"][0] == 0:
             check_start(engine, int(states["slot"][0]))
-        np.add.at(by_kind, solution.classify_mistakes(states, played, best), costs)
+        seen = engine.out.observations[env_ids, 0], engine.out.masks[env_ids, 0]
+        values = solution.evaluate(engine.game, *seen)
+        costs = mistakes.add(engine, env_ids, np.zeros_like(env_ids), actions, values)
         by_game[np.searchsorted(slots, states["slot"])] += costs
-        worst = [
-            Blunder(float(costs[i]), names[played[i]], names[best[i]], engine.position(env_ids[i]))
-            for i in np.argsort(costs)[-BLUNDERS_KEPT:]
-            if costs[i] > 0
-        ]
-        blunders[:] = heapq.nlargest(BLUNDERS_KEPT, blunders + worst, key=lambda b: b.cost)
 
     hooks = add_up, check_ends if make_env else None
     match = play_match(config, [agent], [name], games, seed, progress, *hooks, make_env, slots)
@@ -168,8 +137,8 @@ def play_and_grade(
         regret_ci=mean_interval(by_game, (0, solution.value - config.game.score_range()[0])),
         mean_score=result.mean_score,
         mean_score_ci=result.mean_score_ci,
-        by_kind=dict(zip(solution.MISTAKES, (by_kind / games).tolist(), strict=True)),
-        blunders=blunders,
+        by_kind=mistakes.by_kind(games),
+        blunders=mistakes.blunders,
         replies=result.replies,
     )
     return grade, match, by_game

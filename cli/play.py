@@ -14,10 +14,11 @@ from .printing import print_table, say
 from .watch import fresh_seed
 
 if TYPE_CHECKING:
+    from dicegym.arena.review import Review
     from dicegym.arena.session import GameSession
 
 YOU = 0
-_WORTH_A_MENTION = 0.05
+_WORTH_A_MENTION, _SHARE_WORTH_A_MENTION = 0.05, 0.005
 Decision = tuple[dict[str, Any], dict[str, Any], int]
 """When it was made, in which position, and the action."""
 
@@ -31,7 +32,7 @@ def play(
     rule: Rules = None,
     hint: Annotated[
         str | None,
-        Option(metavar="AGENT", help="Who gives hints: optimal if it can, else heuristic."),
+        Option(metavar="AGENT", help="Who gives hints: optimal or expert, or else heuristic."),
     ] = None,
     record: Record = None,
     transfer: Transfer = False,
@@ -39,6 +40,7 @@ def play(
     """Play in the terminal. With no opponents: solitaire, or against heuristic."""
     from dicegym.agents.loading import bind
     from dicegym.arena.match import config_for_agents
+    from dicegym.arena.review import Review
     from dicegym.arena.session import GameSession
     from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.game import make_game
@@ -56,6 +58,9 @@ def play(
     if hint:
         bind(hint, env, transfer=transfer)
     session = GameSession(config, players, names, fresh_seed(seed))
+    review = _start_review(session) if agents and spec.estimator else None
+    if isinstance(review, Review) and not hint:
+        advisers = [spec.estimator]
     person = _Person(session, advisers, transfer)
     say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
     try:
@@ -69,6 +74,31 @@ def play(
     say(f"\n{session.text()}\n")
     if not agents:
         _print_review(session, person.decisions)
+    elif isinstance(review, Review):
+        _print_estimates(review, spec.estimator, len(names))
+    elif review:
+        say(f"No review: {review}")
+
+
+def _start_review(session: "GameSession") -> "Review | InputError":
+    from dicegym.arena.review import Review
+
+    try:
+        return Review(session.engine, YOU)
+    except InputError as error:
+        return error
+
+
+def _print_estimates(review: "Review", judge: str, players: int) -> None:
+    costly = [move for move in review.moves if move.cost >= _SHARE_WORTH_A_MENTION]
+    rows = [(*move.clock.values(), move.played, move.best, f"{move.cost:.1%}") for move in costly]
+    if rows:
+        print_table([*costly[0].clock, "you played", "best", "win share lost"], rows)
+    say(f"\nBy the estimates of {judge}, you went from an even share of {1 / players:.0%}")
+    say(f"to {review.result:.0%} of the win like this:")
+    say(f"  your moves         {-review.lost:+z7.1%}")
+    say(f"  the others' moves  {review.gifts:+z7.1%}")
+    say(f"  luck               {review.luck:+z7.1%}")
 
 
 class _Person:

@@ -1,6 +1,7 @@
 """The `solve` and `grade` commands."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +10,6 @@ import dicegym
 from .options import (
     AGENT_HELP,
     GameName,
-    Games,
     Json,
     Rules,
     Transfer,
@@ -17,7 +17,7 @@ from .options import (
     read_rules,
     read_wrappers,
 )
-from .printing import number, print_json, print_table, say
+from .printing import number, percent, print_json, print_table, say
 
 
 def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
@@ -36,7 +36,9 @@ def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
 def grade(
     game: GameName,
     agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
-    games: Games = None,
+    games: Annotated[
+        int | None, Option(help="How many. Default: 10,000 in solitaire, and else 1,000.")
+    ] = None,
     seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
     rule: Rules = None,
     transfer: Transfer = False,
@@ -50,19 +52,19 @@ def grade(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the distance from perfect play: regret in solitaire, else exploitability."""
+    """Measure the distance from perfect play: regret, win share lost, or exploitability."""
+    from dicegym.arena.estimate import EstimatedGrade
     from dicegym.arena.exploitability import TOLERANCE, ExploitabilityGrade
-    from dicegym.envs.core.engine import Engine
-    from dicegym.solvers.solve import solved_game
+    from dicegym.arena.grade import graded_game
 
     for_wrappers = ("mask_in", "reward") if wrapper else ()
     given = read_rules(game, rule, "features", *for_wrappers)
     options = {key: given[key] for key in ("features", *for_wrappers) if key in given}
     rules = {key: given[key] for key in given if key not in for_wrappers}
-    solved = solved_game(game, {key: given[key] for key in given if key not in options})
+    graded = graded_game(game, {key: given[key] for key in given if key not in options})
     player: Any = agent
     if wrappers := read_wrappers([agent], wrapper).get(agent):
-        keywords = solved.rules | options
+        keywords = graded.rules | options
         player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
     rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
@@ -76,13 +78,28 @@ def grade(
             rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
             say(f"No strategy earns more than {rounded_up:z.{digits}f}.")
         say(f"Largest change in the last sweep: {result.residual:.1e}")
+    elif isinstance(result, EstimatedGrade):
+        lost = percent(result.share_lost, result.share_lost_ci)
+        say(f"Win share that {agent} gives away in a game: {lost}")
+        say(f"That is an estimate, by the values of {result.estimated_by}, against whom it played.")
+        won = percent(result.win_share, result.win_share_ci)
+        say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
+        _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
     else:
         say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")
         score = number(result.mean_score, result.mean_score_ci)
         say(f"Optimum {result.optimum:.2f}, mean score {score}")
-        say(f"{result.games:,} games. Intervals are at 95%.\n")
-        kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
-        print_table(["mistake", "points a game"], [(kind, f"{cost:z.2f}") for kind, cost in kinds])
-        for blunder in result.blunders:
-            say(f"\n{blunder.cost:.1f} points lost by {blunder.played}, not {blunder.best}:")
-            say(solved.text(Engine.at(solved, blunder.position).states[0], [agent]))
+        _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")
+
+
+def _print_mistakes(result: Any, game: Any, unit: str, spell: Callable[[float], str]) -> None:
+    from dicegym.envs.core.engine import Engine
+
+    say(f"{result.games:,} games. Intervals are at 95%.\n")
+    kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
+    print_table(["mistake", f"{unit} a game"], [(kind, spell(cost)) for kind, cost in kinds])
+    for blunder in result.blunders:
+        say(f"\n{spell(blunder.cost)} {unit} lost by {blunder.played}, not {blunder.best}:")
+        names = [f"seat {seat}" for seat in range(game.num_players)]
+        names[blunder.seat] = result.agent
+        say(game.text(Engine.at(game, blunder.position).states[0], names))

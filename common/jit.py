@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
@@ -25,6 +26,9 @@ from .errors import InputError
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads its fields as attributes."""
+
+as_int = cast(Callable[[Any], int], np.int64)
+"""For an argument. Numba would compile the callee anew for each literal and each integer type."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}

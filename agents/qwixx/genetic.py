@@ -9,7 +9,7 @@ import numpy as np
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
@@ -134,7 +134,7 @@ def _plan_both(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
     opponent, closing = -np.inf, 0
     for offset in range(1, rules.num_players):
         other = seat_after(seat, offset, rules.num_players)
-        after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, np.int64(-1)))
+        after = after_white(scratch, rules, other, _one_cross(scratch, rules, other, as_int(-1)))
         opponent, closing = max(opponent, after.score[other]), closing | after.closed
     ends_anyway = enough_locks(rules, state.closed | closing)
 

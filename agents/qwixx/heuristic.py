@@ -10,7 +10,7 @@ import numpy as np
 
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over, row_and_column
@@ -152,9 +152,7 @@ def _best_with_a_color(
     best, choice = -np.inf, PASS
     while colors:
         color, colors = lowest(colors), without_lowest(colors)
-        estimate = _estimate(
-            after_color(scratch, rules, state, color), rules, np.int64(state.active)
-        )
+        estimate = _estimate(after_color(scratch, rules, state, color), rules, as_int(state.active))
         if estimate > best:
             best, choice = estimate, color
     return best, choice

@@ -85,10 +85,13 @@ class Game(ABC):
     render_fps: ClassVar[int]
     subset_verb: ClassVar[str | None] = None
     """The first word of the actions that pick any set of numbered dice, too many for a menu."""
+    mistakes: ClassVar[tuple[str, ...]] = ("mistake",)
+    """The kinds into which a grade sorts mistakes."""
     player_range: ClassVar[tuple[int, int]] = (1, 8)
     narrator: ClassVar[str | None] = None
     chance: ClassVar[str | None] = None
-    """The import paths of its `Narrator` and its `Chance`, if it has them."""
+    jax_rules: ClassVar[str | None] = None
+    """The import paths of its `Narrator`, its `Chance` and its `JaxRules`, if it has them."""
     variations: tuple["Game", ...] = ()
     """Those that a batch's games take turns at, unless all are alike."""
     set_by_variant: tuple[str, ...] = ()
@@ -183,13 +186,14 @@ class Game(ABC):
     def size(self, features: str) -> int:
         return self._sizes[features]
 
-    def observe(self, states: Array, size: int) -> tuple[Array, Array]:
-        """Seat 0's observations, of `size` numbers, and its masks."""
+    def observe(self, states: Array, size: int, seat: int | Array = 0) -> tuple[Array, Array]:
+        """Give the observations, of `size` numbers, and masks of one seat, or of one for each."""
         seen = np.empty((len(states), self.num_players, size), np.float32)
         masks = np.empty((len(states), self.num_players, self.num_actions), bool)
         env_ids = np.arange(len(states), dtype=np.int64)
         self.kernels.write_observations(states, self.rules_array, env_ids, seen, masks)
-        return seen[:, 0], masks[:, 0]
+        rows = env_ids if np.ndim(seat) else slice(None)
+        return seen[rows, seat], masks[rows, seat]
 
     def space(self, features: str) -> spaces.Box:
         each = np.array([[(f.low, f.high) for f in game.fields] for game in self.rule_sets])
@@ -255,6 +259,10 @@ class Game(ABC):
     def clock(self, state: Record) -> dict[str, Any]:
         """How far the game has come, for a person."""
         return {"step": int(state["steps"]) + 1}
+
+    def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
+        """Give each decision an index into `mistakes`."""
+        return np.zeros(len(states), np.int64)
 
     def action_name(self, action: int) -> str:
         return self.action_names[checks.integer("action", action, 0, self.num_actions - 1)]

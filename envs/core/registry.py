@@ -50,7 +50,7 @@ class GameSpec:
     """For an agent file with a `kind`, the import path of a class that takes game and weights."""
     solver: Solver | None = None
     estimator: str = ""
-    """The built-in agent whose `estimate` gives advice where there is no solution."""
+    """The built-in agent whose `action_values` judge moves where there is no solution."""
     players_key: str = "players"
     """Where its positions list the players."""
     reward_scale: float = 1.0

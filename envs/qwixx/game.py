@@ -70,8 +70,19 @@ class Qwixx(Game):
     needs_mixed_play = False
     render_fps = 1
     player_range = 1, rules.MAX_PLAYERS
+    mistakes = (
+        "white: crossed the wrong cell",
+        "white: passed, but should cross",
+        "white: crossed, but should pass",
+        "color: crossed the wrong cell",
+        "color: passed, but should cross",
+        "color: crossed, but should pass",
+        "color: took a penalty, but should cross",
+        "color: crossed, but should take a penalty",
+    )
     narrator = "dicegym.envs.qwixx.words:QwixxNarrator"
     chance = "dicegym.envs.qwixx.chance:QwixxChance"
+    jax_rules = "dicegym.envs.qwixx.jax_rules:QwixxInJax"
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
         super().__init__(spec, **(expanded := self.expand(given)))
@@ -181,6 +192,13 @@ class Qwixx(Game):
         if states["phase"].item() == rules.COLOR:
             return (active,)
         return (*range(active, self.num_players), *range(active))
+
+    def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
+        color = states["phase"] == rules.COLOR
+        costs_a_penalty = color & (states["active_marked"] == 0)
+        kind = np.where(played == rules.PASS, 1, np.where(best == rules.PASS, 2, 0))
+        index: Array = kind + 3 * color + 2 * (costs_a_penalty & (kind > 0))
+        return index
 
     def _name_action(self, action: int) -> str:
         if action == rules.PASS:

@@ -69,17 +69,6 @@ def _value_before_the_roll(states: Array, rules: Record, table: ValueTable) -> f
 class QwixxSolution(Solution):
     """Solitaire Qwixx, solved. Values are mean final scores under best play."""
 
-    MISTAKES = (
-        "white: crossed the wrong cell",
-        "white: passed, but should cross",
-        "white: crossed, but should pass",
-        "color: crossed the wrong cell",
-        "color: passed, but should cross",
-        "color: crossed, but should pass",
-        "color: took a penalty, but should cross",
-        "color: crossed, but should take a penalty",
-    )
-
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
         assert isinstance(alone, Qwixx)
@@ -143,14 +132,6 @@ class QwixxSolution(Solution):
         scratch = np.zeros(3, game.state_dtype)
         _action_values(observations, masks, game.rules_record, scratch, self._value_table, out)
         return out
-
-    def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
-        """For each decision, an index into `MISTAKES`."""
-        color = states["phase"] == COLOR
-        costs_a_penalty = color & (states["active_marked"] == 0)
-        kind = np.where(played == PASS, 1, np.where(best == PASS, 2, 0))
-        index: Array = kind + 3 * color + 2 * (costs_a_penalty & (kind > 0))
-        return index
 
     def _decode(self, game: Game, observations: Array, states: Array) -> Array:
         reachable = np.empty(len(states), bool)

@@ -13,6 +13,9 @@ from dicegym.common.vectors import SIMD_WIDTH, load, store
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
 
+DIFFERENCES = 4
+"""Play depends on the differences between close outcomes, so their errors weigh more."""
+
 
 @jit_inline
 def _add(row: Array, k: int, more: Any) -> None:
@@ -92,5 +95,9 @@ class Model(nn.Module):
         log_odds: Tensor = self.ops.linear("out", x, 1)[:, 0]
         return log_odds
 
-    def weights(self) -> dict[str, Array]:
-        return {name: w.detach().numpy().copy() for name, w in self.ops.layers.named_parameters()}
+    def loss(self, inputs: Array, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the loss on pairs of positions, and the errors of the win probabilities."""
+        log_odds = self(inputs.reshape(-1, INPUTS)).view(-1, 2)
+        errors = log_odds.sigmoid() - targets
+        loss = nn.functional.binary_cross_entropy_with_logits(log_odds, targets)
+        return loss + DIFFERENCES * errors.diff().square().mean(), errors

@@ -1,63 +1,84 @@
 """Fitted value iteration: the network learns the mean of its own values over the next roll."""
 
 from collections import deque
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
 import typer
-from torch.nn import functional
 
-from dicegym.agents.neural.trained import FORMAT
+from dicegym.agents.neural.metadata import FORMAT
 from dicegym.agents.qwixx.expert.agent import KIND
-from dicegym.agents.qwixx.expert.outcomes import INPUTS
+from dicegym.agents.qwixx.expert.table_agent import TABLE_KIND
+from dicegym.agents.qwixx.expert.table_network import TableNetwork
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
+from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
+from dicegym.envs.core.game import make_game
 from dicegym.train.runs.task import training_seed
 from .model import Model
 from .self_play import Pairs, SelfPlayGames
 from .soap import Soap
+from .table_model import TableModel
+from .table_self_play import TableGames
 
-GAMES = 2048
-"""A round is one turn in each of these games, and meanwhile `STEPS` on earlier rounds."""
-STEPS, BATCH = 44, 1024
 MOST_ROUNDS_KEPT = 80
 """Old targets hold learning back, so only the last tenth of the rounds is kept, up to this many."""
 LEARNING_RATE, DECAY = 3e-3, 1e-2
-DIFFERENCES = 4
-"""Play depends on the differences between close outcomes, so their errors weigh more."""
 SPREAD = 60
 """Turns that are played first, after which the games are at all stages."""
 SAVE_EVERY = 50
 
 
-def _learn(model: Model, optimizer: Soap, kept: deque[Pairs]) -> float:
-    """Returns the root mean square error of the win probabilities."""
-    inputs, win_probs = map(np.concatenate, zip(*kept, strict=True))
+class Recipe(NamedTuple):
+    """A round is one turn in each of `games` games, and meanwhile `steps` on earlier rounds."""
+
+    kind: str
+    make_model: Callable[[], Model | TableModel]
+    make_network: Callable[[Mapping[str, Array]], Any]
+    make_games: Callable[[int, int], SelfPlayGames | TableGames]
+    games: int
+    steps: int
+    batch: int
+    rounds: int
+
+
+FOR_TWO = Recipe(KIND, Model, ValueNetwork, SelfPlayGames, 2048, 44, 1024, 5400)
+FOR_TABLES = Recipe(TABLE_KIND, TableModel, TableNetwork.of, TableGames, 1536, 10, 1024, 5000)
+
+
+def weights_of(model: Model | TableModel) -> dict[str, Array]:
+    return {name: w.detach().numpy().copy() for name, w in model.ops.layers.named_parameters()}
+
+
+def _rounds_kept(done: int) -> int:
+    return min(2 + done // 10, MOST_ROUNDS_KEPT)
+
+
+def _learn(model: Model | TableModel, optimizer: Soap, kept: deque[Pairs], recipe: Recipe) -> float:
+    """Take a round's steps, and return the root mean square of the errors."""
+    inputs, targets = map(np.concatenate, zip(*kept, strict=True))
     squares = 0.0
-    for batch in torch.randint(len(win_probs), (STEPS, BATCH)).numpy():
-        targets = torch.from_numpy(win_probs[batch])
-        log_odds = model(inputs[batch].reshape(-1, INPUTS)).view(-1, 2)
-        errors = log_odds.sigmoid() - targets
-        loss = functional.binary_cross_entropy_with_logits(log_odds, targets)
-        loss = loss + DIFFERENCES * errors.diff().square().mean()
+    for batch in torch.randint(len(targets), (recipe.steps, recipe.batch)).numpy():
+        loss, errors = model.loss(inputs[batch], torch.from_numpy(targets[batch]))
         optimizer.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         squares += errors.square().mean().item()
-    return float(np.sqrt(squares / STEPS))
+    return float(np.sqrt(squares / recipe.steps))
 
 
-def _resume(model: Model, path: Path) -> int:
-    """Returns the rounds that are done."""
+def _resume(model: Model | TableModel, path: Path, kind: str) -> int:
+    """Load the weights, and return the rounds that are done."""
     try:
         stored, weights = read_arrays(path, MAX_AGENT_BYTES)
-        if stored.get("kind") != KIND:
-            raise InputError("it is not this trainer's")
+        if stored.get("kind") != kind:
+            raise InputError("it is not this trainer's, or is for another number of players")
         model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
         return int(stored["training"]["rounds"])
     except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
@@ -66,35 +87,52 @@ def _resume(model: Model, path: Path) -> int:
 
 def train(
     out: Annotated[Path, typer.Argument(help="The agent file. If it exists, training resumes.")],
-    rounds: Annotated[int, typer.Option(min=1, help="Rounds of about 4,000 positions.")] = 5400,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="The default is as many as the shipped agent had.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    tables: Annotated[
+        bool, typer.Option("--tables", help="Train for three to five players, not for two.")
+    ] = False,
 ) -> None:
     """Train an agent like `expert`. One core plays while another learns."""
+    recipe = FOR_TABLES if tables else FOR_TWO
+    rounds = rounds or recipe.rounds
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # Gated layers make tiny numbers, which are slow.
     torch.manual_seed(seed)
-    model = Model()
-    done = _resume(model, out) if out.exists() else 0
+    model = recipe.make_model()
+    done = _resume(model, out, recipe.kind) if out.exists() else 0
     if done >= rounds:
         raise typer.BadParameter(f"{out} has had {done} rounds already; ask for more --rounds")
     out.parent.mkdir(parents=True, exist_ok=True)
     optimizer = Soap(model.parameters(), LEARNING_RATE, DECAY)
-    play = SelfPlayGames(GAMES, training_seed(seed, done))
+    play = recipe.make_games(recipe.games, training_seed(seed, done))
+    rules = dict(make_game("qwixx").rules)
+    if tables:
+        del rules["num_players"]
+    metadata = {"format": FORMAT, "kind": recipe.kind, "game": "qwixx", "env_version": 0}
+    metadata |= {"rules": rules, "greedy": tables}
     with ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
-        network = ValueNetwork(model.weights())
+        network = recipe.make_network(weights_of(model))
         for _ in range(SPREAD):
             play.turn(network)
         kept = deque([play.pairs(network)])
+        # The first steps of a new optimizer would undo what was learnt, so they move nothing.
+        optimizer.param_groups[0]["lr"] = 0.0
+        for _ in range(_rounds_kept(done) - 1 if done else 0):
+            coming = player.submit(play.pairs, network)
+            _learn(model, optimizer, kept, recipe)
+            kept.append(coming.result())
         for number in range(done + 1, rounds + 1):
-            coming = player.submit(play.pairs, ValueNetwork(model.weights()))
+            coming = player.submit(play.pairs, recipe.make_network(weights_of(model)))
             schedule = min((number - done) / 10, 1 - (number - 1) / rounds)
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * schedule
-            error = _learn(model, optimizer, kept)
+            error = _learn(model, optimizer, kept, recipe)
             kept.append(coming.result())
-            if len(kept) > min(2 + number // 10, MOST_ROUNDS_KEPT):
+            if len(kept) > _rounds_kept(number):
                 kept.popleft()
             if number % SAVE_EVERY == 0 or number == rounds:
                 training = {"method": "fitted value iteration", "rounds": number, "seed": seed}
-                facts = {"game": "qwixx", "env_version": 0, "rules": play.engine.game.rules}
-                metadata = {"format": FORMAT, "kind": KIND, **facts, "greedy": False}
-                write_arrays(out, {**metadata, "training": training}, model.weights())
+                write_arrays(out, metadata | {"training": training}, weights_of(model))
             advance(number, f"round {number}, error {error:.4f}")

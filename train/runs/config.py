@@ -138,6 +138,7 @@ class EvaluationSettings(Section):
     times: Annotated[Count, Field(le=10**5), Role.LOGGING] = 10
     regret: Annotated[Flag, Role.LOGGING] = True
     exploitability: Annotated[WhenToGrade, Role.LOGGING] = False
+    grade: Annotated[Flag, Role.LOGGING] = False
     dice: Annotated[Seed, Role.SETUP] = 0
     rule_variations: Annotated[Variations, Role.TASK] = None
     extra: Annotated[dict[ExtraName, ExtraEvaluation], Role.LOGGING] = {}

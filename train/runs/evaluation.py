@@ -5,6 +5,7 @@ from typing import Any
 
 from dicegym.agents.loading import asks_a_model, bind, bind_opponents
 from dicegym.agents.sources import find_agent, name_of
+from dicegym.arena.estimate import judge_of, play_and_estimate
 from dicegym.arena.exploitability import check_has_a_policy, grade_exploitability
 from dicegym.arena.match import MAX_GAMES, MatchResult, allows_illegal, play_match
 from dicegym.arena.other_games import warn_of_weak_intervals
@@ -58,6 +59,10 @@ class Evaluator:
                 )
             with located("evaluation.exploitability"):
                 import_object(solver.check_best_response)(env.game)
+        self._judge = None
+        if self._settings.grade:
+            with located("evaluation.grade"):
+                self._judge = _judge_for(env)
         with located("evaluation.opponent"):
             self._opponents = bind_opponents(self._settings.opponent, env)
         self._solution, self._cut_off = None, 0.0
@@ -156,6 +161,16 @@ class Evaluator:
             fate = f", and counted as ties with {self.opponent}" if self.opponent else ""
             warn(f"{self._cut_off:.1%} of the evaluation's games were cut off{fate}")
 
+    def share_lost(self, agent: Any) -> dict[str, Figure]:
+        """Grade the agent in a match of its own, against the judge."""
+        assert self._env.config
+        player = bind(agent, self._env, transfer=self._transfer)
+        grade = play_and_estimate(
+            *(self._env.config, self._judge, player, "", self._settings.games, self._seed),
+            allow_illegal=allows_illegal(self._config.rules),
+        )
+        return {"share_lost": Figure(grade.share_lost, grade.share_lost_ci)}
+
     def exploitability(self, agent: Any, threads: int | None = None) -> dict[str, Figure]:
         """Grade the agent. A figure that has not converged is too low, and is left out."""
         assert self._env.config
@@ -168,6 +183,14 @@ class Evaluator:
             warn(f"an evaluation has no exploitability, as {error}")
             return {}
         return {"exploitability": Figure(grade.exploitability)}
+
+
+def _judge_for(env: EnvDescription) -> Any:
+    if not (env.game and env.is_plain):
+        raise InputError("it needs one of dicegym's games, without wrappers")
+    if env.num_players == 1:
+        raise InputError("solitaire has an exact grade, which is evaluation.regret")
+    return judge_of(env.game)
 
 
 def _solve(game: Game) -> Any:
@@ -204,8 +227,9 @@ def evaluator_of(config: Config, env: EnvDescription) -> Evaluator:
     settings = config.evaluation
     if settings.rule_variations is None:
         return Evaluator(config, env)
-    if settings.exploitability:
-        raise InputError("evaluation.exploitability cannot go with evaluation.rule_variations")
+    for key in ("exploitability", "grade"):
+        if getattr(settings, key):
+            raise InputError(f"evaluation.{key} cannot go with evaluation.rule_variations")
     with located("evaluation.rule_variations"):
         return evaluator_under(config, env, None, {}, settings.rule_variations)
 
@@ -238,6 +262,7 @@ def evaluator_under(
             "evaluation.opponent": opponent or config.evaluation.opponent,
             "evaluation.regret": config.evaluation.regret if regret is None else regret,
             "evaluation.exploitability": False,
+            "evaluation.grade": False,
         }
     )
     other = with_variations(describe_env(config), config)

@@ -25,7 +25,7 @@ class Measure:
     possible: tuple[float, float] = (-math.inf, math.inf)
     of_match: Callable[[MatchResult], Figure] | None = None
     """Takes it from an evaluation's match, in which the learner is agent 0. A measure without
-    this needs a solved game, and `Evaluator` computes it."""
+    this needs a solution or a judge, and `Evaluator` computes it."""
     needs_opponent: bool = False
     on_request: bool = False
     """Whether a run has it only if the key of its name in `evaluation` says so."""
@@ -76,6 +76,7 @@ _TABLE = [
         always_reported=False,
     ),
     Measure("share_of_optimum", "share of the optimum", always_reported=False),
+    Measure("share_lost", "win share lost", _SHARE, lower_is_better=True),
     Measure(
         "exploitability",
         "exploitability",

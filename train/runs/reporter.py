@@ -107,6 +107,9 @@ class Reporter:
             with self._clock_stopped():
                 # More threads would slow the runs beside this one, whose times count.
                 result = result.with_figures(self._evaluate.exploitability(agent, config.threads))
+        if config.evaluation.grade and not hurry:
+            with self._clock_stopped():
+                result = result.with_figures(self._evaluate.share_lost(agent))
         extra = {name: self._result_of(evaluate, agent) for name, evaluate in self._extra.items()}
         self.last_result = result.model_copy(update={"extra": extra})
         figures = self.last_result.columns() | own

@@ -65,19 +65,25 @@ def _only(actions: Array) -> Array:
     return 1 << actions.astype(np.int64)
 
 
+def check_rules(game: Game | None) -> Game:
+    """Refuse a game whose values `expert` has not learnt."""
+    if not game or KIND not in game.spec.agent_kinds:
+        raise InputError("expert plays qwixx only")
+    if game.num_players == 1:
+        raise InputError("expert plays with two to five players, and this is solitaire")
+    if changed := game.with_rules(observe_rules=False).changed_rules():
+        raise InputError(f"expert knows the default rules only, not {changed}")
+    return game
+
+
 class Expert(Agent):
     greedy = False
     other_rules = "refuses"
 
     def __init__(self, game: Game | None, weights: Mapping[str, Array] | None = None) -> None:
-        if (
-            not game
-            or KIND not in game.spec.agent_kinds
-            or game.num_players != 2
-            or game.with_rules(observe_rules=False).changed_rules()
-        ):
-            here = ", and this is solitaire" if game and game.num_players == 1 else ""
-            raise InputError(f"expert plays two-player qwixx with the default rules only{here}")
+        game = check_rules(game)
+        if game.num_players != 2:
+            raise InputError(f"these weights are for two players, not {game.num_players}")
         self._fit(game)
         # Observed rules only lengthen the observation, which is not worth compiling it again.
         self._game = self._game.with_rules(observe_rules=False)
@@ -108,28 +114,29 @@ class Expert(Agent):
         probs = np.where(probs.any(1, keepdims=True), probs, masks)
         return one_hot(probs.argmax(1), masks) if self.greedy else probs
 
-    def estimate(self, observations: Array, masks: Array, seat: int) -> Array:
-        """The win share after each action of a seat, if the other plays as this agent does.
+    def action_values(self, observations: Array, masks: Array) -> Array:
+        """Give the observer's win share after each action, or NaN, if all play as this agent."""
+        values = np.full(masks.shape, np.nan)
+        for start in range(0, len(masks), _GAMES_AT_A_TIME):
+            rows = slice(start, start + _GAMES_AT_A_TIME)
+            values[rows][masks[rows]] = self._legal_values(observations[rows], masks[rows])
+        return values
 
-        `observations` and `masks` are both seats', in one game. Illegal actions get NaN.
-        """
-        legal = np.flatnonzero(masks[seat])
-        seen = np.repeat(observations[seat][None], len(legal), axis=0)
-        states, allowed, _ = self._decode(seen, one_hot(legal, masks))
+    def _legal_values(self, observations: Array, masks: Array) -> Array:
+        games, actions = np.nonzero(masks)
+        states, allowed, _ = self._decode(observations[games], one_hot(actions, masks))
         outcomes, ends, log_odds = evaluate_outcomes(self._game, self._network, states, allowed)
-        rolls = states["active"][0] == 0
+        rolls = states["active"] == 0
         # The roller's best color action follows each pair of white ones.
-        best = np.zeros((len(legal), masks.shape[1]))
-        own = np.repeat(np.arange(len(legal)), np.diff(ends, prepend=0))
-        others = outcomes["others_white" if rolls else "white"]
+        best = np.zeros((len(games), masks.shape[1]))
+        own = np.repeat(np.arange(len(games)), np.diff(ends, prepend=0))
+        others = np.where(rolls[own], outcomes["others_white"], outcomes["white"])
         np.maximum.at(best, (own, others), sigmoid(log_odds.astype(float)))
-        if states["phase"][0] == COLOR:
-            rollers_share = best[:, PASS]
-        else:
-            rollers_share = best @ self.probabilities(observations[1 - seat], masks[1 - seat])
-        shares = np.full(masks.shape[1], np.nan)
-        shares[legal] = rollers_share if rolls else 1 - rollers_share
-        return shares
+        firsts = states.take(np.searchsorted(games, np.arange(len(masks))))
+        seen = self._game.observe(firsts, self._game.size("raw"), seat=1)
+        replies = self._weights(*map(np.ascontiguousarray, seen))[games]
+        rollers_share = np.where(states["phase"] == COLOR, best[:, PASS], (best * replies).sum(1))
+        return np.where(rolls, rollers_share, 1 - rollers_share)
 
     def _decode(self, observations: Array, masks: Array) -> tuple[Array, Array, Array]:
         states = np.zeros(len(masks), self._game.state_dtype)

@@ -104,7 +104,7 @@ def list_outcomes(
                 both = after_whites(scratch, rules, white, reply)
                 over = is_over(both, rules)
                 colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
-                colors = _narrowed(_nearest(colors), allowed[i, COLOR_PART])
+                colors = _narrowed(nearest(colors), allowed[i, COLOR_PART])
                 while colors:
                     outcome = outcomes[count]
                     outcome.white, outcome.others_white, outcome.color = (
@@ -119,7 +119,7 @@ def list_outcomes(
 
 
 @jit_inline
-def _nearest(crosses: int) -> int:
+def nearest(crosses: int) -> int:
     """Of two crosses in a row, the further only skips more, unless it locks the row."""
     kept = crosses & LOCKS
     for row in range(ROWS):

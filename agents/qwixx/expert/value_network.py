@@ -49,10 +49,17 @@ def _codes() -> tuple[Array, Array, Array]:
     pairs = np.hstack([np.repeat(one, CLOSED, 0), np.tile(one, (CLOSED, 1))])
     rows = np.zeros((len(pairs) + 1, pairs.shape[1] + 1), np.float32)
     rows[:-1, :-1], rows[-1, -1] = pairs, 3
+    return rows, np.eye(16, dtype=np.float32), lead_codes()
+
+
+@cache
+def lead_codes() -> Array:
+    """Code each lead in points, coarsely and finely."""
     lead = np.arange(-MAX_LEAD, MAX_LEAD + 1)[:, None]
     coarse, fine = (lead - np.arange(-40, 40, 5)) / 5, lead - np.arange(-12, 12)
     leads = np.hstack([3 * np.tanh(lead / 30), coarse.clip(0, 1), fine.clip(0, 1) / 3])
-    return rows, np.eye(16, dtype=np.float32), (leads - leads.mean(0)).astype(np.float32)
+    codes: Array = (leads - leads.mean(0)).astype(np.float32)
+    return codes
 
 
 def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
@@ -88,7 +95,7 @@ def leaky_gate(gates: Any, vector: Any) -> Any:
 
 
 @jit_inline
-def _gated(gates: Any, values: Any) -> Any:
+def gated(gates: Any, values: Any) -> Any:
     return rounded_product(leaky_gate(gates, gates), values)
 
 
@@ -105,7 +112,7 @@ def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
             for row in (0, 2):
                 gates = first_layer(parts, inputs[i], row, k)
                 values = first_layer(parts, inputs[i], row, FEATURES + k)
-                total = total + _gated(gates[0], values[0]) + _gated(gates[1], values[1])
+                total = total + gated(gates[0], values[0]) + gated(gates[1], values[1])
             store(pooled[i], k, total)
 
 
@@ -121,11 +128,11 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
                 gates, values = load(weight[n], k), load(weight[n], width + k)
                 x_i, x_j = broadcast(x[i, np.uintp(n)]), broadcast(x[np.uintp(j), np.uintp(n)])
                 sums_i, sums_j = _add(sums_i, x_i, gates, values), _add(sums_j, x_j, gates, values)
-            store(out[i], k, _gated(sums_i[0], sums_i[1]))
-            store(out[j], k, _gated(sums_j[0], sums_j[1]))
+            store(out[i], k, gated(sums_i[0], sums_i[1]))
+            store(out[j], k, gated(sums_j[0], sums_j[1]))
 
 
-def _aligned(array: Array) -> Array:
+def aligned(array: Array) -> Array:
     copy = aligned_zeros(*array.shape)
     copy[...] = array
     return copy
@@ -136,10 +143,10 @@ class ValueNetwork:
         # Reshaping refuses weights that do not fit, which the kernels would read past.
         precise = {name: array.astype(np.float64) for name, array in weights.items()}
         with one_thread():
-            self._parts = tuple(map(_aligned, embeddings(NumpyOps(precise, "relu"))))
+            self._parts = tuple(map(aligned, embeddings(NumpyOps(precise, "relu"))))
         self._head, before = [], FEATURES
         for name, width in HEAD.items():
-            weight = _aligned(weights[f"{name}.weight"].reshape(2 * width, before).T)
+            weight = aligned(weights[f"{name}.weight"].reshape(2 * width, before).T)
             self._head.append((weight, weights[f"{name}.bias"].reshape(2 * width)))
             before = width
         self._out = precise["out.weight"].reshape(before), weights["out.bias"].reshape(())

@@ -1,0 +1,66 @@
+"""The strongest Qwixx agent for three to five players: a one-turn search on a value network."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dicegym.agents.base import Agent, one_hot
+from dicegym.common.errors import InputError
+from dicegym.common.files import MAX_AGENT_BYTES, packaged, read_arrays
+from dicegym.common.jit import Array, Record, kernel
+from dicegym.envs.core.game import Game
+from dicegym.envs.qwixx.observation import decode_observation
+from .agent import Expert, check_rules
+from .table_network import FEWEST_PLAYERS, TableNetwork
+from .turn_search import TIE, plan_turns
+
+TABLE_KIND = "qwixx-table-value"
+
+
+@kernel
+def _decode_all(observations: Array, rules: Record, states: Array) -> None:
+    for i, state in enumerate(states):
+        decode_observation(observations[i], rules, state)
+
+
+class TableExpert(Agent):
+    other_rules = "refuses"
+    greedy_choices = (True,)
+    thread_safe = True
+
+    def __init__(self, game: Game | None, weights: Mapping[str, Array] | None = None) -> None:
+        game = check_rules(game)
+        if game.num_players < FEWEST_PLAYERS:
+            raise InputError(f"these weights are for three to five players, not {game.num_players}")
+        self._fit(game)
+        # Observed rules only lengthen the observation, which is not worth compiling it again.
+        self._game = self._game.with_rules(observe_rules=False)
+        if weights is None:
+            file = packaged("agents/qwixx/weights/*.npz")["expert-tables"]
+            weights = read_arrays(file, MAX_AGENT_BYTES)[1]
+        self._network = TableNetwork.of(weights)
+
+    def action_values(self, observations: Array, masks: Array) -> Array:
+        """Give the observer's win share after each action, or NaN, if all play as this agent."""
+        game, states = self._game, self._decoded(observations)
+        rollers = states["active"].astype(np.int64)
+        # Seats at one table share a plan, so it is made once, from the roller's point of view.
+        views = game.observe(states, game.size("raw"), rollers)[0]
+        as_bytes = views.view(np.dtype((np.void, views.itemsize * views.shape[1]))).ravel()
+        _, firsts, plan_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+        values = plan_turns(game, self._network, self._decoded(views[firsts]))["values"]
+        return np.where(masks, values[plan_of, -rollers % game.num_players].astype(float), np.nan)
+
+    def _weights(self, observations: Array, masks: Array) -> Array:
+        values = np.nan_to_num(self.action_values(observations, masks), nan=-1)
+        is_best = masks & (values >= values.max(1, keepdims=True) - TIE)
+        return one_hot(is_best.argmax(1), masks)
+
+    def _decoded(self, observations: Array) -> Array:
+        states = np.zeros(len(observations), self._game.state_dtype)
+        _decode_all(observations, self._game.rules_record, states)
+        return states
+
+
+def shipped_expert(game: Game | None) -> Expert | TableExpert:
+    return (Expert if check_rules(game).num_players == 2 else TableExpert)(game)

@@ -1,0 +1,139 @@
+"""`TableNetwork` in torch, for training."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dicegym.agents.qwixx.expert import table_network as net
+from dicegym.agents.qwixx.expert.table_network import broadcast, load, start_of
+from dicegym.agents.qwixx.expert.value_network import LEAK
+from dicegym.common.jit import Array, jit_inline, kernel
+from dicegym.common.vectors import aligned_zeros, store
+from dicegym.envs.qwixx.rules import MAX_PLAYERS
+from dicegym.envs.qwixx.sheets import ROWS
+from dicegym.train.sb3.policies import TorchOps
+
+ABSENT = -1
+"""The inputs of a seat that a table does not have."""
+DIFFERENCES = 10
+"""Play depends on the differences between close outcomes, so their errors weigh more."""
+
+
+@jit_inline
+def _players(inputs: Array) -> int:
+    count = 0
+    for place in range(MAX_PLAYERS):
+        count += inputs[place, 0] != ABSENT
+    return count
+
+
+@jit_inline
+def _add(table: Array, role: int, index: int, half: int, more: Any) -> None:
+    start = start_of(role, index, half)
+    store(table, start, load(table, start) + more)
+
+
+@kernel
+def _pool(table: Array, inputs: Array, sums: Array, pooled: Array) -> None:
+    for i in range(len(inputs)):
+        players = _players(inputs[i])
+        net.first_layer(table, inputs[i], players, sums)
+        for place in range(MAX_PLAYERS):
+            features = net.pooled_rows(sums, place) if place < players else broadcast(0)
+            store(pooled[i], place * net.FEATURES, features)
+
+
+@jit_inline
+def _spread(inputs: Array, players: int, half: int, of_sums: Array, of_table: Array) -> None:
+    """Hand the gradient of each sum to the embeddings that it was made of."""
+    everyone = broadcast(0)
+    for row in range(ROWS):
+        color = broadcast(0)
+        for place in range(players):
+            color = color + load(of_sums, start_of(ROWS * place, row, half))
+        for place in range(players):
+            _add(of_table, net.COLOR, inputs[place, row], half, color)
+        everyone = everyone + color
+    for place in range(players):
+        player = broadcast(0)
+        for row in range(ROWS):
+            own = load(of_sums, start_of(ROWS * place, row, half))
+            _add(of_table, net.OWN, inputs[place, row], half, own)
+            _add(of_table, net.PARTNER, inputs[place, row ^ 1], half, own)
+            player = player + own
+        for row in range(ROWS):
+            _add(of_table, net.PLAYER, inputs[place, row], half, player)
+            _add(of_table, net.TABLE, inputs[place, row], half, everyone)
+        _add(of_table, net.TABLE_SEAT, inputs[place, net.SEAT], half, everyone)
+        _add(of_table, net.OWN_SEAT, inputs[place, net.SEAT], half, player)
+        _add(of_table, net.LEADS, inputs[place, net.LEAD], half, player)
+        _add(of_table, net.ABOVE_MEANS, inputs[place, net.ABOVE_MEAN], half, player)
+
+
+@kernel
+def _unpool(table: Array, inputs: Array, sums: Array, of_pooled: Array, of_table: Array) -> None:
+    for i in range(len(inputs)):
+        players = _players(inputs[i])
+        net.first_layer(table, inputs[i], players, sums)
+        for place in range(players):
+            for row in range(ROWS):  # Each sum gives way to its gradient.
+                start = start_of(ROWS * place, row, 0)
+                gates, values = load(sums, start), load(sums, start + net.FEATURES)
+                gradient = net.leaky(gates, load(of_pooled[i], place * net.FEATURES))
+                store(sums, start, gradient * values)
+                store(sums, start + net.FEATURES, gradient * gates)
+        for half in (0, net.FEATURES):
+            _spread(inputs[i], players, half, sums, of_table)
+
+
+class _Pool(torch.autograd.Function):
+    """The first layer, compiled: torch's look-ups would take most of the training time."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Array, table: Tensor) -> Tensor:
+        sums = aligned_zeros(MAX_PLAYERS, ROWS, net.WIDTH)
+        embeddings = table.detach().contiguous().numpy()
+        ctx.arrays = embeddings, inputs, sums
+        pooled = torch.empty(len(inputs), MAX_PLAYERS, net.FEATURES)
+        _pool(embeddings, inputs, sums, pooled.numpy())
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        embeddings, inputs, sums = ctx.arrays
+        of_table = aligned_zeros(*embeddings.shape)
+        _unpool(embeddings, inputs, sums, gradients[0].contiguous().numpy(), of_table)
+        return None, torch.from_numpy(of_table)
+
+
+class TableModel(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops = TorchOps(nn.ReLU)
+        self(np.zeros((1, MAX_PLAYERS, net.INPUTS), np.int32))
+        with torch.no_grad():  # Products of products start out too large otherwise.
+            for weight in self.parameters():
+                weight.mul_(0.6)
+
+    def forward(self, inputs: Array) -> Tensor:
+        """Give the logarithm of each player's share, from the next roller on."""
+        present = torch.from_numpy(inputs[:, :, 0] != ABSENT)
+        weights = (present / present.sum(1, keepdim=True))[:, :, None]
+        x = _Pool.apply(inputs, net.embeddings(self.ops))  # type: ignore[no-untyped-call]
+        for name in net.HEAD:
+            shared = self.ops.linear(
+                f"{name}_mean", (weights * x).sum(1, keepdim=True), 2 * net.HIDDEN
+            )
+            gates, values = (self.ops.linear(name, x, 2 * net.HIDDEN) + shared).chunk(2, 2)
+            x = nn.functional.leaky_relu(gates, LEAK) * values
+        logits = self.ops.linear("out", x, 1)[:, :, 0]
+        return torch.where(present, logits, -1e4).log_softmax(1)
+
+    def loss(self, inputs: Array, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the loss on pairs of positions, and the errors of the win shares."""
+        log_shares = self(inputs.reshape(-1, MAX_PLAYERS, net.INPUTS)).view_as(targets)
+        errors = log_shares.exp() - targets
+        differences = errors.diff(dim=1).square().sum(2).mean()
+        return DIFFERENCES * differences - (targets * log_shares).sum(2).mean(), errors
