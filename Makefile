@@ -33,6 +33,8 @@ bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py
 	.venvs/bench/bin/python benchmarks/paths.py
 	.venvs/bench/bin/python benchmarks/search.py
+	.venvs/bench/bin/python benchmarks/jax_speed.py
+	.venvs/bench/bin/python benchmarks/expert.py speed
 	.venvs/bench/bin/python benchmarks/variants.py
 	.venvs/bench/bin/python benchmarks/variations.py
 	.venvs/bench/bin/python benchmarks/exact_values.py
@@ -53,7 +55,9 @@ NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pytest hypothesis \
+NEEDS_pgx := -e ".[jax]" pgx==2.6.0
+NEEDS_jaxmarl := -e ".[jax]" jaxmarl==0.2.0
+NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
 .venvs/%/ready: pyproject.toml constraints.txt
@@ -61,7 +65,8 @@ NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,minari,openspiel]" pytest
 	.venvs/$*/bin/python $(INSTALL) $(NEEDS_$*)
 	touch $@
 
-compat: compat-slow compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib
+compat: compat-slow compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib \
+	compat-pgx compat-jaxmarl
 
 compat-slow: .venv/has-dev
 	$(PYTEST) -m slow

@@ -1,20 +1,17 @@
 """Writing agent files: our own architectures as `.npz`, and any other network as ONNX."""
 
 import io
-import json
-import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dicegym.agents.fit import check_fit
-from dicegym.agents.neural.metadata import AgentMetadata
+from dicegym.agents.neural.metadata import AgentMetadata, agent_facts
 from dicegym.agents.neural.module_agent import (
     ModuleAgent,
     call_module,
@@ -27,16 +24,14 @@ from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent, import_onn
 from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
 from dicegym.agents.neural.trained import LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
-from dicegym.agents.sources import AGENT_FILES, name_of
+from dicegym.agents.sources import name_of
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import require
 from dicegym.common.jit import Array
 from dicegym.common.notices import collecting
-from dicegym.envs.adapters.description import EnvDescription, Wrapper
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.provenance import Provenance
-from dicegym.envs.kwargs import AnyKwargs
 from dicegym.train.sb3.export import export
 from dicegym.train.sb3.vec_env import to_sb3
 from .traceable import PlainOperations, check_traceable
@@ -70,60 +65,16 @@ class Probe(NamedTuple):
         return cls(np.concatenate(seen), np.concatenate(masks), facts)
 
 
-def agent_facts(env: EnvDescription, played: Provenance) -> dict[str, Any]:
-    """Give an agent file's metadata about its env. `played` is the provenance after some play."""
-    if env.config is None:
-        keywords = json.loads(json.dumps(env.rules, default=repr))
-        return {**played, "rules": keywords, "greedy": True}
-    features = env.config.features if played["altered"] is False else None
-    layout = env.config.game.layout(features) if features else {}
-    return {
-        **played,
-        "features": features,
-        "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
-        "greedy": not env.config.game.needs_mixed_play,
-    }
-
-
-def save_agent(
-    network: Any,
-    path: str | os.PathLike[str],
-    game: str,
-    *,
-    greedy: bool | None = None,
-    wrappers: Sequence[Wrapper] = (),
-    **kwargs: Unpack[AnyKwargs],
-) -> None:
-    """Write a network as an agent file, which plays without torch and without pickle.
-
-    Args:
-        network: An SB3 model, or a torch module from observations, and perhaps masks, to logits.
-            The module may return a tuple that starts with them.
-        path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures.
-        game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
-        greedy: Whether it plays its best action or samples. The default is best, but in Snowman
-            an SB3 policy samples, and a torch module needs this argument.
-        wrappers: Those that it was trained behind, as functions of the env or import paths.
-            Their names are stored. A model that was trained on `to_sb3` knows them itself.
-        **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
-
-    Raises:
-        InputError: The network does not fit the game or the format, or the file would play
-            otherwise than it does. Nothing is written then.
-    """
-    file = Path(path).expanduser()
-    ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
-    summary = file.with_name("run.json")
-    belongs_to_a_run = file.name in AGENT_FILES and file.exists() and summary.is_file()
-    if belongs_to_a_run and json.loads(summary.read_bytes()).get("status") == "finished":
-        raise InputError(f"{file} is the agent of a finished run: choose another path")
+def as_checked_file(
+    network: Any, ending: str, env: EnvDescription, greedy: bool | None, wrappers_given: bool
+) -> Network | OnnxAgent:
+    """Convert an SB3 model or a torch module, and try the result on observations from play."""
     if isinstance(network, ModuleAgent):  # From `load_agent`, which was told how it plays.
         network, greedy = network.module, network.greedy if greedy is None else greedy
     _check_is_a_network(network)
-    env = EnvDescription.of_function(game, kwargs, wrappers)
     probe = Probe.of(env)
     if is_model(network):
-        probe = _as_trained(network, env, probe, bool(wrappers))
+        probe = _as_trained(network, env, probe, wrappers_given)
     elif hasattr(network, "act"):
         if greedy is False:
             raise InputError("greedy=False: a module with act() is saved as playing its best logit")
@@ -137,13 +88,14 @@ def save_agent(
     if agent is None:
         raise InputError(f"an .npz file cannot hold this {name_of(network)}: write an .onnx file")
     agent.probabilities(probe.observations, probe.masks)
-    agent.save(file)
+    return agent
 
 
 def _check_is_a_network(network: Any) -> None:
     if not (is_model(network) or is_module(network)):
         raise InputError(
-            f"an agent file holds an SB3 model or a torch module, and {name_of(network)} is neither"
+            "an agent file holds an SB3 model, a torch module, or weights and biases as arrays, "
+            f"and {name_of(network)} is none of them"
         )
 
 

@@ -1,11 +1,14 @@
 """What an agent file says of its agent. It is apart, since pydantic is slow to import."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from dicegym.common.errors import InputError
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.core.provenance import Provenance
 
 FORMAT = 1
 Size = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -38,3 +41,18 @@ def check_format(path: object, stored: Mapping[str, Any]) -> None:
             f"{path} has agent format {stored.get('format')!r}, "
             f"and this version of dicegym reads format {FORMAT}"
         )
+
+
+def agent_facts(env: EnvDescription, played: Provenance) -> dict[str, Any]:
+    """Give an agent file's metadata about its env. `played` is the provenance after some play."""
+    if env.config is None:
+        keywords = json.loads(json.dumps(env.rules, default=repr))
+        return {**played, "rules": keywords, "greedy": True}
+    features = env.config.features if played["altered"] is False else None
+    layout = env.config.game.layout(features) if features else {}
+    return {
+        **played,
+        "features": features,
+        "observation_layout": {name: (at.start, at.stop) for name, at in layout.items()},
+        "greedy": not env.config.game.needs_mixed_play,
+    }

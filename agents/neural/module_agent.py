@@ -22,9 +22,9 @@ def plays_greedily(game: Game | None, greedy: bool | None) -> bool:
     """Where good play mixes, logits must be sampled. Action values must not, and look the same."""
     if greedy is None and game and game.needs_mixed_play:
         raise InputError(
-            f"in {game.name}, a torch module needs greedy=False if it gives logits, which are "
-            "sampled, or greedy=True if it gives action values: pass that to load_agent or "
-            "save_agent"
+            f"in {game.name}, a bare network needs greedy=False if it gives logits, which are "
+            "sampled, or greedy=True if it gives action values: pass that to load_agent, "
+            "save_agent or JaxAgent"
         )
     return greedy is None or greedy
 

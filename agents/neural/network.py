@@ -20,6 +20,7 @@ from dicegym.envs.core.registry import GAMES
 from .architectures import NumpyOps, find_architecture, one_thread
 from .compiled.network import CompiledNetwork
 from .compiled.tracing import MOST_PARAMETERS
+from .jax_agent import JaxPolicy, as_jax_policy
 from .metadata import AgentMetadata, Size, check_format
 from .trained import LogitAgent
 
@@ -78,6 +79,15 @@ class Network(LogitAgent):
 
     def save(self, path: Path | BinaryIO) -> None:
         write_arrays(path, self.metadata.model_dump(mode="json"), self._ops.weights)
+
+    def jax_policy(self) -> JaxPolicy:
+        """Give the network as a pure JAX function. It needs the `jax` extra.
+
+        Returns:
+            A function from observations and masks, with any leading axes, to logits. Those of
+            illegal actions are the lowest float32, unless the agent was trained without masks.
+        """
+        return as_jax_policy(self._forward, self.weights, self.metadata.activation, self.masked)
 
     def scores(self, observations: Array) -> Array:
         """Give the logits, or a DQN's action values."""

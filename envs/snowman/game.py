@@ -43,6 +43,7 @@ class Snowman(Game):
     subset_verb = "reroll"
     narrator = "dicegym.envs.snowman.words:SnowmanNarrator"
     chance = "dicegym.envs.snowman.chance:SnowmanChance"
+    jax_rules = "dicegym.envs.snowman.jax_rules:SnowmanInJax"
 
     def __init__(self, spec: GameSpec, /, **given: Any) -> None:
         super().__init__(spec, **given)

@@ -12,11 +12,12 @@ from stable_baselines3.common.logger import configure
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.notices import warn
+from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
 from dicegym.envs.adapters.batch import Batch
 from dicegym.envs.core.engine import MAX_GAMES
+from dicegym.envs.functional.make import jax_env_of
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv
 from dicegym.train.step_counter import StepCounter
@@ -46,6 +47,8 @@ class CustomTask:
     """Makes that many as a `to_sb3` env with the opponents seated, each time on new dice."""
     make_batch: Callable[..., Batch]
     """Takes `num_games`, `copy` and `autoreset`. The batch is seeded, each time with new dice."""
+    make_jax: Callable[..., Any]
+    """Makes the JAX env, and takes `api`. Its steps are the algorithm's own count."""
     self_play: Callable[[SeatVecEnv, Any, int], None]
     """Takes the env, the agent and the steps so far, and does what the `SelfPlay` callback does."""
     out: Path
@@ -85,10 +88,20 @@ class CustomTrainer:
         reporter.start(folder, advance, None)
         rules = config.rules | config.model_dump(include={"rule_variations"}, exclude_none=True)
         told = copy.deepcopy((config.game, rules, config.opponents, config.hyperparameters))
-        makers = self._make_env, self._make_venv, self._make_batch, self._self_play
-        sizes = config.num_envs, config.reward_scale or 1.0, config.evaluation.times
-        dice, steps_taken = training_seed(config.seed), lambda: self._counter.steps
-        task = CustomTask(*told, dice, *makers, folder.path, *sizes, steps_taken)
+        task = CustomTask(
+            *told,
+            dice_seed=training_seed(config.seed),
+            make_env=self._make_env,
+            make_venv=self._make_venv,
+            make_batch=self._make_batch,
+            make_jax=self._make_jax,
+            self_play=self._self_play,
+            out=folder.path,
+            num_envs=config.num_envs,
+            reward_scale=config.reward_scale or 1.0,
+            evaluations=config.evaluation.times,
+            steps_taken=lambda: self._counter.steps,
+        )
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
         with contextlib.closing(self._log), stop_requests(_stop_at_once):
             try:
@@ -135,6 +148,15 @@ class CustomTrainer:
         batch.reset(seed=next(self._seeds))
         self._note_other_env("make_batch")
         return batch
+
+    def _make_jax(self, api: str | None = None) -> Any:
+        env = self._task.single_env
+        if not (env.config and env.is_plain) or self.config.rule_variations is not None:
+            raise InputError("make_jax is for our games without wrappers or rule_variations")
+        made = jax_env_of(env.config, api)
+        self._note_other_env("make_jax")
+        note("its steps are the algorithm's own count, since none under JAX's jit can be counted")
+        return made
 
     def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:
         """Without "self" among the opponents it does nothing, so one function serves all tasks."""

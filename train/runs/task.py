@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from dicegym.agents.neural.metadata import agent_facts
 from dicegym.common.errors import InputError, located
 from dicegym.common.imports import import_object, is_import_path
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of
 from dicegym.envs.core.variations import list_variations, variations_label
-from dicegym.train.agent_files import Probe, agent_facts
+from dicegym.train.agent_files import Probe
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config

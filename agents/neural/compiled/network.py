@@ -47,7 +47,7 @@ class CompiledNetwork:
         self._parameters = np.concatenate(parts, None, dtype=np.float32)
 
     def __call__(self, observations: Array) -> Array:
-        observations = np.require(observations, np.float32, "CAW")
+        observations = np.require(observations, np.float32, ["C", "A", "W"])
         observations = observations.reshape(len(observations), self._sizes[0])
         scores = np.empty((len(observations), len(self._program.outputs)), np.float32)
         values = aligned_zeros(self._registers, TILE)

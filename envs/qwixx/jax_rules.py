@@ -1,0 +1,179 @@
+"""The rules of Qwixx in JAX, for any fixed sheet. Tests hold them to `rules.py`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dicegym.common.errors import InputError
+from dicegym.common.jit import Record
+from dicegym.envs.functional.rules import Digits, JaxRules, digit, faces_of, pack, pick
+from .game import Qwixx
+from .observation import MOST_CROSSES, SCORE_SCALE
+from .rules import LAST, PASS, WHOLE_ROW
+from .sheets import COLUMNS, ROWS
+from .skips import SKIP_SCALE
+
+
+class Board(NamedTuple):
+    used: tuple[Array, ...]
+    """For each player, four bits a row: the columns used up."""
+    crosses: tuple[Array, ...]
+    """Likewise. The lock counts as one."""
+    penalties: tuple[Array, ...]
+    scores: tuple[Array, ...]
+    closed: Array
+    """A bit for each row."""
+    dice: Array
+    """Four bits each: white, white, red, yellow, green, blue."""
+    active: Array
+    color_phase: Array
+    active_marked: Array
+
+
+class QwixxInJax(JaxRules):
+    chance_shape = (6,)
+
+    def __init__(self, game: Qwixx) -> None:
+        super().__init__(game)
+        if game.kind or game.shuffled:
+            name = "shuffled" if game.shuffled else game.rules["variant"]
+            raise InputError(f"the variant {name} is not available in JAX")
+        self._sheet = list(game.sheet)
+
+    def start(self, key: Array) -> Board:
+        roller_key, dice_key = jax.random.split(key)
+        zero, no = jnp.int32(0), jnp.bool_(False)
+        zeros = (zero,) * self.players
+        scores = (zero + ROWS * self.rules["row_points"][0],) * self.players
+        roller = jax.random.randint(roller_key, (), 0, self.players, jnp.int32)
+        dice = pack([*self.sample_chance(dice_key)], 4)
+        return Board(zeros, zeros, zeros, scores, zero, dice, roller, no, no)
+
+    def board_of(self, record: Record) -> Board:
+        seats = slice(self.players)
+        return Board(
+            tuple(pack(rows, 4) for rows in record["free"][seats]),
+            tuple(pack(rows, 4) for rows in record["crosses"][seats]),
+            tuple(map(jnp.int32, record["penalties"][seats])),
+            tuple(map(jnp.int32, record["score"][seats])),
+            jnp.int32(record["closed"]),
+            pack(record["dice"], 4),
+            jnp.int32(record["active"]),
+            jnp.bool_(record["phase"]),
+            jnp.bool_(record["active_marked"]),
+        )
+
+    def sample_chance(self, key: Array) -> Array:
+        bits = jax.random.bits(key, (2,), jnp.uint32)
+        return 1 + jnp.stack([*faces_of(bits[0], 3), *faces_of(bits[1], 3)])
+
+    def play(self, board: Board, actions: Sequence[Array], chance: Array) -> Board:
+        """Play one phase. In the color phase, all but the roller have passed."""
+        used, crosses, scores = [*board.used], [*board.crosses], [*board.scores]
+        closed, marked, points = board.closed, board.active_marked, self.rules["row_points"]
+        for seat, action in enumerate(actions):
+            row = sum(jnp.int32(action >= COLUMNS * next_row) for next_row in range(1, ROWS))
+            column, marks = action - COLUMNS * row, action != PASS
+            locks = marks & (column == LAST)
+            before, gained = digit(crosses[seat], row, 4), jnp.int32(marks) + locks
+            used[seat] += marks * (column + 1 - digit(used[seat], row, 4)) << (4 * row)
+            crosses[seat] += gained << (4 * row)
+            scores[seat] += pick(points, before + gained) - pick(points, before)
+            closed |= jnp.int32(locks) << row
+            marked |= marks & (board.active == seat)
+        fined = [board.color_phase & ~marked & (board.active == s) for s in range(self.players)]
+        after = board._replace(
+            used=tuple(used),
+            crosses=tuple(crosses),
+            penalties=tuple(old + new for old, new in zip(board.penalties, fined, strict=True)),
+            scores=tuple(
+                score - self.rules["penalty_points"] * jnp.int32(new)
+                for score, new in zip(scores, fined, strict=True)
+            ),
+            closed=closed,
+        )
+        goes_on = ~self._is_over(after)
+        rolls, next_roller = goes_on & board.color_phase, board.active + 1
+        return after._replace(
+            dice=jnp.where(rolls, pack([*chance], 4), board.dice),
+            active=jnp.where(rolls, next_roller * (next_roller < self.players), board.active),
+            color_phase=board.color_phase ^ goes_on,
+            active_marked=marked & ~rolls,
+        )
+
+    def _is_over(self, board: Board) -> Array:
+        locked = sum(digit(board.closed, row) for row in range(ROWS)) >= self.rules["locks_to_end"]
+        fined = reduce(jnp.maximum, board.penalties) >= self.rules["penalties_to_end"]
+        return jnp.logical_or(locked, fined)
+
+    def winners(self, board: Board) -> list[Array]:
+        best = reduce(jnp.maximum, board.scores)
+        return [self._is_over(board) & (score == best) for score in board.scores]
+
+    def asked(self, board: Board) -> tuple[Any, Any]:
+        return board.active, jnp.where(board.color_phase, 1, self.players)
+
+    def _dice_left(self, board: Board) -> list[Array]:
+        """A lock removes the die of its cell's color, which then shows 0."""
+        dice = [digit(board.dice, die, 4) for die in range(6)]
+        for row, cells in enumerate(self._sheet):
+            dice[2 + cells[LAST].color] *= 1 - digit(board.closed, row)
+        return dice
+
+    def _candidates(self, board: Board, seat: int, row: int) -> list[Array]:
+        """Give the columns that a seat can cross: by the white sum, and with each white die."""
+        cells, dice = self._sheet[row], self._dice_left(board)
+        used = digit(board.used[seat], row, 4)
+
+        def columns(number: Array, color: int | None = None) -> Any:
+            fits = {
+                cell.number: 1 << i for i, cell in enumerate(cells) if color in (None, cell.color)
+            }
+            return sum((number == each) * jnp.int32(bit) for each, bit in fits.items())
+
+        may_lock = digit(board.crosses[seat], row, 4) >= self.rules["marks_to_lock"]
+        is_open = (digit(board.closed, row) == 0) & ~self._is_over(board)
+        ahead = is_open * (jnp.where(may_lock, WHOLE_ROW, WHOLE_ROW >> 1) >> used << used)
+        colors = sorted({cell.color for cell in cells})
+        by_die = [
+            sum((dice[2 + c] > 0) * columns(white + dice[2 + c], c) for c in colors)
+            for white in dice[:2]
+        ]
+        white_sum = ~board.color_phase * columns(dice[0] + dice[1])
+        return [ahead & white_sum, *((board.active == seat) * (ahead & each) for each in by_die)]
+
+    def legal(self, board: Board, seat: int) -> list[Digits]:
+        rows = [self._candidates(board, seat, row) for row in range(ROWS)]
+        crosses = [white | board.color_phase * (one | other) for white, one, other in rows]
+        return [*(Digits(columns, COLUMNS) for columns in crosses), Digits(1)]
+
+    def observe(self, board: Board, seat: int, derived: bool) -> list[Digits]:
+        order = [(seat + offset) % self.players for offset in range(self.players)]
+        fields = [
+            *(Digits(board.used[each], ROWS, 4, COLUMNS) for each in order),
+            *(Digits(board.crosses[each], ROWS, 4, MOST_CROSSES) for each in order),
+            *(
+                Digits(board.penalties[each], 1, 7, self.rules["penalties_to_end"])
+                for each in order
+            ),
+            *(Digits(board.scores[each], 1, 32, SCORE_SCALE) for each in order),
+            *(Digits(board.active == each) for each in order),
+            Digits(board.closed, ROWS),
+            Digits(pack(self._dice_left(board), 3), 6, 3, 6),
+            Digits(board.color_phase),
+            Digits(board.active_marked),
+        ]
+        if not derived:
+            return fields
+        ahead = [
+            columns >> digit(board.used[seat], row, 4)
+            for row in range(ROWS)
+            for columns in self._candidates(board, seat, row)
+        ]
+        skips = [(each != 0) * jax.lax.population_count((each & -each) - 1) for each in ahead]
+        fields += [Digits(each != 0) for each in ahead]
+        return fields + [Digits(each, 1, 4, SKIP_SCALE) for each in skips]

@@ -1,0 +1,87 @@
+"""Agents cross between JAX and dicegym, both ways."""
+
+import itertools
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import dicegym
+from tabletop import random_actions
+
+
+def seen_in_play(game):
+    batch, rng = dicegym.make_batch(game, 64), np.random.default_rng(0)
+    step = batch.reset(seed=0)
+    for _ in range(9):
+        step = batch.step(random_actions(rng, step.masks))
+    return step.observations, step.masks
+
+
+def random_layers(*sizes):
+    rng = np.random.default_rng(0)
+    shapes = itertools.pairwise(sizes)
+    return [(rng.normal(size=shape) / 4, rng.normal(size=shape[1])) for shape in shapes]
+
+
+@pytest.mark.parametrize("game", ["qwixx", "snowman"])
+def test_a_shipped_network_gives_the_same_logits_under_jit(game):
+    agent, (observations, masks) = dicegym.load_agent("ippo", game), seen_in_play(game)
+    logits = np.asarray(jax.jit(agent.jax_policy())(observations, masks))
+    expected = agent.logits(observations[:, 1], masks[:, 1])
+    assert logits[:, 1][masks[:, 1]] == pytest.approx(expected[masks[:, 1]], abs=1e-3)
+    assert (logits[~masks] < -1e30).all()
+
+
+def test_a_jax_policy_plays_as_its_saved_arrays_do_and_compiles_for_few_sizes(tmp_path):
+    (first, first_bias), (last, last_bias) = layers = random_layers(58, 16, 45)
+    sizes = []
+
+    def policy(observations, masks):
+        sizes.append(len(masks))
+        return jax.numpy.tanh(observations @ first + first_bias) @ last + last_bias
+
+    dicegym.save_agent(layers, file := tmp_path / "mine.npz", "qwixx", activation="tanh")
+    live, saved = (
+        dicegym.match("qwixx", [agent, "heuristic"], 600).scores
+        for agent in (dicegym.JaxAgent(policy, "qwixx"), file)
+    )
+    assert np.array_equal(live, saved) and len(sizes) <= 3
+
+
+def test_mistakes_are_refused_and_nothing_is_written(tmp_path):
+    layers, file = random_layers(58, 16, 45), tmp_path / "mine.npz"
+    agent = dicegym.JaxAgent(lambda observations, masks: masks * 1.0, "qwixx")
+    too_few = dicegym.JaxAgent(lambda observations, masks: masks[:, 1:] * 1.0, "qwixx")
+
+    def save(network, **keywords):
+        return lambda: dicegym.save_agent(network, file, "qwixx", **keywords)
+
+    for call, words in [
+        (save(layers), "activation"),
+        (save([(w.T, b) for w, b in layers], activation="relu"), r"layer 0 .* \(58, n\)"),
+        (save(layers[:1], activation="relu"), "45 actions"),
+        (save([(layers[0][0] * np.nan, layers[0][1])], activation="relu"), "NaN"),
+        (save(agent), "as arrays"),
+        (lambda: dicegym.JaxAgent(len, "snowman"), "greedy"),
+        (lambda: dicegym.JaxAgent("ippo", "qwixx"), "a function"),
+        (lambda: dicegym.match("qwixx", [agent, "random"], 2, sheet="mixx-a"), "transfer"),
+        (lambda: dicegym.match("qwixx", [too_few, "random"], 2), "shape"),
+    ]:
+        with pytest.raises(dicegym.InputError, match=words):
+            call()
+    assert not file.exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*own count")
+@pytest.mark.filterwarnings("ignore:.*writes no agent file")
+def test_a_run_gives_its_function_the_tasks_jax_env_and_says_who_counted(own, tmp_path):
+    def train(task, seed, steps, report):
+        assert task.make_jax().num_players == task.make_jax(api="pgx").num_players == 3
+        policy = lambda observations, masks: masks * 1.0  # noqa: E731
+        report(dicegym.JaxAgent(policy, "qwixx", num_players=3), steps)
+
+    dicegym.train.run(own(train) | {"rules": {"num_players": 3}}, tmp_path / "run")
+    warnings = json.loads((tmp_path / "run/run.json").read_bytes())["warnings"]
+    assert any("algorithm's own count" in warning for warning in warnings)

@@ -1,0 +1,113 @@
+"""Writing any network as an agent file."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from dicegym.agents.fit import check_fit
+from dicegym.agents.neural.jax_agent import JaxAgent
+from dicegym.agents.neural.metadata import agent_facts
+from dicegym.agents.neural.module_agent import plays_greedily
+from dicegym.agents.neural.network import Network
+from dicegym.agents.sources import AGENT_FILES
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.imports import TRAIN_MODULES, require
+from dicegym.common.jit import Array
+from dicegym.envs.adapters.description import EnvDescription, Wrapper
+from dicegym.envs.kwargs import AnyKwargs
+
+
+def save_agent(
+    network: Any,
+    path: str | os.PathLike[str],
+    game: str,
+    *,
+    greedy: bool | None = None,
+    wrappers: Sequence[Wrapper] = (),
+    activation: str | None = None,
+    **kwargs: Unpack[AnyKwargs],
+) -> None:
+    """Write a network as an agent file, which plays without torch and without pickle.
+
+    Args:
+        network: An SB3 model, or a torch module from observations, and perhaps masks, to logits.
+            The module may return a tuple that starts with them. Or a plain network as a list of
+            (weights, biases) for each layer, with weights shaped (inputs, outputs) as in JAX. Or an
+            agent that was loaded from an `.npz` file. Only the first two need torch.
+        path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures
+            and for arrays.
+        game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
+        greedy: Whether it plays its best action or samples. The default is best, but in Snowman
+            an SB3 policy samples, and a torch module or arrays need this argument.
+        wrappers: Those that it was trained behind, as functions of the env or import paths.
+            Their names are stored. A model that was trained on `to_sb3` knows them itself.
+        activation: For arrays, what stands between their layers: `"relu"` or `"tanh"`.
+        **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
+
+    Raises:
+        InputError: The network does not fit the game or the format, or the file would play
+            otherwise than it does. Nothing is written then.
+    """
+    file = Path(path).expanduser()
+    ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
+    summary = file.with_name("run.json")
+    belongs_to_a_run = file.name in AGENT_FILES and file.exists() and summary.is_file()
+    if belongs_to_a_run and json.loads(summary.read_bytes()).get("status") == "finished":
+        raise InputError(f"{file} is the agent of a finished run: choose another path")
+    if isinstance(network, JaxAgent):
+        raise InputError("a file cannot hold a JAX function: give its weights and biases as arrays")
+    env = EnvDescription.of_function(game, kwargs, wrappers)
+    is_arrays = isinstance(network, list | tuple)
+    if activation is not None and not is_arrays:
+        raise InputError("activation is for weights and biases as arrays: a network has its own")
+    if not (is_arrays or isinstance(network, Network)):
+        require("train", *TRAIN_MODULES)
+        from .agent_files import as_checked_file
+
+        return as_checked_file(network, ending, env, greedy, bool(wrappers)).save(file)
+    if ending != ".npz":
+        raise InputError("this is one of our own networks: write an .npz file")
+    if is_arrays:
+        network = _network_of(network, env, activation, plays_greedily(env.game, greedy))
+    check_fit(network, "the network", env, transfer=False)
+    plays_best = network.greedy if greedy is None else checks.flag("greedy", greedy)
+    metadata = network.metadata.model_copy(update={"greedy": plays_best})
+    return Network(metadata, network.weights).save(file)
+
+
+def _network_of(
+    layers: Sequence[Any], env: EnvDescription, activation: str | None, greedy: bool
+) -> Network:
+    """Make an `mlp` of each layer's weights and biases."""
+    if env.provenance["wrappers"]:
+        raise InputError("arrays can be saved only for an env without wrappers")
+    weights: dict[str, Array] = {}
+    size, widths = env.observation_size, []
+    for depth, layer in enumerate(layers):
+        called = f"layer {depth}"
+        pair = checks.items(f"{called}, its weights and biases,", layer, 2)
+        matrix, bias = (checks.numbers(called, array).astype(np.float32) for array in pair)
+        if bias.ndim != 1 or matrix.shape != (size, len(bias)):
+            raise InputError(
+                f"{called} needs weights of shape ({size}, n) and biases of shape (n,), not "
+                f"{matrix.shape} and {bias.shape}"
+            )
+        if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
+            raise InputError(f"{called} has NaN or infinity")
+        name = "out" if depth == len(layers) - 1 else f"hidden{depth}"
+        weights |= {f"{name}.weight": matrix.T.copy(), f"{name}.bias": bias}
+        widths.append(size := len(bias))
+    if widths[-1:] != [env.num_actions]:
+        raise InputError(f"the last layer must give the logits of {env.num_actions} actions")
+    # The weights do not show the activation, and a wrong one would play badly in silence.
+    between = checks.choice("activation", activation, ("relu", "tanh")) if widths[1:] else "relu"
+    shape = {"widths": widths[:-1], "activation": between, "num_actions": env.num_actions}
+    facts = agent_facts(env, env.provenance | {"altered": False})
+    return Network.of(
+        facts | shape | {"observation_size": env.observation_size, "greedy": greedy}, weights
+    )
