@@ -9,7 +9,7 @@ __version__ = "0.3.0"
 
 # The names in __init__.pyi load on first use, so importing dicegym costs neither Numba nor torch.
 _load, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
-_NEED_TORCH = {"benchmark", "save_agent", "to_sb3", "tune"}
+_NEED_TORCH = {"benchmark", "exploit", "to_sb3", "tune"}
 if not can_train():  # `help` and `import *` load every name that is listed.
     __all__ = [name for name in __all__ if name not in _NEED_TORCH]
 

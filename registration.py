@@ -14,7 +14,7 @@ from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 def _single_agent_args(
     game: str, opponents: Any, kwargs: dict[str, Any], *also: str, **batch: Any
 ) -> Any:
-    from dicegym.agents.loading import bind_opponents
+    from dicegym.agents.loading import bind_opponents, names_of_opponents
     from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.config import EnvConfig
 
@@ -24,7 +24,8 @@ def _single_agent_args(
     if config.game.num_players == 1 and opponents not in (None, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     opponents = config.game.spec.default_opponent if opponents is None else opponents
-    return config, bind_opponents(opponents, EnvDescription.of_config(config))
+    agents = bind_opponents(opponents, EnvDescription.of_config(config))
+    return config, (agents, names_of_opponents(opponents, len(agents)))
 
 
 def make_env(

@@ -13,6 +13,7 @@ from dicegym.envs.core.game import make_game
 from dicegym.envs.kwargs import AnyKwargs
 from .base import Agent, Random, Scripted
 from .fit import check_fit
+from .mixture import Mixture
 from .neural.sb3_agent import SB3Agent
 from .sources import find_agent, name_of
 from .text_agent import Exchange, TextAgent
@@ -61,16 +62,24 @@ def load_agent(
     else:
         env = EnvDescription.of_game(make_game(game, **rules))  # type: ignore[arg-type]
     loaded = bind(agent, env, greedy=greedy, transfer=transfer, wrappers=wrappers, options=rules)
-    if transfer and isinstance(_inner(loaded), Agent):
-        loaded = _copy_with(loaded, transferred=True, loaded_for=None)
-    elif isinstance(loaded, Agent) and loaded.made_for:
-        knows_its_game = not (env.make_env or loaded.transferred)
-        loaded = _copy_with(loaded, loaded_for=env.game if knows_its_game else None)
+    loaded = _for_direct_use(loaded, env, transfer)
     if seed is not None and callable(getattr(loaded, "seed", None)):
         loaded.seed(seed)
     elif seed is not None:
         raise InputError(f"seed has no effect on {name_of(agent)}, which has no seed()")
     return loaded
+
+
+def _for_direct_use(agent: Any, env: EnvDescription, transfer: bool) -> Any:
+    """Let a bound agent remember its game or its `transfer`, since its caller may ask it itself."""
+    if isinstance(agent, Mixture):
+        return agent._loaded(lambda member: _for_direct_use(member, env, transfer))
+    if transfer and isinstance(_inner(agent), Agent):
+        return _copy_with(agent, transferred=True, loaded_for=None)
+    if isinstance(agent, Agent) and agent.made_for:
+        knows_its_game = not (env.make_env or agent.transferred)
+        return _copy_with(agent, loaded_for=env.game if knows_its_game else None)
+    return agent
 
 
 def bind(
@@ -89,6 +98,11 @@ def bind(
     which the wrappers get in place of those of the agent's training.
     """
     found, name = find_agent(agent, env.game, greedy), name_of(agent)
+    if isinstance(found, Mixture):
+        how = {"greedy": greedy, "transfer": transfer, "wrappers": wrappers, "options": options}
+        return found._loaded(
+            lambda member: bind_member(member, env, as_opponent=as_opponent, **how)
+        )
     if env.game is None and isinstance(found, SB3Agent) and found is not agent and not as_opponent:
         # In other people's games, a live model samples only as an opponent in training. Where it
         # is scored, it plays its best action, as its agent file would.
@@ -111,13 +125,26 @@ def bind(
     return _copy_with(found, greedy=bool(greedy))
 
 
+def bind_member(member: Any, env: EnvDescription, **how: Any) -> Any:
+    if asks_a_model(bound := bind(member, env, **how)):
+        raise InputError("a TextAgent cannot be in a mixture, where its replies would go uncounted")
+    return bound
+
+
 def bind_opponents(opponents: Any, env: EnvDescription) -> list[Any]:
-    """Bind an agent for each seat after the learner's, from a list or from one for all seats."""
+    """Bind an agent for each seat after the learner's, from a list, weights, or one for all."""
     seats = env.num_players - 1
+    opponents = Mixture(opponents) if isinstance(opponents, Mapping) else opponents
     if isinstance(opponents, list | tuple):
         listed = checks.items("opponents, one for each other seat,", opponents, seats)
         return [bind(opponent, env, as_opponent=True) for opponent in listed]
     return [bind(opponents, env, as_opponent=True)] * seats
+
+
+def names_of_opponents(opponents: Any, seats: int) -> list[str]:
+    return [
+        *map(name_of, opponents if isinstance(opponents, list | tuple) else [opponents] * seats)
+    ]
 
 
 def _behind(

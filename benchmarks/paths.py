@@ -19,7 +19,7 @@ import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
 
 GAMES = {"qwixx": qwixx_v0, "snowman": snowman_v0}
-BATCH, REPEATS = 4096, 5
+BATCH, REPEATS = 4096, 7
 rng = np.random.default_rng(0)
 
 
@@ -141,6 +141,7 @@ def common_paths(game):
 
 
 def medians(rates):
+    """Measure in interleaved rounds, so that a slow spell of the machine hits all alike."""
     for rate in rates.values():  # This compiles.
         rate()
     rounds = [{name: rate() for name, rate in rates.items()} for _ in range(REPEATS)]

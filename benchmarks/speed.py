@@ -5,8 +5,7 @@ Run it on an idle machine, with `make bench`. Each figure is the median of sever
 
 import os
 
-CORES = sorted(os.sched_getaffinity(0))
-os.sched_setaffinity(0, CORES[:1])  # Before JAX counts its threads.
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # Before JAX counts its threads.
 
 import json
 import platform
@@ -16,7 +15,6 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -24,17 +22,9 @@ import pgx
 from pettingzoo.classic.tictactoe import tictactoe
 
 import dicegym
-from dicegym.envs import qwixx_v0, snowman_v0
+from paths import BATCH, GAMES, batch, medians, print_table, random_actions, rng, timed
 
-GAMES = {"qwixx": qwixx_v0, "snowman": snowman_v0}
-BATCH, LARGE_BATCH, REPEATS = 4096, 409_600, 7
-rng = np.random.default_rng(0)
-
-
-def timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+LARGE_BATCH = 409_600
 
 
 def aec_rate(env, steps=10_000):
@@ -54,10 +44,6 @@ def aec_rate(env, steps=10_000):
                 break
         env.reset()
     return steps / (time.perf_counter() - start)
-
-
-def random_actions(masks):
-    return (rng.random(masks.shape, np.float32) + masks).argmax(-1)
 
 
 class Recorded:
@@ -112,17 +98,6 @@ class ConnectFour:
         return BATCH * len(self.inputs) / timed(play)
 
 
-def two_thread_rate(pair):
-    def play(core, recorded):
-        os.sched_setaffinity(0, [core])
-        recorded.play()
-
-    for recorded in pair:
-        recorded.batch.restore(recorded.start)
-    with ThreadPoolExecutor(2) as pool:
-        return 2 * pair[0].total / timed(lambda: list(pool.map(play, (CORES * 2)[:2], pair)))
-
-
 def bytes_per_game(game, size):
     tracemalloc.start()
     batch = dicegym.make_batch(game, size, copy=False)
@@ -158,11 +133,7 @@ def env_share(preset):
 
 
 def measure(game, module):
-    small, second, large = (
-        Recorded(game, BATCH, 200),
-        Recorded(game, BATCH, 200),
-        Recorded(game, LARGE_BATCH, 4),
-    )
+    small, large = Recorded(game, BATCH, 200), Recorded(game, LARGE_BATCH, 4)
     rates = {
         "tictactoe": lambda: aec_rate(tictactoe.env()),
         "aec": lambda: aec_rate(module.env()),
@@ -170,22 +141,20 @@ def measure(game, module):
         "batch": small.rate,
         "large": large.rate,
         "fill": small.fill_rate,
-        "threads": lambda: two_thread_rate([small, second]),
+        "default": batch(game),
     }
-    # Interleaved, so that a slow spell of the machine hits all alike.
-    rounds = [{name: rate() for name, rate in rates.items()} for _ in range(REPEATS)]
-    r = {name: statistics.median(one[name] for one in rounds) for name in rates}
+    r = medians(rates)
     cold, warm = first_step_seconds(game)
     return {
         "tictactoe_v3, AEC steps a second": f"{r['tictactoe']:,.0f}",
         "pgx connect_four, million steps a second": f"{r['pgx'] / 1e6:.2f}",
         "AEC steps a second": f"{r['aec']:,.0f}",
-        "  times tictactoe_v3 (target 6)": f"{r['aec'] / r['tictactoe']:.1f}",
-        "batch.step, million game steps a second": f"{r['batch'] / 1e6:.2f}",
-        "  times tictactoe_v3 (target 200)": f"{r['batch'] / r['tictactoe']:.0f}",
-        "  times pgx (target 1.5)": f"{r['batch'] / r['pgx']:.2f}",
-        "  its time over that of only filling its outputs": f"{r['fill'] / r['batch']:.1f}",
-        "  gain from two batches on two threads": f"{r['threads'] / r['batch']:.2f}",
+        "times tictactoe_v3 (target 6)": f"{r['aec'] / r['tictactoe']:.1f}",
+        "`make_batch`, times pgx (target 2.5)": f"{r['default'] / r['pgx']:.2f}",
+        "with `copy=False`, million game steps a second": f"{r['batch'] / 1e6:.2f}",
+        "times tictactoe_v3 (target 200)": f"{r['batch'] / r['tictactoe']:.0f}",
+        "times pgx (target 1.5)": f"{r['batch'] / r['pgx']:.2f}",
+        "its time over that of only filling its outputs": f"{r['fill'] / r['batch']:.1f}",
         "time a game, 409,600 over 4,096 games (target 2)": f"{r['batch'] / r['large']:.2f}",
         "bytes a game, at 4,096 and 409,600 games": " and ".join(
             f"{bytes_per_game(game, size):,.0f}" for size in (BATCH, LARGE_BATCH)
@@ -198,7 +167,4 @@ def measure(game, module):
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()}, JAX {jax.__version__}, pgx {pgx.__version__}\n")
-    columns = [measure(game, module) for game, module in GAMES.items()]
-    print(f"| | {' | '.join(GAMES)} |\n|---|---|---|")
-    for row in columns[0]:
-        print(f"| {row.strip()} | {' | '.join(column[row] for column in columns)} |")
+    print_table({game: measure(game, module) for game, module in GAMES.items()})

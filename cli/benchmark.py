@@ -1,11 +1,14 @@
 """The `benchmark` command."""
 
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import dicegym
+from dicegym.common.errors import InputError
+from dicegym.common.imports import TRAIN_MODULES, require
 from . import printing
 from .options import Json, Out
 
@@ -17,10 +20,22 @@ def benchmark(
         int | None, Option(metavar="N", help="How many runs at once. The default fills the cores.")
     ] = None,
     ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS.")] = False,
+    numbered: Annotated[
+        bool, Option("--list", help="Number the suite's runs, and train none.")
+    ] = False,
+    only: Annotated[
+        int | None,
+        Option(metavar="INDEX", help="Train just this run of --list, as in a job array."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Train algorithms x tasks x seeds. Run it again to finish what is left."""
-    result = dicegym.benchmark(suite, out, jobs=jobs, ray=ray, progress=True)
+    if numbered:
+        if jobs or ray or only is not None:
+            raise InputError("--list trains nothing: leave out --jobs, --ray and --only")
+        _list_runs(suite, out, as_json)
+        return
+    result = dicegym.benchmark(suite, out, jobs=jobs, ray=ray, progress=True, only=only)
     if as_json:
         printing.print_json(result.to_dict())
     else:
@@ -28,7 +43,30 @@ def benchmark(
             printing.say(f"Warning: {warning}")
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")
-        printing.say(f"{result.finished} runs are finished. Try next:")
+        printing.say(f"Finished runs: {result.finished}. Try next:")
         printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
     if result.failed:
         raise Exit(1)
+
+
+def _list_runs(suite: str, out: Path | None, as_json: bool) -> None:
+    require("train", *TRAIN_MODULES)
+    from dicegym.train.experiments.benchmark import runs_of
+    from dicegym.train.experiments.results import results_folder
+    from dicegym.train.runs.run_folder import RunFolder
+
+    runs = runs_of(suite, results_folder(out, suite, "", "benchmark"))
+    rows = [
+        {
+            "index": index,
+            "task": config.labels.task,
+            "algorithm": config.labels.algorithm,
+            "seed": config.seed,
+            "status": RunFolder(folder).record().status or "not started",
+        }
+        for index, (folder, config) in enumerate(runs.items())
+    ]
+    if as_json:
+        printing.print_json({"runs": rows})
+    else:
+        printing.print_table(list(rows[0]), [list(row.values()) for row in rows])

@@ -16,6 +16,7 @@ from dicegym.common.imports import USER_PACKAGES
 from dicegym.common.notices import ResultWarning
 from .advise import advise
 from .benchmark import benchmark
+from .compare import compare, exploit
 from .evaluate import evaluate
 from .export import export
 from .list import list_all
@@ -44,6 +45,8 @@ for command in (
     tournament,
     solve,
     grade,
+    compare,
+    exploit,
     advise,
     benchmark,
     report,

@@ -25,14 +25,14 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
     def __init__(
         self,
         config: EnvConfig,
-        opponents: Sequence[Policy],
+        opponents: tuple[Sequence[Policy], Sequence[str]],
         skip_forced: bool,
         constant_info_keys: bool,
     ) -> None:
         game = config.game
         self._engine = Engine(config, 1, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
-        self._view.set_opponents(opponents)
+        self._view.set_opponents(*opponents)
         self._over, self._size = False, game.size(config.features)
         self.metadata = {"render_modes": list(self._render_modes), "render_fps": game.render_fps}
         self._constant_info_keys = checks.flag("constant_info_keys", constant_info_keys)
@@ -62,6 +62,9 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         if terminated or truncated:
             self._over = True
             info |= self._standing()
+            names = self._view.opponent_names(self._engine.all_env_ids)
+            if names and not self._constant_info_keys:
+                info["opponents"] = names[0]
         return observation, reward, terminated, truncated, info
 
     @property

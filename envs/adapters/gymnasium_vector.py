@@ -28,7 +28,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         self,
         config: EnvConfig,
         num_envs: int,
-        opponents: Sequence[Policy],
+        opponents: tuple[Sequence[Policy], Sequence[str]],
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
         max_episode_steps: int | None,
@@ -47,7 +47,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
         self._engine = Engine(config, self.num_envs, all_features=True, threads=threads)
         self._view = SingleAgentView(self._engine, skip_forced)
-        self._view.set_opponents(opponents)
+        self._view.set_opponents(*opponents)
         self._over = np.zeros(self.num_envs, bool)
         self.render_mode = config.render_mode
         self.metadata = {
@@ -99,6 +99,9 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             out = self._engine.out
             for key, values in (("score", out.scores), ("win_share", out.win_shares)):
                 outcome |= {key: learner.own(values) * ended, f"_{key}": ended.copy()}
+            if names := learner.opponent_names(np.flatnonzero(ended)):
+                outcome |= {"opponents": np.full(self.num_envs, None), "_opponents": ended.copy()}
+                outcome["opponents"][ended] = np.fromiter(names, object)
         if self._max_episode_steps is not None:  # As `TimeLimit`, which adds nothing to the info.
             self._elapsed_steps += ~over
             truncated |= self._elapsed_steps >= self._max_episode_steps
@@ -149,6 +152,9 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             **{key: values & ~ended for key, values in outcome.items() if "illegal" in key},
             "final_obs": last,
             "_final_obs": ended.copy(),
-            "final_info": {key: (values.T * ended).T for key, values in final.items()},
+            "final_info": {
+                key: values if values.dtype == object else (values.T * ended).T
+                for key, values in final.items()
+            },
             "_final_info": ended.copy(),
         }

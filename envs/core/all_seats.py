@@ -6,7 +6,7 @@ import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
-from .dispatch import NOBODY, BatchBackend
+from .dispatch import BatchBackend
 from .learner_view import LearnerView, Outcome
 
 
@@ -22,12 +22,13 @@ class AllSeatsView(LearnerView):
     def __init__(self, backend: BatchBackend) -> None:
         super().__init__(backend)
         self.slots_per_game = backend.num_players
+        self._slots = backend.num_games * backend.num_players
         self._idle = np.arange(backend.out.masks.shape[2]) == (backend.idle_action or 0)
 
     @property
     def learns(self) -> Array:
         """For each slot, whether the learner holds it."""
-        learns: Array = self._policy_map.ravel() == NOBODY
+        learns: Array = self.dispatcher.is_callers.ravel()
         return learns
 
     def step(self, actions: Any) -> Outcome:
@@ -51,10 +52,10 @@ class AllSeatsView(LearnerView):
         return slots // self.slots_per_game, slots % self.slots_per_game
 
     def observations(self) -> Array:
-        return self.backend.observations.copy().reshape(self._policy_map.size, -1)
+        return self.backend.observations.copy().reshape(self._slots, -1)
 
     def masks(self) -> Array:
         self._check_started("asking for masks")
-        masks = self.backend.out.masks.reshape(self._policy_map.size, -1).copy()
+        masks = self.backend.out.masks.reshape(self._slots, -1).copy()
         masks[~self.learns] = self._idle
         return masks

@@ -12,6 +12,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, jit_inline, kernel
 from .engine import Step
 from .game import FEATURES, Game
+from .lottery import Lottery
 
 NOBODY = -1
 
@@ -134,24 +135,26 @@ def _find_choices(
 class PolicyDispatcher:
     """`policy_map[env_id, seat]` is an index into `agents`, or `NOBODY` where the caller plays.
 
-    With `mixed`, `reseat` may change how many seats of a game an agent has.
+    Where that agent is a `Lottery`, one of its members is drawn from the game's own seed.
     """
 
     def __init__(
         self,
         backend: BatchBackend,
-        agents: Sequence[Policy],
+        agents: Sequence[Policy | Lottery],
         policy_map: Array,
         *,
-        mixed: bool = False,
+        first_seats: Array | None = None,
         allow_illegal: bool = False,
     ) -> None:
-        self._mixed, self._allow_illegal = mixed, allow_illegal
+        self._allow_illegal, self._backend = allow_illegal, backend
         self.network_seconds = 0.0
         """Time spent in agents other than the scripted ones."""
-        self._backend = backend
+        self._lotteries = {i: agent for i, agent in enumerate(agents) if isinstance(agent, Lottery)}
+        self.draws_agents = bool(self._lotteries)
+        members = [agent.members if isinstance(agent, Lottery) else [agent] for agent in agents]
         # One object in several seats is one agent, with a row for each of its places.
-        distinct = {id(agent): agent for agent in agents}
+        distinct = {id(agent): agent for each in members for agent in each if agent is not None}
         self._agents: list[Any] = list(distinct.values())
         self._views: dict[int, OwnView] = {}
         for index, agent in enumerate(self._agents):
@@ -160,13 +163,39 @@ class PolicyDispatcher:
         with_memory = [id(agent) for agent in self._agents if hasattr(agent, "reset")]
         if len(set(with_memory)) < len(with_memory):
             raise InputError("an agent with memory cannot play behind two sets of wrappers at once")
-        self._index = np.array([*(list(distinct).index(id(agent)) for agent in agents), NOBODY])
-        self._policy_map = self._index[policy_map]
+        # For each of `agents` and each of its members, and last for `NOBODY`.
+        self._index = np.full((len(agents) + 1, max(map(len, members), default=1)), NOBODY)
+        for row, each in zip(self._index, members, strict=False):
+            row[: len(each)] = [NOBODY if a is None else list(distinct).index(id(a)) for a in each]
+        self._policy_map = np.zeros(policy_map.shape, np.int64)
+        self._drawn = np.zeros(policy_map.shape if self._lotteries else 0, np.int64)
+        self.reseat(backend.all_env_ids, policy_map, first_seats)
         self._counts = np.zeros(len(distinct), np.int64)
         self._places = np.empty((len(distinct), 2, policy_map.size), np.int64)
 
-    def reseat(self, env_ids: Array, policy_map: Array) -> None:
-        self._policy_map[env_ids] = self._index[policy_map]
+    def reseat(self, env_ids: Array, policy_map: Array, first_seats: Array | None = None) -> None:
+        """Seat games that have started. Each game's lots go to its seats from `first_seats` on."""
+        drawn = np.zeros_like(policy_map)
+        if self._lotteries:
+            lots = self._backend.lots(env_ids)
+            if first_seats is not None:
+                offsets = (np.arange(lots.shape[1]) - first_seats[:, None]) % lots.shape[1]
+                lots = np.take_along_axis(lots, offsets, axis=1)
+            for index, lottery in self._lotteries.items():
+                drawn[policy_map == index] = lottery.draw(lots[policy_map == index])
+            self._drawn[env_ids] = drawn
+        self._policy_map[env_ids] = self._index[policy_map, drawn]
+
+    @property
+    def is_callers(self) -> Array:
+        """For each game and seat, whether no agent plays there."""
+        is_callers: Array = self._policy_map == NOBODY
+        return is_callers
+
+    def drawn_members(self, env_ids: Array) -> Array:
+        """Give the index of each seat's member in its lottery, or 0."""
+        drawn: Array = self._drawn[env_ids]
+        return drawn
 
     def seed(self, seed: int) -> None:
         for index, agent in enumerate(self._agents):
@@ -188,7 +217,7 @@ class PolicyDispatcher:
         seat of every game.
         """
         seated = self._policy_map == index
-        envs, seats = map(np.ascontiguousarray, np.nonzero(seated | self._mixed))
+        envs, seats = map(np.ascontiguousarray, np.nonzero(seated | self.draws_agents))
         return envs, seats, seated[envs, seats] & np.isin(envs, env_ids)
 
     def compute_actions(self, actions: Array, env_ids: Array) -> None:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicegym.common.jit import Array
-from .dispatch import NOBODY, BatchBackend, Policy, PolicyDispatcher
+from .dispatch import NOBODY, BatchBackend, PolicyDispatcher
+from .lottery import Lottery
 
 
 class Outcome(NamedTuple):
@@ -53,27 +55,35 @@ class LearnerView(ABC):
         if not self.started:
             raise RuntimeError(f"call reset() before {call}")
 
-    def set_opponents(
-        self, agents: Sequence[Policy | None], weights: Sequence[float] | None = None
-    ) -> None:
-        """Give each seat after the learner's its agent, or else draw one for each by `weights`.
-
-        `None` stands for the learner itself.
-        """
+    def set_opponents(self, agents: Sequence[Any], names: Sequence[str]) -> None:
+        """Give each seat after the learner's its agent. `None` stands for the learner itself."""
         is_opponent = np.array([agent is not None for agent in agents], bool)
-        self._indices = np.where(is_opponent, is_opponent.cumsum() - 1, NOBODY)
-        self._bounds = None
-        if weights is not None and len(weights) > 1:
-            self._bounds = np.cumsum(weights)[:-1] / sum(weights)
-        self._policy_map = self._draw_policy_map(self.backend.all_env_ids)
-        opponents = [agent for agent in agents if agent is not None]
+        self._from_learner = np.array(
+            [NOBODY, *np.where(is_opponent, is_opponent.cumsum() - 1, NOBODY)]
+        )
+        self._names = [
+            agent.names if isinstance(agent, Lottery) else [name]
+            for agent, name in zip(agents, names, strict=True)
+        ]
         self.dispatcher = PolicyDispatcher(
-            self.backend, opponents, self._policy_map, mixed=self._bounds is not None
+            self.backend,
+            [agent for agent in agents if agent is not None],
+            self._policy_map_of(self.backend.all_env_ids),
+            first_seats=self.seats,
         )
         if self.started:
             if self._seed is not None:
                 self.dispatcher.seed(self._seed)
             self.dispatcher.reset_states(self.backend.all_env_ids)
+
+    def opponent_names(self, env_ids: Array) -> list[tuple[str, ...]] | None:
+        """Name who sits after the learner in each of these games, if that is left to chance."""
+        if not self.dispatcher.draws_agents:
+            return None
+        players = self.backend.num_players
+        seats = (self.seats[env_ids, None] + np.arange(1, players)) % players
+        drawn = np.take_along_axis(self.dispatcher.drawn_members(env_ids), seats, axis=1)
+        return [tuple(map(getitem, self._names, members)) for members in drawn.tolist()]
 
     def reset(
         self,
@@ -104,20 +114,14 @@ class LearnerView(ABC):
         if self._draws_its_seat:
             lots = self.backend.lots(env_ids)[:, 0]
             self.seats[env_ids] = 0 if from_a_position else lots * self.backend.num_players
-        if self._draws_its_seat or self._bounds is not None:
+        if self._draws_its_seat or self.dispatcher.draws_agents:
             self._seat_opponents(env_ids)
 
     def _seat_opponents(self, env_ids: Array) -> None:
-        self._policy_map[env_ids] = self._draw_policy_map(env_ids)
-        self.dispatcher.reseat(env_ids, self._policy_map[env_ids])
+        self.dispatcher.reseat(env_ids, self._policy_map_of(env_ids), self.seats[env_ids])
 
-    def _draw_policy_map(self, env_ids: Array) -> Array:
+    def _policy_map_of(self, env_ids: Array) -> Array:
         players = self.backend.num_players
-        from_learner = np.full((len(env_ids), players), NOBODY)
-        if self._bounds is None:
-            from_learner[:, 1:] = self._indices
-        else:
-            lots = self.backend.lots(env_ids)[:, 1:]
-            from_learner[:, 1:] = self._indices[np.searchsorted(self._bounds, lots, "right")]
         offsets = (np.arange(players) - self.seats[env_ids, None]) % players
-        return np.take_along_axis(from_learner, offsets, axis=1)
+        policy_map: Array = self._from_learner[offsets]
+        return policy_map

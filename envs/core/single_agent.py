@@ -11,7 +11,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
 from dicegym.common.recycling import Recycler
-from .dispatch import BatchBackend, Policy, count_options
+from .dispatch import BatchBackend, count_options
 from .engine import Engine
 from .learner_view import LearnerView, Outcome
 from .scripted import PLAY_ON, RESTART, ScriptedOpponents, first_forbidden, shared_choice
@@ -62,10 +62,8 @@ class SingleAgentView(LearnerView):
         self._scripted: ScriptedOpponents | None = None
         self._memory = Recycler()
 
-    def set_opponents(
-        self, agents: Sequence[Policy | None], weights: Sequence[float] | None = None
-    ) -> None:
-        super().set_opponents(agents, weights)
+    def set_opponents(self, agents: Sequence[Any], names: Sequence[str]) -> None:
+        super().set_opponents(agents, names)
         engine = self.backend
         if not isinstance(engine, Engine):
             return
@@ -181,7 +179,7 @@ class SingleAgentView(LearnerView):
         self._earned[:] = 0 if earned is None else earned
         if self._draws_its_seat:
             self.seats[:] = seat
-            self._seat_opponents(self.backend.all_env_ids)
+        self._seat_opponents(self.backend.all_env_ids)
         self.dispatcher.reset_states(self.backend.all_env_ids)
         self._play_on(self.backend.all_env_ids)
 

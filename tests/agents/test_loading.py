@@ -49,7 +49,7 @@ def test_a_factory_is_imported_and_called(tmp_path, monkeypatch):
         (SHIPPED, "snowman", {}, "trained on qwixx_v0"),
         (SHIPPED, "qwixx", {"num_players": 3}, "num_players=2, not 3"),
         ("ppo", "qwixx", {"sheet": "mixx-a"}, "sheet=classic, not mixx-a.*transfer"),
-        ("expert", "qwixx", {"num_players": 3}, "two-player"),
+        ("expert", "qwixx", {"num_players": 3, "marks_to_lock": 4}, "default rules"),
         ("equilibrium", "snowman", {"num_players": 3}, "num_players=2 only"),
     ],
 )

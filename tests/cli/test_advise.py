@@ -81,7 +81,7 @@ def test_the_estimates_of_the_white_phase_add_up_to_one_and_lead_to_experts_move
 @pytest.mark.parametrize(
     ("position", "why"),
     [
-        ({"sheets": [{}] * 3, "dice": [6] * 6}, "num_players=1 only"),
+        ({"sheets": [{}] * 3, "dice": [6] * 6, "rules": {"locks_to_end": 3}}, "num_players=1 only"),
         ({"sheets": [{}] * 2, "dice": [6] * 6, "rules": {"sheet": "mixx-a"}}, "default rules"),
     ],
 )

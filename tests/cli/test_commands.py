@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 import traceback
@@ -154,6 +155,14 @@ def test_a_person_plays_solitaire_with_typos_hints_and_a_review(command):
     ):
         assert words in out
     assert next(dicegym.read_record("game.jsonl")).scores == [-5]
+
+
+def test_a_game_with_company_ends_with_a_review_that_tells_luck_from_skill(command):
+    code, out, _ = command("play qwixx heuristic random --seed 1", "hint\n" + "pass\n" * 40)
+    assert code == 0 and "expert would play" in out and "win share lost" in out
+    own, others, luck = map(float, re.findall(r"(?m)^  [a-z' ]+ +(\S+)%$", out))
+    assert own < -20 and others > 0
+    assert 100 / 3 + own + others + luck == pytest.approx(0, abs=0.2)
 
 
 def test_the_end_of_input_leaves_a_game_cleanly_and_keeps_its_record(command):

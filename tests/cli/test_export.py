@@ -8,7 +8,9 @@ import dicegym
 from dicegym.arena.datasets import episodes
 from tabletop import DATA, PASS, SHORT
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*have no episodes", "ignore:.*illegal")
+pytestmark = pytest.mark.filterwarnings(
+    "always:.*have no episodes", "always:.*masks forbid", "ignore:.*illegal"
+)
 
 STORED = DATA / "format-1"
 TARGETS = ["--npz steps.npz", "--minari mine/games-v0"]

@@ -1,8 +1,11 @@
 import re
 import runpy
+import sys
+from types import SimpleNamespace
 
 import pytest
 
+import dicegym
 from tabletop import ROOT, run_python
 
 pytestmark = pytest.mark.slow
@@ -39,6 +42,31 @@ def test_rollouts_beat_the_heuristic_by_more_than_the_interval(printed):
 
 def test_td_on_afterstates_learns_to_score(printed):
     assert last_number(printed("examples/td_afterstates.py", "20"), r"Mean score: (\S+)") > 25
+
+
+def test_ppo_in_jax_learns_for_each_seed(printed):
+    shares = re.findall(r"genetic: (\S+)%", printed("examples/jax_ppo.py", "2", "150000"))
+    assert len(set(shares)) == 2 and min(map(float, shares)) > 3
+
+
+def test_ppo_in_jax_is_an_algorithm_for_a_run(tmp_path):
+    algorithm = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["jax_ppo"]
+    with pytest.MonkeyPatch.context() as patch, pytest.warns(match="own count"):
+        patch.setitem(sys.modules, "own", SimpleNamespace(train=algorithm, __spec__=None))
+        config = {"game": "qwixx", "opponents": "self", "algorithm": "own:train", "steps": 20_000}
+        dicegym.train.run(config | {"evaluation": {"games": 20, "times": 2}}, tmp_path / "run")
+    assert len([*tmp_path.glob("run/history/*.npz")]) == 3
+
+
+def test_mctx_beats_the_policy_that_guides_it(printed):
+    assert last_number(printed("examples/mctx_search.py", "200"), r"\[(\S+),") > 50
+
+
+@pytest.mark.filterwarnings("ignore:.*does not prove")
+def test_psro_grows_a_population(printed):
+    text = printed("examples/psro.py", "2", "100000")
+    assert sum(map(int, re.findall(r"(\d+)%", text.splitlines()[-1]))) == pytest.approx(100, abs=2)
+    assert "round 2" in text
 
 
 @pytest.mark.parametrize("game", ["qwixx", "snowman"])

@@ -9,7 +9,7 @@ import pytest
 
 from dicegym.common import jit
 from dicegym.envs.core.game import make_game
-from dicegym.train.runs.config import Config
+from dicegym.train.runs.config import config_fields
 from tabletop import MODULES, ROOT, run_python
 
 LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "cli"]
@@ -114,7 +114,10 @@ def test_a_games_page_has_its_layout_and_rules(name):
 
 def test_the_config_page_has_every_key():
     page = (ROOT / "docs" / "config.md").read_text("utf-8")
-    assert [key for key in Config.model_fields if f"`{key}`" not in page] == []
+    names = [
+        key.rpartition(".")[2] for key, _ in config_fields() if not key.startswith("self_play.")
+    ]
+    assert [name for name in names if f"`{name}" not in page] == []
 
 
 def test_the_docs_links_lead_somewhere():

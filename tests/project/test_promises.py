@@ -112,7 +112,8 @@ def test_presets_suites_and_configs_of_format_1_keep_every_effective_setting():
         configs[f"format 1/{name}"] = load({"format": 1, "game": "snowman", "algorithm": name})
     for name, settings in stored.items():
         complete = completed(configs[name]).model_dump(mode="json", exclude={"format", "labels"})
-        assert complete == settings | {"critic_warmup": 0}, name
+        later_keys = {"critic_warmup": 0, "evaluation": settings["evaluation"] | {"grade": False}}
+        assert complete == settings | later_keys, name
 
 
 def test_the_standard_suites_keep_their_seeds():

@@ -42,6 +42,14 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, "
         "threads=1, **",
         "make_simulator": "game, **",
+        "make_jax": "game, *, api=None, **",
+        "JaxAgent": "policy, game, *, greedy=None, features='full', **",
+        "Mixture": "members",
+        "compare": "game, agent, other, games=None, seed=0, *, "
+        "against=None, transfer=False, progress=False, **",
+        "payoff_table": "game, agents, games=None, seed=0, *, transfer=False, progress=False, **",
+        "exploit": "game, agent, steps=16000000, games=30000, seed=0, *, "
+        "features='full', transfer=False, progress=False, **",
         "match": match.format("record=None, "),
         "random_sheet": "seed",
         "read_record": "path, *, reward=None, features='full'",
@@ -51,10 +59,10 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "tournament": match.format(""),
         "transitions": "position, actions, **",
         "run": "config, out=None, *, resume=False, progress=False, callback=None",
-        "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False",
+        "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False, only=None",
         "tune": "config, out=None, *, trials=20, search=None, progress=False",
         "report": "sources, out=None, *, tasks=None, algorithms=None",
-        "save_agent": "network, path, game, *, greedy=None, wrappers=(), **",
+        "save_agent": "network, path, game, *, greedy=None, wrappers=(), activation=None, **",
         "IPPO": "policy, env, learning_rate=0.01, n_steps=32, batch_size=2048, n_epochs=1, "
         "gamma=0.99, gae_lambda=0.6, clip_range=0.2, clip_range_vf=None, "
         "normalize_advantage=True, ent_coef=0.04, final_ent_share=0.3, vf_coef=0.5, "

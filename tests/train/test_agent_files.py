@@ -122,8 +122,8 @@ class Branching(Attentive):
         (nn.Linear(3, ACTIONS), "a.onnx", f"{SIZE} features"),
         (nn.Linear(SIZE, 3), "a.onnx", "logits of shape"),
         (Branching(), "a.onnx", "other logits"),
-        ("heuristic", "a.onnx", "heuristic is neither"),
-        ("heuristic", "a.npz", "heuristic is neither"),
+        ("heuristic", "a.onnx", "heuristic is none of them"),
+        ("heuristic", "a.npz", "heuristic is none of them"),
         (RarelyBranching(SIZE, ACTIONS), "a.onnx", "line .* depends on the input"),
     ],
 )
@@ -151,18 +151,18 @@ def test_past_selves_see_what_the_learner_sees(module, stack_first, monkeypatch)
     normalizer.obs_rms.var[:], normalizer.epsilon = 0.25, 0
     venv = venv if stack_first else VecFrameStack(venv, 2)
     model, seen = ppo(venv), {True: [], False: []}
-    logits = Network._logits
+    scores = Network.scores
 
-    def spy(network, observations, masks):
+    def spy(network, observations):
         seen[False].extend(observations)
-        return logits(network, observations, masks)
+        return scores(network, observations)
 
     def step_wait(step=venv.step_wait):
         result = step()
         seen[True].extend(result[0].copy())
         return result
 
-    monkeypatch.setattr(Network, "_logits", spy)
+    monkeypatch.setattr(Network, "scores", spy)
     venv.step_wait = step_wait
     model.learn(160, dicegym.train.SelfPlay(refresh_every=16, snapshot_every=16))
     for frames in map(np.array, seen.values()):

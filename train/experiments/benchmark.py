@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ from .results import Row, results_folder, run_rows
 from .scripts import pack_script
 from .suite import load_suite
 from .try_out import try_out
+
+_PATIENCE = 300  # Seconds. The jobs of an array take turns at noting their runs.
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def benchmark(
     jobs: int | None = None,
     ray: bool = False,
     progress: bool = False,
+    only: int | None = None,
 ) -> BenchmarkResult:
     """Train a suite's algorithms on its tasks, with each seed in a process of its own.
 
@@ -75,6 +78,8 @@ def benchmark(
         jobs: How many runs train at once. The default fills this machine's cores.
         ray: Train on the Ray cluster at `RAY_ADDRESS`.
         progress: Show a progress bar on stderr.
+        only: Train just the run with this index, as `dicegym benchmark --list` counts them from 0.
+            Many such calls may work in one `out` at once. The result is then of that run alone.
 
     Returns:
         The folder, the failures, the warnings, and a row for each run.
@@ -89,22 +94,29 @@ def benchmark(
     jobs = None if jobs is None else checks.integer("jobs", jobs, 1)
     if jobs and ray:
         raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
+    if only is not None and (jobs or ray or (out is None and isinstance(suite, Mapping))):
+        raise InputError("only trains one run, so it takes no jobs or ray, and a mapping needs out")
     with collecting() as warnings:
         out = results_folder(out, suite, "", "benchmark")
-        configs = load_suite(suite, format_of_results(out))
-        runs = {out / folder: config for folder, config in configs.items()}
+        runs = everything = runs_of(suite, out)
+        if only is not None:
+            runs = dict([list(runs.items())[checks.integer("only", only, 0, len(runs) - 1)]])
         # An algorithm's seeds on a task differ in nothing else.
-        firsts = {folder.parent: config for folder, config in runs.items() if config.seed == 0}
+        firsts = {
+            folder.parent: config for folder, config in everything.items() if config.seed == 0
+        }
         script = pack_script(firsts.values())
-        tasks = try_out(firsts)
-        with locked(out), progress_bar("benchmark", len(runs), progress) as advance:
+        tasks = try_out(firsts, None if only is None else next(iter(runs)).parent)
+        with (
+            contextlib.ExitStack() as lock,
+            progress_bar("benchmark", len(runs), progress) as advance,
+        ):
+            lock.enter_context(locked(out, 0 if only is None else _PATIENCE))
             pending, failed = _plan(runs, tasks)
-            with_results = {f.parent for f in runs if f not in pending and str(f) not in failed}
-            for place, config in firsts.items():
-                check_code(place, config, place in with_results)
-            _list_runs(out, [folder.relative_to(out).as_posix() for folder in runs])
-            for place, config in firsts.items():
-                note_code(place, config)
+            own = {folder.parent: firsts[folder.parent] for folder in runs}
+            _check_and_note(out, everything, own)
+            if only is not None:  # From here on, the run's own lock is enough.
+                lock.close()
             done = len(runs) - len(pending)
             advance(done)
             with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
@@ -121,6 +133,27 @@ def benchmark(
                     warn(placed)
     rows = run_rows(runs, failed)
     return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
+
+
+def runs_of(suite: str | os.PathLike[str] | Mapping[str, Any], out: Path) -> dict[Path, Config]:
+    """List a suite's runs by their folders, in the order that `only` counts."""
+    configs = load_suite(suite, format_of_results(out))
+    return {out / folder: config for folder, config in configs.items()}
+
+
+def _check_and_note(out: Path, runs: Iterable[Path], experiments: Mapping[Path, Config]) -> None:
+    """Refuse to add to the results of other code. Then write down the runs, and today's code."""
+    for place, config in experiments.items():
+        check_code(place, config, any(_is_finished(each) for each in runs if each.parent == place))
+    _list_runs(out, [folder.relative_to(out).as_posix() for folder in runs])
+    for place, config in experiments.items():
+        note_code(place, config)
+
+
+def _is_finished(folder: Path) -> bool:
+    with contextlib.suppress(InputError):  # `_plan` names a record that cannot be read.
+        return RunFolder(folder).record().is_finished
+    return False
 
 
 def _plan(

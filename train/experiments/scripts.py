@@ -4,36 +4,20 @@ A config holds only the import paths of functions and classes. The script's own 
 `__main__:`, which no other process can import without running it again, so they travel by value.
 """
 
-import contextlib
 import inspect
 import io
 import pickle
-import random
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
-import numpy as np
-import torch
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import IMPORT_PATH, MAIN, import_object
 from dicegym.common.text import leaves
 from dicegym.train.runs.config import Config
-
-
-@contextlib.contextmanager
-def keeping_rngs() -> Iterator[None]:
-    """SB3 seeds the global generators, so a caller's loop would draw the same numbers again."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def _is_code(value: Any) -> bool:

@@ -12,17 +12,21 @@ from dicegym.train.runs.config import Config
 from dicegym.train.runs.record import RECORD_FILE
 from dicegym.train.runs.runner import check_config
 from dicegym.train.runs.task import Task
-from .scripts import keeping_rngs
+from dicegym.train.sb3.global_rngs import keeping_rngs
 
 
-def try_out(experiments: Mapping[Path, Config]) -> dict[Path, Task]:
-    """Make each experiment's task, by its folder. For a new one, also build all that a run does."""
+def try_out(experiments: Mapping[Path, Config], only: Path | None = None) -> dict[Path, Task]:
+    """Make each experiment's task, by its folder. For a new one, also build all that a run does.
+
+    With `only`, the other experiments' models are not built.
+    """
     tasks = {}
     new = [folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))]
     for folder, config in experiments.items():
         with located(f"{config.labels.algorithm} on {config.labels.task}"):
+            is_built = folder in new and only in (None, folder)
             # In a context of its own, so that the suite gets each warning only with its folder.
-            tasks[folder], messages = contextvars.Context().run(_build, config, folder in new)
+            tasks[folder], messages = contextvars.Context().run(_build, config, is_built)
         for message in messages:
             warn(f"{folder}: {message}")
     if new:
@@ -30,10 +34,10 @@ def try_out(experiments: Mapping[Path, Config]) -> dict[Path, Task]:
     return tasks
 
 
-def _build(config: Config, is_new: bool) -> tuple[Task, list[str]]:
+def _build(config: Config, with_its_model: bool) -> tuple[Task, list[str]]:
     with collecting() as messages, warnings.catch_warnings(action="ignore"), keeping_rngs():
         task = Task(config)
-        if is_new:  # The GPU may be another machine's, and the check needs no solved game.
+        if with_its_model:  # The GPU may be another machine's, and the check needs no solved game.
             check_config(config.with_settings({"device": "cpu", "evaluation.regret": False}))
     return task, messages
 

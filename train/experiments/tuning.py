@@ -27,9 +27,9 @@ from dicegym.train.runs.runner import run_config
 from dicegym.train.runs.settings import flattened
 from dicegym.train.runs.task import Task
 from dicegym.train.runs.upgrade import format_of_results
+from dicegym.train.sb3.global_rngs import keeping_rngs
 from .attempt import Failure
 from .results import Row, results_folder, trial_rows
-from .scripts import keeping_rngs
 from .search_space import Space, is_whole, search_space
 from .study import open_study, stored_space
 

@@ -34,11 +34,14 @@ _SPARE_METRICS = "metrics-latest.csv"
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make a folder of results, and keep other processes out. A killed one leaves no lock."""
+def locked(folder: Path, patience: float = 0) -> Iterator[None]:
+    """Make a folder of results, and keep other processes out. A killed one leaves no lock.
+
+    `patience` is how many seconds to wait for another process to be done there.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
+        lock = FileLock(folder / LOCK).acquire(timeout=patience)
     except Timeout:
         raise InputError(f"another process is working in {folder}") from None
     with lock:

@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.base import SELF, Agent
 from dicegym.agents.loading import bind
+from dicegym.agents.mixture import Mixture
 from dicegym.agents.neural.module_agent import ModuleAgent, is_module, plays_greedily
 from dicegym.agents.neural.sb3_agent import is_model, is_recurrent, sb3_agent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
@@ -131,6 +132,7 @@ class SelfPlay(BaseCallback):
         self._own_weight = sum(weight for agent, weight in mix.items() if is_self(agent))
         fixed = {agent: weight for agent, weight in mix.items() if not is_self(agent)}
         self._fixed = {bind(a, env, as_opponent=True): w for a, w in fixed.items()}
+        self._names = dict(zip(self._fixed, map(name_of, fixed), strict=True))
         self._rng = np.random.default_rng([seed, steps])
         self._refreshed = steps
         self._refresh(learner, keep=not self.pool)
@@ -154,19 +156,26 @@ class SelfPlay(BaseCallback):
         own: dict[Any, float] = {SELF if all_seats else current: self._own_weight - past}
         past_selves = {self.pool[index]: past / len(drawn) for index in drawn}
         if self._stacked is None:
-            self._venv.set_opponents(own | past_selves | self._fixed)
+            self._seat(own | past_selves)
         else:
             self._stacked.selves = {
                 a: weight for a, weight in (own | past_selves).items() if weight
             }
             if not self._seated:  # Seating it anew would empty its frames in mid-game.
-                self._venv.set_opponents({self._stacked: self._own_weight, **self._fixed})
+                self._seat({self._stacked: self._own_weight})
         self._seated = True
         if keep:
             self.pool = [*self.pool, current][-self._pool_size :]
 
+    def _seat(self, selves: dict[Any, float]) -> None:
+        mixture = Mixture(selves | self._fixed)
+        mixture.names = [SELF, *["past self"] * (len(selves) - 1), *self._names.values()]
+        self._venv.set_opponents(mixture)
+
     def _mix(self, given: Any) -> Mapping[Any, float]:
         """The weights of the opponents: this callback's, or else those that the env was given."""
+        if isinstance(given, Mixture):
+            given = dict(zip(given.members, given.weights, strict=True))
         listed = list(given) if isinstance(given, Mapping | list | tuple) else [given]
         fixed = [agent for agent in listed if agent is not None and not is_self(agent)]
         if not self._opponents and fixed and len(fixed) < len(listed):

@@ -11,7 +11,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import bind, bind_opponents
+from dicegym.agents.loading import bind, names_of_opponents
+from dicegym.agents.mixture import Mixture
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
@@ -157,37 +158,37 @@ class SeatVecEnv(SlotAccess):
         """Change who sits in the other seats, also in the games under way.
 
         Args:
-            opponents: One agent for all those seats, or a list with one for each, or a mapping
-                from agents to weights, by which each seat of each game is drawn on its own.
+            opponents: One agent for all those seats, or a list with one for each. A mapping from
+                agents to weights stands for their `Mixture`.
 
         Raises:
             InputError: An agent does not fit the game.
         """
         env, seats = self.description, self.backend.num_players - 1
-        weights = None
-        if isinstance(opponents, Mapping):
-            weights = _checked_weights(list(opponents.values()))
-            listed = list(opponents)
-        else:
-            listed = list(opponents) if isinstance(opponents, list | tuple) else [opponents]
-        stand_ins = ["random" if is_self(agent) else agent for agent in listed]
-        if weights is None:
-            given = stand_ins if isinstance(opponents, list | tuple) else stand_ins[0]
-            agents = bind_opponents(given, env)
-            listed = listed if isinstance(opponents, list | tuple) else listed * seats
-        else:
-            agents = [bind(agent, env, as_opponent=True) for agent in stand_ins]
-            agents, listed, weights = (
-                list(itertools.compress(each, weights)) for each in (agents, listed, weights)
-            )
+        given = Mixture(opponents) if isinstance(opponents, Mapping) else opponents
+        is_list = isinstance(given, list | tuple)
+        listed = (
+            checks.items("opponents, one for each other seat,", given, seats)
+            if is_list
+            else [given]
+        )
+        agents = [self._bound(agent, env) for agent in listed]
         for other in self._slots.other_games if seats else ():
             with located("make_env gives several sets of rules"):
-                for agent in stand_ins:
-                    bind(agent, replace(env, config=EnvConfig.of(other)), as_opponent=True)
-        if self.all_seats_learn:
-            agents = [None if is_self(name) else a for name, a in zip(listed, agents, strict=True)]
-        self.view.set_opponents(agents, weights)
-        self._awaits_self = any(map(is_self, listed)) and seats > 0 and not self.all_seats_learn
+                for agent in listed:
+                    self._bound(agent, replace(env, config=EnvConfig.of(other)))
+        self.view.set_opponents(
+            agents * (1 if is_list else seats), names_of_opponents(given, seats)
+        )
+        self._awaits_self = seats > 0 and not self.all_seats_learn and any(map(has_self, listed))
+
+    def _bound(self, agent: Any, env: EnvDescription) -> Any:
+        """A single learner's `"self"` is a stand-in, until `SelfPlay` seats a policy."""
+        if isinstance(agent, Mixture):
+            return agent._loaded(lambda member: self._bound(member, env))
+        if is_self(agent) and self.all_seats_learn:
+            return None
+        return bind("random" if is_self(agent) else agent, env, as_opponent=True)
 
     def shape_rewards(self, scale: float, gamma: float) -> None:
         """Add the game's `Shaping` to the rewards, but not to the episodes' returns."""
@@ -283,6 +284,11 @@ class SeatVecEnv(SlotAccess):
             }
             if truncated:  # A masked value target needs it.
                 infos[i]["terminal_action_mask"] = mask if mask.any() else ~mask
+        games = places[0][:: self._width].copy()
+        if opponents := self.view.opponent_names(games):
+            learners = games * self._width + self.view.seats[games] % self._width
+            for slot, names in zip(learners.tolist(), opponents, strict=True):
+                infos[slot]["opponents"] = names
         held = self._is_the_learners(slots).reshape(-1, self._width)
         for game, seat in np.argwhere(~held).tolist():
             # SB3 waits for an episode from every slot, and averages them: so give the learner's.
@@ -290,7 +296,7 @@ class SeatVecEnv(SlotAccess):
             infos[other]["episode"] = infos[own]["episode"].copy()
         self._returns[slots] = self._lengths[slots] = 0
         self.games_played += len(held)
-        self.view.restart(places[0][:: self._width].copy())
+        self.view.restart(games)
         self._note_starts(slots)
 
     def _is_the_learners(self, slots: Array) -> Array:
@@ -341,8 +347,7 @@ def is_self(agent: Any) -> bool:
     return isinstance(agent, str) and agent.lower() == SELF
 
 
-def _checked_weights(weights: list[Any]) -> list[float]:
-    are_valid = all(isinstance(w, int | float | np.number) and 0 <= w < np.inf for w in weights)
-    if not (are_valid and any(weights)):
-        raise invalid_value("the opponents' weights", weights, "numbers of 0 or more, not all 0")
-    return weights
+def has_self(agent: Any) -> bool:
+    if isinstance(agent, Mixture):
+        return any(map(has_self, itertools.compress(agent.members, agent.weights)))
+    return is_self(agent)

@@ -50,6 +50,7 @@ CHANGES = {
     "wrappers": ["wrappers_for_tests:Reversed"],
     "engine": "pettingzoo",
     "opponents": "random",
+    "evaluation.grade": True,
     "self_play.refresh_every": 64,
     "self_play.snapshot_every": 128,
     "self_play.pool_size": 1,

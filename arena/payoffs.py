@@ -1,0 +1,121 @@
+"""The empirical game among a population: every line-up's win shares."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+import numpy as np
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.jit import Array
+from dicegym.common.notices import keeps_warnings, warn
+from dicegym.common.progress import progress_bar
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.kwargs import AnyKwargs
+from .entrants import Agents, games_or_default, load_players, named, with_histories
+from .intervals import rate_interval
+from .match import MAX_GAMES, allows_illegal, play_match
+
+MAX_LINEUPS = 1000
+
+
+@dataclass(frozen=True)
+class PayoffTable:
+    """Win shares. `payoffs[p, a, b, ...]` is player p's, where the players are agents a, b, ...
+
+    Attributes:
+        game: The game's name.
+        rules: The rules that it was played by.
+        seed: The seed of the dice.
+        games: How many each line-up played.
+        agents: Their names, in the order of the axes.
+        payoffs: Shaped (players, agents, agents, ...), with an axis for each player.
+        payoffs_ci: Their 95% intervals, along one more axis at the end.
+        warnings: Those of this table.
+    """
+
+    game: str
+    rules: dict[str, Any]
+    seed: int
+    games: int
+    agents: list[str]
+    payoffs: Array = field(repr=False)
+    payoffs_ci: Array = field(repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+
+
+@keeps_warnings
+def payoff_table(
+    game: str,
+    agents: Agents,
+    games: int | None = None,
+    seed: int = 0,
+    *,
+    transfer: bool = False,
+    progress: bool = False,
+    **kwargs: Unpack[AnyKwargs],
+) -> PayoffTable:
+    """Play every line-up of the agents, repeats included, all on the same dice.
+
+    A match varies the order of the seats, so line-ups that differ only in their order are played
+    once. An agent among its own copies has an even share, and needs no match.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`.
+        agents: As for `tournament`.
+        games: For each line-up, as for `match`.
+        seed: Decides the dice, and the choices of built-in agents.
+        transfer: Accept agents that were trained with other rules.
+        progress: Show a progress bar on stderr.
+        **kwargs: As for `match`. A table has two seats unless `num_players` says so.
+
+    Returns:
+        Each player's win share in each line-up, as OpenSpiel's alpha-Rank takes them.
+
+    Raises:
+        InputError: An agent does not fit the game, or there are over 1,000 line-ups.
+    """
+    config, entrants = EnvConfig.from_kwargs(game, kwargs), with_histories(named(agents, None))
+    count, seats = len(entrants), config.game.num_players
+    if seats < 2 or not count:
+        raise InputError("a payoff table needs one agent or more, and num_players of 2 or more")
+    if (size := math.comb(count + seats - 1, seats)) > MAX_LINEUPS:
+        raise InputError(
+            f"{count} agents make {size:,} line-ups of {seats}, and the limit is {MAX_LINEUPS:,}"
+        )
+    env = EnvDescription.of_config(config)
+    players, names = load_players(entrants, env, kwargs, transfer)
+    games = checks.integer("games", games_or_default(games, players), 1, MAX_GAMES)
+    games, seed = games + -games % seats, checks.integer("seed", seed, 0)
+    figures = np.full((seats, *[count] * seats, 3), 1 / seats)  # The mean, and its interval.
+    lineups = itertools.combinations_with_replacement(range(count), seats)
+    with progress_bar("payoffs", size, progress) as advance:
+        for done, lineup in enumerate(lineups, 1):
+            if len(set(lineup)) == 1:
+                continue
+            seated = [players[i] for i in lineup], [names[i] for i in lineup]
+            result = play_match(config, *seated, games, seed, allow_illegal=allows_illegal(kwargs))
+            if result.truncated:
+                cut_off = f"{result.truncated / games:.1%} of {' v '.join(seated[1])}"
+                warn(f"games that were cut off count as ties: {cut_off}")
+            of_agent = {
+                i: _figures(result.win_shares[:, np.equal(lineup, i)], seats) for i in lineup
+            }
+            for order in set(itertools.permutations(lineup)):
+                for player, i in enumerate(order):
+                    figures[player][order] = of_agent[i]
+            advance(done)
+    payoffs, intervals = figures[..., 0].copy(), figures[..., 1:].copy()
+    return PayoffTable(env.name, config.game.rules, seed, games, names, payoffs, intervals)
+
+
+def _figures(shares: Array, seats: int) -> list[float]:
+    """Average the columns of one agent's copies, which together win no more than 1."""
+    copies, by_seed = shares.shape[1], shares.sum(1).reshape(-1, seats).mean(1)
+    return [value / copies for value in (by_seed.mean(), *rate_interval(by_seed))]

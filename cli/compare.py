@@ -1,0 +1,89 @@
+"""The `compare` and `exploit` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import dicegym
+from dicegym.common.errors import InputError
+from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_rules
+from .printing import number, print_json, say
+
+Agent = Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)]
+
+
+def compare(
+    game: GameName,
+    agent: Agent,
+    other: Annotated[str, Argument(metavar="OTHER", help="Likewise.", show_default=False)],
+    against: Annotated[
+        list[str] | None,
+        Option(metavar="AGENT", help="The rival, or one for each other seat. Default: heuristic."),
+    ] = None,
+    games: Games = None,
+    seed: Seed = 0,
+    rule: Rules = None,
+    transfer: Transfer = False,
+    gain: Annotated[
+        float | None, Option(help="The gain to plan games for. Default: 0.01, or 1 in solitaire.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Tell whether one agent is better than another, on the same dice against the same rivals."""
+    rules = read_rules(game, rule, "features", "illegal")
+    if against and len(against) > 1:
+        rules = {"num_players": len(against) + 1} | rules
+    rivals = against[0] if against and len(against) == 1 else against
+    result = dicegym.compare(
+        game, agent, other, games, seed, against=rivals, transfer=transfer, progress=True, **rules
+    )
+    gain = gain if gain is not None else 0.01 if result.against else 1.0
+    needed = result.games_needed(gain)
+    if as_json:
+        return print_json(result.to_dict() | {"gain": gain, "games_needed": needed})
+    scale, unit = (100, "points of win share") if result.against else (1, "points")
+    where = f"against {', '.join(result.against)}" if result.against else "in solitaire"
+    for name, value in zip(result.agents, result.values, strict=True):
+        say(f"{name}: {scale * value:.2f} {unit} {where}")
+    low, high = (scale * bound for bound in result.difference_ci)
+    say(f"Difference: {number(scale * result.difference, [low, high])}")
+    better = result.agents[high < 0]
+    say(f"{better} is better, beyond chance." if low * high > 0 else "That may be chance.")
+    say(f"\n{result.games:,} games each. The interval is at 95%.")
+    return say(
+        f"A true gain of {scale * gain:g} shows four times in five with {needed:,} games each."
+    )
+
+
+def exploit(
+    game: GameName,
+    agent: Agent,
+    steps: Annotated[int | None, Option(help="For the responder. Default: 16,000,000.")] = None,
+    games: Annotated[int | None, Option(help="For each match. Default: 30,000.")] = None,
+    seed: Annotated[int, Option(help="Decides the training and the dice.")] = 0,
+    rule: Rules = None,
+    transfer: Transfer = False,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the trained responder to a new .npz file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find what a responder can gain against an agent: a lower bound on its exploitability."""
+    rules, file = read_rules(game, rule, "features"), save and save.expanduser()
+    if file and (file.suffix.lower() != ".npz" or file.exists() or not file.parent.is_dir()):
+        raise InputError(f"--save needs a new .npz file in a folder that exists, not {file}")
+    given = {"steps": steps, "games": games}
+    sizes: dict[str, Any] = {key: size for key, size in given.items() if size is not None}
+    found = dicegym.exploit(
+        game, agent, seed=seed, transfer=transfer, progress=True, **sizes, **rules
+    )
+    if file:
+        dicegym.save_agent(found.trained, file, game, **rules)
+    if as_json:
+        return print_json(found.to_dict())
+    say(f"Gain against {agent}: {number(found.gain, found.gain_ci, 3)}, by {found.responder_name}")
+    say("An even share gains 0, and winning every game 1. A better responder may gain more.")
+    tried = ", ".join(f"{name} {gain:z.3f}" for name, gain in found.candidates.items())
+    say(f"\nOn other dice, the candidates gained: {tried}.")
+    return say(f"{found.games:,} games in each match. The interval is at 95%.")

@@ -1,0 +1,64 @@
+"""A cluster's job array fills one folder, a run for each job."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+import dicegym
+from tabletop import cli_json
+
+SUITE = {
+    "seeds": 2,
+    "common": {"steps": 512, "num_envs": 32, "evaluation": {"games": 10, "times": 2}},
+    "tasks": {"two": {"game": "qwixx"}},
+    "algorithms": {"maskable-a2c": {}, "maskable-ppo": {"hyperparameters": {"n_steps": 4}}},
+}
+
+
+def written(folder, suite):
+    (file := folder / "mine.json").write_text(json.dumps(suite))
+    return file
+
+
+def start(file, out, index):
+    command = "benchmark", file, "--out", out, "--only", str(index)
+    return subprocess.Popen([sys.executable, "-m", "dicegym", *command])
+
+
+def test_the_list_numbers_the_runs_and_writes_nothing(tmp_path):
+    file, out = written(tmp_path, SUITE), tmp_path / "out"
+    runs = cli_json("benchmark", file, "--out", out, "--list")["runs"]
+    assert [(run["index"], run["seed"]) for run in runs] == [(0, 0), (1, 0), (2, 1), (3, 1)]
+    assert {run["status"] for run in runs} == {"not started"} and not out.exists()
+    with pytest.raises(dicegym.InputError, match=r"only must be .* 3"):
+        dicegym.benchmark(file, out, only=4)
+
+
+@pytest.mark.slow
+def test_jobs_at_once_give_the_report_of_one_command(tmp_path):
+    file, array = written(tmp_path, SUITE), tmp_path / "array"
+    jobs = [start(file, array, index) for index in range(4)]
+    assert [job.wait() for job in jobs] == [0] * 4
+    whole = dicegym.benchmark(file, tmp_path / "whole").out
+    assert dicegym.report([array]).rows == dicegym.report([whole]).rows
+    assert (array / "suite.json").read_bytes() == (whole / "suite.json").read_bytes()
+    assert dicegym.benchmark(file, array).ran == 0
+
+
+@pytest.mark.slow
+def test_a_killed_job_resumes(tmp_path):
+    longer = SUITE["common"] | {"steps": 40_000, "evaluation": {"games": 10, "times": 20}}
+    file, out = written(tmp_path, SUITE | {"common": longer}), tmp_path / "out"
+    job, run = start(file, out, 3), out / "two/maskable-ppo/seed-1"
+    while len([*run.glob("history/*.npz")]) < 3 and job.poll() is None:
+        time.sleep(0.02)
+    job.kill()
+    job.wait()
+    time.sleep(2)  # Its worker stops once it sees that it is alone.
+    assert start(file, out, 3).wait() == 0
+    record = json.loads((run / "run.json").read_bytes())
+    assert (record["status"], record["resumes"]) == ("finished", 1)
+    assert [path.name for path in out.glob("two/*/seed-*")] == ["seed-1"]

@@ -1,0 +1,82 @@
+"""Training a best response to a frozen agent."""
+
+from typing import Any
+
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+
+from dicegym.agents.neural.network import Network
+from dicegym.common.parallel import thread_count
+from dicegym.common.progress import Advance, progress_bar
+from dicegym.envs.core.config import EnvConfig
+from dicegym.train.agent_files import as_network
+from dicegym.train.sb3.critic_warmup import CriticWarmup
+from dicegym.train.sb3.global_rngs import keeping_rngs
+from .algorithms import build_model
+from .config import Config
+from .init_from import start_from
+from .task import Task, training_seed
+
+_HYPERPARAMETERS = {
+    "n_steps": 16,
+    "n_epochs": 1,
+    "gamma": 1.0,
+    "gae_lambda": 0.6,
+    "ent_coef": 0.06,
+    "final_ent_share": 0.1,
+}
+_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01}
+_MOST_GAMES = 2048
+
+
+class _Progress(BaseCallback):
+    def __init__(self, advance: Advance) -> None:
+        super().__init__()
+        self._advance = advance
+
+    def _on_step(self) -> bool:
+        self._advance(self.num_timesteps)
+        return True
+
+
+def train_responder(env: EnvConfig, agent: Any, steps: int, seed: int, progress: bool) -> Network:
+    """Train `ippo` in one seat. A best response need not mix, so it plays its best action."""
+    games = min(max(steps // 4000, 32), _MOST_GAMES)  # A short run needs its updates too.
+    # The shipped agent has had far more steps than a responder gets, but only on its own rules.
+    is_warm = (
+        env.features == "full" and not env.game.changed_rules() and _START in env.game.spec.agents
+    )
+    task = Task(
+        Config(
+            game=env.game.spec.id,
+            rules=env.game.rules | {"features": env.features},
+            algorithm="ippo",
+            hyperparameters=_HYPERPARAMETERS
+            | (_WARM if is_warm else {})
+            | {"batch_size": 2 * games},
+            init_from=_START if is_warm else None,
+            num_envs=games,
+            steps=steps,
+            seed=seed,
+        )
+    )
+    venv = task.make_venv(games, "random")
+    venv.set_opponents([agent] * (env.game.num_players - 1))
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(min(thread_count(), 2))
+        with keeping_rngs(), progress_bar("responder", steps, progress) as advance:
+            model = build_model(task.config, task.env.game, venv)
+            task.shape_rewards(venv, model.gamma)
+            venv.seed(training_seed(seed))
+            callbacks: list[BaseCallback] = [_Progress(advance)]
+            if is_warm:
+                start_from(model, _START, task.env, task.probe)
+                callbacks.insert(0, CriticWarmup(task.config.critic_warmup or 0))
+            model.learn(steps, callbacks)
+    finally:
+        torch.set_num_threads(threads)
+    training = {"steps": model.num_timesteps, "config": task.config.model_dump(mode="json")}
+    network = as_network(model, task.agent_facts(venv) | {"greedy": True, "training": training})
+    assert network
+    return network
