@@ -91,6 +91,8 @@ class _Loader(yaml.SafeLoader):
     def _text(self, node: Any) -> Any:
         if not isinstance(node, yaml.ScalarNode):
             raise InputError(f"line {node.start_mark.line + 1}: a key must be a word")
+        # JSON escapes a character beyond 16 bits as two halves, which PyYAML leaves apart.
+        node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
         scalar = Scalar(node.value.strip())
         scalar.line = node.start_mark.line + 1 if self._numbered else None
         return node.value if node.tag == _STR else scalar

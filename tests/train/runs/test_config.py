@@ -140,3 +140,10 @@ def test_completing_a_config_changes_nothing_in_place_and_leaves_nothing_open():
     assert (whole.hyperparameters["gamma"], whole.rules["sheet"]) == (1, "classic")
     with pytest.raises(ValueError, match="frozen"):
         whole.evaluation.games = 1
+
+
+def test_a_character_that_json_escapes_in_two_halves_reads_as_one(tmp_path):
+    (file := tmp_path / "a.json").write_text(
+        '{"game": "qwixx", "labels": {"task": "\\ud83c\\udfb2"}}'
+    )
+    assert load(file).labels.task == "\N{GAME DIE}"
