@@ -337,8 +337,13 @@ class Engine:
         """Report the first illegal action in `env_ids`, before it is played."""
         if self._warned:
             return
-        i, seat = kernels.first_illegal(self.states, env_ids, actions)
-        if i >= 0:
+        found: list[tuple[int, int]] = []
+        # Each thread checks the games that it steps, which keeps them in its core's cache.
+        self.run(
+            lambda _, own: found.append(kernels.first_illegal(self.states, own, actions)), env_ids
+        )
+        if illegal := [place for place in found if place[0] >= 0]:
+            i, seat = min(illegal)
             actions_in_order = np.arange(self.game.num_actions, dtype=np.int64)
             mask = (self.states["legal"][i, seat] >> actions_in_order) & 1
             self.report_illegal(self.name_of_seat(i, seat), actions[i, seat], mask, i)

@@ -87,6 +87,7 @@ def test_bounds_are_checked():
         engine.write_observations(np.array([1]))
 
 
+@pytest.mark.filterwarnings("ignore:the reset option")
 @pytest.mark.parametrize("game", MODULES)
 def test_positions_and_rules(game):
     position = json.loads((STORED / f"{game}-position.json").read_text())

@@ -1,7 +1,6 @@
 import re
 import runpy
-import sys
-from types import SimpleNamespace
+import warnings
 
 import pytest
 
@@ -49,13 +48,13 @@ def test_ppo_in_jax_learns_for_each_seed(printed):
     assert len(set(shares)) == 2 and min(map(float, shares)) > 3
 
 
-def test_ppo_in_jax_is_an_algorithm_for_a_run(tmp_path):
-    algorithm = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["jax_ppo"]
-    with pytest.MonkeyPatch.context() as patch, pytest.warns(match="own count"):
-        patch.setitem(sys.modules, "own", SimpleNamespace(train=algorithm, __spec__=None))
-        config = {"game": "qwixx", "opponents": "self", "algorithm": "own:train", "steps": 20_000}
-        dicegym.train.run(config | {"evaluation": {"games": 20, "times": 2}}, tmp_path / "run")
+def test_ppo_in_jax_is_an_algorithm_whose_report_says_who_counted_its_steps(own, tmp_path):
+    config = own(runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["jax_ppo"])
+    config |= {"opponents": "self", "steps": 20_000, "evaluation": {"games": 20, "times": 2}}
+    dicegym.train.run(config, tmp_path / "run")
     assert len([*tmp_path.glob("run/history/*.npz")]) == 3
+    with warnings.catch_warnings(action="ignore"):
+        assert "own count" in dicegym.report([tmp_path / "run"]).page.read_text("utf-8")
 
 
 def test_mctx_beats_the_policy_that_guides_it(printed):

@@ -61,7 +61,7 @@ def starts(game, env, simulator, rng):
 def play_side_by_side(game, keywords, steps):
     """Assert that all of `steps` agree, and count how the games ended."""
     env, simulator = dicegym.make_jax(game, **keywords), dicegym.make_simulator(game, **keywords)
-    rules = {key: value for key, value in keywords.items() if key != "reward"}
+    rules = {key: value for key, value in keywords.items() if key not in ("reward", "features")}
     heuristic, rng = dicegym.load_agent("heuristic", game, **rules), np.random.default_rng(0)
     ours, theirs = first, their_first = starts(game, env, simulator, rng)
     transition, sample = jax.jit(jax.vmap(env.transition)), jax.jit(jax.vmap(env.sample_chance))

@@ -159,6 +159,7 @@ def train(task, seed, steps, report):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:mine is not ranked")
 def test_a_picked_task_ranks_beside_the_published_runs(monkeypatch):
     module(monkeypatch, "idle", "def train(task, seed, steps, report): report('random', steps)")
     tasks, algorithms = ["standard-v0/qwixx-4p"], {"mine": {"algorithm": "idle:train"}}

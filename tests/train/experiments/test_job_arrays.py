@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import dicegym
@@ -43,7 +44,10 @@ def test_jobs_at_once_give_the_report_of_one_command(tmp_path):
     jobs = [start(file, array, index) for index in range(4)]
     assert [job.wait() for job in jobs] == [0] * 4
     whole = dicegym.benchmark(file, tmp_path / "whole").out
-    assert dicegym.report([array]).rows == dicegym.report([whole]).rows
+    assert repr(dicegym.report([array]).rows) == repr(dicegym.report([whole]).rows)  # NaN too.
+    for weights in whole.glob("two/*/seed-*/agent.npz"):
+        ours, theirs = np.load(array / weights.relative_to(whole)), np.load(weights)
+        assert np.array_equal(ours["out.weight"], theirs["out.weight"])
     assert (array / "suite.json").read_bytes() == (whole / "suite.json").read_bytes()
     assert dicegym.benchmark(file, array).ran == 0
 

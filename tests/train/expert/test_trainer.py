@@ -89,7 +89,9 @@ def test_the_torch_model_for_tables_has_the_networks_values_and_their_gradients(
             for step in (nudge, -2 * nudge, nudge):
                 weight += step
                 losses.append(model.loss(inputs, torch.from_numpy(targets))[0].item())
-        assert (losses[0] - losses[1]) / 2 == pytest.approx((weight.grad * nudge).sum(), rel=0.1)
+        assert (losses[0] - losses[1]) / 2 == pytest.approx(
+            float((weight.grad * nudge).sum()), rel=0.1
+        )
 
 
 @pytest.mark.slow
