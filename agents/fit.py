@@ -86,7 +86,8 @@ def _check_rules(agent: Agent, name: str, made: Provenance, game: Game, transfer
     if rules["num_players"] != game.num_players:
         players = f"num_players={rules['num_players']}, not {game.num_players}"
         is_an_object = name == type(agent).__name__  # Then a default may have set the number.
-        advice = f"Load or make one with num_players={game.num_players}" if is_an_object else ""
+        reload = f"Load or make one with num_players={game.num_players}"
+        advice = reload if is_an_object else f"Give the rule num_players={rules['num_players']}"
         raise InputError(f"it was {agent.verb} for {players}").with_advice(advice)
     if agent.features:
         _check_fields(agent, rules, game)

@@ -36,6 +36,10 @@ class Mixture(Lottery):
         self.names = [name_of(member) for member in members]
         self._rng, self._playing = np.random.default_rng(), np.zeros(0, np.int64)
 
+    def __repr__(self) -> str:
+        entries = (f"{name}: {w:g}" for name, w in zip(self.names, self.weights, strict=True))
+        return f"Mixture({', '.join(entries)})"
+
     def _loaded(self, load: Callable[[Any], Any]) -> "Mixture":
         """Return a copy with loaded members, without those of weight 0 or any inner mixture."""
         entries: list[tuple[Any, str, float]] = []

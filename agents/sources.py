@@ -62,7 +62,9 @@ def find_agent(agent: Any, game: Game | None, greedy: bool | None = None) -> Any
         return sb3_agent(agent, game)
     if is_module(agent):
         return ModuleAgent(agent, plays_greedily(game, greedy))
-    raise invalid_value("an agent", agent, "a name, a path, a network or an object with act()")
+    raise invalid_value(
+        "an agent", agent, "a name, a path, a network, a Mixture or an object with act()"
+    )
 
 
 def _built_in(name: str, make_agent: Callable[[Game | None], Agent], game: Game | None) -> Agent:

@@ -58,6 +58,8 @@ class Comparison:
     def games_needed(self, gain: float) -> int:
         """Count the games that such a comparison needs to show a true gain.
 
+        A comparison of a few hundred games gives too high a count.
+
         Args:
             gain: In the units of `difference`.
 
@@ -66,6 +68,8 @@ class Comparison:
         """
         if isinstance(gain, bool) or not (isinstance(gain, Real) and 0 < abs(gain) < math.inf):
             raise invalid_value("gain", gain, "a number other than 0")
+        if self.against and abs(gain) >= 1:
+            raise invalid_value("gain", gain, "a win share below 1, such as 0.01 for one point")
         seats = len(self.against) + 1
         variance, added = self.variance / seats, Z**2 if self.against else 0.0
         seeds = variance * ((Z + _Z_OF_POWER) / gain) ** 2
@@ -103,7 +107,8 @@ def compare(
             `heuristic`.
         transfer: Accept an `agent` and an `other` that were trained with other rules.
         progress: Show a progress bar on stderr.
-        **kwargs: As for `match`. A table has two seats unless `num_players` says so.
+        **kwargs: As for `match`. A table has two seats unless `against` or `num_players`
+            says otherwise.
 
     Returns:
         The difference in win share, or in solitaire in points, with its interval.
@@ -111,6 +116,8 @@ def compare(
     Raises:
         InputError: An agent does not fit the game, or solitaire is given rivals.
     """
+    if isinstance(against, list | tuple):
+        kwargs.setdefault("num_players", len(against) + 1)
     config = EnvConfig.from_kwargs(game, kwargs)
     env, seats = EnvDescription.of_config(config), config.game.num_players
     players, names = load_players(named([agent, other], None), env, kwargs, transfer)

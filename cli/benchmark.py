@@ -43,8 +43,12 @@ def benchmark(
             printing.say(f"Warning: {warning}")
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")
-        printing.say(f"Finished runs: {result.finished}. Try next:")
-        printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
+        if only is None:
+            printing.say(f"Finished runs: {result.finished}. Try next:")
+            printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
+        elif result.finished:
+            when = "is finished" if result.ran else "was finished already"
+            printing.say(f"Run {only} {when}: {result.rows[0]['folder']}")
     if result.failed:
         raise Exit(1)
 

@@ -32,8 +32,6 @@ def compare(
 ) -> None:
     """Tell whether one agent is better than another, on the same dice against the same rivals."""
     rules = read_rules(game, rule, "features", "illegal")
-    if against and len(against) > 1:
-        rules = {"num_players": len(against) + 1} | rules
     rivals = against[0] if against and len(against) == 1 else against
     result = dicegym.compare(
         game, agent, other, games, seed, against=rivals, transfer=transfer, progress=True, **rules
@@ -42,24 +40,24 @@ def compare(
     needed = result.games_needed(gain)
     if as_json:
         return print_json(result.to_dict() | {"gain": gain, "games_needed": needed})
-    scale, unit = (100, "points of win share") if result.against else (1, "points")
-    where = f"against {', '.join(result.against)}" if result.against else "in solitaire"
+    rivals_named = ", ".join(result.against)
+    scale, unit = (100, "%") if result.against else (1, "")
+    what = f"win share against {rivals_named}" if result.against else "points in solitaire"
     for name, value in zip(result.agents, result.values, strict=True):
-        say(f"{name}: {scale * value:.2f} {unit} {where}")
+        say(f"{name}: {scale * value:.2f}{unit} {what}")
     low, high = (scale * bound for bound in result.difference_ci)
-    say(f"Difference: {number(scale * result.difference, [low, high])}")
+    say(f"Difference: {scale * result.difference:z.2f}{unit} [{low:z.2f}, {high:z.2f}]")
     better = result.agents[high < 0]
     say(f"{better} is better, beyond chance." if low * high > 0 else "That may be chance.")
     say(f"\n{result.games:,} games each. The interval is at 95%.")
-    return say(
-        f"A true gain of {scale * gain:g} shows four times in five with {needed:,} games each."
-    )
+    wanted = f"A true gain of {scale * gain:g}{unit}"
+    return say(f"{wanted} shows four times in five with {needed:,} games each.")
 
 
 def exploit(
     game: GameName,
     agent: Agent,
-    steps: Annotated[int | None, Option(help="For the responder. Default: 16,000,000.")] = None,
+    steps: Annotated[int | None, Option(help="For the responder. Default: 40,000,000.")] = None,
     games: Annotated[int | None, Option(help="For each match. Default: 30,000.")] = None,
     seed: Annotated[int, Option(help="Decides the training and the dice.")] = 0,
     rule: Rules = None,
@@ -71,8 +69,10 @@ def exploit(
 ) -> None:
     """Find what a responder can gain against an agent: a lower bound on its exploitability."""
     rules, file = read_rules(game, rule, "features"), save and save.expanduser()
-    if file and (file.suffix.lower() != ".npz" or file.exists() or not file.parent.is_dir()):
-        raise InputError(f"--save needs a new .npz file in a folder that exists, not {file}")
+    if file and file.exists():
+        raise InputError(f"{file} exists already: give --save a new name")
+    if file and (file.suffix.lower() != ".npz" or not file.parent.is_dir()):
+        raise InputError(f"--save needs an .npz file in a folder that exists, not {file}")
     given = {"steps": steps, "games": games}
     sizes: dict[str, Any] = {key: size for key, size in given.items() if size is not None}
     found = dicegym.exploit(
@@ -86,4 +86,7 @@ def exploit(
     say("An even share gains 0, and winning every game 1. A better responder may gain more.")
     tried = ", ".join(f"{name} {gain:z.3f}" for name, gain in found.candidates.items())
     say(f"\nOn other dice, the candidates gained: {tried}.")
+    if file:
+        rank = "" if found.responder is found.trained else ", which was not the best"
+        say(f"{file} holds the trained responder{rank}.")
     return say(f"{found.games:,} games in each match. The interval is at 95%.")

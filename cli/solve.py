@@ -52,7 +52,7 @@ def grade(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the distance from perfect play: regret, win share lost, or exploitability."""
+    """Measure the distance from perfect play. Qwixx is solitaire without --rule num_players=N."""
     from dicegym.arena.estimate import EstimatedGrade
     from dicegym.arena.exploitability import TOLERANCE, ExploitabilityGrade
     from dicegym.arena.grade import graded_game
@@ -80,13 +80,15 @@ def grade(
         say(f"Largest change in the last sweep: {result.residual:.1e}")
     elif isinstance(result, EstimatedGrade):
         lost = percent(result.share_lost, result.share_lost_ci)
-        say(f"Win share that {agent} gives away in a game: {lost}")
+        say(f"Win share that {agent} gives away in a game of {result.num_players}: {lost}")
         say(f"That is an estimate, by the values of {result.estimated_by}, against whom it played.")
         won = percent(result.win_share, result.win_share_ci)
         say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
         _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
     else:
-        say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")
+        say(
+            f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game of solitaire"
+        )
         score = number(result.mean_score, result.mean_score_ci)
         say(f"Optimum {result.optimum:.2f}, mean score {score}")
         _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")
@@ -99,7 +101,7 @@ def _print_mistakes(result: Any, game: Any, unit: str, spell: Callable[[float], 
     kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
     print_table(["mistake", f"{unit} a game"], [(kind, spell(cost)) for kind, cost in kinds])
     for blunder in result.blunders:
-        say(f"\n{spell(blunder.cost)} {unit} lost by {blunder.played}, not {blunder.best}:")
+        say(f"\nIt lost {spell(blunder.cost)} {unit} by {blunder.played}. Best was {blunder.best}:")
         names = [f"seat {seat}" for seat in range(game.num_players)]
         names[blunder.seat] = result.agent
         say(game.text(Engine.at(game, blunder.position).states[0], names))

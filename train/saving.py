@@ -93,9 +93,10 @@ def _network_of(
         pair = checks.items(f"{called}, its weights and biases,", layer, 2)
         matrix, bias = (checks.numbers(called, array).astype(np.float32) for array in pair)
         if bias.ndim != 1 or matrix.shape != (size, len(bias)):
+            hint = "" if depth else ": do num_players and features fit?"
             raise InputError(
                 f"{called} needs weights of shape ({size}, n) and biases of shape (n,), not "
-                f"{matrix.shape} and {bias.shape}"
+                f"{matrix.shape} and {bias.shape}{hint}"
             )
         if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
             raise InputError(f"{called} has NaN or infinity")

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.errors import invalid_value
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
 from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, make_game
@@ -38,12 +38,17 @@ class _JaxOps:
 
 
 def as_jax_policy(
-    network: Architecture, weights: Mapping[str, Array], activation: str, masked: bool
+    network: Architecture, weights: Mapping[str, Array], activation: str, masked: bool, size: int
 ) -> JaxPolicy:
     ops, jnp = _JaxOps(weights, activation), require("jax", "jax.numpy")
 
     def policy(observations: Any, masks: Any) -> Any:
-        rows = jnp.asarray(observations, jnp.float32).reshape(-1, jnp.shape(observations)[-1])
+        if (given := jnp.shape(observations)[-1]) != size:
+            raise InputError(
+                f"the network takes observations of {size} numbers, not {given}: load it with "
+                "the env's num_players"
+            )
+        rows = jnp.asarray(observations, jnp.float32).reshape(-1, size)
         logits = network(ops, rows)[0].reshape(jnp.shape(masks))
         return jnp.where(masks, logits, jnp.finfo(jnp.float32).min) if masked else logits
 
@@ -90,7 +95,10 @@ class JaxAgent(LogitAgent):
             count = min(len(masks) - start, _BATCH_SIZES[-1])
             size = next(size for size in _BATCH_SIZES if size >= count)
             rows = start + np.arange(size).clip(max=count - 1)
-            logits = np.asarray(self._policy(observations[rows], masks[rows]), np.float32)
+            result = self._policy(observations[rows], masks[rows])
+            if isinstance(result, tuple | list | Mapping):
+                raise InputError(f"the policy gives a {type(result).__name__}: return only logits")
+            logits = np.asarray(result, np.float32)
             if logits.shape != (shape := masks[rows].shape):
                 raise invalid_value("the shape of the policy's logits", logits.shape, str(shape))
             parts.append(logits[:count])

@@ -87,7 +87,8 @@ class Network(LogitAgent):
             A function from observations and masks, with any leading axes, to logits. Those of
             illegal actions are the lowest float32, unless the agent was trained without masks.
         """
-        return as_jax_policy(self._forward, self.weights, self.metadata.activation, self.masked)
+        activation, size = self.metadata.activation, self.metadata.observation_size
+        return as_jax_policy(self._forward, self.weights, activation, self.masked, size)
 
     def scores(self, observations: Array) -> Array:
         """Give the logits, or a DQN's action values."""

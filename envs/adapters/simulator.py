@@ -70,6 +70,8 @@ class Simulator:
         """
         game, given = self._game, checks.numbers("observations", observations)
         sizes = [game.size(kind) for kind in FEATURES]
+        if given.ndim == 3:
+            raise InputError("observations must be those of one seat: take observations[:, seat]")
         if given.ndim != 2 or given.shape[1] not in sizes:
             raise InputError(
                 f"observations must have the shape (n, {sizes[0]}) or (n, {sizes[1]}), not "

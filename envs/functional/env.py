@@ -107,6 +107,8 @@ class JaxEnv:
         Returns:
             The next state.
         """
+        if not isinstance(state, JaxState):
+            raise InputError("step takes (state, actions, key), in that order")
         return self.transition(state, actions, self.sample_chance(key))
 
     def transition(self, state: JaxState, actions: Array, chance: Array) -> JaxState:

@@ -54,6 +54,7 @@ def test_mistakes_are_refused_and_nothing_is_written(tmp_path):
     layers, file = random_layers(58, 16, 45), tmp_path / "mine.npz"
     agent = dicegym.JaxAgent(lambda observations, masks: masks * 1.0, "qwixx")
     too_few = dicegym.JaxAgent(lambda observations, masks: masks[:, 1:] * 1.0, "qwixx")
+    one = [array[0, 0] for array in seen_in_play("qwixx")]
 
     def save(network, **keywords):
         return lambda: dicegym.save_agent(network, file, "qwixx", **keywords)
@@ -64,6 +65,11 @@ def test_mistakes_are_refused_and_nothing_is_written(tmp_path):
         (save(layers[:1], activation="relu"), "45 actions"),
         (save([(layers[0][0] * np.nan, layers[0][1])], activation="relu"), "NaN"),
         (save(agent), "as arrays"),
+        (lambda: dicegym.JaxAgent(lambda o, m: (m, o), "qwixx").act(*one), "only logits"),
+        (
+            lambda: dicegym.load_agent("ppo", "qwixx", num_players=3).jax_policy()(*one),
+            "num_players",
+        ),
         (lambda: dicegym.JaxAgent(len, "snowman"), "greedy"),
         (lambda: dicegym.JaxAgent("ippo", "qwixx"), "a function"),
         (lambda: dicegym.match("qwixx", [agent, "random"], 2, sheet="mixx-a"), "transfer"),

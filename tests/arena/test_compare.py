@@ -90,8 +90,12 @@ def test_mistakes_are_refused_with_their_cause():
     result = dicegym.compare("qwixx", "random", "heuristic", 4)
     for call, words in [
         (lambda: dicegym.compare("qwixx", "ppo", "ippo", against="ppo", num_players=1), "rivals"),
-        (lambda: dicegym.compare("qwixx", "ppo", "ippo", against=["ppo"] * 2), "other seat"),
+        (
+            lambda: dicegym.compare("qwixx", "ppo", "ippo", against=["ppo"] * 2, num_players=4),
+            "other seat",
+        ),
         (lambda: result.games_needed(0), "other than 0"),
+        (lambda: result.games_needed(1), "such as 0.01"),
         (lambda: dicegym.payoff_table("qwixx", many, num_players=5), "1,287 line-ups"),
         (lambda: dicegym.payoff_table("qwixx", ["ppo"], num_players=1), "num_players"),
     ]:

@@ -62,6 +62,7 @@ def test_rules_that_expert_does_not_know_are_refused():
         dicegym.grade("qwixx", "heuristic", num_players=3, sheet="mixx-a")
 
 
+@pytest.mark.filterwarnings("ignore:.*(agent file|one seed|single seed)")
 def test_a_run_measures_it_on_request_and_a_report_draws_its_curve(own, tmp_path):
     def train(task, seed, steps, report):
         report("random", 0)
@@ -73,6 +74,8 @@ def test_a_run_measures_it_on_request_and_a_report_draws_its_curve(own, tmp_path
     with (tmp_path / "run/metrics.csv").open() as file:
         first, last = (float(row["share_lost"]) for row in csv.DictReader(file))
     assert first > 0.4 and 0.03 < last < 0.2
+    assert dicegym.report([tmp_path / "run"]).rows[0]["share_lost"] == pytest.approx(last)
+    assert "estimated win share lost" in (tmp_path / "run/report/steps.svg").read_text("utf-8")
     for rules, cause in (({"num_players": 1}, "regret"), ({"sheet": "mixx-a"}, "default rules")):
         with pytest.raises(dicegym.InputError, match=f"evaluation.grade.*{cause}"):
             dicegym.train.run(config | {"rules": rules}, tmp_path / "refused")

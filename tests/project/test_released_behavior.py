@@ -53,6 +53,13 @@ def test_the_trained_and_solved_agents_still_play_the_golden_games(tmp_path, nam
         assert np.array_equal(old.actions, new[old.slot, old.episode, *old.players])
 
 
+def test_expert_still_plays_the_same_games_with_more_players():
+    scores = [
+        dicegym.match("qwixx", ["expert"] * n, n, seed=0).scores[0].tolist() for n in (3, 4, 5)
+    ]
+    assert scores == [[72, 59, 49], [51, 94, 69, 41], [95, 49, 67, 45, 40]]
+
+
 @pytest.mark.filterwarnings("error:Could not deserialize", "ignore:.*illegal")
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_stored_checkpoint_loads_with_sb3_and_plays_the_same_games(tmp_path, name):

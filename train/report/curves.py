@@ -24,6 +24,7 @@ class Curve(NamedTuple):
     possible: tuple[float, float] = (-np.inf, np.inf)
     optimum: float | None = None
     logarithmic: bool = False
+    from_zero: bool = False
 
 
 Panels = dict[tuple[str, str], dict[str, list[Curve]]]
@@ -41,6 +42,8 @@ def draw_curves(panels: Panels, algorithms: Sequence[str], by: str, caveat: str)
             _draw_seeds(axes, seeds, algorithms.index(algorithm))
         curves = [curve for seeds in by_algorithm.values() for curve in seeds]
         (_log_frame if curves[0].logarithmic else _frame)(axes, curves)
+        if curves[0].from_zero:
+            axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         titles.append(paper.fitted(title, width - 0.5))
         axes.set(title=titles[-1], xlabel=by, ylabel=paper.fitted(measure, height - 0.3))
         axes.xaxis.set_major_locator(MaxNLocator(6 // across, steps=[1, 2, 2.5, 5, 10]))

@@ -69,7 +69,8 @@ def _learning(runs: Grouped, by: str) -> Panels:
         for name, series in run.curves.items():
             measure = FURTHER_MEASURES[name]
             x = np.interp(series.steps, run.steps, getattr(run, by)).tolist()
-            curve = Curve(x, series.values, measure.possible, logarithmic=measure.logarithmic)
+            axis = {"logarithmic": measure.logarithmic, "from_zero": measure.from_zero}
+            curve = Curve(x, series.values, measure.possible, **axis)
             _add(panels, run.task, measure.title, run, curve)
     return panels
 

@@ -37,6 +37,8 @@ class Measure:
     """If not, a report shows it only where it is a task's main measure."""
     logarithmic: bool = False
     """Whether its curve is drawn on a log scale."""
+    from_zero: bool = False
+    """Whether its axis starts at 0, since a close view of a flat curve would show only noise."""
 
     def merit(self, value: float) -> float:
         """Turn a value so that more is better."""
@@ -76,7 +78,7 @@ _TABLE = [
         always_reported=False,
     ),
     Measure("share_of_optimum", "share of the optimum", always_reported=False),
-    Measure("share_lost", "win share lost", _SHARE, lower_is_better=True),
+    Measure("share_lost", "estimated win share lost", _SHARE, lower_is_better=True, from_zero=True),
     Measure(
         "exploitability",
         "exploitability",

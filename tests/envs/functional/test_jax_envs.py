@@ -184,6 +184,7 @@ def test_mistakes_are_refused_with_their_cause(qwixx):
         (lambda: env.transition(state, np.full((8, 2), PASS), DICE), "vmap"),
         (lambda: env.transition(state, np.full(2, 44.0), DICE), "integers"),
         (lambda: env.transition(state, np.full(2, PASS), DICE[1:]), "shape"),
+        (lambda: env.step(key, state, np.full(2, PASS)), "in that order"),
         (lambda: env.from_position({"sheets": [{}, {}]}), "with dice"),
         (lambda: dicegym.make_jax("qwixx", api="pgx").step(key, PASS), "needs a key"),
     ]:
