@@ -86,9 +86,7 @@ def grade(
         say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
         _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
     else:
-        say(
-            f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game of solitaire"
-        )
+        say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")
         score = number(result.mean_score, result.mean_score_ci)
         say(f"Optimum {result.optimum:.2f}, mean score {score}")
         _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")
