@@ -57,7 +57,7 @@ def compare(
 def exploit(
     game: GameName,
     agent: Agent,
-    steps: Annotated[int | None, Option(help="For the responder. Default: 40,000,000.")] = None,
+    steps: Annotated[int | None, Option(help="For the responder. Default: 24,000,000.")] = None,
     games: Annotated[int | None, Option(help="For each match. Default: 30,000.")] = None,
     seed: Annotated[int, Option(help="Decides the training and the dice.")] = 0,
     rule: Rules = None,

@@ -48,7 +48,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "compare": "game, agent, other, games=None, seed=0, *, "
         "against=None, transfer=False, progress=False, **",
         "payoff_table": "game, agents, games=None, seed=0, *, transfer=False, progress=False, **",
-        "exploit": "game, agent, steps=40000000, games=30000, seed=0, *, "
+        "exploit": "game, agent, steps=24000000, games=30000, seed=0, *, "
         "features='full', transfer=False, progress=False, **",
         "match": match.format("record=None, "),
         "random_sheet": "seed",

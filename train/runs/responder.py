@@ -22,10 +22,10 @@ _HYPERPARAMETERS = {
     "n_epochs": 1,
     "gamma": 1.0,
     "gae_lambda": 0.6,
-    "ent_coef": 0.06,
-    "final_ent_share": 0.1,
+    "ent_coef": 0.015,
+    "final_ent_share": 0.05,
 }
-_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01}
+_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01, "final_ent_share": 0.1}
 _MOST_GAMES = 2048
 
 
