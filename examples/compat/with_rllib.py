@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_USAGE_STATS_REPORT_URL"] = ""  # Without this, Ray reports that reports are off.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system: keeps Ray on the loopback.
 # Unless it finds this file, Ray asks the cloud providers' metadata addresses where it runs.
 home = tempfile.TemporaryDirectory()
