@@ -1,7 +1,7 @@
 """Masked self-play PPO for two-player Qwixx, wholly under `jit` and vmapped over seeds.
 
-Usage: python examples/jax_ppo.py [SEEDS] [STEPS]   trains, and plays each seed against genetic
-       python examples/jax_ppo.py standard-v1       enters that suite beside the published runs
+Usage: python examples/jax_ppo.py [SEEDS] [STEPS]      trains, and plays each seed against genetic
+       python examples/jax_ppo.py standard-v1 [SEEDS]  enters that suite beside the published runs
 """
 
 import itertools

@@ -44,7 +44,7 @@ def different_games(envs, **seed):
 env = make_env()
 assert copies_of(env).metadata["render_fps"] == env.unwrapped.metadata["render_fps"]
 assert different_games(copies_of(env)) == 8
-env.reset()  # From here on, copies share its dice until they are seeded.
+env.reset(seed=1)  # From here on, copies share its dice until they are seeded.
 assert different_games(copies_of(env), seed=0) == 8
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")

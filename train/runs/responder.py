@@ -22,21 +22,27 @@ _HYPERPARAMETERS = {
     "n_epochs": 1,
     "gamma": 1.0,
     "gae_lambda": 0.6,
-    "ent_coef": 0.015,
-    "final_ent_share": 0.05,
+    "ent_coef": 0.06,
+    "final_ent_share": 0.1,
 }
-_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01, "final_ent_share": 0.1}
+_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01}
+_LATE_ENTROPY = 0.01
+"""From scratch, the last third of the steps starts the schedules again, with this weight. Much
+entropy finds an agent's weakness, and little makes the most of it."""
 _MOST_GAMES = 2048
 
 
 class _Progress(BaseCallback):
     def __init__(self, advance: Advance) -> None:
         super().__init__()
-        self._advance = advance
+        self._advance, self.steps = advance, 0
 
     def _on_step(self) -> bool:
-        self._advance(self.num_timesteps)
+        self._advance(self.steps + self.num_timesteps)
         return True
+
+    def _on_training_end(self) -> None:
+        self.steps += self.num_timesteps
 
 
 def train_responder(env: EnvConfig, agent: Any, steps: int, seed: int, progress: bool) -> Network:
@@ -69,14 +75,17 @@ def train_responder(env: EnvConfig, agent: Any, steps: int, seed: int, progress:
             model = build_model(task.config, task.env.game, venv)
             task.shape_rewards(venv, model.gamma)
             venv.seed(training_seed(seed))
-            callbacks: list[BaseCallback] = [_Progress(advance)]
+            counter = _Progress(advance)
             if is_warm:
                 start_from(model, _START, task.env, task.probe)
-                callbacks.insert(0, CriticWarmup(task.config.critic_warmup or 0))
-            model.learn(steps, callbacks)
+                model.learn(steps, [CriticWarmup(task.config.critic_warmup or 0), counter])
+            else:
+                model.learn(steps - steps // 3, counter)
+                model.ent_coef = _LATE_ENTROPY
+                model.learn(steps // 3, counter)
     finally:
         torch.set_num_threads(threads)
-    training = {"steps": model.num_timesteps, "config": task.config.model_dump(mode="json")}
+    training = {"steps": counter.steps, "config": task.config.model_dump(mode="json")}
     network = as_network(model, task.agent_facts(venv) | {"greedy": True, "training": training})
     assert network
     return network
