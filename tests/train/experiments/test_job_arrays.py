@@ -47,7 +47,7 @@ def test_jobs_at_once_give_the_report_of_one_command(tmp_path):
     assert repr(dicegym.report([array]).rows) == repr(dicegym.report([whole]).rows)  # NaN too.
     for weights in whole.glob("two/*/seed-*/agent.npz"):
         ours, theirs = np.load(array / weights.relative_to(whole)), np.load(weights)
-        assert np.array_equal(ours["out.weight"], theirs["out.weight"])
+        assert {np.array_equal(ours[k], theirs[k]) for k in ours if "weight" in k} == {True}
     assert (array / "suite.json").read_bytes() == (whole / "suite.json").read_bytes()
     assert dicegym.benchmark(file, array).ran == 0
 
