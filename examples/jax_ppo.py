@@ -20,13 +20,13 @@ LEARNING_RATE, LAMBDA, CLIP, ENTROPY = 5e-3, 0.6, 0.2, 0.12
 
 
 def new_network(key, inputs, outputs):
+    """Draw normal weights. Orthogonal ones need a QR, which can deadlock under `vmap` on a CPU."""
     shapes = list(itertools.pairwise((inputs, *WIDTHS, outputs)))
     scales = [2**0.5] * len(WIDTHS) + [0.01]
+    keys = jax.random.split(key, len(shapes))
     return [
-        (jax.nn.initializers.orthogonal(scale)(own, shape), jnp.zeros(shape[1]))
-        for own, shape, scale in zip(
-            jax.random.split(key, len(shapes)), shapes, scales, strict=True
-        )
+        (scale * jax.random.normal(own, shape) / shape[0] ** 0.5, jnp.zeros(shape[1]))
+        for own, shape, scale in zip(keys, shapes, scales, strict=True)
     ]
 
 
