@@ -14,6 +14,7 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.files import write_text
 from dicegym.common.imports import as_paths, require
 from dicegym.common.notices import keeps_warnings, warn
+from dicegym.common.outputs import replace_outputs
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import as_yaml, read_setting
 from dicegym.train.runs.code_digest import check_code, note_code
@@ -162,7 +163,7 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
 
     def write_best() -> None:
         best = Task(config.with_settings(study.best_params)).config
-        write_text(out / "best.yaml", as_yaml(in_effect(best).stated()))
+        replace_outputs(out, {"best.yaml": as_yaml(in_effect(best).stated()).encode()})
 
     with progress_bar("tune", trials, progress) as advance:
         while count() < trials:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from dicegym.common.errors import InputError
-from dicegym.common.files import is_unused, write_bytes
+from dicegym.common.files import is_unused
 from dicegym.common.notices import collecting, warn
+from dicegym.common.outputs import replace_outputs
 from . import aggregates, latex, page, paper, plots, tables
 from .aggregates import Scores
 from .comparison import compare
@@ -58,7 +59,7 @@ def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[s
     }
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"{name}.{kind}": each[kind] for name, each in images.items() for kind in each}
-    _write(out, files)
+    replace_outputs(out, files, _OPTIONAL_FILES)
     cells = page.as_text(by_task.frame)
     return {
         "out": out,
@@ -93,12 +94,3 @@ def _for_rliable(algorithm: str, scores: Scores) -> list[Any]:
             f"and scores.json has only the first {min(counts)} of each task."
         )
     return [*zip(*(task.tolist() for task in scores), strict=False)]
-
-
-def _write(out: Path, files: dict[str, bytes]) -> None:
-    """Write the files into `out`, and delete those that only its last report had."""
-    out.mkdir(parents=True, exist_ok=True)
-    for name, contents in files.items():
-        write_bytes(out / name, contents)
-    for name in _OPTIONAL_FILES - files.keys():
-        (out / name).unlink(missing_ok=True)

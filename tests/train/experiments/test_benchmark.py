@@ -88,7 +88,9 @@ def test_a_study_is_resumed_prunes_and_writes_a_config(tmp_path):
     assert tune(config, tmp_path, trials=2, search=space).trials == 2
     with (tmp_path / "study.log").open("a") as journal:
         journal.write('{"op_code": 4, "wor')  # As a full disk leaves it.
+    (tmp_path / "best.yaml").write_text("steps: 1e7")
     result = tune(config, tmp_path, trials=10, search=space)
+    assert [path.read_text() for path in tmp_path.glob("backup-*/*")] == ["steps: 1e7"]
     assert (result.trials, result.pruned > 0) == (10, True)
     best = load(result.config)
     assert (best.hyperparameters["learning_rate"], best.seed, best.evaluation.dice) == (0.01, 0, 0)

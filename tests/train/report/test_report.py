@@ -92,6 +92,20 @@ def test_a_report_keeps_names_as_text_and_exports_runs_by_tasks(tmp_path):
     assert np.allclose(exported, [[0.5, 0.51], [0.6, 0.61], [0.7, 0.71]])
 
 
+def test_a_new_report_keeps_what_the_user_has_edited_or_added(tmp_path, no_plots, caplog):
+    for algorithm in "xy":
+        write_run(tmp_path, "a", algorithm, 0, 0.5)
+    out = report([tmp_path]).out
+    assert (out / "improvement.csv").is_file()
+    (out / "tasks.tex").write_text("my caption")
+    (out / "metrics.png").write_text("my plot")
+    report([tmp_path], algorithms="x")
+    report([tmp_path])
+    assert [path.read_text() for path in out.glob("backup-*/*")] == ["my caption"]
+    assert "backup-1: tasks.tex" in caplog.text and "tabular" in (out / "tasks.tex").read_text()
+    assert (out / "metrics.png").read_text() == "my plot"
+
+
 def test_one_seed_is_not_counted_twice(tmp_path):
     for share in (0.1, 0.2):
         write_run(tmp_path, "a", "x", 0, share)

@@ -1,0 +1,59 @@
+"""Writing a command's files anew, without losing what the user has made of them."""
+
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from . import checks
+from .files import read_json, write_bytes, write_json
+
+FORMAT = 1
+_DIGESTS = ".written.json"
+
+
+def replace_outputs(folder: Path, files: Mapping[str, bytes], optional: Iterable[str] = ()) -> None:
+    """Write `files` in place of those of the last call, and remove the ones that are left over.
+
+    A file that is in the way, and is not as the last call wrote it, moves to a backup folder.
+
+    Args:
+        folder: Where the files go.
+        files: Each file's name and contents.
+        optional: All other names that a call may have written.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    digests = {name: _digest(contents) for name, contents in files.items()}
+    left_over = set(optional) - files.keys()
+    written = {}
+    if (path := folder / _DIGESTS).exists():
+        written = checks.mapping(f"files in {path}", read_json(path, FORMAT).get("files"))
+        left_over &= written.keys()
+
+    def is_the_users(name: str) -> bool:
+        ours = written.get(name), digests.get(name)
+        return (folder / name).is_file() and _digest((folder / name).read_bytes()) not in ours
+
+    if edited := sorted(filter(is_the_users, {*files, *left_over})):
+        _back_up(folder, edited)
+    for name, contents in files.items():
+        write_bytes(folder / name, contents)
+    for name in left_over:
+        (folder / name).unlink(missing_ok=True)
+    write_json(path, {"format": FORMAT, "files": digests})
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
+
+
+def _back_up(folder: Path, names: list[str]) -> None:
+    candidates = (folder / f"backup-{number}" for number in itertools.count(1))
+    backup = next(path for path in candidates if not path.exists())
+    backup.mkdir()
+    for name in names:
+        (folder / name).rename(backup / name)
+    logging.getLogger(__name__).warning(
+        "These files may hold your own work, and were moved to %s: %s", backup, ", ".join(names)
+    )
