@@ -120,14 +120,18 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
     ray, ended = require("ray", "ray"), threading.Event()
     stopped = Failure.of(KeyboardInterrupt())
 
+    def may_run() -> bool:
+        # During `ray.get`, Ray would give this run's CPU to another run, which then keeps it.
+        return bool(switch.may_run.remote(folder).future().result())
+
     def obey() -> None:
         with contextlib.suppress(ray.exceptions.RayError):  # The benchmark is out of reach.
             while not ended.wait(_POLL_SECONDS):
-                if not ray.get(switch.may_run.remote(folder)) and not ended.is_set():
+                if not may_run() and not ended.is_set():
                     _thread.interrupt_main()  # Ray blocks the real SIGINT in its workers.
                     break
 
-    if not ray.get(switch.may_run.remote(folder)):
+    if not may_run():
         return {}, stopped
     with tempfile.TemporaryDirectory() as name:
         try:

@@ -69,13 +69,13 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_benchmark_that_is_stopped_gets_its_runs_back(cluster, tmp_path, monkeypatch):
+def test_one_cpu_takes_one_run_which_comes_back_when_stopped(cluster, tmp_path, monkeypatch):
     (disk := tmp_path / "disk").mkdir()
     with monkeypatch.context() as patch:
         patch.setenv("TMPDIR", str(disk))
         cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
     (suite := tmp_path / "suite.yaml").write_text("""
-    seeds: 2
+    seeds: 4
     common: {steps: 1e9, num_envs: 8, evaluation: {games: 4, times: 1}}
     tasks: {duel: {game: qwixx}}
     algorithms: {maskable-ppo: {}}
@@ -88,6 +88,7 @@ def test_a_benchmark_that_is_stopped_gets_its_runs_back(cluster, tmp_path, monke
             while not any(disk.glob("*/run.json")):
                 assert driver.poll() is None and time.monotonic() < deadline
                 time.sleep(0.05)
+            time.sleep(5)  # Any run that Ray has started beside it gets time to show.
             driver.terminate()
             assert driver.wait(100) == 143
         finally:
