@@ -13,8 +13,8 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.game import Game
-from dicegym.envs.core.positions import game_of, read_position
+from dicegym.envs.core.game import Game, make_game
+from dicegym.envs.core.positions import read_position, rules_of_position
 from dicegym.envs.core.registry import find_spec
 from dicegym.solvers.solve import check_solvable, solve, solved_game
 
@@ -63,7 +63,7 @@ def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, A
     spec, position = find_spec(name), read_position(file)
     with located(file):
         checks.choice("the position's game", position.get("game", spec.id), [spec.id])
-        game = game_of(spec.id, position, spec.players_key, rules)
+        game = make_game(spec.id, **rules_of_position(spec.id, position, rules))
         # What a position leaves out is drawn at random, and so differs between its copies.
         engine = Engine.at(game, position, _COPIES)
         first, *others = map(engine.position, range(_COPIES))

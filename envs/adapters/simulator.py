@@ -1,6 +1,8 @@
 """A game's rules as pure functions of any number of states, for search."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,14 +13,14 @@ from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, Record
 from dicegym.common.recycling import Recycler
+from dicegym.common.text import interpret
 from dicegym.envs.core.chance import NO_CHANCE, Chance
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.decoding import check_decoded
 from dicegym.envs.core.engine import MAX_GAMES, Engine
-from dicegym.envs.core.game import FEATURES, Game
+from dicegym.envs.core.game import FEATURES, Game, make_game
 from dicegym.envs.core.kernels import PLAYING, REWARDS
-from dicegym.envs.core.positions import Position, game_of, read_position
-from dicegym.envs.core.registry import find_spec
+from dicegym.envs.core.positions import Position, read_position, rules_of_position
 from dicegym.envs.core.states import States
 from dicegym.envs.kwargs import AnyKwargs
 
@@ -341,8 +343,8 @@ class Simulator:
         self._chance.settle_position(record, position)
 
     def _without_seeds(self, records: Array) -> States:
-        for field in ("seed", "slot", "episode", "key"):
-            records[field] = 0
+        for name in ("seed", "slot", "episode", "key"):
+            records[name] = 0
         return States(self._game, records)
 
     def _blank(self, count: int) -> Array:
@@ -393,8 +395,8 @@ def _checked(rng: object) -> np.random.Generator:
 
 def _distinct_rows(records: Array, parents: Array, ignored: Sequence[str]) -> tuple[Array, Array]:
     """Find the first row of each parent's distinct states, and number each row by its first."""
-    for field in ignored:
-        records[field] = 0
+    for name in ignored:
+        records[name] = 0
     records["slot"] = parents
     as_bytes = records.view(np.dtype((np.void, records.itemsize)))
     _, firsts, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
@@ -403,12 +405,25 @@ def _distinct_rows(records: Array, parents: Array, ignored: Sequence[str]) -> tu
     return firsts[order], order.argsort()[groups]
 
 
+@dataclass(frozen=True)
+class _Keywords:
+    """A cache's key. It compares by text, since values may be lists, and `True` is not 1."""
+
+    text: str
+    values: dict[str, Any] = field(compare=False)
+
+
+@functools.lru_cache(4)
+def _simulator_for(name: str, rules: _Keywords) -> Simulator:
+    return Simulator(EnvConfig.of(make_game(name, **rules.values)))
+
+
 def simulator_at(
     name: str, position: dict[str, Any], rules: Mapping[str, Any]
 ) -> tuple[Simulator, States]:
-    """Make the simulator for a position's own rules with `rules` on top, and its one state."""
-    game = game_of(name, position, find_spec(name).players_key, rules)
-    simulator = Simulator(EnvConfig.of(game))
+    """Give the simulator for a position's own rules with `rules` on top, and its one state."""
+    keywords = interpret(rules_of_position(name, position, rules))
+    simulator = _simulator_for(name, _Keywords(repr(keywords), keywords))
     records = simulator._new_games(1)
     simulator._set_up(records[0], position)
     return simulator, simulator._without_seeds(records)

@@ -221,13 +221,14 @@ class Game(ABC):
         return made
 
     def position(self, state: Record) -> dict[str, Any]:
-        rules = {k: v for k, v in self.changed_rules().items() if k in self.position_rules}
-        header = {"format": POSITION_FORMAT, "game": self.spec.id}
-        return (
-            header
-            | ({"rules": copy.deepcopy(rules)} if rules else {})
-            | self._write_position(state)
-        )
+        header: dict[str, Any] = {"format": POSITION_FORMAT, "game": self.spec.id}
+        if self._rules_in_positions:
+            header["rules"] = copy.deepcopy(self._rules_in_positions)
+        return header | self._write_position(state)
+
+    @cached_property
+    def _rules_in_positions(self) -> dict[str, Any]:
+        return {k: v for k, v in self.changed_rules().items() if k in self.position_rules}
 
     def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
         """Apply `reset`'s options to a new state, and return its scripted rolls.

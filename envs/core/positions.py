@@ -8,7 +8,7 @@ from typing import Any
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.text import normalize
-from .game import Game, make_game
+from .registry import find_spec
 
 Position = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -28,10 +28,12 @@ def read_position(given: object) -> dict[str, Any]:
     return checks.mapping(name, normalize(given))
 
 
-def game_of(name: str, position: dict[str, Any], key: str, rules: Mapping[str, Any]) -> Game:
-    """The game of a position that lists its players under `key`, with `rules` on top."""
-    if key not in position:
+def rules_of_position(
+    name: str, position: dict[str, Any], rules: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Give the rule keywords that a position of the game `name` states, with `rules` on top."""
+    if (key := find_spec(name).players_key) not in position:
         raise InputError(f"the position has no `{key}`: is it one of {name}?")
-    num_players = len(checks.items(f"the position's {key}", position.get(key)))
+    num_players = len(checks.items(f"the position's {key}", position[key]))
     own = checks.mapping("the position's rules", position.get("rules", {}))
-    return make_game(name, **{"num_players": num_players, **own, **rules})
+    return {"num_players": num_players, **own, **rules}

@@ -1,5 +1,6 @@
 """A game of Qwixx as plain JSON data, and back."""
 
+import functools
 from typing import Any
 
 from dicegym.common import checks
@@ -8,39 +9,49 @@ from dicegym.common.jit import Record
 from dicegym.envs.core.game import FinishedGameError
 from dicegym.envs.core.kernels import PLAYING
 from . import variant_position
-from .rules import LAST, UNKNOWN_CELLS, WHITE
+from .rules import LAST, UNKNOWN_CELLS, WHITE, WHOLE_ROW
 from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
 from .variants import BONUS_A, CLASSIC
 
 PHASES = ("white", "color")
 
 
-def crossed_columns(state: Record, seat: int, row: int) -> list[int]:
-    cells = int(state["crossed"][seat]) >> (COLUMNS * row)
-    return [column for column in range(COLUMNS) if (cells >> column) & 1]
+def crossed_columns(state: Record, seat: int, row: int) -> tuple[int, ...]:
+    return _columns_in(int(state["crossed"][seat]) >> (COLUMNS * row) & WHOLE_ROW)
+
+
+@functools.cache
+def _columns_in(cells: int) -> tuple[int, ...]:
+    return tuple(column for column in range(COLUMNS) if (cells >> column) & 1)
 
 
 def write(state: Record, sheet: Sheet, rules: Record) -> dict[str, Any]:
-    if state["crossed"][0] & UNKNOWN_CELLS:
+    crossed = state["crossed"][: rules["num_players"]].tolist()
+    if crossed[0] & UNKNOWN_CELLS:
         raise InputError("this state goes back to an observation, which lacks the crossed cells")
+    sheets = [
+        {"rows": _crossed_numbers(sheet, cells), "penalties": penalties}
+        for cells, penalties in zip(crossed, state["penalties"].tolist(), strict=False)
+    ]
+    if rules["kind"] == BONUS_A:
+        for seat, player in enumerate(sheets):
+            player["track"] = int(state["track"][seat])
+    dice = state["dice"].tolist()
     return {
         **({"sheet": spell_rows(state["numbers"].tolist())} if rules["shuffled"] else {}),
-        "sheets": [
-            {
-                "rows": [
-                    [sheet[row][column].number for column in crossed_columns(state, seat, row)]
-                    for row in range(ROWS)
-                ],
-                "penalties": int(state["penalties"][seat]),
-                **({"track": int(state["track"][seat])} if rules["kind"] == BONUS_A else {}),
-            }
-            for seat in range(rules["num_players"])
-        ],
+        "sheets": sheets,
         "active": int(state["active"]),
         "phase": PHASES[state["phase"]] if state["status"] == PLAYING else "over",
-        **({"dice": state["dice"].tolist()} if state["dice"][0] else {}),
+        **({"dice": dice} if dice[0] else {}),
         "active_marked": bool(state["active_marked"]),
     }
+
+
+def _crossed_numbers(sheet: Sheet, crossed: int) -> list[list[int]]:
+    return [
+        [cells[column].number for column in _columns_in(crossed >> (COLUMNS * row) & WHOLE_ROW)]
+        for row, cells in enumerate(sheet)
+    ]
 
 
 def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
@@ -101,15 +112,17 @@ def _read_sheet(
     if penalties > int(rules["penalties_to_end"]):
         raise InputError(f"the position is of a finished game: {name} has {penalties} penalties")
     state["penalties"][seat] = penalties
-    state["score"][seat] = -penalties * rules["penalty_points"]
+    crossed, closed, free, crosses = 0, 0, [], []
     for row, numbers in enumerate(checks.items(f"{name}.rows", player["rows"], ROWS)):
         columns = _columns(f"{name}.rows[{row}]", numbers, sheet[row], rules["marks_to_lock"])
-        locked = LAST in columns
-        state["crossed"][seat] |= sum(1 << (COLUMNS * row + column) for column in columns)
-        state["free"][seat, row] = max(columns, default=-1) + 1
-        state["crosses"][seat, row] = len(columns) + locked
-        state["closed"] |= locked << row
-        state["score"][seat] += rules["row_points"][len(columns) + locked]
+        crossed |= sum(1 << (COLUMNS * row + column) for column in columns)
+        closed |= (LAST in columns) << row
+        free.append(columns[-1] + 1 if columns else 0)
+        crosses.append(len(columns) + (LAST in columns))
+    points = rules["row_points"].tolist()
+    state["crossed"][seat], state["free"][seat], state["crosses"][seat] = crossed, free, crosses
+    state["closed"] |= closed
+    state["score"][seat] = sum(points[n] for n in crosses) - penalties * rules["penalty_points"]
 
 
 def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) -> list[int]:
