@@ -9,14 +9,14 @@ from dicegym.agents.loading import bind_opponents, names_of_opponents
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.common.notices import keeps_warnings, warn
+from dicegym.common.notices import keeps_warnings
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyKwargs
 from dicegym.solvers.solve import check_solvable, solve
 from .entrants import games_or_default, load_players, named
 from .intervals import Interval, Z, mean_interval, rate_interval
-from .match import MAX_GAMES, allows_illegal, play_match
+from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
 from .regret import play_and_grade
 
 _Z_OF_POWER = 0.841621  # For 80%.
@@ -139,8 +139,7 @@ def compare(
             *(config, [player, *rivals], [name, *rival_names], games, seed, progress),
             allow_illegal=allows_illegal(kwargs),
         )
-        if result.truncated:
-            warn(f"{result.truncated / result.games:.1%} of {name}'s games were cut off, as ties")
+        warn_of_cut_off_games(result)
         means: Array = (
             (result.win_shares if rivals else result.scores)[:, 0].reshape(-1, seats).mean(1)
         )

@@ -343,6 +343,14 @@ def summarize(
     )
 
 
+def warn_of_cut_off_games(result: MatchResult) -> None:
+    """Warn for a caller whose own result has no place for `truncated`."""
+    if result.truncated:
+        names = " v ".join(agent.name for agent in result.agents)
+        share = result.truncated / result.games
+        warn(f"games that were cut off count as ties: {share:.1%} of {names}")
+
+
 def score_range(game: Game) -> tuple[int, int]:
     """The lowest and the highest score under any of the game's variations."""
     lows, highs = zip(*(each.score_range() for each in game.rule_sets), strict=True)

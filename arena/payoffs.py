@@ -10,14 +10,14 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.common.notices import keeps_warnings, warn
+from dicegym.common.notices import keeps_warnings
 from dicegym.common.progress import progress_bar
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyKwargs
 from .entrants import Agents, games_or_default, load_players, named, with_histories
 from .intervals import rate_interval
-from .match import MAX_GAMES, allows_illegal, play_match
+from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
 
 MAX_LINEUPS = 1000
 
@@ -101,9 +101,7 @@ def payoff_table(
                 continue
             seated = [players[i] for i in lineup], [names[i] for i in lineup]
             result = play_match(config, *seated, games, seed, allow_illegal=allows_illegal(kwargs))
-            if result.truncated:
-                cut_off = f"{result.truncated / games:.1%} of {' v '.join(seated[1])}"
-                warn(f"games that were cut off count as ties: {cut_off}")
+            warn_of_cut_off_games(result)
             of_agent = {
                 i: _figures(result.win_shares[:, np.equal(lineup, i)], seats) for i in lineup
             }

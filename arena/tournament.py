@@ -29,7 +29,7 @@ from .entrants import (
     with_histories,
 )
 from .intervals import Interval
-from .match import MAX_GAMES, allows_illegal, play_match
+from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
 from .other_games import warn_of_repeats
 from .ratings import CrossTable, cycles
 
@@ -204,7 +204,7 @@ def _play(
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
     won, distinct_share = np.zeros((count, count, len(sizes))), np.ones((count, count))
-    of_matches, cut_off = {}, []
+    of_matches = {}
     replies: list[list[ReplyCounts]] = [[] for _ in players]
     with progress_bar("tournament", len(lineups), progress) as advance:
         for done, lineup in enumerate(lineups, 1):
@@ -217,8 +217,8 @@ def _play(
                 make_env=env.make_env,
                 allow_illegal=allow_illegal,
             )
-            if result.truncated and env.config:
-                cut_off.append(f"{result.truncated / games:.1%} of {' v '.join(seated[1])}")
+            if env.config:  # Other games are scored as they stand.
+                warn_of_cut_off_games(result)
             for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):
                 won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))
                 of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
@@ -229,8 +229,6 @@ def _play(
             for i, agent in zip(lineup, result.agents, strict=True):
                 replies[i] += [agent.replies] if agent.replies else []
             advance(done)
-    if cut_off:
-        warn(f"games that were cut off count as ties: {', '.join(cut_off)}")
     totals = [ReplyCounts.sum(each) if each else None for each in replies]
     return CrossTable(won, sizes, distinct_share, seats), of_matches, totals
 

@@ -442,6 +442,4 @@ def make_simulator(game: str, **kwargs: Unpack[AnyKwargs]) -> Simulator:
     Raises:
         InputError: A keyword is unknown or has no effect here, or its value is out of range.
     """
-    for key in {"illegal", "mask_in", "render_mode"}.intersection(kwargs):
-        raise InputError(f"{key} has no effect on a simulator")
-    return Simulator(EnvConfig.from_kwargs(game, kwargs))
+    return Simulator(EnvConfig.for_states(game, kwargs, "a simulator"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.errors import located
+from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 from .game import FEATURES, Game, game_class, make_game
@@ -67,6 +67,13 @@ class EnvConfig:
         if rule_variations is not None:
             game = vary(game, rule_variations, num_games)
         return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})
+
+    @classmethod
+    def for_states(cls, name: str, kwargs: Mapping[str, Any], user: str) -> "EnvConfig":
+        """Check the arguments of a `user` that steps the caller's states, and holds no games."""
+        for key in {"illegal", "mask_in", "render_mode"}.intersection(kwargs):
+            raise InputError(f"{key} has no effect on {user}")
+        return cls.from_kwargs(name, kwargs)
 
     def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":
         """For a batch that stands in for envs of this config, and so must keep their spaces."""

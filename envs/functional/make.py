@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object, require
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.kwargs import AnyKwargs
@@ -34,9 +33,7 @@ def make_jax(game: str, *, api: str | None = None, **kwargs: Unpack[AnyKwargs]) 
         InputError: A keyword is unknown or has no effect here, or its value is out of range. Or
             it asks for `connected`, a bonus variant, `shuffled` or `observe_rules`.
     """
-    for key in {"illegal", "mask_in", "render_mode"}.intersection(kwargs):
-        raise InputError(f"{key} has no effect on a JAX env")
-    return jax_env_of(EnvConfig.from_kwargs(game, kwargs), api)
+    return jax_env_of(EnvConfig.for_states(game, kwargs, "a JAX env"), api)
 
 
 def jax_env_of(config: EnvConfig, api: str | None) -> Any:

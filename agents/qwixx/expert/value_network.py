@@ -95,7 +95,7 @@ def leaky_gate(gates: Any, vector: Any) -> Any:
 
 
 @jit_inline
-def gated(gates: Any, values: Any) -> Any:
+def _gated(gates: Any, values: Any) -> Any:
     return rounded_product(leaky_gate(gates, gates), values)
 
 
@@ -112,7 +112,7 @@ def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
             for row in (0, 2):
                 gates = first_layer(parts, inputs[i], row, k)
                 values = first_layer(parts, inputs[i], row, FEATURES + k)
-                total = total + gated(gates[0], values[0]) + gated(gates[1], values[1])
+                total = total + _gated(gates[0], values[0]) + _gated(gates[1], values[1])
             store(pooled[i], k, total)
 
 
@@ -128,8 +128,8 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
                 gates, values = load(weight[n], k), load(weight[n], width + k)
                 x_i, x_j = broadcast(x[i, np.uintp(n)]), broadcast(x[np.uintp(j), np.uintp(n)])
                 sums_i, sums_j = _add(sums_i, x_i, gates, values), _add(sums_j, x_j, gates, values)
-            store(out[i], k, gated(sums_i[0], sums_i[1]))
-            store(out[j], k, gated(sums_j[0], sums_j[1]))
+            store(out[i], k, _gated(sums_i[0], sums_i[1]))
+            store(out[j], k, _gated(sums_j[0], sums_j[1]))
 
 
 def aligned(array: Array) -> Array:

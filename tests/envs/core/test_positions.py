@@ -64,6 +64,15 @@ def test_a_key_in_two_spellings_is_refused():
         opened("qwixx", {"sheets": [{}, {}], "active": 0, "Active": 1})
 
 
+def test_each_call_of_afterstates_goes_by_its_own_rules():
+    position = {"sheets": [{"rows": [[2], [], [], []]}], "dice": [6, 6, 1, 1, 1, 1]}
+    locks_red = 10
+    assert locks_red in dicegym.afterstates(position, marks_to_lock=1)
+    assert locks_red not in dicegym.afterstates(position, marks_to_lock=2)
+    with pytest.raises(dicegym.InputError, match="marks_to_lock"):
+        dicegym.afterstates(position, marks_to_lock=True)
+
+
 def test_afterstates_and_transitions_take_any_spelling_too():
     clean, other = (json.loads(t) for t in (stored("qwixx"), respelt(stored("qwixx"))))
     assert dicegym.afterstates(other) == dicegym.afterstates(clean)
