@@ -21,8 +21,11 @@ _HYPERPARAMETERS = {
     "n_steps": 16,
     "n_epochs": 1,
     "gamma": 1.0,
-    "gae_lambda": 0.6,
-    "ent_coef": 0.06,
+    # An agent's weaknesses are small beside the luck of the dice, so rely on the critic.
+    "gae_lambda": 0.3,
+    "vf_coef": 5.0,
+    # With less, the responder drops moves whose gain shows only once it plays well after them.
+    "ent_coef": 0.2,
     "final_ent_share": 0.1,
 }
 _START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01}
