@@ -43,10 +43,9 @@ def _write_scaled(typing: Any, out: Any, start: Any, counts: Any, scale: Any, co
         length = count.literal_value
         target = vector_at(context, builder, out, values[0], values[1], length)
         source = vector_at(context, builder, counts, values[2], values[1].type(0), length)
-        doubles = ir.VectorType(ir.DoubleType(), length)
-        numbers = builder.sitofp(builder.load(source, align=1), doubles)
-        scaled = builder.fmul(numbers, ir.Constant(doubles, [1 / scale.literal_value] * length))
-        builder.store(builder.fptrunc(scaled, target.type.pointee), target, align=1)
+        floats = target.type.pointee
+        numbers = builder.sitofp(builder.load(source, align=1), floats)
+        builder.store(builder.fdiv(numbers, floats(float(scale.literal_value))), target, align=1)
 
     return types.none(out, types.int64, counts, scale, count), generate
 

@@ -207,6 +207,14 @@ class GameKernels:
                     next_episode(state)
                     start(state, rules)
                 # While the state is only read, what the seats have in common is computed once.
+                if is_for_two:  # LLVM does not unroll so long a loop by itself.
+                    first, second = legal_actions(state, rules, 0), legal_actions(state, rules, 1)
+                    observe(state, rules, 0, observations[i, 0])
+                    observe(state, rules, 1, observations[i, 1])
+                    write_bits(masks[i, 0], 0, first, num_actions)
+                    write_bits(masks[i, 1], 0, second, num_actions)
+                    state.legal[0], state.legal[1] = first, second
+                    continue
                 for seat in range(rules.num_players):
                     played[seat] = legal_actions(state, rules, seat)
                     write_bits(masks[i, seat], 0, played[seat], num_actions)

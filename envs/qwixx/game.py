@@ -124,6 +124,8 @@ class Qwixx(Game):
         ways = 6 - abs(numbers.reshape(ROWS, COLUMNS) - 7)
         record["ways_left"][:, :COLUMNS] = ways[:, ::-1].cumsum(1)[:, ::-1]
         is_closed = (np.arange(1 << ROWS)[:, None] >> np.arange(ROWS)) & 1
+        record["cells_of_open_rows"] = (1 - is_closed) @ cells.reshape(ROWS, COLUMNS).sum(1)
+        record["open_columns"] = rules.tabulate_open_columns(self.rules["marks_to_lock"])
         last_colors = colors[rules.LAST :: COLUMNS]
         record["removed_dice"] = np.bitwise_or.reduce(is_closed << last_colors, axis=1)
         is_left = 1 - ((record["removed_dice"][:, None] >> np.arange(4)) & 1)

@@ -57,22 +57,23 @@ RULES_DTYPE = make_rules_dtype(
 @jit_inline
 def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
-    per_penalty = 1 / rules.penalties_to_end
+    if len(out) > rules.raw_size:
+        candidates = _candidates(state, rules, seat)
+        write_skips(out, at.legal, at.skips, candidates, open_cells(state, rules, seat))
+    most_penalties = np.float32(rules.penalties_to_end)
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
         write_scaled(out, at.used + ROWS * offset, state.free[player], COLUMNS, ROWS)
         write_scaled(out, at.crosses + ROWS * offset, state.crosses[player], MOST_CROSSES, ROWS)
-        out[at.penalties + offset] = state.penalties[player] * per_penalty
-        out[at.scores + offset] = state.score[player] * (1 / SCORE_SCALE)
+        out[at.penalties + offset] = np.float32(state.penalties[player]) / most_penalties
+        out[at.scores + offset] = np.float32(state.score[player]) / np.float32(SCORE_SCALE)
         out[at.active + offset] = player == state.active
     write_bits(out, at.closed, state.closed, ROWS)
     write_scaled(out, at.dice, state.dice, 6, 6)
-    for color in range(4):
+    for color in range(4 if state.closed else 0):
         out[at.dice + 2 + color] *= np.float32(not has(rules.removed_dice[state.closed], color))
     out[at.color_phase] = state.phase == COLOR
     out[at.active_marked] = state.active_marked
-    if len(out) > rules.raw_size:
-        write_skips(out, at.legal, at.skips, _candidates(state, rules, seat), state.free[seat])
 
 
 @in_variants(_observe_classic)

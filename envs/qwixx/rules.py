@@ -9,7 +9,7 @@ A function marked `in_variants` is the variants' form of the classic one that it
 import numpy as np
 
 from dicegym.common.bitsets import has, only_if
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.jit import Array, Record, assume, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
 from . import variant_rules
@@ -50,6 +50,8 @@ RULES = [
     ("cells_of_number", "i8", 13),
     ("cells_of_color", "i8", 4),
     ("cells_in_play", "i8", 1 << ROWS),  # For each set of closed rows, the cells of dice left.
+    ("cells_of_open_rows", "i8", 1 << ROWS),  # For each set of closed rows.
+    ("open_columns", "u2", (16, 16)),  # By a row's crosses and its first free column.
     ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colors.
     ("row_points", "i4", 13),
     ("marks_to_lock", "i4"),
@@ -84,11 +86,16 @@ def _roll(state: Record) -> None:
     state.active_marked = False
 
 
+def tabulate_open_columns(marks_to_lock: int) -> Array:
+    """The columns right of the last cross are open. The last one needs enough earlier crosses."""
+    crosses, free = np.ogrid[:16, :16]
+    columns: Array = np.where(crosses >= marks_to_lock, WHOLE_ROW, WHOLE_ROW >> 1)
+    return (columns >> free) << free
+
+
 @jit_inline
 def open_columns(rules: Record, free: int, crosses: int) -> int:
-    """The columns right of the last cross. The last one needs enough earlier crosses."""
-    columns = WHOLE_ROW if crosses >= rules.marks_to_lock else WHOLE_ROW >> 1
-    return (columns >> free) << free
+    return int(np.int64(rules.open_columns[np.uint8(crosses), np.uint8(free)]))
 
 
 @jit_inline
@@ -96,8 +103,8 @@ def open_cells(state: Record, rules: Record, seat: int) -> int:
     cells = 0
     for row in range(ROWS):
         columns = open_columns(rules, state.free[seat, row], state.crosses[seat, row])
-        cells |= only_if(not has(state.closed, row), columns) << (COLUMNS * row)
-    return cells
+        cells |= columns << (COLUMNS * row)
+    return int(cells & rules.cells_of_open_rows[state.closed])
 
 
 @jit_inline
@@ -168,7 +175,7 @@ def _mark(state: Record, rules: Record, seat: int, cell: int) -> None:
     """Cross a cell. The last of a row locks it: one more cross, and it closes for everyone."""
     row, column = row_and_column(cell)
     locks = column == LAST
-    before = state.crosses[seat, row]
+    before = np.uint8(state.crosses[seat, row])
     state.crossed[seat] |= 1 << cell
     state.free[seat, row] = column + 1
     state.crosses[seat, row] = before + 1 + locks
@@ -229,6 +236,7 @@ def enough_locks(rules: Record, closed: int) -> bool:
 @jit_inline
 def is_over(state: Record, rules: Record) -> bool:
     """Only the active player can have taken a penalty since this was last asked."""
+    assume(state.active >= 0)
     return (
         enough_locks(rules, state.closed) or state.penalties[state.active] >= rules.penalties_to_end
     )
@@ -256,6 +264,7 @@ def end(state: Record, rules: Record) -> None:
 @jit_inline
 def play(state: Record, rules: Record, actions: Array) -> None:
     """One phase. White crosses were all legal before it, so a lock stops none of them."""
+    assume(state.active >= 0)  # This spares the checks for a negative index.
     if state.phase == WHITE:
         before = closed = state.closed
         for seat in range(rules.num_players):
