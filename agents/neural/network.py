@@ -53,6 +53,21 @@ def _exponentiate(logits: Array, masks: Array, weights: Array) -> float:
     return total
 
 
+@kernel
+def _mark_best(logits: Array, masks: Array, is_best: Array, is_close: Array) -> float:
+    """Mark each row's best legal action, and the close calls. Return the legal logits' sum."""
+    total = 0.0
+    for i in range(len(logits)):
+        legal, best, top, second = mask_bits(masks[i]), 0, -np.inf, -np.inf
+        while legal:
+            action, legal = lowest(legal), without_lowest(legal)
+            logit = float(logits[i, action])
+            best = action if logit > top else best
+            top, second, total = max(top, logit), max(second, min(top, logit)), total + logit
+        is_best[i, best], is_close[i] = True, second >= top - _CLOSE_CALL
+    return total
+
+
 class Network(LogitAgent):
     thread_safe = True
 
@@ -115,8 +130,14 @@ class Network(LogitAgent):
         return self.scores(observations)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        if self.greedy or not self.masked or masks.shape[1] > _MOST_BITS:
+        if not self.masked or masks.shape[1] > _MOST_BITS:
             return super()._weights(observations, masks)
+        if self.greedy:
+            is_best, is_close = np.zeros(masks.shape, bool), np.empty(len(masks), bool)
+            finite(np.array(_mark_best(self.scores(observations), masks, is_best, is_close)))
+            if is_close.any():
+                is_best[is_close] = super()._weights(observations[is_close], masks[is_close])
+            return is_best
         weights = np.zeros(masks.shape, np.float32)
         finite(np.array(_exponentiate(self.scores(observations), masks, weights)))
         return weights
