@@ -10,7 +10,7 @@ import numpy as np
 
 from dicegym.agents.base import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline
+from dicegym.common.jit import Array, Record, as_int, assume, jit_function, jit_inline
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over, row_and_column
@@ -43,18 +43,19 @@ FREE_CROSS_WORTH = 0.5
 PENALTY_SHARE = 0.4
 """The share of the penalties left that it expects to take."""
 DECISIVE = 1e6
+_CROSSES_FROM = np.array([[SHARE_ALONE], [SHARE_WITH_OTHERS]]) * COLUMNS * np.arange(128) / 36
 
 
 @jit_inline
 def _crosses_from(rules: Record, ways: int) -> float:
     """The crosses that it expects of cells that have so many ways to be rolled."""
-    share = SHARE_ALONE if rules.num_players == 1 else SHARE_WITH_OTHERS
-    return share * COLUMNS * ways / 36
+    return float(_CROSSES_FROM[np.uint8(rules.num_players > 1), np.uint8(ways)])
 
 
 @jit_inline
 def _points(rules: Record, crosses: float) -> float:
     whole = min(int(crosses), LAST + 1)
+    assume(whole >= 0)
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))
 
