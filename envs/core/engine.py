@@ -27,6 +27,7 @@ from .rng import agent_noise, seating_lots, seed_bits
 MAX_GAMES = 10_000_000
 MAX_THREADS = 256
 MAX_INDEX = 2**62
+_FEWEST_TO_CHECK_ON_THREADS = 32_768  # For fewer games, waking a thread takes longer.
 _CHECKERS_OPTION = "options"  # PettingZoo's checkers pass it to `reset`.
 _NEAR_MISS = 0.75  # How like a known option another must be, to be taken for a misspelling.
 
@@ -338,10 +339,14 @@ class Engine:
         if self._warned:
             return
         found: list[tuple[int, int]] = []
-        # Each thread checks the games that it steps, which keeps them in its core's cache.
-        self.run(
-            lambda _, own: found.append(kernels.first_illegal(self.states, own, actions)), env_ids
-        )
+
+        def check(thread: int, own: Array) -> None:
+            found.append(kernels.first_illegal(self.states, own, actions))
+
+        if len(env_ids) < _FEWEST_TO_CHECK_ON_THREADS:
+            check(0, env_ids)
+        else:
+            self.run(check, env_ids)
         if illegal := [place for place in found if place[0] >= 0]:
             i, seat = min(illegal)
             actions_in_order = np.arange(self.game.num_actions, dtype=np.int64)

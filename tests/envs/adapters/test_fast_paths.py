@@ -143,3 +143,14 @@ def test_a_compiled_network_has_the_logits_of_its_numpy_form(game, players, name
     weights = np.exp(logits - logits.max()) * masks
     expected = weights / weights.sum(1, keepdims=True)
     assert agent.probabilities(observations, masks) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("games", [2000, 40_000])
+def test_threads_refuse_the_first_illegal_action_before_any_game_moves(games):
+    batch = dicegym.make_batch("qwixx", games, threads=2, illegal="raise")
+    masks, before = batch.reset(seed=0).masks, batch.state()
+    actions = masks.argmax(2)
+    actions[-7:, 1] = masks[-7:, 1].argmin(1)
+    with pytest.raises(dicegym.InputError, match=f"seat 1 of game {games - 7}"):
+        batch.step(actions)
+    assert np.array_equal(batch.state(), before)
