@@ -11,11 +11,11 @@ from jax import Array
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Record
 from dicegym.envs.functional.rules import Digits, JaxRules, digit, faces_of, pack, pick
+from .candidates import SKIP_SCALE
 from .game import Qwixx
 from .observation import MOST_CROSSES, SCORE_SCALE
 from .rules import LAST, PASS, WHOLE_ROW
 from .sheets import COLUMNS, ROWS
-from .skips import SKIP_SCALE
 
 
 class Board(NamedTuple):

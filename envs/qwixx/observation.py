@@ -9,13 +9,12 @@ from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field, make_rules_dtype
 from dicegym.envs.core.kernels import PLAYING
 from . import variant_observation
+from .candidates import ALL_CANDIDATES, SKIP_SCALE, Sets, write_skips
 from .rules import COLOR, RULES, WHITE, color_cells, open_cells, white_cells
 from .sheets import COLUMNS, ROWS
-from .skips import SKIP_SCALE, write_skips
 from .variant_observation import (
-    ALL_CANDIDATES,
     decode,
-    observe_candidate,
+    observe_candidates,
     observe_raw,
     observe_rows,
 )
@@ -56,10 +55,15 @@ RULES_DTYPE = make_rules_dtype(
 
 @jit_inline
 def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> None:
-    at = rules.at
     if len(out) > rules.raw_size:
-        candidates = _candidates(state, rules, seat)
-        write_skips(out, at.legal, at.skips, candidates, open_cells(state, rules, seat))
+        sets = _candidates(state, rules, seat)
+        write_skips(out, sets, open_cells(state, rules, seat), rules.at.legal, rules.at.skips)
+    _observe_classic_raw(state, rules, seat, out)
+
+
+@jit_inline
+def _observe_classic_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
+    at = rules.at
     most_penalties = np.float32(rules.penalties_to_end)
     for offset in range(rules.num_players):
         player = seat_after(seat, offset, rules.num_players)
@@ -78,16 +82,17 @@ def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> Non
 
 @in_variants(_observe_classic)
 def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
-    observe_raw(state, rules, seat, out)
     if len(out) > rules.raw_size:
+        sets = _candidates(state, rules, seat)
+        write_skips(out, sets, open_cells(state, rules, seat), rules.at.legal, rules.at.skips)
+        observe_candidates(state, rules, seat, sets, out)
         observe_rows(state, rules, seat, out)
-        for index, cells in enumerate(_candidates(state, rules, seat)):
-            observe_candidate(state, rules, seat, index, cells, out)
-    _observe_classic(state, rules, seat, out)
+    _observe_classic_raw(state, rules, seat, out)
+    observe_raw(state, rules, seat, out)
 
 
 @jit_inline
-def _candidates(state: Record, rules: Record, seat: int) -> tuple[int, int, int]:
+def _candidates(state: Record, rules: Record, seat: int) -> Sets:
     """The cells that the seat can cross with the white sum, and with each white die and a color."""
     reachable = only_if(state.status == PLAYING, open_cells(state, rules, seat))
     as_roller = only_if(seat == state.active, reachable)

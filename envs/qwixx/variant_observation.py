@@ -10,6 +10,7 @@ from dicegym.common.jit import Array, Record, jit_inline
 from dicegym.common.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
+from .candidates import ALL_CANDIDATES, CANDIDATES, Sets, write_special
 from .rules import LAST, WHOLE_ROW
 from .sheets import COLUMNS, ROWS, SHUFFLED
 from .variant_rules import (
@@ -22,8 +23,6 @@ from .variant_rules import (
 )
 from .variants import BONUS_A, BONUS_B, CLASSIC, CONNECTED, KINDS, PAIRS
 
-CANDIDATES = 3
-ALL_CANDIDATES = ROWS * CANDIDATES
 CELLS = ROWS * COLUMNS
 PAIR_CELLS = 2 * len(PAIRS)
 WAYS = 36
@@ -163,17 +162,22 @@ def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
 
 
 @jit_inline
-def observe_candidate(
+def observe_candidates(state: Record, rules: Record, seat: int, sets: Sets, out: Array) -> None:
+    """The derived fields that depend on the dice."""
+    if rules.kind != CLASSIC:
+        write_special(out, sets, special_cells(state, rules, seat), rules.at.special)
+    if shows_sheet(rules):
+        for index, cells in enumerate(sets):
+            _observe_ways(state, rules, seat, index, cells, out)
+
+
+@jit_inline
+def _observe_ways(
     state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
 ) -> None:
     """In each row, the leftmost of `cells` is candidate number `index`."""
     at = rules.at
-    special = special_cells(state, rules, seat)
-    for row in range(ROWS if rules.kind != CLASSIC else 0):
-        columns = (cells >> (COLUMNS * row)) & WHOLE_ROW
-        hit = columns & -columns & (special >> (COLUMNS * row))
-        out[at.special + CANDIDATES * row + index] = hit != 0
-    for row in range(ROWS if shows_sheet(rules) else 0):
+    for row in range(ROWS):
         columns, free = (cells >> (COLUMNS * row)) & WHOLE_ROW, state.free[seat, row]
         column = lowest(columns) if columns else free
         left = ways_left(state, rules, row, free)

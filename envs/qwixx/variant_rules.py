@@ -66,7 +66,7 @@ def in_variants(classic: Callable[..., Any]) -> Callable[[Function], Function]:
 @jit_inline
 def special_cells(state: Record, rules: Record, seat: int) -> int:
     """A player's steps, boxes, or cells of pairs."""
-    cells: int = rules.special_cells[state.step_sheet[seat]]
+    cells: int = rules.special_cells[np.uint8(state.step_sheet[seat])]
     return cells
 
 
@@ -78,10 +78,10 @@ def has_pair(state: Record, seat: int, pair: int) -> bool:
 @jit_inline
 def sheet_score(state: Record, rules: Record, seat: int) -> int:
     """What a player's sheet would score if the game ended now."""
-    score, fewest = 0, state.crosses[seat, 0]
+    score, fewest = 0, np.uint8(state.crosses[seat, 0])
     for row in range(ROWS):
-        score += rules.row_points[state.crosses[seat, row]]
-        fewest = min(fewest, state.crosses[seat, row])
+        crosses = np.uint8(state.crosses[seat, row])
+        score, fewest = score + rules.row_points[crosses], min(fewest, crosses)
     if rules.kind == CONNECTED:
         score += rules.row_points[state.steps_crossed[seat]]
     score += has_pair(state, seat, DOUBLE) * rules.row_points[fewest]
