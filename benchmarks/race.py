@@ -25,7 +25,7 @@ from dicegym.train.runs.loading import load
 SEEDS = (201, 202, 203)
 GAMES = 10_000
 STRENGTHS = (0.3, 0.5, 0.535, 0.56)
-FIRST_SECONDS, GROWTH = 5, 1.4  # When evaluations are due.
+FIRST_SECONDS, GROWTH = 0.5, 1.4  # When evaluations are due.
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "race.png"
 
 
@@ -143,7 +143,7 @@ def draw(curves):
             axes.plot(curve[:, 0], 100 * curve[:, 1], label=None if run else name, **style)
     axes.axhline(53.5, color="gray", linestyle=":", linewidth=1, label="53.5%")
     axes.set(xscale="log", xlabel="processor seconds", ylabel="outright wins against genetic (%)")
-    axes.set_xticks(ticks := [5, 10, 20, 40, 80, 160], [f"{tick:g}" for tick in ticks])
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")
@@ -160,7 +160,7 @@ if __name__ == "__main__":
     print("|---" * (len(STRENGTHS) + 2) + "|")
     for name, each in curves.items():
         times = ([seconds_to(strength, curve) for curve in each] for strength in STRENGTHS)
-        cells = [", ".join("never" if np.isnan(t) else f"{t:.0f}" for t in row) for row in times]
+        cells = [", ".join("never" if np.isnan(t) else f"{t:.1f}" for t in row) for row in times]
         seconds, rate = np.mean([curve[-1] for curve in each], axis=0)
         print(f"| {name} | {' | '.join(cells)} | {rate:.1%} after {seconds:.0f} s |")
     draw(curves)
