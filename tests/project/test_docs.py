@@ -137,3 +137,7 @@ def test_every_example_is_listed():
 def test_the_citation_is_of_this_version():
     citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
     assert citation["version"] == dicegym.__version__
+
+
+def test_no_page_has_the_name_of_one_that_sphinx_writes_over_it():
+    assert not PAGES.keys() & {"search", "genindex", "py-modindex"}
