@@ -10,6 +10,7 @@ import pytest
 from dicegym.common import jit
 from dicegym.envs.core.game import make_game
 from dicegym.train.runs.config import config_fields
+from dicegym.train.runs.measures import MEASURES
 from tabletop import MODULES, ROOT, run_python
 
 LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "cli"]
@@ -118,6 +119,11 @@ def test_the_config_page_has_every_key():
         key.rpartition(".")[2] for key, _ in config_fields() if not key.startswith("self_play.")
     ]
     assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_the_config_page_has_every_measure():
+    page = (ROOT / "docs" / "config.md").read_text("utf-8")
+    assert [name for name in MEASURES if f"`{name}`" not in page] == []
 
 
 def test_the_docs_links_lead_somewhere():
