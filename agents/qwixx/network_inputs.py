@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from dicegym.agents.neural.architectures import Layout, Ops, Tensor, ThermometerEncoder
-from dicegym.envs.qwixx.candidates import SKIP_SCALE
+from dicegym.envs.qwixx.candidates import CANDIDATES, SKIP_SCALE
 from dicegym.envs.qwixx.observation import MOST_CROSSES, SCORE_SCALE
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variant_observation import CANDIDATES, RULE_SCALES, SPECIAL_SCALE, WAYS
+from dicegym.envs.qwixx.variant_observation import RULE_SCALES, SPECIAL_SCALE, WAYS
 from dicegym.envs.qwixx.variant_rules import TRACK_LENGTH
 
 Encoder = Callable[[Ops, Tensor], Tensor]
