@@ -94,8 +94,10 @@ def benchmark(
     jobs = None if jobs is None else checks.integer("jobs", jobs, 1)
     if jobs and ray:
         raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
-    if only is not None and (jobs or ray or (out is None and isinstance(suite, Mapping))):
-        raise InputError("only trains one run, so it takes no jobs or ray, and a mapping needs out")
+    if only is not None and (jobs or ray):
+        raise InputError("`only` trains a single run here, so leave out `jobs` and `ray`")
+    if only is not None and out is None and isinstance(suite, Mapping):
+        raise InputError("with `only`, give `out`, so that all the calls fill the same folder")
     with collecting() as warnings:
         out = results_folder(out, suite, "", "benchmark")
         runs = everything = runs_of(suite, out)
@@ -112,7 +114,10 @@ def benchmark(
             progress_bar("benchmark", len(runs), progress) as advance,
         ):
             lock.enter_context(locked(out, 0 if only is None else _PATIENCE))
-            pending, failed = _plan(runs, tasks)
+            # One job of an array must not add to a folder that the whole suite would refuse.
+            unfinished, blocked = _plan(everything, tasks)
+            pending = {folder: config for folder, config in unfinished.items() if folder in runs}
+            failed = {folder: why for folder, why in blocked.items() if Path(folder) in runs}
             own = {folder.parent: firsts[folder.parent] for folder in runs}
             _check_and_note(out, everything, own)
             if only is not None:  # From here on, the run's own lock is enough.

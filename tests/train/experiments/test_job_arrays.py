@@ -66,3 +66,11 @@ def test_a_killed_job_resumes(tmp_path):
     record = json.loads((run / "run.json").read_bytes())
     assert (record["status"], record["resumes"]) == ("finished", 1)
     assert [path.name for path in out.glob("two/*/seed-*")] == ["seed-1"]
+
+
+def test_a_job_is_refused_if_the_suite_has_changed_for_another_finished_run(tmp_path):
+    dicegym.benchmark(SUITE, tmp_path, only=0)
+    changed = SUITE | {"common": SUITE["common"] | {"steps": 1024}}
+    with pytest.raises(dicegym.InputError, match=r"the suite has changed: .*seed-0"):
+        dicegym.benchmark(changed, tmp_path, only=2)
+    assert [path.name for path in tmp_path.glob("two/*/seed-*")] == ["seed-0"]
