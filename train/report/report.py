@@ -1,5 +1,6 @@
 """Finished runs as a page of plots and tables, with figures for a paper."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -42,13 +43,21 @@ class ReportResult:
         return self.out / "report.html"
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `dicegym report --json` prints."""
+        """Return what `dicegym report --json` prints. It has `None` in the place of NaN."""
+        lists = {
+            name: getattr(self, name) for name in ("rows", "seed_rows", "overall", "improvement")
+        }
         return {
             "page": str(self.page),
             "runs": self.runs,
+            **{name: [*map(_without_nan, rows)] for name, rows in lists.items()},
             "table": self.table,
             "warnings": self.warnings,
         }
+
+
+def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
 
 
 def report(

@@ -74,7 +74,7 @@ def test_the_report_goes_into_the_first_folder_or_else_the_current_one(
 
 def test_the_command_prints_the_result_and_takes_tasks_and_algorithms(two_by_two):
     printed = cli_json("report", two_by_two, "--task", "y", "--task", "X", "--algorithm", "b")
-    assert list(printed) == ["page", "runs", "table", "warnings"]
+    assert printed.keys() >= {"page", "runs", "rows", "table", "warnings"}
     assert [row[:2] for row in printed["table"][1:]] == [["y", "b"], ["x", "b"]]
 
 
@@ -146,3 +146,12 @@ def test_a_suites_order_holds_even_where_its_first_run_is_missing(write_run, tmp
 def test_published_runs_come_in_their_suites_order(tmp_path):
     first, second, *_ = names(dicegym.report("standard-v0", tmp_path))
     assert (first, second) == ("qwixx-solitaire/maskable-ppo", "qwixx-solitaire/maskable-a2c")
+
+
+def test_json_has_the_figures_as_numbers_and_null_for_what_is_not_known(two_by_two, write_run):
+    write_run("z", "a", 0, 0.5)
+    write_run("z", "b", 0, 0.5)
+    data = json.loads(json.dumps(dicegym.report(two_by_two).to_dict(), allow_nan=False))
+    assert [row["algorithm"] for row in data["overall"]] == ["b", "a"]
+    assert data["rows"][0]["mean"] == pytest.approx(0.21)
+    assert {row["low"] for row in data["rows"] if row["task"] == "z"} == {None}  # One seed.
