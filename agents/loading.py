@@ -142,6 +142,7 @@ def bind_opponents(opponents: Any, env: EnvDescription) -> list[Any]:
 
 
 def names_of_opponents(opponents: Any, seats: int) -> list[str]:
+    opponents = Mixture(opponents) if isinstance(opponents, Mapping) else opponents
     return [
         *map(name_of, opponents if isinstance(opponents, list | tuple) else [opponents] * seats)
     ]

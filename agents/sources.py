@@ -1,5 +1,7 @@
 """From whatever names an agent to the object that plays. `loading.bind` then checks its fit."""
 
+import contextlib
+import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +11,7 @@ from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import import_object, is_import_path
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.lottery import Lottery
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from .base import Agent
 from .neural.module_agent import ModuleAgent, is_module, plays_greedily
@@ -18,6 +21,7 @@ from .wrapped import WrappedAgent
 
 AGENT_FILE = "agent.npz"
 AGENT_FILES = (AGENT_FILE, "agent.onnx")
+_OWN_AGENT = "an object with act(observations, masks)"
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
@@ -58,13 +62,13 @@ def find_agent(agent: Any, game: Game | None, greedy: bool | None = None) -> Any
         return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         return agent
+    if isinstance(agent, type) and hasattr(agent, "act"):
+        raise InputError(f"{agent.__name__} is a class: call it, to make the agent")
     if is_model(agent):
         return sb3_agent(agent, game)
     if is_module(agent):
         return ModuleAgent(agent, plays_greedily(game, greedy))
-    raise invalid_value(
-        "an agent", agent, "a name, a path, a network, a Mixture or an object with act()"
-    )
+    raise invalid_value("an agent", agent, f"a name, a path, a network, a Mixture, or {_OWN_AGENT}")
 
 
 def _built_in(name: str, make_agent: Callable[[Game | None], Agent], game: Game | None) -> Agent:
@@ -79,13 +83,25 @@ def name_of(agent: Any) -> str:
         return os.fspath(agent)
     if isinstance(agent, WrappedAgent):
         return agent.name
+    if isinstance(agent, Lottery):
+        return repr(agent)
     return type(agent).__name__
 
 
 def _call_factory(path: str) -> Any:
     found = import_object(path)
     is_agent = (hasattr(found, "act") or is_module(found)) and not isinstance(found, type)
-    return found() if callable(found) and not is_agent else found
+    if is_agent or not callable(found):
+        return found
+    try:
+        with contextlib.suppress(ValueError):  # A compiled function may have no signature.
+            inspect.signature(found).bind()
+    except TypeError as error:
+        raise InputError(
+            f"{path} is called without arguments to make the agent, but is {error}. "
+            f"It must return {_OWN_AGENT}"
+        ) from None
+    return found()
 
 
 def _agent_file(path: Path) -> Path:
@@ -94,6 +110,8 @@ def _agent_file(path: Path) -> Path:
             f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
             f"Use the run's {AGENT_FILE}, or load it with SB3 if you trust it and pass the model"
         )
+    if path.suffix.lower() == ".py":
+        raise InputError(f"{path} is Python code: name the agent in it, as in {path.stem}:MyAgent")
     files = [path / name for name in AGENT_FILES] if path.is_dir() else [path]
     file = next((file for file in files if file.is_file()), files[0])
     if not file.is_file():

@@ -19,7 +19,9 @@ def compare(
     other: Annotated[str, Argument(metavar="OTHER", help="Likewise.", show_default=False)],
     against: Annotated[
         list[str] | None,
-        Option(metavar="AGENT", help="The rival, or one for each other seat. Default: heuristic."),
+        Option(
+            metavar="AGENT", help="The rival. Repeat it to name each seat's. Default: heuristic."
+        ),
     ] = None,
     games: Games = None,
     seed: Seed = 0,

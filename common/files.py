@@ -42,7 +42,8 @@ def atomically(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         if error.errno:  # A full disk names no file, and the temporary one would only puzzle.
-            error.filename, error.filename2 = str(path), None
+            error.filename = str(path)
+            del error.filename2
         raise
     finally:
         temporary.unlink(missing_ok=True)

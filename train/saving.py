@@ -15,7 +15,7 @@ from dicegym.agents.neural.module_agent import plays_greedily
 from dicegym.agents.neural.network import Network
 from dicegym.agents.sources import AGENT_FILES
 from dicegym.common import checks
-from dicegym.common.errors import InputError
+from dicegym.common.errors import FitError, InputError
 from dicegym.common.imports import TRAIN_MODULES, require
 from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription, Wrapper
@@ -40,7 +40,7 @@ def save_agent(
             (weights, biases) for each layer, with weights shaped (inputs, outputs) as in JAX. Or an
             agent that was loaded from an `.npz` file. Only the first two need torch.
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures
-            and for arrays.
+            and for arrays. A file that is there is replaced, unless it is a finished run's agent.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
         greedy: Whether it plays its best action or samples. The default is best, but in Snowman
             an SB3 policy samples, and a torch module or arrays need this argument.
@@ -74,7 +74,10 @@ def save_agent(
         raise InputError("this is one of our own networks: write an .npz file")
     if is_arrays:
         network = _network_of(network, env, activation, plays_greedily(env.game, greedy))
-    check_fit(network, "the network", env, transfer=False)
+    try:
+        check_fit(network, "the network", env, transfer=False)
+    except FitError as error:
+        raise error.with_advice("Give save_agent the rules that it was trained with") from None
     plays_best = network.greedy if greedy is None else checks.flag("greedy", greedy)
     metadata = network.metadata.model_copy(update={"greedy": plays_best})
     return Network(metadata, network.weights).save(file)

@@ -123,3 +123,20 @@ def test_a_network_multiplies_on_one_thread_and_leaves_the_callers_setting(monke
     with threadpool_limits(2, "blas"):
         agent.act(step.observations[:, 0], step.masks[:, 0])
         assert (set(seen), min(threads())) == ({1}, 2)
+
+
+@pytest.mark.parametrize(
+    ("agent", "said"),
+    [
+        ("bare_policy:policy", r"without arguments .* act\("),
+        ("bare_policy.py", "bare_policy:MyAgent"),
+    ],
+)
+def test_a_bare_function_or_its_file_is_refused_with_what_to_write(
+    tmp_path, monkeypatch, agent, said
+):
+    (tmp_path / "bare_policy.py").write_text("def policy(observations, masks): ...")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(dicegym.InputError, match=said):
+        dicegym.load_agent(agent, "qwixx")

@@ -92,3 +92,10 @@ def test_mistakes_are_refused_with_their_cause():
     ]:
         with pytest.raises(dicegym.InputError, match=words):
             call()
+
+
+@pytest.mark.parametrize("spelled", [dict, dicegym.Mixture])
+def test_a_result_names_a_mixtures_members(spelled):
+    rivals = spelled({"heuristic": 0.75, "genetic": 0.25})
+    result = dicegym.compare("qwixx", "heuristic", "genetic", games=400, against=rivals)
+    assert result.against == ["Mixture(heuristic: 0.75, genetic: 0.25)"]
