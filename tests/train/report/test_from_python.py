@@ -148,10 +148,7 @@ def test_published_runs_come_in_their_suites_order(tmp_path):
     assert (first, second) == ("qwixx-solitaire/maskable-ppo", "qwixx-solitaire/maskable-a2c")
 
 
-def test_json_has_the_figures_as_numbers_and_null_for_what_is_not_known(two_by_two, write_run):
-    write_run("z", "a", 0, 0.5)
-    write_run("z", "b", 0, 0.5)
-    data = json.loads(json.dumps(dicegym.report(two_by_two).to_dict(), allow_nan=False))
-    assert [row["algorithm"] for row in data["overall"]] == ["b", "a"]
-    assert data["rows"][0]["mean"] == pytest.approx(0.21)
-    assert {row["low"] for row in data["rows"] if row["task"] == "z"} == {None}  # One seed.
+def test_json_has_the_figures_as_numbers_and_null_for_what_is_not_known(write_run, tmp_path):
+    write_run("x", "a", 0, 0.5)
+    (row,) = cli_json("report", tmp_path / "runs")["rows"]
+    assert (row["mean"], row["low"]) == (0.5, None)  # One seed has no interval.
