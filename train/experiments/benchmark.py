@@ -109,15 +109,15 @@ def benchmark(
         }
         script = pack_script(firsts.values())
         tasks = try_out(firsts, None if only is None else next(iter(runs)).parent)
+        # A job of an array refuses a change to any finished run. Reading the other runs takes
+        # seconds in a large suite, so it comes before the lock, for which all the jobs queue.
+        _plan({folder: everything[folder] for folder in everything if folder not in runs}, tasks)
         with (
             contextlib.ExitStack() as lock,
             progress_bar("benchmark", len(runs), progress) as advance,
         ):
             lock.enter_context(locked(out, 0 if only is None else _PATIENCE))
-            # One job of an array must not add to a folder that the whole suite would refuse.
-            unfinished, blocked = _plan(everything, tasks)
-            pending = {folder: config for folder, config in unfinished.items() if folder in runs}
-            failed = {folder: why for folder, why in blocked.items() if Path(folder) in runs}
+            pending, failed = _plan(runs, tasks)
             own = {folder.parent: firsts[folder.parent] for folder in runs}
             _check_and_note(out, everything, own)
             if only is not None:  # From here on, the run's own lock is enough.
