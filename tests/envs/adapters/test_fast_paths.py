@@ -154,3 +154,16 @@ def test_threads_refuse_the_first_illegal_action_before_any_game_moves(games):
     with pytest.raises(dicegym.InputError, match=f"seat 1 of game {games - 7}"):
         batch.step(actions)
     assert np.array_equal(batch.state(), before)
+
+
+@pytest.mark.parametrize("game", MODULES)
+@pytest.mark.parametrize("name", ["ppo", "ippo"])
+def test_a_greedy_network_plays_the_lowest_of_its_best_actions_in_float64(game, name):
+    batch, rng = dicegym.make_batch(game, 200), np.random.default_rng(0)
+    agent, step = dicegym.load_agent(name, game, greedy=True), batch.reset(seed=0)
+    for _ in range(20):
+        observations, masks = step.observations[:, 0], step.masks[:, 0]
+        logits = np.where(masks, agent._numpy_scores(observations.astype(np.float64)), -np.inf)
+        is_best = logits >= logits.max(1, keepdims=True) - 1e-9
+        assert np.array_equal(agent.act(observations, masks), is_best.argmax(1))
+        step = batch.step(random_actions(rng, step.masks))

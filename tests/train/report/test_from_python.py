@@ -74,7 +74,8 @@ def test_the_report_goes_into_the_first_folder_or_else_the_current_one(
 
 def test_the_command_prints_the_result_and_takes_tasks_and_algorithms(two_by_two):
     printed = cli_json("report", two_by_two, "--task", "y", "--task", "X", "--algorithm", "b")
-    assert printed.keys() >= {"page", "runs", "rows", "table", "warnings"}
+    figures = ["rows", "seed_rows", "overall", "improvement"]
+    assert list(printed) == ["page", "runs", *figures, "table", "warnings"]
     assert [row[:2] for row in printed["table"][1:]] == [["y", "b"], ["x", "b"]]
 
 
