@@ -20,7 +20,8 @@ def compare(
     against: Annotated[
         list[str] | None,
         Option(
-            metavar="AGENT", help="The rival. Repeat it to name each seat's. Default: heuristic."
+            metavar="AGENT",
+            help="The rival, or repeated, one for each other seat. Default: heuristic.",
         ),
     ] = None,
     games: Games = None,

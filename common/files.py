@@ -43,7 +43,7 @@ def atomically(path: Path) -> Iterator[Path]:
     except OSError as error:
         if error.errno:  # A full disk names no file, and the temporary one would only puzzle.
             error.filename = str(path)
-            del error.filename2
+            del error.filename2  # Set to None, it would show in the message as "-> None".
         raise
     finally:
         temporary.unlink(missing_ok=True)

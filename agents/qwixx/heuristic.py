@@ -44,6 +44,7 @@ PENALTY_SHARE = 0.4
 """The share of the penalties left that it expects to take."""
 DECISIVE = 1e6
 _CROSSES_FROM = np.array([[SHARE_ALONE], [SHARE_WITH_OTHERS]]) * COLUMNS * np.arange(128) / 36
+"""The table of `_crosses_from`: a row for solitaire and one for company, a column for the ways."""
 
 
 @jit_inline
@@ -55,7 +56,7 @@ def _crosses_from(rules: Record, ways: int) -> float:
 @jit_inline
 def _points(rules: Record, crosses: float) -> float:
     whole = min(int(crosses), LAST + 1)
-    assume(whole >= 0)
+    assume(whole >= 0)  # This spares the checks for a negative index.
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))
 

@@ -27,7 +27,8 @@ from .rng import agent_noise, seating_lots, seed_bits
 MAX_GAMES = 10_000_000
 MAX_THREADS = 256
 MAX_INDEX = 2**62
-_FEWEST_TO_CHECK_ON_THREADS = 32_768  # For fewer games, waking a thread takes longer.
+_FEWEST_TO_CHECK_ON_THREADS = 32_768
+"""One thread checks the actions of fewer games in less time than it takes to wake another."""
 _CHECKERS_OPTION = "options"  # PettingZoo's checkers pass it to `reset`.
 _NEAR_MISS = 0.75  # How like a known option another must be, to be taken for a misspelling.
 

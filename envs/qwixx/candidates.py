@@ -30,7 +30,10 @@ _MANTISSA_BITS = 23
 
 
 class _Lanes:
-    """Builds the code of an intrinsic whose arguments start with `out`, the sets and one more."""
+    """Spreads the sets over a vector's lanes, and writes vectors into the observation.
+
+    The intrinsic's first arguments must be `out`, the three sets, and the further set.
+    """
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self._context, self._builder = context, builder

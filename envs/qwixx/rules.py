@@ -236,7 +236,7 @@ def enough_locks(rules: Record, closed: int) -> bool:
 @jit_inline
 def is_over(state: Record, rules: Record) -> bool:
     """Only the active player can have taken a penalty since this was last asked."""
-    assume(state.active >= 0)
+    assume(state.active >= 0)  # This spares the check for a negative index.
     return (
         enough_locks(rules, state.closed) or state.penalties[state.active] >= rules.penalties_to_end
     )
