@@ -7,7 +7,7 @@ from .jit import Array, jit_inline
 
 @jit_inline
 def lowest(members: int) -> int:
-    """The lowest member of a set of small numbers, held as the bits of an integer."""
+    """Return the lowest member of a set that is not empty."""
     index: int = trailing_zeros(members)
     return index
 
@@ -19,7 +19,10 @@ def has(members: int, member: int) -> bool:
 
 @jit_inline
 def only_if(condition: bool, members: int) -> int:
-    """Give the set, or else the empty one, without a branch that the dice make unpredictable."""
+    """Return `members` if `condition` holds, and otherwise the empty set.
+
+    This avoids a branch, which the processor could not predict when it depends on the dice.
+    """
     return members & -int(condition)
 
 
@@ -30,6 +33,7 @@ def without_lowest(members: int) -> int:
 
 @jit_inline
 def mask_bits(mask: Array) -> int:
+    """Convert an action mask to the set of its legal actions."""
     bits = 0
     for action in range(len(mask)):
         bits |= mask[action] << action

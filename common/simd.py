@@ -1,22 +1,31 @@
-"""Writing a short run of an array in a few vector instructions, from compiled code.
+"""Functions for compiled code that write a short slice of an array with vector instructions.
 
-Written number by number, observations and masks took two thirds of a step. Numba does not
-vectorise runs this short, so these hand LLVM the vector operations themselves. `count` must be a
-constant.
+Writing observations and masks one number at a time takes two thirds of a step. Numba does not
+vectorize loops this short, so these functions emit LLVM's vector operations directly. Their
+argument `count` must be a compile-time constant.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from .jit import Array
+from .jit import Array, Lowering, Values
 
 
-def vector_at(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
-    """A pointer to `array[start : start + count]` as one vector."""
+def vector_at(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Array,
+    array: ir.Value,
+    start: ir.Value,
+    count: int,
+) -> ir.Value:
+    """Emit a pointer to `array[start : start + count]` as one vector. `kind` is its type."""
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         last = builder.add(start, start.type(count - 1))
@@ -25,8 +34,14 @@ def vector_at(context: Any, builder: Any, kind: Any, array: Any, start: Any, cou
     return builder.bitcast(builder.gep(fields.data, [start]), vector.as_pointer())
 
 
-def _write_bits(typing: Any, out: Any, start: Any, bits: Any, count: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def _write_bits(
+    typing_context: Context,
+    out: types.Array,
+    start: types.Integer,
+    bits: types.Integer,
+    count: types.IntegerLiteral,
+) -> Lowering:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> None:
         length = count.literal_value
         target = vector_at(context, builder, out, values[0], values[1], length)
         whole = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 64))
@@ -38,8 +53,15 @@ def _write_bits(typing: Any, out: Any, start: Any, bits: Any, count: Any) -> Any
     return types.none(out, types.int64, types.int64, count), generate
 
 
-def _write_scaled(typing: Any, out: Any, start: Any, counts: Any, scale: Any, count: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def _write_scaled(
+    typing_context: Context,
+    out: types.Array,
+    start: types.Integer,
+    counts: types.Array,
+    scale: types.IntegerLiteral,
+    count: types.IntegerLiteral,
+) -> Lowering:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> None:
         length = count.literal_value
         target = vector_at(context, builder, out, values[0], values[1], length)
         source = vector_at(context, builder, counts, values[2], values[1].type(0), length)
@@ -53,10 +75,10 @@ def _write_scaled(typing: Any, out: Any, start: Any, counts: Any, scale: Any, co
 if TYPE_CHECKING:
 
     def write_bits(out: Array, start: int, bits: int, count: int) -> None:
-        """`out[start + i] = bits >> i & 1`, for i below `count`."""
+        """Set `out[start + i] = bits >> i & 1`, for i below `count`."""
 
     def write_scaled(out: Array, start: int, counts: Array, scale: int, count: int) -> None:
-        """`out[start + i] = counts[i] / scale`, for i below `count`. `scale` is a constant too."""
+        """Set `out[start + i] = counts[i] / scale`, for i below `count`. `scale` is a constant."""
 
 else:
     write_bits = intrinsic(prefer_literal=True)(_write_bits)

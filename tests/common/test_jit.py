@@ -93,6 +93,19 @@ def test_an_unwritable_cache_file_only_costs_time(tmp_path, compiled_and_cache_h
     assert compiled_and_cache_hits() == (42, 0)
 
 
+def test_each_processor_and_each_signature_has_cache_files_of_its_own(tmp_path):
+    """Numba numbers the files of one index without a lock, so processes could mix them up."""
+    (tmp_path / "probe.py").write_text(PROBE)
+    own = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    code = f"import sys; sys.path.append({str(tmp_path)!r}); from probe import double as f; "
+    for processor, calls in (({}, "f(1), f(1.5)"), ({"NUMBA_CPU_NAME": "generic"}, "f(1)")):
+        result = run_python("-c", code + calls, env=own | processor)
+        assert result.returncode == 0, result.stderr
+    indices = [path.stem for path in tmp_path.rglob("*.nbi")]
+    assert len(indices) == 3
+    assert {path.name for path in tmp_path.rglob("*.nbc")} == {f"{n}.1.nbc" for n in indices}
+
+
 def test_with_the_compiler_switched_off_a_game_names_the_switch():
     command = "-m", "dicegym", "match", "qwixx", "expert", "heuristic"
     result = run_python(*command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
