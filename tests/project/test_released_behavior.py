@@ -31,7 +31,7 @@ from tabletop import (
 STORED = DATA / "format-1"
 PINNED = json.loads((STORED / "pinned.json").read_text())
 GOLDEN = [f"ppo-{game}-{num_players}" for game, num_players in PLAYER_COUNTS]
-GOLDEN += ["expert-qwixx-2", "optimal-qwixx-1", "equilibrium-snowman-2"]
+GOLDEN += ["expert-qwixx-2-corrected", "optimal-qwixx-1", "equilibrium-snowman-2"]
 CHECKPOINTS = {
     "maskable-ppo-qwixx-rows": (MaskablePPO, "qwixx"),
     "maskable-ppo-snowman-dice": (MaskablePPO, "snowman"),
@@ -51,6 +51,17 @@ def test_the_trained_and_solved_agents_still_play_the_golden_games(tmp_path, nam
     new = {(g.slot, g.episode, *g.players): g.actions for g in dicegym.read_record(record)}
     for old in golden:
         assert np.array_equal(old.actions, new[old.slot, old.episode, *old.players])
+
+
+def test_the_games_of_expert_from_before_its_correction_still_replay():
+    """Until 0.4.0 it sometimes played against its own values, so it now plays other games."""
+    for game in dicegym.read_record(STORED / "golden" / "expert-qwixx-2.jsonl"):
+        env = MODULES["qwixx"].parallel_env(illegal="raise", **game.rules)
+        env.reset(seed=game.seed, options={"slot": game.slot, "episode": game.episode})
+        for actions in game.actions:
+            *_, infos = env.step(dict(zip(env.agents, actions, strict=True)))
+        assert not env.agents
+        assert [info["score"] for info in infos.values()] == game.scores
 
 
 def test_expert_still_plays_the_same_games_with_more_players():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.agents.qwixx.expert.agent import evaluate_outcomes, maximin_outcomes
+from dicegym.agents.qwixx.expert.agent import all_actions, evaluate_outcomes, maximin_outcomes
 from dicegym.agents.qwixx.expert.outcomes import INPUTS, after_whites
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
 from dicegym.common.jit import Array, Record, kernel
@@ -54,9 +54,7 @@ class SelfPlayGames:
     def turn(self, network: ValueNetwork) -> tuple[Array, Array]:
         """The best outcome and an alternative, as inputs and as states, unless the game ends."""
         game, states = self.engine.game, self.engine.states
-        outcomes, ends, values = evaluate_outcomes(
-            game, network, states, np.full((len(states), 3), -1, np.int64)
-        )
+        outcomes, ends, values = evaluate_outcomes(game, network, states, all_actions(len(states)))
         best = maximin_outcomes(outcomes, ends, values)
         alternative = self._alternatives(outcomes, ends, values, best)
         goes_on = np.isnan(outcomes["result"][best])

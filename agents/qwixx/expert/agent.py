@@ -1,11 +1,10 @@
 """The strongest two-player Qwixx agent: a one-turn search on a value network."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from dicegym.agents.base import Agent, one_hot
-from dicegym.common.bitsets import mask_bits
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, packaged, read_arrays
 from dicegym.common.jit import Array, Record, kernel
@@ -23,8 +22,9 @@ from .outcomes import (
     list_outcomes,
     roller_may_end,
 )
+from .turn_search import TIE
 from .value_network import ValueNetwork, sigmoid
-from .white_choices import WORK, maximin, merge_near_ties, mix
+from .white_choices import WORK, maximin, merge_near_ties, solve_turns
 
 KIND = "qwixx-value"
 SHIPPED = packaged("agents/qwixx/weights/*.npz")["expert"]
@@ -32,16 +32,20 @@ _GAMES_AT_A_TIME = 1024
 
 
 @kernel
-def _decode_all(
-    observations: Array, masks: Array, rules: Record, states: Array, allowed: Array, calm: Array
-) -> None:
-    """`calm`: the white choices hardly depend on each other, as no lock or end is in sight."""
+def _decode_all(observations: Array, rules: Record, states: Array, try_shortcut: Array) -> None:
+    """Decode the observations into `states`, and mark the turns that are worth a shortcut.
+
+    `Expert._find_saddle_points` saves work only if the other player has a white cross to choose.
+    It is not used if a lock or the end of the game is in reach. Many outcomes are then certain
+    wins or losses, and only the full payoff matrix can break those ties well.
+    """
     for i, state in enumerate(states):
         decode_observation(observations[i], rules, state)
-        own = COLOR_PART if state.phase == COLOR else WHITE_PART
-        allowed[i, own if state.active == 0 else OTHERS_PART] = mask_bits(masks[i])
-        locks = (white_crosses(state, rules, 0) | white_crosses(state, rules, 1)) & LOCKS
-        calm[i] = not (state.phase == COLOR or locks or roller_may_end(state, rules))
+        others = white_crosses(state, rules, 1 - state.active)
+        locks = (white_crosses(state, rules, state.active) | others) & LOCKS
+        try_shortcut[i] = others and not (
+            state.phase == COLOR or locks or roller_may_end(state, rules)
+        )
 
 
 def evaluate_outcomes(
@@ -63,6 +67,22 @@ def maximin_outcomes(outcomes: Array, ends: Array, values: Array) -> Array:
 def _only(actions: Array) -> Array:
     """Each action as a bit set. NumPy 1 would shift bytes as bytes, even with `np.int64(1)`."""
     return 1 << actions.astype(np.int64)
+
+
+def all_actions(games: int) -> Array:
+    """Return an `allowed` array for `list_outcomes` that restricts no action."""
+    return np.full((games, 3), -1, np.int64)
+
+
+def _chunks(games: int) -> Iterator[slice]:
+    return (slice(start, start + _GAMES_AT_A_TIME) for start in range(0, games, _GAMES_AT_A_TIME))
+
+
+def best_actions(values: Array, masks: Array) -> Array:
+    """Return one-hot weights for the lowest allowed action whose value ties with the best."""
+    values = np.nan_to_num(values, nan=-1)
+    is_best = masks & (values >= values.max(1, keepdims=True) - TIE)
+    return one_hot(is_best.argmax(1), masks)
 
 
 def check_rules(game: Game | None) -> Game:
@@ -93,57 +113,73 @@ class Expert(Agent):
         # Weights that do not fit fail here.
         self._network.log_odds(np.zeros((1, INPUTS), np.int32))
 
+    def action_values(self, observations: Array, masks: Array) -> Array:
+        """Return the observer's expected win share after each action, or NaN if it is illegal.
+
+        The other player's white choice in this turn is drawn from the equilibrium.
+        """
+        values = np.empty(masks.shape)
+        for rows in _chunks(len(masks)):
+            values[rows] = self._solve(self._decode(observations[rows])[0])[1]
+        return np.where(masks, values, np.nan)
+
     def _weights(self, observations: Array, masks: Array) -> Array:
         probs = np.zeros(masks.shape)
-        for start in range(0, len(masks), _GAMES_AT_A_TIME):
-            rows = slice(start, start + _GAMES_AT_A_TIME)
-            states, allowed, calm = self._decode(observations[rows], masks[rows])
-            if calm.any():
-                allowed[calm] = self._settle_the_roller(states[calm], allowed[calm])
-            outcomes, ends, values = self._evaluate(states, allowed)
-            mix(
-                states,
-                outcomes,
-                ends,
-                sigmoid(values.astype(float)),
-                np.empty(1, WORK),
-                probs[rows],
-            )
+        for rows in _chunks(len(masks)):
+            self._write_equilibrium(observations[rows], probs[rows])
         probs *= masks
-        # A mask may be narrower than the rules', and forbid the pass that the search falls back on.
-        probs = np.where(probs.any(1, keepdims=True), probs, masks)
-        return one_hot(probs.argmax(1), masks) if self.greedy else probs
+        # A user's mask may forbid all equilibrium actions. Then play the best one that it allows.
+        if (rest := ~probs.any(1)).any():
+            values = self.action_values(observations[rest], masks[rest])
+            probs[rest] = best_actions(values, masks[rest])
+        # Rounding makes an even mix an exact tie, so that greedy play takes its lowest action.
+        return one_hot(probs.round(9).argmax(1), masks) if self.greedy else probs
 
-    def action_values(self, observations: Array, masks: Array) -> Array:
-        """Give the observer's win share after each action, or NaN, if all play as this agent."""
-        values = np.full(masks.shape, np.nan)
-        for start in range(0, len(masks), _GAMES_AT_A_TIME):
-            rows = slice(start, start + _GAMES_AT_A_TIME)
-            values[rows][masks[rows]] = self._legal_values(observations[rows], masks[rows])
-        return values
+    def _decode(self, observations: Array) -> tuple[Array, Array]:
+        states = np.zeros(len(observations), self._game.state_dtype)
+        try_shortcut = np.empty(len(states), bool)
+        _decode_all(observations, self._game.rules_record, states, try_shortcut)
+        return states, try_shortcut
 
-    def _legal_values(self, observations: Array, masks: Array) -> Array:
-        games, actions = np.nonzero(masks)
-        states, allowed, _ = self._decode(observations[games], one_hot(actions, masks))
-        outcomes, ends, log_odds = evaluate_outcomes(self._game, self._network, states, allowed)
-        rolls = states["active"] == 0
-        # The roller's best color action follows each pair of white ones.
-        best = np.zeros((len(games), masks.shape[1]))
-        own = np.repeat(np.arange(len(games)), np.diff(ends, prepend=0))
-        others = np.where(rolls[own], outcomes["others_white"], outcomes["white"])
-        np.maximum.at(best, (own, others), sigmoid(log_odds.astype(float)))
-        firsts = states.take(np.searchsorted(games, np.arange(len(masks))))
-        seen = self._game.observe(firsts, self._game.size("raw"), seat=1)
-        replies = self._weights(*map(np.ascontiguousarray, seen))[games]
-        rollers_share = np.where(states["phase"] == COLOR, best[:, PASS], (best * replies).sum(1))
-        return np.where(rolls, rollers_share, 1 - rollers_share)
+    def _write_equilibrium(self, observations: Array, probs: Array) -> None:
+        """Write the observer's equilibrium strategy for each turn into `probs`, which is zero."""
+        states, solved = self._decode(observations)
+        if len(tried := np.flatnonzero(solved)):
+            actions, solved[tried] = self._find_saddle_points(states.take(tried))
+            probs[tried, actions] = 1
+        if len(unsolved := np.flatnonzero(~solved)):
+            probs[unsolved] = self._solve(states.take(unsolved))[0]
 
-    def _decode(self, observations: Array, masks: Array) -> tuple[Array, Array, Array]:
-        states = np.zeros(len(masks), self._game.state_dtype)
-        allowed = np.full((len(states), 3), -1, np.int64)
-        calm = np.empty(len(states), bool)
-        _decode_all(observations, masks, self._game.rules_record, states, allowed, calm)
-        return states, allowed, calm
+    def _solve(self, states: Array) -> tuple[Array, Array]:
+        """Solve each turn's full matrix game. Return the observer's strategy and action values."""
+        outcomes, ends, log_odds = self._evaluate(states, all_actions(len(states)))
+        probs, values = np.zeros((len(states), PASS + 1)), np.full((len(states), PASS + 1), np.nan)
+        win_probs, work = sigmoid(log_odds.astype(float)), np.empty(1, WORK)
+        solve_turns(states, outcomes, ends, win_probs, work, probs, values)
+        return probs, values
+
+    def _find_saddle_points(self, states: Array) -> tuple[Array, Array]:
+        """Look for a pure equilibrium of each turn, evaluating about a third of its outcomes.
+
+        Guess the other player's white action: the best one if the roller passes. Find the roller's
+        best two actions against that guess. If the guess is also the best reply to those actions,
+        neither player gains by deviating, so the actions form an equilibrium of the full game.
+
+        Returns:
+            The observer's white action in each turn, and whether it is part of such an equilibrium.
+        """
+        allowed = all_actions(len(states))
+        allowed[:, WHITE_PART] = allowed[:, COLOR_PART] = 1 << PASS
+        guess = self._best_outcomes(states, allowed)["others_white"]
+
+        allowed = all_actions(len(states))
+        allowed[:, OTHERS_PART] = _only(guess)
+        plan = self._best_outcomes(states, allowed)
+
+        allowed = all_actions(len(states))
+        allowed[:, WHITE_PART], allowed[:, COLOR_PART] = _only(plan["white"]), _only(plan["color"])
+        reply = self._best_outcomes(states, allowed)["others_white"]
+        return np.where(states["active"] == 0, plan["white"], guess), reply == guess
 
     def _evaluate(self, states: Array, allowed: Array) -> tuple[Array, Array, Array]:
         outcomes, ends, values = evaluate_outcomes(self._game, self._network, states, allowed)
@@ -153,16 +189,3 @@ class Expert(Agent):
     def _best_outcomes(self, states: Array, allowed: Array) -> Array:
         outcomes, ends, values = self._evaluate(states, allowed)
         return outcomes.take(maximin_outcomes(outcomes, ends, values))
-
-    def _settle_the_roller(self, states: Array, allowed: Array) -> Array:
-        """Narrow the roller to the best outcome against the other's likely choice. That leaves a
-        third of the outcomes to be evaluated."""
-        guess = allowed.copy()
-        guess[:, [WHITE_PART, COLOR_PART]] = 1 << PASS
-        reply = self._best_outcomes(states, guess)["others_white"]
-        guess = allowed.copy()
-        guess[:, OTHERS_PART] = _only(reply)
-        outcome = self._best_outcomes(states, guess)
-        allowed[:, WHITE_PART] = _only(outcome["white"])
-        allowed[:, COLOR_PART] = _only(outcome["color"])
-        return allowed

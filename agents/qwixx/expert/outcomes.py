@@ -104,7 +104,9 @@ def list_outcomes(
                 both = after_whites(scratch, rules, white, reply)
                 over = is_over(both, rules)
                 colors = 0 if over else color_crosses(both, rules) & allowed[i, COLOR_PART]
-                colors = _narrowed(nearest(colors), allowed[i, COLOR_PART])
+                if state.phase != COLOR:  # In the color phase, every legal action needs a value.
+                    colors = nearest(colors)
+                colors = _narrowed(colors, allowed[i, COLOR_PART])
                 while colors:
                     outcome = outcomes[count]
                     outcome.white, outcome.others_white, outcome.color = (

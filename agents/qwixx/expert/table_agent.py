@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dicegym.agents.base import Agent, one_hot
+from dicegym.agents.base import Agent
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, packaged, read_arrays
 from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.observation import decode_observation
-from .agent import Expert, check_rules
+from .agent import Expert, best_actions, check_rules
 from .table_network import FEWEST_PLAYERS, TableNetwork
-from .turn_search import TIE, plan_turns
+from .turn_search import plan_turns
 
 TABLE_KIND = "qwixx-table-value"
 
@@ -52,9 +52,7 @@ class TableExpert(Agent):
         return np.where(masks, values[plan_of, -rollers % game.num_players].astype(float), np.nan)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        values = np.nan_to_num(self.action_values(observations, masks), nan=-1)
-        is_best = masks & (values >= values.max(1, keepdims=True) - TIE)
-        return one_hot(is_best.argmax(1), masks)
+        return best_actions(self.action_values(observations, masks), masks)
 
     def _decoded(self, observations: Array) -> Array:
         states = np.zeros(len(observations), self._game.state_dtype)

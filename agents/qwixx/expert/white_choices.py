@@ -6,7 +6,7 @@ the roller's best color action after both. Values are the roller's.
 
 import numpy as np
 
-from dicegym.common.jit import Array, jit_inline, kernel
+from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.rules import COLOR
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from .outcomes import CHOICES
@@ -69,31 +69,55 @@ def maximin(outcomes: Array, ends: Array, values: Array, works: Array, chosen: A
         chosen[state], start = best[row, column], end
 
 
+@jit_inline
+def _find_equilibrium(work: Record, win_probs: Array, rows: int, columns: int) -> None:
+    """Solve the matrix game whose outcomes are in `work.outcomes`, with ties broken."""
+    best = work.outcomes
+    for row in range(rows):
+        for column in range(columns):
+            after_mistakes = 0.0
+            for mistake in range(columns):
+                after_mistakes += win_probs[best[row, mistake]]
+            for mistake in range(rows):
+                after_mistakes += win_probs[best[mistake, column]]
+            work.payoffs[row, column] = win_probs[best[row, column]] + _TIE_BREAK * after_mistakes
+    solve_matrix(work, rows, columns)
+
+
 @kernel
-def mix(
-    states: Array, outcomes: Array, ends: Array, win_probs: Array, works: Array, probs: Array
+def solve_turns(
+    states: Array,
+    outcomes: Array,
+    ends: Array,
+    win_probs: Array,
+    works: Array,
+    probs: Array,
+    values: Array,
 ) -> None:
-    """Fill in the probabilities of seat 0's actions, in each game's equilibrium."""
+    """Solve each turn's matrix game, and write seat 0's strategy and action values.
+
+    `probs` gets the probability of each legal action in the equilibrium. `values` gets the action's
+    win probability against the other player's equilibrium strategy. Both come from the same
+    matrix, so every action that is played has the highest value.
+    """
     work, best, start = works[0], works[0].outcomes, 0
     for i, end in enumerate(ends):
         rows, columns = _lay_out(outcomes, win_probs, start, end, best)
-        for row in range(rows):
-            for column in range(columns):
-                after_mistakes = 0.0
-                for mistake in range(columns):
-                    after_mistakes += win_probs[best[row, mistake]]
-                for mistake in range(rows):
-                    after_mistakes += win_probs[best[mistake, column]]
-                work.payoffs[row, column] = (
-                    win_probs[best[row, column]] + _TIE_BREAK * after_mistakes
-                )
-        solve_matrix(work, rows, columns)
+        _find_equilibrium(work, win_probs, rows, columns)
         if states[i].active != 0:
             for column in range(columns):
-                probs[i, outcomes[best[0, column]].others_white] = work.column_probs[column]
+                action, value = outcomes[best[0, column]].others_white, 0.0
+                for row in range(rows):
+                    value += work.row_probs[row] * (1 - win_probs[best[row, column]])
+                probs[i, action], values[i, action] = work.column_probs[column], value
         elif states[i].phase == COLOR:
             probs[i, outcomes[best[0, 0]].color] = 1
+            for outcome in range(start, end):
+                values[i, outcomes[outcome].color] = win_probs[outcome]
         else:
             for row in range(rows):
-                probs[i, outcomes[best[row, 0]].white] = work.row_probs[row]
+                action, value = outcomes[best[row, 0]].white, 0.0
+                for column in range(columns):
+                    value += work.column_probs[column] * win_probs[best[row, column]]
+                probs[i, action], values[i, action] = work.row_probs[row], value
         start = end
