@@ -32,7 +32,7 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import collecting
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
-from dicegym.train.sb3.export import export
+from dicegym.train.sb3.export import export, policy_of
 from dicegym.train.sb3.vec_env import to_sb3
 from .traceable import PlainOperations, check_traceable
 
@@ -157,14 +157,14 @@ def predicts_alike(model: Any, stored: LogitAgent, probe: Probe) -> bool:
 
 def as_network(network: Any, facts: Mapping[str, Any]) -> Network | None:
     """`None` unless it is an SB3 model with one of our architectures, on plain observations."""
-    if not (is_model(network) and hasattr(network, "policy")):
+    if not is_model(network):
         return None
     pipeline = VecPipeline.of(network)
     return None if pipeline.steps or pipeline.unknown else export(network, **facts)
 
 
 def _is_value_based(model: Any) -> bool:
-    return is_model(model) and not hasattr(getattr(model, "policy", model), "get_distribution")
+    return is_model(model) and not hasattr(policy_of(model), "get_distribution")
 
 
 class _Logits(nn.Module):
@@ -173,7 +173,7 @@ class _Logits(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self._of_sb3 = is_model(network)
-        self.network = getattr(network, "policy", network) if self._of_sb3 else network
+        self.network = policy_of(network) if self._of_sb3 else network
         self._normalizers = VecPipeline.of(network).steps if self._of_sb3 else []
 
     def forward(self, observations: Tensor, masks: Tensor) -> Any:
@@ -217,8 +217,10 @@ def as_onnx(network: Any, probe: Probe) -> OnnxAgent:
             check_traceable(module, sample)
         # The tracer's warnings are about shapes too, so they cannot tell what that check does.
         with in_eval_mode(module), PlainOperations(), warnings.catch_warnings(action="ignore"):
+            # The exporter cannot trace into a TorchScript module, but `torch.jit.trace` can.
+            has_script = any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
             torch.onnx.export(
-                module,
+                torch.jit.trace(module, sample, check_trace=False) if has_script else module,
                 sample,
                 graph := io.BytesIO(),  # type: ignore[arg-type]
                 input_names=names[:2],

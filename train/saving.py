@@ -21,6 +21,10 @@ from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription, Wrapper
 from dicegym.envs.kwargs import AnyKwargs
 
+_ENDINGS = (".onnx", ".npz")
+_FOLDERS_OF_AGENTS = ("history", "agents")
+"""A run keeps agent files at any depth below these two of its folders."""
+
 
 def save_agent(
     network: Any,
@@ -35,10 +39,11 @@ def save_agent(
     """Write a network as an agent file, which plays without torch and without pickle.
 
     Args:
-        network: An SB3 model, or a torch module from observations, and perhaps masks, to logits.
-            The module may return a tuple that starts with them. Or a plain network as a list of
-            (weights, biases) for each layer, with weights shaped (inputs, outputs) as in JAX. Or an
-            agent that was loaded from an `.npz` file. Only the first two need torch.
+        network: One of four things, of which only the first two need torch. An SB3 model or its
+            policy. A torch module, scripted or not, that maps observations and optionally masks to
+            logits, or to a tuple that starts with the logits. A list with (weights, biases) for
+            each layer of a plain network, where weights are shaped (inputs, outputs) as in JAX.
+            Or an agent that was loaded from an `.npz` file.
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures
             and for arrays. A file that is there is replaced, unless it is a finished run's agent.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
@@ -54,11 +59,8 @@ def save_agent(
             otherwise than it does. Nothing is written then.
     """
     file = Path(path).expanduser()
-    ending = checks.choice("the file's ending", file.suffix, (".onnx", ".npz"))
-    summary = file.with_name("run.json")
-    belongs_to_a_run = file.name in AGENT_FILES and file.exists() and summary.is_file()
-    if belongs_to_a_run and json.loads(summary.read_bytes()).get("status") == "finished":
-        raise InputError(f"{file} is the agent of a finished run: choose another path")
+    ending = checks.choice("the file's ending", file.suffix, _ENDINGS)
+    _refuse_to_replace_a_runs_agent(file)
     if isinstance(network, JaxAgent):
         raise InputError("a file cannot hold a JAX function: give its weights and biases as arrays")
     env = EnvDescription.of_function(game, kwargs, wrappers)
@@ -81,6 +83,33 @@ def save_agent(
     plays_best = network.greedy if greedy is None else checks.flag("greedy", greedy)
     metadata = network.metadata.model_copy(update={"greedy": plays_best})
     return Network(metadata, network.weights).save(file)
+
+
+def _refuse_to_replace_a_runs_agent(file: Path) -> None:
+    """Protect a finished run's agent files, since the run's results are about those agents."""
+    # A run finds an agent under either ending, so a file with the other ending replaces it too.
+    if not any(file.with_suffix(ending).exists() for ending in _ENDINGS):
+        return
+    # A link can lead into a run or out of one, so look at the path with and without its links.
+    for path in (Path(os.path.normpath(file.absolute())), file.resolve()):
+        runs = [each.parent for each in path.parents if each.name.lower() in _FOLDERS_OF_AGENTS]
+        if path.name.lower() in AGENT_FILES:
+            runs.append(path.parent)
+        if any(map(_is_a_finished_run, runs)):
+            raise InputError(f"{file} is the agent of a finished run: choose another path")
+
+
+def _is_a_finished_run(folder: Path) -> bool:
+    if not (record_file := folder / "run.json").is_file():
+        return False
+    try:
+        record = json.loads(record_file.read_bytes())
+    except ValueError:
+        raise InputError(
+            f"{record_file} is not JSON, so its run may have finished: choose another path"
+        ) from None
+    # Other programs write files of this name too, with contents of their own.
+    return isinstance(record, dict) and str(record.get("status")).lower() == "finished"
 
 
 def _network_of(

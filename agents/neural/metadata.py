@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, field_serializer
 
 from dicegym.common.errors import InputError
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.provenance import Provenance, upgrade_wrapper_label
 
 FORMAT = 1
 Size = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -24,7 +24,7 @@ class AgentMetadata(BaseModel):
     """As in `Provenance`."""
     features: Literal["full", "raw"] | None = None
     """`None` if wrappers, or another env, made the observations."""
-    wrappers: list[str] = []
+    wrappers: list[Annotated[str, AfterValidator(upgrade_wrapper_label)]] = []
     altered: bool | None = None
     """These two as in `Provenance`."""
     observation_size: Size
@@ -33,6 +33,16 @@ class AgentMetadata(BaseModel):
     masked: bool = True
     """If not, it ignores the mask, as it did in training."""
     training: dict[str, Any] = {}
+    """For the agent of a run: the run's `config`, and the number of `steps` so far."""
+
+    @field_serializer("training")
+    def _without_wrapper_arguments(self, training: dict[str, Any]) -> dict[str, Any]:
+        """Store only the names of the config's wrappers, since their arguments may be private."""
+        config = training.get("config", {})
+        if not config.get("wrappers"):
+            return training
+        names = [{"name": wrapper["name"]} for wrapper in config["wrappers"]]
+        return training | {"config": config | {"wrappers": names}}
 
 
 def check_format(path: object, stored: Mapping[str, Any]) -> None:

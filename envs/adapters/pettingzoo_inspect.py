@@ -10,7 +10,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.provenance import Provenance, wrapper_label
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
 _NOT_ARGUMENTS = ("render_mode", "agent_selection", "_has_reset", "_has_updated", "_terminated")
@@ -46,16 +46,16 @@ def provenance_of_env(env: Any) -> Provenance:
     wrappers: list[str] = []
     for layer in reversed(outer):
         if type(layer) is not OrderEnforcing or _is_patched(layer):
-            plain = (
-                f"{key}={value!r}"
+            plain = {
+                key: value
                 for key, value in vars(layer).items()
                 if type(value) in (int, float, bool, str) and key not in _NOT_ARGUMENTS
-            )
-            wrappers.append(f"{type(layer).__name__}({', '.join(plain)})")
+            }
+            wrappers.append(wrapper_label(type(layer).__name__, plain))
     kind = f"{type(env).__module__}.{type(env).__qualname__}"
     if (engine := engine_of(env)) is None:
         return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
-    subclass = [] if unwrapped_config(env) else [f"{type(env).__name__}()"]
+    subclass = [] if unwrapped_config(env) else [wrapper_label(type(env).__name__, {})]
     return {**engine.game.provenance(), "wrappers": subclass + wrappers}
 
 

@@ -1,7 +1,11 @@
 """Any network as an agent file, and past selves under SB3's VecEnv wrappers."""
 
+import base64
 import importlib
+import json
 import os
+import re
+import zipfile
 from functools import partial
 
 import numpy as np
@@ -28,6 +32,7 @@ def inputs(game="qwixx", **rules):
 
 
 SIZE, ACTIONS = (part.shape[1] for part in inputs())
+TINY = {"game": "qwixx", "steps": 128, "num_envs": 4, "evaluation": {"games": 6, "times": 1}}
 
 
 class Attentive(nn.Module):
@@ -44,6 +49,16 @@ class Attentive(nn.Module):
 
 def ppo(venv):
     return MaskablePPO("MlpPolicy", venv, n_steps=8, batch_size=32, n_epochs=1, seed=0)
+
+
+def ippo(venv):
+    layout = qwixx_v0.parallel_env().observation_layout
+    network = {"architecture": "qwixx-rows", "layout": layout}
+    return dicegym.train.IPPO(dicegym.train.NetworkPolicy, venv, policy_kwargs=network)
+
+
+def dqn(venv):
+    return DQN("MlpPolicy", venv, buffer_size=8)
 
 
 def test_the_file_has_the_modules_logits_and_plays_without_torch(tmp_path):
@@ -75,7 +90,7 @@ def test_a_file_samples_in_snowman_or_not_as_it_is_told(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["npz", "onnx"])
-@pytest.mark.parametrize("kind", [ppo, lambda venv: DQN("MlpPolicy", venv, buffer_size=8)])
+@pytest.mark.parametrize("kind", [ppo, dqn])
 def test_an_sb3_model_acts_as_its_file_does(tmp_path, kind, ending):
     model = kind(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
     dicegym.save_agent(model, file := tmp_path / f"model.{ending}", "qwixx")
@@ -106,6 +121,16 @@ def test_a_file_is_held_to_its_rules_and_wrappers(tmp_path):
 class RarelyBranching(nn.Linear):
     def forward(self, x):
         return -super().forward(x) if (x[:, 18] > 99).any() else super().forward(x)
+
+
+class BranchingInScript(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.out = nn.Linear(SIZE, ACTIONS)
+
+    def forward(self, x, masks):
+        logits = -self.out(x) if bool((x[:, 18] > 99).any()) else self.out(x)
+        return logits.masked_fill(~masks, -1e9), x.sum(1)
 
 
 class Branching(Attentive):
@@ -236,8 +261,115 @@ def test_a_wrappers_text_and_private_arguments_are_compared(tmp_path):
 
     a, b = ([partial(Moded, mode=mode)] for mode in "ab")
     dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", wrappers=a)
-    with pytest.warns(UserWarning, match="_mode='b'"):
+    dicegym.load_agent(file, "qwixx", wrappers=a)
+    with pytest.warns(UserWarning, match="may not see what it saw in training"):
         dicegym.load_agent(file, "qwixx", wrappers=b)
+
+
+class WithToken(Reversed):
+    def __init__(self, env, token="first-secret"):
+        super().__init__(env)
+        self._token = token
+
+
+def contents_of(file):
+    """All of a file's bytes, with archives unpacked and SB3's pickles decoded."""
+    data = file.read_bytes()
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            data = b"".join(map(archive.read, archive.namelist()))
+    pickles = re.findall(rb'":serialized:": "([^"]*)"', data)
+    return data.replace(b"\0", b"") + b"".join(map(base64.b64decode, pickles))
+
+
+def test_a_wrappers_values_reach_no_agent_file_checkpoint_or_warning(tmp_path):
+    wrapper = {"name": f"{__name__}:WithToken", "arguments": {"token": "given-secret"}}
+    dicegym.train.run(TINY | {"wrappers": [wrapper]}, tmp_path)
+    dicegym.save_agent(Attentive(), tmp_path / "mine.onnx", "qwixx", wrappers=[WithToken])
+    files = [file for file in tmp_path.rglob("*") if file.suffix in (".npz", ".onnx", ".zip")]
+    assert {file.parent.name for file in files} == {tmp_path.name, "history", "checkpoints"}
+    for file in files:
+        assert b"WithToken" in contents_of(file) and b"-secret" not in contents_of(file), file
+    with pytest.warns(UserWarning, match="WithToken") as caught:
+        dicegym.load_agent(tmp_path, "qwixx", wrappers=[WithToken])
+    with pytest.raises(dicegym.InputError, match="WithToken") as refusal:
+        dicegym.load_agent(tmp_path / "mine.onnx", "qwixx")
+    assert "-secret" not in str([refusal.value, *(each.message for each in caught)])
+
+
+def test_files_that_list_a_wrappers_values_still_match_that_wrapper(tmp_path):
+    listed = ["WithToken(_token='first-secret')"]  # As version 0.3 stored it.
+    model = ppo(dicegym.to_sb3(lambda: WithToken(qwixx_v0.parallel_env()), 4)).learn(32)
+    dicegym.save_agent(model, file := tmp_path / "a.npz", "qwixx")
+    arrays = dict(np.load(file))
+    metadata = json.loads(str(arrays["metadata"])) | {"wrappers": listed}
+    np.savez(file, **arrays | {"metadata": json.dumps(metadata)})
+    model.observation_space.dicegym["wrappers"] = listed
+    model.save(tmp_path / "a.zip")
+    for stored in (file, MaskablePPO.load(tmp_path / "a.zip")):
+        dicegym.load_agent(stored, "qwixx", wrappers=[WithToken])
+        with pytest.warns(UserWarning, match="may not see") as caught:
+            dicegym.load_agent(stored, "qwixx", wrappers=[partial(WithToken, token="other")])
+        assert "-secret" not in str(caught[0].message)
+
+
+@pytest.mark.filterwarnings("ignore:.*a policy alone")
+@pytest.mark.parametrize("ending", ["npz", "onnx"])
+@pytest.mark.parametrize("kind", [ppo, ippo, dqn])
+def test_a_bare_policy_is_stored_as_its_model_is(tmp_path, kind, ending):
+    model = kind(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
+    stored = []
+    for network in (model, model.policy):
+        dicegym.save_agent(network, file := tmp_path / f"a.{ending}", "qwixx")
+        stored.append(dicegym.load_agent(file, "qwixx"))
+    assert stored[0].metadata == stored[1].metadata
+    assert np.array_equal(*(agent.logits(*inputs()) for agent in stored))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_torchscript_module_is_saved(tmp_path):
+    plain = nn.Sequential(nn.Linear(SIZE, ACTIONS), nn.Dropout(0.5))
+    torch.jit.script(plain).save(tmp_path / "plain.pt")
+    for module in (
+        torch.jit.script(BranchingInScript()),
+        torch.jit.trace(nn.Linear(SIZE, ACTIONS), torch.tensor(inputs()[0])),
+        torch.jit.load(tmp_path / "plain.pt"),
+        nn.Sequential(torch.jit.script(plain), nn.Tanh()),
+    ):
+        dicegym.save_agent(module, file := tmp_path / "a.onnx", "qwixx")
+        saved, live = (dicegym.load_agent(each, "qwixx") for each in (file, module))
+        observations, masks = inputs()
+        for seen in (observations, observations + 100):
+            np.testing.assert_allclose(saved.logits(seen, masks), live.logits(seen, masks), 0, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("stored", "target"),
+    [
+        ("agent.npz", "agent.npz"),
+        ("agent.onnx", "agent.npz"),
+        ("agent.npz", "history/../agent.npz"),
+        ("history/step-000000000064.npz", "history/step-000000000064.npz"),
+        ("history/step-000000000064.npz", "../link/step-000000000064.npz"),
+        ("agents/anchor.npz", "agents/anchor.npz"),
+        ("agents/anchor/history/step-0.npz", "agents/anchor/history/step-0.npz"),
+    ],
+)
+def test_no_agent_of_a_finished_run_is_replaced(tmp_path, stored, target):
+    run, layers = tmp_path / "run", [(np.ones((SIZE, ACTIONS)), np.ones(ACTIONS))]
+    for folder in (run / "history", (run / stored).parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "link").symlink_to(run / "history")
+    (run / stored).write_text("the run's agent")
+    for record in ('{"status": "finished"}', '{"status": "fini'):
+        (run / "run.json").write_text(record)
+        with pytest.raises(dicegym.InputError, match="finished"):
+            dicegym.save_agent(layers, run / target, "qwixx")
+    assert (run / stored).read_text() == "the run's agent"
+    for name in ("mine.npz", "mine.npz", "history/mine.npz"):
+        dicegym.save_agent(layers, run / name, "qwixx")
+    (run / "run.json").write_text('{"status": "running"}')
+    dicegym.save_agent(layers, run / target, "qwixx")
 
 
 def test_a_transformer_layer_is_saved(tmp_path):

@@ -16,6 +16,11 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
 _MLP_POLICIES = (MaskedMlpPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
 
 
+def policy_of(model: Any) -> Any:
+    """Return an SB3 model's policy. A policy that is given on its own is returned as it is."""
+    return getattr(model, "policy", model)
+
+
 def weight_tensors(policy: Any) -> dict[str, Any] | None:
     """The actor's weights by their names in an agent file, or `None` for another kind of policy."""
     acting: Any = policy.q_net if type(policy) is DQNPolicy else policy
@@ -33,11 +38,11 @@ def weight_tensors(policy: Any) -> dict[str, Any] | None:
 
 
 def export(model: Any, **facts: Any) -> Network | None:
-    """A copy of the model's policy, or `None` if an `.npz` file cannot hold its kind.
+    """Copy an SB3 model or policy. Return `None` if an `.npz` file cannot hold its architecture.
 
     `facts` are the metadata that a model does not know, such as the game.
     """
-    policy, names = model.policy, {kind: name for name, kind in ACTIVATIONS.items()}
+    policy, names = policy_of(model), {kind: name for name, kind in ACTIVATIONS.items()}
     activation = names.get(getattr(policy, "activation_fn", nn.Module))
     tensors = weight_tensors(policy)
     if activation is None or tensors is None:
