@@ -1,9 +1,9 @@
-"""Writing a command's files anew, without losing what the user has made of them."""
+"""Replacing the files that a command wrote earlier, without losing the user's edits to them."""
 
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from . import checks
@@ -14,9 +14,10 @@ _DIGESTS = ".written.json"
 
 
 def replace_outputs(folder: Path, files: Mapping[str, bytes], optional: Iterable[str] = ()) -> None:
-    """Write `files` in place of those of the last call, and remove the ones that are left over.
+    """Write `files`, and remove the files of the last call that this call does not write.
 
-    A file that is in the way, and is not as the last call wrote it, moves to a backup folder.
+    Before a file is replaced or removed, it is compared with what the last call wrote. If it
+    differs, it may hold the user's work, and is moved to a backup folder.
 
     Args:
         folder: Where the files go.
@@ -31,12 +32,12 @@ def replace_outputs(folder: Path, files: Mapping[str, bytes], optional: Iterable
         written = checks.mapping(f"files in {path}", read_json(path, FORMAT).get("files"))
         left_over &= written.keys()
 
-    def is_the_users(name: str) -> bool:
+    def is_edited(name: str) -> bool:
         ours = written.get(name), digests.get(name)
         return (folder / name).is_file() and _digest((folder / name).read_bytes()) not in ours
 
-    if edited := sorted(filter(is_the_users, {*files, *left_over})):
-        _back_up(folder, edited)
+    if edited := sorted(filter(is_edited, {*files, *left_over})):
+        back_up(folder, edited)
     for name, contents in files.items():
         write_bytes(folder / name, contents)
     for name in left_over:
@@ -48,11 +49,16 @@ def _digest(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
 
 
-def _back_up(folder: Path, names: list[str]) -> None:
+def back_up(folder: Path, names: Sequence[str]) -> None:
+    """Move files into a new subfolder `backup-N`, and log a warning that names them.
+
+    `names` are paths relative to `folder`, and may lie in its subfolders.
+    """
     candidates = (folder / f"backup-{number}" for number in itertools.count(1))
     backup = next(path for path in candidates if not path.exists())
     backup.mkdir()
     for name in names:
+        (backup / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(backup / name)
     logging.getLogger(__name__).warning(
         "These files may hold your own work, and were moved to %s: %s", backup, ", ".join(names)
