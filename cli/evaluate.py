@@ -1,7 +1,7 @@
 """The `evaluate` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,6 +10,9 @@ from dicegym.common.text import interpret
 from dicegym.common.yaml import read_setting
 from .options import Json
 from .printing import number, percent, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from dicegym.train.runs.reevaluation import Cell
 
 
 def evaluate(
@@ -22,14 +25,15 @@ def evaluate(
         list[str] | None, Option(metavar="AGENT", help="Another opponent. Each gets a column.")
     ] = None,
     games: Annotated[int | None, Option(help="For each run. The default is its config's.")] = None,
-    seed: Annotated[int | None, Option(help="The dice. The default is the config's.")] = None,
+    seed: Annotated[int | None, Option(help="Of the games. The default is the config's.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score finished runs again on other rules or opponents, with intervals over their seeds."""
     require("train", *TRAIN_MODULES)
+    from dicegym.train.runs.pooling import seeds_text
     from dicegym.train.runs.reevaluation import conditions_of, evaluate
 
-    rules: dict[str, list[Any]] = {}
+    rules: dict[str, list[object]] = {}
     for key, value in (read_setting(setting, "--rule") for setting in rule or ()):
         rules.setdefault(key.lower(), []).append(interpret(value))
     given = {"evaluation.games": games, "evaluation.dice": seed}
@@ -37,16 +41,17 @@ def evaluate(
     sources = [path.expanduser() for path in runs]
     result = evaluate(sources, conditions_of(opponent or [], rules), settings)
     if as_json:
-        return print_json(result)
-    rows: dict[tuple[str, str, int], list[str]] = {}
+        return print_json(dict(result))
+    rows: dict[tuple[str, str, str], list[str]] = {}
     for cell in result["cells"]:
-        rows.setdefault((cell["task"], cell["algorithm"], cell["seeds"]), []).append(_shown(cell))
+        seeds = seeds_text(cell["seeds"], cell["planned_seeds"])
+        rows.setdefault((cell["task"], cell["algorithm"], seeds), []).append(_shown(cell))
     tests = dict.fromkeys(cell["test"] for cell in result["cells"])
     print_table(["trained on", "algorithm", "seeds", *tests], [[*k, *v] for k, v in rows.items()])
     return say("\nWin shares, or mean scores in solitaire, with 95% intervals where seeds differ.")
 
 
-def _shown(cell: dict[str, Any]) -> str:
+def _shown(cell: "Cell") -> str:
     mean, interval = cell["mean"], cell["ci"]
     if cell["measure"] == "mean_score":
         return number(mean, interval) if interval else f"{mean:z.2f}"

@@ -1,264 +1,194 @@
-"""Which runs are seeds of one experiment, and which algorithms can be ranked against each other.
+"""Which algorithms can be ranked against each other, and by which measure.
 
-Every figure of a report is made from a `Comparison`, so like meets like here or nowhere.
+Every table and figure of a report is made from a `Comparison`, so this is the only place that
+decides whether runs are comparable.
 """
 
-import itertools
-import math
-from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from dicegym.common.errors import InputError
-from dicegym.common.imports import is_import_path
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.train.experiments.suite import built_in_tasks, suites
-from dicegym.train.runs.differences import comparable, differences
 from dicegym.train.runs.measures import Measure, ranking_measure
-from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK, OF_AN_EXPERIMENT, OF_RANKED_RUNS, Role
-from .reported_run import FURTHER_MEASURES, Grouped, ReportedRun
+from dicegym.train.runs.pooling import first_difference
+from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK, OF_RANKED_RUNS
+from .consistency import check_consistent, differ_in_steps
+from .reported_run import FURTHER_MEASURES, ReportedRun, Seeds
 
-_STEPS_TOLERANCE = 0.05
-_OPTIMUM_TOLERANCE = 0.001  # People round it.
+
+@dataclass(frozen=True)
+class TaskComparison:
+    """The algorithms that have finished runs of one task."""
+
+    name: str
+    experiments: dict[str, Seeds]
+    """By algorithm."""
+    measure: Measure
+    """The measure that ranks the algorithms on this task."""
+    groups: list[list[str]]
+    """The algorithms that have all their seeds, in groups that trained on the same terms."""
+    not_ranked: dict[str, str]
+    """Each algorithm outside the group that is ranked, with the reason."""
+
+    @property
+    def ranked(self) -> list[str]:
+        return [name for name in self.experiments if name not in self.not_ranked]
+
+    @property
+    def runs(self) -> list[ReportedRun]:
+        return _runs_of(self.experiments.values())
+
+    @property
+    def scale(self) -> str | None:
+        """Describe a run's score, which lies between 0 and 1. A mean score has no such scale."""
+        first = self.runs[0]
+        if self.measure.name in FURTHER_MEASURES:
+            return "1 less the " * self.measure.lower_is_better + self.measure.title
+        if first.score is None:
+            return None
+        return first.measure if first.optimum is None else "share of the optimum"
+
+    def scores(self, algorithm: str) -> Array:
+        """Return the score of each of an algorithm's seeds."""
+        runs = self.experiments[algorithm].runs
+        if self.measure.name not in FURTHER_MEASURES:
+            return np.array([run.score for run in runs])
+        values = np.array([run.finals[self.measure.name] for run in runs])
+        return 1 - values if self.measure.lower_is_better else values
 
 
-class Comparison(NamedTuple):
-    runs: Grouped
+@dataclass(frozen=True)
+class Comparison:
+    experiments: list[Seeds]
+    """All of them in the order to show, including those of which no seed has finished."""
+    tasks: dict[str, TaskComparison]
+    """The tasks that have a finished run."""
+    algorithms: list[str]
+    """The algorithms in the order to show."""
     scales: dict[str, str]
-    """The tasks that the ranking is over, each with what its score is."""
+    """The tasks of the overall ranking, sorted by name, each with a description of its score."""
     scores: dict[str, list[Array]]
-    """For each algorithm that is ranked, its seeds' scores on each of those tasks."""
+    """For each algorithm in the overall ranking, its seeds' scores on each of those tasks."""
+
+    @property
+    def runs(self) -> list[ReportedRun]:
+        return _runs_of(self.experiments)
 
 
-def compare(finished: Iterable[ReportedRun]) -> Comparison:
-    """Refuse unlike runs under one name, and warn of all that the ranking leaves out."""
-    runs: Grouped = {}
-    for run in finished:
-        runs.setdefault(run.task, {}).setdefault(run.algorithm, []).append(run)
-    _warn_of_missing_configs(runs)
-    unranked = set()
-    for task, by_algorithm in runs.items():
-        check_one_suite(task, _all(by_algorithm))
-        if len(measures := {run.measure for run in _all(by_algorithm)}) > 1:
-            raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
-        _check_one_opponent(task, _all(by_algorithm))
-        for seeds in by_algorithm.values():
-            _check_seeds(seeds)
-            _warn_of_partial_series(seeds)
-        unranked |= _unlike_the_rest(task, by_algorithm)
-        _warn_of_unlike_extras(task, _all(by_algorithm))
+def compare(experiments: list[Seeds], algorithms: list[str]) -> Comparison:
+    """Decide what is ranked, and warn of everything that the ranking leaves out."""
+    by_task: dict[str, dict[str, Seeds]] = {}
+    for each in experiments:
+        if each.runs:
+            by_task.setdefault(each.task, {})[each.algorithm] = each
+        else:
+            warn(f"{each.algorithm} is not ranked: on {each.task}, {_lacks_seeds(each)}.")
+    check_consistent(by_task)
+    tasks = {name: _compare_on(name, of_task) for name, of_task in by_task.items()}
 
-    tasks = [task for task in runs if _has_scale(_all(runs[task]))]
-    if unscaled := [task for task in runs if task not in tasks]:
+    # Names are sorted, so that the bootstrap's draws do not depend on the order that is shown.
+    scales = {name: scale for name in sorted(tasks) if (scale := tasks[name].scale)}
+    if unscaled := [name for name in tasks if name not in scales]:
         warn(f"Tasks left out of the ranking, as a mean score has no scale: {', '.join(unscaled)}.")
-    algorithms = sorted({algorithm for each in runs.values() for algorithm in each})
-    for algorithm in algorithms:
-        if lacking := [task for task in tasks if algorithm not in runs[task]]:
+    planned = {(each.task, each.algorithm) for each in experiments}
+    scores = {}
+    for algorithm in sorted(algorithms) if scales else ():
+        if lacking := [name for name in scales if (name, algorithm) not in planned]:
             warn(f"{algorithm} is not ranked, as it has no run of {', '.join(lacking)}.")
-            unranked.add(algorithm)
-    ranked = [algorithm for algorithm in algorithms if tasks and algorithm not in unranked]
-
-    scales: dict[str, str] = {}
-    scores: dict[str, list[Array]] = {algorithm: [] for algorithm in ranked}
-    for task in tasks if ranked else ():
-        rivals = {algorithm: runs[task][algorithm] for algorithm in ranked}
-        _warn_of_unlike_wrappers(task, _all(rivals))
-        scales[task], of_task = _scores(task, rivals)
-        for algorithm, values in of_task.items():
-            scores[algorithm].append(values)
-    return Comparison(runs, scales, scores)
+        elif all(algorithm in tasks[name].ranked for name in scales):
+            scores[algorithm] = [tasks[name].scores(algorithm) for name in scales]
+    return Comparison(experiments, tasks, algorithms, scales if scores else {}, scores)
 
 
-def _all(by_algorithm: dict[str, list[ReportedRun]]) -> list[ReportedRun]:
-    return [run for seeds in by_algorithm.values() for run in seeds]
+def _runs_of(experiments: Collection[Seeds]) -> list[ReportedRun]:
+    return [run for each in experiments for run in each.runs]
 
 
-def further_ranking_measure(runs: Collection[ReportedRun]) -> Measure | None:
-    """Return the measure that ranks these runs in the place of their main one, if all have it."""
-    ranking = (name for name, measure in FURTHER_MEASURES.items() if measure.priority)
-    names = [name for name in ranking if all(name in run.finals for run in runs)]
-    return ranking_measure(names) if names else None
+def _lacks_seeds(experiment: Seeds) -> str:
+    return f"only {experiment.seeds_text()} seeds finished"
 
 
-def _has_scale(runs: list[ReportedRun]) -> bool:
-    return bool(further_ranking_measure(runs)) or all(run.score is not None for run in runs)
+def _compare_on(task: str, experiments: dict[str, Seeds]) -> TaskComparison:
+    # Seeds that diverge are not a random sample, so the survivors would flatter their algorithm.
+    not_ranked = {name: _lacks_seeds(e) for name, e in experiments.items() if e.missing_seeds}
+    groups = _comparable_groups([each for each in experiments.values() if not each.missing_seeds])
+    ranked = _group_to_rank(groups)
+    for group in groups:
+        rivals = ranked or [each for other in groups if other is not group for each in other]
+        for experiment in () if group is ranked else group:
+            reasons = (_why_not_comparable(experiment, rival) for rival in rivals)
+            not_ranked[experiment.algorithm] = next(
+                filter(None, reasons), "it is comparable with only some of the other algorithms"
+            )
+    for algorithm, reason in not_ranked.items():
+        warn(f"{algorithm} is not ranked: on {task}, {reason}.")
+
+    runs = _runs_of(ranked or experiments.values())
+    measure = measure_that_ranks(runs)
+    for better in {measure_that_ranks([run]) for run in runs} - {measure}:
+        lacking = ", ".join(sorted({r.algorithm for r in runs if better.name not in r.finals}))
+        warn(f"{task} is ranked by the {measure.title}, as {lacking} has no {better.title}.")
+    names = [[each.algorithm for each in group] for group in groups]
+    return TaskComparison(task, experiments, measure, names, not_ranked)
 
 
-def _difference(one: ReportedRun, other: ReportedRun, roles: Collection[Role]) -> str | None:
-    """Describe the first key with one of these roles in which two runs are known to differ."""
-    if one.config and other.config and (found := differences(one.settings, other.settings, roles)):
-        return str(found[0])
-    optima, ends = (one.optimum or 0, other.optimum or 0), (one.steps[-1], other.steps[-1])
-    if Role.TASK in roles and not math.isclose(*optima, rel_tol=_OPTIMUM_TOLERANCE):
-        return f"optimum ({one.optimum} and {other.optimum})"
-    budget_is_unknown = Role.BUDGET in roles and not (one.budget and other.budget)
-    if budget_is_unknown and not math.isclose(*ends, rel_tol=_STEPS_TOLERANCE):
-        return f"steps ({ends[0]:.0f} and {ends[1]:.0f})"
+def measure_that_ranks(runs: Sequence[ReportedRun]) -> Measure:
+    """Pick the measure with the highest priority among those that all the runs have."""
+    shared = [name for name in FURTHER_MEASURES if all(name in run.finals for run in runs)]
+    return ranking_measure([runs[0].main_measure.name, *shared])
+
+
+def _comparable_groups(experiments: list[Seeds]) -> list[list[Seeds]]:
+    """Split experiments into groups, in each of which every pair is comparable."""
+    groups: list[list[Seeds]] = []
+    # Published experiments come first, so that the user's runs cannot split them up.
+    for experiment in sorted(experiments, key=lambda each: not _published_suite(each)):
+        for group in groups:
+            if not any(_why_not_comparable(experiment, member) for member in group):
+                group.append(experiment)
+                break
+        else:
+            groups.append([experiment])
+    return groups
+
+
+def _group_to_rank(groups: list[list[Seeds]]) -> list[Seeds]:
+    """Pick the published group, or else the largest one that trained as the task says.
+
+    If two groups have an equal claim, neither is picked, and the result is empty.
+    """
+
+    def claim(group: list[Seeds]) -> tuple[bool, bool, int]:
+        is_usual = not any(run.is_fine_tuned or run.own_opponents for run in _runs_of(group))
+        return any(map(_published_suite, group)), is_usual, len(group)
+
+    best = [group for group in groups if claim(group) == max(map(claim, groups))]
+    return best[0] if len(best) == 1 else []
+
+
+def _published_suite(experiment: Seeds) -> str | None:
+    return experiment.runs[0].published
+
+
+def _why_not_comparable(one: Seeds, other: Seeds) -> str | None:
+    suite = _published_suite(other)
+    roles = OF_A_PUBLISHED_TASK if suite or _published_suite(one) else OF_RANKED_RUNS
+    differ = f"it and {suite or other.algorithm} differ in"
+    pairs = [(run, rival) for run in one.runs for rival in other.runs]
+    for run, rival in pairs:
+        if difference := first_difference(run, rival, roles):
+            return f"{differ} {difference}"
+    chose = [each.algorithm for each in (one, other) if any(r.own_opponents for r in each.runs)]
+    if len(chose) == 1:
+        return f"{differ} their opponents in training, since {chose[0]} chose its own"
+    for run, rival in pairs:
+        if differ_in_steps(run, rival):
+            ends = f"{run.steps[-1]:,.0f} and {rival.steps[-1]:,.0f}"
+            return f"{differ} the steps that they took ({ends})"
+    # A run that lacks the measure of a published task must not change the published scores.
+    if suite and (measure := measure_that_ranks(other.runs)).name in FURTHER_MEASURES:
+        if not all(measure.name in run.finals for run in one.runs):
+            return f"{differ} whether the {measure.title} was graded"
     return None
-
-
-def check_one_suite(task: str, runs: list[ReportedRun]) -> None:
-    """Versions of a suite share their tasks' names, but not their budgets or their dice."""
-    algorithm_of = {}
-    for suite in suites():
-        if original := built_in_tasks(suite).get(task):
-            settings = comparable(original.config())
-            for run in runs:
-                if run.budget and not differences(run.settings, settings, OF_A_PUBLISHED_TASK):
-                    algorithm_of[suite] = run.algorithm
-    if len(algorithm_of) > 1:
-        listed = " and of ".join(f"{suite} ({name})" for suite, name in algorithm_of.items())
-        raise InputError(f"{task} has runs of {listed}, which are other tasks: report them apart")
-
-
-def _changed_between(one: ReportedRun, other: ReportedRun) -> list[str]:
-    """List the agent files and modules that both runs name, and that changed between them."""
-    return [name for name, ours in one.digests.items() if other.digests.get(name, ours) != ours]
-
-
-def _check_one_opponent(task: str, runs: list[ReportedRun]) -> None:
-    """Only files count. An opponent's module may also hold the algorithms, and grow with them."""
-    for one, other in itertools.combinations([run for run in runs if run.digests], 2):
-        opponent = str(one.settings.get("evaluation.opponent"))
-        if opponent in _changed_between(one, other) and not is_import_path(opponent):
-            raise InputError(
-                f"runs of {task} measure different things: {opponent} was another agent for seed "
-                f"{one.seed} of {one.algorithm} than for seed {other.seed} of {other.algorithm}"
-            )
-
-
-def _check_seeds(seeds: list[ReportedRun]) -> None:
-    for one, other in itertools.combinations(seeds, 2):
-        if difference := _difference(one, other, OF_AN_EXPERIMENT):
-            raise InputError(
-                f"seeds {one.seed} and {other.seed} of {one.algorithm} on {one.task} differ in "
-                f"{difference}, so they are not one experiment: report them apart, or give them "
-                "other labels in run.json"
-            )
-        if changed := _changed_between(one, other):
-            raise InputError(
-                f"{changed[0]} changed between seeds {one.seed} and {other.seed} of "
-                f"{one.algorithm} on {one.task}, so they are not one experiment: report them "
-                "apart or, if the change cannot matter, delete `digests` from their run.json"
-            )
-    if len({run.published for run in seeds}) > 1:
-        warn(
-            f"Seeds of {seeds[0].algorithm} on {seeds[0].task} are pooled with published ones, "
-            "which are known to be alike only in the settings that their suite states."
-        )
-
-
-def _unlike_the_rest(task: str, by_algorithm: dict[str, list[ReportedRun]]) -> set[str]:
-    """Find the algorithms whose task differs from the published one, or else from most others'."""
-    # Each algorithm is represented by the seed whose config states the most.
-    samples = [
-        max(seeds, key=lambda run: len(run.config.model_fields_set) if run.config else 0)
-        for seeds in by_algorithm.values()
-    ]
-
-    def oddness(run: ReportedRun) -> tuple[Any, ...]:
-        """The least odd run sets the terms that the others are held to."""
-        unlike = (_difference(run, o, OF_RANKED_RUNS) or _unlike_steps(run, o) for o in samples)
-        off_budget = abs(run.steps[-1] - (run.budget or run.steps[-1]))
-        is_pretrained = bool(run.config and run.config.init_from)
-        return not run.config, is_pretrained, sum(map(bool, unlike)), off_budget
-
-    published = (run for run in _all(by_algorithm) if run.published)
-    standard = next(published, None) or min(samples, key=oddness)
-    roles = OF_A_PUBLISHED_TASK if standard.published else OF_RANKED_RUNS
-    measure = further_ranking_measure([standard]) if standard.published else None
-    unlike = set()
-    for run in samples:
-        seeds = by_algorithm[run.algorithm]
-        if standard.published and (difference := _difference(run, standard, [Role.TASK])):
-            raise InputError(
-                f"{task} of {run.algorithm} is not the {task} of {standard.published}: they "
-                f"differ in {difference}. Report them apart, or give the task another name"
-            )
-        difference = _difference(run, standard, roles)
-        for seed in seeds:
-            difference = difference or _unlike_steps(seed, standard)
-        if measure and not all(measure.name in seed.finals for seed in seeds):
-            difference = difference or f"whether the {measure.title} was graded"
-        if difference:
-            unlike.add(run.algorithm)
-            warn(
-                f"{run.algorithm} is not ranked: on {task}, it and "
-                f"{standard.published or standard.algorithm} differ in {difference}."
-            )
-    return unlike
-
-
-def _unlike_steps(one: ReportedRun, other: ReportedRun) -> str | None:
-    """Compare the steps that they really took. A run ends with its last whole rollout."""
-    fewer, more = sorted((one, other), key=lambda run: run.steps[-1])
-    if more.steps[-1] <= fewer.steps[-1] * (1 + _STEPS_TOLERANCE) + more.rollout:
-        return None
-    return f"the steps that they took ({one.steps[-1]:,.0f} and {other.steps[-1]:,.0f})"
-
-
-def _warn_of_missing_configs(runs: Grouped) -> None:
-    unchecked = {
-        run.algorithm
-        for by_algorithm in runs.values()
-        if len(rivals := _all(by_algorithm)) > 1
-        for run in rivals
-        if not run.config
-    }
-    if unchecked:
-        warn(
-            f"Runs of {', '.join(sorted(unchecked))} have no config, so only their steps and "
-            "measures are known to match those of the runs beside them."
-        )
-
-
-def _warn_of_partial_series(seeds: list[ReportedRun]) -> None:
-    counts = Counter(name for run in seeds for name in {*run.metrics, *run.extra})
-    counts.update(f"a curve of {FURTHER_MEASURES[n].title}" for run in seeds for n in run.curves)
-    for name, count in sorted(counts.items()):
-        if count < len(seeds):
-            warn(
-                f"Only {count} of the {len(seeds)} seeds of {seeds[0].algorithm} on "
-                f"{seeds[0].task} have {name}, so it is shown for those."
-            )
-
-
-def _warn_of_unlike_extras(task: str, runs: list[ReportedRun]) -> None:
-    """An extra evaluation's title names its opponent, but not its rules."""
-    first_with: dict[str, ReportedRun] = {}
-    for run in runs:
-        for name in run.config.evaluation.extra if run.config else ():
-            first = first_with.setdefault(name, run)
-            found = differences(first.settings, run.settings, [Role.LOGGING])
-            if rules := [d for d in found if d.key.startswith(f"evaluation.extra.{name}.rule")]:
-                warn(
-                    f"On {task}, the evaluation {name} of {first.algorithm} and that of "
-                    f"{run.algorithm} differ in {rules[0]}."
-                )
-
-
-def _warn_of_unlike_wrappers(task: str, rivals: list[ReportedRun]) -> None:
-    """Wrappers that change what a learner sees are part of its algorithm, so they are ranked."""
-    wrappers = {run.algorithm: run.settings.get("wrappers", []) for run in rivals}
-    if any(one != other for one, other in itertools.pairwise(wrappers.values())):
-        warn(
-            f"On {task}, the algorithms were evaluated behind different wrappers, which may "
-            f"change the game. These have some: {', '.join(filter(wrappers.get, wrappers))}."
-        )
-
-
-def _scores(task: str, rivals: dict[str, list[ReportedRun]]) -> tuple[str, dict[str, Array]]:
-    """Score all runs of a task by one measure, on a scale from 0 to 1, and say which it is."""
-    runs = _all(rivals)
-    if measure := further_ranking_measure(runs):
-        scale = f"1 less the {measure.title}" if measure.lower_is_better else measure.title
-        finals = {name: np.array([r.finals[measure.name] for r in rivals[name]]) for name in rivals}
-        return scale, {name: 1 - x if measure.lower_is_better else x for name, x in finals.items()}
-    scale = runs[0].measure if runs[0].optimum is None else "share of the optimum"
-    for measure in filter(None, {further_ranking_measure([run]) for run in runs}):
-        lacking = ", ".join(sorted({r.algorithm for r in runs if measure.name not in r.finals}))
-        warn(f"{task} is ranked by the {scale}, as {lacking} has no {measure.title}.")
-    return scale, {name: np.array([run.score for run in seeds]) for name, seeds in rivals.items()}

@@ -8,12 +8,13 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import is_unused
 from dicegym.common.notices import collecting, warn
 from dicegym.common.outputs import replace_outputs
+from dicegym.train.runs.pooling import pool
 from . import aggregates, latex, page, paper, plots, tables
 from .aggregates import Scores
 from .comparison import compare
 from .reported_run import Grouped, as_runs_json, experiments
 from .selection import Selection
-from .sources import read_runs
+from .sources import read_sources
 
 FORMAT = 1
 _CAVEAT = "Read this with the warnings in its report."
@@ -27,17 +28,20 @@ _OPTIONAL_FILES = {"overall.csv", "improvement.csv"} | {
 def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[str, Any]:
     """Write the report's files, and return the fields of its `ReportResult`."""
     with collecting() as warnings:
-        finished, about_runs = read_runs(sources, selection)
-        # They are sorted by name, so the bootstrap's draws do not depend on the order shown.
-        comparison = compare(finished)
-        _, scales, scores = comparison
+        finished, planned, about_runs = read_sources(sources, selection)
+        pooled = selection.in_order(pool(finished, planned))
+        comparison = compare(pooled, algorithms := selection.algorithms(pooled))
+        scales, scores = comparison.scales, comparison.scores
         arrays = {name: _for_rliable(name, each) for name, each in scores.items()}
         paper.warn_of_missing_glyphs(plots.users_words(finished))
     if not is_unused(out) and not (out / "report.html").exists():
         raise InputError(f"{out} is not empty, and holds no report: choose a new --out")
-    runs, algorithms = selection.in_order(comparison.runs), selection.algorithms(finished)
+    runs = {
+        name: {algorithm: each.runs for algorithm, each in task.experiments.items()}
+        for name, task in comparison.tasks.items()
+    }
     means = {algorithm: aggregates.interquartile_mean(each) for algorithm, each in scores.items()}
-    by_task = tables.by_task(runs)
+    by_task = tables.by_task(comparison)
     overall = tables.overall(comparison, means) if scores else []
     all_tables = [by_task, *overall]
 
@@ -55,7 +59,7 @@ def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[s
         "tasks.tex": latex.tasks_by_algorithms(by_task.frame, algorithms, warnings, caveat),
         "scores.json": json.dumps(exported),
         # The other warnings are about this comparison, and the next one works out its own.
-        "runs.json": as_runs_json(stored, about_runs),
+        "runs.json": as_runs_json(stored, about_runs, planned),
     }
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"{name}.{kind}": each[kind] for name, each in images.items() for kind in each}
@@ -64,8 +68,8 @@ def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[s
     return {
         "out": out,
         "runs": len(finished),
-        "rows": tables.task_rows(runs, comparison),
-        "seed_rows": tables.seed_rows(runs, comparison),
+        "rows": tables.task_rows(comparison),
+        "seed_rows": tables.seed_rows(comparison),
         "overall": tables.table_rows(overall[0]) if overall else [],
         "improvement": tables.table_rows(overall[1]) if overall else [],
         "table": [list(cells.columns), *cells.to_numpy().tolist()],

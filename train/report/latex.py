@@ -55,15 +55,16 @@ def tasks_by_algorithms(
     by_task: pd.DataFrame, algorithms: Sequence[str], warnings: Sequence[str], caveat: str
 ) -> str:
     """Write a `tabular`, with a line of means and one of intervals for each task and measure."""
-    results = by_task[by_task["measure"] != ILLEGAL_RATE.title]
+    results = by_task[~by_task["measure"].isin([ILLEGAL_RATE.title, ""])]
     counts = set(results["seeds"])
+    counts_differ = len(counts) > 1 or not min(counts).isdigit()
     lines: list[dict[str, str]] = []
     for (task, measure), group in results.groupby(["task", "measure"], sort=False):
         means = {"": r"\addlinespace " * bool(lines) + latex_text(task)}
         intervals = {"": _small(latex_text(measure))}
         for row in group.itertuples():
             below = [] if math.isnan(row.low) else [f"$[{row.low:z.3f}, {row.high:z.3f}]$"]
-            below += [f"$n={row.seeds}$"] if len(counts) > 1 else []
+            below += [f"$n$ = {row.seeds}"] if counts_differ else []
             means[row.algorithm] = f"${row.mean:z.3f}$"
             intervals[row.algorithm] = _small(" ".join(below))
         lines += [dict.fromkeys(algorithms, "--") | means, intervals]
@@ -71,7 +72,7 @@ def tasks_by_algorithms(
     style = frame.style.hide().format_index(lambda name: latex_text(name or "task"), axis=1)
     tabular = style.to_latex(column_format="l" + "c" * len(algorithms), hrules=True)
 
-    seeds = "$n$ seeds" if len(counts) > 1 else f"{min(counts)} seed{'s' * (min(counts) > 1)}"
+    seeds = "$n$ seeds" if counts_differ else f"{min(counts)} seed{'s' * (counts != {'1'})}"
     notes = filter(None, [rf"Means of {seeds}, with 95\% intervals where seeds differ.", caveat])
     footer = [rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{_small(note)}}} \\" for note in notes]
     comments = [

@@ -15,7 +15,10 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s'\u2019])\d{3}(?:\1\d{3})*(?:\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s'\u2019])\d{3}(?:\1\d{3})*(?:,\d*)?"),
 }
-"""Numbers with their digits in threes, by their decimal mark."""
+"""Patterns of numbers whose digits are grouped in threes, by the numbers' decimal mark."""
+_NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
+"""How R, spreadsheets and other programs write a cell that has no value."""
+_NAN = {"nan", "-nan"}
 
 
 class MetricsFile:
@@ -46,8 +49,15 @@ class MetricsFile:
             raise InputError(f"metrics.csv cannot be read: {error}".strip()) from None
         table.index += start + 1
         self._cells = table[1:].set_axis(table.iloc[0], axis=1)
+        self._no_value = _NO_VALUE
+        # If rows without an evaluation say NaN, then NaN is this file's way to leave a cell empty.
+        if self._filled(main_column).str.lower().isin(_NAN).any():
+            self._no_value = _NO_VALUE | _NAN
         # The decimal mark is the one that fits these two columns. Plain CSV has a point.
-        known = [*self._filled("seconds"), *self._filled(main_column)]
+        known = [
+            *(self._filled("seconds") if self.has("seconds") else ()),
+            *self._filled(main_column),
+        ]
         is_plain = separator == "," and not any("," in cell for cell in known)
         fitting = [mark for mark in _GROUPED if None not in (_number(c, mark) for c in known)]
         self._marks = ["."] if is_plain else fitting or ["."]
@@ -70,7 +80,7 @@ class MetricsFile:
         if picked.sum() != 1:
             raise InputError(f"metrics.csv needs one column {name} in its header")
         cells = self._cells.loc[:, picked].iloc[:, 0]
-        return cells[cells != ""]
+        return cells[~cells.str.lower().isin(self._no_value)]
 
     def _read(self, name: str, marks: list[str]) -> pd.Series:
         cells = self._filled(name)

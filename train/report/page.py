@@ -30,6 +30,8 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
     """Write a table's cells for people, with each estimate and its interval in one."""
 
     def shown(value: float, low: float, high: float) -> str:
+        if math.isnan(value):
+            return ""
         return f"{value:z.3f}" + ("" if math.isnan(low) else f" [{low:z.3f}, {high:z.3f}]")
 
     estimates = [shown(*row) for row in frame.iloc[:, -3:].to_numpy()]

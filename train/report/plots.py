@@ -47,7 +47,11 @@ def users_words(runs: Iterable[ReportedRun]) -> Iterator[str]:
 def having(clock: str, runs: Grouped) -> Grouped:
     """Keep the algorithms that have `seconds`, or `games`, in all their seeds of a task."""
     known = {
-        task: {name: seeds for name, seeds in each.items() if all(getattr(r, clock) for r in seeds)}
+        task: {
+            name: seeds
+            for name, seeds in each.items()
+            if all(None not in (getattr(run, clock) or [None]) for run in seeds)
+        }
         for task, each in runs.items()
     }
     return {task: each for task, each in known.items() if each}

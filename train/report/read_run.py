@@ -8,6 +8,7 @@ from typing import Any
 
 from dicegym.common.errors import InputError
 from dicegym.common.schema import validate
+from dicegym.train.runs.finding import name_of_run
 from dicegym.train.runs.record import EvaluationResult, RunRecord
 from .metrics_csv import MetricsFile
 from .reported_run import EXPECTED_SCORE, FURTHER_MEASURES, ReportedRun
@@ -17,22 +18,17 @@ Data = dict[str, Any]
 
 def read_run(record: RunRecord, folder: Path) -> tuple[ReportedRun, list[str]]:
     """Return the run, and the caveats about it."""
-    task, algorithm = record.labels.task or record.game, record.labels.algorithm or record.algorithm
-    if not task or not algorithm:
+    if not (name := name_of_run(record)):
         raise InputError("run.json needs labels with a task and an algorithm")
     reader, final = _Reader(record, folder), record.evaluation
-    steps, seconds, curve = reader.main_curve()
-    start = seconds[0] if steps[0] == 0 else 0  # Compiling and loading differ from run to run.
-    games = reader.optional_columns(["games_played"]).get("games_played", {})
+    steps, curve = reader.main_curve()
     run = {
-        "task": task,
-        "algorithm": algorithm,
-        "seed": record.seed,
+        **name._asdict(),
         "measure": _title(final),
         "steps": steps,
         "curve": [_as_shown(value, final) for value in curve],
-        "seconds": [second - start for second in seconds],
-        "games": games["values"] if games.get("steps") == steps else None,
+        "seconds": reader.seconds(steps),
+        "games": reader.games(steps),
         "optimum": final.optimum,
         "illegal_rate": record.illegal_rate,
         "finals": {n: final.figures[n].value for n in FURTHER_MEASURES if n in final.figures},
@@ -59,6 +55,10 @@ def _as_shown(value: float, result: EvaluationResult) -> float:
     return round(value if result.optimum is None else result.optimum - value, 6)
 
 
+def _unless_all_missing(values: list[float | None]) -> list[float | None] | None:
+    return values if any(value is not None for value in values) else None
+
+
 class _Reader:
     """A fault in the main curve is an error. A fault in any other column is only a caveat."""
 
@@ -66,41 +66,53 @@ class _Reader:
         self.caveats = list(record.warnings)
         self._record, self._main = record, record.evaluation.main_measure.name
         self._file = MetricsFile(folder / "metrics.csv", self._main)
-        self._steps = self._file.steps()
+        self._steps, self._evaluations = self._file.steps(), self._file.column(self._main)
 
-    def main_curve(self) -> tuple[list[float], list[float], list[float]]:
-        """Return the steps, the seconds and the values of the rows that have the main measure."""
-        record, values = self._record, self._file.column(self._main)
+    def main_curve(self) -> tuple[list[float], list[float]]:
+        """Return the steps and the values of the rows that have the main measure."""
+        record, values = self._record, self._evaluations
         if values.empty:
             raise InputError(f"the column {self._main} of metrics.csv is empty")
-        columns = {
-            "steps": self._steps,
-            "seconds": self._file.column("seconds"),
-            self._main: values,
-        }
-        for name, column in columns.items():
+        for name, column in {"steps": self._steps, self._main: values}.items():
             for line in values.index:
                 if not math.isfinite(column.get(line, math.nan)):
                     raise InputError(f"{name} in line {line} of metrics.csv must be a number")
-        steps, seconds, curve = (column[values.index].tolist() for column in columns.values())
+        steps, curve = self._steps[values.index].tolist(), values.tolist()
         if record.steps and record.steps > steps[-1]:
             # A spreadsheet that has the file open keeps a run from writing to it.
             caveat = f"metrics.csv ends at step {steps[-1]:,.0f} of {record.steps:,}"
             if last := record.evaluation.figures.get(self._main):
                 self.caveats.append(f"{caveat}, so the last evaluation is taken from run.json.")
-                end = max(seconds[-1], record.seconds or 0)
-                return [*steps, record.steps], [*seconds, end], [*curve, last.value]
+                return [*steps, record.steps], [*curve, last.value]
             self.caveats.append(f"{caveat}, so its last row may not be the run's result.")
-        return steps, seconds, curve
+        return steps, curve
+
+    def seconds(self, steps: list[float]) -> list[float | None] | None:
+        """Return the time of each evaluation, counted from the one at step 0 if there is one."""
+        times = self._at_evaluations("seconds")
+        if len(times) < len(steps):  # The last evaluation is from run.json.
+            last = self._record.seconds
+            times.append(last and max(filter(None, [*times, last])))
+        start = (steps[0] == 0 and times[0]) or 0  # Compiling and loading differ from run to run.
+        return _unless_all_missing([None if time is None else time - start for time in times])
+
+    def games(self, steps: list[float]) -> list[float | None] | None:
+        games: list[float | None] = []
+        with self._or_left_out("the column games_played"):
+            games = self._at_evaluations("games_played")
+        return _unless_all_missing(games + [None] * (len(steps) - len(games)))
+
+    def _at_evaluations(self, name: str) -> list[float | None]:
+        cells = self._file.column(name).to_dict() if self._file.has(name) else {}
+        values = (cells.get(line, math.nan) for line in self._evaluations.index)
+        return [value if math.isfinite(value) else None for value in values]
 
     def optional_columns(self, names: list[str]) -> dict[str, Data]:
-        """Read those of our columns that the file has filled."""
+        """Read the columns of those measures that the file has, without cells that say NaN."""
         found: dict[str, Data] = {}
         for name in filter(self._file.has, names):
             with self._or_left_out(f"the column {name}"):
-                series = self._series(name)
-                if None in series["values"]:
-                    raise InputError("it has NaN or infinity")
+                series = self._series(name, keep_gaps=False)
                 found |= {name: series} if series["steps"] else {}
         return found
 
@@ -135,8 +147,9 @@ class _Reader:
                 }
         return found
 
-    def _series(self, name: str) -> Data:
+    def _series(self, name: str, keep_gaps: bool = True) -> Data:
         values = self._file.column(name)
+        values = values if keep_gaps else values[values.map(math.isfinite).astype(bool)]
         if not (steps := self._steps.reindex(values.index)).notna().all():
             raise InputError("it has a value in a row without steps")
         finite = [value if math.isfinite(value) else None for value in values]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -12,7 +12,8 @@ from dicegym.common.errors import InputError
 from dicegym.train.runs.config import Config, SweepLabel
 from dicegym.train.runs.differences import comparable
 from dicegym.train.runs.measures import MEASURES, Measure
-from dicegym.train.runs.record import StoredResult
+from dicegym.train.runs.pooling import Experiment, RunName
+from dicegym.train.runs.record import Sentences, StoredResult
 
 FORMAT = 1
 EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
@@ -24,10 +25,15 @@ FURTHER_MEASURES = {name: each for name, each in MEASURES.items() if each.always
 _ROUNDING = 1e-3  # A solver's exploitability of a perfect agent may be just below 0.
 
 
+def _measure_called(title: str) -> Measure:
+    """Find a main measure by its title, which may go on with the opponent's name."""
+    return next((m for m in MEASURES.values() if title.startswith(m.title)), EXPECTED_SCORE)
+
+
 def _possible(title: str, optimum: float | None) -> tuple[float, float]:
-    """Return the bounds of a main measure. Its title may go on with the opponent's name."""
-    measure = next((m for m in MEASURES.values() if title.startswith(m.title)), EXPECTED_SCORE)
-    return measure.possible[0], measure.possible[1] if optimum is None else optimum
+    """Return the lowest and the highest value that a main measure can have."""
+    low, high = _measure_called(title).possible
+    return low, high if optimum is None else optimum
 
 
 def _check_possible(
@@ -79,9 +85,10 @@ class ReportedRun(StoredResult):
     """The title of the task's main measure, which `curve` holds."""
     steps: list[float] = Field(min_length=1)
     curve: list[float]
-    seconds: list[float] | None = None
-    games: list[float] | None = None
-    """How many had been played to their end in training."""
+    seconds: list[float | None] | None = None
+    """The time of each evaluation. `None` stands for a time that was not recorded."""
+    games: list[float | None] | None = None
+    """How many training games had been played to their end at each evaluation."""
     optimum: float | None = None
     """The most that `curve` can be."""
     illegal_rate: float | None = None
@@ -96,6 +103,8 @@ class ReportedRun(StoredResult):
     config: Config | None = None
     """Runs that were made elsewhere may have none."""
     digests: dict[str, str] = {}
+    own_opponents: bool = False
+    """Whether it chose its own opponents in training, in the place of the task's."""
     published: str | None = None
     """The built-in suite whose published results it belongs to."""
 
@@ -113,7 +122,8 @@ class ReportedRun(StoredResult):
     @model_validator(mode="after")
     def _is_possible(self) -> "ReportedRun":
         for clock in (self.steps, self.seconds or self.steps, self.games or self.steps):
-            if len(clock) != len(self.curve) or clock != sorted(clock):
+            known = [value for value in clock if value is not None]
+            if len(clock) != len(self.curve) or known != sorted(known):
                 raise InputError("its evaluations must be in the order of steps, games and seconds")
         _check_possible(self.measure, self.curve, _possible(self.measure, None))
         _check_possible(ILLEGAL_RATE.title, [self.illegal_rate], ILLEGAL_RATE.possible)
@@ -123,6 +133,21 @@ class ReportedRun(StoredResult):
         for name, extra in self.extra.items():
             _check_possible(f"result of {name}", extra.values, _possible(extra.measure, None))
         return self
+
+    @property
+    def name(self) -> RunName:
+        return RunName(self.task, self.algorithm, self.seed)
+
+    @property
+    def main_measure(self) -> Measure:
+        """The measure of `curve`. For a regret, `curve` holds the optimum less that regret."""
+        if self.optimum is not None:
+            return MEASURES["regret"]
+        return _measure_called(self.measure)
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        return bool(self.config and self.config.init_from)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -156,16 +181,38 @@ class ReportedRun(StoredResult):
         return self.curve[-1] / best if 0 < best < math.inf else None
 
 
+Seeds = Experiment[ReportedRun]
+"""The runs of one algorithm on one task."""
+
+
 Grouped = dict[str, dict[str, list[ReportedRun]]]
-"""The seeds of each task and algorithm."""
 
 
 def experiments(runs: Grouped) -> list[list[ReportedRun]]:
-    """List the seeds of each task and algorithm."""
     return [seeds for by_algorithm in runs.values() for seeds in by_algorithm.values()]
 
 
-def as_runs_json(runs: Iterable[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
-    """Write `runs.json`, with a run on each line."""
+class MissingRun(StoredResult):
+    task: str
+    algorithm: str
+    seed: int
+
+
+class RunsFile(StoredResult):
+    """A `runs.json`, by which a report passes its runs on."""
+
+    warnings: Sentences = []
+    missing: list[MissingRun] = []
+    """The runs that were planned and have no results."""
+    runs: list[ReportedRun]
+
+
+def as_runs_json(
+    runs: Iterable[Mapping[str, object]],
+    warnings: Sequence[str] = (),
+    missing: Iterable[RunName] = (),
+) -> str:
+    """Write `runs.json`, with one run on each line."""
+    head = {"format": FORMAT, "warnings": warnings, "missing": [run._asdict() for run in missing]}
     lines = ",\n".join(json.dumps(run, separators=(",", ":")) for run in runs)
-    return f'{{"format": {FORMAT}, "warnings": {json.dumps(warnings)}, "runs": [\n{lines}\n]}}\n'
+    return f'{json.dumps(head).removesuffix("}")}, "runs": [\n{lines}\n]}}\n'

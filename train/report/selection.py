@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
-from .reported_run import Grouped, ReportedRun
+from .reported_run import ReportedRun, Seeds
 
 
 class _Names:
@@ -65,14 +65,15 @@ class Selection:
         if not runs:
             raise InputError(". ".join(["none of the runs is finished", *reasons]))
 
-    def algorithms(self, runs: Iterable[ReportedRun]) -> list[str]:
-        return self._algorithms.in_order({run.algorithm for run in runs})
+    def algorithms(self, experiments: Iterable[Seeds]) -> list[str]:
+        return self._algorithms.in_order({each.algorithm for each in experiments})
 
-    def in_order(self, runs: Grouped) -> Grouped:
-        return {
-            task: {name: runs[task][name] for name in self._algorithms.in_order(runs[task])}
-            for task in self._tasks.in_order(runs)
-        }
+    def in_order(self, experiments: Collection[Seeds]) -> list[Seeds]:
+        tasks = self._tasks.in_order({each.task for each in experiments})
+        algorithms = self.algorithms(experiments)
+        return sorted(
+            experiments, key=lambda each: (tasks.index(each.task), algorithms.index(each.algorithm))
+        )
 
     def notes(self) -> list[str]:
         return [

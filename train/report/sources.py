@@ -1,171 +1,181 @@
-"""The finished runs of a report's sources: folders, `runs.json` files and published suites."""
+"""Reading a report's sources: folders of runs, `runs.json` files, and published suites."""
 
-import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dicegym.common.errors import InputError, located, suggestion
-from dicegym.common.files import packaged, read_json
+from dicegym.common.files import read_json
 from dicegym.common.notices import collecting, warn
 from dicegym.common.schema import validate
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.runs.config import Config
-from dicegym.train.runs.finding import ERROR_FILE, find_runs
-from dicegym.train.runs.record import RECORD_FILE, RunRecord, Sentences, StoredResult
-from .comparison import check_one_suite
+from dicegym.train.runs.finding import ERROR_FILE, find_runs, planned_runs
+from dicegym.train.runs.pooling import RunName
+from dicegym.train.runs.record import RECORD_FILE, RunRecord
+from .published import (
+    check_one_suite_for_each_task,
+    published_configs,
+    published_files,
+    without_foreign_times,
+)
 from .read_run import read_run
-from .reported_run import FORMAT, ReportedRun
+from .reported_run import FORMAT, ReportedRun, RunsFile
 from .selection import Selection
 
 
-class _Found(NamedTuple):
-    path: Path
-    run: ReportedRun | None
-    """`None` if it is left out."""
-    remarks: Sequence[str] = ()
+class Sources(NamedTuple):
+    """What a report's sources hold of the tasks and algorithms that were asked for."""
+
+    finished: list[ReportedRun]
+    planned: list[RunName]
+    """The runs that were meant to have results, and have none."""
+    warnings: list[str]
+    """The warnings about single runs, including those that are left out."""
 
 
-class _RunsFile(StoredResult):
-    warnings: Sentences = []
-    runs: list[dict[str, Any]]
+class _Entry(NamedTuple):
+    """One run of a source."""
+
+    folder: Path
+    name: RunName | None
+    """`None` for an unfinished run that does not show what it was meant to be."""
+    run: ReportedRun | None = None
+    """`None` if it has not finished."""
+    remarks: tuple[str, ...] = ()
 
 
-def published() -> dict[str, Path]:
-    """List the results that ship with the built-in suites."""
-    return packaged("configs/suites/*.json")
-
-
-@functools.cache
-def _published_configs(suite: str) -> dict[tuple[str, ...], Config]:
-    """List a suite's configs by task and algorithm, with every key counting as stated."""
-    firsts = {folder.parts[:2]: c for folder, c in load_suite(suite).items() if c.seed == 0}
-    return {names: config.with_settings({}) for names, config in firsts.items()}
-
-
-def read_runs(
-    sources: Iterable[Path], selection: Selection | None = None
-) -> tuple[list[ReportedRun], list[str]]:
-    """Return the finished runs, and the warnings about them and about those that are left out.
-
-    `selection` picks among them, and learns the order in which the sources name them.
-    """
-    selection = selection or Selection()
-    runs: dict[tuple[str, str, int], ReportedRun] = {}
-    folders_by_remark = defaultdict(list)  # So that a hundred seeds share one warning.
+def read_sources(sources: Iterable[Path], selection: Selection) -> Sources:
+    """Read the runs that `selection` wants, and tell it in which order the sources name them."""
     with collecting() as warnings:
-        for path, run, remarks in _find(sources, selection):
-            for remark in remarks:
-                folders_by_remark[remark].append(str(path.parent))
-            if run and runs.setdefault((run.task, run.algorithm, run.seed), run) is not run:
-                check_one_suite(run.task, [runs[run.task, run.algorithm, run.seed], run])
-                raise InputError(
-                    f"{path} has a second run of {run.algorithm} on {run.task} with seed "
-                    f"{run.seed}: tell them apart by the labels in run.json"
-                )
+        reader = _Reader()
+        for source in sources:
+            reader.read(source)
+        entries = _with_published_runs_apart(reader.entries())
+        for name in (each.name for each in entries if each.name):
+            selection.meet(name.task, name.algorithm)
+        selection.check_known()
+        entries = [each for each in entries if not each.name or selection.wants(*each.name[:2])]
+        finished = [each.run for each in entries if each.run]
+        planned = [each.name for each in entries if each.name and not each.run]
+
+        folders_by_remark = defaultdict(list)  # So that a hundred seeds share one warning.
+        for entry in entries:
+            for remark in entry.remarks:
+                folders_by_remark[remark].append(str(entry.folder))
         sentences = [f"{', '.join(each)}: {remark}" for remark, each in folders_by_remark.items()]
-        selection.check_finished(runs.values(), sentences[:1])
+        selection.check_finished(finished, sentences[:1])
         for sentence in sentences:
             warn(sentence)
-    return _with_like_times([runs[key] for key in sorted(runs)]), warnings
+    check_one_suite_for_each_task(finished)
+    return Sources(without_foreign_times(finished), planned, warnings)
 
 
-def _with_like_times(runs: list[ReportedRun]) -> list[ReportedRun]:
-    """Published times hold among themselves, and not beside those of the user's machine."""
-    if len({run.published for run in runs if run.seconds}) < 2:
-        return runs
-    return [run.model_copy(update={"seconds": None}) if run.published else run for run in runs]
+def read_runs(sources: Iterable[Path]) -> tuple[list[ReportedRun], list[str]]:
+    """Return all finished runs of the sources, sorted by name, and the warnings about them."""
+    finished, _, warnings = read_sources(sources, Selection())
+    return sorted(finished, key=lambda run: run.name), warnings
 
 
-def _find(sources: Iterable[Path], selection: Selection) -> list[_Found]:
-    found: dict[Path, list[_Found]] = {}
-    planned: dict[Path, tuple[str, str]] = {}
-    for source in sources:
-        files, listed = _files(source)
-        for path in files:
-            if path.resolve() not in found:
-                found[path.resolve()] = _runs_in(path)
-        paths = {folder: (folder / RECORD_FILE).resolve() for folder in listed}
-        names_in = {
-            folder.parent: (each.run.task, each.run.algorithm)
-            for folder, path in paths.items()
-            for each in found[path]
-            if each.run
-        }
-        for folder, path in paths.items():
-            # An unfinished run is named as its fellow seeds are, or by task/algorithm/seed.
-            task, algorithm = names_in.get(folder.parent) or ("", "", *folder.parts)[-3:-1]
-            planned[path] = task, algorithm
-            selection.meet(task, algorithm)
-        for path in files:
-            if suite := _suite_of(path):
-                for names in _published_configs(suite):
-                    selection.meet(*names)
-            for run in (each.run for each in found[path.resolve()] if each.run):
-                selection.meet(run.task, run.algorithm)
+@dataclass
+class _Reader:
+    """Reads each file once, however many sources lead to it."""
 
-    def is_wanted(path: Path, run: ReportedRun | None) -> bool:
-        names = (run.task, run.algorithm) if run else planned.get(path)
-        return names is None or selection.wants(*names)
+    _seen: set[Path] = field(default_factory=set)
+    _records: dict[Path, RunRecord] = field(default_factory=dict)
+    _listed: set[Path] = field(default_factory=set)
+    _found: list[Path | _Entry] = field(default_factory=list)
+    """Run folders, and the entries of `runs.json` files, in the order of the sources."""
 
-    selection.check_known()
-    return [
-        each for path, of_file in found.items() for each in of_file if is_wanted(path, each.run)
-    ]
+    def read(self, source: Path) -> None:
+        path = source.expanduser()
+        if path.is_file():
+            return self._read_file(path)
+        folders, listed = find_runs(path) if path.is_dir() else ([], [])
+        self._listed.update(listed)
+        for folder in dict.fromkeys([*listed, *folders]):
+            self._read_file(folder / RECORD_FILE)
+        if folders:
+            return None
+        if file := published_files().get(str(source).lower()):
+            return self._read_file(file)
+        raise InputError(
+            f"there is no run.json in or below {source}, and it is not a suite with published "
+            f"results{suggestion(source, published_files())}"
+        )
 
+    def entries(self) -> list[_Entry]:
+        names = planned_runs(self._records, self._listed)
+        return [
+            each if isinstance(each, _Entry) else self._entry(each, names.get(each))
+            for each in self._found
+        ]
 
-def _files(source: Path) -> tuple[list[Path], list[Path]]:
-    """List a source's files, and the run folders that its suites list."""
-    path = source.expanduser()
-    if path.is_file():
-        return [path], []
-    folders, listed = find_runs(path) if path.is_dir() else ([], [])
-    if folders:
-        return [folder / RECORD_FILE for folder in folders], listed
-    if str(source).lower() in published():
-        return [published()[str(source).lower()]], []
-    raise InputError(
-        f"there is no run.json in or below {source}, and it is not a suite with published "
-        f"results{suggestion(source, published())}"
-    )
+    def _read_file(self, path: Path) -> None:
+        if path.resolve() in self._seen:
+            return
+        self._seen.add(path.resolve())
+        if path.name != RECORD_FILE and "runs" in (data := read_json(path, FORMAT)):
+            with located(path):
+                self._found += _entries_of(validate(RunsFile, data), path)
+        else:
+            self._records[path.parent] = RunRecord.read(path) if path.exists() else RunRecord()
+            self._found.append(path.parent)
 
-
-def _suite_of(results: Path) -> str | None:
-    """Name the suite whose published results these are, if they are."""
-    path = results.resolve()
-    is_published = results.name != RECORD_FILE and path in map(Path.resolve, published().values())
-    return path.stem if is_published else None
+    def _entry(self, folder: Path, name: RunName | None) -> _Entry:
+        if not (record := self._records[folder]).is_finished:
+            return _Entry(folder, name, None, (f"left out, {_why_left_out(record, folder)}.",))
+        with located(folder / RECORD_FILE):
+            run, caveats = read_run(record, folder)
+        return _Entry(folder, run.name, run, tuple(caveats))
 
 
-def _runs_in(path: Path) -> list[_Found]:
-    if path.exists() and "runs" in (data := read_json(path, FORMAT)):
-        with located(path):
-            listed = validate(_RunsFile, data)
-            for sentence in listed.warnings:
-                warn(sentence)
-            suite = _suite_of(path)
-            return [_Found(path, _listed_run(run, suite)) for run in listed.runs]
-    record = RunRecord.read(path) if path.exists() else None
-    if not (record and record.is_finished):
-        return [_Found(path, None, [f"left out, {_why_left_out(record, path.parent)}."])]
-    with located(path):
-        return [_Found(path, *read_run(record, path.parent))]
+def _with_published_runs_apart(entries: list[_Entry]) -> list[_Entry]:
+    """Keep each published run once, and never pool it with the user's runs.
+
+    If the user's runs have the name of a published algorithm, as a pilot or a repeat of the suite
+    may, the published algorithm is called `SUITE/NAME`.
+    """
+    own = {e.name.algorithm for e in entries if e.name and not (e.run and e.run.published)}
+    kept, seen = [], set()
+    for entry in entries:
+        if not ((run := entry.run) and run.published):
+            kept.append(entry)
+        elif (run.published, run.name) not in seen:
+            seen.add((run.published, run.name))
+            if run.algorithm in own:
+                run = run.model_copy(update={"algorithm": f"{run.published}/{run.algorithm}"})
+            kept.append(entry._replace(name=run.name, run=run))
+    return kept
 
 
-def _listed_run(data: dict[str, Any], suite: str | None) -> ReportedRun:
-    """A published run has the config that its suite gives it, wherever it is listed."""
-    run = validate(ReportedRun, data)
-    if (suite := suite or run.published) in published():
-        config = _published_configs(suite).get((run.task, run.algorithm), run.config)
-        return run.model_copy(update={"published": suite, "config": config})
-    return run
+def _entries_of(file: RunsFile, path: Path) -> list[_Entry]:
+    for sentence in file.warnings:
+        warn(sentence)
+    is_published = path.resolve() in map(Path.resolve, published_files().values())
+    runs = [_with_its_suite(run, path.stem if is_published else None) for run in file.runs]
+    if is_published:  # The file is sorted by name, and a report follows the suite's order.
+        order = list(published_configs(path.stem))
+        runs.sort(key=lambda run: order.index(run.name[:2]))
+    missing = (RunName(each.task, each.algorithm, each.seed) for each in file.missing)
+    finished = [_Entry(path.parent, run.name, run) for run in runs]
+    return finished + [_Entry(path.parent, name) for name in missing]
 
 
-def _why_left_out(record: RunRecord | None, folder: Path) -> str:
+def _with_its_suite(run: ReportedRun, suite: str | None) -> ReportedRun:
+    """Give a published run the config that its suite defines, in whichever file it is listed."""
+    suite = suite or run.published
+    if suite is None or suite not in published_files():
+        return run
+    algorithm = run.algorithm.removeprefix(f"{suite}/")
+    config = published_configs(suite).get((run.task, algorithm), run.config)
+    return run.model_copy(update={"published": suite, "algorithm": algorithm, "config": config})
+
+
+def _why_left_out(record: RunRecord, folder: Path) -> str:
     if (folder / ERROR_FILE).exists():
         return f"as the run failed (see its {ERROR_FILE})"
-    if record:
+    if (folder / RECORD_FILE).exists():
         status = repr(record.status) if record.status else "missing"
         return f"as the status in run.json is {status}, not 'finished'"
     return "as there is no run.json" if folder.exists() else "as the run has not started"

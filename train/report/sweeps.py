@@ -7,8 +7,8 @@ import numpy as np
 
 from . import paper
 from .aggregates import Estimate
-from .comparison import further_ranking_measure
-from .reported_run import Grouped, ReportedRun
+from .comparison import measure_that_ranks
+from .reported_run import FURTHER_MEASURES, Grouped, ReportedRun
 from .tables import finals, value_text
 
 _PANEL_HEIGHT = 1.5
@@ -43,7 +43,8 @@ def sweep_panels(runs: Grouped) -> list[SweepPanel]:
 
 
 def _panel(task: str, key: str, arms: list[list[ReportedRun]]) -> SweepPanel:
-    further = further_ranking_measure([run for seeds in arms for run in seeds])
+    measure = measure_that_ranks([run for seeds in arms for run in seeds])
+    further = FURTHER_MEASURES.get(measure.name)
     panel = SweepPanel(task, key, further.title if further else arms[0][0].measure, {}, {})
     for seeds in arms:
         sweep = seeds[0].sweep

@@ -11,7 +11,7 @@ import pandas as pd
 from . import aggregates
 from .aggregates import BOOTSTRAP_SEEDS, Estimate, over_seeds
 from .comparison import Comparison
-from .reported_run import FURTHER_MEASURES, ILLEGAL_RATE, Grouped, ReportedRun, experiments
+from .reported_run import FURTHER_MEASURES, ILLEGAL_RATE, ReportedRun
 
 Row = dict[str, Any]
 
@@ -63,14 +63,17 @@ def _frame(headings: list[str], rows: list[tuple[list[Any], Estimate]]) -> pd.Da
     return pd.DataFrame(cells, columns=[*headings, "low", "high"])
 
 
-def by_task(runs: Grouped) -> TitledTable:
-    rows = [
-        ([run.task, run.algorithm, len(final.values), _steps(seeds), final.measure], final.estimate)
-        for seeds in experiments(runs)
-        for run in seeds[:1]
-        for final in finals(seeds)
-        if final.column != ILLEGAL_RATE.name or any(final.values.values())
-    ]
+def by_task(comparison: Comparison) -> TitledTable:
+    rows = []
+    for each in comparison.experiments:
+        names = [each.task, each.algorithm]
+        if not each.runs:
+            rows.append(([*names, each.seeds_text(), "", ""], Estimate(*[math.nan] * 3)))
+            continue
+        for final in finals(each.runs):
+            if final.column != ILLEGAL_RATE.name or any(final.values.values()):
+                seeds = each.seeds_text(len(final.values))
+                rows.append(([*names, seeds, _steps(each.runs), final.measure], final.estimate))
     note = (
         "The last evaluation of each run, with Student's interval over the seeds, unless they all "
         "agree. It leaves out the luck of evaluation dice that the seeds share."
@@ -105,13 +108,13 @@ def overall(comparison: Comparison, means: dict[str, Estimate]) -> list[TitledTa
     ]
 
 
-def task_rows(runs: Grouped, comparison: Comparison) -> list[Row]:
+def task_rows(comparison: Comparison) -> list[Row]:
     """Make a row for each task and algorithm."""
     rows = []
-    for seeds in experiments(runs):
-        run = seeds[0]
+    for each in (each for each in comparison.experiments if each.runs):
+        seeds, run = each.runs, each.runs[0]
         row = {"task": run.task, "algorithm": run.algorithm, "seeds": len(seeds)}
-        row |= {"steps": _steps(seeds), "measure": run.measure}
+        row |= {"planned_seeds": each.planned, "steps": _steps(seeds), "measure": run.measure}
         main, *others = finals(seeds)
         row |= dict(zip(("mean", "low", "high"), map(float, main.estimate), strict=True))
         scores = _scores(seeds, comparison)
@@ -123,14 +126,15 @@ def task_rows(runs: Grouped, comparison: Comparison) -> list[Row]:
     return _records(rows)
 
 
-def seed_rows(runs: Grouped, comparison: Comparison) -> list[Row]:
+def seed_rows(comparison: Comparison) -> list[Row]:
     """Make a row for each run."""
     rows = []
-    for seeds in experiments(runs):
+    for seeds in (each.runs for each in comparison.experiments if each.runs):
         main, *others = finals(seeds)
         for run, score in zip(seeds, _scores(seeds, comparison), strict=True):
+            seconds = run.seconds[-1] if run.seconds else None
             row = {"task": run.task, "algorithm": run.algorithm, "seed": run.seed}
-            row |= {"steps": _steps([run]), "seconds": run.seconds[-1] if run.seconds else math.nan}
+            row |= {"steps": _steps([run]), "seconds": math.nan if seconds is None else seconds}
             row |= {"measure": run.measure, "value": main.values[run.seed], "score": score}
             row |= {final.column: final.values.get(run.seed, math.nan) for final in others}
             row |= {f"metrics/{name}": each.last for name, each in run.metrics.items()}

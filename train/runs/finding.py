@@ -1,7 +1,9 @@
-"""Finding the runs in or below a folder, with the help of the lists that benchmarks keep."""
+"""Finding the runs in or below a folder, including those that were planned and are missing."""
 
+import contextlib
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,12 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK, read_json
 from dicegym.common.notices import warn
-from .record import RECORD_FILE
+from .config import Config
+from .differences import comparable, differences
+from .loading import load
+from .pooling import RunName
+from .record import RECORD_FILE, RunRecord
+from .roles import OF_AN_EXPERIMENT
 
 LIST_FORMAT = 1
 LIST_FILE = "suite.json"
@@ -20,15 +27,15 @@ _RUN_DEPTH = 3  # A benchmark's runs are in TASK/ALGORITHM/SEED.
 
 class FoundRuns(NamedTuple):
     folders: list[Path]
-    """Those that hold a run, finished or not, and those that a benchmark has yet to make."""
+    """The folders that hold a run, finished or not, and those that a benchmark has yet to make."""
     listed: list[Path]
-    """Those of them that benchmarks list, in the order of their suites."""
+    """The folders that a benchmark lists in its suite.json, in the order of its suite."""
 
 
 def find_runs(source: Path) -> FoundRuns:
-    """Find all runs but those that their suite no longer lists, which a warning names."""
+    """Find all runs. A run that its suite no longer lists is left out, with a warning."""
     folders, in_suites = [], []
-    benchmarks = list(source.parents)[: _RUN_DEPTH - 1]  # The source may be a part of one.
+    benchmarks = list(source.parents)[: _RUN_DEPTH - 1]  # The source may lie inside a benchmark.
     for folder, files in _walk(source):
         if files & {RECORD_FILE, "metrics.csv", ERROR_FILE} or files >= {"config.yaml", LOCK}:
             folders.append(folder)
@@ -36,7 +43,7 @@ def find_runs(source: Path) -> FoundRuns:
             benchmarks.append(folder)
     for benchmark in sorted(benchmarks):
         listed = [folder for folder in _listed_runs(benchmark) if folder.is_relative_to(source)]
-        if not listed:  # The user has asked for the very runs that the suite has dropped.
+        if not listed:  # The source holds only runs that the suite has dropped, so keep them.
             continue
         in_place = {f for f in folders if benchmark in f.parents[_RUN_DEPTH - 1 : _RUN_DEPTH]}
         dropped = in_place.difference(listed)
@@ -45,6 +52,74 @@ def find_runs(source: Path) -> FoundRuns:
         folders = [folder for folder in folders if folder not in dropped]
         in_suites += listed
     return FoundRuns(sorted({*folders, *in_suites}), in_suites)
+
+
+def name_of_run(record: RunRecord) -> RunName | None:
+    """Name a run by its record's labels, or else by its game and its algorithm."""
+    task, algorithm = record.labels.task or record.game, record.labels.algorithm or record.algorithm
+    return RunName(task, algorithm, record.seed) if task and algorithm else None
+
+
+def planned_runs(
+    records: Mapping[Path, RunRecord], listed: Collection[Path]
+) -> dict[Path, RunName]:
+    """Work out which run each folder was meant to hold, as far as that can be told.
+
+    Args:
+        records: The record in each folder. It is empty if the run failed early or never started.
+        listed: The folders that a benchmark lists.
+    """
+    names = {folder: name for folder, each in records.items() if (name := name_of_run(each))}
+    finished = {
+        names[folder][:2]: record.config
+        for folder, record in records.items()
+        if record.is_finished and record.config and folder in names
+    }
+    labels_in: dict[Path, set[tuple[str, str]]] = {}
+    for folder, name in names.items():
+        if _seed_in_name(folder) is not None:
+            labels_in.setdefault(folder.parent, set()).add(name[:2])
+
+    planned = {}
+    for folder, record in records.items():
+        if record.is_finished or folder in listed:
+            name = names.get(folder)
+        else:
+            config = record.config or _config_in(folder)
+            name = names.get(folder) or (config and _name_by_config(config, finished))
+            if config and not (name and _is_seed_of(config, finished.get(name[:2], config))):
+                continue  # It is an abandoned try of other settings, and not a missing seed.
+        if not name and (seed := _seed_in_name(folder)) is not None:
+            if len(siblings := labels_in.get(folder.parent, set())) == 1:
+                name = RunName(*min(siblings), seed)
+            elif folder in listed:
+                name = RunName(folder.parent.parent.name, folder.parent.name, seed)
+        if name:
+            planned[folder] = name
+    return planned
+
+
+def _seed_in_name(folder: Path) -> int | None:
+    found = re.fullmatch(r"seed-([0-9]+)", folder.name)
+    return int(found[1]) if found else None
+
+
+def _config_in(folder: Path) -> Config | None:
+    with contextlib.suppress(InputError, OSError):  # Another program's config does not count.
+        return load(folder / "config.yaml")
+    return None
+
+
+def _is_seed_of(config: Config, experiment: Config) -> bool:
+    return not differences(comparable(config), comparable(experiment), OF_AN_EXPERIMENT)
+
+
+def _name_by_config(config: Config, finished: Mapping[tuple[str, str], Config]) -> RunName | None:
+    """Name a run that has no record by its config's labels, or by a finished run of that config."""
+    if config.labels.task and config.labels.algorithm:
+        return RunName(config.labels.task, config.labels.algorithm, config.seed)
+    fitting = (labels for labels, other in finished.items() if _is_seed_of(config, other))
+    return next((RunName(*labels, config.seed) for labels in fitting), None)
 
 
 def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:

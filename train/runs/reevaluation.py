@@ -1,25 +1,24 @@
-"""Finished runs, scored again on other rules or opponents: a table of training by test."""
+"""Scoring finished runs again, under other rules or against other opponents."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from dicegym.agents.sources import AGENT_FILES
-from dicegym.arena.intervals import mean_interval
+from dicegym.arena.intervals import Interval
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from dicegym.envs.adapters.description import EnvDescription
 from .config import Config
-from .differences import comparable, differences
-from .evaluation import Evaluator, evaluator_under
-from .finding import find_runs
+from .differences import comparable
+from .evaluation import evaluator_under
+from .finding import find_runs, planned_runs
 from .measures import MEASURES, ranking_measure
+from .pooling import Experiment, RunName, interval_over_seeds, pool
 from .record import EvaluationResult, RunRecord
-from .roles import OF_AN_EXPERIMENT
 from .run_folder import RunFolder
 from .task import describe_env, labels_of, with_variations
 
@@ -31,17 +30,44 @@ class Condition(NamedTuple):
 
     name: str
     opponent: str | None
-    rules: dict[str, Any]
+    rules: dict[str, object]
 
 
-class Experiment(NamedTuple):
+class Cell(TypedDict):
+    """One experiment's mean over its seeds under one condition, whose name is `test`."""
+
+    task: str
+    algorithm: str
+    test: str
+    opponent: str | None
+    measure: str
+    seeds: int
+    planned_seeds: int
+    mean: float
+    ci: Interval | None
+
+
+class Reevaluation(TypedDict):
+    """What `dicegym evaluate --json` prints."""
+
+    format: int
+    cells: list[Cell]
+    runs: list[dict[str, object]]
+    """Each seed's result under each condition."""
+    warnings: list[str]
+
+
+class _Run(NamedTuple):
+    name: RunName
+    folder: Path
     config: Config
-    """That of the first seed. The others differ from it only in the seed and the machine."""
-    env: EnvDescription
-    folders: dict[int, Path]
+    settings: Mapping[str, object]
+    digests: Mapping[str, str]
 
 
-def conditions_of(opponents: Sequence[str], rules: Mapping[str, Sequence[Any]]) -> list[Condition]:
+def conditions_of(
+    opponents: Sequence[str], rules: Mapping[str, Sequence[object]]
+) -> list[Condition]:
     """Make a condition for each opponent and each combination of the rules' values."""
     conditions = []
     for opponent, *values in itertools.product([*opponents] or [""], *rules.values()):
@@ -53,78 +79,88 @@ def conditions_of(opponents: Sequence[str], rules: Mapping[str, Sequence[Any]]) 
 
 
 def evaluate(
-    sources: Iterable[Path], conditions: Sequence[Condition], settings: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return `cells`, with each experiment's mean under each condition, and each seed's `runs`."""
+    sources: Iterable[Path], conditions: Sequence[Condition], settings: Mapping[str, object]
+) -> Reevaluation:
+    """Score every finished run under every condition.
+
+    Args:
+        sources: Folders with runs at any depth.
+        conditions: What the runs are tested under.
+        settings: Config keys that replace the runs' own, such as `evaluation.games`.
+    """
     with collecting() as warnings:
-        experiments = _experiments(sources, settings)
-        evaluators: dict[tuple[str, str, str], Evaluator] = {}
-        for (task, algorithm), (config, env, _) in experiments.items():
-            for name, opponent, rules in conditions:  # A fault is refused before any is played.
-                with located(f"{algorithm} on {task}, {name}"):
-                    evaluators[task, algorithm, name] = evaluator_under(
-                        config, env, opponent, rules
-                    )
-        cells, runs = [], []
-        with progress_bar("evaluate", len(evaluators)) as advance:
-            for (task, algorithm, name), evaluator in evaluators.items():
-                labels = {"task": task, "algorithm": algorithm, "test": name}
+        experiments = pool(*_read_runs(sources, settings))
+        tests = []
+        # All evaluators are made first, so that a bad condition is refused before any game.
+        for experiment, (name, opponent, rules) in itertools.product(experiments, conditions):
+            for first in experiment.runs[:1]:
+                with located(f"{experiment.algorithm} on {experiment.task}, {name}"):
+                    env = with_variations(describe_env(first.config), first.config)
+                    evaluator = evaluator_under(first.config, env, opponent, rules)
+                tests.append((experiment, name, evaluator))
+        cells: list[Cell] = []
+        runs = []
+        with progress_bar("evaluate", len(tests)) as advance:
+            for experiment, name, evaluator in tests:
+                labels = {"task": experiment.task, "algorithm": experiment.algorithm, "test": name}
                 results = []
-                for seed, folder in sorted(experiments[task, algorithm].folders.items()):
-                    results.append(evaluator(folder))
-                    runs.append({**labels, "seed": seed, **results[-1].as_json()})
+                for run in experiment.runs:
+                    results.append(evaluator(run.folder))
+                    runs.append({**labels, "seed": run.name.seed, **results[-1].as_json()})
                     evaluator.warn_of_cut_off_games()
-                cells.append({**labels, "opponent": evaluator.opponent, **_over_seeds(results)})
+                cells.append(_cell(experiment, name, results))
                 advance(len(cells), "")
     return {"format": FORMAT, "cells": cells, "runs": runs, "warnings": warnings}
 
 
-def _over_seeds(results: Sequence[EvaluationResult]) -> dict[str, Any]:
-    """Average a measure of the match itself, since not every set of rules can be solved."""
+def _cell(experiment: Experiment[_Run], test: str, results: Sequence[EvaluationResult]) -> Cell:
+    """Average the win share or the mean score. A regret would need rules that can be solved."""
     measure = ranking_measure(name for name in results[0].figures if MEASURES[name].of_match)
     values = np.array([result.figures[measure.name].value for result in results])
-    # One seed, or seeds that all agree, say nothing of how the next one may differ.
-    interval = mean_interval(values, measure.possible) if np.ptp(values) else None
-    mean = float(values.mean())
-    return {"measure": measure.name, "seeds": len(results), "mean": mean, "ci": interval}
+    return {
+        "task": experiment.task,
+        "algorithm": experiment.algorithm,
+        "test": test,
+        "opponent": results[0].opponent,
+        "measure": measure.name,
+        "seeds": len(results),
+        "planned_seeds": experiment.planned,
+        "mean": float(values.mean()),
+        "ci": interval_over_seeds(values, measure.possible),
+    }
 
 
-def _experiments(
-    sources: Iterable[Path], settings: Mapping[str, Any]
-) -> dict[tuple[str, str], Experiment]:
-    experiments: dict[tuple[str, str], Experiment] = {}
-    for folder, record in _finished_runs(sources):
-        with located(folder):
-            if record.config is None:
-                raise InputError("the run has no config, so its task is not known")
-            config = record.config.with_settings(settings)
-            env = with_variations(describe_env(config), config)
-        labels = record.labels if record.labels.task else labels_of(config, env)
-        task, algorithm = str(labels.task), str(labels.algorithm)
-        first, _, folders = experiments.setdefault((task, algorithm), Experiment(config, env, {}))
-        unlike = differences(comparable(first), comparable(config), OF_AN_EXPERIMENT)
-        if unlike or config.seed in folders:
-            why = f"differ in {unlike[0]}" if unlike else "have the same seed"
-            raise InputError(
-                f"{folders.get(config.seed, next(iter(folders.values())))} and {folder} {why}, so "
-                f"they are not seeds of {algorithm} on {task}: evaluate them apart"
-            )
-        folders[config.seed] = folder
-    if not experiments:
-        raise InputError("none of the runs is finished and has an agent file")
-    return experiments
-
-
-def _finished_runs(sources: Iterable[Path]) -> list[tuple[Path, RunRecord]]:
-    found: dict[Path, tuple[Path, RunRecord]] = {}
+def _read_runs(
+    sources: Iterable[Path], settings: Mapping[str, object]
+) -> tuple[list[_Run], list[RunName]]:
+    """Return the runs that can be scored, and the names of all runs that were planned."""
+    folders: dict[Path, Path] = {}  # By their resolved paths, so that each run counts once.
+    listed: set[Path] = set()
     for source in sources:
-        if not (source.is_dir() and (folders := find_runs(source).folders)):
+        if not (source.is_dir() and (found := find_runs(source)).folders):
             raise InputError(f"there is no run in or below {source}")
-        for folder in folders:
-            if not (record := RunFolder(folder).record()).is_finished:
-                warn(f"{folder} is left out, as it is not finished")
-            elif not any((folder / name).is_file() for name in AGENT_FILES):
-                warn(f"{folder} is left out, as it has no agent file")
-            else:
-                found.setdefault(folder.resolve(), (folder, record))
-    return list(found.values())
+        folders = folders | {folder.resolve(): folder for folder in found.folders}
+        listed.update(found.listed)
+    records = {folder: RunFolder(folder).record() for folder in folders.values()}
+    runs = []
+    for folder, record in records.items():
+        if not record.is_finished:
+            warn(f"{folder} is left out, as it is not finished")
+        elif not any((folder / name).is_file() for name in AGENT_FILES):
+            warn(f"{folder} is left out, as it has no agent file")
+        else:
+            with located(folder):
+                runs.append(_read_run(folder, record, settings))
+    if not runs:
+        raise InputError("none of the runs is finished and has an agent file")
+    return runs, list(planned_runs(records, listed).values())
+
+
+def _read_run(folder: Path, record: RunRecord, settings: Mapping[str, object]) -> _Run:
+    if record.config is None:
+        raise InputError("the run has no config, so its task is not known")
+    config, labels = record.config.with_settings(settings), record.labels
+    if not labels.task:
+        labels = labels_of(config, with_variations(describe_env(config), config))
+    name = RunName(str(labels.task), str(labels.algorithm), config.seed)
+    return _Run(name, folder, config, comparable(config), record.digests)

@@ -70,7 +70,7 @@ def test_the_table_has_tasks_by_algorithms_in_the_given_order(write_run, no_plot
         if line.startswith(("task", "x", "y"))
     ]
     assert rows == [r"task & b & a \\", r"y & $0.510$ & -- \\", r"x & $0.400$ & $0.200$ \\"]
-    assert "$[0.383, 0.637]$ $n=2$" in table
+    assert "$[0.383, 0.637]$ $n$ = 2" in table
     assert "% Warning: a is not ranked" in table
 
 

@@ -42,7 +42,14 @@ def test_the_rows_make_data_frames(two_by_two):
     result = dicegym.report(str(two_by_two))
     margin = 12.706205 * 0.01
     assert pandas.DataFrame(result.rows).iloc[0].to_dict() == pytest.approx(
-        {"task": "x", "algorithm": "a", "seeds": 2, "steps": 1000, "score": 0.21}
+        {
+            "task": "x",
+            "algorithm": "a",
+            "seeds": 2,
+            "planned_seeds": 2,
+            "steps": 1000,
+            "score": 0.21,
+        }
         | {"measure": "win share against heuristic"}
         | {"mean": 0.21, "low": 0.21 - margin, "high": 0.21 + margin}
     )
@@ -141,7 +148,7 @@ def test_a_suites_order_holds_even_where_its_first_run_is_missing(write_run, tmp
     list_in_suite(tmp_path / "runs", "y/b/seed-0", "y/a/seed-0", "x/b/seed-0", "x/a/seed-0")
     result = dicegym.report(tmp_path / "runs")
     assert names(result) == ["y/a", "x/b", "x/a"]
-    assert [row[:2] for row in result.table[1:]] == [["y", "a"], ["x", "b"], ["x", "a"]]
+    assert [row[:2] for row in result.table[1:]] == [["y", "b"], ["y", "a"], ["x", "b"], ["x", "a"]]
 
 
 def test_published_runs_come_in_their_suites_order(tmp_path):

@@ -34,7 +34,7 @@ def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path
         assert "seed-4: left out, as the run has not started" in output
         assert "Left out, as their suite no longer lists them" in output
     assert result["warnings"][0].endswith(f": {tmp_path / 'runs/x/whole/seed-9'}.")
-    assert ["x", "whole", "1"] in [row[:3] for row in result["table"]]
+    assert ["x", "whole", "1 of 5"] in [row[:3] for row in result["table"]]
     again = reported(runs=tmp_path / "report" / "runs.json")
     assert again["warnings"] == result["warnings"]
 
@@ -44,7 +44,8 @@ def test_a_part_of_a_benchmark_has_its_own_missing_runs_named(write_run, reporte
     listed = ["x/a/seed-0", "x/a/seed-1", "y/a/seed-0"]
     (tmp_path / "runs/suite.json").write_text(json.dumps({"format": 1, "runs": listed}))
     assert reported(runs=tmp_path / "runs/x")["warnings"] == [
-        f"{tmp_path / 'runs/x/a/seed-1'}: left out, as the run has not started."
+        f"{tmp_path / 'runs/x/a/seed-1'}: left out, as the run has not started.",
+        "a is not ranked: on x, only 1 of 2 seeds finished.",
     ]
 
 
@@ -85,4 +86,4 @@ def test_metrics_that_end_before_the_run_does_are_named(write_run, reported, fin
 def test_an_unknown_illegal_rate_does_not_count_as_none(write_run, reported):
     write_run("x", "a", 0, 0.5, illegal_rate=0.4)
     write_run("x", "a", 1, 0.6)
-    assert reported()["table"][-1] == ["x", "a", "1", "1000", "illegal rate", "0.400"]
+    assert reported()["table"][-1] == ["x", "a", "1 of 2", "1000", "illegal rate", "0.400"]

@@ -100,20 +100,45 @@ def test_a_reports_runs_keep_their_configs(write_run, reported, tmp_path):
         reported(tmp_path / "report" / "runs.json")
 
 
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [({"steps": 2000}, "steps"), ({"rules": {"sheet": "mixx-a"}}, "rules.sheet")],
-)
-def test_an_algorithm_with_another_budget_or_game_is_shown_and_not_ranked(
-    write_run, reported, change, named
-):
-    write_run("duel", "a", 0, 0.9, change)
+def test_an_algorithm_with_another_budget_is_shown_and_not_ranked(write_run, reported):
+    write_run("duel", "a", 0, 0.9, {"steps": 2000})
     write_run("duel", "b", 0, 0.2)
     write_run("duel", "c", 0, 0.3)
     result = reported()
     assert [row[1] for row in result["table"][1:]] == ["a", "b", "c"]
     assert list(result["scores"]) == ["b", "c"]
-    assert f"a is not ranked: on duel, it and b differ in {named}" in result["warnings"][0]
+    assert "a is not ranked: on duel, it and b differ in steps" in result["warnings"][0]
+
+
+def test_of_two_budgets_with_equally_many_algorithms_neither_is_ranked(write_run, reported):
+    write_run("duel", "a", 0, 0.9, steps=2000)
+    write_run("duel", "b", 0, 0.2)
+    result = reported()
+    assert (result["overall"], len(result["warnings"])) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"rules": {"num_players": 4}}, r"rules.num_players \(2 and 4\)"),
+        ({"rules": {"sheet": "mixx-a"}}, "rules.sheet"),
+        ({"game": "snowman"}, "game"),
+    ],
+)
+def test_one_label_is_one_task(write_run, reported, change, named):
+    write_run("duel", "a", 0, 0.2)
+    write_run("duel", "b", 0, 0.9, change)
+    write_run("duel", "c", 0, 0.3)
+    with pytest.raises(InputError, match=f"one label is one task.* a and of b differ in {named}"):
+        reported()
+
+
+def test_one_label_has_one_optimum(write_run, reported):
+    for name, optimum in {"a": 80, "b": 115}.items():
+        metrics = "steps,seconds,regret\n1000,1,5"
+        write_run("solo", name, 0, 0, None, metrics=metrics, evaluation={"optimum": optimum})
+    with pytest.raises(InputError, match=r"one label is one task.*optimum \(80.0 and 115.0\)"):
+        reported()
 
 
 def test_ones_own_algorithms_may_train_on_other_rewards_and_opponents(write_run, reported):
@@ -125,33 +150,43 @@ def test_ones_own_algorithms_may_train_on_other_rewards_and_opponents(write_run,
 
 def test_runs_whose_real_steps_differ_by_more_than_a_rollout_are_not_ranked(write_run, reported):
     rollout = {"steps": 1000, "num_envs": 10, "hyperparameters": {"n_steps": 20}}
-    write_run("duel", "a", 0, 0.2, rollout | {"wrappers": [{"name": "own:wrap"}]})
+    write_run("duel", "a", 0, 0.2, rollout)
     for name, steps in {"b": 1240, "long": 4096, "short": 500}.items():
         write_run("duel", name, 0, 0.3, rollout, steps=steps)
     result = reported()
-    long, short, wrappers = result["warnings"]
+    long, short = result["warnings"]
     assert list(result["scores"]) == ["a", "b"]
     assert "long is not ranked" in long and "they took (500 and 1,000)" in short
-    assert wrappers.endswith("These have some: a.")
 
 
 def test_a_two_player_task_cannot_pass_for_the_published_one_of_four(write_run, reported):
     write_run("qwixx-4p", "mine", 0, 0.5, steps=1_000_000)
-    with pytest.raises(InputError, match=r"standard-v0.*rules.num_players \(2 and 4\)"):
+    with pytest.raises(InputError, match=r"one label is one task.*rules.num_players \(2 and 4\)"):
         reported(STANDARD)
 
 
-@pytest.mark.parametrize("other", ["published", "own"])
-def test_two_versions_of_a_standard_task_are_refused_under_one_name(write_run, reported, other):
-    def write(suite, algorithm):
-        config = completed(load_suite(suite)[Path("qwixx-4p/maskable-ppo/seed-0")]).stated()
-        write_run("qwixx-4p", algorithm, 0, 0.5, config, config["steps"])
+def test_a_task_of_another_version_of_the_suite_is_not_ranked(write_run, reported):
+    config = completed(load_suite("standard-v1")[Path("qwixx-4p/maskable-ppo/seed-0")]).stated()
+    write_run("qwixx-4p", "new", 0, 0.5, config, config["steps"])
+    result = reported(STANDARD)
+    assert {*result["scores"]} == PUBLISHED
+    assert "new is not ranked: on qwixx-4p, it and standard-v0 differ in" in result["warnings"][0]
 
-    write("standard-v1", "new")
-    if other == "own":
-        write("standard-v0", "old")
-    with pytest.raises(InputError, match=r"qwixx-4p has runs of standard-v0 .* standard-v1 .new"):
-        reported(*[STANDARD] * (other == "published"))
+
+def test_a_pilot_is_ranked_on_its_own_and_never_against_the_published_runs(write_run, reported):
+    for name, share in {"ppo": 0.8, "mine": 0.9}.items():
+        write_run("qwixx-4p", name, 0, share, STORED["qwixx-4p/ppo"] | {"steps": 1000})
+    alone = reported()
+    assert (list(alone["scores"]), alone["warnings"]) == (["mine", "ppo"], [])
+    published = reported(runs=STANDARD)["scores"]
+    published["standard-v0/ppo"] = published.pop("ppo")
+    assert reported(STANDARD)["scores"] == published
+
+
+def test_published_runs_that_were_passed_on_count_once(write_run, reported, tmp_path):
+    write_run("qwixx-4p", "ppo", 0, 0.5, STORED["qwixx-4p/ppo"], steps=1_000_000)
+    first = reported(STANDARD)
+    assert reported(STANDARD, runs=tmp_path / "report/runs.json")["table"] == first["table"]
 
 
 def test_runs_of_the_standard_tasks_are_ranked_with_the_published_ones(
@@ -191,7 +226,7 @@ def test_a_run_without_an_exploitability_leaves_the_published_scores_alone(
 
 
 def test_the_published_runs_have_the_settings_that_they_ran_with(write_run, reported):
-    """A further seed with such a config would otherwise not be pooled with them."""
+    """Runs with the stored configs are ranked with them, and never pooled with them."""
     for run in read_runs([STANDARD])[0]:
         if run.seed == 0:
             config = STORED[f"{run.task}/{run.algorithm}"]
@@ -207,7 +242,9 @@ def test_the_published_runs_have_the_settings_that_they_ran_with(write_run, repo
                 metrics=metrics,
                 evaluation=final | run.finals,
             )
-    assert {row[2] for row in reported(STANDARD)["table"][1:] if "illegal" not in row[4]} == {"6"}
+    result = reported(STANDARD)
+    assert {*result["scores"]} == PUBLISHED | {f"standard-v0/{name}" for name in PUBLISHED}
+    assert {row["seeds"] for row in result["rows"]} == {1, 5}
 
 
 def test_a_task_has_one_measure_for_all(write_run, reported):
@@ -231,6 +268,5 @@ def test_every_task_weighs_the_same_however_many_seeds_it_has(write_run, reporte
 def test_a_function_of_variations_is_another_task_in_another_number_of_games(write_run, reported):
     for algorithm, games in {"one": 8, "two": 8, "more": 64}.items():
         write_run("duel", algorithm, 0, 0.5, {"rule_variations": "own:sheets", "num_envs": games})
-    (unranked,) = [line for line in reported()["warnings"] if "not ranked" in line]
-    assert unranked.startswith("more is not ranked")
-    assert "own:sheets in 64 games and own:sheets in 8 games" in unranked
+    with pytest.raises(InputError, match="own:sheets in 64 games and own:sheets in 8 games"):
+        reported()

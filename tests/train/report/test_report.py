@@ -79,7 +79,7 @@ def test_a_report_keeps_names_as_text_and_exports_runs_by_tasks(tmp_path):
         write_run(tmp_path, task, HOSTILE, seed, 0.5 + seed / 10 + (task == "b") / 100)
         write_run(tmp_path, task, "weak", seed, 0.1)
     write_run(tmp_path, "a", "partial", 0, 0.9)
-    write_run(tmp_path, "a", "weak", 3, 1.0, status="running")
+    write_run(tmp_path, "a", "partial", 3, 1.0, status="running")
     report([tmp_path], out := tmp_path / "report")
     page = (out / "report.html").read_text()
     assert "<script" not in page

@@ -40,8 +40,16 @@ def no_plots(monkeypatch):
     monkeypatch.setattr("dicegym.train.report.plots.draw_all", lambda *_: {})
 
 
-@pytest.mark.parametrize("key", keys_with(Role.TASK) + keys_with(Role.BUDGET))
-def test_an_algorithm_with_another_task_or_budget_is_not_ranked(tmp_path, key):
+@pytest.mark.parametrize("key", keys_with(Role.TASK))
+def test_another_task_under_the_same_label_is_refused(tmp_path, key):
+    write_run(tmp_path, "a")
+    write_run(tmp_path, "odd", **{key: OTHER_VALUES[key]})
+    with pytest.raises(dicegym.InputError, match=f"one label is one task.* differ in {key}"):
+        dicegym.report(tmp_path)
+
+
+@pytest.mark.parametrize("key", keys_with(Role.BUDGET))
+def test_an_algorithm_with_another_budget_is_not_ranked(tmp_path, key):
     write_run(tmp_path, "a")
     write_run(tmp_path, "b")
     write_run(tmp_path, "odd", **{key: OTHER_VALUES[key]})
