@@ -7,20 +7,18 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.files import LOCK, read_json
+from dicegym.common.files import LOCK
 from dicegym.common.notices import warn
 from .config import Config
 from .differences import comparable, differences
 from .loading import load
+from .planned_runs import LIST_FILE, SPARE_LIST_FILE, read_planned_runs
 from .pooling import RunName
 from .record import RECORD_FILE, RunRecord
 from .roles import OF_AN_EXPERIMENT
 
 LIST_FORMAT = 1
-LIST_FILE = "suite.json"
-"""In a benchmark's folder, it lists the folders of the suite's runs."""
 ERROR_FILE = "error.txt"
 _RUN_DEPTH = 3  # A benchmark's runs are in TASK/ALGORITHM/SEED.
 
@@ -34,24 +32,31 @@ class FoundRuns(NamedTuple):
 
 def find_runs(source: Path) -> FoundRuns:
     """Find all runs. A run that its suite no longer lists is left out, with a warning."""
-    folders, in_suites = [], []
-    benchmarks = list(source.parents)[: _RUN_DEPTH - 1]  # The source may lie inside a benchmark.
-    for folder, files in _walk(source):
+    root = source.resolve()
+    folders, in_suites = set(), []
+    benchmarks = list(root.parents)[: _RUN_DEPTH - 1]  # The source may lie inside a benchmark.
+
+    def as_given(folder: Path) -> Path:
+        return source / folder.relative_to(root)
+
+    for below_source, files in _walk(source):
+        folder = root / below_source.relative_to(source)
         if files & {RECORD_FILE, "metrics.csv", ERROR_FILE} or files >= {"config.yaml", LOCK}:
-            folders.append(folder)
-        if LIST_FILE in files:
+            folders.add(folder)
+        if files & {LIST_FILE, SPARE_LIST_FILE}:
             benchmarks.append(folder)
     for benchmark in sorted(benchmarks):
-        listed = [folder for folder in _listed_runs(benchmark) if folder.is_relative_to(source)]
+        listed = [folder for folder in _listed_runs(benchmark) if folder.is_relative_to(root)]
         if not listed:  # The source holds only runs that the suite has dropped, so keep them.
             continue
         in_place = {f for f in folders if benchmark in f.parents[_RUN_DEPTH - 1 : _RUN_DEPTH]}
         dropped = in_place.difference(listed)
-        if names := [str(folder) for folder in sorted(dropped) if (folder / RECORD_FILE).exists()]:
+        if names := [str(as_given(f)) for f in sorted(dropped) if (f / RECORD_FILE).exists()]:
             warn(f"Left out, as their suite no longer lists them: {', '.join(names)}.")
-        folders = [folder for folder in folders if folder not in dropped]
+        folders -= dropped
         in_suites += listed
-    return FoundRuns(sorted({*folders, *in_suites}), in_suites)
+    everything = sorted(folders.union(in_suites))
+    return FoundRuns([*map(as_given, everything)], [*map(as_given, in_suites)])
 
 
 def name_of_run(record: RunRecord) -> RunName | None:
@@ -138,11 +143,8 @@ def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:
 
 
 def _listed_runs(benchmark: Path) -> list[Path]:
-    if not (path := benchmark / LIST_FILE).is_file():
-        return []
     try:
-        runs = checks.items(f"runs in {path}", read_json(path, LIST_FORMAT).get("runs"))
+        return read_planned_runs(benchmark)
     except InputError as error:
-        warn(f"Missing runs cannot be named: {error}")
+        warn(f"Runs that never started cannot be counted: {error}")
         return []
-    return [benchmark / str(run) for run in runs]

@@ -69,6 +69,12 @@ def test_an_algorithm_whose_seeds_all_failed_stays_in_the_table(erratic, reporte
     assert reported()["table"][1] == ["duel", "erratic", "0 of 5", "", "", ""]
 
 
+def test_the_suites_list_is_found_from_inside_its_folder(erratic, reported, monkeypatch):
+    list_but_never_start(erratic[0])
+    monkeypatch.chdir(erratic[0].parents[1])
+    assert list(reported(runs=".")["scores"]) == ["steady"]
+
+
 def test_a_second_try_in_another_folder_makes_up_for_a_failed_seed(erratic, reported):
     shutil.copytree(erratic[4], erratic[4].with_name("again"))
     mark_as_failed(erratic[4])
