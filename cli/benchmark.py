@@ -1,6 +1,7 @@
 """The `benchmark` command."""
 
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -39,25 +40,40 @@ def benchmark(
     if as_json:
         printing.print_json(result.to_dict())
     else:
-        for warning in result.warnings:  # Again, as the first time may be hours ago.
+        for warning in result.warnings:  # Repeated, as hours may have passed since it was shown.
             printing.say(f"Warning: {warning}")
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")
         if only is None:
-            printing.say(f"Finished runs: {result.finished}. Try next:")
+            _say_what_is_unranked(result)
+            printing.say(f"Finished runs: {result.finished} of {len(result.rows)}. Try next:")
             printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
         elif result.finished:
             when = "is finished" if result.ran else "was finished already"
             printing.say(f"Run {only} {when}: {result.rows[0]['folder']}")
-    if result.failed:
+    if result.finished < len(result.rows):
         raise Exit(1)
+
+
+def _say_what_is_unranked(result: "dicegym.BenchmarkResult") -> None:
+    """Name each algorithm that lacks a planned seed on a task."""
+    planned = Counter((row["algorithm"], row["task"]) for row in result.rows)
+    unfinished = Counter(
+        (r["algorithm"], r["task"]) for r in result.rows if r["status"] != "finished"
+    )
+    for (algorithm, task), missing in unfinished.items():
+        seeds = planned[algorithm, task]
+        printing.say(
+            f"{algorithm} on {task}: {seeds - missing} of {seeds} seeds finished, "
+            "so a report does not rank it."
+        )
 
 
 def _list_runs(suite: str, out: Path | None, as_json: bool) -> None:
     require("train", *TRAIN_MODULES)
     from dicegym.train.experiments.benchmark import runs_of
     from dicegym.train.experiments.results import results_folder
-    from dicegym.train.runs.run_folder import RunFolder
+    from dicegym.train.experiments.run_states import run_status
 
     runs = runs_of(suite, results_folder(out, suite, "", "benchmark"))
     rows = [
@@ -66,7 +82,7 @@ def _list_runs(suite: str, out: Path | None, as_json: bool) -> None:
             "task": config.labels.task,
             "algorithm": config.labels.algorithm,
             "seed": config.seed,
-            "status": RunFolder(folder).record().status or "not started",
+            "status": run_status(folder),
         }
         for index, (folder, config) in enumerate(runs.items())
     ]

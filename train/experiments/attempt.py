@@ -1,4 +1,4 @@
-"""One try at a run of a suite, in whichever process it takes place."""
+"""One attempt at a run of a suite, in a local worker process or on a Ray worker."""
 
 import shutil
 import traceback
@@ -11,39 +11,45 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.finding import ERROR_FILE
-from dicegym.train.runs.run_folder import locked
+from dicegym.train.runs.locks import FolderInUseError, locked
 from dicegym.train.runs.runner import run_config
 from .scripts import unpack_script
 
-_LOGS = "tensorboard"  # A run opens its logs at the start, before it has any figures.
+_LOGS = "tensorboard"  # A run creates this folder at its start, before it has any results.
 
 
 class Failure(NamedTuple):
-    """An error as text, since not every exception survives the way to another process."""
+    """An exception as text, because not every exception can be sent to another process."""
 
     message: str
     traceback: str
     mistake: str | None = None
-    """The message of an `InputError`, which the user can put right without a traceback."""
+    """The message of an `InputError`, which the user can fix without seeing a traceback."""
+    was_in_use: bool = False
+    """Whether the attempt ended because another process was working in the run's folder."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        message = "".join(traceback.format_exception_only(error)).strip()
-        mistake = str(error) if isinstance(error, InputError) else None
-        return cls(message, "".join(traceback.format_exception(error)), mistake)
+        return cls(
+            message="".join(traceback.format_exception_only(error)).strip(),
+            traceback="".join(traceback.format_exception(error)),
+            mistake=str(error) if isinstance(error, InputError) else None,
+            was_in_use=isinstance(error, FolderInUseError),
+        )
 
 
 Outcomes = Generator[tuple[Path, Failure | None], None, None]
-"""Each run's folder as it ends, with its error if it failed."""
+"""Yields each run's folder when the run ends, together with its failure or `None`."""
 
 
 def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None:
-    """Start or resume the run. `script` is from `pack_script`."""
+    """Start or resume a run, and return its failure, if any. `script` is from `pack_script`."""
     try:
         unpack_script(script)
-        forget_failure(folder)
+        clear_failure(folder)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*is illegal")  # Runs report their illegal rate.
+            # A run records its rate of illegal actions, so a warning about each adds nothing.
+            warnings.filterwarnings("ignore", ".*is illegal")
             run_config(config, folder, resume=True)
     except Exception as error:
         return Failure.of(error)
@@ -51,13 +57,17 @@ def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None
 
 
 def holds_work(folder: Path) -> bool:
-    """Tell whether a run has left more there than its config, its error and empty logs."""
+    """Tell whether a run's folder holds more than its config, its error file and empty logs."""
     names = {entry.name for entry in folder.glob("*") if entry.suffix != ".partial"}
     return bool(names - {LOCK, ERROR_FILE, _LOGS, "config.yaml"})
 
 
-def forget_failure(folder: Path) -> None:
-    """A run that failed before it had anything to keep does not bind the folder to its config."""
+def clear_failure(folder: Path) -> None:
+    """Remove an earlier attempt's error file.
+
+    If that attempt produced no results, its config is removed too, so that the folder can be used
+    for a corrected config.
+    """
     if folder.is_dir():
         with locked(folder):
             (folder / ERROR_FILE).unlink(missing_ok=True)

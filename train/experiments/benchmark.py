@@ -10,24 +10,27 @@ from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.common.files import read_json, write_bytes, write_json
+from dicegym.common.files import write_bytes
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from dicegym.train.runs.code_digest import check_code, note_code
 from dicegym.train.runs.config import Config
-from dicegym.train.runs.finding import ERROR_FILE, LIST_FILE, LIST_FORMAT
-from dicegym.train.runs.run_folder import RunFolder, locked
-from dicegym.train.runs.task import Task
+from dicegym.train.runs.finding import ERROR_FILE
+from dicegym.train.runs.locks import locked
+from dicegym.train.runs.planned_runs import write_planned_runs
+from dicegym.train.runs.record import RECORD_FILE
+from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.upgrade import format_of_results
 from .attempt import Failure, Outcomes, holds_work
 from .processes import locally
 from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows
+from .run_states import SortedRuns, is_in_progress, sort_runs
 from .scripts import pack_script
 from .suite import load_suite
 from .try_out import try_out
 
-_PATIENCE = 300  # Seconds. The jobs of an array take turns at noting their runs.
+_ARRAY_WAIT_SECONDS = 300  # The jobs of an array take turns at holding the benchmark's lock.
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class BenchmarkResult:
         failed: The error of each run that failed, by its folder.
         rows: A flat dict for each run, as `pandas.DataFrame` takes them: `task`, `algorithm`,
             `seed`, `status`, `steps`, `seconds`, the swept keys, the last evaluation's figures,
-            `folder` and `error`. A run that failed has `None` for its figures.
+            `folder` and `error`. Only a finished run has figures. Any other has `None`.
         warnings: Those of the suite and of its finished runs.
     """
 
@@ -68,7 +71,8 @@ def benchmark(
 ) -> BenchmarkResult:
     """Train a suite's algorithms on its tasks, with each seed in a process of its own.
 
-    Runs that `out` holds are kept, or resumed. A run that fails is listed, and the others go on.
+    Finished runs in `out` are kept, and unfinished ones are resumed. A run that another process is
+    training is left alone. A run that fails is listed in the result, and the others go on.
 
     Args:
         suite: A built-in suite's name, a YAML file, or a mapping with the same keys. A mapping
@@ -100,44 +104,57 @@ def benchmark(
         raise InputError("with `only`, give `out`, so that all the calls fill the same folder")
     with collecting() as warnings:
         out = results_folder(out, suite, "", "benchmark")
-        runs = everything = runs_of(suite, out)
+        runs = planned = runs_of(suite, out)
         if only is not None:
-            runs = dict([list(runs.items())[checks.integer("only", only, 0, len(runs) - 1)]])
-        # An algorithm's seeds on a task differ in nothing else.
-        firsts = {
-            folder.parent: config for folder, config in everything.items() if config.seed == 0
-        }
-        script = pack_script(firsts.values())
-        tasks = try_out(firsts, None if only is None else next(iter(runs)).parent)
-        # A job of an array refuses a change to any finished run. Reading the other runs takes
-        # seconds in a large suite, so it comes before the lock, for which all the jobs queue.
-        _plan({folder: everything[folder] for folder in everything if folder not in runs}, tasks)
-        with (
-            contextlib.ExitStack() as lock,
-            progress_bar("benchmark", len(runs), progress) as advance,
-        ):
-            lock.enter_context(locked(out, 0 if only is None else _PATIENCE))
-            pending, failed = _plan(runs, tasks)
-            own = {folder.parent: firsts[folder.parent] for folder in runs}
-            _check_and_note(out, everything, own)
-            if only is not None:  # From here on, the run's own lock is enough.
-                lock.close()
-            done = len(runs) - len(pending)
-            advance(done)
-            with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
-                for folder, failure in outcomes:
-                    if failure:
-                        failed[str(folder)] = failure.message
-                        _write_error(failure, folder)
-                    done += 1
-                    advance(done, f"{len(failed)} failed" if failed else "")
-        finished = [folder for folder in runs if str(folder) not in failed]
-        for folder in finished:
+            runs = dict([list(planned.items())[checks.integer("only", only, 0, len(planned) - 1)]])
+        if all(map(is_in_progress, runs)):
+            states = SortedRuns(in_progress=list(runs))
+        else:
+            states = _train(out, planned, runs, only is not None, jobs, ray, progress)
+        for folder in states.in_progress:
+            warn(f"{folder} is in progress in another process, so it was left alone")
+        for folder in states.finished:
             for message in RunFolder(folder).record().warnings:
                 if {message, placed := f"{folder.parent}: {message}"}.isdisjoint(warnings):
                     warn(placed)
-    rows = run_rows(runs, failed)
-    return BenchmarkResult(out, len(finished), len(pending), failed, rows, warnings)
+    rows = run_rows(runs, states.failed)
+    ran = len(set(states.pending) - set(states.in_progress))
+    return BenchmarkResult(out, len(states.finished), ran, states.failed, rows, warnings)
+
+
+def _train(
+    out: Path,
+    planned: Mapping[Path, Config],
+    runs: Mapping[Path, Config],
+    is_array_job: bool,
+    jobs: int | None,
+    ray: bool,
+    progress: bool,
+) -> SortedRuns:
+    """Check the whole suite, whose runs are `planned`, and then train `runs`."""
+    # An experiment is one algorithm on one task. Its runs differ only in their seeds.
+    experiments = {folder.parent: config for folder, config in planned.items() if config.seed == 0}
+    own_experiments = {folder.parent: experiments[folder.parent] for folder in runs}
+    script = pack_script(experiments.values())
+    tasks = try_out(experiments, own_experiments)
+    # A job of an array also refuses a change to the other jobs' finished runs. Reading those takes
+    # seconds in a large suite, so it happens before the lock, for which all the jobs queue.
+    sort_runs({folder: planned[folder] for folder in planned if folder not in runs}, tasks)
+    with contextlib.ExitStack() as lock, progress_bar("benchmark", len(runs), progress) as advance:
+        lock.enter_context(locked(out, _ARRAY_WAIT_SECONDS) if is_array_job else locked(out))
+        states = sort_runs(runs, tasks)
+        _check_and_note(out, planned, own_experiments)
+        for folder in states.finished:  # `train --resume` may have finished a run that had failed.
+            (folder / ERROR_FILE).unlink(missing_ok=True)
+        if is_array_job:  # From here on, the lock of the run's own folder is enough.
+            lock.close()
+        pending = {folder: runs[folder] for folder in states.pending}
+        advance(len(runs) - len(pending))
+        with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
+            for done, (folder, failure) in enumerate(outcomes, len(runs) - len(pending) + 1):
+                _record_outcome(states, folder, failure)
+                advance(done, f"{len(states.failed)} failed" if states.failed else "")
+    return states
 
 
 def runs_of(suite: str | os.PathLike[str] | Mapping[str, Any], out: Path) -> dict[Path, Config]:
@@ -150,66 +167,26 @@ def _check_and_note(out: Path, runs: Iterable[Path], experiments: Mapping[Path, 
     """Refuse to add to the results of other code. Then write down the runs, and today's code."""
     for place, config in experiments.items():
         check_code(place, config, any(_is_finished(each) for each in runs if each.parent == place))
-    _list_runs(out, [folder.relative_to(out).as_posix() for folder in runs])
+    _list_runs(out, list(runs))
     for place, config in experiments.items():
         note_code(place, config)
 
 
 def _is_finished(folder: Path) -> bool:
-    with contextlib.suppress(InputError):  # `_plan` names a record that cannot be read.
+    with contextlib.suppress(InputError):  # `sort_runs` reports a record that cannot be read.
         return RunFolder(folder).record().is_finished
     return False
 
 
-def _plan(
-    runs: dict[Path, Config], tasks: Mapping[Path, Task]
-) -> tuple[dict[Path, Config], dict[str, str]]:
-    """Return the runs to start, and why others cannot be. Refuse a change to a finished run."""
-    pending, blocked = {}, {}
-    for folder, config in runs.items():
-        finished = False
-        try:
-            finished = RunFolder(folder).record().is_finished
-            if holds_work(folder):
-                complete = tasks[folder.parent].config.model_copy(update={"seed": config.seed})
-                RunFolder(folder).check_same(complete)
-        except InputError as error:
-            error.with_advice(f"To train it anew, delete {folder} or choose another --out")
-            if finished:
-                raise InputError(f"the suite has changed: {error}") from None
-            blocked[str(folder)] = str(error)
-            warn(str(error))
-            continue
-        if finished:  # `train --resume` may have finished a run that had failed.
-            (folder / ERROR_FILE).unlink(missing_ok=True)
-        else:
-            pending[folder] = config
-    return pending, blocked
-
-
-def _list_runs(out: Path, names: list[str]) -> None:
-    """`suite.json` tells a report which runs belong, and which are missing."""
-    present = {path.parent.relative_to(out).as_posix() for path in out.glob("*/*/seed-*/run.json")}
-    others, path = ", ".join(sorted(present.difference(names))), out / LIST_FILE
-    is_the_users = path.exists() and not _is_list_of_runs(path)
-    if others and is_the_users:
-        raise InputError(
-            f"{out} holds runs that are not in this suite ({others}), and your {path.name} is in "
-            "the place of the list that would keep them out of a report: rename it"
-        )
-    if others:
+def _list_runs(out: Path, planned: list[Path]) -> None:
+    """Write the list from which a report learns which runs belong, and which are missing."""
+    present = {path.parent for path in out.glob(f"*/*/seed-*/{RECORD_FILE}")}
+    if others := sorted(f.relative_to(out).as_posix() for f in present.difference(planned)):
         warn(
-            f"{out} also holds runs that are not in this suite, and so not in its report: {others}"
+            f"{out} also holds runs that are not in this suite, and so not in its report: "
+            f"{', '.join(others)}"
         )
-    if not is_the_users:
-        write_json(path, {"format": LIST_FORMAT, "runs": names})
-
-
-def _is_list_of_runs(path: Path) -> bool:
-    try:
-        return read_json(path, LIST_FORMAT).keys() == {"format", "runs"}
-    except (InputError, OSError):
-        return False
+    write_planned_runs(out, planned)
 
 
 def _run_all(runs: dict[Path, Config], script: bytes, jobs: int | None, ray: bool) -> Outcomes:
@@ -222,8 +199,15 @@ def _run_all(runs: dict[Path, Config], script: bytes, jobs: int | None, ray: boo
     )
 
 
-def _write_error(failure: Failure, folder: Path) -> None:
-    logging.getLogger(__name__).warning("%s has failed: see %s there.", folder, ERROR_FILE)
-    with contextlib.suppress(OSError):  # A full disk may be why it failed.
-        folder.mkdir(parents=True, exist_ok=True)
-        write_bytes(folder / ERROR_FILE, failure.traceback.encode(errors="backslashreplace"))
+def _record_outcome(states: SortedRuns, folder: Path, failure: Failure | None) -> None:
+    """Note how a run has ended, and write the traceback of a failed run into its folder."""
+    if failure is None:
+        states.finished.append(folder)
+    elif failure.was_in_use:
+        states.in_progress.append(folder)
+    else:
+        states.failed[str(folder)] = failure.message
+        logging.getLogger(__name__).warning("%s has failed: see %s there.", folder, ERROR_FILE)
+        # The disk may be full, or another process may have taken over the run since.
+        with contextlib.suppress(OSError, InputError), locked(folder):
+            write_bytes(folder / ERROR_FILE, failure.traceback.encode(errors="backslashreplace"))

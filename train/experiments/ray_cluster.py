@@ -17,9 +17,9 @@ from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
 from dicegym.common.notices import warn
 from dicegym.train.runs.config import Config
-from dicegym.train.runs.run_folder import locked
+from dicegym.train.runs.locks import locked
 from dicegym.train.runs.signals import stop_requests
-from .attempt import Failure, Outcomes, attempt, forget_failure
+from .attempt import Failure, Outcomes, attempt, clear_failure
 
 _RETRIES = 5  # How often a run starts again after its worker has died.
 _POLL_SECONDS = 1.0
@@ -82,7 +82,7 @@ def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
                 folder = pending.pop(ready)
                 try:
                     files, failure = ray.get(ready)
-                    forget_failure(folder)
+                    clear_failure(folder)
                     _unpack(files, folder)
                 except (ray.exceptions.RayError, OSError, InputError) as error:
                     failure = Failure.of(error)

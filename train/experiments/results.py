@@ -11,6 +11,7 @@ from dicegym.common.errors import invalid_value
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.record import EvaluationResult, RunRecord
 from dicegym.train.runs.run_folder import RunFolder
+from .run_states import run_status
 
 Row = dict[str, Any]
 _STATUS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
@@ -32,14 +33,13 @@ def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Pa
 
 
 def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row]:
-    """Make a row for each run, all with the same keys. A run that has failed shows no figures."""
+    """Make a row for each run, all with the same keys. Only a finished run shows figures."""
     rows = []
     for folder, config in runs.items():
-        labels, has_failed = config.labels, str(folder) in failed
-        record = RunRecord() if has_failed else RunFolder(folder).record()
+        labels, status = config.labels, "failed" if str(folder) in failed else run_status(folder)
+        record = RunFolder(folder).record() if status == "finished" else RunRecord()
         row: Row = {"task": labels.task, "algorithm": labels.algorithm, "seed": config.seed}
-        row["status"] = "failed" if has_failed else record.status
-        row |= {"steps": record.steps, "seconds": record.seconds}
+        row |= {"status": status, "steps": record.steps, "seconds": record.seconds}
         swept = _cells(labels.sweep.values if labels.sweep else {})
         row |= {f"swept {key}" if key in row else key: value for key, value in swept.items()}
         rows.append(row | _figures(record.evaluation))

@@ -7,9 +7,9 @@ from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.notices import warn
 from dicegym.common.schema import keyed
 from dicegym.common.text import interpret
+from dicegym.train.runs.algorithms import find_algorithm
 from dicegym.train.runs.config import Config, role_of
 from dicegym.train.runs.roles import Role
 from dicegym.train.runs.runner import check_config
@@ -61,18 +61,24 @@ SPACES: dict[str, Space] = {
 def search_space(
     config: Config, given: Mapping[str, Any], held: Collection[str], begun: Space | None
 ) -> Space:
-    """Check the `given` search, or else take the default one without the keys that are `held`.
+    """Check and return the `given` search, or else the default search of the config's algorithm.
 
-    `begun` is the search of the study that is continued. Its trials bind the later ones.
+    Args:
+        config: The config whose keys are searched.
+        given: The user's search. It is empty if the user gave none.
+        held: The keys that `--set` holds fixed. They are left out of the default search.
+        begun: The search of the study that is being continued, or `None` for a new study.
     """
-    space = dict(given or SPACES.get(config.algorithm.lower(), {}))
+    space = dict(given or _default_space(config))
     for key in [key for key in space if any(overlap(key, other) for other in held)]:
         if begun and key in begun:
-            warn(f"--set does not hold {key} fixed: the study has searched it so far, and goes on")
-        elif given:
+            raise InputError(
+                f"--set cannot hold {key} fixed, because this study searches it: leave that "
+                "setting out to continue the study, or choose a new --out"
+            )
+        if given:
             raise InputError(f"{key} is given to both --set and --search")
-        else:
-            del space[key]
+        del space[key]
     if not space:
         raise InputError(f"there is no default search left for {config.algorithm}: give --search")
     for key, other in itertools.combinations(space, 2):
@@ -85,10 +91,22 @@ def search_space(
         _refuse_pointless_search(config, checked)
     if checked != begun:
         return checked
-    for key in checked:
-        if is_whole(begun[key]) and not is_whole(checked[key]):
-            warn(f"this study tries only whole numbers for {key}: for others, choose a new --out")
+    # The ranges 0 to 1 and 0.0 to 1.0 compare as equal, but Optuna cannot change a key's type.
+    for key, values in space.items():
+        if is_whole(begun[key]) and not is_whole(checked[key]) and _has_point(values):
+            raise InputError(
+                f"this study tries only whole numbers for {key}: write its range without decimal "
+                "points to continue the study, or choose a new --out"
+            )
     return begun
+
+
+def _default_space(config: Config) -> Space:
+    """Return the search of the algorithm, or of its nearest built-in base class, if it has one."""
+    algorithm = find_algorithm(config.algorithm)
+    spaces = {find_algorithm(name): space for name, space in SPACES.items()}
+    bases = algorithm.__mro__ if isinstance(algorithm, type) else ()
+    return next((spaces[base] for base in bases if base in spaces), {})
 
 
 def is_whole(values: Any) -> bool:
@@ -126,10 +144,14 @@ def _range(config: Config, key: str, given: Any) -> dict[str, Any]:
     log = checks.flag(f"log of {key}", interpret(spelt["log"]))
     if log and low <= 0:
         raise invalid_value(f"low of {key}", low, "above 0 where log is true")
-    has_point = any("." in str(end) and "e" not in str(end).lower() for end in spelt.values())
-    if low % 1 or high % 1 or _wants_fractions(config, key, int(low), has_point):
+    if low % 1 or high % 1 or _wants_fractions(config, key, int(low), _has_point(spelt)):
         return {"low": float(low), "high": float(high), "log": log}
     return {"low": int(low), "high": int(high), "log": log}
+
+
+def _has_point(given_range: Mapping[str, object]) -> bool:
+    """Tell whether an end of a range is written with a decimal point, as in `1.0`."""
+    return any("." in str(end) and "e" not in str(end).lower() for end in given_range.values())
 
 
 def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> bool:

@@ -10,6 +10,7 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.parallel import core_count, thread_count
 from dicegym.common.progress import Advance, progress_bar
 from dicegym.train.compiled.actor_critic import MOST_THREADS
+from dicegym.train.runs.algorithms import find_algorithm, learns_all_seats
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.runner import check_config, run_config
@@ -44,8 +45,10 @@ def run_side_by_side(
 
 
 def _with_threads(config: Config, cores: int) -> Config:
-    """`ippo` and `mmd` take the spare cores, unless told. Other algorithms gain little."""
-    if config.algorithm.lower() not in ("ippo", "mmd") or "threads" in config.model_fields_set:
+    """Give the spare cores to `IPPO` and its subclasses. Other algorithms gain little from them."""
+    if "threads" in config.model_fields_set or not learns_all_seats(
+        find_algorithm(config.algorithm)
+    ):
         return config
     return config.model_copy(update={"threads": min(max(cores, 1), thread_count(), MOST_THREADS)})
 

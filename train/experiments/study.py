@@ -9,6 +9,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import is_unused, read_json, write_json
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.loading import load
+from dicegym.train.runs.settings import flattened, overlap
 from dicegym.train.runs.upgrade import upgrade_study
 from .search_space import Space
 
@@ -70,11 +71,16 @@ def _claim(out: Path, config: Config, space: Space) -> None:
         )
         return
     stored = upgrade_study(read_json(path, FORMAT))
-    stored_config = load(stored.get("config"))
-    if (
-        stored_config.model_dump(mode="json") != config.model_dump(mode="json")
-        or stored.get("space") != space
-    ):
+    same_config = _fixed_settings(load(stored.get("config")), space) == _fixed_settings(
+        config, space
+    )
+    if not same_config or stored.get("space") != space:
         raise InputError(f"{out} holds a study of another config or search: choose a new --out")
     if journal.is_file():  # Optuna would add to half a line, which a full disk can leave.
         os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+
+
+def _fixed_settings(config: Config, space: Space) -> dict[str, object]:
+    """List the settings that all trials share, which are those that the search does not replace."""
+    settings = flattened(config.model_dump(mode="json"))
+    return {k: v for k, v in settings.items() if not any(overlap(k, key) for key in space)}

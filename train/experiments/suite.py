@@ -99,6 +99,10 @@ class Suite(Section):
         """List the parts of a run's config, from the bottom up."""
         algorithm = arm.algorithm
         own = {k: v for k, v in self.algorithms[algorithm].items() if k not in _SPECIAL}
+        if algorithm.lower() in ALGORITHM_SUMMARIES and "algorithm" not in map(
+            str.lower, arm.values
+        ):
+            own = {"algorithm": algorithm.lower()} | own
         below = [Layer("common", self.common), Layer(f"algorithms.{algorithm}", own)]
         per_task = self._special(algorithm, "per_task", self.tasks).get(task.lower())
         above = [*([per_task] if per_task else []), *arm.layers]
@@ -110,10 +114,7 @@ class Suite(Section):
 
     def config(self, task: str, arm: Arm, layers: list[Layer]) -> Config:
         """Make the config of an experiment's first seed from its layers."""
-        data = suite_defaults(self.format)
-        if arm.algorithm.lower() in ALGORITHM_SUMMARIES:
-            data["algorithm"] = arm.algorithm.lower()
-        data = merged(data, *(layer.part for layer in layers), {"seed": 0})
+        data = merged(suite_defaults(self.format), *(layer.part for layer in layers), {"seed": 0})
         if "algorithm" not in data:
             raise InputError(
                 f"{arm.algorithm} is not a built-in algorithm, so it needs the key `algorithm`: "

@@ -2,7 +2,7 @@
 
 import contextvars
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -15,16 +15,16 @@ from dicegym.train.runs.task import Task
 from dicegym.train.sb3.global_rngs import keeping_rngs
 
 
-def try_out(experiments: Mapping[Path, Config], only: Path | None = None) -> dict[Path, Task]:
+def try_out(experiments: Mapping[Path, Config], own: Collection[Path]) -> dict[Path, Task]:
     """Make each experiment's task, by its folder. For a new one, also build all that a run does.
 
-    With `only`, the other experiments' models are not built.
+    Models are built only for the `own` experiments, which this process will train.
     """
     tasks = {}
     new = [folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))]
     for folder, config in experiments.items():
         with located(f"{config.labels.algorithm} on {config.labels.task}"):
-            is_built = folder in new and only in (None, folder)
+            is_built = folder in new and folder in own
             # In a context of its own, so that the suite gets each warning only with its folder.
             tasks[folder], messages = contextvars.Context().run(_build, config, is_built)
         for message in messages:

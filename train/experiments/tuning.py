@@ -21,9 +21,9 @@ from dicegym.train.runs.code_digest import check_code, note_code
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.defaults import in_effect
 from dicegym.train.runs.loading import load
+from dicegym.train.runs.locks import locked
 from dicegym.train.runs.measures import MEASURES, Measure, ranking_measure
 from dicegym.train.runs.record import EvaluationResult
-from dicegym.train.runs.run_folder import locked
 from dicegym.train.runs.runner import run_config
 from dicegym.train.runs.settings import flattened
 from dicegym.train.runs.task import Task
@@ -161,8 +161,19 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
     def count() -> int:
         return len(in_state(*_ENDED)) + len(failed())
 
+    def best_trial() -> Any:
+        """Settings that have also failed in other trials rank below those that never have."""
+        errors, trials = failed(), study.trials
+
+        def merit(trial: Any) -> tuple[float, float]:
+            same = [t for t in trials if t.params == trial.params]
+            failures = sum(t.number in errors for t in same)
+            return -failures / (failures + sum(t.state.name in _ENDED for t in same)), trial.value
+
+        return max(in_state("COMPLETE"), key=merit)
+
     def write_best() -> None:
-        best = Task(config.with_settings(study.best_params)).config
+        best = Task(config.with_settings(best_trial().params)).config
         replace_outputs(out, {"best.yaml": as_yaml(in_effect(best).stated()).encode()})
 
     with progress_bar("tune", trials, progress) as advance:
@@ -170,12 +181,12 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
             study.optimize(partial(_objective, config, space, out), 1, catch=(_TrialFailedError,))
             if in_state("COMPLETE"):
                 write_best()
-                advance(count(), f"best {study.best_value:z.3f}")
+                advance(count(), f"best {best_trial().value:z.3f}")
     if not (complete := in_state("COMPLETE")):
         raise InputError(f"every trial has failed: the tracebacks are in {out}")
     write_best()
     if len(complete) > 1 and len({trial.value for trial in complete}) == 1:
-        warn(f"every complete trial scored {study.best_value:z.3f}: the best is merely the first")
+        warn(f"every complete trial scored {complete[0].value:z.3f}: the best is merely the first")
     errors = failed()
     counted = [t for t in study.trials if t.state.name in _ENDED or t.number in errors]
     return TuneResult(
@@ -184,8 +195,8 @@ def _search(config: Config, out: Path, trials: int, space: Space, progress: bool
         trials=count(),
         pruned=len(in_state("PRUNED")),
         failed=errors,
-        best_value=study.best_value,
-        best_settings=study.best_params,
+        best_value=best_trial().value,
+        best_settings=best_trial().params,
         rows=trial_rows(counted),
     )
 

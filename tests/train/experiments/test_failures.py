@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -92,6 +93,21 @@ def test_a_suite_called_suite_json_is_not_overwritten(benchmark, tmp_path):
     suite = {"format": 1, "seeds": 1, "tasks": {"t": {"game": "qwixx"}}, "algorithms": {"a": own}}
     benchmark(json.dumps(suite), tmp_path / "out/suite.json")
     assert json.loads((tmp_path / "out/suite.json").read_text()) == suite
+    assert json.loads((tmp_path / "out/suite-runs.json").read_text())["runs"] == ["t/a/seed-0"]
+
+
+def test_the_command_names_an_algorithm_that_lacks_a_seed(benchmark, tmp_path, capsys, monkeypatch):
+    (tmp_path / "odd.py").write_text(
+        "def train(task, seed, steps, report):\n    assert seed % 2\n    report('random', steps)"
+    )
+    suite = SUITE.replace("seeds: 1", "seeds: 5").replace("fragile", "odd")
+    (tmp_path / "suite.yaml").write_text(suite)
+    monkeypatch.setattr("sys.argv", ["dicegym", "benchmark", "suite.yaml", "--out", "out"])
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_module("dicegym", run_name="__main__")
+    assert "mine on duel: 2 of 5 seeds finished" in capsys.readouterr().out
+    assert len(json.loads((tmp_path / "out/suite.json").read_text())["runs"]) == 5
 
 
 @pytest.mark.parametrize("edited", ["fragile", "fragile_helper"])

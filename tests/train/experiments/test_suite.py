@@ -28,9 +28,11 @@ def test_a_built_in_algorithms_name_trains_that_algorithm(read):
     assert warnings == []
 
 
-def test_a_built_in_algorithm_under_anothers_name_is_refused(read):
-    with pytest.raises(ValueError, match="train ppo under the name maskable-dqn"):
-        read(DUEL + "common: {algorithm: ppo}\nalgorithms: {maskable-dqn: {}}")
+@pytest.mark.parametrize("common", ["ppo", "mine:train"])
+def test_a_built_in_name_is_not_overridden_by_common(read, common):
+    algorithms = "algorithms: {maskable-dqn: {}, other: {}}"
+    configs, _ = read(DUEL + f"common: {{algorithm: '{common}'}}\n" + algorithms)
+    assert [config.algorithm for config in configs] == ["maskable-dqn", common]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,9 @@ import pytest
 import torch
 
 import dicegym
-from dicegym.common.text import interpret
 from dicegym.common.yaml import parse_yaml
 from dicegym.train.experiments import tuning
-from dicegym.train.experiments.search_space import SPACES, search_space
+from dicegym.train.experiments.search_space import search_space
 from dicegym.train.runs.record import EvaluationResult
 from harness import load
 from tabletop import cli_json
@@ -69,11 +68,16 @@ def test_a_range_has_its_keys_type_or_else_that_of_its_spelling(algorithm, ends,
     assert type(search_space(config, {key: parse_yaml(ends)}, (), None)[key]["high"]) is kind
 
 
-def test_a_study_that_was_begun_with_whole_numbers_goes_on_with_a_warning():
-    given = {"hyperparameters.gae_lambda": parse_yaml("{low: 0.0, high: 1.0, log: no}")}
-    with pytest.warns(match="only whole numbers"):
-        space = search_space(load(SMALL), given, (), interpret(given))
-    assert type(space["hyperparameters.gae_lambda"]["high"]) is int
+def test_a_study_of_whole_numbers_never_passes_for_one_of_fractions(tmp_path):
+    (tmp_path / "own.yaml").write_text(json.dumps(SMALL | {"algorithm": "builtins:print"}))
+
+    def search(low, high):
+        search = {"hyperparameters.depth": {"low": low, "high": high}}
+        return dicegym.tune("own.yaml", "study", trials=1, search=search)
+
+    assert search(2, 8).trials == search(2, 8).trials == 1
+    with pytest.raises(dicegym.InputError, match="only whole numbers"):
+        search(2.0, 8.0)
 
 
 @pytest.mark.parametrize("setting", ["hyperparameters.gamma=0.5", "Hyperparameters={gamma: 0.5}"])
@@ -84,10 +88,34 @@ def test_a_key_that_is_set_is_held_fixed(tried, setting):
     assert "merely the first" in result["warnings"][-1]
 
 
-def test_a_study_that_has_searched_a_set_key_goes_on_with_a_warning():
-    begun = search_space(load(SMALL), SPACES["maskable-ppo"], (), None)
-    with pytest.warns(match="does not hold hyperparameters.gamma fixed"):
-        assert search_space(load(SMALL), {}, ["hyperparameters.gamma"], begun) == begun
+def test_a_key_that_the_study_searches_cannot_be_held_fixed_later(tried, capsys):
+    tune("--trials", 1)
+    with pytest.raises(AssertionError, match="exit code is 2"):
+        tune("--trials", 2, "--set", "hyperparameters.gamma=0.5")
+    assert "cannot hold hyperparameters.gamma fixed" in capsys.readouterr().err
+    assert tune("--trials", 2)["trials"] == len(tried) == 2
+
+
+class Same(dicegym.train.IPPO):
+    pass
+
+
+def test_a_subclass_gets_the_default_search_of_its_base():
+    results = [dicegym.tune(SMALL | {"algorithm": each}, trials=2) for each in ("ippo", Same)]
+    assert results[0].rows == results[1].rows
+
+
+def test_settings_that_diverge_on_some_seeds_are_not_the_best(monkeypatch):
+    def run_config(config, folder, watch):
+        gamma = config.hyperparameters["gamma"]
+        if gamma == 0.9 and config.seed % 2:
+            raise ValueError("it diverged")
+        return {"evaluation": {"opponent": "random", "win_share": gamma}}
+
+    monkeypatch.setattr(tuning, "run_config", run_config)
+    result = dicegym.tune(SMALL, trials=10, search={"hyperparameters.gamma": [0.5, 0.9]})
+    assert {row["value"] for row in result.rows} == {0.5, 0.9, None}
+    assert (result.best_value, load(result.config).hyperparameters["gamma"]) == (0.5, 0.5)
 
 
 @pytest.mark.parametrize(
