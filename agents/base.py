@@ -14,6 +14,7 @@ from dicegym.common.jit import Array, as_int, kernel
 from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import rules_of
+from dicegym.envs.core.lottery import mixed_with_seed
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.scripted import SCRATCH, Choice, choose_at_random
 from .other_rules import check_observation
@@ -70,11 +71,13 @@ class Agent(ABC):
     sizes: Collection[int] | None = None
     num_actions: int | None = None
     _rng: np.random.Generator | None = None
+    own_seed: int | None = None
     _calls = 0
 
     def seed(self, seed: int | None) -> None:
-        """Seed the choices of `act`. Envs and matches use each game's own seed instead."""
-        self._rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, 0))
+        """Seed the agent's choices. In an env or a match, they also depend on each game's seed."""
+        self.own_seed = None if seed is None else checks.integer("seed", seed, 0)
+        self._rng = np.random.default_rng(self.own_seed)
 
     def act(self, observation: Any, mask: Any) -> Any:
         """Choose actions.
@@ -108,7 +111,7 @@ class Agent(ABC):
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
         """Choose actions for an env or a match, whose arrays need no checks."""
-        return self.sample(observations, masks, places.noise())
+        return self.sample(observations, masks, mixed_with_seed(places.noise(), self.own_seed))
 
     def sample(self, observations: Array, masks: Array, noise: Array) -> Array:
         """Draw from `action_weights`, with each choice decided by a number in [0, 1)."""

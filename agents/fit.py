@@ -7,6 +7,7 @@ from typing import Any
 from dicegym.common.errors import FitError, InputError, located
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from .base import Agent
@@ -33,7 +34,7 @@ def check_fit(agent: Agent, name: str, env: EnvDescription, transfer: bool) -> N
                 _check_rules(agent, name, made, env.game, transfer)
             elif env.rules is not None and not transfer and hasattr(agent, "metadata"):
                 _check_keywords(agent, made, env.rules)
-            _check_wrappers(agent, name, made, env.provenance, transfer)
+            _check_wrappers(agent, name, made, env, transfer)
         elif agent.features and env.provenance["wrappers"]:
             warn(f"{name} does not say what it was trained on, and gets unwrapped observations")
         _check_spaces(agent, env)
@@ -63,8 +64,12 @@ def _check_spaces(agent: Agent, env: EnvDescription) -> None:
         raise InputError(f"it takes observations of {taken} numbers, and the env gives {size}")
 
 
-def _wrapper_classes(env: Provenance) -> set[str]:
-    return {wrapper.partition("(")[0] for wrapper in env["wrappers"]} - _HARMLESS
+def _classes(wrappers: list[str]) -> list[str]:
+    return [wrapper.partition("(")[0] for wrapper in wrappers]
+
+
+def _relevant(wrappers: list[str]) -> list[str]:
+    return [wrapper for wrapper in wrappers if wrapper.partition("(")[0] not in _HARMLESS]
 
 
 def _env_name(env: Provenance) -> str:
@@ -125,18 +130,33 @@ def _comparable(rules: Mapping[str, Any]) -> str:
 
 
 def _check_wrappers(
-    agent: Agent, name: str, made: Provenance, env: Provenance, transfer: bool
+    agent: Agent, name: str, made: Provenance, env: EnvDescription, transfer: bool
 ) -> None:
-    if made["altered"] is False or (made["wrappers"] == env["wrappers"] and made["wrappers"]):
+    then, now = _relevant(made["wrappers"]), _relevant(env.provenance["wrappers"])
+    is_unlisted = not made["wrappers"] and made["env_version"] is not None
+    if made["altered"] is False or (bool(now) if is_unlisted else _are_alike(then, now, env)):
         return
-    listed = ", ".join(agent.wrapper_names or made["wrappers"]) or "no wrapper"
-    if _wrapper_classes(made) - _wrapper_classes(env):
+    listed = ", ".join(agent.wrapper_names or _classes(then)) or "no wrapper"
+    if is_unlisted or {*_classes(then)} - {*_classes(now)}:
         if not transfer:
             error = FitError(f"it needs the wrappers that it was trained behind: {listed}")
             raise error.with_advice(f"{_TO_WRAP}. {_TO_TRY}")
         warn(f"{name} plays without the wrappers that it was trained behind: {listed}")
-    elif _wrapper_classes(made) or _wrapper_classes(env) or made["env_version"] is not None:
-        # This is no proof of a misfit: an attribute such as a step counter changes during play,
-        # and some agent files do not list their wrappers.
-        now = ", ".join(env["wrappers"]) or "none"
-        warn(f"{name} may not see what it saw in training, behind {listed}: the env here has {now}")
+        return
+    here = ", ".join(_classes(now))
+    difference = f"trained behind {listed}, and the env here has {here}"
+    if _classes(then) == _classes(now):
+        difference = f"trained behind {here} with other attributes than here"
+    if not transfer:
+        raise FitError(f"it was {difference}").with_advice(_TO_TRY)
+    warn(f"{name} was {difference}")
+
+
+def _are_alike(then: list[str], now: list[str], env: EnvDescription) -> bool:
+    """Compare wrappers. Attributes that differ in every new env, such as an id, say nothing."""
+    if then == now or _classes(then) != _classes(now) or not env.make_env:
+        return then == now
+    again = _relevant(provenance_of_env(env.make_env())["wrappers"])
+    return all(
+        old == new or new != other for old, new, other in zip(then, now, again, strict=False)
+    )

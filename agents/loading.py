@@ -22,7 +22,7 @@ from .wrapped import WrappedAgent
 
 def load_agent(
     agent: Any,
-    game: GameSource,
+    game: GameSource | object,
     *,
     seed: int | None = None,
     greedy: bool | None = None,
@@ -36,7 +36,7 @@ def load_agent(
         agent: A built-in agent's name, a run folder, an `.npz` or `.onnx` file, an SB3
             model, a torch module, `"package.module:factory"`, or any object with `act`.
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
-            import path.
+            import path; or the env or batch that the agent will play in, whose rules it takes.
         seed: Seeds the agent's own choices.
         greedy: Whether a trained agent plays its best action or samples. The default is what
             its file says: best in Qwixx, sampled in Snowman. A bare torch module needs it in
@@ -57,6 +57,12 @@ def load_agent(
     wrappers = checks.items("wrappers", wrappers)
     if is_a_function(game):
         env = EnvDescription.of_function(game, rules)
+    elif not isinstance(game, str):
+        if rules:
+            raise InputError(f"an env has its own rules: leave out {', '.join(rules)}")
+        env = EnvDescription.of_instance(game)
+        if wrappers and not env.is_plain:
+            raise InputError("wrappers need the game's name, or the function that makes the env")
     elif wrappers:
         env = EnvDescription.of_config(EnvConfig.from_kwargs(str(game), rules))
     else:
@@ -76,8 +82,8 @@ def _for_direct_use(agent: Any, env: EnvDescription, transfer: bool) -> Any:
         return agent._loaded(lambda member: _for_direct_use(member, env, transfer))
     if transfer and isinstance(_inner(agent), Agent):
         return _copy_with(agent, transferred=True, loaded_for=None)
-    if isinstance(agent, Agent) and agent.made_for:
-        knows_its_game = not (env.make_env or agent.transferred)
+    if isinstance(agent, Agent):
+        knows_its_game = agent.made_for and not (env.make_env or agent.transferred)
         return _copy_with(agent, loaded_for=env.game if knows_its_game else None)
     return agent
 
@@ -116,6 +122,8 @@ def bind(
         _check_wrapped(found, env, transfer)
     elif isinstance(found, Agent):
         check_fit(found, name, env, transfer)
+    if transfer and isinstance(_inner(found), Agent):
+        found = _copy_with(found, transferred=True, loaded_for=None)
     if greedy is None:
         return found
     if not isinstance(_inner(found), Agent):
@@ -131,14 +139,14 @@ def bind_member(member: Any, env: EnvDescription, **how: Any) -> Any:
     return bound
 
 
-def bind_opponents(opponents: Any, env: EnvDescription) -> list[Any]:
+def bind_opponents(opponents: Any, env: EnvDescription, transfer: bool = False) -> list[Any]:
     """Bind an agent for each seat after the learner's, from a list, weights, or one for all."""
     seats = env.num_players - 1
     opponents = Mixture(opponents) if isinstance(opponents, Mapping) else opponents
     if isinstance(opponents, list | tuple):
         listed = checks.items("opponents, one for each other seat,", opponents, seats)
-        return [bind(opponent, env, as_opponent=True) for opponent in listed]
-    return [bind(opponents, env, as_opponent=True)] * seats
+        return [bind(opponent, env, transfer=transfer, as_opponent=True) for opponent in listed]
+    return [bind(opponents, env, transfer=transfer, as_opponent=True)] * seats
 
 
 def names_of_opponents(opponents: Any, seats: int) -> list[str]:
@@ -183,6 +191,7 @@ def _check_wrapped(wrapped: WrappedAgent, env: EnvDescription, transfer: bool) -
             observation_size=seen.observation_size,
             num_actions=seen.num_actions,
             provenance={**env.provenance, "wrappers": seen.provenance["wrappers"]},
+            make_env=seen.make_env,
         )
         check_fit(wrapped.agent, wrapped.name, behind_its_wrappers, transfer)
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.lottery import Lottery
 from .sources import name_of
+
+_ROUNDING_NOISE = 1e-7
+"""A negative weight counts as 0 up to this share of the largest, since solvers leave such noise."""
 
 
 class Mixture(Lottery):
@@ -29,10 +33,11 @@ class Mixture(Lottery):
         if not isinstance(members, Mapping):
             raise invalid_value("a mixture's members", members, "a mapping from agents to weights")
         weights = list(members.values())
-        are_valid = all(isinstance(w, int | float | np.number) and 0 <= w < np.inf for w in weights)
-        if not (are_valid and any(weights)):
+        are_numbers = all(isinstance(w, Real) and abs(w) < np.inf for w in weights)
+        largest = max(weights, default=0) if are_numbers else 0
+        if largest <= 0 or min(weights) < -_ROUNDING_NOISE * largest:
             raise invalid_value("the agents' weights", weights, "numbers of 0 or more, not all 0")
-        self.members, self.weights = list(members), weights
+        self.members, self.weights = list(members), [max(weight, 0) for weight in weights]
         self.names = [name_of(member) for member in members]
         self._rng, self._playing = np.random.default_rng(), np.zeros(0, np.int64)
 
@@ -57,7 +62,7 @@ class Mixture(Lottery):
 
     def seed(self, seed: int | None) -> None:
         """Seed the draws and the members' choices, for a loop of your own."""
-        self._rng = np.random.default_rng(seed)
+        self._rng, self.own_seed = np.random.default_rng(seed), seed
         for member in self.members:
             if callable(getattr(member, "seed", None)):
                 member.seed(int(self._rng.integers(2**32)))

@@ -10,7 +10,7 @@ from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.words import narrator_of
 
-_FOLLOW_FROM_THE_RULES = ("scores", "legal", "skips")
+_FOLLOW_FROM_THE_RULES = ("scores", "legal", "skips", "progress", "points", "threats", "rules")
 
 
 def check_observation(game: Game, observation: Array, mask: Array) -> None:

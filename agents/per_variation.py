@@ -8,6 +8,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.lottery import mixed_with_seed
 from .base import Agent
 
 MOST_SOLUTIONS = 6
@@ -30,7 +31,7 @@ class OnePerVariation(Agent):
         self._agents = {each.rules_key: make_agent(each) for each in game.rule_sets}
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
-        games, noise = places.games(), places.noise()
+        games, noise = places.games(), mixed_with_seed(places.noise(), self.own_seed)
         actions = np.empty(len(masks), np.int64)
         for key, agent in self._agents.items():
             if rows := [row for row, game in enumerate(games) if game.rules_key == key]:

@@ -12,6 +12,7 @@ from dicegym.common.files import packaged
 from dicegym.common.imports import import_object, is_import_path
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.lottery import Lottery
+from dicegym.envs.core.provenance import Provenance, provenance_of
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
 from .base import Agent
 from .neural.module_agent import ModuleAgent, is_module, plays_greedily
@@ -55,11 +56,7 @@ def find_agent(agent: Any, game: Game | None, greedy: bool | None = None) -> Any
                 f"{', '.join(names)}, nor a run folder or agent file, nor package.module:factory"
             )
     if isinstance(agent, str | os.PathLike):
-        from .neural.network import read_agent
-        from .neural.onnx_agent import OnnxAgent
-
-        file = _agent_file(Path(agent).expanduser())
-        return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
+        return _read_file(Path(agent), game)
     if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
         return agent
     if isinstance(agent, type) and hasattr(agent, "act"):
@@ -69,6 +66,28 @@ def find_agent(agent: Any, game: Game | None, greedy: bool | None = None) -> Any
     if is_module(agent):
         return ModuleAgent(agent, plays_greedily(game, greedy))
     raise invalid_value("an agent", agent, f"a name, a path, a network, a Mixture, or {_OWN_AGENT}")
+
+
+def _read_file(path: Path, game: Game | None) -> Agent:
+    from .neural.network import read_agent
+    from .neural.onnx_agent import OnnxAgent
+
+    file = _agent_file(path.expanduser())
+    return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
+
+
+def trained_on(agent: Any, spec: GameSpec) -> Provenance | None:
+    """Tell which env a run, a file, a model or a loaded agent was made for, if it records that."""
+    if isinstance(agent, str) and agent.lower() in built_in_agents(spec):
+        return None
+    if isinstance(agent, str | os.PathLike):
+        with contextlib.suppress(InputError):  # `find_agent` will name the problem.
+            agent = _read_file(Path(agent), None)
+    agent = agent.agent if isinstance(agent, WrappedAgent) else agent
+    if isinstance(agent, Agent):
+        is_free = agent.transferred or agent.other_rules == "plays"
+        return None if is_free else agent.made_for
+    return provenance_of(getattr(agent, "observation_space", None))
 
 
 def _built_in(name: str, make_agent: Callable[[Game | None], Agent], game: Game | None) -> Agent:

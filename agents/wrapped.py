@@ -19,11 +19,15 @@ class WrappedAgent:
         self.wrapper_names = [name_of_function(wrapper) for wrapper in wrappers]
         self.inner_env = env
         """The env that the wrappers are put around."""
-        inner: Any = env.make_env() if env.make_env else env.config and DiceParallelEnv(env.config)
-        wrapped = wrap(inner, wrappers)
+        wrapped = self._make_env()
         with located(f"behind {', '.join(self.wrapper_names)}"):
-            self.seen_env = EnvDescription.of_env(wrapped, env.name)
+            self.seen_env = EnvDescription.of_env(wrapped, env.name, None, self._make_env)
             """The env as the agent sees it."""
+
+    def _make_env(self) -> Any:
+        env = self.inner_env
+        inner: Any = env.make_env() if env.make_env else env.config and DiceParallelEnv(env.config)
+        return wrap(inner, self.wrappers)
 
     def own_view(self, backend: Backend) -> Shadows:
         return Shadows(self, backend)

@@ -105,7 +105,7 @@ def compare(
         seed: Decides the dice, and the choices of built-in agents.
         against: The rival in all other seats, or a list with one for each. The default is
             `heuristic`.
-        transfer: Accept an `agent` and an `other` that were trained with other rules.
+        transfer: Accept agents and rivals that were trained with other rules.
         progress: Show a progress bar on stderr.
         **kwargs: As for `match`. A table has two seats unless `against` or `num_players`
             says otherwise.
@@ -124,7 +124,8 @@ def compare(
     if seats == 1 and against is not None:
         raise InputError("solitaire has no rivals: leave out against")
     against = config.game.spec.default_opponent if against is None else against
-    rivals, rival_names = bind_opponents(against, env), names_of_opponents(against, seats - 1)
+    rivals = bind_opponents(against, env, transfer)
+    rival_names = names_of_opponents(against, seats - 1)
     games = checks.integer("games", games_or_default(games, players + rivals), 2 * seats, MAX_GAMES)
     seed = checks.integer("seed", seed, 0)
     solution = _solution(config) if seats == 1 else None
@@ -132,7 +133,8 @@ def compare(
     def by_seed(player: Any, name: str) -> Array:
         if solution:
             _, _, regrets = play_and_grade(
-                config, solution, player, name, range(games), seed, progress
+                *(config, solution, player, name, range(games), seed, progress),
+                allow_illegal=allows_illegal(kwargs),
             )
             return solution.value - regrets  # type: ignore[no-any-return]
         result = play_match(

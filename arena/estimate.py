@@ -28,7 +28,8 @@ class EstimatedGrade:
     Attributes:
         agent: Its name.
         estimated_by: The judge, whose values are not exact.
-        num_players: The seats at the table.
+        num_players: The number of players.
+        rules: The rules that it was graded under.
         games: How many it played.
         share_lost: The win share that its decisions gave away in a game, from 0 to 1.
         share_lost_ci: Its interval, which covers the dice and not the judge's errors.
@@ -43,6 +44,7 @@ class EstimatedGrade:
     agent: str
     estimated_by: str
     num_players: int
+    rules: dict[str, Any]
     games: int
     share_lost: float
     share_lost_ci: Interval
@@ -102,6 +104,7 @@ def play_and_estimate(
         agent=name,
         estimated_by=game.spec.estimator,
         num_players=players,
+        rules=game.rules,
         games=match.games,
         share_lost=float(by_seed.mean() / players),
         share_lost_ci=mean_interval(by_seed / players, (0, 1)),

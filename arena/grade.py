@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, Literal, Unpack, overload
 
 from dicegym.agents.loading import bind
-from dicegym.agents.sources import name_of
+from dicegym.agents.sources import name_of, trained_on
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import keeps_warnings
@@ -98,7 +98,8 @@ def grade(
         tolerance: About how far an exploitability may fall short, from 0.00001, the default,
             to 0.1.
         upper_bound: Also bound the exploitability from above, which takes longer.
-        **rules: The game's rules.
+        **rules: The game's rules. If none are given, a run, a file or a model is graded under
+            the rules of its training, with the same number of players.
 
     Returns:
         A `RegretGrade`, an `EstimatedGrade` or an `ExploitabilityGrade`.
@@ -108,7 +109,7 @@ def grade(
             the agent does not fit, an argument is for another kind of grade, or the best response
             does not converge.
     """
-    config = EnvConfig.of(graded_game(game, rules), features=features)
+    config = EnvConfig.of(graded_game(game, rules, agent, transfer), features=features)
     refuse_time_limit(config.game)
     checks.flag("upper_bound", upper_bound)
     env = EnvDescription.of_config(config)
@@ -129,13 +130,24 @@ def grade(
     seed = checks.integer("seed", 0 if seed is None else seed, 0)
     if judge:
         return play_and_estimate(config, judge, player, name, games, seed, progress)
-    solution = solve(game, progress=True, **rules)
+    solution = solve(game, progress=True, **config.game.rules)
     return play_and_grade(config, solution, player, name, range(games), seed, progress)[0]
 
 
-def graded_game(name: str, rules: Mapping[str, Any]) -> Game:
-    """Make the game that is solved, unless `rules` ask for a table that has an estimate."""
-    if find_spec(name).estimator and "num_players" in rules:
+def graded_game(name: str, rules: Mapping[str, Any], agent: Any, transfer: bool) -> Game:
+    """Make the game in which the agent is graded.
+
+    Unless rules are given, they are those that the agent was trained with. An agent that records
+    none is graded with the number of players that the game is solved for.
+    """
+    spec = find_spec(name)
+    own = trained_on(agent, spec)
+    if own and (own["game"], own["env_version"]) == (spec.name, spec.version):
+        # With `transfer`, the caller asks for other rules than the agent's: here the defaults.
+        keeps_all = rules.keys() <= {"num_players"} and not (transfer or own.get("rule_variations"))
+        kept = own["rules"].keys() - {"max_cycles"} if keeps_all else {"num_players"}
+        rules = {**{key: value for key, value in own["rules"].items() if key in kept}, **rules}
+    if spec.estimator and "num_players" in rules:
         return make_game(name, **rules)
     return solved_game(name, rules)
 

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from dicegym.agents.loading import with_own_log
+from dicegym.agents.loading import bind, with_own_log
 from dicegym.agents.text_agent import ReplyCounts
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
@@ -259,8 +259,13 @@ def play_match(
     if make_env:
         engine = PettingZooBackend(make_env(), make_env, size)
         referee = None if config else Referee(engine)
-        if any(each.game.rules != engine.engines[0].game.rules for each in engine.engines):
-            warn("the rules of the envs vary, and the agents were checked against the first's only")
+        first = config.game.rules_key if config else None
+        for each in {
+            e.game.rules_key: e for e in engine.engines if e.game.rules_key != first
+        }.values():
+            with located("the function gives several sets of rules"):
+                for player in players:
+                    bind(player, EnvDescription.of_env(engine.envs[engine.engines.index(each)], ""))
     else:
         assert config is not None
         engine = Engine(config, size, all_features=True)

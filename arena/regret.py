@@ -24,6 +24,8 @@ class RegretGrade:
 
     Attributes:
         agent: Its name.
+        num_players: The number of players.
+        rules: The rules that it was graded under.
         games: How many it played.
         optimum: The mean score of perfect play.
         regret: The expected points that its decisions gave away.
@@ -37,6 +39,8 @@ class RegretGrade:
     """
 
     agent: str
+    num_players: int
+    rules: dict[str, Any]
     games: int
     optimum: float
     regret: float
@@ -99,6 +103,7 @@ def play_and_grade(
     seed: int,
     progress: bool = False,
     make_env: Callable[[], Any] | None = None,
+    allow_illegal: bool = False,
 ) -> tuple[RegretGrade, MatchResult, Array]:
     """Play a game in each of the seed's slots. Return the grade, the match and the regrets."""
     games, slots = len(sorted_slots), np.array(sorted_slots)
@@ -127,10 +132,23 @@ def play_and_grade(
         by_game[np.searchsorted(slots, states["slot"])] += costs
 
     hooks = add_up, check_ends if make_env else None
-    match = play_match(config, [agent], [name], games, seed, progress, *hooks, make_env, slots)
+    match = play_match(
+        config,
+        [agent],
+        [name],
+        games,
+        seed,
+        progress,
+        *hooks,
+        make_env,
+        slots,
+        allow_illegal=allow_illegal,
+    )
     result = match.agents[0]
     grade = RegretGrade(
         agent=name,
+        num_players=1,
+        rules=config.game.rules,
         games=games,
         optimum=solution.value,
         regret=float(by_game.mean()),

@@ -52,7 +52,7 @@ def grade(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the distance from perfect play. Qwixx is solitaire without --rule num_players=N."""
+    """Measure the distance from perfect play. A run is graded under its own rules by default."""
     from dicegym.arena.estimate import EstimatedGrade
     from dicegym.arena.exploitability import TOLERANCE, ExploitabilityGrade
     from dicegym.arena.grade import graded_game
@@ -61,18 +61,23 @@ def grade(
     given = read_rules(game, rule, "features", *for_wrappers)
     options = {key: given[key] for key in ("features", *for_wrappers) if key in given}
     rules = {key: given[key] for key in given if key not in for_wrappers}
-    graded = graded_game(game, {key: given[key] for key in given if key not in options})
+    graded = graded_game(
+        game, {key: given[key] for key in given if key not in options}, agent, transfer
+    )
     player: Any = agent
     if wrappers := read_wrappers([agent], wrapper).get(agent):
         keywords = graded.rules | options
         player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
     rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
+    changed = "".join(f", {key}={value}" for key, value in graded.changed_rules().items())
+    players = f"a game of {result.num_players}" if result.num_players > 1 else "solitaire"
+    in_game = f" in {players}{changed}"
     if as_json:
         print_json(result.to_dict())
     elif isinstance(result, ExploitabilityGrade):
         digits = max(math.floor(-math.log10(2 * (tolerance or TOLERANCE))), 1)
-        say(f"Exploitability of {agent}: {result.exploitability:z.{digits}f}")
+        say(f"Exploitability of {agent}{in_game}: {result.exploitability:z.{digits}f}")
         say("That is what a best response earns, at +1 for a win and -1 for a loss.")
         if result.upper_bound is not None:
             rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
@@ -80,13 +85,13 @@ def grade(
         say(f"Largest change in the last sweep: {result.residual:.1e}")
     elif isinstance(result, EstimatedGrade):
         lost = percent(result.share_lost, result.share_lost_ci)
-        say(f"Win share that {agent} gives away in a game of {result.num_players}: {lost}")
+        say(f"Win share that {agent} gives away{in_game}: {lost}")
         say(f"That is an estimate, by the values of {result.estimated_by}, against whom it played.")
         won = percent(result.win_share, result.win_share_ci)
         say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
         _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
     else:
-        say(f"Regret of {agent}: {number(result.regret, result.regret_ci)} points a game")
+        say(f"Regret of {agent}{in_game}: {number(result.regret, result.regret_ci)} points a game")
         score = number(result.mean_score, result.mean_score_ci)
         say(f"Optimum {result.optimum:.2f}, mean score {score}")
         _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")

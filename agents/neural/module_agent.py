@@ -44,7 +44,7 @@ def call_module(module: Any, observations: Any, masks: Any) -> Any:
 
 @contextlib.contextmanager
 def in_eval_mode(module: Any) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
+    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
     module.eval()
     try:
         with sys.modules["torch"].no_grad():

@@ -9,12 +9,14 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 
 from dicegym.agents.base import Agent, finite
+from dicegym.agents.fit import check_fit
 from dicegym.common.bitsets import lowest, mask_bits, without_lowest
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, kernel
 from dicegym.common.schema import validate
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.registry import GAMES
 from .architectures import NumpyOps, find_architecture, one_thread
@@ -95,14 +97,29 @@ class Network(LogitAgent):
     def save(self, path: Path | BinaryIO) -> None:
         write_arrays(path, self.metadata.model_dump(mode="json"), self._ops.weights)
 
-    def jax_policy(self) -> JaxPolicy:
+    def jax_policy(self, env: object = None) -> JaxPolicy:
         """Give the network as a pure JAX function. It needs the `jax` extra.
+
+        Args:
+            env: The env from `make_jax` that the function will play in. The agent is checked
+                against it, as it would be in a match.
 
         Returns:
             A function from observations and masks, with any leading axes, to logits. Those of
             illegal actions are the lowest float32, unless the agent was trained without masks.
+
+        Raises:
+            InputError: The agent does not fit the env.
         """
         activation, size = self.metadata.activation, self.metadata.observation_size
+        if env is not None:
+            description = EnvDescription.of_instance(env)
+            check_fit(self, "the network", description, transfer=False)
+            if description.observation_size != size:
+                raise InputError(
+                    f"the network takes observations of {size} numbers, and the env gives "
+                    f"{description.observation_size}: make it with features={self.features!r}"
+                )
         return as_jax_policy(self._forward, self.weights, activation, self.masked, size)
 
     def scores(self, observations: Array) -> Array:

@@ -20,11 +20,30 @@ def is_model(network: Any) -> bool:
     """A torch module may have a `predict` of another kind than SB3's."""
     if not callable(getattr(network, "predict", None)):
         return False
-    return not is_module(network) or "deterministic" in str(inspect.signature(network.predict))
+    return not is_module(network) or _predict_names(network, "deterministic")
+
+
+def _predict_names(model: Any, keyword: str) -> bool:
+    """Tell whether the model's `predict`, or one that it overrides, has this parameter."""
+    inherited = (vars(base)["predict"] for base in type(model).__mro__ if "predict" in vars(base))
+    methods = filter(callable, [model.predict, *inherited])
+    return any(keyword in inspect.signature(method).parameters for method in methods)
 
 
 def takes_masks(model: Any) -> bool:
-    return "action_masks" in inspect.signature(model.predict).parameters
+    """Tell whether the model, or the policy that it hands `predict` on to, plays with masks."""
+    policy = getattr(model, "policy", None)
+    return _predict_names(model, "action_masks") or (is_model(policy) and takes_masks(policy))
+
+
+def _check_accepts_masks(model: Any) -> None:
+    try:
+        inspect.signature(model.predict).bind_partial(action_masks=None)
+    except TypeError:
+        raise InputError(
+            f"{type(model).__name__} was trained with masks, but its predict() does not accept "
+            "action_masks: add that parameter or **kwargs, and pass it on"
+        ) from None
 
 
 def is_recurrent(model: Any) -> bool:
@@ -50,6 +69,7 @@ def _lost_preprocessing(model: Any, pipeline: VecPipeline) -> str | None:
         fitted = any(isinstance(step, int) or step.obs_rms.count >= 1 for step in pipeline.steps)
         if reloaded and not fitted:
             return "if it was trained under a VecNormalize, attach that, with its statistics"
+        return None
     if hasattr(model, "obs_to_tensor"):
         return "a policy alone does not know of a VecNormalize, so pass the model"
     return None
@@ -66,6 +86,8 @@ class SB3Agent(Agent):
         self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample()
         self.pipeline = pipeline
         self.masked = takes_masks(model)
+        if self.masked:
+            _check_accepts_masks(model)
         self.num_actions = getattr(getattr(model, "action_space", None), "n", None)
         venv = getattr(model, "env", None)
         space = getattr(
@@ -122,6 +144,7 @@ class SB3Agent(Agent):
             return one_hot(
                 self._model.predict(observations, deterministic=True, **kwargs)[0], masks
             )
+        self._policy.set_training_mode(False)  # As `predict` does, to turn dropout off.
         tensor, _ = self._policy.obs_to_tensor(observations)
         distribution = self._policy.get_distribution(tensor, **kwargs).distribution
         return finite(np.asarray(distribution.probs.detach().cpu()))

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object, is_import_path
@@ -11,12 +15,20 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import find_spec
+from .base import Adapter
 from .pettingzoo_inspect import engine_of, provenance_of_env, sizes_of
 
 GameSource = str | Callable[..., Any]
 """One of our games by name, or a function that makes a PettingZoo env, or its import path."""
 Wrapper = str | Callable[[Any], Any]
 """A function from an env to an env, or its import path."""
+
+
+@runtime_checkable
+class _FunctionalEnv(Protocol):
+    """A JAX env. Its classes cannot be imported unless JAX is installed."""
+
+    config: EnvConfig
 
 
 def is_a_function(game: object) -> bool:
@@ -82,6 +94,18 @@ class EnvDescription:
         config, rules = (engine.config, engine.game.rules) if engine else (None, keywords)
         seats = len(env.possible_agents)
         return cls(name, config, rules, seats, *sizes, provenance_of_env(env), make_env)
+
+    @classmethod
+    def of_instance(cls, env: object) -> "EnvDescription":
+        """Describe an env that a user has made: any PettingZoo env, or any other env of ours."""
+        if isinstance(env, AECEnv | ParallelEnv):
+            return cls.of_env(env, type(env).__name__)
+        inner = env.unwrapped if isinstance(env, gymnasium.Env | VectorEnv) else env
+        if isinstance(inner, Adapter):
+            return cls.of_config(inner._engine.config)
+        if isinstance(inner, _FunctionalEnv):
+            return cls.of_config(inner.config)
+        raise invalid_value("the game", env, "a name, a function that makes an env, or an env")
 
     @classmethod
     def of_function(

@@ -99,9 +99,8 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             out = self._engine.out
             for key, values in (("score", out.scores), ("win_share", out.win_shares)):
                 outcome |= {key: learner.own(values) * ended, f"_{key}": ended.copy()}
-            if names := learner.opponent_names(np.flatnonzero(ended)):
-                outcome |= {"opponents": np.full(self.num_envs, None), "_opponents": ended.copy()}
-                outcome["opponents"][ended] = np.fromiter(names, object)
+            if (drawn := learner.drawn_opponents(self._engine.all_env_ids)) is not None:
+                outcome |= {"opponents": drawn * ended[:, None], "_opponents": ended.copy()}
         if self._max_episode_steps is not None:  # As `TimeLimit`, which adds nothing to the info.
             self._elapsed_steps += ~over
             truncated |= self._elapsed_steps >= self._max_episode_steps
@@ -116,6 +115,11 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             self._restart(over)
             self._over = ended
         return learner.observations(), rewards, terminated, truncated, self._mask_infos() | outcome
+
+    @property
+    def opponent_names(self) -> list[list[str]]:
+        """For each seat after the learner's, the names that `infos["opponents"]` indexes."""
+        return [list(names) for names in self._view.names]
 
     def action_masks(self) -> Array:
         """The legal actions as booleans, shaped (envs, actions)."""
@@ -152,9 +156,6 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             **{key: values & ~ended for key, values in outcome.items() if "illegal" in key},
             "final_obs": last,
             "_final_obs": ended.copy(),
-            "final_info": {
-                key: values if values.dtype == object else (values.T * ended).T
-                for key, values in final.items()
-            },
+            "final_info": {key: (values.T * ended).T for key, values in final.items()},
             "_final_info": ended.copy(),
         }

@@ -5,9 +5,18 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.jit import Array
-from .dispatch import BatchBackend
+from dicegym.common.jit import Array, kernel
+from .dispatch import BatchBackend, count_options
 from .learner_view import LearnerView, Outcome
+
+
+@kernel
+def _count_choices(masks: Array, learns: Array) -> int:
+    count = 0
+    for slot in range(len(masks)):
+        if learns[slot] and count_options(masks[slot])[0] > 1:
+            count += 1
+    return count
 
 
 class AllSeatsView(LearnerView):
@@ -30,6 +39,11 @@ class AllSeatsView(LearnerView):
         """For each slot, whether the learner holds it."""
         learns: Array = self.dispatcher.is_callers.ravel()
         return learns
+
+    def count_choices(self) -> int:
+        """Count the slots in which the learner now has more than one legal action."""
+        masks = self.backend.out.masks.reshape(self._slots, -1)
+        return _count_choices(masks, self.learns)
 
     def step(self, actions: Any) -> Outcome:
         backend, out = self.backend, self.backend.out

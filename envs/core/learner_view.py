@@ -61,7 +61,7 @@ class LearnerView(ABC):
         self._from_learner = np.array(
             [NOBODY, *np.where(is_opponent, is_opponent.cumsum() - 1, NOBODY)]
         )
-        self._names = [
+        self.names = [
             agent.names if isinstance(agent, Lottery) else [name]
             for agent, name in zip(agents, names, strict=True)
         ]
@@ -76,14 +76,19 @@ class LearnerView(ABC):
                 self.dispatcher.seed(self._seed)
             self.dispatcher.reset_states(self.backend.all_env_ids)
 
-    def opponent_names(self, env_ids: Array) -> list[tuple[str, ...]] | None:
-        """Name who sits after the learner in each of these games, if that is left to chance."""
+    def drawn_opponents(self, env_ids: Array) -> Array | None:
+        """Give each seat after the learner's an index into its `names`, if they are drawn."""
         if not self.dispatcher.draws_agents:
             return None
         players = self.backend.num_players
         seats = (self.seats[env_ids, None] + np.arange(1, players)) % players
-        drawn = np.take_along_axis(self.dispatcher.drawn_members(env_ids), seats, axis=1)
-        return [tuple(map(getitem, self._names, members)) for members in drawn.tolist()]
+        return np.take_along_axis(self.dispatcher.drawn_members(env_ids), seats, axis=1)
+
+    def opponent_names(self, env_ids: Array) -> list[tuple[str, ...]] | None:
+        """Name who sits after the learner in each of these games, if that is left to chance."""
+        if (drawn := self.drawn_opponents(env_ids)) is None:
+            return None
+        return [tuple(map(getitem, self.names, members)) for members in drawn.tolist()]
 
     def reset(
         self,

@@ -70,7 +70,8 @@ class SingleAgentView(LearnerView):
         if self._scripted and self.started:
             engine.write_observations(engine.all_env_ids)
         self._scripted = None
-        if choice := shared_choice(agents):
+        is_seeded = any(getattr(agent, "own_seed", None) is not None for agent in agents)
+        if not is_seeded and (choice := shared_choice(agents)):
             arrays = self.seats, self._earned
             self._scripted = ScriptedOpponents(engine, choice, self.skip_forced, *arrays)
 

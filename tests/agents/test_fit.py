@@ -83,14 +83,18 @@ def test_a_run_behind_a_wrapper_that_changes_nothing_plays_anywhere(tmp_path):
     assert dicegym.match("qwixx", [tmp_path, "random"], 2).warnings == []
 
 
-def test_an_older_file_from_behind_wrappers_plays_with_a_warning_in_the_result(tmp_path):
+def test_an_older_file_that_does_not_list_its_wrappers_needs_some(tmp_path):
     dicegym.train.run(TINY | {"wrappers": ["wrappers_for_tests:Reversed"]}, tmp_path)
     contents = dict(np.load(tmp_path / "agent.npz"))
     metadata = json.loads(str(contents["metadata"]))
     del metadata["wrappers"], metadata["altered"]
     np.savez(tmp_path / "old.npz", **contents | {"metadata": json.dumps(metadata)})
+    players = [tmp_path / "old.npz", "random"]
+    with pytest.raises(dicegym.InputError, match="wrappers_for_tests:Reversed"):
+        dicegym.match("qwixx", players, 2)
+    assert dicegym.match(reversed_env, players, 2).warnings == []
     with pytest.warns(ResultWarning, match="wrappers_for_tests:Reversed"):
-        result = dicegym.match("qwixx", [tmp_path / "old.npz", "random"], 2)
+        result = dicegym.match("qwixx", players, 2, transfer=True)
     assert "Reversed" in result.to_dict()["warnings"][0]
 
 

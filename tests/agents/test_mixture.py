@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 import dicegym
 from tabletop import MODULES, PASS, SMALL
@@ -55,7 +56,8 @@ def test_a_vector_env_and_sb3_name_them_too_and_weights_are_the_same_mixture(mix
     for _ in range(16):
         infos = envs.step(np.full(32, PASS))[4]
         for game in np.flatnonzero(infos.get("_opponents", [])):
-            ours.setdefault(game, infos["opponents"][game])
+            (member,) = infos["opponents"][game]
+            ours.setdefault(game, (envs.opponent_names[0][member],))
         for game, info in enumerate(venv.step(np.full(32, PASS))[3]):
             if "opponents" in info:
                 theirs.setdefault(game, info["opponents"])
@@ -99,3 +101,20 @@ def test_a_result_names_a_mixtures_members(spelled):
     rivals = spelled({"heuristic": 0.75, "genetic": 0.25})
     result = dicegym.compare("qwixx", "heuristic", "genetic", games=400, against=rivals)
     assert result.against == ["Mixture(heuristic: 0.75, genetic: 0.25)"]
+
+
+def test_rounding_noise_in_the_weights_counts_as_zero():
+    noisy = dicegym.Mixture({"heuristic": np.float64(1.0), "random": np.float64(-3.3e-16)})
+    mixed, plain = (dicegym.match("qwixx", [a], 50).scores for a in (noisy, "heuristic"))
+    assert np.array_equal(mixed, plain)
+    with pytest.raises(dicegym.InputError, match="weights"):
+        dicegym.Mixture({"heuristic": 1.0, "random": -1e-4})
+
+
+def test_a_vector_envs_infos_convert_to_torch_when_its_opponents_are_a_mixture(mixture):
+    envs = gymnasium.make_vec("dicegym/Qwixx-v0", 8, opponents=mixture)
+    envs.reset(seed=0)
+    while "opponents" not in (infos := envs.step(np.full(8, PASS))[4]):
+        pass
+    tensors = {key: torch.from_dlpack(value) for key, value in infos.items()}  # As NumpyToTorch.
+    assert tensors["opponents"].shape == (8, 1) and tensors["opponents"].dtype == torch.int64

@@ -1,5 +1,6 @@
 """An agent plays behind its own wrappers, and its rivals behind theirs."""
 
+import itertools
 from functools import partial
 
 import gymnasium
@@ -113,8 +114,34 @@ def test_regret_behind_wrappers_is_the_runs_own(tmp_path):
     agent = dicegym.load_agent(tmp_path, "qwixx", wrappers=[Fading], **rules)
     graded = dicegym.grade("qwixx", agent, 12, EVALUATION_SEED, **SHORT)
     assert graded.regret == pytest.approx(said["regret"])
-    with pytest.warns(UserWarning, match="keep=0.25"):
-        dicegym.load_agent(tmp_path, "qwixx", wrappers=[partial(Fading, keep=0.25)], **rules)
+
+
+def test_the_same_wrapper_with_other_attributes_needs_transfer(tmp_path):
+    dicegym.train.run(TINY | {"wrappers": [f"{__name__}:Fading"]}, tmp_path)
+    other = [partial(Fading, keep=0.25)]
+    with pytest.raises(dicegym.InputError, match=r"Fading with other attributes.*transfer"):
+        dicegym.load_agent(tmp_path, "qwixx", wrappers=other)
+    with pytest.raises(dicegym.InputError, match="the env here has Fading, Reversed"):
+        dicegym.load_agent(tmp_path, "qwixx", wrappers=[Fading, Reversed])
+    with pytest.warns(dicegym.ResultWarning, match="other attributes"):
+        dicegym.load_agent(tmp_path, "qwixx", wrappers=other, transfer=True)
+
+
+class Numbered(Reversed):
+    """Has an attribute that differs in every env."""
+
+    count = itertools.count()
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.number = next(self.count)
+
+
+def test_an_attribute_that_differs_in_every_env_is_not_held_against_an_agent(tmp_path):
+    result = dicegym.train.run(TINY | {"wrappers": [f"{__name__}:Numbered"]}, tmp_path)
+    agent = dicegym.load_agent(tmp_path, "qwixx", wrappers=[Numbered])
+    assert result["warnings"] == dicegym.match("qwixx", [agent, "random"], 2).warnings == []
+    dicegym.to_sb3(lambda: Numbered(qwixx_v0.parallel_env()), 2, tmp_path)
 
 
 @pytest.mark.parametrize("game", ["qwixx", "snowman"])

@@ -94,7 +94,7 @@ class Evaluator:
     def __call__(self, agent: Any) -> EvaluationResult:
         """Measure all that a match shows, and the regret if there is one."""
         env, games = self._env, self._settings.games
-        agent = bind(agent, env, transfer=self._transfer)
+        agent = bind(agent, env, transfer=self._transfer or env.rules_vary)
         if self._settings.exploitability:  # Without this, it would be refused only at the end.
             check_has_a_policy(agent, name_of(agent))
         if env.game and (equal_shares := len(env.game.variations) * env.num_players):
@@ -120,7 +120,14 @@ class Evaluator:
             return None, {name: Figure(*mean) for name, mean in means.items()}, optimum
         try:
             grade, match, _ = play_and_grade(
-                config, self._solution, agent, "", range(games), self._seed, make_env=self._make_env
+                config,
+                self._solution,
+                agent,
+                "",
+                range(games),
+                self._seed,
+                make_env=self._make_env,
+                allow_illegal=allows_illegal(self._config.rules),
             )
         except GameChangedError as error:
             if self._needs_regret:
@@ -174,7 +181,7 @@ class Evaluator:
     def exploitability(self, agent: Any, threads: int | None = None) -> dict[str, Figure]:
         """Grade the agent. A figure that has not converged is too low, and is left out."""
         assert self._env.config
-        player, name = bind(agent, self._env), name_of(agent)
+        player, name = bind(agent, self._env, transfer=self._transfer), name_of(agent)
         try:
             grade = grade_exploitability(
                 self._env.config, player, name, tolerance=_TOLERANCE, threads=threads

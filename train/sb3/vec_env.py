@@ -19,6 +19,7 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
+from dicegym.envs.adapters.pettingzoo_inspect import unwrapped_config
 from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 from dicegym.envs.core.all_seats import AllSeatsView
 from dicegym.envs.core.config import EnvConfig
@@ -85,14 +86,14 @@ def to_sb3(
     slots = make_slots(make_env, count, may_batch, skips, all_seats)
     if rule_variations is not None:
         slots = with_variations(slots, rule_variations)
-    venv = SeatVecEnv(slots, skips, all_seats)
+    venv = SeatVecEnv(slots, make_env, skips, all_seats)
     backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
     default = SELF if all_seats else default
     if backend.num_players == 1 and opponents not in (None, default, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     venv.set_opponents(default if opponents is None else opponents)
-    venv._opponents = opponents
+    venv._opponents, venv.opponents_replaced = opponents, False
     if skips:
         count_as_one_learner(venv, slots.envs)
     if seed is not None:
@@ -103,7 +104,9 @@ def to_sb3(
 class SeatVecEnv(SlotAccess):
     """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
 
-    def __init__(self, slots: Slots, skip_forced: bool, all_seats: bool = False) -> None:
+    def __init__(
+        self, slots: Slots, make_env: Callable[[], Any], skip_forced: bool, all_seats: bool
+    ) -> None:
         self._slots = slots
         self.backend = backend = slots.backend
         self.steps_taken = self.games_played = 0
@@ -125,7 +128,8 @@ class SeatVecEnv(SlotAccess):
             self.view = (
                 AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
             )
-        env = EnvDescription.of_env(slots.envs[0], "the env")
+        wrapped = unwrapped_config(slots.envs[0]) is None
+        env = EnvDescription.of_env(slots.envs[0], "the env", None, make_env if wrapped else None)
         if env.config and backend.game:
             env = replace(env, config=replace(env.config, game=backend.game))
         self.description = replace(env, provenance=provenance_of(space) or env.provenance)
@@ -136,6 +140,8 @@ class SeatVecEnv(SlotAccess):
         self._next_seed: int | None = None
         self._awaits_self = False
         self._opponents: Any = None
+        self.opponents_replaced = False
+        """Whether `set_opponents` was called after `to_sb3` made this env."""
         self._returns = np.zeros(count)
         self._lengths = np.zeros(count, np.int64)
         self._illegal = self._decisions = 0
@@ -180,6 +186,7 @@ class SeatVecEnv(SlotAccess):
         self.view.set_opponents(
             agents * (1 if is_list else seats), names_of_opponents(given, seats)
         )
+        self.opponents_replaced = True
         self._awaits_self = seats > 0 and not self.all_seats_learn and any(map(has_self, listed))
 
     def _bound(self, agent: Any, env: EnvDescription) -> Any:
@@ -243,12 +250,13 @@ class SeatVecEnv(SlotAccess):
             )
         view = self.view
         started = time.perf_counter() - view.dispatcher.network_seconds
+        steps = view.count_choices() if isinstance(view, AllSeatsView) else self.num_envs
         rewards, terminated, truncated, illegal = view.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         self._illegal += int(illegal.sum())
         self._decisions += int(view.learns.sum())
-        self.steps_taken += self.num_envs
+        self.steps_taken += steps
         dones = terminated | truncated
         infos = view.infos()
         for i in np.flatnonzero(illegal).tolist():

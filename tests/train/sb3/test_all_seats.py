@@ -177,3 +177,18 @@ def test_shaping_changes_a_discounted_return_by_the_potentials_at_its_ends_alone
                 assert other[3][slot]["episode"]["r"] == infos[slot]["episode"]["r"]
                 ends.add(cut_off)
     assert ends == {False, game == "snowman"}
+
+
+@pytest.mark.parametrize("engine", ["auto", "pettingzoo"])
+def test_steps_taken_counts_only_the_learners_real_choices(engine):
+    make_env = partial(qwixx_v0.parallel_env, num_players=3)
+    venv = dicegym.to_sb3(make_env, 4, ["self", "heuristic"], 0, engine=engine, learners="all")
+    venv.reset()
+    choices = 0
+    for _ in range(30):
+        choices += ((masks := venv.action_masks()).sum(1) > 1).sum()
+        venv.step(masks.argmax(1))
+    assert venv.steps_taken == choices < 30 * 8
+    assert not venv.opponents_replaced
+    venv.set_opponents("random")
+    assert venv.opponents_replaced
