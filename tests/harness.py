@@ -8,8 +8,8 @@ import warnings
 import dicegym
 from dicegym.train.experiments.suite import load_suite
 from dicegym.train.report.sources import read_runs
+from dicegym.train.runs.defaults import resolve
 from dicegym.train.runs.loading import load, presets
-from dicegym.train.runs.task import Task
 
 __all__ = ["EVALUATION_SEED", "completed", "load", "load_suite", "presets", "read_runs"]
 
@@ -19,7 +19,7 @@ EVALUATION_SEED = 2**61
 
 def completed(config):
     """Fill in a config's defaults, as its run would."""
-    return Task(load(config)).config
+    return resolve(load(config))
 
 
 def suite_and_warnings(source):

@@ -1,19 +1,19 @@
-"""From a config to an SB3 model."""
+"""The built-in algorithms, and how a config becomes an SB3 model."""
 
 import copy
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Field
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
@@ -21,7 +21,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import as_objects, import_object, is_import_path
-from dicegym.common.schema import Amount, Count, Flag, Fraction, Integer, Section, validate
 from dicegym.envs.core.game import Game
 from dicegym.train.sb3.export import ACTIVATIONS
 from dicegym.train.sb3.ippo import IPPO
@@ -30,8 +29,9 @@ from dicegym.train.sb3.masked_dqn import MaskableDQN
 from dicegym.train.sb3.mmd import MMD
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
 from .config import Config
+from .resolved import DEFAULT_PAST_SHARE, ResolvedConfig
 
-_PPO = {
+_PPO: dict[str, object] = {
     "learning_rate": 3e-3,
     "n_steps": 16,
     "gae_lambda": 0.7,
@@ -39,15 +39,15 @@ _PPO = {
     "n_epochs": 2,
     "ent_coef": 0.02,
 }
-_IPPO = {"n_steps": 16, "n_epochs": 2}
-_A2C = {
+_IPPO: dict[str, object] = {"n_steps": 16, "n_epochs": 2}
+_A2C: dict[str, object] = {
     "learning_rate": 5e-3,
     "n_steps": 4,
     "gae_lambda": 0.8,
     "normalize_advantage": True,
     "ent_coef": 0.08,
 }
-_DQN = {
+_DQN: dict[str, object] = {
     "learning_rate": 2e-3,
     "buffer_size": 200_000,
     "learning_starts": 10_000,
@@ -59,90 +59,43 @@ _DQN = {
 }
 
 
+Algorithm = type[BaseAlgorithm] | Callable[..., object]
+"""An SB3 class, or a user's function `algorithm(task, seed, steps, report)`."""
+
+
 class BuiltIn(NamedTuple):
-    kind: Any
-    defaults: dict[str, Any]
-    """Those of ours that differ from the class's. To change one is to make a new config format."""
-    fine_tuning: dict[str, Any]
+    """A built-in algorithm: a class, and the defaults that a config gives it and its subclasses.
+
+    Changing a default changes what stored configs mean, and so needs a new config format.
+    """
+
+    name: str
+    kind: type[BaseAlgorithm]
+    defaults: dict[str, object]
+    """The hyperparameters whose defaults differ from those in the class's signature."""
+    fine_tuning: dict[str, object]
     """Further defaults for a run that starts from a trained agent."""
-    is_slow: bool = False
-    """Whether it needs opponents that it can beat, in a game where shaping does not suffice."""
+    learns_slowly: bool = False
+    """If so, it trains by self-play in a game where it would hardly ever beat the scripted bot."""
+    past_share: float = DEFAULT_PAST_SHARE
+    """The default of `self_play.past_share`."""
 
 
-ALGORITHMS = {
-    "ippo": BuiltIn(IPPO, _IPPO, {"learning_rate": 3e-4}),
-    "mmd": BuiltIn(MMD, _IPPO, {"learning_rate": 3e-4}),
-    "maskable-ppo": BuiltIn(MaskablePPO, _PPO, {"learning_rate": 1e-4}),
-    "maskable-a2c": BuiltIn(MaskableA2C, _A2C, {"learning_rate": 5e-5}, is_slow=True),
-    "maskable-dqn": BuiltIn(
-        MaskableDQN, _DQN, {"learning_rate": 3e-5, "exploration_initial_eps": 0.05}, is_slow=True
-    ),
-    "ppo": BuiltIn(PPO, _PPO, {"learning_rate": 1e-4}),
-}
-_RL_ZOO_KEYS = {
-    "n_timesteps": "give `steps` beside hyperparameters",
-    "n_envs": "give `num_envs` beside hyperparameters",
-    "policy": "give it beside hyperparameters",
-    "policy_kwargs": "give it beside hyperparameters",
-    "env_wrapper": "give `wrappers` beside hyperparameters",
-    "callback": "give `callbacks` beside hyperparameters",
-    "normalize": "leave it out, since the games' observations are scaled already",
-}
-_SET_BY_THE_RUN = {
-    "policy",
-    "env",
-    "policy_kwargs",
-    "seed",
-    "device",
-    "tensorboard_log",
-    "verbose",
-    "_init_setup_model",
-}
-_BUFFER_KEYS = {"n_steps", "replay_buffer_class", "optimize_memory_usage"}
-_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
-_FINAL_RATE_SHARE = 0.01  # A rate of 0 would waste the last update.
-
-
-_Steps = Annotated[Count, Field(le=10**8)]
-
-
-def _not_zero(gradient_steps: int) -> int:
-    if not gradient_steps:
-        raise invalid_value("hyperparameters.gradient_steps", 0, "1 or more, or -1 as in SB3")
-    return gradient_steps
-
-
-class Hyperparameters(Section):
-    """The numbers that the built-in algorithms take. Each takes only some of them."""
-
-    learning_rate: Amount = 0
-    n_steps: Annotated[_Steps, Field(ge=2)] = 0
-    batch_size: Annotated[_Steps, Field(ge=2)] = 0
-    n_epochs: _Steps = 0
-    gamma: Fraction = 0
-    gae_lambda: Fraction = 0
-    clip_range: Amount = 0
-    clip_range_vf: Amount | None = None
-    normalize_advantage: Flag = False
-    ent_coef: Amount = 0
-    final_ent_share: Fraction = 0
-    kl_coef: Amount = 0
-    vf_coef: Amount = 0
-    max_grad_norm: Amount = 0
-    target_kl: Amount | None = None
-    buffer_size: _Steps = 0
-    learning_starts: Annotated[Integer, Field(ge=0, le=10**8)] = 0
-    train_freq: _Steps = 0
-    gradient_steps: Annotated[Integer, Field(ge=-1, le=10**8), AfterValidator(_not_zero)] = 0
-    target_update_interval: _Steps = 0
-    tau: Fraction = 0
-    exploration_fraction: Fraction = 0
-    exploration_initial_eps: Fraction = 0
-    exploration_final_eps: Fraction = 0
+_DQN_FINE_TUNING: dict[str, object] = {"learning_rate": 3e-5, "exploration_initial_eps": 0.05}
+_TABLE = [
+    BuiltIn("ippo", IPPO, _IPPO, {"learning_rate": 3e-4}),
+    BuiltIn("mmd", MMD, _IPPO, {"learning_rate": 3e-4}, past_share=0.0),
+    BuiltIn("maskable-ppo", MaskablePPO, _PPO, {"learning_rate": 1e-4}),
+    BuiltIn("maskable-a2c", MaskableA2C, _A2C, {"learning_rate": 5e-5}, learns_slowly=True),
+    BuiltIn("maskable-dqn", MaskableDQN, _DQN, _DQN_FINE_TUNING, learns_slowly=True),
+    BuiltIn("ppo", PPO, _PPO, {"learning_rate": 1e-4}),
+]
+ALGORITHMS = {built_in.name: built_in for built_in in _TABLE}
+_FINAL_RATE_SHARE = 0.01  # A learning rate of 0 would waste the last update.
 
 
 class ScaledRewards(VecEnvWrapper):
-    """Keeps the critic's targets near 1. Episode statistics stay in the game's own units."""
+    """Scales rewards to keep the critic's targets near 1. Episode statistics are not scaled."""
 
     def __init__(self, venv: VecEnv, scale: float) -> None:
         super().__init__(venv)
@@ -156,7 +109,7 @@ class ScaledRewards(VecEnvWrapper):
         return observations, rewards * self._scale, dones, infos
 
 
-def find_algorithm(name: str) -> Any:
+def find_algorithm(name: str) -> Algorithm:
     """Return the SB3 class or the user's function that a config names."""
     if not is_import_path(name):
         known = checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
@@ -164,61 +117,39 @@ def find_algorithm(name: str) -> Any:
     with located("algorithm"):
         if not callable(algorithm := import_object(name)):
             raise invalid_value(name, algorithm, "an SB3 class or a function")
-    return algorithm
+    return cast(Algorithm, algorithm)
 
 
-def is_sb3(algorithm: Any) -> bool:
+def is_sb3(algorithm: Algorithm) -> TypeGuard[type[BaseAlgorithm]]:
     return isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm)
 
 
-def learns_all_seats(algorithm: Any) -> bool:
+def learns_all_seats(algorithm: Algorithm) -> bool:
     return isinstance(algorithm, type) and issubclass(algorithm, IPPO)
 
 
-def _parameters(kind: Any) -> dict[str, Any]:
-    """List a class's arguments and defaults. `MMD` hands its other arguments on to `IPPO`."""
-    classes = (IPPO, MMD) if kind is MMD else (kind,)
-    return {k: p.default for each in classes for k, p in inspect.signature(each).parameters.items()}
+def built_in_of(config: Config) -> BuiltIn | None:
+    """Return the built-in algorithm whose defaults a config gets, by the nearest base class."""
+    algorithm = find_algorithm(config.algorithm)
+    bases = algorithm.__mro__ if is_sb3(algorithm) and config.inherit_defaults else ()
+    return next((each for base in bases for each in _TABLE if each.kind is base), None)
 
 
-def complete_hyperparameters(config: Config, gamma: float) -> dict[str, Any]:
-    """Check a built-in algorithm's hyperparameters, and spell out every number that it takes."""
-    kind, ours, fine_tuning, _ = ALGORITHMS[config.algorithm.lower()]
-    # The masks of the next states need the buffer that we give DQN, as it is.
-    reserved = _SET_BY_THE_RUN | (_BUFFER_KEYS if kind is MaskableDQN else {"kwargs"})
-    known = {key: default for key, default in _parameters(kind).items() if key not in reserved}
-    for key in config.hyperparameters.keys() & _RL_ZOO_KEYS:
-        raise InputError(f"hyperparameters.{key} is RL Zoo's key: here, {_RL_ZOO_KEYS[key]}")
-    checks.known_keys("key in hyperparameters", config.hyperparameters, known)
-    values = {key: known[key] for key in known if key in Hyperparameters.model_fields}
-    values |= ours | (fine_tuning if config.init_from else {}) | {"gamma": gamma}
-    if "learning_starts" in values:  # A short run must get to its updates too.
-        values["learning_starts"] = min(values["learning_starts"], config.steps // 10)
-    values |= config.hyperparameters
-    numbers = {
-        key: value
-        for key, value in values.items()
-        if key in Hyperparameters.model_fields
-        and not (key in _SCHEDULES and is_import_path(value))
-        and not (key == "train_freq" and isinstance(value, list))
-    }
-    checked = validate(Hyperparameters, numbers, "hyperparameters")
-    return values | checked.model_dump(exclude_unset=True)
-
-
-def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
-    """Build the SB3 model of a complete config, and try its policy once."""
-    kind, kwargs = find_algorithm(config.algorithm), _imported("hyperparameters", config)
+def build_model(config: ResolvedConfig, game: Game | None, venv: VecEnv) -> Any:
+    """Build a config's SB3 model. A policy that the user chose or changed is called once."""
+    kind: Any = find_algorithm(config.algorithm)  # Each class has a constructor of its own.
+    kwargs = _imported("hyperparameters", config.hyperparameters)
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])
     if config.learning_rate_schedule == "linear":
         first = kwargs["learning_rate"]
         kwargs["learning_rate"] = LinearSchedule(first, first * _FINAL_RATE_SHARE, 1.0)
-    if config.reward_scale not in (None, 1):
-        venv = ScaledRewards(venv, config.reward_scale or 1)
+    if config.reward_scale != 1:
+        venv = ScaledRewards(venv, config.reward_scale)
     policy, shape = _policy(config, kind, game)
     device = _device(config.device)
-    keys = [key for key in ("hyperparameters", "policy", "policy_kwargs") if getattr(config, key)]
+    given = config.model_dump(include={"hyperparameters", "policy", "policy_kwargs"})
+    keys = [key for key, value in given.items() if value]
     try:
         model = kind(policy, venv, policy_kwargs=shape, seed=config.seed, device=device, **kwargs)
         if config.policy or config.policy_kwargs:
@@ -231,9 +162,10 @@ def build_model(config: Config, game: Game | None, venv: VecEnv) -> Any:
     return model
 
 
-def _imported(key: str, config: Config) -> dict[str, Any]:
+def _imported(key: str, section: Mapping[str, object]) -> dict[str, Any]:
+    """Replace the import paths in the config's section `key` by the objects that they name."""
     values = {}
-    for name, value in getattr(config, key).items():
+    for name, value in section.items():
         with located(f"{key}.{name}"):
             values[name] = as_objects(value)
         if isinstance(values[name], str) and name.endswith(("_fn", "_class")):
@@ -242,19 +174,24 @@ def _imported(key: str, config: Config) -> dict[str, Any]:
     return values
 
 
-def _policy(config: Config, kind: Any, game: Game | None) -> tuple[Any, dict[str, Any]]:
-    """Choose the policy and its arguments: ours from `network`, with `policy_kwargs` on top."""
-    network, own = config.network, _imported("policy_kwargs", config)
+def _policy(
+    config: ResolvedConfig, kind: type[BaseAlgorithm], game: Game | None
+) -> tuple[str | type[BasePolicy], dict[str, object]]:
+    """Choose the policy and its arguments: those that `network` implies, then `policy_kwargs`."""
+    network, own = config.network, _imported("policy_kwargs", config.policy_kwargs)
     aliases = list(kind.policy_aliases)
     if config.policy:
         with located("policy"):
             if not is_import_path(config.policy):
                 checks.known_keys("name (unless it is an import path)", [config.policy], aliases)
             return as_objects(config.policy), own
-    policy: Any = "MlpPolicy" if "MlpPolicy" in aliases or not aliases else aliases[0]
-    shape: dict[str, Any] = {"activation_fn": ACTIVATIONS[network.activation]}
-    if config.algorithm in ALGORITHMS:
-        policy = MaskedMlpPolicy if issubclass(kind, MaskablePPO) else policy
+    alias = "MlpPolicy" if "MlpPolicy" in aliases or not aliases else aliases[0]
+    policy: str | type[BasePolicy] = alias
+    default_policy = kind.policy_aliases.get(alias)
+    shape: dict[str, object] = {"activation_fn": _activation(network.activation, default_policy)}
+    if built_in_of(config):
+        if default_policy is MaskableActorCriticPolicy:
+            policy = MaskedMlpPolicy  # It is the same network, and samples faster.
         if "optimizer_class" not in own and not learns_all_seats(kind):
             shape["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
     if game is None or network.architecture == "mlp":
@@ -265,7 +202,14 @@ def _policy(config: Config, kind: Any, game: Game | None) -> tuple[Any, dict[str
     return NetworkPolicy, shape | own
 
 
-def build_callbacks(config: Config) -> list[BaseCallback]:
+def _activation(name: str, policy: type[BasePolicy] | None) -> object:
+    """Return the activation as a torch module, or as a JAX function for the policies of SBX."""
+    if policy and any(base.__module__.startswith("sbx.") for base in policy.__mro__):
+        return import_object(f"jax.nn:{name}")
+    return ACTIVATIONS[name]
+
+
+def build_callbacks(config: ResolvedConfig) -> list[BaseCallback]:
     callbacks = []
     for index, call in enumerate(config.callbacks):
         with located(f"callbacks[{index}]"):
@@ -281,7 +225,10 @@ def build_callbacks(config: Config) -> list[BaseCallback]:
 def _without_a_batch_of_one(
     get: Callable[..., Any], batch_size: int | None = None
 ) -> Iterator[Any]:
-    """A last minibatch of one joins the one before it: its normalized advantage would be NaN."""
+    """Yield a rollout's minibatches, and merge a last one of size 1 into the one before it.
+
+    Normalizing the advantage of a single sample would give NaN.
+    """
     batches = get(batch_size)
     before = next(batches)
     for batch in batches:
@@ -294,7 +241,7 @@ def _without_a_batch_of_one(
 
 
 def _device(name: str) -> str:
-    """Refuse a device that is missing. SB3 would fall back to the CPU in silence."""
+    """Refuse a device that is missing, where SB3 would silently fall back to the CPU."""
     try:
         if name != "auto":
             torch.zeros(1, device=name)

@@ -1,4 +1,4 @@
-"""What a training run is told. docs/config.md explains each key."""
+"""A training run's config as the user writes it. docs/config.md explains each key."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,8 @@ Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
 DEFAULT_ALGORITHM = "maskable-ppo"
-ALGORITHM_SUMMARIES = {  # Here, since `dicegym list` runs without torch.
+# These are not in algorithms.py, because `dicegym list` shows them without importing torch.
+ALGORITHM_SUMMARIES = {
     "ippo": "masked PPO in which every seat learns",
     "mmd": "magnetic mirror descent: ippo that approaches an equilibrium",
     "maskable-ppo": "sb3-contrib's MaskablePPO",
@@ -54,11 +55,15 @@ _USUAL_HYPERPARAMETERS = {
     "n_epochs",
     "buffer_size",
 }
-"""Only for the hint that such a key belongs in `hyperparameters`."""
+"""If one of these is given at the top level, the error says that it is a hyperparameter."""
 
 
-def _read_opponents(opponents: Any) -> Any:
-    def name(agent: Any) -> str:
+Opponents = str | list[str] | dict[str, Any]
+"""One agent for all other seats, an agent for each of them, or agents with their weights."""
+
+
+def read_opponents(opponents: object) -> Opponents | None:
+    def name(agent: object) -> str:
         if not isinstance(agent, str):
             raise invalid_value("an opponent in a config", agent, "a name, path or import path")
         return SELF if agent.lower() == SELF else str(agent)
@@ -75,7 +80,7 @@ def _read_opponents(opponents: Any) -> Any:
     return names
 
 
-def _read_variations(given: Any) -> Any:
+def _read_variations(given: object) -> object:
     given = as_paths(given)
     if given is None or isinstance(given, str):
         return given and str(given)
@@ -86,7 +91,7 @@ def _read_variations(given: Any) -> Any:
     ]
 
 
-def _read_when_to_grade(given: Any) -> Any:
+def _read_when_to_grade(given: object) -> bool | str:
     if isinstance(given, str) and given.strip().lower() == "every":
         return "every"
     try:
@@ -95,11 +100,11 @@ def _read_when_to_grade(given: Any) -> Any:
         raise invalid_value("evaluation.exploitability", given, "true, false or every") from None
 
 
-def _name_alone(given: Any) -> Any:
+def _name_as_mapping(given: object) -> object:
     return given if isinstance(given, Mapping) else {"name": given}
 
 
-def _path_as_text(given: Any) -> Any:
+def _path_as_text(given: object) -> object:
     return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 
@@ -112,9 +117,7 @@ ExtraName = Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")]
 
 class NetworkSettings(Section):
     architecture: Annotated[str, Lowercase] = "auto"
-    widths: Annotated[list[Width] | None, Field(min_length=1, max_length=16), Trait.FILLED_IN] = (
-        None
-    )
+    widths: Annotated[list[Width] | None, Field(min_length=1, max_length=16)] = None
     activation: Annotated[Literal["relu", "tanh"], Lowercase] = "relu"
 
 
@@ -122,7 +125,7 @@ class SelfPlaySettings(Section):
     refresh_every: Count = 16_384
     snapshot_every: Count = 250_000
     pool_size: Count = 10
-    past_share: Annotated[float, Field(ge=0, le=1), Number] = 0.25
+    past_share: Annotated[float | None, Field(ge=0, le=1), Number] = None
 
 
 class ExtraEvaluation(Section):
@@ -133,7 +136,7 @@ class ExtraEvaluation(Section):
 
 
 class EvaluationSettings(Section):
-    opponent: Annotated[str | None, Role.TASK, Trait.FILLED_IN] = None
+    opponent: Annotated[str | None, Role.TASK] = None
     games: Annotated[Count, Field(le=10**7), Role.SETUP] = 1000
     times: Annotated[Count, Field(le=10**5), Role.LOGGING] = 10
     regret: Annotated[Flag, Role.LOGGING] = True
@@ -145,7 +148,7 @@ class EvaluationSettings(Section):
 
 
 class SweepLabel(Section):
-    """The suite's algorithm that an arm of a `sweep` was made from, and the arm's values."""
+    """For one arm of a suite's `sweep`: the algorithm that was swept, and the arm's values."""
 
     algorithm: str
     values: Annotated[Untyped, Field(min_length=1)]
@@ -162,30 +165,35 @@ class NameAndArguments(Section):
     arguments: Untyped = {}
 
 
-Call = Annotated[NameAndArguments, BeforeValidator(_name_alone)]
+Call = Annotated[NameAndArguments, BeforeValidator(_name_as_mapping)]
 
 
 class Config(Section):
-    """A new key needs a `Role`, and its default must be what stored runs did without it."""
+    """A validated config, in which `None` leaves a key's default to `resolve`.
 
-    format: Annotated[Literal[2], Number, Role.IDENTITY] = 2
+    A new key needs a `Role`. Stored configs lack the key, so its default must describe what runs
+    did before the key existed.
+    """
+
+    format: Annotated[Literal[3], Number, Role.IDENTITY] = 3
     game: Annotated[str, Paths, Role.TASK]
     rules: Annotated[Kwargs, Role.TASK] = {}
     rule_variations: Annotated[Variations, Role.TASK] = None
     wrappers: Annotated[list[Call], Role.SETUP] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Lowercase, Role.MACHINE] = "auto"
-    opponents: Annotated[Any, BeforeValidator(_read_opponents), Role.SETUP, Trait.FILLED_IN] = None
+    opponents: Annotated[Opponents | None, BeforeValidator(read_opponents), Role.SETUP] = None
     self_play: Annotated[SelfPlaySettings, Role.LEARNER] = SelfPlaySettings()
     algorithm: Annotated[str, Paths, Role.LEARNER] = DEFAULT_ALGORITHM
+    inherit_defaults: Annotated[Flag, Role.DEFAULTS] = True
     hyperparameters: Annotated[Kwargs, Paths, Role.LEARNER] = {}
     policy: Annotated[str | None, Paths, Role.LEARNER, Trait.SB3_ONLY] = None
     policy_kwargs: Annotated[Untyped, Paths, Role.LEARNER, Trait.SB3_ONLY] = {}
     callbacks: Annotated[list[Call], Role.LEARNER, Trait.SB3_ONLY] = []
     init_from: Annotated[FilePath, Role.BUDGET, Trait.SB3_ONLY] = None
-    critic_warmup: Annotated[Integer | None, Field(ge=0), Role.LEARNER, Trait.FILLED_IN] = None
+    critic_warmup: Annotated[Integer | None, Field(ge=0), Role.LEARNER] = None
     learning_rate_schedule: Annotated[Schedule, Role.LEARNER, Trait.SB3_ONLY] = "linear"
-    reward_scale: Annotated[float | None, Field(gt=0), Number, Role.LEARNER, Trait.FILLED_IN] = None
-    shaping: Annotated[Amount | None, Role.SETUP, Trait.FILLED_IN] = None
+    reward_scale: Annotated[float | None, Field(gt=0), Number, Role.LEARNER] = None
+    shaping: Annotated[Amount | None, Role.SETUP] = None
     network: Annotated[NetworkSettings, Role.LEARNER, Trait.SB3_ONLY] = NetworkSettings()
     num_envs: Annotated[Count, Field(le=10**5), Role.LEARNER] = 512
     steps: Annotated[Count, Role.BUDGET] = 1_000_000
@@ -198,15 +206,8 @@ class Config(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_todays_format(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        data = upgrade_config(keyed(data))
-        # This default is set here, since only the config as it was written shows what was given.
-        is_mmd = str(data.get("algorithm")).lower() == "mmd"
-        if is_mmd and isinstance(self_play := keyed(data.get("self_play")), dict):
-            data["self_play"] = {"past_share": 0.0} | self_play
-        return data
+    def _in_current_format(cls, data: object) -> object:
+        return upgrade_config(keyed(data)) if isinstance(data, Mapping) else data
 
     @model_validator(mode="after")
     def _fits_into_a_file(self) -> "Config":
@@ -224,16 +225,11 @@ class Config(Section):
             return "hyperparameters"
         return "rules" if key in ("num_players", "variant") else super().section_of(key)
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether `complete` has filled it in, as it has the config of every stored run."""
-        return self.opponents is not None and self.reward_scale is not None
-
     def stated(self) -> dict[str, Any]:
         """Return the keys that were given, as plain data for a file."""
         return self.model_dump(mode="json", exclude_unset=True)
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Config":
+    def with_settings(self, settings: Mapping[str, object]) -> "Config":
         """Return a copy in which keys such as `evaluation.games` have other values."""
         return validate(Config, merged(self.model_dump(), settings))
 
@@ -241,7 +237,7 @@ class Config(Section):
 def config_fields(
     model: type[Section] = Config, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:
-    """Yield each field by its dotted key, a section before the fields within it."""
+    """Yield each field with its dotted key. A section comes before the fields within it."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
         if isinstance(field.default, Section):
@@ -249,11 +245,12 @@ def config_fields(
 
 
 def keys_with(mark: Role | Trait) -> list[str]:
+    """List the dotted keys of the fields that are annotated with this role or trait."""
     return [key for key, field in config_fields() if mark in field.metadata]
 
 
 def roles_by_key(model: type[Section]) -> dict[str, Role]:
-    """Collect the fields' roles, and refuse a field that has none, in itself or its section."""
+    """Collect the fields' roles, and raise if neither a field nor its section has a role."""
     roles: dict[str, Role] = {}
     for key, field in config_fields(model):
         for mark in field.metadata:

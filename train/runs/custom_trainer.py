@@ -98,7 +98,7 @@ class CustomTrainer:
             self_play=self._self_play,
             out=folder.path,
             num_envs=config.num_envs,
-            reward_scale=config.reward_scale or 1.0,
+            reward_scale=config.reward_scale,
             evaluations=config.evaluation.times,
             steps_taken=lambda: self._counter.steps,
         )
@@ -125,8 +125,6 @@ class CustomTrainer:
 
     def _note_other_env(self, maker: str) -> None:
         self._has_other_envs = True
-        if self.config.shaping:
-            warn(f"the rewards of {maker} have no shaping: those of make_venv do")
 
     def _make_venv(self, num_envs: int) -> SeatVecEnv:
         venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))

@@ -2,44 +2,43 @@
 
 import contextlib
 from collections.abc import Collection, Mapping
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dicegym.common.errors import InputError
 from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.variations import variations_label
-from .config import Config, config_fields, role_of
-from .roles import Role, Trait
+from .config import Config, role_of
+from .roles import Role
 from .settings import flattened
-
-_UNKNOWN = object()
 
 
 class Difference(NamedTuple):
+    """A dotted key, with its values in two configs."""
+
     key: str
-    one: Any
-    other: Any
+    one: object
+    other: object
 
     def __str__(self) -> str:
         return f"{self.key} ({self.one} and {self.other})"
 
 
 def differences(
-    one: Mapping[str, Any], other: Mapping[str, Any], roles: Collection[Role]
+    one: Mapping[str, object], other: Mapping[str, object], roles: Collection[Role]
 ) -> list[Difference]:
-    """List the keys with these roles in which two results of `comparable` are known to differ."""
-    found = []
-    for key in {**one, **other}:
-        values = one.get(key, "none"), other.get(key, "none")
-        if role_of(key) in roles and _UNKNOWN not in values and values[0] != values[1]:
-            found.append(Difference(key, *values))
-    return found
+    """List the keys with these roles in which two results of `settings_of` differ."""
+    pairs = (Difference(k, one.get(k, "none"), other.get(k, "none")) for k in {**one, **other})
+    return [pair for pair in pairs if role_of(pair.key) in roles and pair.one != pair.other]
 
 
-def comparable(config: Config) -> dict[str, Any]:
-    """Spell a config in one way, by dotted keys and with every rule of its game."""
+def settings_of(config: Config) -> dict[str, object]:
+    """List a config's values by dotted keys, so that configs with equal meaning give equal lists.
+
+    The game goes by its id and has all of its rules. A list of rule variations is replaced by a
+    short label of its contents.
+    """
     data = config.model_dump(mode="json")
-    with contextlib.suppress(InputError):  # Another package's game has its keywords as they stand.
+    with contextlib.suppress(InputError):  # A third-party env keeps its keywords as they are.
         env = EnvConfig.from_kwargs(config.game, config.rules)
         options = {name: getattr(env, name) for name in OPTIONS}
         data |= {"game": env.game.spec.id, "rules": env.game.rules | options}
@@ -50,21 +49,7 @@ def comparable(config: Config) -> dict[str, Any]:
         if key.endswith("rule_variations") and variations and role_of(key) != Role.LEARNER:
             games = config.evaluation.games if key.startswith("evaluation.") else config.num_envs
             settings[key] = variations_label(variations, games)
-    if not config.is_complete:
-        settings |= dict.fromkeys(_left_open(config), _UNKNOWN)
     return settings
 
 
-def _left_open(config: Config) -> list[str]:
-    """List the keys whose values a config that is not complete does not tell.
-
-    Those are the ones that `complete` would fill in, and the numbers and names that it does not
-    state. A config that does not mention something optional, such as wrappers, has none.
-    """
-    stated = flattened(config.stated())
-    return [
-        key
-        for key, field in config_fields()
-        if (Trait.FILLED_IN in field.metadata and attrgetter(key)(config) is None)
-        or (isinstance(field.default, int | float | str) and field.default and key not in stated)
-    ]
+comparable = settings_of

@@ -1,9 +1,11 @@
 """Starting from a trained agent's weights."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
+from stable_baselines3 import DQN
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from dicegym.agents.base import SELF
@@ -16,8 +18,8 @@ from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.train.agent_files import Probe, predicts_alike
 from dicegym.train.sb3.export import export, weight_tensors
+from .checkpoints import Checkpoints
 from .config import Config
-from .run_folder import RunFolder
 
 
 def with_its_network(config: Config, game: Game | None) -> Config:
@@ -46,9 +48,9 @@ def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None
 
 def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
     """Load a run's last checkpoint, critic included, if it fits, or else an agent file's actor."""
-    folder, built_in = RunFolder(name), built_in_agents(env.game.spec if env.game else None)
-    checkpoints = [] if name.lower() in built_in else folder.checkpoints.paths()
-    has_agent = not checkpoints or any((folder.path / file).is_file() for file in AGENT_FILES)
+    folder, built_in = Path(name).expanduser(), built_in_agents(env.game.spec if env.game else None)
+    checkpoints = [] if name.lower() in built_in else Checkpoints(folder / "checkpoints").paths()
+    has_agent = not checkpoints or any((folder / file).is_file() for file in AGENT_FILES)
     source = bind(name, env, transfer=True) if has_agent else None
     if checkpoints:
         stored = load_from_zip_file(checkpoints[0], load_data=False, device="cpu")[1]
@@ -68,15 +70,21 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
     for key in keys if own else ():
         if own and (wanted := getattr(source.metadata, key)) != getattr(own.metadata, key):
             raise InputError(f"{name} has {key} {wanted}, not {getattr(own.metadata, key)}")
-    algorithm = source.metadata.training.get("config", {}).get("algorithm", "")
-    if own is None or tensors is None or ("dqn" in algorithm.lower()) != hasattr(model, "q_net"):
+    if own is None or tensors is None or _has_action_values(source) != isinstance(model, DQN):
         raise InputError(f"the weights of {name} are not those of this algorithm's policy")
     with torch.no_grad():
         for key, tensor in tensors.items():
             tensor.copy_(torch.as_tensor(source.weights[key]))
-    if hasattr(model, "q_net"):
+    if isinstance(model, DQN):
         model.policy.q_net_target.load_state_dict(model.policy.q_net.state_dict())
     return source
+
+
+def _has_action_values(agent: Network) -> bool:
+    """Tell whether DQN or a subclass of it trained the agent, so that its outputs are no logits."""
+    config = agent.metadata.training.get("config", {})
+    by_name = "dqn" in config.get("algorithm", "").lower()
+    return by_name or "target_update_interval" in config.get("hyperparameters", {})
 
 
 def _shapes(weights: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reading a config: from a preset, a file, a run's folder or a mapping."""
+"""Reading a config from a preset, a file, a run's folder or a mapping."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -7,6 +7,7 @@ from typing import Any
 
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.files import packaged
+from dicegym.common.imports import is_import_path
 from dicegym.common.schema import keyed, validate
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting, read_yaml
@@ -15,7 +16,10 @@ from dicegym.envs.core.registry import GAMES
 from dicegym.envs.core.variations import overrides
 from .config import DEFAULT_ALGORITHM, Config
 from .settings import flattened, merged
-from .upgrade import CONFIG_FORMAT
+from .upgrade import with_format
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, object] | Config
+"""A preset's name, a file, a run's folder, or a mapping with a config's keys."""
 
 
 def presets() -> dict[str, Path]:
@@ -24,7 +28,7 @@ def presets() -> dict[str, Path]:
 
 
 def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
-    """Find the file that a path stands for, or a name among `known`, by default the presets."""
+    """Find the file that a path or a name stands for. The names are `known`, or the presets."""
     path, known = Path(source).expanduser(), known or presets()
     name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
     if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
@@ -44,34 +48,56 @@ def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None
     return path
 
 
-def load(source: Any, settings: Iterable[str] = (), default_format: int = CONFIG_FORMAT) -> Config:
-    """Read a preset, a file or a mapping, and apply `--set a.b=value` settings."""
-    name, data = "the config", source
-    if isinstance(source, Config):
-        data = source.model_dump(exclude_unset=True)
+def load(source: ConfigSource, settings: Iterable[str] = (), results: Path | None = None) -> Config:
+    """Read a preset, a file or a mapping, and apply `--set a.b=value` settings.
+
+    If the config continues the run or the study in the folder `results`, and states no format, it
+    gets the format of those results.
+    """
+    name, is_preset = "the config", False
+    data: object = source.model_dump(exclude_unset=True) if isinstance(source, Config) else source
     if isinstance(source, str | os.PathLike):
         name, data = str(source), read_yaml(find(source), source)
+        is_preset = find(source) in presets().values()
     changes = [dict([read_setting(setting, "--set")]) for setting in settings]
     with located("the command line"):
         changed = lower_keys(item for change in changes for item in flattened(change).items())
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        data = {"format": default_format} | keyed(data)
-        is_preset = isinstance(source, str | os.PathLike) and find(source) in presets().values()
-        algorithm = data.get("algorithm", DEFAULT_ALGORITHM)
-        if is_preset and str(changed.get("algorithm", algorithm)).lower() != algorithm:
-            data["hyperparameters"] = {}  # They were tuned for the preset's own algorithm.
-        return validate(Config, merged(data, _without_its_variant(data, changed), *changes))
+        data = (
+            {"format": results} | keyed(data)
+            if isinstance(results, int)
+            else with_format(data, results)
+        )
+        changes.insert(0, _without_its_variant(data, changed))
+        config = validate(Config, merged(data, *changes))
+        if is_preset and not _is_based_on(config, data.get("algorithm", DEFAULT_ALGORITHM)):
+            # The preset's hyperparameters were tuned for another algorithm.
+            return validate(Config, merged(data | {"hyperparameters": {}}, *changes))
+        return config
+
+
+def _is_based_on(config: Config, name: str) -> bool:
+    """Tell whether a config trains the built-in algorithm `name`, or a subclass of its class."""
+    if not is_import_path(config.algorithm):
+        return config.algorithm.lower() == name
+    from .algorithms import built_in_of  # It imports torch, which reading a config does not need.
+
+    built_in = built_in_of(config)
+    return built_in is not None and built_in.name == name
 
 
 def is_spelled_out(rules: Mapping[str, Any], game: Game) -> bool:
-    """Tell whether they list every rule, as a run's config.yaml does."""
+    """Tell whether `rules` lists every rule of the game, as a run's config.yaml does."""
     return game.defaults.keys() <= {*rules, "variant", "observe_rules"}
 
 
 def _without_its_variant(data: Mapping[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's config.yaml has its variant spelled out as rules. A new variant must undo those."""
+    """Return the settings that undo a stored variant, if the command line sets a new variant.
+
+    A run's config.yaml lists the rules that its variant implies, and those would otherwise stay.
+    """
     rules = data.get("rules")
     is_ours = data.get("game") in [*GAMES] and isinstance(rules, dict)
     if not ("rules.variant" in changed and is_ours):

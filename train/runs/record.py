@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PlainValidator,
     field_serializer,
     model_serializer,
     model_validator,
@@ -17,6 +18,7 @@ from dicegym.common.files import read_json, write_json
 from dicegym.common.schema import keyed, validate
 from .config import Config
 from .measures import MEASURES, Figure, Measure, ranking_measure
+from .resolved import read_stored_config
 from .upgrade import upgrade_record
 
 FORMAT = 1
@@ -28,6 +30,7 @@ def _one_or_several(given: Any) -> Any:
 
 
 Sentences = Annotated[list[str], BeforeValidator(_one_or_several)]
+StoredConfig = Annotated[Config, PlainValidator(read_stored_config)]
 
 
 class StoredResult(BaseModel):
@@ -120,9 +123,15 @@ class RunRecord(StoredResult):
     metrics: list[str] = []
     """The names of the columns that the algorithm itself reported."""
     warnings: Sentences = []
-    config: Config | None = None
+    own_opponents: bool = False
+    """Whether the algorithm trained against opponents of its own choice, and not the task's."""
+    config: StoredConfig | None = None
+    """A `ResolvedConfig`, unless another program wrote the run and stated only some keys."""
     digests: dict[str, str] = {}
     """Those of the agent files and the modules that the config names."""
+    accepted_digests: dict[str, str] = {}
+    """For each name whose code or file changed after this run began, the digest of the later
+    version that the user accepted."""
     versions: dict[str, Any] = {}
 
     @field_serializer("config")

@@ -15,12 +15,12 @@ from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_file
 from .checkpoints import RunState
 from .code_digest import digests_of_a_run
-from .defaults import in_effect
 from .evaluation import Evaluator, evaluator_of, evaluator_under
 from .measures import MEASURES, ranking_measure
 from .record import EvaluationResult, RunRecord
 from .run_folder import RunFolder
-from .task import Task, labels_of
+from .task import Task
+from .task_env import labels_of
 
 Watch = Callable[[int, EvaluationResult], None]
 """Gets the steps and the result of each evaluation but the last."""
@@ -98,7 +98,7 @@ class Reporter:
         state, config = self.state, self._task.config
         own = _checked_metrics(own_metrics or {})
         state.own_metrics = [*dict.fromkeys([*state.own_metrics, *own])]
-        has_default_games = "games" not in self._task.given.evaluation.model_fields_set
+        has_default_games = not config.evaluation.games_given
         evaluators = self._evaluate, *self._extra.values()
         if has_default_games and any(each.asks_a_model(agent) for each in evaluators):
             raise InputError("give evaluation.games, since each game calls a language model")
@@ -168,7 +168,7 @@ class Reporter:
             evaluation=result,
             metrics=state.own_metrics,
             warnings=self.warnings(),
-            config=in_effect(config),
+            config=config,
             digests=self._digests,
             versions={name: metadata.version(name) for name in _PACKAGES},
         )

@@ -1,4 +1,4 @@
-"""What each key of a config belongs to. All code that compares or searches configs asks here."""
+"""The role of each config key. All code that compares or searches configs goes by these roles."""
 
 from enum import Enum, auto
 
@@ -7,37 +7,39 @@ class Role(Enum):
     """Every field of `Config` has one role, or else is a section whose fields each have one."""
 
     TASK = auto()
-    """What is played and scored. Runs that differ in it are never ranked together, and `tune`
-    cannot search it."""
+    """Defines what is played and scored. Runs that differ in such a key are never ranked together,
+    and `tune` cannot search the key."""
     BUDGET = auto()
-    """What a learner is given to spend. Runs that differ in it are never ranked together."""
+    """Defines what a learner may spend. Runs that differ in such a key are never ranked
+    together."""
     SETUP = auto()
-    """How the task is presented or sampled. One's own algorithms may differ in it, but a
-    published task fixes it."""
+    """Defines how the task is presented to the learner. A user's algorithms may differ in such a
+    key, but a task of a published suite fixes it."""
     LEARNER = auto()
-    """The algorithm and its settings. Only the seeds of one experiment must agree in it."""
+    """The algorithm and its settings. The seeds of one experiment must agree in such a key."""
     LOGGING = auto()
-    """What else is measured. The seeds of one experiment must agree in it."""
+    """Selects further measurements. The seeds of one experiment must agree in such a key."""
     MACHINE = auto()
-    """Where and how it is computed. It may differ between seeds, and when a run is resumed."""
+    """Says where and how the run is computed. Such a key may differ between seeds, and may change
+    when a run is resumed."""
     IDENTITY = auto()
-    """What tells one run of an experiment from another. A suite sets it for each run."""
+    """Tells one run of an experiment from another. A suite sets such keys for each run."""
+    DEFAULTS = auto()
+    """Selects the defaults of other keys. Runs are compared by those other keys instead."""
 
 
 class Trait(Enum):
-    """What else a field of `Config` may say of itself."""
+    """A further annotation that a field of `Config` may have."""
 
     SB3_ONLY = auto()
-    """An algorithm that is a function is not told it."""
-    FILLED_IN = auto()
-    """`None` stands for a default that depends on the env or the algorithm: see `complete`."""
+    """The key has no effect if the algorithm is a function."""
 
 
 OF_RANKED_RUNS = frozenset({Role.TASK, Role.BUDGET})
-"""Algorithms are ranked against each other only if they agree in these."""
+"""Algorithms are ranked against each other only if they agree in keys with these roles."""
 OF_A_PUBLISHED_TASK = OF_RANKED_RUNS | {Role.SETUP}
-"""An algorithm is ranked against published runs only if it agrees with them in these."""
+"""An algorithm is ranked against published runs only if it agrees with them in these roles."""
 OF_AN_EXPERIMENT = OF_A_PUBLISHED_TASK | {Role.LEARNER, Role.LOGGING}
-"""Runs are pooled as seeds only if they agree in these."""
+"""Runs are pooled as the seeds of one experiment only if they agree in these roles."""
 OF_A_RUN = OF_AN_EXPERIMENT | {Role.IDENTITY}
-"""A run is resumed only if these are as they were."""
+"""A run is resumed only if its keys with these roles have not changed."""

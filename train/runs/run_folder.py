@@ -10,8 +10,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import OnnxAgent
 from dicegym.agents.sources import AGENT_FILE, AGENT_FILES
@@ -24,31 +22,19 @@ from .algorithms import find_algorithm, is_sb3
 from .checkpoints import Checkpoints
 from .code_digest import digests_of_a_run
 from .config import Config
-from .defaults import in_effect
-from .differences import comparable, differences
-from .loading import find, load
+from .defaults import resolve
+from .loading import ConfigSource, find, load
+from .locks import locked
 from .record import RECORD_FILE, RunRecord
+from .resolved import ResolvedConfig
 from .roles import OF_A_RUN
 
 _SPARE_METRICS = "metrics-latest.csv"
 
 
-@contextlib.contextmanager
-def locked(folder: Path, patience: float = 0) -> Iterator[None]:
-    """Make a folder of results, and keep other processes out. A killed one leaves no lock.
-
-    `patience` is how many seconds to wait for another process to be done there.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK).acquire(timeout=patience)
-    except Timeout:
-        raise InputError(f"another process is working in {folder}") from None
-    with lock:
-        yield
-
-
-def default_path(source: Any, config: Config, resume: bool, taken: Collection[Path] = ()) -> Path:
+def default_path(
+    source: ConfigSource, config: Config, resume: bool, taken: Collection[Path] = ()
+) -> Path:
     """Choose `runs/NAME-seedN`, with a further number if that is in use or `taken`.
 
     To resume, choose the last such folder that exists.
@@ -91,14 +77,14 @@ class RunFolder:
         return {**self.record().model_dump(), "out": str(self.path)}
 
     @contextlib.contextmanager
-    def claimed(self, config: Config, resume: bool) -> Iterator[None]:
+    def claimed(self, config: ResolvedConfig, resume: bool) -> Iterator[None]:
         """Hold the folder for a new run, or for the same one if it is resumed."""
         self.check_free(config, resume)  # Without this, a refused folder would get a lock file.
         with locked(self.path):
             self.check_free(config, resume)
             file, record = self.path / "config.yaml", self.record()
             if is_unused(self.path) or load(file).steps < config.steps:
-                write_text(file, as_yaml(in_effect(config).stated()))
+                write_text(file, as_yaml(config.stated()))
             if record.config and record.config.steps < config.steps:
                 warn(
                     f"the run of {record.config.steps:,} steps was trained further, on the "
@@ -107,7 +93,7 @@ class RunFolder:
                 self.set_status("running", record.warnings)
             yield
 
-    def check_free(self, config: Config, resume: bool) -> None:
+    def check_free(self, config: ResolvedConfig, resume: bool) -> None:
         if is_unused(self.path):
             return
         if not resume:
@@ -125,7 +111,7 @@ class RunFolder:
                 "Starting again would replace its agent: choose another folder"
             )
 
-    def _check_digests(self, config: Config, record: RunRecord) -> None:
+    def _check_digests(self, config: ResolvedConfig, record: RunRecord) -> None:
         """Code may be mended while its run is unfinished, and `init_from` is not read again."""
         for name, digest in digests_of_a_run(config).items():
             must_stay = record.is_finished if is_import_path(name) else name != config.init_from
@@ -135,12 +121,12 @@ class RunFolder:
                     "new run"
                 )
 
-    def check_same(self, config: Config, further: bool = False) -> None:
+    def check_same(self, config: ResolvedConfig, further: bool = False) -> None:
         """Refuse a complete config that is not this run's. With `further`, it may be longer."""
         if not (file := self.path / "config.yaml").is_file():
             raise InputError(f"{self.path} holds no run to resume: it has no config.yaml")
-        stored = load(file)
-        if change := _first_change(self.record().config or stored, stored, further):
+        stored, ran = resolve(load(file)), self.record().config
+        if ran and (change := _first_change(resolve(ran), stored, further)):
             raise InputError(f"{file} was edited: the run {change}. Undo that, or start a new run")
         if change := _first_change(stored, config, further):
             advice = f"To resume it as it is, give {file} as the config"
@@ -191,9 +177,8 @@ class RunFolder:
         record.write(self.path / RECORD_FILE)
 
 
-def _first_change(before: Config, now: Config, further: bool) -> str | None:
-    settings = comparable(in_effect(before)), comparable(in_effect(now))
-    for key, old, new in differences(*settings, OF_A_RUN):
-        if not (further and key == "steps" and new > old):
+def _first_change(before: ResolvedConfig, now: ResolvedConfig, further: bool) -> str | None:
+    for key, old, new in before.differences(now, OF_A_RUN):
+        if not (further and key == "steps" and now.steps > before.steps):
             return f"has {key}: {old}, not {new}"
     return None

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,20 @@ from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import ALGORITHM_SUMMARIES, Config, Labels
+from .config import Config, Labels
 from .custom_trainer import CustomTrainer
-from .defaults import in_effect
-from .differences import comparable, differences
-from .loading import find, load
+from .defaults import resolve
+from .loading import ConfigSource, find, load
 from .reporter import Reporter, Watch
-from .roles import OF_AN_EXPERIMENT
+from .resolved import ResolvedConfig
 from .run_folder import RunFolder, default_path
-from .sb3_trainer import SB3Trainer
+from .sb3_trainer import Callbacks, SB3Trainer
 from .task import Task
-from .upgrade import format_of_results
+from .unused_keys import refuse_unused_keys
 
 
 def run(
-    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
+    config: ConfigSource,
     out: str | os.PathLike[str] | None = None,
     *,
     resume: bool = False,
@@ -56,43 +55,41 @@ def run(
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
         SystemExit: After SIGTERM, likewise.
     """
-    folder, settings = plan(config, (), out, resume)
-    return run_config(settings, folder, resume, progress, callback=callback)
+    folder, resolved = plan(config, (), out, resume)
+    return run_config(resolved, folder, resume, progress, callback=callback)
 
 
 def plan(
-    source: Any,
+    source: ConfigSource,
     settings: Sequence[str],
     out: str | os.PathLike[str] | None,
     resume: bool,
     taken: Collection[Path] = (),
-) -> tuple[Path, Config]:
-    """Choose a run's folder and config. A stored run goes on with the defaults that it had."""
+) -> tuple[Path, ResolvedConfig]:
+    """Choose a run's folder, and resolve its config. The folders in `taken` count as in use.
+
+    A run that is resumed keeps the defaults that it started with.
+    """
     config = load(source, settings)
     folder = RunFolder(out or default_path(source, config, resume, taken))
     if resume and folder.record().status:
-        return folder.path, load(source, settings, format_of_results(folder.path))
+        return folder.path, resolve(load(source, settings, folder.path))
     is_named = isinstance(source, str | os.PathLike)
     with located(str(source)) if is_named else contextlib.nullcontext():
-        task = Task(config)
-        task.refuse_idle_keys()
-        return folder.path, _with_true_labels(task, source)
+        refuse_unused_keys(config)
+        return folder.path, _without_stale_labels(resolve(config), source)
 
 
-def _with_true_labels(task: Task, source: Any) -> Config:
-    """A run's labels pass from its config.yaml to more seeds of it, and to no other experiment."""
-    config, ran = task.given, None
-    if isinstance(source, str | os.PathLike) and find(source).name == "config.yaml":
-        ran = RunFolder(find(source).parent).record().config
-    if ran:
-        settings = comparable(in_effect(ran)), comparable(in_effect(task.config))
-        if differences(*settings, OF_AN_EXPERIMENT):
-            own = {key: label for key, label in config.labels if label != getattr(ran.labels, key)}
-            config = config.model_copy(update={"labels": Labels(**own)})
-    label, algorithm = (config.labels.algorithm or "").lower(), config.algorithm.lower()
-    if label != algorithm and {label, algorithm} <= ALGORITHM_SUMMARIES.keys():
-        raise InputError(f"labels.algorithm is {label}, but the run would train {algorithm}")
-    return config
+def _without_stale_labels(config: ResolvedConfig, source: ConfigSource) -> ResolvedConfig:
+    """Drop the labels that came from another run's config.yaml, unless this is a further seed."""
+    if not (isinstance(source, str | os.PathLike) and find(source).name == "config.yaml"):
+        return config
+    earlier = RunFolder(find(source).parent).record().config
+    if earlier is None or resolve(earlier).experiment_key == config.experiment_key:
+        return config
+    inherited = dict(earlier.labels)
+    own = {key: label for key, label in config.labels if label != inherited[key]}
+    return config.model_copy(update={"labels": Labels(**own)})
 
 
 def run_config(
@@ -101,11 +98,12 @@ def run_config(
     resume: bool = False,
     progress: bool = False,
     watch: Watch | None = None,
-    callback: Any = None,
+    callback: Callbacks = None,
 ) -> dict[str, Any]:
+    """Train in the folder `out`, and return what `run` returns."""
     require("train", "tensorboard")
-    # An earlier run's buffers and solved games hang on SB3's reference cycles. The collector counts
-    # objects and not bytes, so it would let gigabytes of them pile up over a study's trials.
+    # SB3's reference cycles keep an earlier run's buffers and solved games alive. The garbage
+    # collector counts objects and not bytes, so gigabytes would pile up over a study's trials.
     gc.collect()
     with _torch_settings(config), collecting() as warnings:
         folder = RunFolder(out)
@@ -118,8 +116,8 @@ def run_config(
     return folder.result()
 
 
-def check_config(config: Config) -> Config:
-    """Refuse what a run would refuse, or return the complete config."""
+def check_config(config: Config) -> ResolvedConfig:
+    """Build all that a run needs without training, to raise the errors that the run would raise."""
     return _prepare(Task(config), None, []).config
 
 
@@ -127,7 +125,7 @@ def _prepare(
     task: Task,
     watch: Watch | None,
     warnings: list[str],
-    callback: Any = None,
+    callback: Callbacks = None,
     continues: bool = False,
 ) -> SB3Trainer | CustomTrainer:
     reporter = Reporter(task, watch, warnings)
@@ -142,9 +140,13 @@ def _prepare(
 
 @contextlib.contextmanager
 def _torch_settings(config: Config) -> Iterator[None]:
-    """Set torch up for one run. Networks this small lose much time to its argument checks."""
+    """Set torch's threads and precision for one run, and restore them afterwards.
+
+    This also turns off the argument checks of torch's distributions, which would take a large
+    share of the time with networks this small.
+    """
     threads, validate, precision = torch.get_num_threads(), Distribution._validate_args, "highest"
-    with contextlib.suppress(RuntimeError):  # It raises if a backend's precision was set apart.
+    with contextlib.suppress(RuntimeError):  # Raised if a backend has its own precision.
         precision = torch.get_float32_matmul_precision()
     backends: Any = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     each = [backend.fp32_precision for backend in backends]
@@ -152,7 +154,7 @@ def _torch_settings(config: Config) -> Iterator[None]:
     torch.set_float32_matmul_precision(config.matmul_precision)
     Distribution.set_default_validate_args(False)
     try:
-        with threadpool_limits(1, "blas"):  # NumPy's threads would fight torch's.
+        with threadpool_limits(1, "blas"):  # NumPy's threads would compete with torch's.
             yield
     finally:
         torch.set_num_threads(threads)

@@ -1,6 +1,7 @@
 """Runs of an SB3 algorithm, with evaluations, checkpoints and resuming."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from .run_folder import RunFolder
 from .signals import stop_requests
 from .task import Task, training_seed
 
+Callbacks = BaseCallback | Sequence[BaseCallback] | None
 _EPISODES_A_LOG = 1000
 _CHECK_EVERY = 64  # Steps of an off-policy model between checks of its weights.
 
@@ -31,7 +33,9 @@ _CHECK_EVERY = 64  # Steps of an off-policy model between checks of its weights.
 class SB3Trainer(BaseCallback):
     """Builds everything first, so that a wrong config is refused before a file is written."""
 
-    def __init__(self, task: Task, reporter: Reporter, callback: Any, continues: bool) -> None:
+    def __init__(
+        self, task: Task, reporter: Reporter, callback: Callbacks, continues: bool
+    ) -> None:
         super().__init__()
         self.config = config = task.config
         self._task = task
@@ -51,7 +55,7 @@ class SB3Trainer(BaseCallback):
         self._reporter = reporter
         self._self_play = task.self_play()
         is_warmed = config.critic_warmup and isinstance(self.model, OnPolicyAlgorithm)
-        self._warmup = CriticWarmup(config.critic_warmup or 0) if is_warmed else None
+        self._warmup = CriticWarmup(config.critic_warmup) if is_warmed else None
         self._signals: list[int] = []
         self._updates_from = 0
         self._paused_gradient_steps: int | None = None

@@ -1,4 +1,7 @@
-"""Bringing stored files to today's formats as they are read. No other module knows older ones."""
+"""Upgrading stored files to the current formats as they are read.
+
+No other module of a run needs to know an older format.
+"""
 
 import contextlib
 from collections.abc import Mapping
@@ -8,13 +11,14 @@ from typing import Any
 from dicegym.agents.sources import AGENT_FILE
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays
+from dicegym.common.imports import is_import_path
 from dicegym.common.schema import keyed
 from dicegym.common.text import normalize
 from dicegym.common.yaml import read_yaml
 from dicegym.envs.core.registry import GAMES
 
-CONFIG_FORMAT = 2
-"""That of suites too."""
+CONFIG_FORMAT = 3
+"""The current format of configs and of suites."""
 _ON_POLICY = {"normalize_advantage": True, "ent_coef": 0.0, "vf_coef": 0.5, "max_grad_norm": 0.5}
 _CLIPPED = {**_ON_POLICY, "clip_range": 0.2, "clip_range_vf": None, "target_kl": None}
 _PPO = {
@@ -59,10 +63,25 @@ _HYPERPARAMETERS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
 
 
 def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Spell out the defaults that a config of format 1 had. Its keys must be in lower case."""
-    if normalize(config.get("format")) != 1:
-        return dict(config)
-    upgraded = {"shaping": 0, "critic_warmup": 0, **config, "format": CONFIG_FORMAT}
+    """Spell out the defaults of a config's own format. Its keys must be in lower case."""
+    upgraded = dict(config)
+    for number, step in ((1, _from_format_1), (2, _from_format_2)):
+        if normalize(upgraded.get("format")) == number:
+            upgraded = step(upgraded) | {"format": number + 1}
+    return upgraded
+
+
+def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
+    """In format 2, only the names of the built-in algorithms got our defaults and shaping."""
+    algorithm = config.get("algorithm")
+    if not (callable(algorithm) or is_import_path(algorithm)):
+        return config
+    shaping = {"shaping": 0} if config.get("shaping") is None else {}
+    return {"inherit_defaults": False} | config | shaping
+
+
+def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
+    upgraded = {"shaping": 0, "critic_warmup": 0, **config}
     algorithm = str(config.get("algorithm", "maskable-ppo")).lower()
     if algorithm in ("maskable-a2c", "maskable-dqn") and not config.get("opponents"):
         for spec in GAMES.values():
@@ -70,31 +89,31 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
                 upgraded["opponents"] = spec.default_opponent
     defaults = _HYPERPARAMETERS_OF_FORMAT_1.get(algorithm)
     if defaults and isinstance(given := keyed(config.get("hyperparameters")), dict):
-        left_open = {name: value for name, value in defaults.items() if name not in given}
-        upgraded["hyperparameters"] = given | left_open
+        missing = {name: value for name, value in defaults.items() if name not in given}
+        upgraded["hyperparameters"] = given | missing
     self_play = keyed(config.get("self_play"))
-    with contextlib.suppress(KeyError, TypeError):  # Validation names what is wrong with them.
-        # The pool grows only at a refresh, so a shorter period had the effect of an equal one.
+    with contextlib.suppress(KeyError, TypeError):  # Validation will report malformed values.
+        # The opponent pool grows only at a refresh, so a shorter period acted as `refresh_every`.
         periods = normalize([self_play["snapshot_every"], self_play["refresh_every"]])
         upgraded["self_play"] = self_play | {"snapshot_every": max(periods)}
     return upgraded
 
 
 def suite_defaults(suite_format: int) -> dict[str, Any]:
-    """Return what lies under a suite's configs. In format 1, they need not name an algorithm."""
+    """Return the keys that a suite's configs start from. Format 1 had a default algorithm."""
     return {"format": suite_format} | ({"algorithm": "maskable-ppo"} if suite_format == 1 else {})
 
 
 def task_defaults(suite_format: int) -> dict[str, Any]:
-    """Return what a suite's task must state to be the same task in a suite of today's format."""
+    """Return the keys that keep a suite's task the same when a newer suite takes it over."""
     return {"shaping": 0} if suite_format == 1 else {}
 
 
 def upgrade_record(record: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Give a `run.json` its config. Early runs have it in their agent file and config.yaml only.
+    """Add the config to a `run.json` of an early run, from its agent file or its config.yaml.
 
-    The agent file comes first, since config.yaml may have been edited. Another program's run may
-    have a config of its own in either place, which does not count.
+    The agent file is tried first, since config.yaml may have been edited. A run of another program
+    may have an unrelated config in either place, which is ignored.
     """
     config = record.get("config")
     with contextlib.suppress(InputError, OSError):
@@ -107,7 +126,7 @@ def upgrade_record(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     return record | {"config": config if _is_ours(config) else None}
 
 
-def _is_ours(config: Any) -> bool:
+def _is_ours(config: object) -> bool:
     return isinstance(config, dict) and "game" in config and "format" in config
 
 
@@ -121,17 +140,23 @@ def upgrade_study(study: dict[str, Any]) -> dict[str, Any]:
     return study
 
 
-def format_of_results(folder: Path) -> int:
-    """Return the config format of the run, benchmark or study in a folder, or else today's.
+def with_format(data: Mapping[str, Any], results: Path | None) -> dict[str, Any]:
+    """Give a config or a suite that states no format that of the results which it continues.
 
-    A config or a suite that states no format goes on with this one, and so with the defaults that
-    the stored results had.
+    It then keeps the defaults that those results had. `results` is the folder of a run, of an
+    experiment's seeds, of a benchmark or of a study. Without results, it gets the current format.
     """
-    runs = [path.parent for path in folder.glob("*/*/seed-*/run.json")]
-    runs += [folder] if (folder / "run.json").exists() else []
+    return {"format": format_of_results(results) if results else CONFIG_FORMAT} | keyed(data)
+
+
+def format_of_results(folder: Path) -> int:
+    """Return the oldest config format among the results in a folder."""
+    patterns = ("run.json", "seed-*/run.json", "*/*/seed-*/run.json")
+    runs = [path.parent for pattern in patterns for path in folder.glob(pattern)]
+    formats = [CONFIG_FORMAT]
     for file in [folder / "study.json", *(run / "config.yaml" for run in runs)]:
-        with contextlib.suppress(InputError, OSError, AttributeError):  # Its reader names a fault.
+        # The code that reads a damaged file for its contents will report the damage.
+        with contextlib.suppress(InputError, OSError, AttributeError, TypeError, ValueError):
             stored = read_yaml(file)
-            if stored.get("config", stored).get("format") == "1":
-                return 1
-    return CONFIG_FORMAT
+            formats.append(int(stored.get("config", stored).get("format")))
+    return min(formats)

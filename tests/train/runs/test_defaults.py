@@ -31,7 +31,7 @@ def config_that_ran(folder, **config):
 )
 def test_a_runs_config_spells_out_what_helps_a_beginner(tmp_path, config, shaping, opponents):
     ran = config_that_ran(tmp_path, **config)
-    assert (ran["format"], ran["shaping"], ran["opponents"]) == (2, shaping, opponents)
+    assert (ran["format"], ran["shaping"], ran["opponents"]) == (3, shaping, opponents)
     assert {"gamma", "max_grad_norm"} <= ran["hyperparameters"].keys()
 
 

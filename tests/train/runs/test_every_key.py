@@ -14,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 import dicegym
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.train.runs.algorithms import Hyperparameters
+from dicegym.train.runs.hyperparameters import Hyperparameters
 from dicegym.train.runs.config import Config
 from dicegym.train.runs.runner import run_config
 from harness import load
@@ -56,6 +56,7 @@ CHANGES = {
     "self_play.pool_size": 1,
     "self_play.past_share": 1,
     "algorithm": "ppo",
+    "inherit_defaults": False,
     "policy": "MlpPolicy",
     "policy_kwargs": {"ortho_init": False},
     "callbacks": [f"{__name__}:Stop"],
@@ -108,7 +109,7 @@ CHANGES = {
     "hyperparameters.exploration_final_eps": ("dqn", 1),
 }
 # These have no other value that runs here in a moment, and show that they are read by a refusal.
-REFUSED = {"format": 3, "device": "abacus", "evaluation.exploitability": True}
+REFUSED = {"format": 4, "device": "abacus", "evaluation.exploitability": True}
 
 
 class Stop(BaseCallback):
@@ -151,7 +152,7 @@ def test_every_key_is_tried():
 
 @pytest.mark.parametrize("base", ["ppo", "ippo", "dqn", "solitaire"])
 def test_a_run_that_changes_nothing_does_the_same(base):
-    assert conduct(base, "format=2") == conduct(base)
+    assert conduct(base, "format=3") == conduct(base)
 
 
 @pytest.mark.filterwarnings("ignore:.*illegal", "ignore:.*has no effect")

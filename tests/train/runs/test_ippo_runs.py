@@ -61,9 +61,8 @@ def test_a_functions_venv_is_shaped_and_a_games_rewards_keep_their_sum(own, tmp_
         report("random", task.steps_taken())
 
     config = own(train) | {"rules": {"num_players": 2, "reward": "win"}}
-    dicegym.train.run(config, tmp_path / "plain")
-    with pytest.warns(ResultWarning, match="rewards of make_batch have no shaping"):
-        dicegym.train.run(config | {"shaping": 1}, tmp_path / "shaped")
+    dicegym.train.run(config | {"shaping": 0}, tmp_path / "plain")
+    dicegym.train.run(config, tmp_path / "shaped")
     plain, shaped = rewards
     assert (any(plain[:-1]), any(shaped[:-1])) == (False, True)
     assert sum(shaped) == pytest.approx(sum(plain), abs=0.1)  # Less the first potential.

@@ -1,0 +1,62 @@
+"""The env that a config describes, and the name that a report gives its task."""
+
+from dataclasses import replace
+from functools import partial
+
+from dicegym.common.errors import InputError, located
+from dicegym.common.imports import import_object, is_import_path
+from dicegym.common.notices import warn
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of
+from dicegym.envs.core.variations import list_variations, variations_label
+from .config import Config
+from .record import RunLabels
+
+_ENVS_SAMPLED = 16
+"""How many envs of a user's function are made, to see whether their rules vary."""
+
+
+def describe_env(config: Config) -> EnvDescription:
+    """Describe the env of a config's game, rules and wrappers, before any variations."""
+    with located("wrappers"):
+        wrappers = [partial(import_object(w.name), **w.arguments) for w in config.wrappers]
+    env = EnvDescription.of_function(config.game, config.rules, wrappers)
+    if env.make_env and env.game and is_import_path(config.game):
+        engines = (engine_of(env.make_env()) for _ in range(_ENVS_SAMPLED))
+        if any(engine is None or engine.game.rules != env.rules for engine in engines):
+            warn(
+                f"the rules of {env.name} vary: the run is labelled by the first, and has no regret"
+            )
+            return replace(env, rules_vary=True)
+    return env
+
+
+def with_variations(env: EnvDescription, config: Config) -> EnvDescription:
+    """Describe the `num_envs` games of a config together, with its `rule_variations`."""
+    if config.rule_variations is None:
+        return env
+    if not (env.config and env.is_plain):
+        raise InputError("rule_variations needs one of dicegym's games, without wrappers")
+    # config.yaml spells a variant out as rules, which the variant of a variation would not replace.
+    if spelled_out := env.config.game.set_by_variant:
+        listed = list_variations(config.rule_variations, config.num_envs)
+        if any("variant" in each for each in listed):
+            raise InputError(
+                "both rules and rule_variations have a variant: give each variation its own, "
+                f"or give {' and '.join(spelled_out)} in rules if it is to hold in all"
+            )
+    varied = env.config.varied(config.rule_variations, config.num_envs)
+    return replace(env, config=varied, provenance=varied.game.provenance())
+
+
+def labels_of(config: Config, env: EnvDescription) -> RunLabels:
+    """Name a run's task and algorithm as a report calls them."""
+    rules = env.game.changed_rules() if env.game else config.rules
+    if env.game and config.rule_variations is not None:
+        rules = {name: rules[name] for name in env.game.shared_rules() if name in rules}
+        rules["rule_variations"] = variations_label(config.rule_variations, config.num_envs)
+    parts = [config.game, f"{env.num_players}p", *(f"{k}={v}" for k, v in rules.items())]
+    return RunLabels(
+        task=config.labels.task or " ".join(parts),
+        algorithm=config.labels.algorithm or config.algorithm,
+    )
