@@ -10,10 +10,17 @@ from torch import nn
 
 from dicegym.agents.neural.network import Metadata, Network
 from dicegym.agents.neural.sb3_agent import takes_masks
+from .masked_dqn import MaskedDQNPolicy
 from .policies import MaskedMlpPolicy, NetworkPolicy
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
-_MLP_POLICIES = (MaskedMlpPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
+_MLP_POLICIES = (
+    MaskedMlpPolicy,
+    MaskableActorCriticPolicy,
+    ActorCriticPolicy,
+    DQNPolicy,
+    MaskedDQNPolicy,
+)
 
 
 def policy_of(model: Any) -> Any:
@@ -23,7 +30,7 @@ def policy_of(model: Any) -> Any:
 
 def weight_tensors(policy: Any) -> dict[str, Any] | None:
     """The actor's weights by their names in an agent file, or `None` for another kind of policy."""
-    acting: Any = policy.q_net if type(policy) is DQNPolicy else policy
+    acting: Any = policy.q_net if isinstance(policy, DQNPolicy) else policy
     if type(getattr(acting, "features_extractor", None)) is not FlattenExtractor:
         return None
     if type(policy) is NetworkPolicy:
@@ -54,7 +61,7 @@ def export(model: Any, **facts: Any) -> Network | None:
     if type(policy) is NetworkPolicy:
         shape = {"architecture": policy.architecture, "widths": policy.widths}
         shape["observation_layout"] = policy.layout
-    if type(policy) is DQNPolicy:
+    if isinstance(policy, DQNPolicy):
         shape["greedy"] = True  # Values are no logits.
     metadata = {
         "observation_size": model.observation_space.shape[0],

@@ -1,4 +1,4 @@
-"""DQN with action masks: in exploring, in acting, and in the target's maximum."""
+"""DQN that keeps to legal actions when it explores, when it acts, and in its target's maximum."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
 from dicegym.common.errors import InputError
@@ -15,7 +17,7 @@ from dicegym.common.jit import Array
 
 
 class _MaskedBuffer(ReplayBuffer):
-    """Keeps each next mask on the end of its next observation, to be sampled with it."""
+    """Appends the next action mask to each next observation, so that both are sampled together."""
 
     def __init__(self, *arguments: Any, **kwargs: Any) -> None:
         super().__init__(*arguments, **kwargs)
@@ -26,27 +28,70 @@ class _MaskedBuffer(ReplayBuffer):
     def add(self, obs: Array, next_obs: Array, *rest: Any, **kwargs: Any) -> None:
         super().add(obs, np.hstack([next_obs, self.next_masks]), *rest, **kwargs)
 
-    def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
         if env is not None:
             raise InputError("MaskableDQN does not work under VecNormalize")
         return super().sample(batch_size)
 
 
 class _MaskedTarget(nn.Module):
-    """Takes the buffer's next observations, and gives forbidden actions the lowest value."""
+    """The target network, for observations with their masks. Illegal actions get a low value."""
 
     def __init__(self, network: nn.Module, actions: int) -> None:
         super().__init__()
         self.network, self._actions = network, actions
 
-    def forward(self, joined: Tensor) -> Any:
-        values = self.network(joined[:, : -self._actions])
+    def forward(self, joined: Tensor) -> Tensor:
+        values: Tensor = self.network(joined[:, : -self._actions])
         return values.masked_fill(joined[:, -self._actions :] == 0, -1e8)
 
 
+class MaskedDQNPolicy(DQNPolicy):
+    """A DQN policy that also keeps to legal actions when it plays without its model."""
+
+    def predict(  # type: ignore[override]
+        self,
+        observation: Array,
+        state: tuple[Array, ...] | None = None,
+        episode_start: Array | None = None,
+        deterministic: bool = True,
+        action_masks: Array | None = None,
+    ) -> tuple[Array, None]:
+        """Choose the best legal actions."""
+        return _choose(self, observation, action_masks, exploration_rate=None), None
+
+
+def _choose(
+    policy: DQNPolicy, observation: Array, masks: Array | None, exploration_rate: float | None
+) -> Array:
+    """Choose the best legal actions, or at the exploration rate random legal ones."""
+    policy.set_training_mode(False)
+    tensor, is_batch = policy.obs_to_tensor(observation)
+    with torch.no_grad():
+        values = policy.q_net(tensor).cpu().numpy()
+    if exploration_rate is not None:
+        exploring = torch.rand(len(values)).numpy() < exploration_rate
+        values[exploring] = torch.rand(int(exploring.sum()), values.shape[1]).numpy()
+    if masks is not None:
+        values = np.where(masks, values, -np.inf)
+    actions: Array = values.argmax(1)
+    return actions if is_batch else actions[0]
+
+
 class MaskableDQN(DQN):
+    """SB3's `DQN` with action masks. It has a replay buffer of its own, which stores the masks."""
+
     def _setup_model(self) -> None:
+        is_loaded = self.replay_buffer_class is _MaskedBuffer
+        has_own_class = self.replay_buffer_class not in (None, ReplayBuffer)
+        if not is_loaded and (has_own_class or self.n_steps > 1 or self.optimize_memory_usage):
+            raise InputError(
+                "MaskableDQN needs its own replay buffer, which stores the action masks: "
+                "leave out replay_buffer_class, n_steps and optimize_memory_usage"
+            )
         self.replay_buffer_class = _MaskedBuffer
+        if self.policy_class is DQNPolicy:
+            self.policy_class = MaskedDQNPolicy
         super()._setup_model()
 
     def _create_aliases(self) -> None:
@@ -57,24 +102,16 @@ class MaskableDQN(DQN):
     def predict(  # type: ignore[override]
         self,
         observation: Array,
-        state: Any = None,
-        episode_start: Any = None,
+        state: tuple[Array, ...] | None = None,
+        episode_start: Array | None = None,
         deterministic: bool = True,
         action_masks: Array | None = None,
     ) -> tuple[Array, None]:
-        """The best legal actions. Unless `deterministic`, some are random legal ones."""
-        tensor, many = self.policy.obs_to_tensor(observation)
-        with torch.no_grad():
-            values = self.q_net(tensor).cpu().numpy()
-        if not deterministic:
-            exploring = torch.rand(len(values)).numpy() < self.exploration_rate
-            values[exploring] = torch.rand(int(exploring.sum()), values.shape[1]).numpy()
-        if action_masks is not None:
-            values = np.where(action_masks, values, -np.inf)
-        actions = values.argmax(1)
-        return actions if many else actions[0], None
+        """Choose the best legal actions. Unless `deterministic`, explore with random legal ones."""
+        rate = None if deterministic else self.exploration_rate
+        return _choose(self.policy, observation, action_masks, rate), None
 
-    def _sample_action(self, learning_starts: int, *_: Any, **__: Any) -> tuple[Array, Array]:
+    def _sample_action(self, learning_starts: int, *_: object, **__: object) -> tuple[Array, Array]:
         assert self.env is not None
         assert isinstance(self._last_obs, np.ndarray)
         if self.num_timesteps < learning_starts:
@@ -84,10 +121,11 @@ class MaskableDQN(DQN):
         )
         return actions, actions
 
-    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:
+    def _store_transition(self, replay_buffer: ReplayBuffer, *transition: Any) -> None:
+        assert isinstance(replay_buffer, _MaskedBuffer)
         assert self.env is not None
         *_, dones, infos = transition
         replay_buffer.next_masks = get_action_masks(self.env)
-        for i in np.flatnonzero(dones):  # The env's mask is the next game's already.
+        for i in np.flatnonzero(dones):  # The env already shows the mask of the next game.
             replay_buffer.next_masks[i] = infos[i].get("terminal_action_mask", True)
         super()._store_transition(replay_buffer, *transition)

@@ -1,21 +1,24 @@
-"""Muon, the optimizer of Jordan et al.: momentum, with each matrix's step orthogonalized.
+"""Muon, the optimizer of Jordan et al.: momentum, with each matrix's update orthogonalized.
 
-`torch.optim.Muon` takes matrices only, and works in bfloat16, which on a CPU and at these sizes
-takes several times as long.
+`torch.optim.Muon` is not used, because it accepts only matrices, and computes in bfloat16. On a
+CPU and at these sizes, that takes several times as long.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import StateDict
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan's coefficients.
-_ADAMS_STEP = 0.2  # Its usual root mean square. Muon's is scaled to it, to share a learning rate.
+_ADAM_UPDATE_RMS = 0.2
+"""The usual root mean square of Adam's update. Muon's update is scaled to the same size, so that
+both can use one learning rate."""
 
 
 def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
-    """The matrix with its singular values brought near 1."""
+    """Bring a matrix's singular values close to 1, by `steps` Newton-Schulz iterations."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalized(matrix.T, steps).T
     a, b, c = _NEWTON_SCHULZ
@@ -26,21 +29,22 @@ def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
     return x
 
 
-def skip_foreign_state(optimizer: torch.optim.Optimizer) -> None:
-    """Let it start afresh when it is given Muon's state and is no Muon, or the other way round.
+def ignore_state_of_other_optimizer(optimizer: torch.optim.Optimizer) -> None:
+    """Make `optimizer` ignore a stored state if only one of the two is Muon's.
 
-    That happens when `IPPO` loads a file of `MaskablePPO`, or the reverse.
+    That happens when `IPPO` loads a file of `MaskablePPO`, or the other way round.
     """
 
-    def fitting(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> dict[str, Any]:
-        is_muons = "ns_steps" in stored["param_groups"][0]
-        return stored if is_muons == isinstance(optimizer, Muon) else optimizer.state_dict()
+    def state_to_load(optimizer: torch.optim.Optimizer, stored: StateDict) -> StateDict:
+        stored_is_muon = "ns_steps" in stored["param_groups"][0]
+        own_is_muon = "ns_steps" in optimizer.param_groups[0]
+        return stored if stored_is_muon == own_is_muon else optimizer.state_dict()
 
-    optimizer.register_load_state_dict_pre_hook(fitting)
+    optimizer.register_load_state_dict_pre_hook(state_to_load)
 
 
 class Muon(torch.optim.Adam):
-    """Parameters other than matrices are left to Adam. Weight decay is decoupled."""
+    """Muon for matrices, and Adam for all other parameters. Weight decay is decoupled."""
 
     def __init__(
         self,
@@ -55,24 +59,32 @@ class Muon(torch.optim.Adam):
         self.defaults |= {"momentum": momentum, "ns_steps": ns_steps}
         for group in self.param_groups:
             group |= self.defaults | group
-        skip_foreign_state(self)
+        ignore_state_of_other_optimizer(self)
 
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for param in group["params"]:
-                if param.grad is not None and param.ndim == 2 and min(param.shape) > 1:
-                    self._step_matrix(param, param.grad, group)
-                    param.grad = None  # So Adam passes it by.
+    def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
+        loss = closure() if closure else None
+        matrix_grads = {}
+        with torch.no_grad():
+            for group in self.param_groups:
+                for param in group["params"]:
+                    if param.grad is not None and param.ndim == 2 and min(param.shape) > 1:
+                        self._step_matrix(param, param.grad, group)
+                        # Adam skips parameters without a gradient, so hide it during Adam's step.
+                        matrix_grads[param], param.grad = param.grad, None
         super().step()
+        for param, grad in matrix_grads.items():
+            param.grad = grad
+        return loss
 
     def _step_matrix(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         state, momentum = self.state[param], group["momentum"]
         if not state:  # Adam expects a step count in every state that it loads.
             state |= {"step": torch.zeros(()), "momentum_buffer": torch.zeros_like(param)}
+        if group["maximize"]:
+            grad = -grad
         state["momentum_buffer"].lerp_(grad, 1 - momentum)
         nesterov = grad.lerp(state["momentum_buffer"], momentum)
         if group["weight_decay"]:
             param.mul_(1 - group["lr"] * group["weight_decay"])
-        size = group["lr"] * _ADAMS_STEP * max(param.shape) ** 0.5
+        size = group["lr"] * _ADAM_UPDATE_RMS * max(param.shape) ** 0.5
         param.sub_(orthogonalized(nesterov, group["ns_steps"]), alpha=size)

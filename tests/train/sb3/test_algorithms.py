@@ -1,14 +1,16 @@
 import copy
+import warnings
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 
 import dicegym
-from dicegym.envs import snowman_v0
+from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
 from tabletop import ROOT
@@ -116,3 +118,17 @@ def test_dqns_agent_file_plays_its_best_action_even_in_snowman(tmp_path):
     model = MaskableDQN.load(max(tmp_path.glob("checkpoints/*.zip")))
     best = np.eye(42)[model.predict(seen, action_masks=masks)[0]]
     assert np.array_equal(dicegym.load_agent(tmp_path, "snowman").probabilities(seen, masks), best)
+
+
+@pytest.mark.parametrize("setting", [{"n_steps": 3}, {"replay_buffer_class": NStepReplayBuffer}])
+def test_dqn_refuses_a_buffer_that_it_would_not_use(setting):
+    with pytest.raises(dicegym.InputError, match="its own replay buffer"):
+        MaskableDQN("MlpPolicy", dicegym.to_sb3(snowman_v0.parallel_env, 1), **setting)
+
+
+def test_dqns_policy_keeps_to_legal_actions_without_its_model():
+    model = MaskableDQN("MlpPolicy", dicegym.to_sb3(qwixx_v0.parallel_env, 1), buffer_size=10)
+    with warnings.catch_warnings(action="ignore"):  # That a policy knows of no VecNormalize.
+        pair = [dicegym.match("qwixx", [agent, "random"], 10) for agent in (model, model.policy)]
+    assert np.array_equal(pair[0].scores, pair[1].scores)
+    assert pair[1].agents[0].illegal == 0
