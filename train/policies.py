@@ -1,3 +1,3 @@
-"""Stored SB3 checkpoints and their loaders name this module."""
+"""Stored SB3 checkpoints refer to these classes by this module's path, so it must stay."""
 
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy  # noqa: F401

@@ -1,1 +1,1 @@
-"""What plugs into Stable-Baselines3: a VecEnv, policies, algorithms and self-play."""
+"""Extensions of Stable-Baselines3: a VecEnv, policies, algorithms and self-play."""

@@ -10,7 +10,11 @@ import torch
 
 @contextlib.contextmanager
 def keeping_rngs() -> Iterator[None]:
-    """SB3 seeds the global generators, so a caller's loop would draw the same numbers again."""
+    """Restore the global generators of Python, NumPy and torch at the end of the block.
+
+    SB3 seeds these generators. Without this, a caller who trains in a loop would draw the same
+    random numbers after each run.
+    """
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
         with torch.random.fork_rng(devices=[]):

@@ -3,19 +3,21 @@
 from typing import Any
 
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 
 class MaskableA2C(MaskablePPO):
-    """One gradient step on each whole rollout.
+    """A2C, written as masked PPO that takes one gradient step on each whole rollout.
 
     PPO's ratio is 1 at that step, so nothing is clipped, and its gradient is A2C's.
     """
 
     def __init__(
         self,
-        policy: Any,
-        env: Any,
-        learning_rate: Any = 7e-4,
+        policy: str | type[MaskableActorCriticPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 7e-4,
         n_steps: int = 5,
         gamma: float = 0.99,
         gae_lambda: float = 1.0,
