@@ -1,5 +1,6 @@
 """Text and data as people and their tools save them, brought to one spelling."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 
 from .errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r".*\.\d{3}")
 _ZERO_PADDED = re.compile(r"0\d+")
@@ -30,15 +30,18 @@ def line_of(value: object) -> str:
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    from charset_normalizer import from_bytes
+    """Read a user's text file: UTF-8 if it is valid as such, or else UTF-16 or Windows-1252."""
+    from ftfy import guess_bytes
 
     with path.open("rb") as file:
         data = file.read(most_bytes + 1)
     if len(data) > most_bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes:,} bytes")
-    if (text := from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()) is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+    with contextlib.suppress(UnicodeDecodeError):
+        text, _ = guess_bytes(data)
+        if "\0" not in text:
+            return text.removeprefix("\N{BYTE ORDER MARK}")
+    raise InputError(f"{path} is not text in UTF-8, UTF-16 with a byte-order mark, or Windows-1252")
 
 
 def _read_scalar(word: str) -> Any:
