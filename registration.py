@@ -1,6 +1,6 @@
 """Env ids and their entry points. A stored `EnvSpec` names this module."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import pettingzoo
@@ -9,6 +9,13 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.envs.core.registry import GAMES, GameSpec
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
+
+if TYPE_CHECKING:  # Importing these at run time would load Numba.
+    from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
+    from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
+    from dicegym.envs.core.start_states import StartStates
+
+_HAS_REGISTRY = hasattr(pettingzoo, "register")  # PettingZoo has had a registry since 1.27.
 
 
 def _single_agent_args(
@@ -33,15 +40,16 @@ def make_env(
     opponents: Any = None,
     skip_forced: bool = True,
     constant_info_keys: bool = False,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> "DiceGymEnv":
+    """The entry point of `gymnasium.make`."""
     from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
 
     config, agents = _single_agent_args(game, opponents, kwargs, "constant_info_keys")
     return DiceGymEnv(config, agents, skip_forced, constant_info_keys)
 
 
-# Gymnasium offers its list render modes only if it finds these on the entry point.
+# Gymnasium offers its list render modes only if the entry point has this metadata.
 make_env.metadata = {"render_modes": list(RENDER_MODES)}  # type: ignore[attr-defined]
 
 
@@ -50,23 +58,27 @@ def make_vector_env(
     num_envs: int = 1,
     opponents: Any = None,
     skip_forced: bool = True,
-    autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
+    autoreset_mode: gymnasium.vector.AutoresetMode | str = gymnasium.vector.AutoresetMode.NEXT_STEP,
     max_episode_steps: int | None = None,
     rule_variations: RuleVariations | None = None,
     threads: int = 1,
-    **kwargs: Any,
-) -> Any:
+    start_states: "StartStates | None" = None,
+    **kwargs: object,
+) -> "DiceVectorEnv":
+    """The entry point of `gymnasium.make_vec`."""
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
     from dicegym.envs.core.engine import MAX_GAMES
 
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
-    own = "autoreset_mode", "max_episode_steps", "rule_variations", "threads"
+    own = "autoreset_mode", "max_episode_steps", "rule_variations", "start_states", "threads"
     config, agents = _single_agent_args(
         game, opponents, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
-    return DiceVectorEnv(
+    env = DiceVectorEnv(
         config, num_envs, agents, skip_forced, autoreset_mode, max_episode_steps, threads
     )
+    env.set_start_states(start_states)
+    return env
 
 
 def pettingzoo_id(spec: GameSpec) -> str:
@@ -84,6 +96,6 @@ def register(*specs: GameSpec) -> None:
                 vector_entry_point=f"{__name__}:make_vector_env",
                 kwargs={"game": spec.id, **spec.gymnasium_ids[env_id]},
             )
-        if pettingzoo_id(spec) not in pettingzoo.aec_registry:
+        if _HAS_REGISTRY and pettingzoo_id(spec) not in pettingzoo.aec_registry:
             pettingzoo.register("aec", pettingzoo_id(spec), f"{spec.module}:env")
             pettingzoo.register("parallel", pettingzoo_id(spec), f"{spec.module}:parallel_env")

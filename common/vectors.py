@@ -217,7 +217,8 @@ def _counter(comparison: str) -> Callable[..., Any]:
 
         return count(count, count, count), generate
 
-    return intrinsic(count_if)
+    counter: Callable[..., Any] = intrinsic(count_if)
+    return counter
 
 
 count_if_above, count_if_not_below = _counter(">"), _counter(">=")

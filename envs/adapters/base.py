@@ -11,6 +11,7 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
+from dicegym.envs.core.start_states import StartStates, make_start_pool
 from dicegym.envs.kwargs import RENDER_MODES, AnyKwargs
 from dicegym.envs.rendering.window import Window
 
@@ -123,6 +124,21 @@ class Adapter:
 class BatchAdapter(Adapter):
     """An adapter that holds many games, whose rules may differ."""
 
+    def set_start_states(self, start_states: StartStates | None) -> None:
+        """Replace the states that episodes start from. Games in play go on as they are.
+
+        Args:
+            start_states: A simulator's states, or a list of positions. Each episode starts from one
+                of them, which the game's own seed draws. `None` goes back to the game's opening.
+
+        Raises:
+            InputError: There are none, or one is invalid, finished, or has other rules. The old
+                start states then stay.
+        """
+        pool = make_start_pool(self._engine.game, start_states)
+        with self._engine.lock:
+            self._engine.start_pool = pool
+
     def rules_of(self, index: int) -> dict[str, Any]:
         """Give one game's rules.
 
@@ -186,7 +202,7 @@ class SingleGameAdapter(Adapter):
         if self.render_mode is None:
             return None
         frame = self._engine.frame(0, self.render_mode)
-        if self.render_mode != "human":
+        if isinstance(frame, str) or self.render_mode != "human":
             return frame
         self._window = self._window or Window(self._engine.game.render_fps)
         self._window.show(frame)

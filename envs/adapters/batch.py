@@ -9,7 +9,10 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import MAX_GAMES, Engine, Snapshot, Step
+from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.core.outputs import Step
+from dicegym.envs.core.snapshots import Snapshot
+from dicegym.envs.core.start_states import StartStates
 from dicegym.envs.kwargs import AnyKwargs, RuleVariations
 from .base import BatchAdapter
 
@@ -125,6 +128,7 @@ def make_batch(
     copy: bool = True,
     autoreset: bool = True,
     rule_variations: RuleVariations | None = None,
+    start_states: StartStates | None = None,
     threads: int = 1,
     **kwargs: Unpack[AnyKwargs],
 ) -> Batch:
@@ -139,6 +143,8 @@ def make_batch(
         rule_variations: Rules that differ between the games, on top of `kwargs`: a list of
             mappings, of which game `i` plays number `i % len`; or a `function(i)` that gives
             game `i`'s mapping, or its import path.
+        start_states: A simulator's states, or a list of positions. Each episode starts from one of
+            them, which the game's own seed draws, instead of from the game's opening.
         threads: How many threads share each step. Any number gives the same games.
         **kwargs: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
 
@@ -147,15 +153,17 @@ def make_batch(
 
     Raises:
         InputError: A keyword is unknown, or its value is out of range. Or the variations'
-            spaces differ, or there are more of them than games.
+            spaces differ, or there are more of them than games. Or a start state is invalid,
+            finished, or has other rules.
     """
     count = checks.integer("num_games", num_games, 1, MAX_GAMES)
-    own = "copy", "autoreset", "rule_variations", "threads"
+    own = "copy", "autoreset", "rule_variations", "start_states", "threads"
     config = EnvConfig.from_kwargs(
         game, kwargs, *own, rule_variations=rule_variations, num_games=count
     )
     if "mask_in" in kwargs:
         raise InputError("a batch has no mask_in: its masks are always in step.masks")
     batch = Batch(config, num_games, copy, autoreset, threads)
-    batch.render_mode = config.render_mode  # It refuses any but None.
+    batch.render_mode = config.render_mode  # The setter refuses any mode but None.
+    batch.set_start_states(start_states)
     return batch

@@ -48,8 +48,8 @@ class Node(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _members(bits: int) -> tuple[int, ...]:
-    return tuple(index for index in range(bits.bit_length()) if (bits >> index) & 1)
+def _legal_actions(mask: bytes) -> tuple[int, ...]:
+    return tuple(action for action, is_legal in enumerate(mask) if is_legal)
 
 
 def register(spec: GameSpec) -> None:
@@ -182,10 +182,9 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         return node._replace(legal=(tuple(legal), *node.legal[1:]), has_history=False)
 
     def _node(self, state: States, rewards: Array, returns: list[float]) -> Node:
-        (observations,), _ = self._simulator.observe(state)
-        record = state._records[0]
-        legal = tuple(map(_members, record["legal"][: len(returns)].tolist()))
-        player = _SIMULTANEOUS if record["status"] == PLAYING else _TERMINAL
+        (observations,), (masks,) = self._simulator.observe(state)
+        legal = tuple(_legal_actions(mask.tobytes()) for mask in masks)
+        player = _SIMULTANEOUS if state._records[0]["status"] == PLAYING else _TERMINAL
         if self._reward == FINAL:
             rewards = (state.scores * (player == _TERMINAL)).astype(float)
         paid = rewards[0].tolist()

@@ -17,9 +17,10 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.envs.core.config import OPTIONS, EnvConfig
-from dicegym.envs.core.engine import Engine, Snapshot
+from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.registry import find_spec
+from dicegym.envs.core.snapshots import AECTurn, Snapshot
 from .base import SingleGameAdapter, with_fixed_keywords
 
 Infos = dict[str, dict[str, Any]]
@@ -228,7 +229,7 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         snapshot = self._engine.snapshot()
         hidden = self._actions.copy(), self._to_ask, self._illegal
         rewards = self.rewards.copy(), self._cumulative_rewards.copy()
-        return replace(snapshot, turn=(hidden, self.agent_selection, *rewards))
+        return replace(snapshot, turn=AECTurn(*hidden, self.agent_selection, *rewards))
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
         """Go back to a snapshot.
@@ -243,17 +244,16 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         """
         self._engine.restore(snapshot, seed)
         self._resume()
-        if snapshot.turn is None:
+        if (turn := snapshot.turn) is None:
             return
-        hidden, selection, rewards, totals = snapshot.turn
-        self.rewards, self._cumulative_rewards = rewards.copy(), totals.copy()
-        self.agents = list(totals)
+        self.rewards, self._cumulative_rewards = turn.rewards.copy(), turn.cumulative_rewards.copy()
+        self.agents = list(turn.cumulative_rewards)
         if seed is None or not self._to_ask:
-            self._actions[:], self._to_ask, self._illegal = hidden
-            self.agent_selection = selection
+            self._actions[:], self._to_ask = turn.actions, turn.seats_to_ask
+            self._illegal, self.agent_selection = turn.illegal_agents, turn.agent_selection
             for agent in self._illegal:
                 self.infos[agent]["illegal"] = True
-        for agent in self._seats.keys() - totals.keys():  # They have taken their last step.
+        for agent in self._seats.keys() - self.agents:  # These agents have taken their last step.
             del self.terminations[agent], self.truncations[agent], self.infos[agent]
 
     def _resume(self) -> None:

@@ -10,21 +10,21 @@ from numpy.typing import ArrayLike
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
-from dicegym.common.imports import import_object
-from dicegym.common.jit import Array, Record
+from dicegym.common.jit import Array
 from dicegym.common.recycling import Recycler
 from dicegym.common.text import interpret
-from dicegym.envs.core.chance import NO_CHANCE, Chance
+from dicegym.envs.core.chance import NO_CHANCE, chance_of
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.decoding import check_decoded
-from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.core.engine import MAX_GAMES
 from dicegym.envs.core.game import FEATURES, Game, make_game
 from dicegym.envs.core.kernels import PLAYING, REWARDS
+from dicegym.envs.core.outcomes import list_chance, merge_equal_states
 from dicegym.envs.core.positions import Position, read_position, rules_of_position
-from dicegym.envs.core.states import States
+from dicegym.envs.core.states import States, new_records, record_at, without_seeds
 from dicegym.envs.kwargs import AnyKwargs
+from .base import Adapter
 
-MAX_OUTCOME_BYTES = 2 * 2**30
 _MOST_BYTES_RECYCLED = 2**26
 
 
@@ -36,12 +36,10 @@ class Simulator:
 
     def __init__(self, config: EnvConfig) -> None:
         self._game = game = config.game
-        if game.chance is None:
-            raise InputError(f"{game.spec.id} has no simulator, as its chance is not explicit")
         self.num_players, self.num_actions = game.num_players, game.num_actions
         self.observation_layout = game.layout(config.features)
         """Where each field stands in the observation vector."""
-        self._chance: Chance = import_object(game.chance)(game)
+        self._chance = chance_of(game)
         self._size, self._reward_kind = game.size(config.features), REWARDS.index(config.reward)
         self._memory = Recycler(_MOST_BYTES_RECYCLED)
 
@@ -55,8 +53,10 @@ class Simulator:
         Returns:
             Their first states.
         """
-        records = self._new_games(checks.integer("count", count, 0, MAX_GAMES), _checked(rng))
-        return self._without_seeds(records)
+        records = new_records(
+            self._game, checks.integer("count", count, 0, MAX_GAMES), _checked(rng)
+        )
+        return without_seeds(self._game, records)
 
     def from_observations(self, observations: ArrayLike) -> States:
         """Make the states that observations show. The observer gets seat 0.
@@ -99,13 +99,13 @@ class Simulator:
             InputError: A position is not one of a game in play under these rules.
         """
         listed = checks.items("positions", positions)
-        records = self._new_games(len(listed))
+        records = np.zeros(len(listed), self._game.state_dtype)
         for row, given in enumerate(listed):
             with located(f"positions[{row}]"):
-                self._set_up(records[row], read_position(given))
-        return self._without_seeds(records)
+                records[row] = record_at(self._game, read_position(given))[0]
+        return without_seeds(self._game, records)
 
-    def from_env(self, env: Any) -> States:
+    def from_env(self, env: object) -> States:
         """Take the states of an env's games as they stand, each player in their own seat.
 
         Args:
@@ -118,14 +118,15 @@ class Simulator:
         Raises:
             InputError: It is not ours, or has other rules.
         """
-        engine = getattr(getattr(env, "unwrapped", env), "_engine", None)
-        if not isinstance(engine, Engine):
+        inner = getattr(env, "unwrapped", env)
+        if not isinstance(inner, Adapter):
             raise invalid_value("env", env, "one of dicegym's envs or batches")
+        engine = inner._engine
         engine.require_started("from_env")
         for row, game in enumerate(engine.game.variations or [engine.game]):
             self._check_rules(game, f"game {row} of the env has")
         with engine.lock:
-            return self._without_seeds(engine.states.take(engine.all_env_ids))
+            return without_seeds(self._game, engine.states.take(engine.all_env_ids))
 
     def position(self, states: States, index: int) -> dict[str, Any]:
         """Describe one state.
@@ -138,7 +139,7 @@ class Simulator:
             Its position, as plain JSON data.
 
         Raises:
-            InputError: It is a Qwixx state that goes back to an observation, which does not show
+            InputError: It is a Qwixx state that was made from an observation, which does not show
                 the crossed cells.
         """
         records = self._records(states)
@@ -171,7 +172,7 @@ class Simulator:
         observations = self._memory.array("observations", (*shape, self._size), np.float32)
         masks = self._memory.array("masks", (*shape, game.num_actions), bool)
         rows = np.arange(len(records), dtype=np.int64)
-        game.kernels.write_observations(records, game.rules_array, rows, observations, masks)
+        game.kernels.write_observations(records, game.rules_array, rows, observations, masks, False)
         return observations, masks
 
     def step(
@@ -187,10 +188,10 @@ class Simulator:
         Args:
             states: Any states, but none before a roll.
             actions: Integers, shaped (n, players).
-            rng: Draws each row's own chance.
-            chance: In its place, a row for each state. In Qwixx that is the six dice of the next
-                roll, from 1 to 6. In Snowman it is shaped (players, 7): five faces from 0 to 5,
-                then numbers in [0, 1) for success and for a die leaving the table.
+            rng: Samples the chance, independently for each state.
+            chance: Instead of `rng`, a row for each state. In Qwixx a row is the six dice of the
+                next roll, from 1 to 6. In Snowman it is shaped (players, 7): five faces from 0 to
+                5, then numbers in [0, 1) for success and for a die leaving the table.
 
         Returns:
             The next states, and rewards shaped (n, players).
@@ -262,7 +263,7 @@ class Simulator:
         return parents, moves, self._transition(records, parents, actions, self._blank(count))[0]
 
     def outcomes(self, states: States, actions: ArrayLike) -> tuple[Array, Array, States, Array]:
-        """List all that chance can make of one step, with exact probabilities.
+        """List every outcome that chance can give one step, with exact probabilities.
 
         Outcomes that are the same state are listed once. So are two Qwixx rolls that differ only
         in the order of the white dice, or in a die that has left the game.
@@ -285,37 +286,17 @@ class Simulator:
             return rows, np.empty(0), trial, rewards
         kinds = self._chance.kinds(records, played, trial._records)
         kinds[records["status"] != PLAYING] = NO_CHANCE
-        distinct, kind_of = np.unique(kinds, axis=0, return_inverse=True)
-        tables = self._outcome_tables(distinct.tolist(), kind_of.reshape(-1))
-        parents = np.repeat(rows, [len(probabilities) for _, probabilities in tables])
-        chance, probabilities = map(np.concatenate, zip(*tables, strict=True))
+        parents, chance, probabilities = list_chance(self._chance, kinds)
         after, rewards = self._transition(records, parents, played[parents], chance)
         if not self._chance.decorations:
             return parents, probabilities, after, rewards
-        kept, groups = _distinct_rows(after._records, parents, self._chance.decorations)
+        kept, groups = merge_equal_states(after._records, parents, self._chance.decorations)
         return parents[kept], np.bincount(groups, probabilities), after[kept], rewards[kept]
-
-    def _outcome_tables(self, kinds: list[list[int]], kind_of: Array) -> list[tuple[Array, Array]]:
-        """Give each state its rows of chance and their probabilities, if all fit into memory."""
-        chance = self._chance
-        counts = [1 if kind[0] == NO_CHANCE else chance.count_outcomes(kind) for kind in kinds]
-        totals = np.array(counts, float)[kind_of].cumsum()
-        copies = 4 if chance.decorations else 1  # Merging sorts the states.
-        row_bytes = copies * self._game.state_dtype.itemsize + 2 * chance.blank.nbytes
-        most = MAX_OUTCOME_BYTES // (row_bytes + 16 * self.num_players + 32)
-        if totals[-1] > most:
-            raise InputError(
-                f"this step has {totals[-1]:,.0f} outcomes, and {most:,} fit into the limit of "
-                f"{MAX_OUTCOME_BYTES // 2**30} GiB, which states[{(totals > most).argmax()}] "
-                "passes: take fewer states at a time, or sample with step"
-            )
-        certain = chance.blank[None], np.ones(1)
-        tables = [certain if kind[0] == NO_CHANCE else chance.list_outcomes(kind) for kind in kinds]
-        return [tables[index] for index in kind_of.tolist()]
 
     def _transition(
         self, records: Array, parents: Array, actions: Array, chance: Array
     ) -> tuple[States, Array]:
+        """Play one step from each of `records[parents]`. Returns the next states and rewards."""
         game = self._game
         after = self._memory.array("states", (len(parents),), game.state_dtype)
         rewards = np.empty(actions.shape)
@@ -330,22 +311,6 @@ class Simulator:
                 f"states[{row}]: the mask allows {np.flatnonzero(mask).tolist()}"
             )
         return States(game, after), rewards
-
-    def _new_games(self, count: int, rng: np.random.Generator | None = None) -> Array:
-        records = np.zeros(count, self._game.state_dtype)
-        if rng:
-            records["seed"] = rng.integers(2**64, size=count, dtype=np.uint64)
-        self._game.kernels.reset(records, self._game.rules_array, np.zeros(count, np.int64))
-        return records
-
-    def _set_up(self, record: Record, position: dict[str, Any]) -> None:
-        self._game.set_up(record, {"position": position})
-        self._chance.settle_position(record, position)
-
-    def _without_seeds(self, records: Array) -> States:
-        for name in ("seed", "slot", "episode", "key"):
-            records[name] = 0
-        return States(self._game, records)
 
     def _blank(self, count: int) -> Array:
         return self._chance.blank[None].repeat(count, axis=0)
@@ -375,7 +340,9 @@ class Simulator:
     def _checked_actions(self, actions: ArrayLike, count: int) -> Array:
         return checks.action_array("actions", actions, (count, self.num_players), self.num_actions)
 
-    def _given_chance(self, count: int, rng: Any, chance: Any) -> Array | np.random.Generator:
+    def _given_chance(
+        self, count: int, rng: object, chance: ArrayLike | None
+    ) -> Array | np.random.Generator:
         if (rng is None) == (chance is None):
             raise InputError("give either rng, to sample the dice, or chance, to set them")
         if chance is None:
@@ -393,21 +360,9 @@ def _checked(rng: object) -> np.random.Generator:
     return rng
 
 
-def _distinct_rows(records: Array, parents: Array, ignored: Sequence[str]) -> tuple[Array, Array]:
-    """Find the first row of each parent's distinct states, and number each row by its first."""
-    for name in ignored:
-        records[name] = 0
-    records["slot"] = parents
-    as_bytes = records.view(np.dtype((np.void, records.itemsize)))
-    _, firsts, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
-    records["slot"] = 0
-    order = firsts.argsort()
-    return firsts[order], order.argsort()[groups]
-
-
 @dataclass(frozen=True)
 class _Keywords:
-    """A cache's key. It compares by text, since values may be lists, and `True` is not 1."""
+    """Keywords as a cache key. It compares their text, as lists cannot be hashed and True == 1."""
 
     text: str
     values: dict[str, Any] = field(compare=False)
@@ -421,12 +376,10 @@ def _simulator_for(name: str, rules: _Keywords) -> Simulator:
 def simulator_at(
     name: str, position: dict[str, Any], rules: Mapping[str, Any]
 ) -> tuple[Simulator, States]:
-    """Give the simulator for a position's own rules with `rules` on top, and its one state."""
+    """Return a simulator and the state of `position`. `rules` override the position's own rules."""
     keywords = interpret(rules_of_position(name, position, rules))
     simulator = _simulator_for(name, _Keywords(repr(keywords), keywords))
-    records = simulator._new_games(1)
-    simulator._set_up(records[0], position)
-    return simulator, simulator._without_seeds(records)
+    return simulator, without_seeds(simulator._game, record_at(simulator._game, position))
 
 
 def make_simulator(game: str, **kwargs: Unpack[AnyKwargs]) -> Simulator:

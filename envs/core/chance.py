@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
+from dicegym.common.imports import import_object
+from dicegym.common.jit import Array, Record
 from .game import Game
 from .simulator_kernels import SimulatorKernels
 
 NO_CHANCE = -1
-"""The kind of a step whose result is certain."""
+"""Marks a step whose result is certain, in the result of `Chance.kinds`."""
 
 
 class ChanceNode(NamedTuple):
@@ -28,14 +31,14 @@ class ChanceNode(NamedTuple):
 
 
 class UndecidedError(Exception):
-    """The game has come to a chance node that has no outcome yet."""
+    """The game has reached a chance node for which no outcome has been given yet."""
 
     def __init__(self, node: ChanceNode) -> None:
         self.node = node
 
 
 class Outcomes:
-    """Answers chance nodes with given outcomes, in their order."""
+    """Hands out a list of given outcomes, one for each chance node that the game reaches."""
 
     def __init__(self, outcomes: Sequence[int]) -> None:
         self._left = iter(outcomes)
@@ -47,44 +50,51 @@ class Outcomes:
 
 
 class Chance(ABC):
-    """All that is random in one step of a game is one row of numbers, the step's chance."""
+    """Sets and lists the random events of one game.
+
+    Everything that is random in one step is written as one row of numbers, the row of chance.
+    """
 
     kernels: ClassVar[SimulatorKernels]
     rolls_first: ClassVar[bool] = False
     """Whether a turn starts with a roll, so that there are states before a roll."""
     decorations: ClassVar[tuple[str, ...]] = ()
-    """The fields of a state that only pictures read. Outcomes that differ only there are merged."""
+    """The fields of a state that only rendering reads. Outcomes that differ only there merge."""
     blank: Array
-    """A row of the right shape and type. With it, a game that `rolls_first` does not roll."""
+    """A placeholder row of chance. With it, a game that `rolls_first` stops before the roll."""
     max_outcomes: int
-    """All outcomes of chance nodes are below this."""
+    """Every outcome of a chance node is a number below this one."""
     max_steps: int
     max_nodes: int
-    """These two bound a whole game."""
+    """The most steps, and the most chance nodes, that one game can have."""
 
     def __init__(self, game: Game) -> None:
         self.game = game
 
     @abstractmethod
     def check(self, chance: Array) -> None:
-        """Refuse a user's rows, which have the right shape, unless all their numbers can occur."""
+        """Raise if a number in a user's rows of chance is out of range. The shape is right."""
 
     def unrolled(self, records: Array) -> Array:
-        """Tell which states stand before a roll. Only a game that `rolls_first` is asked."""
+        """Tell which states stand before a roll. This is called only if `rolls_first`."""
         raise NotImplementedError
 
-    def roll(self, records: Array, rows: Array, chance: Any) -> None:
-        """Give those rows their dice, from an array of chance or from a NumPy generator."""
+    def roll(self, records: Array, rows: Array, chance: Array | np.random.Generator) -> None:
+        """Set the dice of `records[rows]`, from rows of chance or from a NumPy generator."""
         raise NotImplementedError
 
-    def settle_position(self, record: Any, position: dict[str, Any]) -> None:  # noqa: B027
-        """Undo or refuse whatever was drawn at random for a position that leaves it out."""
+    def settle_position(self, record: Record, position: dict[str, Any]) -> None:  # noqa: B027
+        """Handle the parts that a position leaves out, and that `record` has drawn at random.
+
+        Such a part is either marked as not rolled yet, or the position is refused.
+        """
 
     @abstractmethod
     def kinds(self, before: Array, actions: Array, after: Array) -> Array:
-        """Describe each step by a row of integers, which decide its list of outcomes.
+        """Describe each step by its kind: a row of integers that decides its list of outcomes.
 
-        `after` has the states that `blank` leads to. A certain step's row is all `NO_CHANCE`.
+        `after` has the states that the steps reach with the `blank` row of chance. The kind of a
+        step whose result is certain is all `NO_CHANCE`.
         """
 
     @abstractmethod
@@ -93,19 +103,29 @@ class Chance(ABC):
 
     @abstractmethod
     def list_outcomes(self, kind: list[int]) -> tuple[Array, Array]:
-        """List rows of chance that stand for all others, and their probabilities."""
+        """List one row of chance for each distinct outcome, and the outcomes' probabilities."""
 
     @abstractmethod
     def start_by_nodes(self, outcomes: Outcomes) -> dict[str, Any]:
-        """Return the first position of a game."""
+        """Return the first position of a game, with its random parts taken from `outcomes`."""
 
     @abstractmethod
-    def step_by_nodes(self, record: Any, actions: Sequence[int], outcomes: Outcomes) -> Array:
-        """Return the chance of a step. A game that `rolls_first` is asked only for a due roll."""
+    def step_by_nodes(self, record: Record, actions: Sequence[int], outcomes: Outcomes) -> Array:
+        """Build a step's row of chance from `outcomes`.
+
+        If the game `rolls_first`, this is called only for a step that ends with a roll.
+        """
+
+
+def chance_of(game: Game) -> Chance:
+    if game.chance is None:
+        raise InputError(f"{game.spec.id} has no simulator, as its chance is not explicit")
+    chance: Chance = import_object(game.chance)(game)
+    return chance
 
 
 def refuse_outside(chance: Array, fits: Array, allowed: str) -> None:
-    """Name the first number of a user's chance that does not fit."""
+    """Raise an error that names the first number of `chance` for which `fits` is false."""
     if not fits.all():
         place = [int(index[0]) for index in (~fits).nonzero()]
         raise InputError(f"chance{place} must be {allowed}, not {chance[tuple(place)]:g}")

@@ -5,7 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -14,17 +14,19 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, suggestion
 from dicegym.common.imports import import_object
 from dicegym.common.jit import Array, Record
-from .kernels import GameKernels
+from .kernels import SEED_FIELDS, GameKernels
 from .provenance import Provenance, labelled
 from .registry import GameSpec, find_spec
 
 POSITION_FORMAT = 1
 FEATURES = ("full", "raw")
 NO_TIME_LIMIT = 2**62
+Script: TypeAlias = tuple[tuple[int, ...], ...]
+"""The rolls that a user has scripted for an episode, one for each turn."""
 
 
 class FinishedGameError(InputError):
-    """A position is sound, but nobody can play on from it. Solutions still give it a value."""
+    """A position is valid, but its game is over. Solutions can still give it a value."""
 
     def __init__(self, message: str, scores: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -43,7 +45,11 @@ class Field(NamedTuple):
 
 
 def make_rules_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any]:
-    """The record that kernels read the rules from. `at` holds where each field starts."""
+    """Make the dtype of the record from which kernels read the rules.
+
+    `own` lists the game's own fields. The field `at` holds where each of `field_names` starts in
+    the observation.
+    """
     return np.dtype(
         [
             ("num_players", "i8"),
@@ -58,18 +64,24 @@ def make_rules_dtype(field_names: Sequence[str], own: list[Any]) -> np.dtype[Any
 
 
 class Game(ABC):
-    """A game with its rules settled. It holds no state: that lives in arrays of `state_dtype`.
+    """A game with fixed rules. It holds no states: those live in arrays of `state_dtype`.
 
-    One from `in_turn` stands for a batch whose games differ in their rules. Its spaces, provenance
-    and `rules_array` cover them all. All else is the first's, so ask `variation(env_id)` for it.
+    A `Game` made by `in_turn` stands for a batch whose games have different rules. Its spaces,
+    provenance and `rules_array` cover all variations. Its other attributes are those of the first
+    variation, so use `variation(env_id)` to get the `Game` that one env plays.
     """
 
     defaults: ClassVar[Mapping[str, Any]]
-    """The rule keywords. A stored file that lacks one has its default."""
+    """The rule keywords and their defaults, which also apply where a stored file lacks one."""
     variants: ClassVar[Mapping[str, str]] = {}
-    """The values of the rule `variant`, if it has one, each with what it changes."""
+    """The values of the rule `variant`, if the game has that rule, each with a summary."""
     position_rules: ClassVar[tuple[str, ...]] = ()
-    """The rules that give a position its meaning."""
+    """The rules that a position must state, because they change what its numbers mean."""
+    history_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields of a state that only record how it was reached, and are no part of its position.
+
+    States that differ only in these fields are equal.
+    """
     reset_options: ClassVar[tuple[str, ...]] = ("position",)
     """The options of `reset` that `set_up` reads."""
     kernels: ClassVar[GameKernels]
@@ -77,25 +89,28 @@ class Game(ABC):
     rules_dtype: ClassVar[np.dtype[Any]]
     num_actions: ClassVar[int]
     idle_action: ClassVar[int]
-    """What an illegal action counts as."""
+    """The no-op action, which is played in place of an illegal one."""
     is_parallelizable: ClassVar[bool]
     """Whether the AEC env asks every seat at every step."""
     needs_mixed_play: ClassVar[bool]
     """Whether good play is mixed, so that trained agents should sample their actions."""
     render_fps: ClassVar[int]
     subset_verb: ClassVar[str | None] = None
-    """The first word of the actions that pick any set of numbered dice, too many for a menu."""
+    """The first word in the names of actions that pick a subset of the dice.
+
+    There are too many such actions to list them in a menu.
+    """
     mistakes: ClassVar[tuple[str, ...]] = ("mistake",)
-    """The kinds into which a grade sorts mistakes."""
+    """The categories into which a grade sorts mistakes."""
     player_range: ClassVar[tuple[int, int]] = (1, 8)
     narrator: ClassVar[str | None] = None
     chance: ClassVar[str | None] = None
     jax_rules: ClassVar[str | None] = None
     """The import paths of its `Narrator`, its `Chance` and its `JaxRules`, if it has them."""
     variations: tuple["Game", ...] = ()
-    """Those that a batch's games take turns at, unless all are alike."""
+    """The games that a batch's envs play in rotation. It is empty if all have the same rules."""
     set_by_variant: tuple[str, ...] = ()
-    """The rules that were not given themselves, but by a `variant` that is short for them."""
+    """The rules that the user did not give directly, but through a shorthand `variant`."""
 
     def __init__(self, spec: GameSpec, /, **rules: Any) -> None:
         self.spec, self.name = spec, spec.name
@@ -117,7 +132,7 @@ class Game(ABC):
 
     @staticmethod
     def in_turn(games: Sequence["Game"]) -> "Game":
-        """The game in which env `i` plays `games[i % len(games)]`. They must share one layout."""
+        """Combine games of one layout into a `Game` whose env i plays `games[i % len(games)]`."""
         if len({game.rules_key for game in games}) == 1:
             return games[0]
         varied = copy.copy(games[0])
@@ -127,12 +142,12 @@ class Game(ABC):
         return varied
 
     def variation(self, env_id: int) -> "Game":
-        """The game that one env of a batch plays, as `kernels.rules_of` picks it."""
+        """Return the game that one env of a batch plays. `kernels.rules_of` picks the same one."""
         return self.variations[env_id % len(self.variations)] if self.variations else self
 
     @property
     def rule_sets(self) -> list["Game"]:
-        """A game for each set of rules that is played."""
+        """One game for each distinct set of rules among the variations."""
         return list({game.rules_key: game for game in self.variations or [self]}.values())
 
     @cached_property
@@ -140,7 +155,7 @@ class Game(ABC):
         return json.dumps(self.rules, sort_keys=True)
 
     def shared_rules(self) -> dict[str, Any]:
-        """The rules that are the same in all variations."""
+        """Return the rules that are the same in all variations."""
         return {
             name: value
             for name, value in self.rules.items()
@@ -149,8 +164,20 @@ class Game(ABC):
 
     @property
     def rules_record(self) -> Record:
-        """The rules as kernels read them. A keyword goes into the field of its name, if any."""
+        """The rules as kernels read them. Each keyword fills the field of its name, if any."""
         return self.rules_array[0]
+
+    @cached_property
+    def position_offsets(self) -> Array:
+        """The offsets of the bytes of a state that make up its position.
+
+        They leave out the padding, the seed, the stored legal actions and the `history_fields`.
+        """
+        left_out = {*SEED_FIELDS, "legal", *self.history_fields}
+        offsets: list[int] = []
+        for name, (dtype, start, *_) in (self.state_dtype.fields or {}).items():
+            offsets += () if name in left_out else range(start, start + dtype.itemsize)
+        return np.array(offsets)
 
     @cached_property
     def default_rules(self) -> dict[str, Any]:
@@ -158,7 +185,7 @@ class Game(ABC):
 
     @classmethod
     def expand(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Spell out any keyword that is shorthand for others, so that it can override them."""
+        """Replace each shorthand keyword by the rules that it stands for."""
         return dict(keywords)
 
     def with_rules(self, /, **changes: Any) -> "Game":
@@ -167,11 +194,11 @@ class Game(ABC):
         return type(self)(self.spec, **{**self.rules, **self.expand(changes)})
 
     def changed_rules(self) -> dict[str, Any]:
-        """The rules that differ from the defaults, `num_players` and the time limit aside."""
+        """Return the rules that differ from the defaults, except `num_players` and `max_cycles`."""
         return self.rules_unlike({"num_players": self.num_players})
 
     def rules_unlike(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """The rules that differ from stored ones. A time limit is not a rule of the game."""
+        """Return the rules that differ from `stored`. The time limit does not count as a rule."""
         others = {**self.default_rules, **stored, "max_cycles": self.rules.get("max_cycles")}
         return {name: value for name, value in self.rules.items() if value != others[name]}
 
@@ -187,11 +214,14 @@ class Game(ABC):
         return self._sizes[features]
 
     def observe(self, states: Array, size: int, seat: int | Array = 0) -> tuple[Array, Array]:
-        """Give the observations, of `size` numbers, and masks of one seat, or of one for each."""
+        """Return an observation of `size` numbers and a mask for each state.
+
+        `seat` is the observer: one seat for all states, or an array with a seat for each state.
+        """
         seen = np.empty((len(states), self.num_players, size), np.float32)
         masks = np.empty((len(states), self.num_players, self.num_actions), bool)
         env_ids = np.arange(len(states), dtype=np.int64)
-        self.kernels.write_observations(states, self.rules_array, env_ids, seen, masks)
+        self.kernels.write_observations(states, self.rules_array, env_ids, seen, masks, False)
         rows = env_ids if np.ndim(seat) else slice(None)
         return seen[rows, seat], masks[rows, seat]
 
@@ -202,12 +232,13 @@ class Game(ABC):
             [field.size for field in self.fields],
             axis=0,
         )[: self.size(features)]
-        # One upper bound for all: SuperSuit's agent indicator leaves a space that has several.
+        # All features share one upper bound. With several bounds, SuperSuit's agent indicator
+        # would produce observations outside its own space.
         box = spaces.Box(bounds[:, 0], bounds[:, 1].max(), dtype=np.float32)
         return labelled(box, self.provenance())
 
     def provenance(self) -> Provenance:
-        """That of this game's own envs, with no wrapper."""
+        """Return the provenance of an env of this game that has no wrappers."""
         rules, version = copy.deepcopy(self.rules), self.spec.version
         made = Provenance(
             game=self.name, env_version=version, rules=rules, wrappers=[], altered=False
@@ -230,10 +261,10 @@ class Game(ABC):
     def _rules_in_positions(self) -> dict[str, Any]:
         return {k: v for k, v in self.changed_rules().items() if k in self.position_rules}
 
-    def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    def set_up(self, state: Record, options: Mapping[str, Any]) -> Script:
         """Apply `reset`'s options to a new state, and return its scripted rolls.
 
-        A position among them is as `read_position` returns it.
+        A position in `options` must already have gone through `read_position`.
         """
         position = options.get("position")
         if position is not None:
@@ -246,23 +277,23 @@ class Game(ABC):
             self._read_position(state, body)
         return ()
 
-    def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:  # noqa: B027
-        """Put the scripted roll in the place of the one that the last step drew."""
+    def apply_scripted_rolls(self, state: Record, script: Script) -> None:  # noqa: B027
+        """Replace the roll that the last step drew by the scripted roll."""
 
     def seats_differ(self) -> bool:
-        """Whether a learner must sit in every seat to know the game."""
+        """Tell whether the seats have different rules, so that a learner must train in each."""
         return False
 
     def asked_seats(self, states: Array) -> Sequence[int]:
-        """The seats that the AEC env asks, in order, for the next step of its one game."""
+        """Return the seats that an AEC env asks for the next step. `states` has its one state."""
         return range(self.num_players)
 
     def clock(self, state: Record) -> dict[str, Any]:
-        """How far the game has come, for a person."""
+        """Describe for a person how far the game has come, such as by its turn and phase."""
         return {"step": int(state["steps"]) + 1}
 
     def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
-        """Give each decision an index into `mistakes`."""
+        """Return the category of each decision, as an index into `mistakes`."""
         return np.zeros(len(states), np.int64)
 
     def action_name(self, action: int) -> str:
@@ -276,7 +307,7 @@ class Game(ABC):
         return self.action_names.index(words)
 
     def action_names_in(self, state: Record) -> list[str]:
-        """The actions' names in one game, for a person: these may say more than the fixed ones."""
+        """Name the actions in one state. These names may say more than `action_names` does."""
         return self.action_names
 
     @cached_property
@@ -285,7 +316,7 @@ class Game(ABC):
 
     @abstractmethod
     def _check_rules(self, rules: dict[str, Any]) -> dict[str, Any]:
-        """The rules as plain JSON data, in one spelling."""
+        """Check the values of the rules, and return them as normalized JSON data."""
 
     @abstractmethod
     def _fields(self) -> list[Field]: ...
@@ -304,7 +335,7 @@ class Game(ABC):
 
     @abstractmethod
     def describe_action(self, state: Record, seat: int, action: int) -> str:
-        """A legal action in words, with what it would do here."""
+        """Describe a legal action in words, including its effect in this state."""
 
     @abstractmethod
     def text(self, state: Record, names: Sequence[str]) -> str: ...

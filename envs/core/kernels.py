@@ -1,38 +1,54 @@
-"""The compiled loops over a batch of states: all that is the same for every game."""
+"""The compiled loops over a batch of states, and the logic that all games have in common."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, assume, jit_inline, kernel, unaliased_kernel
 from dicegym.common.simd import write_bits
-from .rng import game_key
+from .rng import game_key, start_state_index
 
 PLAYING, TERMINATED, TRUNCATED = range(3)
 REWARDS = ("win", "score", "margin")
 WIN, SCORE, MARGIN = range(3)
 
 EPISODE = [("seed", "u8"), ("slot", "i8"), ("episode", "i8"), ("steps", "i8")]
+SEED_FIELDS = ("seed", "slot", "episode", "key")
+"""The fields of a state that decide its random numbers."""
+
+
+class StartPool(NamedTuple):
+    """Start states in the form that kernels read. `start_states.py` makes it."""
+
+    records: Array
+    """The start states of all sets of rules, one set after the other."""
+    ranges: Array
+    """For each of the game's variations, the first row of its start states and their number."""
 
 
 def header(seats: int) -> list[Any]:
-    """The fields that start every state. `legal` (for each seat) and `winners` are bit sets."""
+    """List the fields that every game's state starts with.
+
+    `winners` is a bit set of seats. `legal` holds a bit set of actions for each seat. The engine
+    stores it there to check the next actions quickly, and it is out of date in any other state.
+    """
     outcome = [("score", "i4", seats), ("status", "i1"), ("winners", "u1")]
     return [*EPISODE, ("key", "u8"), ("legal", "i8", seats), *outcome]
 
 
 @jit_inline
 def rules_of(rules_array: Array, env_id: int) -> Record:
-    """The rules of one game in a batch. Games take turns at the records, if there are several."""
+    """Return the rules of one game of a batch: record number `env_id % len(rules_array)`."""
     if len(rules_array) == 1:
         return rules_array[0]
-    return rules_array[np.uint32(env_id) % np.uint32(len(rules_array))]  # The quickest division.
+    return rules_array[np.uint32(env_id) % np.uint32(len(rules_array))]  # 32 bits divide fastest.
 
 
 @jit_inline
 def next_episode(state: Record) -> None:
+    """Move the header on to the next episode. The caller then sets up the game itself."""
     state.episode += 1
     state.key = game_key(state.seed, state.slot, state.episode)
     state.steps = state.winners = 0
@@ -40,8 +56,24 @@ def next_episode(state: Record) -> None:
 
 
 @jit_inline
+def load_start_state(states: Array, row: int, env_id: int, pool: StartPool) -> None:
+    """Overwrite `states[row]` with a start state, but keep the numbers that decide its dice."""
+    state = states[row]
+    variation = np.uint32(env_id) % np.uint32(len(pool.ranges))
+    drawn = pool.ranges[variation, 0] + start_state_index(state, pool.ranges[variation, 1])
+    numbers = state.seed, state.slot, state.episode, state.key
+    states[row] = pool.records[drawn]
+    state.seed, state.slot, state.episode, state.key = numbers
+
+
+@jit_inline
+def _never_roll(state: Record, rules: Record) -> None:
+    """The `roll_if_due` of a game that has no states before a roll."""
+
+
+@jit_inline
 def count_step(state: Record, rules: Record) -> None:
-    """Count a step that was just played, and cut the game off at its time limit."""
+    """Count a step that was just played, and truncate the game at its time limit."""
     state.steps += 1
     if state.status == PLAYING and state.steps >= rules.max_cycles:
         state.status = TRUNCATED
@@ -61,6 +93,7 @@ def write_win_shares(state: Record, rules: Record, shares: Array) -> None:
 def write_rewards(
     state: Record, rules: Record, kind: int, before: Array, shares: Array, rewards: Array
 ) -> None:
+    """Write each seat's reward for a step. `before` holds the scores before that step."""
     players = rules.num_players
     if kind == WIN:
         ended = state.status == TERMINATED
@@ -77,7 +110,7 @@ def write_rewards(
 
 
 def win_shares_of(winners: Array, players: int) -> Array:
-    """Give each of a game's k `winners`, which are a bit set, a share of 1/k."""
+    """Convert each game's bit set of `winners` to win shares: 1/k for each of k winners."""
     won = (winners[:, None] >> np.arange(players)) & 1
     shares: Array = won / np.maximum(won.sum(1, keepdims=True), 1)
     return shares
@@ -85,14 +118,14 @@ def win_shares_of(winners: Array, players: int) -> Array:
 
 @kernel
 def rekey(states: Array) -> None:
-    """Let the random numbers still to come follow each game's seed, slot and episode."""
+    """Compute each state's random key again, after its seed, slot or episode was changed."""
     for state in states:
         state.key = game_key(state.seed, state.slot, state.episode)
 
 
 @kernel
 def first_illegal(states: Array, env_ids: Array, actions: Array) -> tuple[int, int]:
-    """The env id and seat of the first illegal action, or (-1, -1)."""
+    """Return the env id and seat of the first illegal action, or (-1, -1)."""
     for i in env_ids:
         for seat in range(actions.shape[1]):
             if not has(states[i].legal[seat], actions[i, seat]) and states[i].status == PLAYING:
@@ -104,13 +137,15 @@ class GameKernels:
     """The loops `reset`, `write_observations` and `step`, compiled around one game's rules.
 
     Args:
-        start: (state, rules): set up a new game, its scores too.
+        start: (state, rules): set up a new game, including its scores.
         legal_actions: (state, rules, seat): the legal actions, as a bit set.
-        play: (state, rules, actions): play one step. A game that ends sets `status` to
-            `TERMINATED`, and its `winners`.
-        observe: (state, rules, seat, out): write all of `out`, which may stop short of the
-            derived fields.
+        play: (state, rules, actions): play one step. If the game ends, set `status` to
+            `TERMINATED` and set `winners`.
+        observe: (state, rules, seat, out): write a seat's observation into all of `out`, which
+            may end before the derived fields.
         num_actions: 63 at most.
+        roll_if_due: (state, rules): roll the dice from the state's key, if the state stands before
+            a roll. Only a game that has such states needs it, for its start states.
     """
 
     def __init__(
@@ -120,44 +155,54 @@ class GameKernels:
         play: Callable[..., None],
         observe: Callable[..., None],
         num_actions: int,
+        roll_if_due: Callable[..., None] = _never_roll,
     ) -> None:
-        self.start, self.legal_actions = start, legal_actions
+        self.start, self.roll_if_due, self.legal_actions = start, roll_if_due, legal_actions
         self.play, self.observe, self.num_actions = play, observe, num_actions
 
         @kernel
-        def reset(states: Array, rules_array: Array, env_ids: Array) -> None:
-            """Start the next episode in all `states`, which are those of `env_ids`."""
+        def reset(
+            states: Array, rules_array: Array, env_ids: Array, pool: StartPool | None
+        ) -> None:
+            """Start the next episode in all `states`. Row i is the state of env `env_ids[i]`."""
             for i, state in enumerate(states):
+                rules = rules_of(rules_array, env_ids[i])
                 next_episode(state)
-                start(state, rules_of(rules_array, env_ids[i]))
+                if pool is None:
+                    start(state, rules)
+                else:
+                    load_start_state(states, i, env_ids[i], pool)
+                    roll_if_due(state, rules)
 
         @unaliased_kernel
         def write_observations(
-            states: Array, rules_array: Array, env_ids: Array, observations: Array, masks: Array
+            states: Array,
+            rules_array: Array,
+            env_ids: Array,
+            observations: Array,
+            masks: Array,
+            store_legal: bool,
         ) -> None:
+            """Fill the rows `env_ids`. Only with `store_legal` does this write to `states`."""
             for i in env_ids:
                 state, rules = states[i], rules_of(rules_array, i)
                 for seat in range(rules.num_players):
                     legal = legal_actions(state, rules, seat)
                     write_bits(masks[i, seat], 0, legal, num_actions)
                     observe(state, rules, seat, observations[i, seat])
-                    state.legal[seat] = legal
+                    if store_legal:
+                        state.legal[seat] = legal
 
         self.reset, self.write_observations = reset, write_observations
         self._steps = {is_for_two: self._step_kernel(is_for_two) for is_for_two in (False, True)}
 
     def step_for(self, players: int) -> Callable[..., None]:
-        """Two players have a kernel of their own, in which the loops over seats are unrolled."""
+        """Return the `step` kernel. The one for two players has its loops over seats unrolled."""
         return self._steps[players == 2]
 
     def _step_kernel(self, is_for_two: bool) -> Callable[..., None]:
-        start, legal_actions, play, observe = (
-            self.start,
-            self.legal_actions,
-            self.play,
-            self.observe,
-        )
-        num_actions = self.num_actions
+        start, roll_if_due, legal_actions = self.start, self.roll_if_due, self.legal_actions
+        play, observe, num_actions = self.play, self.observe, self.num_actions
 
         @unaliased_kernel
         def step(
@@ -167,6 +212,7 @@ class GameKernels:
             actions: Array,
             reward_kind: int,
             autoreset: bool,
+            pool: StartPool | None,
             played: Array,
             observations: Array,
             masks: Array,
@@ -178,7 +224,11 @@ class GameKernels:
             truncated: Array,
             final_observations: Array,
         ) -> None:
-            """Play one step in each of `env_ids`, and fill their outputs."""
+            """Play one step in each of `env_ids`, and fill their outputs.
+
+            Numba compiles this once for `pool=None` and once for a pool, and drops the unused
+            branch. `played` is scratch space for one number for each seat.
+            """
             for index in env_ids:
                 i = np.uintp(index)  # An unsigned index needs no check for a negative one.
                 state, rules = states[i], rules_of(rules_array, index)
@@ -205,8 +255,13 @@ class GameKernels:
                     for seat in range(rules.num_players):
                         observe(state, rules, seat, final_observations[i, seat])
                     next_episode(state)
-                    start(state, rules)
-                # While the state is only read, what the seats have in common is computed once.
+                    if pool is None:
+                        start(state, rules)
+                    else:
+                        load_start_state(states, index, index, pool)
+                        roll_if_due(state, rules)
+                # `state.legal` is written last. As long as the state is only read, the compiler
+                # computes the values that all seats have in common only once.
                 if is_for_two:  # LLVM does not unroll so long a loop by itself.
                     first, second = legal_actions(state, rules, 0), legal_actions(state, rules, 1)
                     observe(state, rules, 0, observations[i, 0])

@@ -17,12 +17,13 @@ Bits: TypeAlias = Any
 """64 random bits, as an unsigned integer."""
 
 _STREAMS = 64
-_FIRST_AGENT_STREAM = 32  # Games use the streams below it.
+_FIRST_AGENT_STREAM = 32  # The rules of a game use the streams below this one.
+_SEATING, _START_STATE = range(2)  # The streams of `_set_up_draw`, which has a key of its own.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def seed_bits(seed: object) -> int:
-    """A user's seed as 64 bits. `None` draws one from the system."""
+    """Convert a user's seed to 64 bits. For `None`, draw a seed from the operating system."""
     if seed is None:
         return secrets.randbits(64)
     number = integer("seed", seed, 0)
@@ -41,6 +42,7 @@ def _mix(bits: Bits) -> Bits:
 
 @jit_inline
 def game_key(seed: Bits, slot: int, episode: int) -> Bits:
+    """Hash the three numbers of an episode into the key from which all its draws are made."""
     key = _mix(np.uint64(seed) + _GOLDEN)
     key = _mix(key + _GOLDEN * np.uint64(slot + 1))
     return _mix(key + _GOLDEN * np.uint64(episode + 1))
@@ -48,40 +50,55 @@ def game_key(seed: Bits, slot: int, episode: int) -> Bits:
 
 @jit_inline
 def draw(key: Bits, stream: int, index: int) -> Bits:
-    """Draw number `index` of one of a game's streams."""
+    """Return the random bits at position `index` in one of an episode's streams."""
     return _mix(key + _GOLDEN * np.uint64(index * _STREAMS + stream + 1))
 
 
 @jit_inline
 def below(bits: Bits, count: int) -> int:
-    """Uniform on 0 .. count - 1, for a count under 2**16."""
+    """Convert random bits to a uniform integer from 0 to `count` - 1, for `count` < 2**16."""
     return int(np.int64(((bits >> np.uint64(16)) * np.uint64(count)) >> np.uint64(48)))
 
 
 @jit_inline
 def uniform(bits: Bits) -> float:
+    """Convert random bits to a uniform number in [0, 1)."""
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
 @jit_inline
 def noise_of(episode: Record, seat: int) -> float:
-    """Draw the number in [0, 1) that decides the choice of a seat's agent at this step."""
+    """Draw the number in [0, 1) with which a seat's agent samples its action at this step."""
     key = game_key(episode.seed, episode.slot, episode.episode)
-    lap, seat = divmod(seat, _STREAMS - _FIRST_AGENT_STREAM)
-    return uniform(draw(key + np.uint64(lap), _FIRST_AGENT_STREAM + seat, episode.steps))
+    # A third-party env can have more seats than there are streams. Each further group of seats
+    # gets another key.
+    group, seat = divmod(seat, _STREAMS - _FIRST_AGENT_STREAM)
+    return uniform(draw(key + np.uint64(group), _FIRST_AGENT_STREAM + seat, episode.steps))
 
 
 @kernel
 def agent_noise(episodes: Array, env_ids: Array, seats: Array, noise: Array) -> None:
+    """Fill `noise` with `noise_of` for each pair of an env id and a seat."""
     for i in range(len(env_ids)):
         noise[i] = noise_of(episodes[env_ids[i]], seats[i])
 
 
+@jit_inline
+def _set_up_draw(episode: Record, stream: int, index: int) -> float:
+    """Draw a number in [0, 1) that is fixed for the whole episode and independent of its dice."""
+    key = _mix(game_key(episode.seed, episode.slot, episode.episode))
+    return uniform(draw(key, stream, index))
+
+
+@jit_inline
+def start_state_index(episode: Record, count: int) -> int:
+    """Draw which of `count` start states an episode starts from."""
+    return int(_set_up_draw(episode, _START_STATE, 0) * count)
+
+
 @kernel
 def seating_lots(episodes: Array, env_ids: Array, lots: Array) -> None:
-    """For each game, numbers in [0, 1) that decide who sits where. They last for its episode."""
+    """Fill a row of `lots` for each game, with the random numbers that decide who sits where."""
     for i in range(len(env_ids)):
-        episode = episodes[env_ids[i]]
-        key = _mix(game_key(episode.seed, episode.slot, episode.episode))  # Apart from the dice.
         for index in range(lots.shape[1]):
-            lots[i, index] = uniform(draw(key, 0, index))
+            lots[i, index] = _set_up_draw(episodes[env_ids[i]], _SEATING, index)

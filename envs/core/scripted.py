@@ -1,12 +1,13 @@
-"""Playing scripted opponents inside a kernel, on the state itself, up to a learner's next decision.
+"""The fast path for scripted opponents: one kernel plays up to the learner's next decision.
 
-A bot takes part if its class has `compiled_choice(state, rules, seat, allowed, scratch)`. That gets
-the allowed actions as a bit set, and `SCRATCH` states to try moves on, and returns an action.
+The opponents read the state directly, so no observations are written for them. A scripted agent
+qualifies if its class has `compiled_choice(state, rules, seat, allowed, scratch)`, which returns an
+action. `allowed` is a bit set of the legal actions, and `scratch` holds `SCRATCH` spare states on
+which the agent may try moves.
 """
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from .kernels import (
     TRUNCATED,
     WIN,
     GameKernels,
+    StartPool,
     count_step,
+    load_start_state,
     next_episode,
     rules_of,
     write_rewards,
@@ -31,7 +34,10 @@ from .rng import noise_of
 Choice = Callable[[Record, Record, int, int, Array], int]
 SCRATCH = 4
 PLAY_ON, RESTART = -1, -2
-"""In the place of a learner's action: play only its forced moves, or start a new game first."""
+"""Special values of the learner's action.
+
+`PLAY_ON` plays only the learner's forced moves. `RESTART` does the same after starting a new game.
+"""
 
 
 @jit_function
@@ -44,11 +50,14 @@ def choose_at_random(state: Record, rules: Record, seat: int, allowed: int, scra
     return lowest(allowed)
 
 
-def shared_choice(opponents: Sequence[Any]) -> Choice | None:
-    """Find the one compiled choice that all opponents play by. A subclass may play otherwise."""
+def shared_choice(opponents: Sequence[object]) -> Choice | None:
+    """Return the `compiled_choice` that all opponents share, or `None` if they do not share one.
+
+    An inherited `compiled_choice` does not count, since the subclass may play differently.
+    """
     found = {vars(type(agent)).get("compiled_choice") for agent in opponents}
     if not found:
-        return choose_at_random  # Solitaire never calls it.
+        return choose_at_random  # Solitaire has no opponents, so this is never called.
     choice, *others = found
     return None if others or choice is None else choice.__func__
 
@@ -57,7 +66,7 @@ def shared_choice(opponents: Sequence[Any]) -> Choice | None:
 def first_forbidden(
     env_ids: Array, seats: Array, actions: Array, masks: Array, found: Array
 ) -> int:
-    """Mark the games in which the learner's action is illegal, and return the first, or -1."""
+    """Mark in `found` where the learner's action is illegal. Returns the first env id, or -1."""
     first = -1
     for i in env_ids[::-1]:
         found[i] = not masks[i, seats[i], actions[i]]
@@ -67,8 +76,8 @@ def first_forbidden(
 
 @cache
 def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
-    start, legal_actions, play, observe = game.start, game.legal_actions, game.play, game.observe
-    num_actions = game.num_actions
+    start, roll_if_due, legal_actions = game.start, game.roll_if_due, game.legal_actions
+    play, observe, num_actions = game.play, game.observe, game.num_actions
 
     @unaliased_kernel
     def advance(
@@ -79,6 +88,7 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
         actions: Array,
         reward_kind: int,
         skip_forced: bool,
+        pool: StartPool | None,
         scratch: Array,
         played: Array,
         earned: Array,
@@ -90,16 +100,17 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
         terminated: Array,
         truncated: Array,
     ) -> None:
+        """Play the learner's action and then its forced moves, and add its rewards to `earned`."""
         for i in env_ids:
-            state, rules, learner, action = (
-                states[i],
-                rules_of(rules_array, i),
-                seats[i],
-                actions[i],
-            )
+            state, rules = states[i], rules_of(rules_array, i)
+            learner, action = seats[i], actions[i]
             if action == RESTART:
                 next_episode(state)
-                start(state, rules)
+                if pool is None:
+                    start(state, rules)
+                else:
+                    load_start_state(states, i, i, pool)
+                    roll_if_due(state, rules)
                 earned[i] = 0.0
             while True:
                 legal = legal_actions(state, rules, learner)
@@ -135,7 +146,10 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
 
 
 class ScriptedOpponents:
-    """Advances an engine's games. Of its outputs, it keeps only the learner's up to date."""
+    """Advances an engine's games on the fast path.
+
+    In the engine's outputs, only the entries for the learner's seat are kept up to date.
+    """
 
     def __init__(
         self, engine: Engine, choice: Choice, skip_forced: bool, seats: Array, earned: Array
@@ -144,20 +158,21 @@ class ScriptedOpponents:
         self._skip_forced = skip_forced
         self._scratch = [np.zeros(SCRATCH, engine.states.dtype) for _ in range(engine.threads)]
         self.actions = np.zeros(engine.num_games, np.int64)
-        """The learner's, for `advance`."""
+        """The learner's action in each game, which the caller sets before `advance`."""
 
     @property
     def can_play(self) -> bool:
-        """Scripted rolls and watchers need to see each step."""
+        """Whether the fast path can be used. Scripted rolls and watchers need every single step."""
         return not (self._engine.script or self._engine.watcher)
 
     def advance(self, env_ids: Array) -> None:
-        self._engine.run(self._work, env_ids)
+        engine = self._engine
+        engine.run(_advance_kernel(engine.game.kernels, self._choice), self._arguments, env_ids)
 
-    def _work(self, thread: int, env_ids: Array) -> None:
+    def _arguments(self, thread: int, env_ids: Array) -> tuple[object, ...]:
         engine = self._engine
         observations, masks, rewards, scores, shares, _, terminated, truncated, _ = engine.out
-        _advance_kernel(engine.game.kernels, self._choice)(
+        return (
             engine.states,
             engine.rules_array,
             env_ids,
@@ -165,6 +180,7 @@ class ScriptedOpponents:
             self.actions,
             engine.reward_kind,
             self._skip_forced,
+            engine.start_pool,
             self._scratch[thread],
             engine.played[thread],
             self._earned,

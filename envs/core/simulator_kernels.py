@@ -1,4 +1,4 @@
-"""The simulator's compiled loops. They run the same rules as the engine's."""
+"""The simulator's compiled loops. They call the same compiled rules as the engine's loops."""
 
 from collections.abc import Callable
 
@@ -12,9 +12,10 @@ class SimulatorKernels:
 
     Args:
         game: The engine's kernels.
-        play_with: (state, rules, actions, chance): like `play`, with a row of given chance.
+        play_with: (state, rules, actions, chance): like `play`, but take the random numbers from
+            a row of chance.
         read_observation: (observation, rules, state): set up the state that the observer sees,
-            whatever the numbers are, and tell whether a game can reach it.
+            and return whether a game can reach that state. It must cope with any numbers.
     """
 
     def __init__(
@@ -36,9 +37,10 @@ class SimulatorKernels:
             after: Array,
             rewards: Array,
         ) -> tuple[int, int]:
-            """Step each of `parents`. Return the row and seat of an illegal action, or (-1, -1).
+            """Play one step from each state `before[parents[i]]` into `after[i]`.
 
-            `chance` has a row for each step, or else a key from which the step draws as in an env.
+            For each step, `chance` has either a row of chance or a random key, from which the step
+            draws as in an env. Returns the row and seat of an illegal action, or (-1, -1).
             """
             rules = rules_array[0]
             for i in range(len(after)):
@@ -68,7 +70,7 @@ class SimulatorKernels:
         def list_moves(
             states: Array, rules_array: Array, seats: Array, parents: Array, moves: Array
         ) -> int:
-            """Count the legal actions of the seats, and list as many as there is room for."""
+            """Count the legal actions of `seats`, and list as many as fit into `moves`."""
             count = 0
             for i, state in enumerate(states):
                 legal = legal_actions(state, rules_array[0], seats[i])
