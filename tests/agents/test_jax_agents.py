@@ -1,8 +1,10 @@
 """Agents cross between JAX and dicegym, both ways."""
 
+import copy
 import itertools
 import json
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -47,7 +49,72 @@ def test_a_jax_policy_plays_as_its_saved_arrays_do_and_compiles_for_few_sizes(tm
         dicegym.match("qwixx", [agent, "heuristic"], 600).scores
         for agent in (dicegym.JaxAgent(policy, "qwixx"), file)
     )
-    assert np.array_equal(live, saved) and len(sizes) <= 3
+    assert np.array_equal(live, saved) and len(set(sizes)) <= 3
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each program that XLA compiles."""
+    events = []
+
+    def listen(event, *_, **__):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    return events
+
+
+def in_a_loop(weights, x):
+    return jax.lax.fori_loop(0, 2, lambda _, total: total + x @ weights, 0 * (x @ weights))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda weights, x: jax.nn.relu(x @ weights),
+        jax.jit(lambda weights, x: x @ weights),
+        in_a_loop,
+    ],
+)
+def test_an_agent_plays_the_current_weights_without_compiling_again(forward, compilations):
+    first, second = (random_layers(58, 45)[0][0].astype(np.float32) * sign for sign in (1, -1))
+    weights, (observations, masks) = first.copy(), (x[:, 0] for x in seen_in_play("qwixx"))
+    expected = [np.asarray(forward(each, observations)) for each in (first, second)]
+    second_on_device = jax.device_put(second)
+
+    def policy(observations, masks):
+        return forward(weights, observations)
+
+    agent = dicegym.JaxAgent(policy, "qwixx")
+    assert agent.logits(observations, masks) == pytest.approx(expected[0], abs=1e-4)
+    snapshot, compiled = copy.deepcopy(agent), len(compilations)
+    weights[:] = second
+    assert agent.logits(observations, masks) == pytest.approx(expected[1], abs=1e-4)
+    for each in (agent, dicegym.JaxAgent(policy, "qwixx")):
+        weights = first
+        assert each.logits(observations, masks) == pytest.approx(expected[0], abs=1e-4)
+        weights = second_on_device
+        assert each.logits(observations, masks) == pytest.approx(expected[1], abs=1e-4)
+    assert snapshot.logits(observations, masks) == pytest.approx(expected[0], abs=1e-4)
+    assert len(compilations) == compiled > 0
+
+
+def test_matches_and_envs_meet_the_current_policy():
+    sign = 1.0  # The last action is the pass.
+    agent = dicegym.JaxAgent(lambda _, masks: masks * sign * jax.numpy.arange(45), "qwixx")
+    env = gymnasium.make("dicegym/Qwixx-v0", opponents=agent)
+
+    def has_crossed():
+        observation, done = env.reset(seed=0)[0], False
+        while not done:
+            observation, _, done, _, _ = env.step(44)
+        mean_score = dicegym.match("qwixx", [agent, "heuristic"], 4).agents[0].mean_score
+        return observation[env.unwrapped.observation_layout["crosses"]].any(), mean_score > -20
+
+    assert has_crossed() == (False, False)
+    sign = -1.0
+    assert has_crossed() == (True, True)
 
 
 def test_mistakes_are_refused_and_nothing_is_written(tmp_path):
