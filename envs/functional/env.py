@@ -10,9 +10,9 @@ from dicegym.common.imports import import_object
 from dicegym.envs.adapters.simulator import Simulator
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.positions import Position
-from .rules import JaxRules, barrier, choose, unpack
+from .rules import JaxRules, barrier, select_tree, unpack
 
-_MOST_STEPS = 2**31 - 1
+_MOST_STEPS = 2**31 - 2  # One more step still fits into an int32.
 
 
 class JaxState(NamedTuple):
@@ -137,10 +137,16 @@ class JaxEnv:
         in_space = (actions >= 0) & (actions < self.num_actions)
         legal = in_space & jnp.take_along_axis(state.masks, actions[:, None], 1, mode="clip")[:, 0]
         played = jnp.where(legal, actions, self._config.game.idle_action)
-        board = choose(playing, self._rules.play(state.board, [*played], chance), state.board)
+        board = select_tree(playing, self._rules.play(state.board, [*played], chance), state.board)
         after = self._state_of(barrier(board), state.steps + playing)
         rewards = jnp.where(playing, self._rewards(state, after), 0.0).astype(jnp.float32)
-        return after._replace(rewards=rewards, illegal=playing & ~legal)
+        return after._replace(
+            rewards=rewards,
+            illegal=playing & ~legal,
+            # The flags of a finished game stay, even if the caller set them and the rules did not.
+            terminated=after.terminated | state.terminated,
+            truncated=jnp.where(playing, after.truncated, state.truncated),
+        )
 
     def _rewards(self, before: JaxState, after: JaxState) -> Array:
         players, gains = self.num_players, after.scores - before.scores

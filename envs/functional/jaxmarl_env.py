@@ -1,91 +1,140 @@
-"""A JAX env in the shape of JaxMARL's `MultiAgentEnv`. It needs no JaxMARL."""
+"""A JAX env with the interface of JaxMARL's `MultiAgentEnv`. It needs no JaxMARL."""
 
-import sys
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike, DTypeLike
 
 from .env import JaxEnv, JaxState
-from .rules import choose
+from .interop import check_replaceable, import_if_installed, like
+from .rules import select_tree
+
+
+class JaxMarlState(JaxState):
+    """A `JaxState` that also has the fields and the `replace` method of JaxMARL's `State`."""
+
+    __slots__ = ()
+
+    @property
+    def step(self) -> Array:
+        return self.steps
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+    def replace(self, **changes: ArrayLike) -> "JaxMarlState":
+        """Return a copy with another `step` or `done`. Setting `done` truncates the game.
+
+        Raises:
+            InputError: Another field is given. The game could not follow a change to it.
+        """
+        check_replaceable(changes, ("step", "done"))
+        return self._replace(
+            steps=like(self.steps, changes.get("step", self.steps)),
+            truncated=like(self.truncated, changes.get("done", self.truncated)) & ~self.terminated,
+        )
+
 
 ByAgent = dict[str, Array]
-Step = tuple[ByAgent, JaxState, ByAgent, ByAgent, ByAgent]
+Step = tuple[ByAgent, JaxMarlState, ByAgent, ByAgent, dict[str, Array]]
+"""The observations, the state, the rewards, the dones and the infos."""
 
 
 class Discrete(NamedTuple):
+    """Stands in for JaxMARL's space of this name where JaxMARL is not installed."""
+
     n: int
     shape: tuple[int, ...] = ()
+    dtype: DTypeLike = jnp.int32
 
     def sample(self, key: Array) -> Array:
-        return jax.random.randint(key, (), 0, self.n)
+        return jax.random.randint(key, self.shape, 0, self.n, self.dtype)
+
+    def contains(self, x: ArrayLike) -> Array:
+        return jnp.greater_equal(x, 0) & jnp.less(x, self.n)
 
 
 class Box(NamedTuple):
+    """Stands in for JaxMARL's space of this name where JaxMARL is not installed."""
+
     low: float
     high: float
     shape: tuple[int, ...]
+    dtype: DTypeLike = jnp.float32
 
+    def sample(self, key: Array) -> Array:
+        return jax.random.uniform(key, self.shape, self.dtype, self.low, self.high)
 
-def _spaces() -> Any:
-    """JaxMARL's wrappers ask for its own classes of spaces, so a program that has it gets those."""
-    return sys.modules.get("jaxmarl.environments.spaces", sys.modules[__name__])
+    def contains(self, x: ArrayLike) -> Array:
+        return jnp.all(jnp.greater_equal(x, self.low) & jnp.less_equal(x, self.high))
 
 
 class JaxMarlEnv:
     """Observations, actions, rewards and dones are dicts by agent, and `step` restarts a game."""
 
     def __init__(self, env: JaxEnv) -> None:
-        self.env, self.num_agents = env, env.num_players
+        self.env, self._config, self.num_agents = env, env._config, env.num_players
         self.agents = [f"player_{seat}" for seat in range(env.num_players)]
         self.agent_classes = {"players": self.agents}
-        self.name = env._config.game.spec.id
+        self.name = self._config.game.spec.id
+        self.max_steps = env._max_cycles
+        # JaxMARL's wrappers accept only JaxMARL's own classes of spaces.
+        spaces = import_if_installed("jaxmarl.environments.spaces")
+        box, discrete = (spaces.Box, spaces.Discrete) if spaces else (Box, Discrete)
+        bounds = self._config.game.space(self._config.features)
+        observations = box(float(bounds.low.min()), float(bounds.high.max()), bounds.shape)
+        self.observation_spaces: dict[str, Box] = dict.fromkeys(self.agents, observations)
+        self.action_spaces: dict[str, Discrete] = dict.fromkeys(
+            self.agents, discrete(env.num_actions)
+        )
 
-    def observation_space(self, agent: str | None = None) -> Any:
-        box = self.env._config.game.space(self.env._config.features)
-        return _spaces().Box(float(box.low.min()), float(box.high.max()), box.shape)
+    def observation_space(self, agent: str = "player_0") -> Box:
+        return self.observation_spaces[agent]
 
-    def action_space(self, agent: str | None = None) -> Any:
-        return _spaces().Discrete(self.env.num_actions)
-
-    @property
-    def observation_spaces(self) -> dict[str, Any]:
-        return {agent: self.observation_space(agent) for agent in self.agents}
-
-    @property
-    def action_spaces(self) -> dict[str, Any]:
-        return {agent: self.action_space(agent) for agent in self.agents}
+    def action_space(self, agent: str = "player_0") -> Discrete:
+        return self.action_spaces[agent]
 
     def world_state_size(self) -> int:
         return self.env.observation_size
 
-    def reset(self, key: Array) -> tuple[ByAgent, JaxState]:
-        state = self.env.init(key)
+    def reset(self, key: Array) -> tuple[ByAgent, JaxMarlState]:
+        state = JaxMarlState(*self.env.init(key))
         return self.get_obs(state), state
 
     def step(
-        self, key: Array, state: JaxState, actions: ByAgent, reset_state: JaxState | None = None
+        self,
+        key: Array,
+        state: JaxState,
+        actions: Mapping[str, ArrayLike],
+        reset_state: JaxState | None = None,
     ) -> Step:
-        """Play one step. A game that ends gives way to `reset_state`, or else to a new one."""
+        """Play one step. If the game ends, go on from `reset_state`, or else from a new game."""
         key, reset_key = jax.random.split(key)
-        _, state, rewards, dones, infos = self.step_env(key, state, actions)
+        _, after, rewards, dones, infos = self.step_env(key, state, actions)
         first = self.env.init(reset_key) if reset_state is None else reset_state
-        state = choose(dones["__all__"], first, state)
-        return self.get_obs(state), state, rewards, dones, infos
+        after = select_tree(after.done, JaxMarlState(*first), after)
+        return self.get_obs(after), after, rewards, dones, infos
 
-    def step_env(self, key: Array, state: JaxState, actions: ByAgent) -> Step:
-        """Play one step without a restart. Each info has an entry for each agent."""
+    def step_env(self, key: Array, state: JaxState, actions: Mapping[str, ArrayLike]) -> Step:
+        """Play one step without a restart. Each info is an array with an entry for each agent."""
         joint = jnp.stack([jnp.reshape(actions[agent], ()) for agent in self.agents])
-        state = self.env.step(state, joint, key)
-        dones = dict.fromkeys([*self.agents, "__all__"], state.terminated | state.truncated)
-        infos = {"score": state.scores, "win_share": state.win_shares, "illegal": state.illegal}
-        infos["truncated"] = jnp.full(self.num_agents, state.truncated)
-        return self.get_obs(state), state, self._by_agent(state.rewards), dones, infos
+        after = JaxMarlState(*self.env.step(state, joint, key))
+        dones = dict.fromkeys([*self.agents, "__all__"], after.done)
+        infos = {"score": after.scores, "win_share": after.win_shares, "illegal": after.illegal}
+        infos["truncated"] = jnp.full(self.num_agents, after.truncated)
+        return self.get_obs(after), after, self._by_agent(after.rewards), dones, infos
 
     def get_obs(self, state: JaxState) -> ByAgent:
-        """`world_state` is the first agent's observation, which leaves nothing out."""
-        return self._by_agent(state.observations) | {"world_state": state.observations[0]}
+        """Return each agent's observation, and the `world_state` for MAPPO's critic.
+
+        The world state has a row for each agent. The games hide nothing, so that row is the agent's
+        observation. The rows must differ, since the agents compete and have different values.
+        """
+        return self._by_agent(state.observations) | {"world_state": state.observations}
 
     def get_avail_actions(self, state: JaxState) -> ByAgent:
         return self._by_agent(state.masks)

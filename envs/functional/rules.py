@@ -63,7 +63,7 @@ class JaxRules(ABC):
     @abstractmethod
     def observe(self, board: Any, seat: int, derived: bool) -> list[Digits]: ...
 
-    def asked(self, board: Any) -> tuple[Any, Any]:
+    def choosers(self, board: Any) -> tuple[Any, Any]:
         """Give the first seat that chooses in this step, and how many do from there on."""
         return 0, self.players
 
@@ -76,7 +76,7 @@ def pick(values: Sequence[Any], index: Array) -> Array:
     return picked
 
 
-def choose(condition: Any, one: Any, other: Any) -> Any:
+def select_tree(condition: Any, one: Any, other: Any) -> Any:
     """Give one of two trees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
 

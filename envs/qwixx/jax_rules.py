@@ -114,7 +114,7 @@ class QwixxInJax(JaxRules):
         best = reduce(jnp.maximum, board.scores)
         return [self._is_over(board) & (score == best) for score in board.scores]
 
-    def asked(self, board: Board) -> tuple[Any, Any]:
+    def choosers(self, board: Board) -> tuple[Any, Any]:
         return board.active, jnp.where(board.color_phase, 1, self.players)
 
     def _dice_left(self, board: Board) -> list[Array]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dicegym.common.jit import Record
-from dicegym.envs.functional.rules import Digits, JaxRules, choose, digit, faces_of, pack, pick
+from dicegym.envs.functional.rules import Digits, JaxRules, digit, faces_of, pack, pick, select_tree
 from . import rules as r
 from .draws import CHANCE_COLUMNS
 from .game import Snowman
@@ -88,10 +88,10 @@ class SnowmanInJax(JaxRules):
                 fetching=player.fetching | (flicks & (chance[seat, 6] < rules["flick_off"])),
             )
             ruined = Player(fetching=player.fetching)
-            players.append(choose(is_hit, ruined, self._act(player, action, chance[seat])))
+            players.append(select_tree(is_hit, ruined, self._act(player, action, chance[seat])))
         gains = [(p.progress >= rules["distance"]) * (1 + jnp.int32(p.wilds == 0)) for p in players]
         return Board(
-            tuple(choose(sum(gains) > 0, Player(), player) for player in players),
+            tuple(select_tree(sum(gains) > 0, Player(), player) for player in players),
             tuple(score + gain for score, gain in zip(board.scores, gains, strict=True)),
         )
 
@@ -117,7 +117,7 @@ class SnowmanInJax(JaxRules):
         fumbles = builds & (height > 0) & (success < rules["fumble"])
         topples = _is_push(action) & (success < pick(rules["topple"], action - r.PUSH))
         after = Player(loose, new_height, wilds, progress, fetching)
-        return choose(fumbles | topples, Player(), after)  # type: ignore[no-any-return]
+        return select_tree(fumbles | topples, Player(), after)  # type: ignore[no-any-return]
 
     def winners(self, board: Board) -> list[Array]:
         return [score >= self.rules["points_to_win"] for score in board.scores]

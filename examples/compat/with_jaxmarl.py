@@ -1,7 +1,9 @@
-"""JaxMARL: jitted rollouts through its `LogWrapper` and its `CTRolloutManager`."""
+"""JaxMARL: its base API, and jitted rollouts through its `LogWrapper` and `CTRolloutManager`."""
 
 import jax
 import jax.numpy as jnp
+from flax import serialization
+from jaxmarl.environments.spaces import Space
 from jaxmarl.wrappers.baselines import CTRolloutManager, LogWrapper
 from task import GAME, RULES
 
@@ -9,6 +11,22 @@ import dicegym
 
 GAMES, STEPS = 64, 300
 plain = dicegym.make_jax(GAME, api="jaxmarl", reward="score", **RULES)
+
+observations, first = jax.jit(plain.reset)(key := jax.random.key(0))
+for agent in plain.agents:
+    assert plain.observation_space(agent) == plain.observation_spaces[agent]
+    assert plain.action_space(agent) == plain.action_spaces[agent]
+    assert isinstance(plain.action_space(agent), Space)
+    assert plain.observation_space(agent).contains(observations[agent])
+assert observations["world_state"].shape == (plain.num_agents, plain.world_state_size())
+
+# A game at its time limit restarts from the given state, here one that flax has stored.
+restored = serialization.from_bytes(first, serialization.to_bytes(first))
+actions = {agent: plain.action_space(agent).sample(key) for agent in plain.agents}
+late = restored.replace(step=plain.max_steps)
+_, restarted, _, dones, _ = jax.jit(plain.step)(key, late, actions, restored)
+assert dones["__all__"] and jax.tree.all(jax.tree.map(jnp.array_equal, restarted, first))
+
 env = CTRolloutManager(LogWrapper(plain), GAMES)
 # The manager knows the masks of JaxMARL's own games only, by their names.
 env.get_valid_actions = lambda state: jax.vmap(plain.get_avail_actions)(state.env_state)

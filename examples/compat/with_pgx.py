@@ -1,10 +1,11 @@
-"""pgx: its own `api_test`, and a jitted rollout through its `auto_reset`."""
+"""pgx: its own `api_test`, a jitted rollout through its `auto_reset`, and flax's serialization."""
 
 import typing
 from unittest import mock
 
 import jax
 import pgx
+from flax import serialization
 from pgx.experimental import auto_reset
 from task import GAME, RULES
 
@@ -14,7 +15,7 @@ from dicegym.envs.functional.pgx_env import PgxState
 
 @jax.jit
 def act_randomly(key, masks):
-    """Stand in for pgx 2.6.0's, which under JAX 0.10 fails on any single game."""
+    """Replace pgx 2.6.0's function of this name, which fails on a single game under JAX 0.10."""
     return jax.random.categorical(key, jax.numpy.log(masks))
 
 
@@ -38,4 +39,7 @@ for key in jax.random.split(key, 400):  # noqa: B020
     assert not state.illegal.any() and abs(state.rewards.sum(1)).max() < 1e-6
     ended += int((state.terminated | state.truncated).sum())
 assert ended > 100
+
+restored = serialization.from_bytes(jax.vmap(env.init)(keys[1:]), serialization.to_bytes(state))
+assert jax.tree.all(jax.tree.map(jax.numpy.array_equal, restored, state))
 print(f"{GAME}: pgx's api_test passed, and {ended} games ended under its auto_reset")

@@ -11,6 +11,7 @@ from tabletop import (
     PASS,
     PLAYER_COUNTS,
     PUSH_2,
+    SMALL,
     WHOLE,
     cross,
     player,
@@ -197,6 +198,51 @@ def test_the_package_and_its_agents_leave_jax_alone():
     code = "import sys, dicegym; dicegym.make_jax, dicegym.JaxAgent; "
     code += "dicegym.load_agent('ippo', 'qwixx'); print('jax' in sys.modules)"
     assert run_python("-c", code).stdout == "False\n"
+
+
+@pytest.mark.parametrize("flag", ["terminated", "truncated"])
+def test_a_game_that_the_caller_ends_stays_ended(qwixx, flag):
+    env, step = qwixx
+    state = env.from_position({"sheets": [{}, {}], "dice": DICE})._replace(**{flag: np.True_})
+    for _ in range(2):
+        state = step(state, np.array([cross("red", 7)] * 2), jax.random.key(0))
+        assert getattr(state, flag) and not (state.scores.any() or state.rewards.any())
+
+
+def test_the_pgx_shape_follows_each_field_that_replace_accepts():
+    env = dicegym.make_jax("qwixx", api="pgx", num_players=1, reward="score")
+    step, key = jax.jit(env.step), jax.random.key(0)
+    state = jax.jit(env.init)(key)
+    action = int(state.legal_action_mask.argmax())
+    assert step(state, action, key).rewards == 1
+    for flag in ("terminated", "truncated"):
+        ended = step(state.replace(**{flag: True}), action, key)
+        assert getattr(ended, flag) and ended.rewards == 0 and ended._step_count == 0
+        assert np.array_equal(ended.observation, state.observation)
+        assert step(ended.replace(**{flag: False}), action, key).rewards == 1  # As in auto_reset.
+    narrowed = state.replace(legal_action_mask=state.legal_action_mask.at[action].set(False))
+    assert step(narrowed, action, key).illegal and step(narrowed, action, key).rewards == 0
+    with pytest.raises(dicegym.InputError, match="current_player"):
+        state.replace(current_player=0)
+
+
+def test_the_jaxmarl_shape_has_the_spaces_and_the_state_of_its_base_class():
+    env, key = dicegym.make_jax("snowman", api="jaxmarl", **SMALL), jax.random.key(0)
+    observations, state = jax.jit(env.reset)(key)
+    assert observations["world_state"].shape == (env.num_agents, env.world_state_size())
+    actions = {agent: env.action_space(agent).sample(key) for agent in env.agents}
+    for agent in env.agents:
+        assert env.observation_space(agent) is env.observation_spaces[agent]
+        assert env.observation_space(agent).contains(observations[agent])
+        assert env.action_space(agent).contains(actions[agent])
+    step = jax.jit(env.step)
+    _, after, _, dones, _ = step(key, state, actions)
+    assert after.step == 1 and not (after.done or dones["__all__"])
+    for changes in ({"done": True}, {"step": env.max_steps}):
+        _, restarted, _, dones, infos = step(key, after.replace(**changes), actions)
+        assert dones["__all__"] and infos["truncated"].all() and restarted.step == 0
+    with pytest.raises(dicegym.InputError, match="scores"):
+        state.replace(scores=0)
 
 
 @pytest.mark.slow
