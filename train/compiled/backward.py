@@ -1,8 +1,12 @@
-"""The gradients of a `Program`'s parameters, on a tile that `forward` has just run."""
+"""The backward pass of a `Program`, on a tile of observations that `forward` has just run.
+
+`grads` has the same layout as the registers in `values`, and holds their gradients. `sums` has the
+same layout as the parameters, and collects their gradients.
+"""
 
 import numpy as np
 
-from dicegym.agents.neural.compiled.forward import bias_at, four, weight_at
+from dicegym.agents.neural.compiled.forward import bias_at, four_indices, weight_at
 from dicegym.agents.neural.compiled.registers import broadcast, load, store, totals
 from dicegym.agents.neural.compiled.tracing import DENSE, SUM, Program
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
@@ -16,10 +20,11 @@ def _add_to(registers: Array, number: int, vector: Record) -> None:
 
 @jit_function
 def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array) -> None:
+    """Add to the gradients of a dense layer's inputs, four inputs at a time."""
     for row in range(op.rows):
         own, out = inputs[row * op.count :], op.out + row * op.width
         for first in range(0, op.count, 4):
-            i, j, k, m = four(first, op.count)
+            i, j, k, m = four_indices(first, op.count)
             a, b, c, d = (
                 load(grads, own[i]),
                 load(grads, own[j]),
@@ -40,13 +45,15 @@ def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array)
 
 @jit_function
 def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, sums: Array) -> None:
+    """Add to the gradients of a dense layer's biases and weights."""
     for unit in range(op.width):
         bias = broadcast(0)
         for row in range(op.rows):
             bias = bias + load(grads, op.out + row * op.width + unit)
         sums[bias_at(op, unit)] += totals(bias, bias, bias, bias)[0]
-    for first in range(0, op.count, 4):  # Outermost, so that these four stay in the first cache.
-        i, j, k, m = four(first, op.count)
+    # The loop over the inputs is outermost, so that its four registers stay in the L1 cache.
+    for first in range(0, op.count, 4):
+        i, j, k, m = four_indices(first, op.count)
         for unit in range(op.width):
             own = sums[weight_at(op, unit, 0) :]
             a = b = c = d = broadcast(0)
@@ -62,16 +69,20 @@ def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, su
 
 @jit_function
 def backward(program: Program, parameters: Array, values: Array, grads: Array, sums: Array) -> None:
-    """From the outputs' `grads`, with 0 in all others, add the parameters' gradients to `sums`."""
+    """Add the parameters' gradients to `sums`.
+
+    At the start, `grads` must hold the gradients of the outputs, and 0 for every other register.
+    """
     operands = program.operands
     for index in range(len(program.instructions) - 1, -1, -1):
         op = program.instructions[index]
         if op.kind == DENSE:
             _dense_to_weights(op, operands[op.first :], values, grads, sums)
-        if not op.inputs_learn:
+        if not op.inputs_need_grad:
             continue
         y, g = load(values, op.out), load(grads, op.out)
         if op.kind == SUM:
+            # No gradient passes where the sum was clipped.
             g = where_below(broadcast(op.low), y, where_below(y, broadcast(op.high), g))
             for n in range(op.first, op.first + op.count):
                 _add_to(grads, operands[n], broadcast(program.factors[n]) * g)

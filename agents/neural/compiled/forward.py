@@ -1,11 +1,12 @@
 """Running a `Program` on one tile of observations.
 
-A register is a row of `values` with a column for each observation, so all of a tile's network
-stays in the processor's cache. Dense layers work on four registers at a time, which share their
-loads. Where four do not fit, the last one is computed again.
-"""
+A tile is a group of `TILE` observations that are computed together, one in each SIMD lane. A
+register is a row of `values`, with a column for each observation of the tile. So all intermediate
+results of a tile stay in the processor's cache.
 
-from typing import Any
+A dense layer computes four units at a time, so that each input is loaded once for all four. If
+fewer than four units are left, the last unit is computed more than once.
+"""
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from .tracing import DENSE, SUM, Program
 
 
 @jit_inline
-def four(first: int, count: int) -> tuple[Any, Any, Any, Any]:
-    """Unsigned indices spare the check for negative ones."""
+def four_indices(first: int, count: int) -> tuple[np.uint32, np.uint32, np.uint32, np.uint32]:
+    """Return four indices from `first` on, none beyond `count - 1`.
+
+    They are unsigned, so that Numba does not check for negative indices.
+    """
     second, third, fourth = (
         min(first + 1, count - 1),
         min(first + 2, count - 1),
@@ -28,12 +32,13 @@ def four(first: int, count: int) -> tuple[Any, Any, Any, Any]:
 
 @jit_inline
 def weight_at(op: Record, unit: int, operand: int) -> np.uint64:
-    """Its place among the parameters."""
+    """Return the index of a dense layer's weight in the flat array of parameters."""
     return np.uint64(op.weights + unit * op.count + operand)
 
 
 @jit_inline
 def bias_at(op: Record, unit: int) -> np.uint64:
+    """Return the index of a unit's bias. A layer's biases follow its weights."""
     return weight_at(op, op.width, unit)
 
 
@@ -42,7 +47,7 @@ def _dense(op: Record, inputs: Array, parameters: Array, values: Array) -> None:
     for row in range(op.rows):
         own, out = inputs[row * op.count :], op.out + row * op.width
         for unit in range(0, op.width, 4):
-            i, j, k, m = four(unit, op.width)
+            i, j, k, m = four_indices(unit, op.width)
             a, b = broadcast(parameters[bias_at(op, i)]), broadcast(parameters[bias_at(op, j)])
             c, d = broadcast(parameters[bias_at(op, k)]), broadcast(parameters[bias_at(op, m)])
             for n in range(op.count):
@@ -59,7 +64,7 @@ def _dense(op: Record, inputs: Array, parameters: Array, values: Array) -> None:
 
 @jit_function
 def forward(program: Program, parameters: Array, observations: Array, values: Array) -> None:
-    """Fill the registers. Columns beyond the observations repeat the last of them."""
+    """Compute all registers. If the tile is not full, the last observation fills its rest."""
     for column in range(TILE):
         observation = observations[min(column, len(observations) - 1)]
         for feature in range(len(observation)):

@@ -1,4 +1,4 @@
-"""The compiled stand-in for a network's NumPy code, with the same scores up to rounding."""
+"""A trained network as compiled code. It gives the scores of the NumPy code, up to rounding."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -28,7 +28,7 @@ def _traced(
 
 
 class CompiledNetwork:
-    """`sizes` are those of an observation and of the scores. The activation is ReLU."""
+    """A network with ReLUs. `sizes` has the size of an observation and the number of actions."""
 
     def __init__(
         self,

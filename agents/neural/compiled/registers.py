@@ -1,18 +1,25 @@
 """The interpreter's registers: vectors that hold one number for each observation of a tile."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from dicegym.common import vectors
 from dicegym.common.jit import Array, jit_inline
+from dicegym.common.vectors import Vector
 
 _NATIVE, TILE = (16, 64) if binding.get_host_cpu_features().get("avx512f") else (8, 16)
-"""The numbers in one of the processor's registers, and in a tile, of which it must hold four."""
+"""The number of floats in one SIMD register of the processor, and of observations in a tile.
+
+A tile is small enough that four of its vectors fit into the processor's registers at once.
+"""
 _load_tile, broadcast = vectors.constructors(TILE)
 
 
@@ -24,24 +31,36 @@ def load(registers: Array, number: int) -> Any:
 
 @jit_inline
 def store(registers: Array, number: int, vector: Any) -> None:
+    """Write row `number` of an array with `TILE` columns."""
     vectors.store(registers, np.int64(number) * TILE, vector)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Sum each of four vectors. Doing them together takes half the shuffles of doing each alone."""
+def totals(
+    typing_context: object, a: Vector, b: Vector, c: Vector, d: Vector
+) -> tuple[Signature, Callable[..., ir.Value]]:
+    """Sum the lanes of each of four vectors.
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def pick(x: Any, y: Any, places: range) -> Any:
+    Summing them together takes half as many shuffle instructions as summing each vector alone.
+    """
+
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
+        def pick(x: ir.Value, y: ir.Value, places: range) -> ir.Value:
             order = ir.VectorType(ir.IntType(32), len(places))(list(places))
             return builder.shuffle_vector(x, y, order)
 
-        def folded(x: Any) -> Any:
+        def folded(x: ir.Value) -> ir.Value:
+            """Add the two halves of the vector, until it fits into one SIMD register."""
             half = x.type.count // 2
             halves = pick(x, x, range(half)), pick(x, x, range(half, 2 * half))
             return x if x.type.count == _NATIVE else folded(builder.fadd(*halves))
 
-        def neighbors_added(x: Any, y: Any, count: int) -> Any:
+        def neighbors_added(x: ir.Value, y: ir.Value, count: int) -> ir.Value:
             return builder.fadd(pick(x, y, range(0, count, 2)), pick(x, y, range(1, count, 2)))
 
         pairs = values[:2], values[2:]

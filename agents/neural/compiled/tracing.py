@@ -1,7 +1,8 @@
-"""From a network to a `Program`, by running it once on symbols in the place of numbers.
+"""Turning a network into a `Program`, by running it once on symbols instead of numbers.
 
-The symbols stand in NumPy arrays of objects, so reshaping, slicing and broadcasting leave no trace
-in the program, and the zeros of a constant matrix, such as a thermometer code's, cost nothing.
+The symbols are held in NumPy arrays of objects. So reshaping, slicing and broadcasting happen while
+tracing, and add no instruction to the program. The zeros of a constant matrix, such as that of a
+thermometer code, add none either.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,37 +13,41 @@ import numpy as np
 from dicegym.common.jit import Array
 
 MOST_PARAMETERS = 100_000
-"""Beyond this, matrix products make up for the overhead of NumPy and torch."""
+"""Larger networks are not compiled: the fast matrix products of NumPy and torch then outweigh the
+overhead of those libraries."""
 # Kernels read these constants.
 SUM, PRODUCT, DENSE = range(3)
 INSTRUCTION = np.dtype(
     [
         ("kind", "i4"),
-        ("out", "i4"),  # The register that it writes. A dense layer writes `rows * width` of them.
-        ("first", "i4"),  # Where its inputs start in `operands`.
-        ("count", "i4"),  # How many it has, in each row.
+        ("out", "i4"),  # The register to write. A dense layer writes `rows * width` from here on.
+        ("first", "i4"),  # Where the instruction's inputs start in `operands`.
+        ("count", "i4"),  # The number of inputs. For a dense layer, the number in each row.
         ("rows", "i4"),  # How often a dense layer is applied, with the same weights.
-        ("width", "i4"),
-        ("weights", "i4"),  # Where they start among the parameters. The biases follow them.
-        ("constant", "f4"),
-        ("low", "f4"),  # A sum is clipped to these.
+        ("width", "i4"),  # The number of units of a dense layer.
+        ("weights", "i4"),  # Where the layer's weights start in the parameters. Biases follow.
+        ("constant", "f4"),  # The constant term of a sum.
+        ("low", "f4"),  # A sum is clipped to the range from `low` to `high`.
         ("high", "f4"),
-        ("inputs_learn", "?"),  # Whether any input depends on a parameter.
+        ("inputs_need_grad", "?"),  # Whether any input depends on a parameter.
     ],
     align=True,
 )
 
 
 class Program(NamedTuple):
-    """The first registers hold the observation. Each other one is written once."""
+    """A network as a list of instructions: clipped sums, products and dense layers.
+
+    The first registers hold the observation. Every other register is written by one instruction.
+    """
 
     instructions: Array
     operands: Array
-    """Registers."""
+    """The registers that the instructions read."""
     factors: Array
-    """For each operand of a sum."""
+    """The factor of each operand, which only sums use."""
     outputs: Array
-    """The registers of the logits, and in training then that of the value."""
+    """The registers of the logits. In training, the register of the value follows them."""
 
 
 class _Symbol:
@@ -51,13 +56,13 @@ class _Symbol:
     def __init__(self, tracer: "Tracer", terms: Mapping[int, float], constant: float = 0.0) -> None:
         self.tracer, self.terms, self.constant = tracer, terms, constant
 
-    def __add__(self, other: Any) -> "_Symbol":
+    def __add__(self, other: "_Symbol | float") -> "_Symbol":
         if not isinstance(other, _Symbol):
             return _Symbol(self.tracer, self.terms, self.constant + other) if other else self
         terms = {**self.terms, **{r: f + self.terms.get(r, 0) for r, f in other.terms.items()}}
         return _Symbol(self.tracer, terms, self.constant + other.constant)
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: "_Symbol | float") -> "_Symbol | float":
         if isinstance(other, _Symbol):
             return self.tracer.emit(PRODUCT, [self.register(), other.register()])[0]
         if not other:
@@ -67,20 +72,20 @@ class _Symbol:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> "_Symbol | float":
         return self * -1
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: "_Symbol | float") -> "_Symbol":
         return self + -other
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: float) -> "_Symbol | float":
         return -self + other
 
-    def __truediv__(self, other: float) -> Any:
+    def __truediv__(self, other: float) -> "_Symbol | float":
         return self * (1 / other)
 
     def register(self) -> int:
-        """One that holds it. From now on it stands for that register."""
+        """Return a register that holds this sum, and add an instruction for it if none does yet."""
         if self.constant or [*self.terms.values()] != [1]:
             self.terms, self.constant = self.clipped(-np.inf, np.inf).terms, 0.0
         return next(iter(self.terms))
@@ -90,35 +95,44 @@ class _Symbol:
         return self.tracer.emit(SUM, [*self.terms], [*self.terms.values()], **fields)[0]
 
 
-class _Symbols(np.ndarray[Any, Any]):
+class _Symbols(np.ndarray[tuple[int, ...], np.dtype[np.object_]]):
+    """An array of symbols and plain numbers, which knows its tracer."""
+
     tracer: "Tracer"
 
-    def __array_finalize__(self, source: Any) -> None:
-        self.tracer = getattr(source, "tracer", None)  # type: ignore[assignment]
+    def __array_finalize__(self, source: object) -> None:
+        if isinstance(source, _Symbols):
+            self.tracer = source.tracer
 
-    def each(self) -> list[_Symbol]:
+    def symbols(self) -> list[_Symbol]:
+        """List the entries, with each plain number as a constant symbol."""
         return [x if isinstance(x, _Symbol) else _Symbol(self.tracer, {}, x) for x in self.flat]
 
-    def clip(self, low: float, high: float) -> Any:  # type: ignore[override]
-        return self.tracer.array([x.clipped(low, high) for x in self.each()], self.shape)
+    def clip(self, low: float, high: float) -> "_Symbols":  # type: ignore[override]
+        return self.tracer.array([x.clipped(low, high) for x in self.symbols()], self.shape)
 
 
 class Tracer:
-    """The `Ops` of an architecture with ReLUs. `observations` is a batch of one to run it on."""
+    """The `Ops` that record an architecture with ReLUs as a program.
+
+    Run the architecture on `observations`, a symbolic batch of one, and pass its results to
+    `program`.
+    """
 
     def __init__(self, features: int) -> None:
         self.layers: dict[str, tuple[int, int]] = {}
-        """The shape of each one's weights, in the order of the parameters. Its biases follow."""
+        """The shape of each layer's weights, in the layers' order among the parameters."""
         self.registers = features
         self._starts: dict[str, int] = {}
         self._parameters = 0
-        self._learning: set[int] = set()
-        self._instructions: list[dict[str, Any]] = []
+        self._need_grad: set[int] = set()
+        """The registers that depend on a parameter."""
+        self._instructions: list[dict[str, float]] = []
         self._operands: list[int] = []
         self._factors: list[float] = []
         self.observations = self.array([_Symbol(self, {i: 1}) for i in range(features)], (1, -1))
 
-    def array(self, symbols: Any, shape: Sequence[int]) -> Any:
+    def array(self, symbols: list[_Symbol] | Array, shape: Sequence[int]) -> _Symbols:
         array = np.array(symbols, object).reshape(shape).view(_Symbols)
         array.tracer = self
         return array
@@ -126,39 +140,42 @@ class Tracer:
     def emit(
         self, kind: int, operands: list[int], factors: Sequence[float] = (), **fields: Any
     ) -> list[_Symbol]:
-        """Add an instruction, and return what it writes."""
+        """Add an instruction, and return symbols for the registers that it writes."""
         rows, width = fields.get("rows", 1), fields.get("width", 1)
         written = range(self.registers, self.registers + rows * width)
-        inputs_learn = not self._learning.isdisjoint(operands)
+        inputs_need_grad = not self._need_grad.isdisjoint(operands)
         place = {"out": written[0], "first": len(self._operands), "count": len(operands) // rows}
-        self._instructions.append({"kind": kind, "inputs_learn": inputs_learn, **place, **fields})
+        self._instructions.append(
+            {"kind": kind, "inputs_need_grad": inputs_need_grad, **place, **fields}
+        )
         self._operands += operands
         self._factors += factors or [1.0] * len(operands)
-        self._learning.update(written if inputs_learn or kind == DENSE else ())
+        self._need_grad.update(written if inputs_need_grad or kind == DENSE else ())
         self.registers = written.stop
         return [_Symbol(self, {register: 1}) for register in written]
 
-    def linear(self, name: str, x: Any, width: int) -> Any:
+    def linear(self, name: str, x: _Symbols, width: int) -> _Symbols:
         if name not in self._starts:
             self.layers[name] = width, x.shape[-1]
             self._starts[name] = self._parameters
             self._parameters += (x.shape[-1] + 1) * width
         fields = {"rows": x.size // x.shape[-1], "width": width, "weights": self._starts[name]}
-        written = self.emit(DENSE, [symbol.register() for symbol in x.each()], **fields)
+        written = self.emit(DENSE, [symbol.register() for symbol in x.symbols()], **fields)
         return self.array(written, (*x.shape[:-1], width))
 
-    def activate(self, x: Any) -> Any:
+    def activate(self, x: _Symbols) -> _Symbols:
         return x.clip(0, np.inf)
 
-    def concat(self, parts: Sequence[Any]) -> Any:
+    def concat(self, parts: Sequence[_Symbols]) -> _Symbols:
         joined = np.concatenate(parts, axis=-1)
         return self.array(joined, joined.shape)
 
     def constant(self, values: Array) -> Array:
         return values.astype(object)
 
-    def program(self, *results: Any) -> Program:
-        outputs = [symbol.register() for result in results for symbol in result.each()]
+    def program(self, *results: _Symbols) -> Program:
+        """Finish the program. Its outputs are the entries of `results`, in order."""
+        outputs = [symbol.register() for result in results for symbol in result.symbols()]
         names = INSTRUCTION.names or ()
         rows = [tuple(fields.get(name, 0) for name in names) for fields in self._instructions]
         return Program(
