@@ -1,45 +1,90 @@
-"""Which policies have a compiled stand-in, and making it."""
+"""Running a masked policy in training: as compiled code where possible, or else in torch."""
 
-from typing import Any
+from functools import lru_cache
 
 import torch
-from stable_baselines3.common.torch_layers import FlattenExtractor
-from torch import nn
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from torch import Tensor, nn
 
 from dicegym.agents.neural.architectures import find_architecture
 from dicegym.agents.neural.compiled.tracing import MOST_PARAMETERS, Tracer
-from dicegym.train.compiled.actor_critic import CompiledActorCritic
-from .policies import NetworkPolicy
+from dicegym.train.compiled.actor_critic import CompiledActorCritic, Evaluation, TracedActorCritic
+from dicegym.train.compiled.softmax_head import ILLEGAL_LOG_PROB
+from .policies import FastMaskedCategorical, NetworkPolicy
 
 
-def compile_policy(policy: Any) -> CompiledActorCritic | None:
-    """`None` unless it is a small `NetworkPolicy` with ReLUs, on the CPU, and as we built it."""
-    if type(policy) is not NetworkPolicy or policy.activation_fn is not nn.ReLU:
-        return None
-    parameters, ops = list(policy.parameters()), policy.mlp_extractor.ops
-    layers: dict[str, Any] = {**ops.layers, "value": policy.value_net}  # type: ignore[union-attr, dict-item]
-    if (
-        sum(parameter.numel() for parameter in parameters) > MOST_PARAMETERS
-        or any(p.device.type != "cpu" or p.dtype != torch.float32 for p in parameters)
-        or any(type(layer) is not nn.Linear for layer in layers.values())
-        or type(policy.features_extractor) is not FlattenExtractor
-        or type(policy.action_net) is not nn.Identity
-        or type(ops._activation) is not nn.ReLU  # type: ignore[union-attr]
-        or any(map(_is_hooked, policy.modules()))
+class TorchActorCritic:
+    """Has the methods of `CompiledActorCritic`, and calls the policy's own methods for them."""
+
+    def __init__(self, policy: MaskableActorCriticPolicy) -> None:
+        self._policy = policy
+
+    def sample(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        with torch.no_grad():
+            actions, values, log_probs = self._policy(observations, action_masks=masks)
+        return actions, values.flatten(), log_probs
+
+    def evaluate(
+        self, observations: Tensor, masks: Tensor, actions: Tensor, all_actions: bool
+    ) -> Evaluation:
+        """The whole distribution is left out, since in torch it takes a second forward pass."""
+        values, log_probs, entropies = self._policy.evaluate_actions(observations, actions, masks)
+        if entropies is None:  # SB3 allows that, and then estimates the entropy in this way.
+            entropies = -log_probs
+        return Evaluation(values.flatten(), log_probs.flatten(), entropies.flatten())
+
+    def all_log_probs(self, observations: Tensor, masks: Tensor) -> Tensor:
+        masked = self._policy.get_distribution(observations, masks)  # type: ignore[arg-type]
+        log_probs: Tensor = (
+            masked.all_log_probs()
+            if isinstance(masked, FastMaskedCategorical)
+            else masked.distribution.logits  # type: ignore[union-attr]
+        )
+        return torch.where(masks, log_probs, ILLEGAL_LOG_PROB)
+
+
+ActorCritic = CompiledActorCritic | TorchActorCritic
+
+
+def fastest_network(policy: MaskableActorCriticPolicy) -> ActorCritic:
+    """Choose how to run the policy as it is now. A change to its modules needs a new choice."""
+    return compile_policy(policy) or TorchActorCritic(policy)
+
+
+def compile_policy(policy: MaskableActorCriticPolicy) -> CompiledActorCritic | None:
+    """Compile a small, standard `NetworkPolicy` with ReLUs on the CPU. Any other gives `None`."""
+    if not (
+        isinstance(policy, NetworkPolicy)
+        and policy.activation_fn is nn.ReLU
+        and policy.is_standard()
+        and type(policy.value_net) is nn.Linear
     ):
         return None
-    tracer, actions = Tracer(policy.features_dim), policy.mlp_extractor.latent_dim_pi
-    network = find_architecture(policy.architecture)(policy.layout, policy.widths, actions)
-    logits, summary = network(tracer, tracer.observations)
-    hidden = tracer.activate(tracer.linear("critic", summary, policy.widths[-1]))
-    program = tracer.program(logits, tracer.linear("value", hidden, 1))
-    for name, (outputs, inputs) in tracer.layers.items():  # The kernels trust these shapes.
-        if [p.shape for p in layers[name].parameters()] != [(outputs, inputs), (outputs,)]:
+    layers = {**policy.network_layers(), "value": policy.value_net}
+    by_layer = {name: list(layer.parameters()) for name, layer in layers.items()}
+    parameters = [parameter for each in by_layer.values() for parameter in each]
+    if sum(p.numel() for p in parameters) > MOST_PARAMETERS or not all(
+        p.is_cpu and p.dtype == torch.float32 for p in parameters
+    ):
+        return None
+    sizes = policy.features_dim, policy.mlp_extractor.latent_dim_pi
+    traced = _trace(policy.architecture, tuple(policy.layout.items()), tuple(policy.widths), sizes)
+    for name, (outputs, inputs) in traced.layer_shapes.items():  # The kernels trust these shapes.
+        if [p.shape for p in by_layer.get(name, [])] != [(outputs, inputs), (outputs,)]:
             return None
-    return CompiledActorCritic(tracer, program, layers)
+    return CompiledActorCritic(traced, [p for name in traced.layer_shapes for p in by_layer[name]])
 
 
-def _is_hooked(module: nn.Module) -> bool:
-    """The stand-in would pass such code by."""
-    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-    return bool(hooks or vars(module).keys() & {"forward", "evaluate_actions"})
+@lru_cache(maxsize=16)
+def _trace(
+    architecture: str,
+    layout: tuple[tuple[str, tuple[int, ...]], ...],
+    widths: tuple[int, ...],
+    sizes: tuple[int, int],
+) -> TracedActorCritic:
+    """Trace what a `NetworkPolicy` computes. `sizes` are those of an observation and a mask."""
+    tracer = Tracer(sizes[0])
+    network = find_architecture(architecture)(dict(layout), widths, sizes[1])
+    logits, summary = network(tracer, tracer.observations)
+    hidden = tracer.activate(tracer.linear("critic", summary, widths[-1]))
+    return TracedActorCritic(tracer, tracer.program(logits, tracer.linear("value", hidden, 1)))

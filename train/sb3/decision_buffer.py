@@ -1,4 +1,8 @@
-"""A rollout as a list of decisions, each linked to the next one of its own slot."""
+"""A rollout as a list of decisions, each linked to the next decision in the same slot.
+
+A slot is one seat of one game in the `VecEnv`. A decision is a step at which the slot has more
+than one legal action.
+"""
 
 from typing import NamedTuple
 
@@ -7,13 +11,14 @@ import torch
 from torch import Tensor
 
 from dicegym.common.jit import Array, kernel
+from dicegym.envs.core.dispatch import count_options
 
 OPEN, ENDED = -1, -2
-"""In the place of a next decision: it has not come yet, or the episode is over."""
+"""Stand in for the index of the next decision, if it has not come yet or the episode is over."""
 
 
 class Decisions(NamedTuple):
-    """A row for each decision, on the model's device."""
+    """Tensors with a row for each decision, on the model's device."""
 
     observations: Tensor
     masks: Tensor
@@ -25,11 +30,30 @@ class Decisions(NamedTuple):
         return Decisions(*(column.index_select(0, rows) for column in self))
 
 
+def find_choices(masks: Array) -> tuple[Array, Array]:
+    """Return an action for each slot, and the slots that have a choice.
+
+    A slot without a choice gets its only legal action. The caller fills in the other actions.
+    """
+    actions, slots = np.empty((2, len(masks)), np.int64)
+    return actions, slots[: _find_choices(masks, actions, slots)]
+
+
+@kernel
+def _find_choices(masks: Array, actions: Array, slots: Array) -> int:
+    count = 0
+    for slot in range(len(masks)):
+        options, actions[slot] = count_options(masks[slot])
+        slots[count] = slot
+        count += options > 1
+    return count
+
+
 @kernel
 def _estimate_advantages(
     rewards: Array, values: Array, following: Array, gamma: float, lam: float, out: Array
 ) -> None:
-    """Generalised advantage estimation. A decision comes before the one that follows it."""
+    """Generalized advantage estimation. Decision `i` is followed by `following[i]`, a later row."""
     for i in range(len(rewards) - 1, -1, -1):
         j = following[i]
         if j == OPEN:
@@ -51,20 +75,25 @@ def _credit(rewards: Array, dones: Array, latest: Array, earned: Array, followin
 
 
 class DecisionBuffer:
-    """A decision earns all rewards up to its slot's next one, and is discounted once.
+    """A rollout buffer in which a decision earns all rewards up to its slot's next decision.
 
-    A slot's last decision of a rollout lacks its outcome. Its value bootstraps those before it,
-    and it is carried into the next rollout, so that every decision is learnt from once.
+    The discount applies once between two decisions, however many steps lie between them.
+
+    The outcome of a slot's last decision is not known at the end of a rollout. Its value bootstraps
+    the decisions before it, and it is carried into the next rollout. So every decision is trained
+    on in exactly one rollout.
     """
 
     def __init__(self, slots: int, gamma: float, gae_lambda: float) -> None:
         self.gamma, self.gae_lambda = gamma, gae_lambda
         self._latest = np.full(slots, OPEN)
+        """For each slot, the row of the decision that is earning its rewards now."""
         self._parts: list[Decisions] = []
         self._size = 0
         self._rewards, self._following = np.zeros(0), np.zeros(0, np.int64)
 
     def add(self, slots: Array, decisions: Decisions) -> None:
+        """Append a decision for each of `slots`, and link the slot's previous decision to it."""
         rows = np.arange(self._size, self._size + len(slots))
         self._size += len(slots)
         if self._size > len(self._rewards):
@@ -77,12 +106,16 @@ class DecisionBuffer:
         self._parts.append(decisions)
 
     def credit(self, rewards: Array, dones: Array) -> None:
-        """Take in one env step, with an entry for each slot."""
+        """Add each slot's reward to its latest decision, and close that if the episode is done."""
         shaped = rewards.reshape(self._latest.shape), dones.reshape(self._latest.shape)
         _credit(*shaped, self._latest, self._rewards, self._following)
 
     def finish(self) -> tuple[Decisions, Tensor, Tensor] | None:
-        """All decisions, their advantages, and the rows to learn from, if there are any."""
+        """End the rollout, and keep only the decisions whose outcome is still unknown.
+
+        Return all decisions, their advantages, and the rows whose outcome is known. If there are
+        no such rows, return `None`.
+        """
         following, rewards = self._following[: self._size], self._rewards[: self._size]
         closed = np.flatnonzero(following != OPEN)
         if not len(closed):

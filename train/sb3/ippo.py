@@ -1,104 +1,100 @@
-"""Independent PPO with shared parameters: one policy learns from every seat."""
+"""Independent PPO with shared parameters: one policy learns from every seat.
+
+The class reads from top to bottom: its settings, the hooks for a new method, collecting a rollout,
+and learning from that rollout.
+"""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from types import MethodType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from sb3_contrib import MaskablePPO
-from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ProgressBarCallback
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from dicegym.common import checks
-from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, kernel
-from dicegym.envs.core.dispatch import count_options
-from .compiling import compile_policy
-from .decision_buffer import DecisionBuffer, Decisions
+from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.jit import Array
+from dicegym.train.compiled.actor_critic import using_torchs_threads
+from .compiling import ActorCritic, compile_policy, fastest_network
+from .decision_buffer import DecisionBuffer, Decisions, find_choices
+from .method_state import PPOWithMethodState
+from .minibatch import Minibatch
 from .muon import Muon
 from .policies import MaskedMlpPolicy
+from .policy_copy import PolicyCopy
+from .rollout_tools import DecisionProgressBar, mask_reader
+from .shaping import ArrayOrTensor
 
 _STEPS_WITHOUT_A_CHOICE = 10_000
+"""A rollout fails after this many steps in which no slot had a choice, and does not run forever."""
 
 
-@kernel
-def _find_choices(masks: Array, actions: Array, slots: Array) -> int:
-    """List the slots with several legal actions, and give each other one its only action."""
-    count = 0
-    for slot in range(len(masks)):
-        options, actions[slot] = count_options(masks[slot])
-        slots[count] = slot
-        count += options > 1
-    return count
-
-
-class _DecisionsBar(ProgressBarCallback):
-    """SB3's own bar adds one for every slot, also for those that had no choice."""
-
-    def _on_training_start(self) -> None:
-        super()._on_training_start()
-        self._first = self.model.num_timesteps
-
-    def _on_step(self) -> bool:
-        taken = min(self.model.num_timesteps - self._first, self.pbar.total)
-        self.pbar.update(taken - self.pbar.n)
-        return True
-
-
-class IPPO(MaskablePPO):
-    """Masked PPO that learns from the decisions of all slots, and skips their forced moves.
+class IPPO(PPOWithMethodState):
+    """Masked PPO that learns from the decisions of all seats, and skips their forced moves.
 
     Give it `to_sb3(..., learners="all")`. One forward pass serves all the seats that have a
     choice. A step, as `learn` and `num_timesteps` count them, is one such decision. It earns the
     rewards up to its seat's next decision, and `gamma` and `gae_lambda` apply once between the two.
+
+    It is a `MaskablePPO`. To write a new method, subclass it and override any of `after_setup`,
+    `extra_loss`, `after_update` and `extra_agents`. Saving and resuming keep the method's state:
+    its policy copies, its attributes that are tensors, modules or optimizers, and the numbers that
+    `extra_loss` or `after_update` assigns to attributes.
 
     Args:
         policy: `"MlpPolicy"`, `NetworkPolicy`, or another masked actor-critic.
         env: A `VecEnv` with `action_masks`, flat observations and discrete actions.
         learning_rate: A number or a schedule. The optimizer is Muon, unless `policy_kwargs` has
             an `optimizer_class`.
-        n_steps: Steps of the env in a rollout.
-        batch_size: About how many decisions a minibatch has: a rollout is split evenly.
-        n_epochs: Passes over each rollout.
+        n_steps: The number of steps of the env in a rollout.
+        batch_size: About how many decisions a minibatch has, since a rollout is split evenly.
+            `None` makes the whole rollout one minibatch.
+        n_epochs: The number of passes over each rollout.
         gamma: The discount from one of a seat's decisions to its next.
         gae_lambda: The weight of later decisions in an advantage.
-        clip_range: How far the probability ratio may move. A number or a schedule.
-        clip_range_vf: The same for the value, if at all.
-        normalize_advantage: Standardize the advantages, over each whole rollout.
-        ent_coef: The weight of the entropy at the start.
-        final_ent_share: The weight falls in a line to this share of it.
+        clip_range: How far the probability ratio may move from 1. A number or a schedule.
+        clip_range_vf: How far the value may move. `None` does not clip it.
+        normalize_advantage: Whether to standardize the advantages, over each whole rollout.
+        ent_coef: The weight of the entropy bonus at the start.
+        final_ent_share: That weight falls linearly to this share of `ent_coef`.
         vf_coef: The weight of the critic's loss.
-        max_grad_norm: Gradients are clipped to it.
-        target_kl: An update stops once the policy has moved 1.5 times this far.
+        max_grad_norm: The gradient's norm is clipped to this value.
+        target_kl: An update stops early once its KL divergence exceeds 1.5 times this value.
         stats_window_size: How many episodes the logs average.
         tensorboard_log: A folder for TensorBoard.
         policy_kwargs: The policy's arguments.
         verbose: 1 prints the logs.
         seed: Seeds torch and the env.
         device: Where the policy and the rollout are kept.
-        _init_setup_model: SB3's `load` turns it off.
+        _init_setup_model: Whether to build the policy. SB3's `load` turns this off.
 
     Raises:
-        InputError: The env's spaces do not fit, or none of its slots ever has a choice.
+        InputError: The env's spaces do not fit, or no seat ever has a choice.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MaskedMlpPolicy}
     rollout_buffer: DecisionBuffer  # type: ignore[assignment]
+    clip_range: Schedule
+    clip_range_vf: Schedule | None
 
     def __init__(
         self,
-        policy: Any,
+        policy: str | type[MaskableActorCriticPolicy],
         env: GymEnv | str,
         learning_rate: float | Schedule = 1e-2,
         n_steps: int = 32,
-        batch_size: int = 2048,
+        batch_size: int | None = 2048,
         n_epochs: int = 1,
         gamma: float = 0.99,
         gae_lambda: float = 0.6,
@@ -124,7 +120,7 @@ class IPPO(MaskablePPO):
             env,
             learning_rate=learning_rate,
             n_steps=checks.integer("n_steps", n_steps, 1),
-            batch_size=checks.integer("batch_size", batch_size, 1),
+            batch_size=None if batch_size is None else checks.integer("batch_size", batch_size, 1),
             n_epochs=checks.integer("n_epochs", n_epochs, 1),
             gamma=gamma,
             gae_lambda=gae_lambda,
@@ -148,184 +144,303 @@ class IPPO(MaskablePPO):
         is_flat = isinstance(self.observation_space, spaces.Box)
         if not (is_flat and isinstance(self.action_space, spaces.Discrete)):
             raise InputError("IPPO needs Box observations and Discrete actions, as to_sb3 gives")
-        given = self.policy_kwargs  # `load` compares them with the caller's.
+        given = self.policy_kwargs  # They are put back, since `load` compares them to the caller's.
         self.policy_kwargs = {"optimizer_class": Muon, **given}
         super()._setup_model()
         self.policy_kwargs = given
-        self._network: Any = self.policy
         self._new_buffer()
+        self.after_setup()
+
+    # The hooks for a new method, and what they can use.
+
+    def after_setup(self) -> None:
+        """Override this to make the method's own modules, parameters and optimizers.
+
+        It is called once the policy exists, both in a new model and in `load`, and before any
+        stored weights are restored. To train a parameter together with the policy, pass it to
+        `self.policy.optimizer.add_param_group`.
+        """
+
+    def extra_loss(self, batch: Minibatch) -> Tensor | float:
+        """Override this to add a term to PPO's loss.
+
+        Args:
+            batch: The decisions of one gradient step, with the policy's outputs for them.
+
+        Returns:
+            One number, usually a mean over the batch.
+        """
+        return 0.0
+
+    def after_update(self) -> None:
+        """Override this to act once for each rollout, after its last gradient step."""
+
+    def extra_agents(self) -> Mapping[str, object]:
+        """Override this to have a run evaluate and save more agents than the policy.
+
+        Returns:
+            The agents by their names, for example `{"average": self.policy_copy("average")}`.
+        """
+        return {}
+
+    def policy_copy(self, name: str) -> PolicyCopy:
+        """Get a frozen copy of the policy, which is made at the first call with this name.
+
+        The copy is kept in checkpoints, runs as compiled code where the policy does, and is an
+        agent. To refresh it, call its `load_state_dict(self.policy.state_dict())`. For a moving
+        average, change its `parameters()` in place.
+
+        Args:
+            name: Later calls with the same name return the same copy.
+
+        Returns:
+            An SB3 policy that also has `log_probs(observations, masks)`.
+        """
+        return self._copy(name)
+
+    @property
+    def progress_remaining(self) -> float:
+        """The share of training that is left, from 1 down to 0, for annealing a coefficient."""
+        return max(self._current_progress_remaining, 0.0)
+
+    def potential(self, observations: ArrayOrTensor) -> ArrayOrTensor:
+        """Give the shaping potential, which is zero unless a run with `shaping` made this model.
+
+        Add it to the critic's value to get the value in the game without shaping.
+
+        Args:
+            observations: An array or a tensor, whose last axis is an observation.
+
+        Returns:
+            An array or a tensor with one number for each observation.
+        """
+        if isinstance(observations, Tensor):
+            return observations.new_zeros(observations.shape[:-1])
+        return np.zeros(np.shape(observations)[:-1], np.float32)
+
+    # Training alternates between `collect_rollouts` and `train`.
 
     def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
         """As `MaskablePPO.learn`. A small `NetworkPolicy` on the CPU runs as compiled code."""
-        compiled = compile_policy(self.policy)
-        self._network = compiled or self.policy
-        try:
-            with compiled.on_torchs_threads() if compiled else contextlib.nullcontext():
-                return super().learn(total_timesteps, *args, **kwargs)
-        finally:
-            self._network = self.policy
-
-    def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
-        given = super()._init_callback(callback)
-        return (
-            super()._init_callback(CallbackList([given, _DecisionsBar()]))
-            if progress_bar
-            else given
-        )
-
-    def _new_buffer(self) -> None:
-        self.rollout_buffer = DecisionBuffer(self.n_envs, self.gamma, self.gae_lambda)
-        self._buffer_ends_at: Any = None
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_buffer_ends_at", "_network"]
+        with using_torchs_threads() if compile_policy(self.policy) else contextlib.nullcontext():
+            return super().learn(total_timesteps, *args, **kwargs)
 
     def collect_rollouts(
         self,
         env: VecEnv,
         callback: BaseCallback,
-        rollout_buffer: Any,
+        rollout_buffer: RolloutBuffer | DecisionBuffer,
         n_rollout_steps: int,
         use_masking: bool = True,
     ) -> bool:
-        if self._last_obs is not self._buffer_ends_at:  # After a reset, open decisions are void.
-            self._new_buffer()
+        """Step the env and store its decisions. Return `False` if a callback stops the training."""
+        if self._last_obs is not self._buffer_ends_at:
+            self._new_buffer()  # The env was reset, so the open decisions will get no outcome.
         rollout_buffer = self.rollout_buffer
         rollout_buffer.gamma, rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
         self.policy.set_training_mode(False)
-        get_masks = self._mask_reader(env, use_masking)
+        read_masks = mask_reader(env, use_masking)
         callback.on_rollout_start()
+        network = fastest_network(self.policy)
+
+        # Callbacks read the local variables, so these have the names that SB3 gives them.
         n_steps, steps_before = 0, self.num_timesteps
         while n_steps < n_rollout_steps or self.num_timesteps == steps_before:
             if n_steps >= max(n_rollout_steps, _STEPS_WITHOUT_A_CHOICE):
                 raise InputError(f"no learner had a choice in {n_steps:,} steps of the env")
-            action_masks = get_masks()
+            action_masks = read_masks()
             obs_tensor = torch.as_tensor(self._last_obs, device=self.device)
-            actions, values, log_probs = self._decide(obs_tensor, action_masks)
+            actions, values, log_probs = self._choose_actions(network, obs_tensor, action_masks)
             new_obs, rewards, dones, infos = env.step(actions)
             n_steps += 1
             callback.update_locals(locals())
-            goes_on = callback.on_step()
-            self._take_in(rewards, dones, infos)
+            continue_training = callback.on_step()
+            self._store_rewards(rewards, dones, infos)
             self._last_obs = self._buffer_ends_at = new_obs  # type: ignore[assignment]
             self._last_episode_starts = dones
-            if not goes_on:
+            if not continue_training:
                 return False
         callback.update_locals(locals())
         callback.on_rollout_end()
         return True
 
-    def _mask_reader(self, env: Any, use_masking: bool) -> Callable[[], Array]:
-        assert isinstance(self.action_space, spaces.Discrete)
-        if not use_masking and vars(env.unwrapped).get("all_seats_learn"):
-            raise InputError("where all seats learn, only the masks tell which of them are to move")
-        if not use_masking:
-            return np.ones((env.num_envs, self.action_space.n), bool).copy
-        if not is_masking_supported(env):
-            raise InputError("the env has no action_masks: pass use_masking=False to learn()")
-        # Asking slot by slot, as sb3-contrib does, would cost more than the games.
-        read = getattr(env, "action_masks", None) or (lambda: get_action_masks(env))
-        return lambda: np.ascontiguousarray(read(), bool)
+    def _choose_actions(
+        self, network: ActorCritic, observations: Tensor, masks: Array
+    ) -> tuple[Array, Tensor, Tensor]:
+        """Return an action for each slot, and store the decisions of the slots that had a choice.
 
-    def _decide(self, observations: Tensor, masks: Array) -> tuple[Array, Tensor, Tensor]:
-        """An action for each slot. Those with a choice go into the buffer.
-
-        Callbacks also get each slot's value, which is NaN if it has no choice, and log-probability.
+        For callbacks, also return each slot's value and its action's log-probability. A slot
+        without a choice has the value NaN.
         """
-        actions, slots = np.empty((2, len(masks)), np.int64)
-        slots = slots[: _find_choices(masks, actions, slots)]
+        actions, slots = find_choices(masks)
         all_values = torch.full((len(masks), 1), torch.nan, device=self.device)
         all_log_probs = torch.zeros(len(masks), device=self.device)
         if len(slots):
             rows = torch.as_tensor(slots, device=self.device)
             seen = observations.index_select(0, rows)
             legal = torch.as_tensor(masks[slots], device=self.device)
-            with torch.no_grad():
-                chosen, values, log_probs = self._network(seen, action_masks=legal)
-            self.rollout_buffer.add(
-                slots, Decisions(seen, legal, chosen, log_probs, values.flatten())
-            )
+            chosen, values, log_probs = network.sample(seen, legal)
+            self.rollout_buffer.add(slots, Decisions(seen, legal, chosen, log_probs, values))
             actions[slots] = chosen.cpu().numpy()
-            all_values[rows, 0], all_log_probs[rows] = values.flatten(), log_probs
+            all_values[rows, 0], all_log_probs[rows] = values, log_probs
             self.num_timesteps += len(slots)
         return actions, all_values, all_log_probs
 
-    def _take_in(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
+    def _store_rewards(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
+        """Credit one step's rewards. A truncated game also earns the value of its last state."""
         ended = np.flatnonzero(dones).tolist()
         self._update_info_buffer([infos[slot] for slot in ended], dones[ended])
         rewards = rewards.astype(np.float64)
-        if cut_off := [slot for slot in ended if infos[slot].get("TimeLimit.truncated")]:
-            last = np.stack([infos[slot]["terminal_observation"] for slot in cut_off])
+        if truncated := [slot for slot in ended if infos[slot].get("TimeLimit.truncated")]:
+            last = np.stack([infos[slot]["terminal_observation"] for slot in truncated])
             with torch.no_grad():
                 values = self.policy.predict_values(torch.as_tensor(last, device=self.device))
-            rewards[cut_off] += self.gamma * values.flatten().cpu().numpy()
+            rewards[truncated] += self.gamma * values.flatten().cpu().numpy()
         self.rollout_buffer.credit(rewards, dones)
 
     def train(self) -> None:
-        """Learn from the decisions whose outcome is known."""
-        if (rollout := self.rollout_buffer.finish()) is None:
-            return
-        decisions, advantages, rows = rollout
-        self.policy.set_training_mode(True)
-        self._current_progress_remaining = max(self._current_progress_remaining, 0.0)
-        self._update_learning_rate(self.policy.optimizer)
-        returns, history = advantages + decisions.values, []
-        if self.normalize_advantage and len(rows) > 1:
-            spread, mean = torch.std_mean(advantages[rows])
-            advantages = (advantages - mean) / (spread + 1e-8)
-        parameters = list(self.policy.parameters())
-        for minibatch in (m for _ in range(self.n_epochs) for m in self._minibatches(rows)):
-            loss, figures = self._loss(decisions, minibatch, advantages, returns)
-            history.append(figures | {"loss": loss.detach()})
-            if self.target_kl is not None and figures["approx_kl"] > 1.5 * self.target_kl:
-                break
-            self.policy.optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
-            self.policy.optimizer.step()
-        self._n_updates += self.n_epochs
-        for name in history[0]:
-            self.logger.record(
-                f"train/{name}", torch.stack([h[name] for h in history]).mean().item()
-            )
-        fit = explained_variance(*(x[rows].cpu().numpy() for x in (decisions.values, returns)))
-        self.logger.record("train/explained_variance", fit)
-        for name in ("clip_range", "clip_range_vf"):
-            if schedule := getattr(self, name):
-                self.logger.record(f"train/{name}", schedule(self._current_progress_remaining))
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        """Learn from the rollout's decisions whose outcome is known, then call `after_update`."""
+        self._current_progress_remaining = self.progress_remaining
+        if rollout := self.rollout_buffer.finish():
+            self._update(*rollout)
+        with self._running_hooks():
+            self.after_update()
 
-    def _minibatches(self, rows: Tensor) -> tuple[Tensor, ...]:
-        shuffled = rows[torch.randperm(len(rows), device=rows.device)]
-        return shuffled.tensor_split(max(round(len(rows) / (self.batch_size or len(rows))), 1))
+    def _update(self, decisions: Decisions, advantages: Tensor, rows: Tensor) -> None:
+        """Take the gradient steps of one rollout, on the decisions in `rows`."""
+        optimizer = self.policy.optimizer
+        self.policy.set_training_mode(True)
+        self._update_learning_rate(optimizer)
+        network = fastest_network(self.policy)
+        optimized = (weights for group in optimizer.param_groups for weights in group["params"])
+        parameters = list(dict.fromkeys([*self.policy.parameters(), *optimized]))
+
+        returns = advantages + decisions.values
+        if self.normalize_advantage and len(rows) > 1:
+            std, mean = torch.std_mean(advantages[rows])
+            advantages = (advantages - mean) / (std + 1e-8)
+
+        history = []
+        with self._running_hooks():
+            for chosen in self._minibatches(rows):
+                old = decisions.take(chosen)
+                loss, statistics = self._loss(network, old, advantages[chosen], returns[chosen])
+                history.append(statistics)
+                if self.target_kl is not None and statistics["approx_kl"] > 1.5 * self.target_kl:
+                    break
+                optimizer.zero_grad()
+                loss.backward()  # type: ignore[no-untyped-call]
+                torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
+                optimizer.step()
+        self._n_updates += self.n_epochs
+        self._log_update(history, decisions.values[rows], returns[rows])
+
+    def _minibatches(self, rows: Tensor) -> Iterator[Tensor]:
+        """For each epoch, shuffle the rows and split them into minibatches of equal size."""
+        count = max(round(len(rows) / (self.batch_size or len(rows))), 1)
+        for _ in range(self.n_epochs):
+            yield from rows[torch.randperm(len(rows), device=rows.device)].tensor_split(count)
 
     def _loss(
-        self, decisions: Decisions, rows: Tensor, advantages: Tensor, returns: Tensor
+        self, network: ActorCritic, old: Decisions, advantages: Tensor, returns: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        old, remaining = decisions.take(rows), self._current_progress_remaining
-        new = self._network.evaluate_actions(old.observations, old.actions, old.masks)
-        values, log_probs, entropies = (column.flatten() for column in new)
-        log_ratios = log_probs - old.log_probs
-        ratios, gains = log_ratios.exp(), advantages[rows]
-        clip = self.clip_range(remaining)  # type: ignore[operator]
-        policy_loss = -torch.min(gains * ratios, gains * ratios.clamp(1 - clip, 1 + clip)).mean()
+        """Return the loss of one minibatch, and its statistics for the log."""
+        has_extra_loss = self.extra_loss != MethodType(IPPO.extra_loss, self)
+        new = network.evaluate(old.observations, old.masks, old.actions, all_actions=has_extra_loss)
+
+        # The clipped policy loss.
+        log_ratios = new.log_probs - old.log_probs
+        ratios = log_ratios.exp()
+        clip = self.clip_range(self.progress_remaining)
+        unclipped = advantages * ratios
+        policy_loss = -torch.min(unclipped, advantages * ratios.clamp(1 - clip, 1 + clip)).mean()
+
+        # The value loss.
+        values = new.values
         if self.clip_range_vf is not None:
-            reach = self.clip_range_vf(remaining)  # type: ignore[operator]
-            values = old.values + (values - old.values).clamp(-reach, reach)
-        value_loss = torch.nn.functional.mse_loss(values, returns[rows])
-        entropy = entropies.mean()
-        share = self.final_ent_share + (1 - self.final_ent_share) * remaining
+            value_clip = self.clip_range_vf(self.progress_remaining)
+            values = old.values + (values - old.values).clamp(-value_clip, value_clip)
+        value_loss = torch.nn.functional.mse_loss(values, returns)
+
+        # The entropy bonus, whose weight falls during training.
+        entropy = new.entropies.mean()
+        share = self.final_ent_share + (1 - self.final_ent_share) * self.progress_remaining
         loss = policy_loss + self.vf_coef * value_loss - share * self.ent_coef * entropy
+
+        # A subclass's own term.
+        if has_extra_loss:
+
+            def all_log_probs() -> Tensor:
+                if new.all_log_probs is not None:
+                    return new.all_log_probs
+                with torch.enable_grad():  # type: ignore[no-untyped-call]
+                    return network.all_log_probs(old.observations, old.masks)
+
+            batch = Minibatch(
+                observations=old.observations,
+                masks=old.masks,
+                actions=old.actions,
+                advantages=advantages,
+                returns=returns,
+                old_log_probs=old.log_probs,
+                values=new.values,
+                ratios=ratios,
+                log_ratios=log_ratios,
+                _compute_log_probs=all_log_probs,
+            )
+            loss = loss + _one_number(self.extra_loss(batch))
+
         with torch.no_grad():
-            figures = {
+            statistics = {
                 "policy_gradient_loss": policy_loss.detach(),
                 "value_loss": value_loss.detach(),
                 "entropy_loss": -entropy,
                 "approx_kl": (ratios - 1 - log_ratios).mean(),
                 "clip_fraction": ((ratios - 1).abs() > clip).float().mean(),
+                "loss": loss.detach(),
             }
-        return self._with_penalty(loss, ratios, log_ratios), figures
+        return loss, statistics
 
-    def _with_penalty(self, loss: Tensor, ratios: Tensor, log_ratios: Tensor) -> Tensor:
-        """For subclasses. The ratios are of the new policy's probabilities to the rollout's."""
-        return loss
+    def _log_update(
+        self, history: list[dict[str, Tensor]], values: Tensor, returns: Tensor
+    ) -> None:
+        """Log the means over all minibatches, under the names that `MaskablePPO` uses."""
+        record = self.logger.record
+        for name in history[0]:
+            record(f"train/{name}", torch.stack([each[name] for each in history]).mean().item())
+        explained = explained_variance(values.cpu().numpy(), returns.cpu().numpy())
+        record("train/explained_variance", explained)
+        record("train/clip_range", self.clip_range(self.progress_remaining))
+        if self.clip_range_vf is not None:
+            record("train/clip_range_vf", self.clip_range_vf(self.progress_remaining))
+        record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    # SB3's housekeeping.
+
+    def _new_buffer(self) -> None:
+        self.rollout_buffer = DecisionBuffer(self.n_envs, self.gamma, self.gae_lambda)
+        self._buffer_ends_at: object = None
+        """The observations after the buffer's last step. A reset of the env replaces them."""
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_buffer_ends_at"]
+
+    def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
+        given = super()._init_callback(callback)
+        if not progress_bar:
+            return given
+        return super()._init_callback(CallbackList([given, DecisionProgressBar()]))
+
+
+def _one_number(term: object) -> Tensor | float:
+    """Check what `extra_loss` returned."""
+    if isinstance(term, Real):
+        return float(term)
+    if not isinstance(term, Tensor):
+        raise invalid_value("the result of extra_loss", term, "a tensor of one number, or 0.0")
+    if term.numel() != 1:
+        shape = tuple(term.shape)
+        raise InputError(
+            f"extra_loss must return one number, such as a mean, not the shape {shape}"
+        )
+    return term.reshape(())

@@ -4,26 +4,29 @@ import math
 from numbers import Real
 from typing import Any
 
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from torch import Tensor
 
 from dicegym.common.errors import invalid_value
 from .ippo import IPPO
+from .minibatch import Minibatch
 
 
 class MMD(IPPO):
     """`IPPO` that approaches an equilibrium of a zero-sum game, where plain self-play cycles.
 
-    The entropy bonus is the pull of the magnet, which is the uniform policy. A penalty on the KL
-    divergence from the last policy makes each update a step of mirror descent. The fixed point is
-    a quantal response equilibrium, which nears a Nash equilibrium as the entropy's weight falls.
+    The entropy bonus pulls the policy toward the magnet, which is the uniform policy. A penalty on
+    the KL divergence from the previous policy makes each update a step of mirror descent. The fixed
+    point is a quantal response equilibrium, which approaches a Nash equilibrium as the entropy's
+    weight falls.
 
     Args:
         policy: As for `IPPO`.
-        env: Likewise.
+        env: As for `IPPO`.
         kl_coef: The weight of the KL divergence from the policy that played the rollout.
-        ent_coef: The magnet's weight at the start.
-        final_ent_share: That weight falls in a line to this share of it.
+        ent_coef: The weight of the entropy bonus, and so of the magnet, at the start.
+        final_ent_share: That weight falls linearly to this share of `ent_coef`.
         **kwargs: The other arguments of `IPPO`.
 
     Raises:
@@ -32,7 +35,7 @@ class MMD(IPPO):
 
     def __init__(
         self,
-        policy: Any,
+        policy: str | type[MaskableActorCriticPolicy],
         env: GymEnv | str,
         *,
         kl_coef: float = 0.05,
@@ -45,5 +48,6 @@ class MMD(IPPO):
         self.kl_coef: float = kl_coef
         super().__init__(policy, env, ent_coef=ent_coef, final_ent_share=final_ent_share, **kwargs)
 
-    def _with_penalty(self, loss: Tensor, ratios: Tensor, log_ratios: Tensor) -> Tensor:
-        return loss + self.kl_coef * (ratios * log_ratios - (ratios - 1)).mean()
+    def extra_loss(self, batch: Minibatch) -> Tensor:
+        """Penalize the KL divergence from the rollout's policy, as estimated from its actions."""
+        return self.kl_coef * (batch.ratios * batch.log_ratios - (batch.ratios - 1)).mean()

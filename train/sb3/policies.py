@@ -22,8 +22,8 @@ from dicegym.common.notices import warn
 from .muon import ignore_state_of_other_optimizer
 from .overrides import computes_like
 
-MASKED_LOGIT = -1e8
-"""The logit of an illegal action, as in sb3-contrib. It is finite, so 0 times it is not NaN."""
+_MASKED_LOGIT = -1e8
+"""The logit of an illegal action, as in sb3-contrib."""
 
 
 class TorchOps(nn.Module):
@@ -99,7 +99,7 @@ class FastMaskedCategorical(MaskableCategoricalDistribution):
         if masks is not None:
             legal = torch.as_tensor(masks, dtype=torch.bool, device=self._logits.device)
             legal = legal.reshape(self._logits.shape)
-            self._logits = torch.where(legal, self._logits, MASKED_LOGIT)
+            self._logits = torch.where(legal, self._logits, _MASKED_LOGIT)
 
     @property
     def distribution(self) -> MaskableCategorical:  # type: ignore[override]

@@ -9,7 +9,7 @@ from torch import nn
 
 import dicegym
 from dicegym.train import NetworkPolicy
-from dicegym.train.sb3.compiling import compile_policy
+from dicegym.train.sb3.compiling import TorchActorCritic, compile_policy
 from tabletop import MODULES, random_actions
 
 ARCHITECTURES = {"qwixx": "qwixx-rows", "snowman": "snowman-dice"}
@@ -52,11 +52,13 @@ def policy_and_inputs(game="qwixx", widths=(8, 8), games=35, rules=None, **polic
 def test_it_gives_torchs_results_and_gradients(game, widths, games, rules):
     policy, seen, masks = policy_and_inputs(game, widths, games, rules)
     compiled = compile_policy(policy)
-    actions, values, log_probs = compiled(seen, masks)
-    weights, results = torch.randn(3, len(seen)), []
-    for network in (policy, compiled):
+    actions, values, log_probs = compiled.sample(seen, masks)
+    weights, results = torch.randn(3 + masks.shape[1], len(seen)), []
+    by_torch = [x.flatten() for x in policy.evaluate_actions(seen, actions, masks)]
+    by_torch.append(policy.get_distribution(seen, masks).distribution.logits)
+    for *columns, every_action in (by_torch, compiled.evaluate(seen, masks, actions, True)):
         policy.zero_grad()
-        outputs = torch.stack([x.flatten() for x in network.evaluate_actions(seen, actions, masks)])
+        outputs = torch.cat([torch.stack(columns), every_action.T * masks.T])
         (weights * outputs).sum().backward()
         results.append([outputs, *(parameter.grad for parameter in policy.parameters())])
     for expected, found in zip(*results, strict=True):
@@ -64,13 +66,33 @@ def test_it_gives_torchs_results_and_gradients(game, widths, games, rules):
             found, expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item() + 1e-5
         )
     assert torch.equal(torch.stack([values, log_probs]), results[1][0][:2])
+    assert torch.equal(compiled.all_log_probs(seen, masks), every_action)
+
+
+@pytest.mark.parametrize("output", ["values", "all_log_probs"])
+def test_a_loss_may_use_one_output_alone_and_illegal_actions_get_no_gradient(output):
+    policy, seen, masks = policy_and_inputs()
+    compiled, plain, actions = (
+        compile_policy(policy),
+        TorchActorCritic(policy),
+        masks.int().argmax(1),
+    )
+    by_torch = plain.evaluate(seen, masks, actions, True)
+    by_torch = by_torch._replace(all_log_probs=plain.all_log_probs(seen, masks))
+    expected, found = (
+        torch.autograd.grad(
+            getattr(each, output).sum(), [*policy.parameters()], materialize_grads=True
+        )
+        for each in (by_torch, compiled.evaluate(seen, masks, actions, True))
+    )
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_it_draws_legal_actions_as_often_as_the_policy_says():
     policy, seen, masks = policy_and_inputs("snowman")
     row = masks.sum(1).argmax()
     seen, masks = seen[row].expand(20_000, -1), masks[row].expand(20_000, -1)
-    shares = compile_policy(policy)(seen, masks)[0].bincount(minlength=42) / 20_000
+    shares = compile_policy(policy).sample(seen, masks)[0].bincount(minlength=42) / 20_000
     probs = policy.get_distribution(seen[:1], masks[:1]).distribution.probs[0]
     torch.testing.assert_close(shares, probs, rtol=0, atol=0.012)
     assert not shares[~masks[0]].any()
@@ -79,7 +101,7 @@ def test_it_draws_legal_actions_as_often_as_the_policy_says():
 def test_weights_that_are_not_finite_show_in_its_results():
     policy, seen, masks = policy_and_inputs()
     policy.mlp_extractor.ops.layers["rows"].bias.data[0] = torch.nan
-    actions, values, _ = compile_policy(policy)(seen, masks)
+    actions, values, _ = compile_policy(policy).sample(seen, masks)
     assert values.isnan().all()
     assert masks[torch.arange(len(masks)), actions].all()
 
@@ -87,7 +109,7 @@ def test_weights_that_are_not_finite_show_in_its_results():
 def test_inputs_of_another_shape_are_refused():
     policy, seen, masks = policy_and_inputs()
     with pytest.raises(ValueError, match="do not fit"):
-        compile_policy(policy)(seen[:, 1:], masks)
+        compile_policy(policy).sample(seen[:, 1:], masks)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +120,9 @@ def test_inputs_of_another_shape_are_refused():
         lambda policy: setattr(policy, "action_net", nn.Linear(45, 45)),
         lambda policy: setattr(policy, "activation_fn", nn.Tanh),
         lambda policy: policy.double(),
+        lambda policy: policy.value_net.register_full_backward_pre_hook(lambda *_: None),
+        lambda policy: setattr(policy, "extract_features", lambda seen: seen / 2),
+        lambda policy: setattr(policy, "mlp_extractor", nn.Identity()),
     ],
 )
 def test_a_policy_that_was_changed_is_left_to_torch(change):

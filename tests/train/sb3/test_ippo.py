@@ -106,11 +106,11 @@ def test_one_forward_pass_serves_the_seats_with_a_choice_and_no_other():
     assert max(rows[1::2]) <= 16  # In the color phase only the roller chooses.
 
 
-def trained(policy, seed):
+def trained(policy, seed, algorithm=IPPO):
     venv = dicegym.to_sb3(qwixx_v0.parallel_env, 16, {"self": 3, "heuristic": 1}, learners="all")
     shape = {"architecture": "qwixx-rows", "layout": qwixx_v0.env().observation_layout}
-    shape = shape | {"widths": [8, 8]} if policy is NetworkPolicy else {}
-    model = IPPO(policy, venv, n_steps=8, batch_size=64, policy_kwargs=shape, seed=seed)
+    shape = shape | {"widths": [8, 8]} if policy != "MlpPolicy" else {}
+    model = algorithm(policy, venv, n_steps=8, batch_size=64, policy_kwargs=shape, seed=seed)
     return model.learn(600, callback := SelfPlay(100, 200, past_share=0.5)), callback
 
 
@@ -119,6 +119,51 @@ def test_a_seed_gives_the_same_weights_twice(policy):
     first, again, other = (trained(policy, s)[0].policy.parameters_to_vector() for s in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_empty_subclasses_train_the_same_weights_as_their_bases():
+    class SamePolicy(NetworkPolicy):
+        pass
+
+    class Same(IPPO):
+        pass
+
+    models = trained(NetworkPolicy, 1)[0], trained(SamePolicy, 1, Same)[0]
+    assert np.array_equal(*(model.policy.parameters_to_vector() for model in models))
+
+
+@pytest.mark.parametrize(
+    "method", ["forward", "evaluate_actions", "extract_features", "_get_action_dist_from_latent"]
+)
+def test_a_method_that_a_policy_overrides_is_called(method):
+    calls = []
+
+    def override(self, *args, **kwargs):
+        calls.append(method)
+        return getattr(NetworkPolicy, method)(self, *args, **kwargs)
+
+    trained(type("Own", (NetworkPolicy,), {method: override}), 0)
+    assert calls
+
+
+def test_a_hook_that_a_callback_adds_during_training_is_called():
+    calls = []
+
+    class Watch(BaseCallback):
+        def _on_training_start(self):
+            self.model.policy.value_net.register_forward_hook(lambda *_: calls.append(1))
+
+        def _on_step(self):
+            return True
+
+    trained(NetworkPolicy, 0)[0].learn(1, [Watch(), SelfPlay()])
+    assert len(calls) > 8
+
+
+def test_without_a_batch_size_a_rollout_is_one_minibatch():
+    venv = dicegym.to_sb3(qwixx_v0.parallel_env, 100, learners="all")
+    model = IPPO("MlpPolicy", venv, batch_size=None, **SMALL).learn(1)
+    assert model.policy.optimizer.state[model.policy.value_net.bias]["step"] == 1
 
 
 def test_the_number_of_threads_does_not_change_a_compiled_policys_weights(monkeypatch):
