@@ -54,9 +54,10 @@ NEEDS_bench := -c constraints.txt -e ".[train,render,report]" pgx==2.6.0 jax==0.
 NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
-NEEDS_agilerl := -e . $(TORCH) agilerl==2.58.0
+# AgileRL imports peft without declaring it.
+NEEDS_agilerl := -e . $(TORCH) agilerl==2.58.0 peft
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
-NEEDS_pgx := -e ".[jax]" pgx==2.6.0
+NEEDS_pgx := -e ".[jax]" pgx==2.6.0 flax
 NEEDS_jaxmarl := -e ".[jax]" jaxmarl==0.2.0
 NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)

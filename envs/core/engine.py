@@ -87,8 +87,10 @@ class Engine:
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._prepare_for_threads()
-        # joblib and Ray unpickle arrays into read-only memory, and kernels write to these arrays.
+        # joblib and Ray unpickle arrays into read-only memory. Kernels would crash on writing to
+        # such an array, and would be compiled again even to read it.
         self.states = np.array(self.states.view(np.uint8)).view(self.states.dtype)
+        self.rules_array, self.all_env_ids = np.array(self.rules_array), np.array(self.all_env_ids)
         self.out = Step(*map(np.array, self.out))
         self._steps_when_unpickled = self.states["steps"].sum() if self.started else None
 

@@ -61,6 +61,7 @@ def test_qwixx_says_that_it_has_no_time_limit(kind):
     assert env.max_cycles is None
 
 
+@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="PettingZoo 1.26 has no registry.")
 @pytest.mark.parametrize("kind", ["aec", "parallel"])
 def test_pettingzoos_make_sets_the_time_limit_or_is_refused(kind):
     assert ticks_until_truncated(pettingzoo.make(kind, "dicegym/snowman-v0", max_cycles=3)) == 3

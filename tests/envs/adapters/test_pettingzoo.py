@@ -51,6 +51,7 @@ def test_the_official_checkers_pass(game, players):
         official.max_cycles_test(table)
 
 
+@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="PettingZoo 1.26 has no registry.")
 @every_game
 def test_the_ids_are_registered(game):
     spec = GAMES[game]
