@@ -3,7 +3,8 @@
     python benchmarks/tune_standard.py [TASK/ALGORITHM ...]
 
 It keeps its studies in runs/tune-standard-v1, and goes on where it was stopped. It prints each
-winner as the suite states it. With arguments such as `snowman-3p/ippo`, it runs only those studies.
+winner in the form of the suite's file.
+With arguments such as `snowman-3p/ippo`, it runs only those studies.
 """
 
 import multiprocessing
@@ -17,7 +18,8 @@ from dicegym.common.parallel import core_count
 from dicegym.train.experiments.suite import load_suite
 
 TRIALS, STEPS = 24, 500_000
-# With each one's evaluations in a trial. A grade takes a third of a trial's time, so it has one.
+# Each task with its number of evaluations in a trial. Computing the exploitability takes a third of
+# a trial's time, so snowman-self-play is evaluated only once.
 TASKS = {"snowman-self-play": 1, "qwixx-solitaire": 5, "qwixx-self-play": 5, "snowman-3p": 5}
 
 
@@ -41,12 +43,13 @@ SEARCHES = {
     "maskable-dqn": {
         "learning_rate": log_range(3e-4, 5e-3),
         "gradient_steps": [1, 2, 4],
-        "target_update_interval": [512, 2000, 8000],  # 512 is each step of the env.
+        "target_update_interval": [512, 2000, 8000],  # 512 is one step of all envs.
         "exploration_fraction": {"low": 0.05, "high": 0.9},
     },
 }
 DISCOUNTS = {"qwixx": [1.0], "snowman": [0.98, 0.995, 1.0]}  # Only Snowman can go on for ever.
-# With 0.995 or 1, no trial of this study learnt anything. Against `heuristic`, lower is worse.
+# With a discount of 0.995 or 1, no trial of this study learnt anything. In the tasks against
+# `heuristic`, lower discounts do worse.
 OWN_DISCOUNTS = {("snowman-self-play", "maskable-dqn"): [0.9, 0.95, 0.98]}
 
 

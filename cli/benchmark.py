@@ -13,30 +13,38 @@ from dicegym.common.imports import TRAIN_MODULES, require
 from . import printing
 from .options import Json, Out
 
+AcceptChanges = Annotated[
+    bool, Option("--accept-changes", help="Keep earlier results although your code has changed.")
+]
+
 
 def benchmark(
     suite: Annotated[str, Argument(metavar="SUITE", help="A suite's name or a YAML file.")],
     out: Out = None,
     jobs: Annotated[
-        int | None, Option(metavar="N", help="How many runs at once. The default fills the cores.")
+        int | None,
+        Option(metavar="N", help="How many runs train at once. The default fills the cores."),
     ] = None,
     ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS.")] = False,
     numbered: Annotated[
-        bool, Option("--list", help="Number the suite's runs, and train none.")
+        bool, Option("--list", help="List the runs with their status, and train none.")
     ] = False,
     only: Annotated[
         int | None,
         Option(metavar="INDEX", help="Train just this run of --list, as in a job array."),
     ] = None,
+    accept_changes: AcceptChanges = False,
     as_json: Json = False,
 ) -> None:
     """Train algorithms x tasks x seeds. Run it again to finish what is left."""
     if numbered:
-        if jobs or ray or only is not None:
-            raise InputError("--list trains nothing: leave out --jobs, --ray and --only")
+        if jobs or ray or only is not None or accept_changes:
+            raise InputError("--list trains nothing: give it only --out and --json")
         _list_runs(suite, out, as_json)
         return
-    result = dicegym.benchmark(suite, out, jobs=jobs, ray=ray, progress=True, only=only)
+    result = dicegym.benchmark(
+        suite, out, jobs=jobs, ray=ray, progress=True, only=only, accept_changes=accept_changes
+    )
     if as_json:
         printing.print_json(result.to_dict())
     else:
@@ -45,7 +53,7 @@ def benchmark(
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")
         if only is None:
-            _say_what_is_unranked(result)
+            _say_what_is_unranked(result.rows)
             printing.say(f"Finished runs: {result.finished} of {len(result.rows)}. Try next:")
             printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
         elif result.finished:
@@ -55,12 +63,10 @@ def benchmark(
         raise Exit(1)
 
 
-def _say_what_is_unranked(result: "dicegym.BenchmarkResult") -> None:
+def _say_what_is_unranked(rows: list[dict[str, object]]) -> None:
     """Name each algorithm that lacks a planned seed on a task."""
-    planned = Counter((row["algorithm"], row["task"]) for row in result.rows)
-    unfinished = Counter(
-        (r["algorithm"], r["task"]) for r in result.rows if r["status"] != "finished"
-    )
+    planned = Counter((row["algorithm"], row["task"]) for row in rows)
+    unfinished = Counter((r["algorithm"], r["task"]) for r in rows if r["status"] != "finished")
     for (algorithm, task), missing in unfinished.items():
         seeds = planned[algorithm, task]
         printing.say(
@@ -71,11 +77,11 @@ def _say_what_is_unranked(result: "dicegym.BenchmarkResult") -> None:
 
 def _list_runs(suite: str, out: Path | None, as_json: bool) -> None:
     require("train", *TRAIN_MODULES)
-    from dicegym.train.experiments.benchmark import runs_of
     from dicegym.train.experiments.results import results_folder
     from dicegym.train.experiments.run_states import run_status
+    from dicegym.train.experiments.suite import plan_suite
 
-    runs = runs_of(suite, results_folder(out, suite, "", "benchmark"))
+    runs = plan_suite(suite, results_folder(out, suite, "", "benchmark")).runs()
     rows = [
         {
             "index": index,

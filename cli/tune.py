@@ -10,18 +10,22 @@ from dicegym.common.errors import located
 from dicegym.common.imports import require
 from dicegym.common.text import lower_keys
 from . import printing
+from .benchmark import AcceptChanges
 from .options import Json, Out, Settings
 
 
 def tune(
     config: Annotated[str, Argument(metavar="CONFIG", help="A preset's name or a YAML file.")],
-    trials: Annotated[int, Option(min=1, help="How many the study should have in the end.")] = 20,
+    trials: Annotated[
+        int, Option(min=1, help="How many trials the study should have in the end.")
+    ] = 20,
     search: Annotated[
         list[str] | None,
         Option(metavar="A.B=VALUES", help="[a, b, c] or {low: a, high: b, log: true}. Repeatable."),
     ] = None,
     settings: Settings = None,
     out: Out = None,
+    accept_changes: AcceptChanges = False,
     as_json: Json = False,
 ) -> None:
     """Search hyperparameters with Optuna. Run it again to continue."""
@@ -31,9 +35,16 @@ def tune(
 
     searches = [read_setting(text, "--search") for text in search or ()]
     with located("--search"):
-        lower_keys(searches)  # Refuses a key that is given twice.
+        lower_keys(searches)  # This refuses a key that is given twice.
     source = WithSettings(config, settings or ())
-    result = dicegym.tune(source, out, trials=trials, search=dict(searches) or None, progress=True)
+    result = dicegym.tune(
+        source,
+        out,
+        trials=trials,
+        search=dict(searches) or None,
+        progress=True,
+        accept_changes=accept_changes,
+    )
     if as_json:
         printing.print_json(result.to_dict())
     else:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
-from dicegym.train.runs.config import Config
 from dicegym.train.runs.finding import ERROR_FILE
 from dicegym.train.runs.locks import FolderInUseError, locked
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.runner import run_config
 from .scripts import unpack_script
 
@@ -42,7 +42,7 @@ Outcomes = Generator[tuple[Path, Failure | None], None, None]
 """Yields each run's folder when the run ends, together with its failure or `None`."""
 
 
-def attempt(config: Config, folder: Path, script: bytes = b"") -> Failure | None:
+def attempt(config: ResolvedConfig, folder: Path, script: bytes = b"") -> Failure | None:
     """Start or resume a run, and return its failure, if any. `script` is from `pack_script`."""
     try:
         unpack_script(script)

@@ -3,49 +3,48 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.files import write_bytes
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from dicegym.train.runs.code_digest import check_code, note_code
-from dicegym.train.runs.config import Config
+from dicegym.train.runs.code_digest import Digests, RunDigests, current_digests, script_digests
 from dicegym.train.runs.finding import ERROR_FILE
 from dicegym.train.runs.locks import locked
 from dicegym.train.runs.planned_runs import write_planned_runs
 from dicegym.train.runs.record import RECORD_FILE
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.run_folder import RunFolder
-from dicegym.train.runs.upgrade import format_of_results
 from .attempt import Failure, Outcomes, holds_work
+from .code_changes import digest_updates, store_digests
 from .processes import locally
 from .ray_cluster import on_ray
 from .results import Row, results_folder, run_rows
 from .run_states import SortedRuns, is_in_progress, sort_runs
 from .scripts import pack_script
-from .suite import load_suite
-from .try_out import try_out
+from .suite import SuitePlan, SuiteSource, plan_suite, with_seeds
+from .try_out import resolve_and_check
 
 _ARRAY_WAIT_SECONDS = 300  # The jobs of an array take turns at holding the benchmark's lock.
 
 
 @dataclass(frozen=True)
 class BenchmarkResult:
-    """What a benchmark's folder holds now. Hand `out` to `report`.
+    """What a benchmark's folder holds now. Pass `out` to `report`.
 
     Attributes:
         out: The benchmark's folder.
-        finished: How many of the suite's runs are finished, now or before.
+        finished: How many of the suite's runs are finished, by this call or by earlier ones.
         ran: How many runs this call started or resumed.
         failed: The error of each run that failed, by its folder.
         rows: A flat dict for each run, as `pandas.DataFrame` takes them: `task`, `algorithm`,
             `seed`, `status`, `steps`, `seconds`, the swept keys, the last evaluation's figures,
-            `folder` and `error`. Only a finished run has figures. Any other has `None`.
-        warnings: Those of the suite and of its finished runs.
+            `folder` and `error`. A run that is not finished has `None` for its figures.
+        warnings: The warnings about the suite, and those of its finished runs.
     """
 
     out: Path
@@ -55,19 +54,31 @@ class BenchmarkResult:
     rows: list[Row] = field(repr=False)
     warnings: list[str] = field(default_factory=list)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the rows, as plain JSON data."""
+    def to_dict(self) -> dict[str, object]:
+        """Return everything but the rows, as plain JSON data."""
         return {k: v for k, v in vars(self).items() if k != "rows"} | {"out": str(self.out)}
 
 
+@dataclass(frozen=True)
+class _Options:
+    """The checked keywords of `benchmark`."""
+
+    jobs: int | None
+    ray: bool
+    progress: bool
+    accept_changes: bool
+    is_array_job: bool
+
+
 def benchmark(
-    suite: str | os.PathLike[str] | Mapping[str, Any],
+    suite: SuiteSource,
     out: str | os.PathLike[str] | None = None,
     *,
     jobs: int | None = None,
     ray: bool = False,
     progress: bool = False,
     only: int | None = None,
+    accept_changes: bool = False,
 ) -> BenchmarkResult:
     """Train a suite's algorithms on its tasks, with each seed in a process of its own.
 
@@ -84,18 +95,25 @@ def benchmark(
         progress: Show a progress bar on stderr.
         only: Train just the run with this index, as `dicegym benchmark --list` counts them from 0.
             Many such calls may work in one `out` at once. The result is then of that run alone.
+        accept_changes: Keep the results in `out` although your code or an agent file has changed
+            since they were made. A report then says which seeds came before the change.
 
     Returns:
         The folder, the failures, the warnings, and a row for each run.
 
     Raises:
         InputError: The suite is wrong, `jobs` is given with `ray`, `out` is in use, or it holds
-            a finished run of another config or of other code. Nothing is trained then.
-        KeyboardInterrupt: After Ctrl-C, once the runs under way have saved.
+            results of another config or of other code. Nothing is trained then.
+        KeyboardInterrupt: After Ctrl-C, once the runs in progress have saved.
         SystemExit: After SIGTERM, likewise.
     """
-    ray, progress = checks.flag("ray", ray), checks.flag("progress", progress)
-    jobs = None if jobs is None else checks.integer("jobs", jobs, 1)
+    options = _Options(
+        jobs=None if jobs is None else checks.integer("jobs", jobs, 1),
+        ray=checks.flag("ray", ray),
+        progress=checks.flag("progress", progress),
+        accept_changes=checks.flag("accept_changes", accept_changes),
+        is_array_job=only is not None,
+    )
     if jobs and ray:
         raise InputError("jobs cannot be given with ray: the cluster decides how many run at once")
     if only is not None and (jobs or ray):
@@ -104,13 +122,14 @@ def benchmark(
         raise InputError("with `only`, give `out`, so that all the calls fill the same folder")
     with collecting() as warnings:
         out = results_folder(out, suite, "", "benchmark")
-        runs = planned = runs_of(suite, out)
+        plan = plan_suite(suite, out)
+        runs = plan.runs()
         if only is not None:
-            runs = dict([list(planned.items())[checks.integer("only", only, 0, len(planned) - 1)]])
+            runs = dict([list(runs.items())[checks.integer("only", only, 0, len(runs) - 1)]])
         if all(map(is_in_progress, runs)):
             states = SortedRuns(in_progress=list(runs))
         else:
-            states = _train(out, planned, runs, only is not None, jobs, ray, progress)
+            states = _check_and_train(out, plan, runs, options)
         for folder in states.in_progress:
             warn(f"{folder} is in progress in another process, so it was left alone")
         for folder in states.finished:
@@ -122,60 +141,53 @@ def benchmark(
     return BenchmarkResult(out, len(states.finished), ran, states.failed, rows, warnings)
 
 
-def _train(
-    out: Path,
-    planned: Mapping[Path, Config],
-    runs: Mapping[Path, Config],
-    is_array_job: bool,
-    jobs: int | None,
-    ray: bool,
-    progress: bool,
+def _check_and_train(
+    out: Path, plan: SuitePlan, chosen: Collection[Path], options: _Options
 ) -> SortedRuns:
-    """Check the whole suite, whose runs are `planned`, and then train `runs`."""
-    # An experiment is one algorithm on one task. Its runs differ only in their seeds.
-    experiments = {folder.parent: config for folder, config in planned.items() if config.seed == 0}
-    own_experiments = {folder.parent: experiments[folder.parent] for folder in runs}
-    script = pack_script(experiments.values())
-    tasks = try_out(experiments, own_experiments)
+    """Check the whole suite against `out`, and then train the runs with the `chosen` folders."""
+    own = {folder.parent: plan.experiments[folder.parent].config for folder in chosen}
+    # The script is taken as it is now, before trying its code out can change its variables.
+    of_script = script_digests(own.values())
+    script = pack_script(of_script)
+    configs = resolve_and_check(plan.experiments, own)
+    digests = {folder: current_digests(configs[folder], of_script) for folder in own}
+    runs = with_seeds(configs, plan.seeds)
     # A job of an array also refuses a change to the other jobs' finished runs. Reading those takes
-    # seconds in a large suite, so it happens before the lock, for which all the jobs queue.
-    sort_runs({folder: planned[folder] for folder in planned if folder not in runs}, tasks)
-    with contextlib.ExitStack() as lock, progress_bar("benchmark", len(runs), progress) as advance:
-        lock.enter_context(locked(out, _ARRAY_WAIT_SECONDS) if is_array_job else locked(out))
-        states = sort_runs(runs, tasks)
-        _check_and_note(out, planned, own_experiments)
+    # seconds in a large suite, so it happens before taking the lock, for which all the jobs queue.
+    sort_runs({folder: config for folder, config in runs.items() if folder not in chosen})
+    with contextlib.ExitStack() as lock:
+        lock.enter_context(
+            locked(out, _ARRAY_WAIT_SECONDS) if options.is_array_job else locked(out)
+        )
+        states = sort_runs({folder: runs[folder] for folder in chosen})
+        _check_code(runs, digests, options.accept_changes)
+        _list_runs(out, list(runs))
         for folder in states.finished:  # `train --resume` may have finished a run that had failed.
             (folder / ERROR_FILE).unlink(missing_ok=True)
-        if is_array_job:  # From here on, the lock of the run's own folder is enough.
+        if options.is_array_job:  # From here on, the lock of the run's own folder is enough.
             lock.close()
         pending = {folder: runs[folder] for folder in states.pending}
-        advance(len(runs) - len(pending))
-        with contextlib.closing(_run_all(pending, script, jobs, ray)) as outcomes:
-            for done, (folder, failure) in enumerate(outcomes, len(runs) - len(pending) + 1):
+        with (
+            progress_bar("benchmark", len(chosen), options.progress) as advance,
+            contextlib.closing(_train(pending, script, options)) as outcomes,
+        ):
+            advance(len(chosen) - len(pending))
+            for done, (folder, failure) in enumerate(outcomes, len(chosen) - len(pending) + 1):
                 _record_outcome(states, folder, failure)
                 advance(done, f"{len(states.failed)} failed" if states.failed else "")
     return states
 
 
-def runs_of(suite: str | os.PathLike[str] | Mapping[str, Any], out: Path) -> dict[Path, Config]:
-    """List a suite's runs by their folders, in the order that `only` counts."""
-    configs = load_suite(suite, format_of_results(out))
-    return {out / folder: config for folder, config in configs.items()}
-
-
-def _check_and_note(out: Path, runs: Iterable[Path], experiments: Mapping[Path, Config]) -> None:
-    """Refuse to add to the results of other code. Then write down the runs, and today's code."""
-    for place, config in experiments.items():
-        check_code(place, config, any(_is_finished(each) for each in runs if each.parent == place))
-    _list_runs(out, list(runs))
-    for place, config in experiments.items():
-        note_code(place, config)
-
-
-def _is_finished(folder: Path) -> bool:
-    with contextlib.suppress(InputError):  # `sort_runs` reports a record that cannot be read.
-        return RunFolder(folder).record().is_finished
-    return False
+def _check_code(
+    runs: Mapping[Path, ResolvedConfig], digests: Mapping[Path, Digests], accept_changes: bool
+) -> None:
+    """Compare each experiment's `digests` with those of its runs. A refusal changes no file."""
+    updates: dict[Path, RunDigests] = {}
+    for experiment, today in digests.items():
+        seeds = [folder for folder in runs if folder.parent == experiment] if today else []
+        if seeds:
+            updates |= digest_updates(seeds, today, runs[seeds[0]], accept_changes)
+    store_digests(updates)
 
 
 def _list_runs(out: Path, planned: list[Path]) -> None:
@@ -189,14 +201,12 @@ def _list_runs(out: Path, planned: list[Path]) -> None:
     write_planned_runs(out, planned)
 
 
-def _run_all(runs: dict[Path, Config], script: bytes, jobs: int | None, ray: bool) -> Outcomes:
-    """A run that was begun is finished here, where its checkpoints are."""
-    remote = {folder: config for folder, config in runs.items() if ray and not holds_work(folder)}
+def _train(runs: Mapping[Path, ResolvedConfig], script: bytes, options: _Options) -> Outcomes:
+    """Train the runs. A run that has begun is finished here, where its checkpoints are."""
+    remote = {k: config for k, config in runs.items() if options.ray and not holds_work(k)}
     if remote:
         yield from on_ray(remote, script)
-    yield from locally(
-        {folder: runs[folder] for folder in runs if folder not in remote}, script, jobs
-    )
+    yield from locally({k: runs[k] for k in runs if k not in remote}, script, options.jobs)
 
 
 def _record_outcome(states: SortedRuns, folder: Path, failure: Failure | None) -> None:

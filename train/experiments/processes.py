@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from dicegym.common.parallel import core_count
-from dicegym.train.runs.config import Config
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.signals import STOP_SIGNALS, exception_for, stop_requests
 from .attempt import Failure, Outcomes, attempt
 from .supervisor import Ended, Orders, ask_to_stop, supervise
@@ -26,12 +26,12 @@ _START_SUPERVISOR = (
 _PRELOAD = [__name__, "torch._dynamo"]  # Each run's optimizer imports the second.
 
 
-def default_jobs(configs: Collection[Config]) -> int:
+def default_jobs(configs: Collection[ResolvedConfig]) -> int:
     """Count how many of these runs fit on this machine's cores at once."""
     return max(core_count() // max(config.threads for config in configs), 1)
 
 
-def locally(runs: Mapping[Path, Config], script: bytes, jobs: int | None) -> Outcomes:
+def locally(runs: Mapping[Path, ResolvedConfig], script: bytes, jobs: int | None) -> Outcomes:
     """Train the runs, `jobs` at a time, and yield each outcome. `script` is from `pack_script`.
 
     After SIGINT or SIGTERM, the runs in progress save and stop, and then this function raises
@@ -95,7 +95,7 @@ def _failure_of(ended: Ended) -> Failure | None:
     return failure
 
 
-def _job(config: Config, folder: Path, script: bytes) -> Failure | None:
+def _job(config: ResolvedConfig, folder: Path, script: bytes) -> Failure | None:
     """Attempt a run in a worker. If the user's code calls `sys.exit`, the run has failed."""
     try:
         return attempt(config, folder, script)

@@ -1,4 +1,4 @@
-"""Runs on a Ray cluster. Each comes back as a whole folder, so no file system is shared."""
+"""Training runs on a Ray cluster. Each run's folder is sent back, so no shared disk is needed."""
 
 import _thread
 import contextlib
@@ -10,24 +10,28 @@ import threading
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
 from dicegym.common.notices import warn
-from dicegym.train.runs.config import Config
 from dicegym.train.runs.locks import locked
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.signals import stop_requests
 from .attempt import Failure, Outcomes, attempt, clear_failure
+
+if TYPE_CHECKING:
+    from ray.actor import ActorHandle
 
 _RETRIES = 5  # How often a run starts again after its worker has died.
 _POLL_SECONDS = 1.0
 Packed = tuple[dict[str, bytes], Failure | None]
+"""What a worker sends back: the files of a run's folder by their names, and the run's failure."""
 
 
 class _Switch:
-    """An actor by which the benchmark stops its runs. A cancelled task would send nothing back."""
+    """A Ray actor that tells the runs to stop. Cancelling their tasks would lose their files."""
 
     def __init__(self) -> None:
         self._begun: set[Path] = set()
@@ -39,6 +43,7 @@ class _Switch:
         return not self._is_off
 
     def turn_off(self) -> set[Path]:
+        """Stop all runs, and return the folders of those that have begun."""
         self._is_off = True
         return self._begun
 
@@ -58,14 +63,18 @@ def _cluster() -> Iterator[ModuleType]:
             ray.shutdown()
 
 
-def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
-    """Train the runs. After SIGINT or SIGTERM, those under way come back, and this raises."""
+def on_ray(runs: Mapping[Path, ResolvedConfig], script: bytes) -> Outcomes:
+    """Train the runs, and yield each outcome. `script` is from `pack_script`.
+
+    After SIGINT or SIGTERM, the runs in progress save and send their folders back, and then this
+    function raises `KeyboardInterrupt` or `SystemExit`.
+    """
     with _cluster() as ray, stop_requests() as signals:
         here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
             ray.get_runtime_context().get_node_id(), soft=False
         )
         switch = ray.remote(num_cpus=0, scheduling_strategy=here)(_Switch).remote()
-        # A fresh process for each run, as on one machine: no run's leftovers reach the next.
+        # Each run gets a fresh process, as it does locally, so that no state reaches the next run.
         remote = ray.remote(max_retries=_RETRIES, max_calls=1)(_run_and_pack)
         nodes = _live_nodes(ray)
         pending = {
@@ -93,7 +102,7 @@ def on_ray(runs: dict[Path, Config], script: bytes) -> Outcomes:
                 logging.getLogger(__name__).warning(
                     "The Ray cluster has lost a node. The runs that it had start again."
                 )
-                for folder in pending.values():  # Warn of those that now have no node.
+                for folder in pending.values():  # This warns if no node fits the run now.
                     resources(runs[folder], nodes.values())
 
 
@@ -102,7 +111,7 @@ def _live_nodes(ray: ModuleType) -> dict[str, Mapping[str, float]]:
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
-def resources(config: Config, nodes: Collection[Mapping[str, float]]) -> dict[str, int]:
+def resources(config: ResolvedConfig, nodes: Collection[Mapping[str, float]]) -> dict[str, int]:
     """Choose what a run asks Ray for. Ray gives a run a GPU of its own only if it asks."""
     any_gpu = any(node.get("GPU") for node in nodes)
     gpus = int(config.device.startswith("cuda") or (config.device == "auto" and any_gpu))
@@ -115,8 +124,10 @@ def resources(config: Config, nodes: Collection[Mapping[str, float]]) -> dict[st
     return {"num_cpus": cpus, "num_gpus": gpus}
 
 
-def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> Packed:
-    """A run that fails or is stopped sends back what it has, too."""
+def _run_and_pack(
+    config: ResolvedConfig, script: bytes, folder: Path, switch: "ActorHandle[_Switch]"
+) -> Packed:
+    """Train a run on a Ray worker, and return its files even if it fails or is stopped."""
     ray, ended = require("ray", "ray"), threading.Event()
     stopped = Failure.of(KeyboardInterrupt())
 
@@ -124,8 +135,8 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
         # During `ray.get`, Ray would give this run's CPU to another run, which then keeps it.
         return bool(switch.may_run.remote(folder).future().result())
 
-    def obey() -> None:
-        with contextlib.suppress(ray.exceptions.RayError):  # The benchmark is out of reach.
+    def stop_when_told() -> None:
+        with contextlib.suppress(ray.exceptions.RayError):  # The benchmark cannot be reached.
             while not ended.wait(_POLL_SECONDS):
                 if not may_run() and not ended.is_set():
                     _thread.interrupt_main()  # Ray blocks the real SIGINT in its workers.
@@ -135,7 +146,7 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
         return {}, stopped
     with tempfile.TemporaryDirectory() as name:
         try:
-            threading.Thread(target=obey, daemon=True).start()
+            threading.Thread(target=stop_when_told, daemon=True).start()
             failure = attempt(config, Path(name), script)
         except KeyboardInterrupt:
             failure = stopped
@@ -145,7 +156,7 @@ def _run_and_pack(config: Config, script: bytes, folder: Path, switch: Any) -> P
 
 
 def _unpack(files: dict[str, bytes], folder: Path) -> None:
-    """Write the files in the order that a run does, so that a kill here leaves it resumable."""
+    """Write the files in the order that a run does, so that the run can resume after a kill."""
     with locked(folder):
         for name in sorted(files, key=lambda name: (name != "config.yaml", name == "run.json")):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,10 @@
-"""Where an experiment's results go, and their flat rows for a data frame."""
+"""Choosing the folder of a benchmark or a study, and listing results as rows for a data frame."""
 
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from dicegym.common.errors import invalid_value
 from dicegym.train.runs.config import Config
@@ -13,14 +12,13 @@ from dicegym.train.runs.record import EvaluationResult, RunRecord
 from dicegym.train.runs.run_folder import RunFolder
 from .run_states import run_status
 
-Row = dict[str, Any]
-_STATUS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
+Row = dict[str, object]
 
 
 def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Path:
     """Choose `out`, or else a folder in `runs/` that is named after a preset or a file.
 
-    A mapping has no name to tell it from another, so it gets a new folder.
+    A mapping has no name, so it gets a new folder: `runs/UNNAMED`, with a number if that exists.
     """
     if isinstance(out, str | os.PathLike):
         return Path(out).expanduser()
@@ -40,7 +38,7 @@ def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row
         record = RunFolder(folder).record() if status == "finished" else RunRecord()
         row: Row = {"task": labels.task, "algorithm": labels.algorithm, "seed": config.seed}
         row |= {"status": status, "steps": record.steps, "seconds": record.seconds}
-        swept = _cells(labels.sweep.values if labels.sweep else {})
+        swept = as_cells(labels.sweep.values if labels.sweep else {})
         row |= {f"swept {key}" if key in row else key: value for key, value in swept.items()}
         rows.append(row | _figures(record.evaluation))
     blank = dict.fromkeys(key for row in rows for key in row)
@@ -50,27 +48,13 @@ def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row
     ]
 
 
-def trial_rows(trials: Iterable[Any]) -> list[Row]:
-    """A pruned trial's last value is from part of its budget, so it shows none."""
-    return [
-        {
-            "trial": trial.number,
-            "status": _STATUS[trial.state.name],
-            "value": trial.value if trial.state.name == "COMPLETE" else None,
-            **_cells(trial.params),
-            "error": trial.user_attrs.get("error"),
-        }
-        for trial in trials
-    ]
-
-
-def _cells(settings: Mapping[str, Any]) -> Row:
-    """Write lists and mappings as JSON text, by which a data frame can group."""
+def as_cells(settings: Mapping[str, object]) -> Row:
+    """Write lists and mappings as JSON text, so that a data frame can group by them."""
     return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in settings.items()}
 
 
 def _figures(result: EvaluationResult) -> Row:
-    """List an evaluation under the names of metrics.csv, with its opponents and its optima."""
+    """List an evaluation's figures under their names in metrics.csv, with opponents and optima."""
     row: Row = {}
     for prefix, each in {"": result, **{f"{k}/": v for k, v in result.extra.items()}}.items():
         row[f"{prefix}opponent"] = each.opponent

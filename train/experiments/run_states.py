@@ -7,11 +7,10 @@ from pathlib import Path
 
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
-from dicegym.train.runs.config import Config
 from dicegym.train.runs.finding import ERROR_FILE
 from dicegym.train.runs.locks import is_locked
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.run_folder import RunFolder
-from dicegym.train.runs.task import Task
 from .attempt import holds_work
 
 
@@ -55,8 +54,8 @@ class SortedRuns:
     """The error of each run that has failed or cannot be resumed, by the run's folder."""
 
 
-def sort_runs(runs: Mapping[Path, Config], tasks: Mapping[Path, Task]) -> SortedRuns:
-    """Sort the runs by the state of their folders. `tasks` has the task of each experiment.
+def sort_runs(runs: Mapping[Path, ResolvedConfig]) -> SortedRuns:
+    """Sort the runs by the state of their folders.
 
     Raises:
         InputError: A finished run has another config than the suite now gives it.
@@ -67,8 +66,7 @@ def sort_runs(runs: Mapping[Path, Config], tasks: Mapping[Path, Task]) -> Sorted
         try:
             status = run_status(folder)
             if holds_work(folder):
-                complete = tasks[folder.parent].config.model_copy(update={"seed": config.seed})
-                RunFolder(folder).check_same(complete)
+                RunFolder(folder).check_same(config)
         except InputError as error:
             error.with_advice(f"To train it anew, delete {folder} or choose another --out")
             if status == "finished":

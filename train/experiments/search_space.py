@@ -1,9 +1,9 @@
-"""What a hyperparameter search varies: the defaults, and the checks of a user's own."""
+"""What a hyperparameter search varies: the default searches, and the checks of a user's search."""
 
 import itertools
 import math
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
@@ -11,27 +11,39 @@ from dicegym.common.schema import keyed
 from dicegym.common.text import interpret
 from dicegym.train.runs.algorithms import find_algorithm
 from dicegym.train.runs.config import Config, role_of
+from dicegym.train.runs.defaults import resolve
 from dicegym.train.runs.roles import Role
 from dicegym.train.runs.runner import check_config
 from dicegym.train.runs.settings import flattened, overlap
-from dicegym.train.runs.task import Task
+from dicegym.train.runs.unused_keys import refuse_unused_keys, unused_keys
 
-Space = dict[str, Any]
-"""For each key of the config, a list of choices or `low`, `high` and `log`."""
 
-_DISCOUNT = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
-_ON_POLICY = {
+class Range(TypedDict):
+    """The numbers from `low` to `high`. If both are integers, only whole numbers are tried."""
+
+    low: float
+    high: float
+    log: NotRequired[bool]
+
+
+Values = list[object] | Range
+"""What a search tries for one key: a list of choices, or a range."""
+Space = dict[str, Values]
+"""A search: the values for each of its dotted keys."""
+
+_DISCOUNT: Space = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
+_ON_POLICY: Space = {
     **_DISCOUNT,
     "hyperparameters.learning_rate": {"low": 7e-4, "high": 1e-2, "log": True},
     "hyperparameters.gae_lambda": {"low": 0.5, "high": 1.0},
     "hyperparameters.ent_coef": {"low": 3e-3, "high": 0.3, "log": True},
 }
-_PPO = {
+_PPO: Space = {
     **_ON_POLICY,
     "hyperparameters.n_steps": [4, 8, 16, 32],
     "hyperparameters.n_epochs": [1, 2, 4],
 }
-_IPPO = {
+_IPPO: Space = {
     **_ON_POLICY,
     "hyperparameters.learning_rate": {"low": 2e-3, "high": 3e-2, "log": True},
     "hyperparameters.n_steps": [16, 32, 64],
@@ -42,7 +54,7 @@ SPACES: dict[str, Space] = {
     "mmd": {**_IPPO, "hyperparameters.kl_coef": {"low": 0.01, "high": 1.0, "log": True}},
     "maskable-ppo": _PPO,
     "ppo": _PPO,
-    # A2C learns once from each rollout, and with no clipping only entropy keeps it exploring.
+    # A2C updates once for each rollout and does not clip, so it needs more entropy to explore.
     "maskable-a2c": {
         **_ON_POLICY,
         "hyperparameters.ent_coef": {"low": 0.01, "high": 0.3, "log": True},
@@ -59,7 +71,7 @@ SPACES: dict[str, Space] = {
 
 
 def search_space(
-    config: Config, given: Mapping[str, Any], held: Collection[str], begun: Space | None
+    config: Config, given: Mapping[str, object], held: Collection[str], begun: Space | None
 ) -> Space:
     """Check and return the `given` search, or else the default search of the config's algorithm.
 
@@ -69,7 +81,7 @@ def search_space(
         held: The keys that `--set` holds fixed. They are left out of the default search.
         begun: The search of the study that is being continued, or `None` for a new study.
     """
-    space = dict(given or _default_space(config))
+    space: dict[str, object] = dict(given or _default_space(config))
     for key in [key for key in space if any(overlap(key, other) for other in held)]:
         if begun and key in begun:
             raise InputError(
@@ -109,9 +121,9 @@ def _default_space(config: Config) -> Space:
     return next((spaces[base] for base in bases if base in spaces), {})
 
 
-def is_whole(values: Any) -> bool:
-    """Tell whether it is a range of integers."""
-    return isinstance(values, dict) and all(isinstance(values[end], int) for end in ("low", "high"))
+def is_whole(values: Values) -> bool:
+    """Tell whether the values are a range of integers."""
+    return isinstance(values, dict) and all(isinstance(end, int) for end in samples(values))
 
 
 def _check_searchable(key: str) -> None:
@@ -123,61 +135,69 @@ def _check_searchable(key: str) -> None:
         raise InputError(f"{key} cannot be searched: it would make no difference to a trial")
 
 
-def _checked(config: Config, key: str, given: Any) -> Any:
-    values = interpret(given) if isinstance(given, list) and given else _range(config, key, given)
-    for value in _samples(values):
-        check_config(config.with_settings({key: value}))
+def _checked(config: Config, key: str, given: object) -> Values:
+    values: Values = (
+        interpret(given) if isinstance(given, list) and given else _range(config, key, given)
+    )
+    for value in samples(values):
+        check_config(resolve(config.with_settings({key: value})))
     return values
 
 
-def _samples(values: Any) -> list[Any]:
+def samples(values: Values) -> list[object]:
     """List the choices, or the two ends of a range."""
     return values if isinstance(values, list) else [values["low"], values["high"]]
 
 
-def _range(config: Config, key: str, given: Any) -> dict[str, Any]:
+def _range(config: Config, key: str, given: object) -> Range:
     name = f"the search of {key} (unless it is a list of choices)"
-    spelt = checks.fields(name, keyed(given), {"low": None, "high": None, "log": False})
-    low, high = ends = [interpret(spelt["low"]), interpret(spelt["high"])]
+    written = checks.fields(name, keyed(given), {"low": None, "high": None, "log": False})
+    low, high = ends = [interpret(written["low"]), interpret(written["high"])]
     if not all(type(end) in (int, float) and math.isfinite(end) for end in ends) or low > high:
         raise invalid_value(f"low and high of {key}", ends, "numbers, in that order")
-    log = checks.flag(f"log of {key}", interpret(spelt["log"]))
+    log = checks.flag(f"log of {key}", interpret(written["log"]))
     if log and low <= 0:
         raise invalid_value(f"low of {key}", low, "above 0 where log is true")
-    if low % 1 or high % 1 or _wants_fractions(config, key, int(low), _has_point(spelt)):
+    if low % 1 or high % 1 or _wants_fractions(config, key, int(low), _has_point(written)):
         return {"low": float(low), "high": float(high), "log": log}
     return {"low": int(low), "high": int(high), "log": log}
 
 
-def _has_point(given_range: Mapping[str, object]) -> bool:
+def _has_point(given_range: object) -> bool:
     """Tell whether an end of a range is written with a decimal point, as in `1.0`."""
-    return any("." in str(end) and "e" not in str(end).lower() for end in given_range.values())
+    ends = given_range.values() if isinstance(given_range, Mapping) else ()
+    return any("." in str(end) and "e" not in str(end).lower() for end in ends)
 
 
 def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> bool:
-    """The key's own type decides. Where it takes either, as a user's keys do, the spelling."""
+    """Tell whether a range with whole ends also means the fractions between them.
 
-    def completed(value: float) -> Any:
-        return flattened(Task(config.with_settings({key: value})).config.model_dump())
+    The key's type decides. For a key that takes both types, as the keys of a user's algorithm do,
+    the way in which the user wrote the ends decides.
+    """
 
-    if isinstance(completed(low).get(key.lower()), float):
+    def resolved(value: float) -> dict[str, object]:
+        return flattened(resolve(config.with_settings({key: value})).model_dump())
+
+    if isinstance(resolved(low).get(key.lower()), float):
         return True
     try:
-        return has_point and bool(completed(low + 0.5))
+        return has_point and bool(resolved(low + 0.5))
     except InputError:
         return False
 
 
 def _refuse_pointless_search(config: Config, space: Space) -> None:
-    """Refuse keys whose best value would be luck."""
-    Task(config).refuse_idle_keys()
+    """Refuse keys without effect, whose best value would be chosen by luck."""
+    refuse_unused_keys(config)
     for key, values in space.items():
-        if is_whole(values) and (values["low"], values["high"]) == (0, 1):
+        if is_whole(values) and samples(values) == [0, 1]:
             raise InputError(f"for {key}, write 0.0 and 1.0 to search a range, or else list [0, 1]")
-    # A key is idle if one of its values is, whichever values the other keys have.
-    corners = [{key: _samples(values)[end] for key, values in space.items()} for end in (0, -1)]
+    # A key is refused if one of its values has no effect, both when the other keys have their first
+    # values and when they have their last.
+    corners = [{key: samples(values)[end] for key, values in space.items()} for end in (0, -1)]
     for key, values in space.items():
-        for value in _samples(values):
-            tasks = (Task(config.with_settings(corner | {key: value})) for corner in corners)
-            if all(any(overlap(key, idle) for idle in task.idle_keys()) for task in tasks):
+        for value in samples(values):
+            configs = (config.with_settings(corner | {key: value}) for corner in corners)
+            if all(any(overlap(key, unused) for unused in unused_keys(each)) for each in configs):
                 raise InputError(f"{key} cannot be searched: it has no effect in this config")

@@ -1,4 +1,4 @@
-"""Several runs at once, as `dicegym train` does with several configs."""
+"""Training several runs at once, as `dicegym train` does with several configs."""
 
 import contextlib
 import threading
@@ -11,7 +11,7 @@ from dicegym.common.parallel import core_count, thread_count
 from dicegym.common.progress import Advance, progress_bar
 from dicegym.train.compiled.actor_critic import MOST_THREADS
 from dicegym.train.runs.algorithms import find_algorithm, learns_all_seats
-from dicegym.train.runs.config import Config
+from dicegym.train.runs.resolved import ResolvedConfig
 from dicegym.train.runs.run_folder import RunFolder
 from dicegym.train.runs.runner import check_config, run_config
 from .processes import default_jobs, locally
@@ -20,20 +20,20 @@ _POLL_SECONDS = 1.0
 
 
 def run_side_by_side(
-    runs: dict[Path, Config], resume: bool, jobs: int | None
+    runs: dict[Path, ResolvedConfig], resume: bool, jobs: int | None
 ) -> list[dict[str, Any]]:
     """Train the runs, and return what `run` would for each. By default they fill the cores."""
     jobs = min(jobs or default_jobs(runs.values()), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
-    for out, config in runs.items() if len(runs) > 1 else ():  # Refuse any before one starts.
+    for out, config in runs.items() if len(runs) > 1 else ():  # Check all before any starts.
         with located(out):
-            complete = check_config(config)
-        RunFolder(out).check_free(complete, resume)
+            check_config(config)
+        RunFolder(out).check_free(config, resume)
     if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
     with (
         progress_bar(f"{len(runs)} runs", len(runs)) as advance,
-        _following(runs, advance),
+        _showing_progress(runs, advance),
         contextlib.closing(locally(runs, b"", jobs)) as outcomes,
     ):
         failures = {out: failure for out, failure in outcomes if failure}
@@ -44,23 +44,21 @@ def run_side_by_side(
     return [RunFolder(out).result() for out in runs]
 
 
-def _with_threads(config: Config, cores: int) -> Config:
+def _with_threads(config: ResolvedConfig, cores: int) -> ResolvedConfig:
     """Give the spare cores to `IPPO` and its subclasses. Other algorithms gain little from them."""
-    if "threads" in config.model_fields_set or not learns_all_seats(
-        find_algorithm(config.algorithm)
-    ):
+    if config.threads_given or not learns_all_seats(find_algorithm(config.algorithm)):
         return config
     return config.model_copy(update={"threads": min(max(cores, 1), thread_count(), MOST_THREADS)})
 
 
 @contextlib.contextmanager
-def _following(runs: dict[Path, Config], advance: Advance) -> Iterator[None]:
+def _showing_progress(runs: dict[Path, ResolvedConfig], advance: Advance) -> Iterator[None]:
     """Show the runs' progress as of their last evaluations."""
     ended = threading.Event()
 
     def follow() -> None:
         while not ended.wait(_POLL_SECONDS):
-            with contextlib.suppress(OSError):  # On Windows, while a run replaces its file.
+            with contextlib.suppress(OSError):  # On Windows, a run may be replacing its file.
                 done = {
                     out.name: min((RunFolder(out).record().steps or 0) / config.steps, 1)
                     for out, config in runs.items()

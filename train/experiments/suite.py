@@ -1,157 +1,70 @@
-"""A benchmark suite: algorithms, tasks and seeds, spelt out as one config for each run."""
+"""Expanding a suite's algorithms, tasks and seeds into one config for each run."""
 
-import functools
 import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
-
-from pydantic import BeforeValidator
+from typing import NamedTuple, TypeVar
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
-from dicegym.common.files import packaged
 from dicegym.common.imports import as_paths
-from dicegym.common.schema import Count, Number, Section, keyed, validate
-from dicegym.common.text import lower_keys
+from dicegym.common.notices import warn
+from dicegym.common.schema import keyed, validate
 from dicegym.common.yaml import read_yaml
-from dicegym.envs.core.registry import GAMES
 from dicegym.train.runs.config import ALGORITHM_SUMMARIES, Config
+from dicegym.train.runs.differences import differences, settings_of
 from dicegym.train.runs.loading import find
+from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK
 from dicegym.train.runs.settings import merged
-from dicegym.train.runs.upgrade import CONFIG_FORMAT, suite_defaults, task_defaults
-from . import suite_checks
-from .layers import Layer, as_part, refuse_lost_settings
-from .sweep import Arm, arms_of
+from dicegym.train.runs.upgrade import suite_defaults, task_defaults, with_format
+from .layers import Layer, refuse_lost_settings
+from .suite_file import BuiltInTask, Suite, picked_tasks
+from .suite_file import suites as suites
+from .sweep import MAX_RUNS, Arm
 
-MAX_RUNS = 100_000
-_SPECIAL = ("per_game", "per_task", "sweep")
-Part = Annotated[dict[Any, Any], BeforeValidator(as_part)]
-"""Some of a config's keys. They are validated once the parts are merged."""
-
-
-def _named(parts: Any) -> Any:
-    if not isinstance(parts, Mapping) or not parts:
-        raise ValueError("give a mapping from names to parts of a config")
-    for name in lower_keys(parts.items()):
-        if not (isinstance(name, str) and re.fullmatch(r"\w([\w .+=()-]{0,80}[\w)+])?", name)):
-            raise ValueError(f"{name!r} is not a name that a folder can have")
-    return parts
+SuiteSource = str | os.PathLike[str] | Mapping[str, object]
+"""A built-in suite's name, a YAML file, or a mapping with the same keys."""
+_Config = TypeVar("_Config", bound=Config)
 
 
-class BuiltInTask(NamedTuple):
-    suite: str
-    name: str
-    part: dict[Any, Any]
-    """The task on top of its suite's `common`, so that its budget comes along."""
+class Experiment(NamedTuple):
+    """One algorithm on one task. Its runs differ only in their seeds."""
 
-    def config(self) -> Config:
-        """Make its config. Every key counts as stated, since the suite ran with the defaults."""
-        return validate(Config, self.part).with_settings({})
+    config: Config
+    """The config of seed 0."""
+    inherited: set[str]
+    """The config's top-level keys that come from a built-in suite alone, and not from the user."""
 
 
-@functools.cache
-def built_in_tasks(name: str) -> dict[str, BuiltInTask]:
-    suite = validate(Suite, read_yaml(suites()[name]))
+class SuitePlan(NamedTuple):
+    """What a suite asks for."""
+
+    experiments: dict[Path, Experiment]
+    """Each experiment by its folder, which is `OUT/task/algorithm`."""
+    seeds: int
+
+    def runs(self) -> dict[Path, Config]:
+        return with_seeds({k: each.config for k, each in self.experiments.items()}, self.seeds)
+
+
+def with_seeds(experiments: Mapping[Path, _Config], seeds: int) -> dict[Path, _Config]:
+    """List each run's config by its folder. All the experiments' first seeds come first."""
     return {
-        task: BuiltInTask(name, task, merged(task_defaults(suite.format), suite.common, part))
-        for task, part in suite.tasks.items()
+        folder / f"seed-{seed}": config.model_copy(update={"seed": seed}, deep=True)
+        for seed in range(seeds)
+        for folder, config in experiments.items()
     }
 
 
-def _picked_tasks(given: Any) -> Iterator[BuiltInTask]:
-    """Yield the tasks that `SUITE`, `SUITE/TASK` or a list of those picks. A mapping picks none."""
-    for entry in [given] if isinstance(given, str) else given if checks.is_list(given) else []:
-        if not isinstance(entry, str):
-            raise invalid_value("a task in a list", entry, "written as SUITE/TASK")
-        name, slash, task = entry.partition("/")
-        tasks = built_in_tasks(checks.choice("tasks (unless it is a mapping)", name, suites()))
-        yield from (
-            [tasks[checks.choice(f"a task of {name}", task, tasks)]] if slash else tasks.values()
-        )
+def load_suite(source: SuiteSource) -> dict[Path, Config]:
+    """List the config of each run of a suite, by the run's folder within the benchmark's."""
+    return plan_suite(source).runs()
 
 
-def _tasks(given: Any) -> Any:
-    if not (picked := [(task.name, task.part) for task in _picked_tasks(given)]):
-        return _named(given)
-    with located("tasks"):
-        return lower_keys(picked)  # It refuses a task that is picked twice.
-
-
-class Suite(Section):
-    format: Annotated[Literal[1, 2], Number] = 2
-    """That of its runs' configs too."""
-    seeds: Count = 5
-    common: Part = {}
-    tasks: Annotated[dict[str, Part], BeforeValidator(_tasks)]
-    algorithms: Annotated[dict[str, Part], BeforeValidator(_named)]
-
-    def arms(self) -> list[Arm]:
-        """List the algorithms. One that has a `sweep` comes once for each of its values."""
-        arms = [arm for name, part in self.algorithms.items() for arm in arms_of(name, part)]
-        with located("algorithms"):
-            lower_keys((arm.name, arm) for arm in arms)  # Refuses two arms with one folder.
-        return arms
-
-    def layers(self, task: str, arm: Arm) -> list[Layer]:
-        """List the parts of a run's config, from the bottom up."""
-        algorithm = arm.algorithm
-        own = {k: v for k, v in self.algorithms[algorithm].items() if k not in _SPECIAL}
-        if algorithm.lower() in ALGORITHM_SUMMARIES and "algorithm" not in map(
-            str.lower, arm.values
-        ):
-            own = {"algorithm": algorithm.lower()} | own
-        below = [Layer("common", self.common), Layer(f"algorithms.{algorithm}", own)]
-        per_task = self._special(algorithm, "per_task", self.tasks).get(task.lower())
-        above = [*([per_task] if per_task else []), *arm.layers]
-        above.append(Layer(f"tasks.{task}", self.tasks[task]))
-        game = str(merged(*(layer.part for layer in below + above)).get("game")).lower()
-        game = next((spec.id for spec in GAMES.values() if spec.env_name == game), game)
-        per_game = self._special(algorithm, "per_game", GAMES).get(game)
-        return [*below, *([per_game] if per_game else []), *above]
-
-    def config(self, task: str, arm: Arm, layers: list[Layer]) -> Config:
-        """Make the config of an experiment's first seed from its layers."""
-        data = merged(suite_defaults(self.format), *(layer.part for layer in layers), {"seed": 0})
-        if "algorithm" not in data:
-            raise InputError(
-                f"{arm.algorithm} is not a built-in algorithm, so it needs the key `algorithm`: "
-                f"one of {', '.join(ALGORITHM_SUMMARIES)}, or an import path"
-            )
-        config = validate(Config, data | {"labels": {"task": task, **arm.labels()}})
-        suite_checks.check_name(arm.algorithm, config.algorithm)
-        return config
-
-    def per_game_layers(self) -> list[Layer]:
-        specials = (self._special(name, "per_game", GAMES) for name in self.algorithms)
-        return [layer for special in specials for layer in special.values()]
-
-    def _special(self, algorithm: str, key: str, known: Iterable[str]) -> dict[str, Layer]:
-        """Return an algorithm's `per_game` or `per_task` parts, by the game or the task."""
-        special = checks.mapping(key, keyed(self.algorithms[algorithm].get(key)))
-        checks.known_keys(f"name in {key}", special, [each.lower() for each in known])
-        return {
-            name: Layer(
-                f"algorithms.{algorithm}.{key}.{name}",
-                checks.mapping(f"{key}.{name}", as_part(part)),
-            )
-            for name, part in special.items()
-        }
-
-
-def suites() -> dict[str, Path]:
-    return packaged("configs/suites/*.yaml")
-
-
-def load_suite(
-    source: str | os.PathLike[str] | Mapping[str, Any], default_format: int = CONFIG_FORMAT
-) -> dict[Path, Config]:
-    """Spell out each run's config, by its folder within the benchmark's. First seeds come first.
-
-    A suite whose runs would not be what it seems to say is refused.
-    """
+def plan_suite(source: SuiteSource, out: Path | None = None) -> SuitePlan:
+    """Read a suite whose results go into `out`. Refuse it if a run would lose a setting."""
     place: object = source
     if isinstance(source, str | os.PathLike):
         data = read_yaml(find(source, suites()), source)
@@ -160,26 +73,76 @@ def load_suite(
     else:
         raise invalid_value("suite", source, "a name, a file or a mapping")
     with located(place):
-        as_paths(data)  # It refuses a function or a class that has no import path, by its key.
+        as_paths(data)  # This refuses a function or a class without an import path, by its key.
         suite = validate(Suite, data)
-        if "format" not in suite.model_fields_set:
-            suite = suite.model_copy(update={"format": default_format})
+        published = {task.name: task for task in picked_tasks(keyed(data)["tasks"])}
         arms = suite.arms()
-        most_seeds = MAX_RUNS // len(suite.tasks) // len(arms)
-        seeds = range(checks.integer("seeds", suite.seeds, 1, most_seeds))
-        stacks, configs = [], {}
+        seeds = checks.integer("seeds", suite.seeds, 1, MAX_RUNS // len(suite.tasks) // len(arms))
+        defaults = _format_defaults(suite, arms, out)
+        stacks, experiments = [], {}
         for task, arm in itertools.product(suite.tasks, arms):
             with located(f"{arm.name} on {task}"):
                 stacks.append(suite.layers(task, arm))
-                configs[task, arm.name] = suite.config(task, arm, stacks[-1])
-        picked = list(_picked_tasks(keyed(data)["tasks"]))
-        refuse_lost_settings(stacks, suite.per_game_layers(), bool(picked))
-        suite_checks.refuse_equal_algorithms(configs)
-        if picked:
-            originals = {task.name: (task.suite, task.config()) for task in picked}
-            suite_checks.warn_of_changed_tasks(configs, originals)
-    return {
-        Path(task, name, f"seed-{seed}"): config.model_copy(update={"seed": seed}, deep=True)
-        for seed in seeds
-        for (task, name), config in configs.items()
-    }
+                base = defaults[arm.algorithm]
+                experiment = _experiment(base, published.get(task), stacks[-1], task, arm)
+            experiments[Path(out or "", task, arm.name)] = experiment
+        refuse_lost_settings(stacks, suite.per_game_layers(), bool(published))
+        _warn_of_changed_tasks(experiments, published)
+    return SuitePlan(experiments, seeds)
+
+
+def _format_defaults(
+    suite: Suite, arms: Sequence[Arm], out: Path | None
+) -> dict[str, dict[str, object]]:
+    """For each algorithm, return the keys that give its configs the defaults of the right format.
+
+    If the suite states no format, an algorithm with results in `out` keeps the format of those
+    results. A new algorithm gets today's defaults, on the tasks as the stored results had them.
+    """
+    if out is None or "format" in suite.model_fields_set:
+        return {name: suite_defaults(suite.format) for name in suite.algorithms}
+    formats = defaultdict(list)
+    for task, arm in itertools.product(suite.tasks, arms):
+        formats[arm.algorithm].append(with_format({}, out / task / arm.name)["format"])
+    oldest = min(map(min, formats.values()))
+    shared = suite_defaults(oldest) | task_defaults(oldest)
+    return {name: shared | {"format": min(numbers)} for name, numbers in formats.items()}
+
+
+def _experiment(
+    defaults: Mapping[str, object],
+    published: BuiltInTask | None,
+    layers: Sequence[Layer],
+    task: str,
+    arm: Arm,
+) -> Experiment:
+    """Merge an experiment's config. What the user has written lies on top of what is inherited."""
+    own = merged({}, *(layer.part for layer in layers))
+    inherited = merged({}, published.split()[1] if published else {})
+    data = merged(defaults, inherited, *(layer.part for layer in layers))
+    if "algorithm" not in data:
+        raise InputError(
+            f"{arm.algorithm} is not a built-in algorithm, so it needs the key `algorithm`: "
+            f"one of {', '.join(ALGORITHM_SUMMARIES)}, or an import path"
+        )
+    config = validate(Config, data | {"seed": 0, "labels": {"task": task, **arm.labels()}})
+    return Experiment(config, inherited.keys() - own.keys())
+
+
+def _warn_of_changed_tasks(
+    experiments: Mapping[Path, Experiment], published: Mapping[str, BuiltInTask]
+) -> None:
+    """Warn of each published task that an algorithm changes, except in the `steps` of a pilot."""
+    tasks = defaultdict(list)
+    for folder, (config, _) in experiments.items():
+        if task := published.get(folder.parent.name):
+            found = differences(
+                settings_of(task.config()), settings_of(config), OF_A_PUBLISHED_TASK
+            )
+            if keys := ", ".join(each.key for each in found if each.key != "steps"):
+                tasks[folder.name, keys, task.suite].append(task.name)
+    for (algorithm, keys, suite), names in tasks.items():
+        warn(
+            f"{algorithm} runs with another {keys} than {suite} has on {', '.join(names)}: "
+            f"those runs are not comparable with the runs of {suite}"
+        )

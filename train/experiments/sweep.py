@@ -1,4 +1,4 @@
-"""An algorithm's `sweep`, spelt out as one arm for each combination of its values."""
+"""An algorithm's `sweep`, expanded into one arm for each combination of its values."""
 
 import hashlib
 import itertools
@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
@@ -19,27 +19,29 @@ from dicegym.train.runs.roles import Role
 from dicegym.train.runs.settings import WEIGHTS, overlap
 from .layers import Layer
 
-MAX_ARMS = 100
+MAX_RUNS = 100_000
+"""The most runs in a suite. This only stops a slip that would exhaust the memory."""
 _LONGEST_NAME = 80
 _SWEEPABLE = [key for key in Config.model_fields if role_of(key) != Role.IDENTITY]
 
 
 class Arm(NamedTuple):
-    """One algorithm of the results. Without a sweep, that is the suite's algorithm as it is."""
+    """What the results count as one algorithm: a suite's algorithm, with one value of its sweep."""
 
     name: str
-    """Its label, and its folder's name."""
+    """The arm's label, which is also its folder's name."""
     algorithm: str
-    """The name of the suite's algorithm that it was made from."""
-    values: dict[str, Any]
+    """The name of the suite's algorithm that the arm was made from."""
+    values: dict[str, object]
+    """The arm's value for each swept key. It is empty without a sweep."""
     layers: list[Layer]
 
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> dict[str, object]:
         sweep = {"algorithm": self.algorithm, "values": self.values}
         return {"algorithm": self.name, **({"sweep": sweep} if self.values else {})}
 
 
-def arms_of(algorithm: str, part: Mapping[str, Any]) -> list[Arm]:
+def arms_of(algorithm: str, part: Mapping[str, object]) -> list[Arm]:
     """List the arms of a suite's algorithm, with the last key's values changing fastest."""
     if part.get("sweep") is None:
         return [Arm(algorithm, algorithm, {}, [])]
@@ -56,35 +58,39 @@ def arms_of(algorithm: str, part: Mapping[str, Any]) -> list[Arm]:
         arms.append(Arm(_name(algorithm, values), algorithm, values, layers))
     uses = Counter(arm.name.lower() for arm in arms)
     return [
-        arm if uses[arm.name.lower()] == 1 and len(arm.name) <= _LONGEST_NAME else _digested(arm)
+        arm
+        if uses[arm.name.lower()] == 1 and len(arm.name) <= _LONGEST_NAME
+        else _with_unique_name(arm)
         for arm in arms
     ]
 
 
-def _checked(given: Any) -> dict[str, list[Any]]:
+def _checked(given: object) -> dict[str, list[object]]:
     sweep = {}
     for key, values in checks.mapping("it", given).items():
         first, _, rest = key.lower().partition(".")
         checks.known_keys("key to sweep", [first], _SWEEPABLE)
         if first == WEIGHTS and rest:
-            raise InputError(f"{key} cannot be swept: opponents are replaced whole, so sweep them")
+            raise InputError(
+                f"{key} cannot be swept: opponents are replaced whole, so sweep `opponents`"
+            )
         if not (checks.is_list(values) and len(values)):
             raise invalid_value(key, values, "a list of one value or more")
         sweep[str(key)] = values
-    if (count := math.prod(map(len, sweep.values()))) > MAX_ARMS:
-        raise InputError(f"it makes {count:,} arms, and the limit is {MAX_ARMS}")
+    if (count := math.prod(map(len, sweep.values()))) > MAX_RUNS:
+        raise InputError(f"it makes {count:,} arms, and a suite can have {MAX_RUNS:,} runs")
     for key, other in itertools.combinations(sweep, 2):
         if overlap(key, other):
             raise InputError(f"{key} is given twice, the second time as {other}")
     for key, values in sweep.items():
         with located(key):
-            spelt = Counter(json.dumps(normalize(_plain(value))) for value in values)
-        if twice := [value for value, times in spelt.items() if times > 1]:
+            counts = Counter(json.dumps(normalize(_plain(value))) for value in values)
+        if twice := [value for value, times in counts.items() if times > 1]:
             raise InputError(f"{key} has the value {twice[0]} twice")
     return {key: list(values) for key, values in sweep.items()}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Convert a value to what run.json will hold."""
     try:
         return json.loads(json.dumps(interpret(as_paths(value)), default=os.fspath))
@@ -92,7 +98,7 @@ def _plain(value: Any) -> Any:
         raise invalid_value("a value", value, "one that a config file can hold") from None
 
 
-def _name(algorithm: str, values: Mapping[str, Any]) -> str:
+def _name(algorithm: str, values: Mapping[str, object]) -> str:
     """Name an arm, as in `mine (learning_rate=0.001 widths=64-64)`."""
     ends = [key.rpartition(".")[2] for key in values]
     keys = ends if len(set(ends)) == len(ends) else values
@@ -100,8 +106,8 @@ def _name(algorithm: str, values: Mapping[str, Any]) -> str:
     return f"{algorithm} ({' '.join(f'{_word(k)}={_word(normalize(v))}' for k, v in pairs)})"
 
 
-def _word(value: Any) -> str:
-    """Write a value in characters that every file system takes, and no path gives a meaning."""
+def _word(value: object) -> str:
+    """Write a value in characters that are safe in a folder's name on every file system."""
     if isinstance(value, dict):
         value = [each for pair in value.items() for each in pair]
     if isinstance(value, list):
@@ -113,8 +119,8 @@ def _word(value: Any) -> str:
     return re.sub(r"[^A-Za-z0-9_.+-]+", "_", value)
 
 
-def _digested(arm: Arm) -> Arm:
-    """A name that is too long, or that two arms share, ends in a digest of what it stands for."""
+def _with_unique_name(arm: Arm) -> Arm:
+    """Shorten an arm's name, and make it unique with a digest of the arm's values."""
     digest = hashlib.sha256(json.dumps([arm.algorithm, arm.values]).encode()).hexdigest()[:8]
     start = arm.name.removesuffix(")")[: _LONGEST_NAME - len(digest) - 2]
     return arm._replace(name=f"{start} {digest})")

@@ -1,56 +1,93 @@
-"""Building each experiment of a suite once, so that a fault is refused before any run trains."""
+"""Building each experiment of a suite once, so that a mistake is refused before any run trains."""
 
 import contextvars
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.train.runs.config import Config
+from dicegym.train.runs.defaults import resolve
 from dicegym.train.runs.record import RECORD_FILE
+from dicegym.train.runs.resolved import ResolvedConfig
+from dicegym.train.runs.roles import Role
 from dicegym.train.runs.runner import check_config
-from dicegym.train.runs.task import Task
+from dicegym.train.runs.unused_keys import unused_keys
 from dicegym.train.sb3.global_rngs import keeping_rngs
+from .suite import Experiment
 
 
-def try_out(experiments: Mapping[Path, Config], own: Collection[Path]) -> dict[Path, Task]:
-    """Make each experiment's task, by its folder. For a new one, also build all that a run does.
+class _Built(NamedTuple):
+    config: ResolvedConfig
+    unused_keys: dict[str, str]
+    warnings: list[str]
 
-    Models are built only for the `own` experiments, which this process will train.
+
+def resolve_and_check(
+    experiments: Mapping[Path, Experiment], own: Collection[Path]
+) -> dict[Path, ResolvedConfig]:
+    """Resolve each experiment's config, and refuse what its runs or its report would refuse.
+
+    A model is built only for the new ones among the `own` experiments, which this call will train.
+    A suite in which every experiment has begun is not held to the checks across experiments, so
+    that it can always be finished.
     """
-    tasks = {}
-    new = [folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))]
-    for folder, config in experiments.items():
-        with located(f"{config.labels.algorithm} on {config.labels.task}"):
-            is_built = folder in new and folder in own
-            # In a context of its own, so that the suite gets each warning only with its folder.
-            tasks[folder], messages = contextvars.Context().run(_build, config, is_built)
-        for message in messages:
+    new = {folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))}
+    built = {}
+    for folder, experiment in experiments.items():
+        with located(_name(folder)):
+            # A fresh context keeps the suite from collecting each warning without its folder.
+            with_model = folder in new and folder in own
+            built[folder] = contextvars.Context().run(_build, experiment.config, with_model)
+        for message in built[folder].warnings:
             warn(f"{folder}: {message}")
+    configs = {folder: each.config for folder, each in built.items()}
     if new:
-        _refuse_idle_settings(list(tasks.values()))
-    return tasks
+        _refuse_unused_settings(experiments, {k: each.unused_keys for k, each in built.items()})
+        _refuse_two_tasks_under_one_name(configs)
+    return configs
 
 
-def _build(config: Config, with_its_model: bool) -> tuple[Task, list[str]]:
+def _name(experiment: Path) -> str:
+    return f"{experiment.name} on {experiment.parent.name}"
+
+
+def _build(given: Config, with_model: bool) -> _Built:
     with collecting() as messages, warnings.catch_warnings(action="ignore"), keeping_rngs():
-        task = Task(config)
-        if with_its_model:  # The GPU may be another machine's, and the check needs no solved game.
-            check_config(config.with_settings({"device": "cpu", "evaluation.regret": False}))
-    return task, messages
+        config = resolve(given)
+        if with_model:  # The GPU may be another machine's, and this check needs no solved game.
+            on_cpu = {"device": "cpu"} if config.device != "cpu" else {}
+            check_config(config.with_settings(on_cpu | {"evaluation.regret": False}))
+        return _Built(config, unused_keys(given), messages)
 
 
-def _refuse_idle_settings(tasks: Sequence[Task]) -> None:
-    """A setting that runs share need not act in each of them, but it must in one."""
-    idle = [task.idle_keys() for task in tasks]
-    for task, reasons in zip(tasks, idle, strict=True):
-        for key, reason in reasons.items():
-            value_of, labels = attrgetter(key), task.given.labels
-            if not any(
-                key not in others and value_of(other.given) == value_of(task.given)
-                for other, others in zip(tasks, idle, strict=True)
-            ):
-                place = f"{labels.algorithm} on {labels.task}"
-                raise InputError(f"{place}: {key} can have no effect: {reason}")
+def _refuse_unused_settings(
+    experiments: Mapping[Path, Experiment], unused: Mapping[Path, Mapping[str, str]]
+) -> None:
+    """Refuse a setting of the user's that has no effect in any of the experiments that have it."""
+    for folder, (config, inherited) in experiments.items():
+        for key, reason in unused[folder].items():
+            value_of = attrgetter(key)
+            acts_elsewhere = any(
+                key not in unused[other] and value_of(each.config) == value_of(config)
+                for other, each in experiments.items()
+            )
+            # Inherited hyperparameters are still refused if the run would end before it learns.
+            is_only_inherited = key in inherited and key != "hyperparameters"
+            if not (acts_elsewhere or is_only_inherited):
+                raise InputError(f"{_name(folder)}: {key} can have no effect: {reason}")
+
+
+def _refuse_two_tasks_under_one_name(configs: Mapping[Path, ResolvedConfig]) -> None:
+    """Refuse algorithms that would play different games, or be scored differently, on one task."""
+    first_of_task: dict[Path, Path] = {}
+    for folder, config in configs.items():
+        first = first_of_task.setdefault(folder.parent, folder)
+        if found := configs[first].differences(config, [Role.TASK]):
+            raise InputError(
+                f"{first.name} and {_name(folder)} differ in {found[0]}, so they would not have "
+                "the same task: give each of those values a task of its own under `tasks`"
+            )

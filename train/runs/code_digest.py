@@ -1,148 +1,155 @@
-"""Telling whether the user's code and agent files are still those that made a folder's results.
+"""Telling whether the user's code and agent files are still those that made a run's results.
 
-A config only names them. So each run, benchmark and study keeps digests of what they were.
+A config holds only their names, so each run stores a digest for each of those names in `run.json`.
+When the user accepts a change, the run also stores the new digest. A report can then pool that run
+with later seeds, and say that it came before the change.
 """
 
-import ast
 import hashlib
-import importlib.util
-import inspect
-import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from types import CodeType
-from typing import Any
-
-import numpy as np
+from typing import NamedTuple
 
 from dicegym.agents.sources import AGENT_FILES
 from dicegym.common.errors import InputError
-from dicegym.common.files import read_json, write_json
-from dicegym.common.imports import IMPORT_PATH, MAIN, import_object
-from dicegym.common.notices import warn
+from dicegym.common.imports import MAIN, import_object, is_import_path
 from dicegym.common.text import leaves
 from .config import Config
+from .module_source import UsedSource
+from .record import RunRecord
+from .script_source import describe_script_object
+from .upgrade_digests import CODE_PREFIX, is_old_digest, upgrade_digests
 
-FORMAT = 1
-CODE_FILE = "code.json"
-_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+Digests = dict[str, str]
+"""A digest for each import path and each file that a config names."""
 
+RECEIVED_SCRIPT: Digests = {}
+"""In a benchmark's worker, the digests of the calling script, whose source the worker lacks.
 
-def check_code(folder: Path, config: Config, has_results: bool) -> None:
-    """Refuse to add to results that other code has made."""
-    now, path = _digests(config), folder / CODE_FILE
-    if not (now and has_results):
-        return
-    if not path.is_file():
-        warn(
-            f"{folder} has no {CODE_FILE}: its results are taken to be of today's {', '.join(now)}"
-        )
-        return
-    before = read_json(path, FORMAT).get("digests", {})
-    if changed := [name for name, digest in now.items() if before.get(name, digest) != digest]:
-        raise InputError(
-            f"{' and '.join(changed)} changed after the results in {folder} were made: delete "
-            "that folder to make them anew, or choose another out"
-        )
+A run outside a benchmark has no digest of its script, because the script's variables change as it
+loops over seeds.
+"""
+_KEYS_OF_FILES = ("opponents", "opponent", "init_from", "start_states")
 
 
-def note_code(folder: Path, config: Config) -> None:
-    if digests := _digests(config):
-        folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / CODE_FILE, {"format": FORMAT, "digests": digests})
+class RunDigests(NamedTuple):
+    """The two fields of `run.json` that hold digests."""
+
+    own: Digests
+    """The digests of the code and the files that the run began with."""
+    accepted: Digests
+    """For each name that has changed since, the digest of the version that the user accepted."""
+
+    @classmethod
+    def of(cls, record: RunRecord, today: Digests, experiment: Path | None = None) -> "RunDigests":
+        """Read a run's digests in today's form. `experiment` is the folder of all its seeds."""
+        return cls(upgrade_digests(record.digests, today, experiment), record.accepted_digests)
+
+    def unknown(self, today: Digests) -> list[str]:
+        """List the names for which the run has stored no digest."""
+        return [name for name in today if name not in self.own and name not in self.accepted]
+
+    def changed(self, today: Digests) -> list[str]:
+        """List the names that are now neither as the run began with them, nor as accepted."""
+        return [
+            name
+            for name, digest in today.items()
+            if digest not in (self.own.get(name), self.accepted.get(name))
+            and name not in self.unknown(today)
+        ]
+
+    def accepting(self, today: Digests, but: Collection[str] = ()) -> "RunDigests":
+        """Return a copy in which today's version of each name is accepted, but for some names."""
+        latest = self.accepted | {name: today[name] for name in today if name not in but}
+        return RunDigests(self.own, {k: v for k, v in latest.items() if v != self.own.get(k)})
 
 
-def digests_of_a_run(config: Config) -> dict[str, str]:
-    """Digest all but the calling script, whose variables change as it loops over seeds."""
-    return _digests(config, with_script=False)
+def run_digests(config: Config, earlier: RunRecord | None = None) -> RunDigests:
+    """Return the digests for a run's record. `earlier` is the record of work that it continues."""
+    today = current_digests(config, RECEIVED_SCRIPT)
+    if earlier is None:
+        return RunDigests(today, {})
+    stored = RunDigests.of(earlier, today)
+    return stored.accepting(today, but=stored.unknown(today))
 
 
-def _digests(config: Config, with_script: bool = True) -> dict[str, str]:
-    """Digest each import path and agent file that the config names."""
-    parts: dict[str, list[str]] = {}
-    for key, word in leaves(config.model_dump(exclude={"labels"})):
-        if not isinstance(word, str) or word.startswith("dicegym."):
-            continue
-        if word.startswith(f"{MAIN}:"):
-            parts[word] = list(_of_object(import_object(word), set())) if with_script else []
-        elif IMPORT_PATH.fullmatch(word):
-            parts[word] = list(_of_module(word.partition(":")[0], set(), is_named=True))
-        elif key.endswith(("opponents", "opponent", "init_from")):
-            path = Path(word).expanduser()
-            files = filter(Path.is_file, [path, *(path / name for name in AGENT_FILES)])
-            parts[word] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
-    return {k: hashlib.sha256(repr(v).encode()).hexdigest()[:16] for k, v in parts.items() if v}
+def digests_of_a_run(config: Config) -> Digests:
+    return run_digests(config).own
 
 
-def _of_module(name: str, seen: set[Any], is_named: bool = False) -> Iterator[str]:
-    """Yield a module's code without comments, and that of the user's modules that it imports.
+def check_resumed_code(
+    folder: Path, config: Config, record: RunRecord, accept_changes: bool = False
+) -> None:
+    """Refuse to resume a run with other agent files, or to extend a finished run with other code.
 
-    They are read from their files, since the runs import them afresh.
+    The code of an unfinished run may be fixed. `init_from` is not read again, so it may change too.
     """
-    if name in seen or name.partition(".")[0] in ("dicegym", MAIN, *sys.stdlib_module_names):
-        return
-    seen.add(name)
-    try:
-        top = importlib.util.find_spec(name.partition(".")[0])
-        if not is_named and top and any(map(Path(top.origin or "").is_relative_to, _LIBRARIES)):
-            return
-        spec: Any = importlib.util.find_spec(name)
-        tree = ast.parse(Path(spec.origin).read_bytes())
-    except (ImportError, AttributeError, TypeError, ValueError, SyntaxError, OSError):
-        return  # It is no module with a source, or its runs will say what is wrong.
-    yield ast.dump(tree)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and (spec.parent or not node.level):
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), spec.parent)
-            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        else:
-            continue
-        for imported in names:
-            yield from _of_module(imported, seen)
+    today = current_digests(config, RECEIVED_SCRIPT)
+    changed = [
+        name
+        for name in RunDigests.of(record, today).changed(today)
+        if (record.is_finished if is_import_path(name) else name != config.init_from)
+    ]
+    if changed and not (accept_changes and can_be_accepted(changed, config)):
+        raise InputError(
+            f"{' and '.join(changed)} changed after the run in {folder} began"
+        ).with_advice("Undo the change, or start a new run")
 
 
-def _of_object(value: Any, seen: set[Any]) -> Iterator[str]:
-    """Yield what a script or a notebook has defined, and all that it uses there."""
-    value = getattr(value, "__func__", getattr(value, "fget", value))  # Methods and properties.
-    if isinstance(value, str | bytes | int | float | None):
-        yield repr(value)
-    elif isinstance(value, np.ndarray):
-        yield repr(value.tolist())
-    elif inspect.ismodule(value):
-        yield from _of_module(value.__name__, seen)
-    elif inspect.isroutine(value) or inspect.isclass(value):
-        yield getattr(value, "__qualname__", "")
-        if getattr(value, "__module__", None) != MAIN:
-            yield from _of_module(getattr(value, "__module__", None) or MAIN, seen)
-        elif value not in seen:
-            seen.add(value)
-            yield from _of_object(_contents(value), seen)
-    elif isinstance(value, CodeType):
-        yield from _of_object((value.co_code, value.co_consts, value.co_names), seen)
-    elif isinstance(value, set | frozenset):
-        yield from sorted(repr(list(_of_object(item, seen))) for item in value)
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.items() if isinstance(value, Mapping) else value:
-            yield from _of_object(item, seen)
-    elif type(value).__module__ == MAIN and id(value) not in seen:
-        seen.add(id(value))
-        yield from _of_object((type(value), getattr(value, "__dict__", None)), seen)
+def can_be_accepted(names: Iterable[str], config: Config) -> bool:
+    """Tell whether results stay comparable. They do not if the opponent's file has changed."""
+    return all(is_import_path(name) or name != config.evaluation.opponent for name in names)
 
 
-def _contents(definition: Any) -> Any:
-    if inspect.isclass(definition):
-        members = {k: v for k, v in vars(definition).items() if k != "__firstlineno__"}
-        return definition.__bases__, members
-    code, known = definition.__code__, definition.__globals__
-    used = {name: known[name] for name in _names(code) if name in known}
-    return code, definition.__defaults__, definition.__kwdefaults__, used
+def changed_between(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    """List the names whose digests show that two runs had different code or files."""
+    return [
+        name
+        for name, digest in one.items()
+        if other.get(name, digest) != digest
+        and is_old_digest(name, digest) == is_old_digest(name, other[name])
+    ]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def current_digests(config: Config, script: Mapping[str, str]) -> Digests:
+    """Digest the modules and the files that a config names. `script` is from `script_digests`."""
+    digests = {}
+    for key, name in _texts_in(config):
+        if is_import_path(name):
+            module, _, attributes = name.partition(":")
+            source = UsedSource()
+            source.add_named(module, tuple(attributes.split(".")))
+            if source.parts:
+                digests[name] = CODE_PREFIX + _digest(sorted(source.parts))
+            elif name in script:
+                digests[name] = script[name]
+        elif key.endswith(_KEYS_OF_FILES):
+            path = Path(name).expanduser()
+            if files := list(filter(Path.is_file, [path, *(path / each for each in AGENT_FILES)])):
+                digests[name] = _digest([hashlib.sha256(f.read_bytes()).hexdigest() for f in files])
+    return digests
+
+
+def script_paths(configs: Iterable[Config]) -> list[str]:
+    """List the import paths in the configs that name something in the calling script."""
+    paths = {text for config in configs for _, text in _texts_in(config) if is_import_path(text)}
+    return sorted(path for path in paths if path.startswith(f"{MAIN}:"))
+
+
+def script_digests(configs: Iterable[Config]) -> Digests:
+    """Digest what the configs name in the calling script or notebook, as it is at this moment."""
+    return {
+        path: CODE_PREFIX + _digest(describe_script_object(import_object(path)))
+        for path in script_paths(configs)
+    }
+
+
+def _texts_in(config: Config) -> Iterator[tuple[str, str]]:
+    """Yield each piece of text in a config, with the dotted key that it stands under."""
+    for key, value in leaves(config.model_dump(exclude={"labels"})):
+        if isinstance(value, str):
+            yield key, value
+
+
+def _digest(parts: list[str]) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -1,11 +1,9 @@
 """A benchmark whose runs fail, or that is told to stop."""
 
 import contextlib
-import importlib
 import json
 import os
 import runpy
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,8 +12,6 @@ import time
 import pytest
 
 import dicegym
-from dicegym.train.experiments import benchmark as module
-from dicegym.train.experiments.attempt import attempt
 from dicegym.train.experiments.ray_cluster import resources
 from harness import load
 
@@ -39,17 +35,13 @@ def train(task, seed, steps, report):
 
 
 @pytest.fixture
-def benchmark(tmp_path, monkeypatch):
-    """It runs in this process, which is quicker."""
+def benchmark(tmp_path, monkeypatch, runs_in_this_process):
     (tmp_path / "fragile.py").write_text(FRAGILE)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(
-        module, "locally", lambda runs, *_: ((f, attempt(runs[f], f)) for f in runs)
-    )
 
     def run(text, file=tmp_path / "suite.yaml"):
         file.write_text(text)
-        return module.benchmark(file, tmp_path / "out")
+        return dicegym.benchmark(file, tmp_path / "out")
 
     return run
 
@@ -108,23 +100,6 @@ def test_the_command_names_an_algorithm_that_lacks_a_seed(benchmark, tmp_path, c
         runpy.run_module("dicegym", run_name="__main__")
     assert "mine on duel: 2 of 5 seeds finished" in capsys.readouterr().out
     assert len(json.loads((tmp_path / "out/suite.json").read_text())["runs"]) == 5
-
-
-@pytest.mark.parametrize("edited", ["fragile", "fragile_helper"])
-def test_runs_of_code_that_was_edited_since_are_refused(benchmark, tmp_path, edited):
-    (tmp_path / "fragile_helper.py").write_text("RATE = 1\n")
-    (tmp_path / "fragile.py").write_text(FRAGILE + "def later():\n    import fragile_helper\n")
-    sound, file = SUITE.replace("early", "never"), tmp_path / f"{edited}.py"
-    sys.modules.pop("fragile", None)
-    importlib.invalidate_caches()
-    benchmark(sound)
-    file.write_text(file.read_text() + "# A remark changes nothing.\n")
-    assert benchmark(sound).ran == 0
-    file.write_text(file.read_text() + "RATE = 2\n")
-    with pytest.raises(dicegym.InputError, match="fragile:train changed after the results"):
-        benchmark(sound)
-    shutil.rmtree(tmp_path / "out/duel/mine")
-    assert benchmark(sound).ran == 1
 
 
 def test_a_shared_setting_must_act_in_some_run(benchmark):

@@ -220,6 +220,7 @@ def test_a_wrong_argument_is_refused(arguments, why):
         ({"init_from": "ppo", "network": {"widths": [3]}}, "init_from: ppo has widths"),
         ({"evaluation": {"extra": {"x": {"opponent": "nobody"}}}}, "evaluation.extra.x.*nobody"),
         ({"sweep": {"hyperparameters.gamma": [1, 2]}}, r"gamma=2\) on duel: hyperparameters.gamma"),
+        ({"rules": {"penalty_points": 9}}, "ippo and a on duel differ in rules.penalty_points"),
         ({"algorithm": lambda *_: None}, "algorithms: a: algorithm: .* has no import path"),
         ({"algorithm": functools.wraps(load)(lambda: 0)}, "not the object that is given"),
         ({"hyperparameters": {"lock": threading.Lock()}}, "hyperparameters.lock holds a lock"),

@@ -35,20 +35,16 @@ def test_a_built_in_name_is_not_overridden_by_common(read, common):
     assert [config.algorithm for config in configs] == ["maskable-dqn", common]
 
 
-@pytest.mark.parametrize(
-    ("text", "why"),
-    [
-        ("algorithms: {dqn: {}}", "needs the key `algorithm`"),
-        ("algorithms: {mine: {}}", "needs the key `algorithm`"),
-        ("format: 1\nalgorithms: {dqn: {}}", "train maskable-ppo under the name dqn"),
-        ("algorithms: {ppo: {algorithm: maskable-ppo}}", "train maskable-ppo under the name ppo"),
-        ("algorithms: {A2C (fast): {algorithm: ippo}}", "train ippo under the name A2C"),
-        ("algorithms: {a: {algorithm: mmd}, mmd: {}}", "have the same config"),
-    ],
-)
-def test_a_name_that_may_not_be_what_trains_is_refused(read, text, why):
-    with pytest.raises(ValueError, match=why):
-        read(DUEL + text)
+@pytest.mark.parametrize("name", ["dqn", "mine"])
+def test_any_other_name_needs_an_algorithm(read, name):
+    with pytest.raises(ValueError, match="needs the key `algorithm`"):
+        read(DUEL + f"algorithms: {{{name}: {{}}}}")
+
+
+def test_a_label_is_free_and_two_algorithms_may_be_equal(read):
+    labels = "{ppo: {algorithm: maskable-ppo}, A2C (fast): {algorithm: mmd}, mmd: {}}"
+    configs, warnings = read(DUEL + f"algorithms: {labels}")
+    assert ([c.algorithm for c in configs], warnings) == (["maskable-ppo", "mmd", "mmd"], [])
 
 
 def test_a_suite_of_format_1_keeps_its_defaults(read):
@@ -77,14 +73,21 @@ algorithms:
     assert warnings == []
 
 
-def test_another_budget_for_borrowed_tasks_is_refused(read):
-    with pytest.raises(ValueError, match="steps: 1024 in common is overridden by steps: 1000000"):
-        read("tasks: standard-v0\ncommon: {steps: 1024}\nalgorithms: {ppo: {}}")
+def test_a_pilot_shortens_published_tasks_and_changes_nothing_else(read):
+    suite = "tasks: standard-v1\nalgorithms: {ppo: {}}\n"
+    (full, _), (pilot, warnings) = read(suite), read(suite + "common: {steps: 1024}")
+    assert {config.steps for config in full} == {2_000_000} and not warnings
+    assert [c.model_dump() for c in pilot] == [c.model_dump() | {"steps": 1024} for c in full]
+
+
+def test_the_game_of_a_published_task_cannot_be_changed(read):
+    with pytest.raises(ValueError, match=r"overridden by rules\.num_players: 1 in tasks"):
+        read("tasks: standard-v1\ncommon: {rules: {num_players: 2}}\nalgorithms: {ppo: {}}")
 
 
 @pytest.mark.parametrize(
     ("part", "key"),
-    [("rules: {features: raw}", "rules.features"), ("evaluation: {dice: 1}", "evaluation.dice")],
+    [("rules: {features: raw}", "rules.features"), ("evaluation: {games: 9}", "evaluation.games")],
 )
 def test_an_algorithm_that_changes_a_published_task_is_warned_of(read, part, key):
     _, (warning,) = read(f"tasks: standard-v0\nalgorithms: {{ippo: {{{part}}}}}")

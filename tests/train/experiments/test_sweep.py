@@ -71,7 +71,7 @@ def test_a_swept_class_is_labelled_by_its_name():
         ({"hyperparameter.gamma": [1]}, "did you mean 'hyperparameters'"),
         ({"opponents.self": [1, 2]}, "replaced whole"),
         ({"network": [{}], "network.widths": [[8]]}, "given twice"),
-        ({"steps": range(1, 12), "num_envs": range(1, 11)}, "110 arms, and the limit is 100"),
+        ({"steps": range(1, 1001), "num_envs": range(1, 1001)}, "1,000,000 arms"),
         ({"steps": [0]}, r"a \(steps=0\) on duel: steps must be"),
         ({RATE: [object()]}, "learning_rate: a value must be one that a config file can hold"),
     ],
@@ -87,8 +87,8 @@ def test_an_arm_cannot_take_another_algorithms_folder():
 
 
 def test_a_task_that_cancels_a_sweep_is_refused():
-    with pytest.raises(InputError, match=r"a.sweep is overridden by steps: 1000000 in tasks"):
-        read({"a": {"sweep": {"steps": [1000, 4000]}}}, ["standard-v0/qwixx-4p"])
+    with pytest.raises(InputError, match=r"a.sweep is overridden by steps: 9 in tasks"):
+        read({"a": {"sweep": {"steps": [1000, 4000]}}}, {"duel": {"game": "qwixx", "steps": 9}})
 
 
 def test_a_sweep_that_cancels_a_setting_is_refused():

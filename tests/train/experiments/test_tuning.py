@@ -9,8 +9,9 @@ import torch
 
 import dicegym
 from dicegym.common.yaml import parse_yaml
-from dicegym.train.experiments import tuning
+from dicegym.train.experiments import trial
 from dicegym.train.experiments.search_space import search_space
+from dicegym.train.experiments.study import Study
 from dicegym.train.runs.record import EvaluationResult
 from harness import load
 from tabletop import cli_json
@@ -35,7 +36,7 @@ def tried(monkeypatch, tmp_path):
             watch(steps + len(configs), EvaluationResult(**figures))
         return {"evaluation": figures}
 
-    monkeypatch.setattr(tuning, "run_config", run_config)
+    monkeypatch.setattr(trial, "run_config", run_config)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "small.yaml").write_text(json.dumps(SMALL))
     return configs
@@ -112,7 +113,7 @@ def test_settings_that_diverge_on_some_seeds_are_not_the_best(monkeypatch):
             raise ValueError("it diverged")
         return {"evaluation": {"opponent": "random", "win_share": gamma}}
 
-    monkeypatch.setattr(tuning, "run_config", run_config)
+    monkeypatch.setattr(trial, "run_config", run_config)
     result = dicegym.tune(SMALL, trials=10, search={"hyperparameters.gamma": [0.5, 0.9]})
     assert {row["value"] for row in result.rows} == {0.5, 0.9, None}
     assert (result.best_value, load(result.config).hyperparameters["gamma"]) == (0.5, 0.5)
@@ -175,15 +176,13 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
 @pytest.mark.skipif(sys.platform == "win32", reason="symlinks need a privilege there")
 def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(tuning, "run_config", lambda *_, **__: sys.exit(143))
+        patch.setattr(trial, "run_config", lambda *_, **__: sys.exit(143))
         dicegym.tune(load(SMALL), tmp_path / "study", trials=2, search=GAMMA)
     (tmp_path / "study/study.log.lock").symlink_to("study/study.log")
     result = tune("--search", "hyperparameters.gamma={low: 0.1, high: 0.9}", "--trials", 2)
     assert (result["trials"], result["failed"]) == (2, {})
     space = search_space(load(SMALL), GAMMA, (), None)
-    states = [
-        t.state.name for t in tuning.open_study(tmp_path / "study", load(SMALL), space).trials
-    ]
+    states = [t.state.name for t in Study(tmp_path / "study", load(SMALL), space).optuna.trials]
     assert states == ["FAIL", "COMPLETE", "COMPLETE"]
 
 
@@ -204,6 +203,23 @@ def test_a_search_of_arrays_and_classes_can_be_continued(tried):
     for trials in (1, 2):
         assert dicegym.tune(SMALL, "study", trials=trials, search=search).trials == trials
     assert tried[-1].policy_kwargs == {"activation_fn": "torch.nn.modules.activation:Tanh"}
+
+
+def test_a_study_goes_on_with_changed_code_only_if_that_is_accepted(tmp_path, monkeypatch):
+    def search(trials, **options):
+        config = SMALL | {"algorithm": "studied:train"}
+        return dicegym.tune(config, "study", trials=trials, search=GAMMA, **options)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (module := tmp_path / "studied.py").write_text("def train(*_): return 1")
+    search(2)
+    module.write_text("def train(*_): return 2")
+    with pytest.raises(dicegym.InputError, match=r"studied:train changed .* --accept-changes"):
+        search(3)
+    with pytest.warns(dicegym.ResultWarning, match="numbers below 2 came before a change"):
+        assert search(3, accept_changes=True).trials == 3
+        assert search(4).trials == 4
+    assert not (tmp_path / "study/code.json").exists()
 
 
 def test_two_mappings_do_not_share_a_study():

@@ -31,8 +31,8 @@ def test_labels_pass_only_to_more_seeds(finished, tmp_path):
     assert labels("seed", "--seed", "1") == {"task": "classic", "algorithm": "ippo"}
     other = labels("other", "--set", "algorithm=mmd", "--rule", "penalty_points=9")
     assert other == {"task": "qwixx 2p penalty_points=9", "algorithm": "mmd"}
-    with pytest.raises(InputError, match="is ippo, but the run would train mmd"):
-        run(TINY | {"algorithm": "mmd", "labels": {"algorithm": "ippo"}}, tmp_path / "false")
+    given = run(TINY | {"algorithm": "mmd", "labels": {"algorithm": "ippo"}}, tmp_path / "given")
+    assert (given["algorithm"], given["labels"]["algorithm"]) == ("mmd", "ippo")
 
 
 def test_a_replaced_opponent_is_another_measure(finished, tmp_path):
