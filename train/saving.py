@@ -1,10 +1,10 @@
-"""Writing any network as an agent file."""
+"""`save_agent`, which writes a network as an agent file."""
 
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from dicegym.common.errors import FitError, InputError
 from dicegym.common.imports import TRAIN_MODULES, require
 from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription, Wrapper
+from dicegym.envs.core.provenance import WrapperEffect
 from dicegym.envs.kwargs import AnyKwargs
 
 _ENDINGS = (".onnx", ".npz")
@@ -27,7 +28,7 @@ _FOLDERS_OF_AGENTS = ("history", "agents")
 
 
 def save_agent(
-    network: Any,
+    network: object,
     path: str | os.PathLike[str],
     game: str,
     *,
@@ -45,18 +46,20 @@ def save_agent(
             each layer of a plain network, where weights are shaped (inputs, outputs) as in JAX.
             Or an agent that was loaded from an `.npz` file.
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures
-            and for arrays. A file that is there is replaced, unless it is a finished run's agent.
+            and for arrays. An existing file is replaced, unless it is an agent of a finished run.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
-        greedy: Whether it plays its best action or samples. The default is best, but in Snowman
-            an SB3 policy samples, and a torch module or arrays need this argument.
-        wrappers: Those that it was trained behind, as functions of the env or import paths.
-            Their names are stored. A model that was trained on `to_sb3` knows them itself.
-        activation: For arrays, what stands between their layers: `"relu"` or `"tanh"`.
+        greedy: Whether the agent plays its best action or samples one. The default is the best
+            action. In Snowman, an SB3 policy samples by default, and a torch module or arrays
+            need this argument.
+        wrappers: The wrappers that the network was trained behind, as functions of the env or as
+            import paths. The file stores their class names and a digest of their attributes. A
+            model that was trained on `to_sb3` knows its wrappers, and needs no list.
+        activation: For arrays, the activation between the layers: `"relu"` or `"tanh"`.
         **kwargs: The env's keywords in training: `num_players`, the rules, `features`.
 
     Raises:
         InputError: The network does not fit the game or the format, or the file would play
-            otherwise than it does. Nothing is written then.
+            differently from the network. Nothing is written then.
     """
     file = Path(path).expanduser()
     ending = checks.choice("the file's ending", file.suffix, _ENDINGS)
@@ -64,17 +67,16 @@ def save_agent(
     if isinstance(network, JaxAgent):
         raise InputError("a file cannot hold a JAX function: give its weights and biases as arrays")
     env = EnvDescription.of_function(game, kwargs, wrappers)
-    is_arrays = isinstance(network, list | tuple)
-    if activation is not None and not is_arrays:
+    if activation is not None and not isinstance(network, list | tuple):
         raise InputError("activation is for weights and biases as arrays: a network has its own")
-    if not (is_arrays or isinstance(network, Network)):
+    if not isinstance(network, list | tuple | Network):
         require("train", *TRAIN_MODULES)
         from .agent_files import as_checked_file
 
         return as_checked_file(network, ending, env, greedy, bool(wrappers)).save(file)
     if ending != ".npz":
         raise InputError("this is one of our own networks: write an .npz file")
-    if is_arrays:
+    if not isinstance(network, Network):
         network = _network_of(network, env, activation, plays_greedily(env.game, greedy))
     try:
         check_fit(network, "the network", env, transfer=False)
@@ -113,9 +115,9 @@ def _is_a_finished_run(folder: Path) -> bool:
 
 
 def _network_of(
-    layers: Sequence[Any], env: EnvDescription, activation: str | None, greedy: bool
+    layers: Sequence[object], env: EnvDescription, activation: str | None, greedy: bool
 ) -> Network:
-    """Make an `mlp` of each layer's weights and biases."""
+    """Make a network of the architecture `mlp` from each layer's weights and biases."""
     if env.provenance["wrappers"]:
         raise InputError("arrays can be saved only for an env without wrappers")
     weights: dict[str, Array] = {}
@@ -134,13 +136,20 @@ def _network_of(
             raise InputError(f"{called} has NaN or infinity")
         name = "out" if depth == len(layers) - 1 else f"hidden{depth}"
         weights |= {f"{name}.weight": matrix.T.copy(), f"{name}.bias": bias}
-        widths.append(size := len(bias))
+        size = len(bias)
+        widths.append(size)
     if widths[-1:] != [env.num_actions]:
         raise InputError(f"the last layer must give the logits of {env.num_actions} actions")
-    # The weights do not show the activation, and a wrong one would play badly in silence.
-    between = checks.choice("activation", activation, ("relu", "tanh")) if widths[1:] else "relu"
-    shape = {"widths": widths[:-1], "activation": between, "num_actions": env.num_actions}
-    facts = agent_facts(env, env.provenance | {"altered": False})
-    return Network.of(
-        facts | shape | {"observation_size": env.observation_size, "greedy": greedy}, weights
-    )
+    # The weights do not show the activation, and with a wrong guess the agent would play badly
+    # without any error. So a network with hidden layers has no default.
+    hidden = widths[:-1]
+    activation = checks.choice("activation", activation, ("relu", "tanh")) if hidden else "relu"
+    metadata = {
+        **agent_facts(env, env.provenance | {"altered": WrapperEffect.UNCHANGED.value}),
+        "widths": hidden,
+        "activation": activation,
+        "observation_size": env.observation_size,
+        "num_actions": env.num_actions,
+        "greedy": greedy,
+    }
+    return Network.of(metadata, weights)

@@ -1,4 +1,4 @@
-"""What an agent file says of its agent. It is apart, since pydantic is slow to import."""
+"""The metadata in an agent file. It has its own module, because pydantic is slow to import."""
 
 import json
 from collections.abc import Mapping
@@ -8,30 +8,35 @@ from pydantic import AfterValidator, BaseModel, Field, field_serializer
 
 from dicegym.common.errors import InputError
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.provenance import Provenance, upgrade_wrapper_label
+from dicegym.envs.core.provenance import (
+    Provenance,
+    WrapperEffect,
+    upgrade_wrapper_label,
+    wrapper_effect,
+)
 
 FORMAT = 1
 Size = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class AgentMetadata(BaseModel):
+    """What both kinds of agent file store. The fields that `Provenance` also has mean the same."""
+
     format: int = FORMAT
     game: str
-    """A game's name, or what names another PettingZoo env."""
+    """The name of one of our games, or the class of a third-party env."""
     env_version: int | None = None
     rules: dict[str, Any] = {}
     rule_variations: list[dict[str, Any]] = []
-    """As in `Provenance`."""
     features: Literal["full", "raw"] | None = None
-    """`None` if wrappers, or another env, made the observations."""
+    """`None` if the observations came from wrappers or from a third-party env."""
     wrappers: list[Annotated[str, AfterValidator(upgrade_wrapper_label)]] = []
     altered: bool | None = None
-    """These two as in `Provenance`."""
     observation_size: Size
     num_actions: Size
     greedy: bool
     masked: bool = True
-    """If not, it ignores the mask, as it did in training."""
+    """`False` for an agent that was trained without masks, and so also plays without them."""
     training: dict[str, Any] = {}
     """For the agent of a run: the run's `config`, and the number of `steps` so far."""
 
@@ -45,7 +50,8 @@ class AgentMetadata(BaseModel):
         return training | {"config": config | {"wrappers": names}}
 
 
-def check_format(path: object, stored: Mapping[str, Any]) -> None:
+def check_format(path: object, stored: Mapping[str, object]) -> None:
+    """Refuse stored metadata of a format that this version cannot read."""
     if stored.get("format") != FORMAT:
         raise InputError(
             f"{path} has agent format {stored.get('format')!r}, "
@@ -53,12 +59,15 @@ def check_format(path: object, stored: Mapping[str, Any]) -> None:
         )
 
 
-def agent_facts(env: EnvDescription, played: Provenance) -> dict[str, Any]:
-    """Give an agent file's metadata about its env. `played` is the provenance after some play."""
+def agent_facts(env: EnvDescription, played: Provenance) -> dict[str, object]:
+    """Return the part of an agent file's metadata that describes the env.
+
+    `played` is the env's provenance after some play, which shows what its wrappers change.
+    """
     if env.config is None:
         keywords = json.loads(json.dumps(env.rules, default=repr))
         return {**played, "rules": keywords, "greedy": True}
-    features = env.config.features if played["altered"] is False else None
+    features = env.config.features if wrapper_effect(played) is WrapperEffect.UNCHANGED else None
     layout = env.config.game.layout(features) if features else {}
     return {
         **played,

@@ -1,7 +1,7 @@
-"""What can be told of a PettingZoo env without playing it: wrappers, game and spaces."""
+"""Reading a PettingZoo env's wrappers, game and spaces, without playing it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -10,30 +10,34 @@ from pettingzoo import AECEnv, ParallelEnv
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.provenance import Provenance, wrapper_label
+from dicegym.envs.core.provenance import Provenance, WrapperEffect, wrapper_label
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
-_NOT_ARGUMENTS = ("render_mode", "agent_selection", "_has_reset", "_has_updated", "_terminated")
+PettingZooEnv: TypeAlias = AECEnv | ParallelEnv
+
+_IGNORED = ("render_mode", "agent_selection", "_has_reset", "_has_updated", "_terminated")
+"""Attributes of a wrapper that say nothing about how it changes the game."""
 
 
-def engine_of(env: Any) -> Engine | None:
-    """The engine under one of our envs, however it is wrapped."""
+def engine_of(env: object) -> Engine | None:
+    """Return the engine of one of our envs, however it is wrapped, or `None` for any other env."""
     inner = getattr(env, "unwrapped", None)
     return inner._engine if isinstance(inner, PettingZooAdapter) else None
 
 
-def layers_of(env: Any) -> list[Any]:
-    """An env's wrappers from the outermost in, and last the env itself."""
+def layers_of(env: PettingZooEnv) -> list[PettingZooEnv]:
+    """List an env's wrappers from the outermost to the innermost, and then the unwrapped env."""
     inner = vars(env).get("env", vars(env).get("aec_env"))
     return [env, *layers_of(inner)] if isinstance(inner, AECEnv | ParallelEnv) else [env]
 
 
-def _is_patched(layer: Any) -> bool:
+def _is_patched(layer: PettingZooEnv) -> bool:
+    """Tell whether a function was set on the instance, where it may replace a method."""
     return any(map(callable, vars(layer).values()))
 
 
-def unwrapped_config(env: Any) -> EnvConfig | None:
-    """The config of one of our envs with no wrapper, subclass or patched method."""
+def unwrapped_config(env: PettingZooEnv) -> EnvConfig | None:
+    """Return the config of one of our envs, or `None` if it is wrapped, subclassed or patched."""
     inner = env.env if type(env) is OrderEnforcing else env
     if type(inner) not in (DiceAECEnv, DiceParallelEnv) or _is_patched(env) or _is_patched(inner):
         return None
@@ -41,26 +45,32 @@ def unwrapped_config(env: Any) -> EnvConfig | None:
     return config
 
 
-def provenance_of_env(env: Any) -> Provenance:
+def provenance_of_env(env: PettingZooEnv) -> Provenance:
+    """Describe an env's game and wrappers. A subclass of one of our envs counts as a wrapper."""
     *outer, env = layers_of(env)
     wrappers: list[str] = []
     for layer in reversed(outer):
         if type(layer) is not OrderEnforcing or _is_patched(layer):
-            plain = {
+            attributes = {
                 key: value
                 for key, value in vars(layer).items()
-                if type(value) in (int, float, bool, str) and key not in _NOT_ARGUMENTS
+                if type(value) in (int, float, bool, str) and key not in _IGNORED
             }
-            wrappers.append(wrapper_label(type(layer).__name__, plain))
-    kind = f"{type(env).__module__}.{type(env).__qualname__}"
+            wrappers.append(wrapper_label(type(layer).__name__, attributes))
     if (engine := engine_of(env)) is None:
-        return Provenance(game=kind, env_version=None, rules={}, wrappers=wrappers, altered=None)
+        return Provenance(
+            game=f"{type(env).__module__}.{type(env).__qualname__}",
+            env_version=None,
+            rules={},
+            wrappers=wrappers,
+            altered=WrapperEffect.UNKNOWN.value,
+        )
     subclass = [] if unwrapped_config(env) else [wrapper_label(type(env).__name__, {})]
     return {**engine.game.provenance(), "wrappers": subclass + wrappers}
 
 
 def split_mask(observation: Any) -> tuple[Any, Any]:
-    """An observation, or its space, without its mask; and the mask, if it has one."""
+    """Split an observation, or an observation space, into its content and its mask or `None`."""
     if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
         mask = observation["action_mask"]
         rest = {key: part for key, part in observation.items() if key != "action_mask"}
@@ -70,8 +80,8 @@ def split_mask(observation: Any) -> tuple[Any, Any]:
     return observation, None
 
 
-def sizes_of(env: Any) -> tuple[int, int]:
-    """The length of a flat observation, and the number of actions, that all agents share."""
+def sizes_of(env: PettingZooEnv) -> tuple[int, int]:
+    """Return the length of a flat observation and the number of actions, which all agents share."""
     if not isinstance(env, AECEnv | ParallelEnv):
         raise invalid_value("what make_env returns", env, "a PettingZoo env")
     if not getattr(env, "possible_agents", None):
@@ -92,8 +102,9 @@ def sizes_of(env: Any) -> tuple[int, int]:
     return sizes[0]
 
 
-def flat_spaces(env: Any) -> tuple[spaces.Box, int]:
-    """The observation space as a vector, and the number of actions, that all agents share."""
+def flat_spaces(env: PettingZooEnv) -> tuple[spaces.Box, int]:
+    """Return the flat observation space and the number of actions, which all agents share."""
     num_actions = sizes_of(env)[1]
-    flat: Any = spaces.flatten_space(split_mask(env.observation_space(env.possible_agents[0]))[0])
+    flat = spaces.flatten_space(split_mask(env.observation_space(env.possible_agents[0]))[0])
+    assert isinstance(flat, spaces.Box)  # `sizes_of` has refused any space that is not a vector.
     return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32)), num_actions

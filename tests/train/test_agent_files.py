@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize
 from torch import nn
@@ -19,6 +20,7 @@ from torch import nn
 import dicegym
 from dicegym.agents.neural.network import Network
 from dicegym.envs import qwixx_v0, snowman_v0
+from dicegym.train.masked_dqn import MaskableDQN
 from tabletop import SMALL, run_python
 from wrappers_for_tests import Reversed
 
@@ -59,6 +61,10 @@ def ippo(venv):
 
 def dqn(venv):
     return DQN("MlpPolicy", venv, buffer_size=8)
+
+
+def masked_dqn(venv):
+    return MaskableDQN("MlpPolicy", venv, buffer_size=8)
 
 
 def test_the_file_has_the_modules_logits_and_plays_without_torch(tmp_path):
@@ -246,6 +252,33 @@ def test_a_module_with_methods_of_its_own_is_saved_by_its_forward(tmp_path):
         dicegym.save_agent(Acting(), tmp_path / "a.onnx", "qwixx")
 
 
+def test_a_policys_subclass_goes_into_npz_only_if_it_computes_the_same(tmp_path):
+    class Same(MaskableActorCriticPolicy): ...
+
+    class Normed(MaskableActorCriticPolicy):
+        def _build_mlp_extractor(self):
+            super()._build_mlp_extractor()
+            self.mlp_extractor.policy_net.append(nn.LayerNorm(64))
+
+    class Passing(MaskablePPO):
+        def predict(self, observations, **_):
+            return np.full(len(observations), 44), None
+
+    venv, file = dicegym.to_sb3(qwixx_v0.parallel_env, 4), tmp_path / "a.npz"
+    hooked = ppo(venv)
+    hooked.policy.action_net.register_forward_hook(lambda _, __, logits: -logits)
+    for model, message in [
+        (MaskablePPO(Normed, venv), "onnx"),
+        (hooked, "onnx"),
+        (Passing("MlpPolicy", venv), "predict"),
+    ]:
+        with pytest.raises(dicegym.InputError, match=message):
+            dicegym.save_agent(model, file, "qwixx")
+    dicegym.save_agent(model := MaskablePPO(Same, venv), file, "qwixx")
+    live, stored = (dicegym.load_agent(each, "qwixx").act(*inputs()) for each in (model, file))
+    assert np.array_equal(live, stored)
+
+
 def test_a_policy_that_does_not_play_by_its_logits_is_refused(tmp_path):
     model = ppo(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
     model.policy._predict = lambda observations, **_: torch.full([len(observations)], 44)
@@ -262,7 +295,7 @@ def test_a_wrappers_text_and_private_arguments_are_compared(tmp_path):
     a, b = ([partial(Moded, mode=mode)] for mode in "ab")
     dicegym.save_agent(Attentive(), file := tmp_path / "a.onnx", "qwixx", wrappers=a)
     dicegym.load_agent(file, "qwixx", wrappers=a)
-    with pytest.warns(UserWarning, match="may not see what it saw in training"):
+    with pytest.raises(dicegym.InputError, match="other attributes"):
         dicegym.load_agent(file, "qwixx", wrappers=b)
 
 
@@ -291,7 +324,7 @@ def test_a_wrappers_values_reach_no_agent_file_checkpoint_or_warning(tmp_path):
     for file in files:
         assert b"WithToken" in contents_of(file) and b"-secret" not in contents_of(file), file
     with pytest.warns(UserWarning, match="WithToken") as caught:
-        dicegym.load_agent(tmp_path, "qwixx", wrappers=[WithToken])
+        dicegym.load_agent(tmp_path, "qwixx", wrappers=[WithToken], transfer=True)
     with pytest.raises(dicegym.InputError, match="WithToken") as refusal:
         dicegym.load_agent(tmp_path / "mine.onnx", "qwixx")
     assert "-secret" not in str([refusal.value, *(each.message for each in caught)])
@@ -308,14 +341,14 @@ def test_files_that_list_a_wrappers_values_still_match_that_wrapper(tmp_path):
     model.save(tmp_path / "a.zip")
     for stored in (file, MaskablePPO.load(tmp_path / "a.zip")):
         dicegym.load_agent(stored, "qwixx", wrappers=[WithToken])
-        with pytest.warns(UserWarning, match="may not see") as caught:
+        with pytest.raises(dicegym.InputError, match="other attributes") as refusal:
             dicegym.load_agent(stored, "qwixx", wrappers=[partial(WithToken, token="other")])
-        assert "-secret" not in str(caught[0].message)
+        assert "-secret" not in str(refusal.value)
 
 
 @pytest.mark.filterwarnings("ignore:.*a policy alone")
 @pytest.mark.parametrize("ending", ["npz", "onnx"])
-@pytest.mark.parametrize("kind", [ppo, ippo, dqn])
+@pytest.mark.parametrize("kind", [ppo, ippo, dqn, masked_dqn])
 def test_a_bare_policy_is_stored_as_its_model_is(tmp_path, kind, ending):
     model = kind(dicegym.to_sb3(qwixx_v0.parallel_env, 4))
     stored = []
