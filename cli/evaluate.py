@@ -10,6 +10,7 @@ from dicegym.common.text import interpret
 from dicegym.common.yaml import read_setting
 from .options import Json
 from .printing import number, percent, print_json, print_table, say
+from .report import AcceptChanges
 
 if TYPE_CHECKING:
     from dicegym.train.runs.reevaluation import Cell
@@ -27,6 +28,7 @@ def evaluate(
     games: Annotated[int | None, Option(help="For each run. The default is its config's.")] = None,
     seed: Annotated[int | None, Option(help="Of the games. The default is the config's.")] = None,
     as_json: Json = False,
+    accept_changes: AcceptChanges = False,
 ) -> None:
     """Score finished runs again on other rules or opponents, with intervals over their seeds."""
     require("train", *TRAIN_MODULES)
@@ -39,7 +41,7 @@ def evaluate(
     given = {"evaluation.games": games, "evaluation.dice": seed}
     settings = {key: value for key, value in given.items() if value is not None}
     sources = [path.expanduser() for path in runs]
-    result = evaluate(sources, conditions_of(opponent or [], rules), settings)
+    result = evaluate(sources, conditions_of(opponent or [], rules), settings, accept_changes)
     if as_json:
         return print_json(dict(result))
     rows: dict[tuple[str, str, str], list[str]] = {}

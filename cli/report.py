@@ -11,6 +11,10 @@ from dicegym.common.notices import ResultWarning
 from . import printing
 from .options import Json, Out
 
+AcceptChanges = Annotated[
+    bool, Option("--accept-changes", help="Pool runs even though your code changed between them.")
+]
+
 
 def report(
     sources: Annotated[
@@ -25,14 +29,21 @@ def report(
     ] = None,
     algorithms: Annotated[
         list[str] | None,
-        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable, likewise."),
+        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable too."),
     ] = None,
+    accept_changes: AcceptChanges = False,
 ) -> None:
     """Write a page of plots and tables from runs, by default into the first folder's report/."""
     with warnings.catch_warnings():
-        if not as_json:  # They are printed with the table, so that they go wherever it goes.
+        if not as_json:  # Warnings are printed below the table, so that a saved table keeps them.
             warnings.simplefilter("ignore", ResultWarning)
-        result = dicegym.report(sources, out, tasks=tasks or None, algorithms=algorithms or None)
+        result = dicegym.report(
+            sources,
+            out,
+            tasks=tasks or None,
+            algorithms=algorithms or None,
+            accept_changes=accept_changes,
+        )
     if as_json:
         printing.print_json(result.to_dict())
     else:

@@ -61,7 +61,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "run": "config, out=None, *, resume=False, progress=False, callback=None",
         "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False, only=None",
         "tune": "config, out=None, *, trials=20, search=None, progress=False",
-        "report": "sources, out=None, *, tasks=None, algorithms=None",
+        "report": "sources, out=None, *, tasks=None, algorithms=None, accept_changes=False",
         "save_agent": "network, path, game, *, greedy=None, wrappers=(), activation=None, **",
         "IPPO": "policy, env, learning_rate=0.01, n_steps=32, batch_size=2048, n_epochs=1, "
         "gamma=0.99, gae_lambda=0.6, clip_range=0.2, clip_range_vf=None, "

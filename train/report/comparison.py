@@ -4,6 +4,7 @@ Every table and figure of a report is made from a `Comparison`, so this is the o
 decides whether runs are comparable.
 """
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,6 @@ import numpy as np
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.train.runs.measures import Measure, ranking_measure
-from dicegym.train.runs.pooling import first_difference
 from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK, OF_RANKED_RUNS
 from .consistency import check_consistent, differ_in_steps
 from .reported_run import FURTHER_MEASURES, ReportedRun, Seeds
@@ -176,19 +176,18 @@ def _why_not_comparable(one: Seeds, other: Seeds) -> str | None:
     suite = _published_suite(other)
     roles = OF_A_PUBLISHED_TASK if suite or _published_suite(one) else OF_RANKED_RUNS
     differ = f"it and {suite or other.algorithm} differ in"
-    pairs = [(run, rival) for run in one.runs for rival in other.runs]
-    for run, rival in pairs:
-        if difference := first_difference(run, rival, roles):
+    for settings, rival_settings in itertools.product(one.settings, other.settings):
+        if difference := settings.difference(rival_settings, roles):
             return f"{differ} {difference}"
     chose = [each.algorithm for each in (one, other) if any(r.own_opponents for r in each.runs)]
     if len(chose) == 1:
         return f"{differ} their opponents in training, since {chose[0]} chose its own"
-    for run, rival in pairs:
+    for run, rival in itertools.product(one.runs, other.runs):
         if differ_in_steps(run, rival):
             ends = f"{run.steps[-1]:,.0f} and {rival.steps[-1]:,.0f}"
             return f"{differ} the steps that they took ({ends})"
     # A run that lacks the measure of a published task must not change the published scores.
-    if suite and (measure := measure_that_ranks(other.runs)).name in FURTHER_MEASURES:
-        if not all(measure.name in run.finals for run in one.runs):
-            return f"{differ} whether the {measure.title} was graded"
+    measure = measure_that_ranks(other.runs)
+    if suite and measure.priority > measure_that_ranks(one.runs).priority:
+        return f"{differ} whether the {measure.title} was graded"
     return None

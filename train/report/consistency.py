@@ -7,8 +7,6 @@ from collections.abc import Mapping
 
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
-from dicegym.train.runs.differences import differences
-from dicegym.train.runs.roles import Role
 from .reported_run import FURTHER_MEASURES, ReportedRun, Seeds
 
 _STEPS_TOLERANCE = 0.05
@@ -16,9 +14,16 @@ _OPTIMUM_TOLERANCE = 0.001  # People who write a run.json by hand round the opti
 
 
 def differ_in_steps(one: ReportedRun, other: ReportedRun) -> bool:
-    """Compare the steps that two runs really took. A run may overshoot by one rollout."""
-    fewer, more = sorted((one, other), key=lambda run: run.steps[-1])
-    return more.steps[-1] > fewer.steps[-1] * (1 + _STEPS_TOLERANCE) + more.rollout
+    """Compare the steps that two runs really took."""
+    fewer, more = sorted(map(_length, (one, other)))
+    return more > fewer * (1 + _STEPS_TOLERANCE)
+
+
+def _length(run: ReportedRun) -> float:
+    """Count a run as long as its budget if it kept to that. It may overshoot by one rollout."""
+    steps, budget = run.steps[-1], run.budget or 0
+    slack = budget * _STEPS_TOLERANCE
+    return budget if budget and budget - slack <= steps <= budget + slack + run.rollout else steps
 
 
 def check_consistent(by_task: Mapping[str, Mapping[str, Seeds]]) -> None:
@@ -27,7 +32,6 @@ def check_consistent(by_task: Mapping[str, Mapping[str, Seeds]]) -> None:
     for task, experiments in by_task.items():
         runs = [run for each in experiments.values() for run in each.runs]
         _check_one_measure(task, runs)
-        _warn_of_unlike_extras(task, runs)
         for experiment in experiments.values():
             _check_one_length(experiment)
             _warn_of_partial_series(experiment)
@@ -77,17 +81,3 @@ def _warn_of_partial_series(experiment: Seeds) -> None:
                 f"Only {count} of the {len(runs)} seeds of {experiment.algorithm} on "
                 f"{experiment.task} have {name}, so it is shown for those seeds."
             )
-
-
-def _warn_of_unlike_extras(task: str, runs: list[ReportedRun]) -> None:
-    """An extra evaluation's title names its opponent, but not its rules."""
-    first_with: dict[str, ReportedRun] = {}
-    for run in runs:
-        for name in run.config.evaluation.extra if run.config else ():
-            first = first_with.setdefault(name, run)
-            found = differences(first.settings, run.settings, [Role.LOGGING])
-            if rules := [d for d in found if d.key.startswith(f"evaluation.extra.{name}.rule")]:
-                warn(
-                    f"On {task}, the evaluation {name} of {first.algorithm} and that of "
-                    f"{run.algorithm} differ in {rules[0]}."
-                )

@@ -25,11 +25,13 @@ _OPTIONAL_FILES = {"overall.csv", "improvement.csv"} | {
 }
 
 
-def write_report(sources: list[Path], out: Path, selection: Selection) -> dict[str, Any]:
+def write_report(
+    sources: list[Path], out: Path, selection: Selection, accept_changes: bool
+) -> dict[str, Any]:
     """Write the report's files, and return the fields of its `ReportResult`."""
     with collecting() as warnings:
         finished, planned, about_runs = read_sources(sources, selection)
-        pooled = selection.in_order(pool(finished, planned))
+        pooled = selection.in_order(pool(finished, planned, accept_changes))
         comparison = compare(pooled, algorithms := selection.algorithms(pooled))
         scales, scores = comparison.scales, comparison.scores
         arrays = {name: _for_rliable(name, each) for name, each in scores.items()}

@@ -22,7 +22,10 @@ _NAN = {"nan", "-nan"}
 
 
 class MetricsFile:
-    """The header is the first line with a cell `steps`. Columns are indexed by their lines."""
+    """A parsed metrics.csv. Its header is the first line that has a cell `steps`.
+
+    Each column that it returns is indexed by the numbers of the file's lines.
+    """
 
     def __init__(self, path: Path, main_column: str) -> None:
         lines = read_text(path, MAX_RESULT_BYTES).splitlines()
@@ -53,7 +56,7 @@ class MetricsFile:
         # If rows without an evaluation say NaN, then NaN is this file's way to leave a cell empty.
         if self._filled(main_column).str.lower().isin(_NAN).any():
             self._no_value = _NO_VALUE | _NAN
-        # The decimal mark is the one that fits these two columns. Plain CSV has a point.
+        # The decimal mark must fit the times and the main measure. Plain CSV has a point.
         known = [
             *(self._filled("seconds") if self.has("seconds") else ()),
             *self._filled(main_column),
@@ -66,7 +69,11 @@ class MetricsFile:
         return name.lower() in self._cells.columns.str.lower()
 
     def steps(self) -> pd.Series:
-        """Read the steps. No count has three decimals, so other columns do not settle 250.000."""
+        """Read the steps, trying both decimal marks.
+
+        Nobody writes a count with three decimals, so `250.000` stays ambiguous even if the other
+        columns use a decimal point.
+        """
         return self._read("steps", list(_GROUPED))
 
     def column(self, name: str) -> pd.Series:
@@ -74,7 +81,7 @@ class MetricsFile:
         return self._read(name, self._marks)
 
     def _filled(self, name: str) -> pd.Series:
-        """Letter case counts only where it tells two columns apart."""
+        """Return a column's cells that have a value. Letter case counts only if names need it."""
         names = self._cells.columns
         picked = names == name if name in names else names.str.lower() == name.lower()
         if picked.sum() != 1:

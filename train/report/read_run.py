@@ -38,6 +38,8 @@ def read_run(record: RunRecord, folder: Path) -> tuple[ReportedRun, list[str]]:
         "sweep": record.config and record.config.labels.sweep,
         "config": record.config,
         "digests": record.digests,
+        "accepted_digests": record.accepted_digests,
+        "own_opponents": record.own_opponents,
     }
     return validate(ReportedRun, run), reader.caveats
 

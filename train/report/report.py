@@ -66,6 +66,7 @@ def report(
     *,
     tasks: str | Sequence[str] | None = None,
     algorithms: str | Sequence[str] | None = None,
+    accept_changes: bool = False,
 ) -> ReportResult:
     """Compare finished runs over their seeds, and write plots, tables and a page that shows them.
 
@@ -76,7 +77,9 @@ def report(
             source that is a folder, or else in the current folder.
         tasks: Only these tasks, in this order. The default is all, in the order of the sources
             and of their suites.
-        algorithms: Only these algorithms, likewise.
+        algorithms: Only these algorithms, in this order.
+        accept_changes: Pool and rank runs even though the code that their configs name changed
+            between them. The report then says which seeds ran which version.
 
     Returns:
         The results with 95% intervals, the warnings, and the folder.
@@ -95,7 +98,9 @@ def report(
         raise invalid_value("sources", sources, "at least one folder or suite's name")
     home = next((path for path in paths if path.expanduser().is_dir()), Path())
     folder = home / "report" if out is None else _path("out", out)
-    return ReportResult(**write_report(paths, folder.expanduser(), Selection(tasks, algorithms)))
+    return ReportResult(
+        **write_report(paths, folder.expanduser(), Selection(tasks, algorithms), accept_changes)
+    )
 
 
 def _path(name: str, value: object) -> Path:

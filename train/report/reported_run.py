@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from dicegym.common.errors import InputError
-from dicegym.train.runs.config import Config, SweepLabel
-from dicegym.train.runs.differences import comparable
+from dicegym.train.runs.config import SweepLabel
+from dicegym.train.runs.known_settings import KnownSettings
 from dicegym.train.runs.measures import MEASURES, Measure
 from dicegym.train.runs.pooling import Experiment, RunName
-from dicegym.train.runs.record import Sentences, StoredResult
+from dicegym.train.runs.record import Sentences, StoredConfig, StoredResult
 
 FORMAT = 1
 EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
@@ -100,9 +100,10 @@ class ReportedRun(StoredResult):
     """Those that the algorithm itself reported."""
     extra: dict[str, ExtraSeries] = {}
     sweep: SweepLabel | None = None
-    config: Config | None = None
+    config: StoredConfig | None = None
     """Runs that were made elsewhere may have none."""
     digests: dict[str, str] = {}
+    accepted_digests: dict[str, str] = {}
     own_opponents: bool = False
     """Whether it chose its own opponents in training, in the place of the task's."""
     published: str | None = None
@@ -150,23 +151,21 @@ class ReportedRun(StoredResult):
         return bool(self.config and self.config.init_from)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """Its config in the form that `differences` takes."""
-        return comparable(self.config) if self.config else {}
+    def settings(self) -> KnownSettings:
+        return KnownSettings.of(self.config)
 
     @property
     def budget(self) -> int | None:
         """The steps that its config states."""
-        return self.config.stated().get("steps") if self.config else None
+        return self.config.steps if self.config and self.settings.knows("steps") else None
 
     @property
     def rollout(self) -> int:
-        """The most steps that one rollout takes, as far as its config tells."""
-        if self.config is None or "num_envs" not in self.config.model_fields_set:
+        """The most steps that one rollout can take, if every seat learns."""
+        if not self.settings.knows("num_envs"):
             return 0
-        all_seats_learn = self.config.algorithm in ("ippo", "mmd")
-        seats = self.settings.get("rules.num_players", 1) if all_seats_learn else 1
-        factors = self.config.num_envs, self.config.hyperparameters.get("n_steps", 1), seats
+        keys = "num_envs", "hyperparameters.n_steps", "rules.num_players"
+        factors = map(self.settings.values.get, keys)
         return math.prod(factor for factor in factors if isinstance(factor, int))
 
     @property

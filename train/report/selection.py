@@ -9,7 +9,7 @@ from .reported_run import ReportedRun, Seeds
 
 
 class _Names:
-    """The tasks, or the algorithms: those that the user picks, and those that the sources have."""
+    """The names of either tasks or algorithms that the user picked, and that the sources have."""
 
     def __init__(self, kind: str, picked: object) -> None:
         self.kind = kind
@@ -22,7 +22,7 @@ class _Names:
             self.picked = [str(name) for name in names]
 
     def check_known(self) -> None:
-        """Letter case counts only where it tells two names apart."""
+        """Refuse a picked name that no source has. Letter case counts only if two names need it."""
         for place, name in enumerate(self.picked):
             alike = [known for known in self.known if known.lower() == name.lower()]
             self.picked[place] = alike[0] if len(alike) == 1 else name
@@ -40,7 +40,7 @@ def _is_several(names: object) -> TypeGuard[Iterable[object]]:
 
 
 class Selection:
-    """The order is that of the picked names, or else that in which `meet` is told of them."""
+    """The user's choice of names. Without a choice, all are shown in the order that `meet` saw."""
 
     def __init__(self, tasks: object = None, algorithms: object = None) -> None:
         self._tasks, self._algorithms = _Names("task", tasks), _Names("algorithm", algorithms)
@@ -52,13 +52,16 @@ class Selection:
         return self._tasks.wants(task) and self._algorithms.wants(algorithm)
 
     def check_known(self) -> None:
-        if self._tasks.known:  # With no finished run at all, `check_finished` says that instead.
+        if (
+            self._tasks.known
+        ):  # With no finished run at all, `check_finished` gives a clearer error.
             self._tasks.check_known()
             self._algorithms.check_known()
 
     def check_finished(self, runs: Collection[ReportedRun], reasons: list[str]) -> None:
-        for names in (self._tasks, self._algorithms):
-            present = {getattr(run, names.kind) for run in runs}
+        """Refuse a report without any finished run, or without one for a picked name."""
+        tasks, algorithms = {run.task for run in runs}, {run.algorithm for run in runs}
+        for names, present in ((self._tasks, tasks), (self._algorithms, algorithms)):
             if lacking := [name for name in names.picked if name not in present]:
                 fault = f"none of the picked runs of the {names.kind} {lacking[0]} is finished"
                 raise InputError(". ".join([fault, *reasons]))

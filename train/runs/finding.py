@@ -11,14 +11,13 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
 from dicegym.common.notices import warn
 from .config import Config
-from .differences import comparable, differences
+from .known_settings import KnownSettings
 from .loading import load
 from .planned_runs import LIST_FILE, SPARE_LIST_FILE, read_planned_runs
 from .pooling import RunName
 from .record import RECORD_FILE, RunRecord
 from .roles import OF_AN_EXPERIMENT
 
-LIST_FORMAT = 1
 ERROR_FILE = "error.txt"
 _RUN_DEPTH = 3  # A benchmark's runs are in TASK/ALGORITHM/SEED.
 
@@ -40,6 +39,8 @@ def find_runs(source: Path) -> FoundRuns:
         return source / folder.relative_to(root)
 
     for below_source, files in _walk(source):
+        if _is_a_backup(below_source):
+            continue
         folder = root / below_source.relative_to(source)
         if files & {RECORD_FILE, "metrics.csv", ERROR_FILE} or files >= {"config.yaml", LOCK}:
             folders.add(folder)
@@ -91,7 +92,7 @@ def planned_runs(
             name = names.get(folder)
         else:
             config = record.config or _config_in(folder)
-            name = names.get(folder) or (config and _name_by_config(config, finished))
+            name = names.get(folder) or (_name_by_config(config, finished) if config else None)
             if config and not (name and _is_seed_of(config, finished.get(name[:2], config))):
                 continue  # It is an abandoned try of other settings, and not a missing seed.
         if not name and (seed := _seed_in_name(folder)) is not None:
@@ -102,6 +103,12 @@ def planned_runs(
         if name:
             planned[folder] = name
     return planned
+
+
+def _is_a_backup(folder: Path) -> bool:
+    """Tell whether a folder only holds files that a run has replaced, such as an earlier curve."""
+    is_named_so = re.fullmatch(r"backup-[0-9]+", folder.name) is not None
+    return is_named_so and not (folder / RECORD_FILE).exists()
 
 
 def _seed_in_name(folder: Path) -> int | None:
@@ -116,15 +123,20 @@ def _config_in(folder: Path) -> Config | None:
 
 
 def _is_seed_of(config: Config, experiment: Config) -> bool:
-    return not differences(comparable(config), comparable(experiment), OF_AN_EXPERIMENT)
+    return not KnownSettings.of(config).difference(KnownSettings.of(experiment), OF_AN_EXPERIMENT)
 
 
 def _name_by_config(config: Config, finished: Mapping[tuple[str, str], Config]) -> RunName | None:
-    """Name a run that has no record by its config's labels, or by a finished run of that config."""
-    if config.labels.task and config.labels.algorithm:
-        return RunName(config.labels.task, config.labels.algorithm, config.seed)
-    fitting = (labels for labels, other in finished.items() if _is_seed_of(config, other))
-    return next((RunName(*labels, config.seed) for labels in fitting), None)
+    """Name a run that has no record after a finished seed of its config, or by its own labels."""
+    own = config.labels
+    fitting = [
+        labels
+        for labels, other in finished.items()
+        if own.algorithm in (None, labels[1]) and own.task in (None, other.labels.task)
+        if _is_seed_of(config, other)
+    ]
+    fitting += [(own.task, own.algorithm)] if own.task and own.algorithm else []
+    return RunName(*fitting[0], config.seed) if fitting else None
 
 
 def _walk(source: Path) -> Iterator[tuple[Path, set[str]]]:

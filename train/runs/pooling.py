@@ -5,8 +5,9 @@ stands for two different things is refused.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,8 +16,18 @@ from dicegym.arena.intervals import Interval, mean_interval
 from dicegym.common.errors import InputError
 from dicegym.common.imports import is_import_path
 from dicegym.common.jit import Array
-from .differences import Difference, differences
+from dicegym.common.notices import warn
+from .code_digest import changed_between
+from .known_settings import KnownSettings
 from .roles import OF_AN_EXPERIMENT, Role
+
+SEEDS_AGREE = 1e-12
+"""Results that differ by no more than this count as equal."""
+_GIVE_ONE_KIND = "give only one kind, or tell them apart by the labels in run.json"
+_ACCEPT = (
+    "Give only one kind. Or, if the change does not matter, add --accept-changes to this command "
+    "or to the benchmark (in Python, accept_changes=True)"
+)
 
 
 class RunName(NamedTuple):
@@ -34,11 +45,15 @@ class Poolable(Protocol):
     def name(self) -> RunName: ...
 
     @property
-    def settings(self) -> Mapping[str, object]:
-        """Its config by dotted keys. It is empty for a run that has no config."""
+    def settings(self) -> KnownSettings: ...
 
     @property
-    def digests(self) -> Mapping[str, str]: ...
+    def digests(self) -> Mapping[str, str]:
+        """The digests of the code and the agent files that its config names, as it ran."""
+
+    @property
+    def accepted_digests(self) -> Mapping[str, str]:
+        """The digests of the later versions that the user accepted in their place."""
 
 
 _Run = TypeVar("_Run", bound=Poolable)
@@ -59,6 +74,11 @@ class Experiment(Generic[_Run]):
     def planned(self) -> int:
         return len(self.runs) + len(self.missing_seeds)
 
+    @cached_property
+    def settings(self) -> list[KnownSettings]:
+        """The seeds' settings, once for each experiment key. Only partial configs give several."""
+        return list({run.settings.experiment_key: run.settings for run in self.runs}.values())
+
     def seeds_text(self, count: int | None = None) -> str:
         """Write "5", or "2 of 5" if a figure comes from fewer seeds than were planned."""
         return seeds_text(len(self.runs) if count is None else count, self.planned)
@@ -68,13 +88,16 @@ def seeds_text(count: int, planned: int) -> str:
     return str(count) if count == planned else f"{count} of {planned}"
 
 
-def pool(finished: Iterable[_Run], planned: Iterable[RunName]) -> list[Experiment[_Run]]:
+def pool(
+    finished: Iterable[_Run], planned: Iterable[RunName], accept_changes: bool
+) -> list[Experiment[_Run]]:
     """Group runs into experiments, in the order in which their labels first appear.
 
     Args:
         finished: The runs that have results.
         planned: Further runs that were meant to have results. A planned run is not missing if a
             finished run has its name, as after a second try in another folder.
+        accept_changes: Whether runs may differ in the versions of the user's code.
     """
     seeds: dict[tuple[str, str], dict[int, _Run]] = {}
     by_task: dict[str, list[_Run]] = {}
@@ -96,8 +119,10 @@ def pool(finished: Iterable[_Run], planned: Iterable[RunName]) -> list[Experimen
     ]
     for experiment in experiments:
         _check_one_experiment(experiment.runs)
+        _check_one_version(experiment.runs, accept_changes)
     for runs in by_task.values():
         _check_one_task(runs)
+        _check_one_opponent(runs, accept_changes)
     return experiments
 
 
@@ -107,54 +132,76 @@ def interval_over_seeds(values: Array, possible: tuple[float, float]) -> Interva
     A single seed, or seeds that all agree, say nothing of how far the next seed may differ, so
     they give no interval.
     """
-    return mean_interval(values, possible) if np.ptp(values) > 1e-12 else None
+    return mean_interval(values, possible) if np.ptp(values) > SEEDS_AGREE else None
 
 
-def first_difference(one: Poolable, other: Poolable, roles: Collection[Role]) -> Difference | None:
-    """Find the first key with one of these roles in which two runs are known to differ."""
-    if not (one.settings and other.settings):
-        return None
-    return next(iter(differences(one.settings, other.settings, roles)), None)
+def _pairs(kinds: Iterable[tuple[Hashable, Poolable]]) -> Iterable[tuple[Poolable, Poolable]]:
+    """Pair the first runs of different kinds. Runs of one kind need not be compared."""
+    firsts: dict[Hashable, Poolable] = {}
+    for kind, run in kinds:
+        firsts.setdefault(kind, run)
+    return itertools.combinations(firsts.values(), 2)
 
 
-def _changed_between(one: Poolable, other: Poolable) -> list[str]:
-    """List the agent files and modules that both runs name, and that changed between them."""
-    return [name for name, ours in one.digests.items() if other.digests.get(name, ours) != ours]
-
-
-def _check_one_experiment(runs: Iterable[Poolable]) -> None:
-    for one, other in itertools.combinations(runs, 2):
-        task, algorithm, seed = one.name
-        seeds = f"seeds {seed} and {other.name.seed} of {algorithm} on {task}"
-        if difference := first_difference(one, other, OF_AN_EXPERIMENT):
+def _check_one_experiment(runs: Sequence[Poolable]) -> None:
+    for one, other in _pairs((run.settings.experiment_key, run) for run in runs):
+        if difference := one.settings.difference(other.settings, OF_AN_EXPERIMENT):
             raise InputError(
-                f"{seeds} differ in {difference}, so they are not one experiment: give only one "
-                "kind, or tell them apart by the labels in run.json"
-            )
-        if changed := _changed_between(one, other):
-            raise InputError(
-                f"{changed[0]} changed between {seeds}, so they are not one experiment: give only "
-                "one kind or, if the change cannot matter, delete `digests` from their run.json"
+                f"{_seeds_named([one, other])} differ in {difference}, so they are not one "
+                f"experiment: {_GIVE_ONE_KIND}"
             )
 
 
-def _check_one_task(runs: Iterable[Poolable]) -> None:
+def _check_one_task(runs: Sequence[Poolable]) -> None:
     """Refuse runs that share a task's label, but play other games or meet other opponents."""
-    # Seeds mostly have equal settings and digests, so one run of each kind is enough to compare.
-    kinds: dict[str, Poolable] = {}
-    for run in runs:
-        kinds.setdefault(repr(({**run.settings, "seed": 0}, run.digests)), run)
-    for one, other in itertools.combinations(kinds.values(), 2):
-        task, first, second = one.name.task, one.name.algorithm, other.name.algorithm
-        if difference := first_difference(one, other, [Role.TASK]):
+    for one, other in _pairs((run.settings.task_key, run) for run in runs):
+        # The task key also holds the budget. Another budget, as in a pilot, is the same task.
+        if difference := one.settings.difference(other.settings, [Role.TASK]):
             raise InputError(
-                f"one label is one task, but on {task} the runs of {first} and of {second} differ "
-                f"in {difference}: give only one kind, or change labels.task in run.json"
+                f"one label is one task, but on {one.name.task} the runs of {one.name.algorithm} "
+                f"and of {other.name.algorithm} differ in {difference}: {_GIVE_ONE_KIND}"
             )
-        # Only an opponent's file counts. Its module may also hold algorithms, and grow with them.
-        opponent = str(one.settings.get("evaluation.opponent"))
-        if opponent in _changed_between(one, other) and not is_import_path(opponent):
-            raise InputError(
-                f"runs of {task} measure different things: {opponent} was another agent for seed "
-                f"{one.name.seed} of {first} than for seed {other.name.seed} of {second}"
-            )
+
+
+def _check_one_version(runs: Sequence[Poolable], accept_changes: bool) -> None:
+    """Refuse seeds of different code unless that was accepted, and say which seeds ran which."""
+    for one, other in _pairs((repr(_latest_digests(run)), run) for run in runs):
+        for name in changed_between(_latest_digests(one), _latest_digests(other)):
+            if not accept_changes:
+                raise InputError(
+                    f"{name} changed between {_seeds_named([one, other])}, so they are not one "
+                    f"experiment. {_ACCEPT}"
+                )
+            alike = [run for run in runs if run.digests.get(name) == one.digests.get(name)]
+            warn(f"One version of {name} ran in {_seeds_named(alike)}, and another in other seeds.")
+    for name in sorted({name for run in runs for name in run.accepted_digests}):
+        earlier = _seeds_named([run for run in runs if name in run.accepted_digests])
+        warn(f"{earlier[0].upper()}{earlier[1:]} came before a change to {name}.")
+
+
+def _check_one_opponent(runs: Sequence[Poolable], accept_changes: bool) -> None:
+    """Refuse runs whose evaluation opponents have one name, but were different agents."""
+    for one, other in _pairs((repr((run.digests, run.accepted_digests)), run) for run in runs):
+        opponent = str(one.settings.values.get("evaluation.opponent"))
+        is_code = is_import_path(opponent)  # An edit may leave its play as it was, unlike a file.
+        ours, theirs = (_latest_digests(run) if is_code else run.digests for run in (one, other))
+        if opponent not in changed_between(ours, theirs):
+            continue
+        runs_named = f"for {_seeds_named([one])} than for {_seeds_named([other])}"
+        if is_code and accept_changes:
+            warn(f"The opponent {opponent} had other code {runs_named}.")
+            continue
+        fault = f"{opponent} was another agent {runs_named}"
+        advice = _ACCEPT if is_code else "Give only one kind"
+        raise InputError(f"runs of {one.name.task} measure different things: {fault}. {advice}")
+
+
+def _latest_digests(run: Poolable) -> dict[str, str]:
+    return {**run.digests, **run.accepted_digests}
+
+
+def _seeds_named(runs: Sequence[Poolable]) -> str:
+    """Write "seed 0 of mine on duel", or "seeds 0, 1 and 2 of mine on duel"."""
+    *others, last = (str(run.name.seed) for run in runs)
+    seeds = f"seeds {', '.join(others)} and {last}" if others else f"seed {last}"
+    return f"{seeds} of {runs[0].name.algorithm} on {runs[0].name.task}"

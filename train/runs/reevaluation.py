@@ -12,15 +12,16 @@ from dicegym.arena.intervals import Interval
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from .config import Config
-from .differences import comparable
+from .defaults import resolve
 from .evaluation import evaluator_under
 from .finding import find_runs, planned_runs
+from .known_settings import KnownSettings
 from .measures import MEASURES, ranking_measure
 from .pooling import Experiment, RunName, interval_over_seeds, pool
 from .record import EvaluationResult, RunRecord
+from .resolved import ResolvedConfig
 from .run_folder import RunFolder
-from .task import describe_env, labels_of, with_variations
+from .task_env import describe_env, labels_of, with_variations
 
 FORMAT = 1
 
@@ -60,9 +61,10 @@ class Reevaluation(TypedDict):
 class _Run(NamedTuple):
     name: RunName
     folder: Path
-    config: Config
-    settings: Mapping[str, object]
+    config: ResolvedConfig
+    settings: KnownSettings
     digests: Mapping[str, str]
+    accepted_digests: Mapping[str, str]
 
 
 def conditions_of(
@@ -70,7 +72,9 @@ def conditions_of(
 ) -> list[Condition]:
     """Make a condition for each opponent and each combination of the rules' values."""
     conditions = []
-    for opponent, *values in itertools.product([*opponents] or [""], *rules.values()):
+    for opponent, values in itertools.product(
+        opponents or [""], itertools.product(*rules.values())
+    ):
         changed = dict(zip(rules, values, strict=True))
         words = [f"{key}={value}" for key, value in changed.items()]
         words += [f"vs {opponent}"] if opponent else []
@@ -79,7 +83,10 @@ def conditions_of(
 
 
 def evaluate(
-    sources: Iterable[Path], conditions: Sequence[Condition], settings: Mapping[str, object]
+    sources: Iterable[Path],
+    conditions: Sequence[Condition],
+    settings: Mapping[str, object],
+    accept_changes: bool,
 ) -> Reevaluation:
     """Score every finished run under every condition.
 
@@ -87,9 +94,10 @@ def evaluate(
         sources: Folders with runs at any depth.
         conditions: What the runs are tested under.
         settings: Config keys that replace the runs' own, such as `evaluation.games`.
+        accept_changes: Whether seeds are pooled even though the code changed between them.
     """
     with collecting() as warnings:
-        experiments = pool(*_read_runs(sources, settings))
+        experiments = pool(*_read_runs(sources, settings), accept_changes)
         tests = []
         # All evaluators are made first, so that a bad condition is refused before any game.
         for experiment, (name, opponent, rules) in itertools.product(experiments, conditions):
@@ -159,8 +167,13 @@ def _read_runs(
 def _read_run(folder: Path, record: RunRecord, settings: Mapping[str, object]) -> _Run:
     if record.config is None:
         raise InputError("the run has no config, so its task is not known")
-    config, labels = record.config.with_settings(settings), record.labels
+    stored, labels = record.config, record.labels
+    # Resolving imports the algorithm, which a run that stored its whole config can do without.
+    config = stored if isinstance(stored, ResolvedConfig) else resolve(stored)
+    config = config.with_settings(settings)
     if not labels.task:
         labels = labels_of(config, with_variations(describe_env(config), config))
     name = RunName(str(labels.task), str(labels.algorithm), config.seed)
-    return _Run(name, folder, config, comparable(config), record.digests)
+    return _Run(
+        name, folder, config, KnownSettings.of(config), record.digests, record.accepted_digests
+    )

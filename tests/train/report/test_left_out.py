@@ -49,6 +49,12 @@ def test_a_part_of_a_benchmark_has_its_own_missing_runs_named(write_run, reporte
     ]
 
 
+def test_a_runs_backup_of_its_curve_is_no_run(write_run, reported):
+    (backup := write_run("x", "a", 0, 0.5) / "backup-1").mkdir()
+    shutil.copy(backup.with_name("metrics.csv"), backup)
+    assert reported()["warnings"] == []
+
+
 def test_a_task_without_a_scale_is_named(write_run, reported):
     write_run("x", "a", 0, 0.5)
     write_run("y", "a", 0, 0, metrics="steps,seconds,mean_score\n1000,1,80", evaluation={})

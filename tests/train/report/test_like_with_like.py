@@ -8,7 +8,7 @@ import yaml
 
 from dicegym import InputError
 from harness import completed, load_suite, read_runs
-from tabletop import ROOT
+from tabletop import ROOT, cli_json
 
 STANDARD = Path("standard-v0")
 PUBLISHED = {"maskable-a2c", "maskable-dqn", "maskable-ppo", "ppo"}
@@ -139,6 +139,60 @@ def test_one_label_has_one_optimum(write_run, reported):
         write_run("solo", name, 0, 0, None, metrics=metrics, evaluation={"optimum": optimum})
     with pytest.raises(InputError, match=r"one label is one task.*optimum \(80.0 and 115.0\)"):
         reported()
+
+
+def test_a_run_that_chose_its_own_opponents_is_not_ranked_against_the_others(
+    write_run, reported, tmp_path
+):
+    write_run("duel", "all-seats", 0, 0.9, own_opponents=True)
+    write_run("duel", "all-seats too", 0, 0.8, own_opponents=True)
+    assert list(reported()["scores"]) == ["all-seats", "all-seats too"]
+    write_run("duel", "usual", 0, 0.3)
+    for source in ("runs", "report/runs.json"):
+        result = reported(runs=tmp_path / source)
+        assert list(result["scores"]) == ["usual"]
+        assert result["warnings"][0].endswith("since all-seats chose its own.")
+
+
+def test_a_large_rollout_does_not_excuse_stopping_early(write_run, reported):
+    config = {"steps": 1000, "num_envs": 50, "hyperparameters": {"n_steps": 20}}
+    for name, steps in {"a": 1000, "b": 2000, "short": 500}.items():
+        write_run("duel", name, 0, 0.3, config, steps=steps)
+    assert list(reported()["scores"]) == ["a", "b"]
+
+
+def test_seeds_from_before_an_accepted_change_are_pooled_and_named(write_run, reported, tmp_path):
+    for seed in (0, 1):
+        write_run("duel", "a", seed, 0.1, digests={"own:f": "1"}, accepted_digests={"own:f": "2"})
+    write_run("duel", "a", 2, 0.1, digests={"own:f": "2"})
+    for source in ("runs", "report/runs.json"):
+        result = reported(runs=tmp_path / source)
+        assert result["rows"][0]["seeds"] == 3
+        assert result["warnings"] == ["Seeds 0 and 1 of a on duel came before a change to own:f."]
+
+
+@pytest.mark.parametrize(
+    ("second", "refusal", "warning"),
+    [
+        (
+            ("a", 1),
+            "own:f changed between seeds 0 and 1",
+            "One version of own:f ran in seed 0 of a",
+        ),
+        (("b", 0), "own:f was another agent for seed 0 of a", "The opponent own:f had other code"),
+    ],
+)
+def test_a_change_of_code_is_refused_until_it_is_accepted(
+    write_run, reported, tmp_path, second, refusal, warning
+):
+    config = {"evaluation": {"opponent": "own:f"}}
+    write_run("duel", "a", 0, 0.1, config, digests={"own:f": "1"})
+    write_run("duel", *second, 0.2, config, digests={"own:f": "2"})
+    with pytest.raises(InputError, match=f"{refusal}.*--accept-changes"):
+        reported()
+    result = cli_json("report", tmp_path / "runs", "--accept-changes")
+    assert result["runs"] == 2
+    assert warning in result["warnings"][0]
 
 
 def test_ones_own_algorithms_may_train_on_other_rewards_and_opponents(write_run, reported):

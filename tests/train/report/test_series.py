@@ -113,13 +113,6 @@ def test_an_extra_evaluation_without_its_column_is_named(write_columns, reported
     assert "the evaluation Hard is left out" in reported()["warnings"][0]
 
 
-def test_extra_evaluations_of_one_name_and_other_rules_are_named(write_columns, reported):
-    for algorithm, sheet in {"a": "mixx-a", "b": "mixx-b"}.items():
-        config = {"evaluation": {"extra": {"Hard": {"rules": {"sheet": sheet}}}}}
-        write_columns({"Hard/win_share": [0, 0, 0]}, algorithm, config=config, evaluation=HARD)
-    assert "Hard.rules.sheet (mixx-a and mixx-b)" in reported()["warnings"][0]
-
-
 @pytest.mark.usefixtures("no_plots")
 def test_an_extra_evaluation_keeps_a_standard_task_ranked(write_run, tmp_path):
     stored = json.loads((ROOT / "tests/data/format-1/standard-v0-configs.json").read_text())
