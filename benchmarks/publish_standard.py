@@ -1,9 +1,10 @@
-"""Run what the published results of `standard-v1` lack, add it to them, and draw the docs' plots.
+"""Train the runs that the published results of `standard-v1` lack, and draw the docs' pictures.
 
     python benchmarks/publish_standard.py [SEEDS]
 
-Each run is added as it ends, so the script can be stopped, and go on elsewhere. It runs seed after
-seed, so that every algorithm's times come from the same machines. SEEDS stops it after that many.
+If no run is missing, nothing is trained. Each run is added to the results as it ends, so the script
+can be stopped and continued on another machine. It trains one seed of every algorithm before the
+next seed, so that all algorithms' times come from the same machines. SEEDS limits the seeds.
 """
 
 import json
@@ -17,6 +18,7 @@ from dicegym.train.experiments.processes import locally
 from dicegym.train.experiments.suite import load_suite, suites
 from dicegym.train.report.reported_run import as_runs_json
 from dicegym.train.report.sources import read_runs
+from dicegym.train.runs.defaults import resolve
 
 SUITE = "standard-v1"
 RESULTS = suites()[SUITE].with_suffix(".json")
@@ -29,7 +31,7 @@ def name_of(run):
 
 
 def solve_first(configs):
-    """Once, and not in the runs whose times count."""
+    """Solve the games beforehand, so that solving does not count towards a run's time."""
     dicegym.solve("qwixx", progress=True)
     for rules in next(filter(None, (c.evaluation.rule_variations for c in configs)), []):
         dicegym.solve("qwixx", progress=True, **rules)
@@ -39,18 +41,20 @@ def run_missing(seeds):
     runs = json.loads(RESULTS.read_text())["runs"] if RESULTS.exists() else []
     published = {*map(name_of, runs)}
     missing = {
-        OUT / name: config
+        OUT / name: resolve(config)
         for name, config in load_suite(SUITE).items()
         if name not in published and config.seed < seeds
     }
+    if not missing:
+        return
     solve_first(missing.values())
-    for folder in filter(Path.exists, missing):  # A resumed run is not the unbroken one.
+    for folder in filter(Path.exists, missing):  # A resumed run differs from an unbroken run.
         shutil.rmtree(folder)
     for folder, failure in locally(missing, b"", None):
         if failure:
             sys.exit(f"{folder}: {failure.traceback}")
         (run,), _ = read_runs([folder])
-        runs.append(run.as_json() | {"config": None})  # The suite's file has it.
+        runs.append(run.as_json() | {"config": None})  # The suite's file has the config.
         write_text(RESULTS, as_runs_json(sorted(runs, key=name_of)))
         print(folder, f"{run.curve[-1]:.3f} after {run.seconds[-1]:.0f} s", flush=True)
 
@@ -60,4 +64,6 @@ if __name__ == "__main__":
     report = dicegym.report(SUITE, OUT / "report")
     for clock in ("steps", "games", "seconds"):
         shutil.copy(report.out / f"{clock}.png", PICTURES / f"{SUITE}-{clock}.png")
+    earlier = dicegym.report("standard-v0", OUT / "report-v0")
+    shutil.copy(earlier.out / "steps.png", PICTURES / "standard-v0.png")
     print((report.out / "report.md").read_text())

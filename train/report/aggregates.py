@@ -1,53 +1,77 @@
-"""Statistics over tasks and seeds, as Agarwal et al. recommend in "Deep Reinforcement Learning at
-the Edge of the Statistical Precipice". An algorithm's scores are an array of seeds for each task.
+"""Estimates with 95% intervals: over the seeds of one task, and over several tasks.
+
+The estimates over tasks are those that Agarwal et al. recommend in "Deep Reinforcement Learning at
+the Edge of the Statistical Precipice".
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from dicegym.arena.intervals import Z, student
 from dicegym.common.jit import Array
+from dicegym.train.runs.pooling import SEEDS_AGREE, interval_over_seeds
 
 Scores = Sequence[Array]
+"""An algorithm's scores: for each task, an array with the score of each seed."""
+_Statistic = Callable[..., Array]
+"""It takes an array for each task, and reduces the arrays' last axes."""
 _RESAMPLES = 2000
 _RESAMPLES_OF_ONE_TASK = 200
 BOOTSTRAP_SEEDS = 5
-"""With fewer, resampling gives intervals that are far too narrow."""
+"""With fewer seeds than this, resampling gives intervals that are far too narrow."""
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval, which is NaN where the seeds cannot show one."""
+    """A value with its 95% interval. The interval is NaN if the seeds cannot give one."""
 
-    value: Any
-    low: Any
-    high: Any
+    value: float
+    low: float = math.nan
+    high: float = math.nan
 
 
 def over_seeds(values: Array, possible: tuple[float, float]) -> Estimate:
-    """Take the mean along the first axis, with Student's interval cut to what is `possible`."""
-    mean, margin = values.mean(0), np.array(np.nan)
-    if (count := len(values)) > 1:
-        margin = student(count - 1) * values.std(0, ddof=1) / math.sqrt(count)
-    return _estimate(mean, np.clip(mean - margin, *possible), np.clip(mean + margin, *possible))
+    """Take the seeds' mean, with Student's interval cut to the values that are `possible`."""
+    return Estimate(float(values.mean()), *interval_over_seeds(values, possible) or ())
 
 
-def _estimate(value: Any, low: Any, high: Any) -> Estimate:
-    """Seeds that all agree do not prove that the next one will, so they give no interval."""
-    unknown = np.where(high - low > 1e-12, 0, np.nan)
-    return Estimate(value, np.minimum(low, value) + unknown, np.maximum(high, value) + unknown)
+def difference(one: Array, other: Array) -> Estimate:
+    """Estimate the difference between the means of two algorithms' seeds.
+
+    The algorithms' variances may differ. With equally many seeds, the interval is Welch's. With
+    unequal numbers, Welch's interval is too narrow if the algorithm with fewer seeds varies more:
+    for two seeds against ten, it covers only 89%. The interval is then Banerjee's, in which each
+    mean's error gets the t quantile of its own number of seeds.
+    """
+    value, degrees = float(one.mean() - other.mean()), np.array([len(one), len(other)]) - 1
+    if degrees.min() == 0 or max(np.ptp(one), np.ptp(other)) <= SEEDS_AGREE:
+        return Estimate(value)
+    variances = np.array([seeds.var(ddof=1) / len(seeds) for seeds in (one, other)])
+    if len(one) == len(other):
+        margin = student(_satterthwaite(variances, degrees)) * math.sqrt(variances.sum())
+    else:
+        margin = math.sqrt((student(degrees) ** 2 * variances).sum())
+    return Estimate(value, value - float(margin), value + float(margin))
+
+
+def _satterthwaite(variances: Array, degrees: Array) -> Array:
+    """Approximate the degrees of freedom of a sum of estimated variances, along the last axis."""
+    return np.asarray(variances.sum(-1) ** 2 / (variances**2 / degrees).sum(-1))
 
 
 def _bootstrap(
-    scores: Scores, statistic: Callable[..., Any], possible: tuple[float, float] = (0, 1)
-) -> Estimate:
-    """Run a stratified bootstrap, in which each task's seeds are resampled on their own."""
+    scores: Scores, statistic: _Statistic, possible: tuple[float, float] = (0, 1)
+) -> Array:
+    """Run a stratified bootstrap, in which each task's seeds are resampled on their own.
+
+    The result's first axis holds the statistic and the two ends of its interval.
+    """
     value = statistic(*scores)
     if min(map(len, scores)) < BOOTSTRAP_SEEDS:
-        return _estimate(value, np.nan, np.nan)
+        return np.array([value, value + np.nan, value + np.nan])
     interval = stats.bootstrap(
         scores,
         lambda *samples, axis: statistic(*samples),
@@ -57,15 +81,17 @@ def _bootstrap(
         random_state=0,
     ).confidence_interval
     factor = _widening(scores, statistic)
-    low, high = (value + factor * (end - value) for end in interval)
-    return _estimate(value, np.clip(low, *possible), np.clip(high, *possible))
+    low, high = (np.clip(value + factor * (end - value), *possible) for end in interval)
+    # Seeds that all agree do not prove that the next seed will, so they give no interval.
+    unknown = np.where(high - low > SEEDS_AGREE, 0, np.nan)
+    return np.array([value, np.minimum(low, value) + unknown, np.maximum(high, value) + unknown])
 
 
-def _widening(scores: Scores, statistic: Callable[..., Any]) -> Any:
+def _widening(scores: Scores, statistic: _Statistic) -> Array:
     """Return the factor by which a percentile interval of so few seeds must grow to cover 95%.
 
-    Resampling n seeds gives (n - 1) / n of their variance, and ignores that this is an estimate.
-    Student's t allows for that, with Satterthwaite's degrees of freedom for a sum of variances.
+    Resampling n seeds reproduces only (n - 1) / n of their variance, and ignores that the variance
+    is itself an estimate. Student's t allows for the latter.
     """
     rng, counts = np.random.default_rng(0), np.array([len(task) for task in scores])
     fixed = [np.broadcast_to(task, (_RESAMPLES_OF_ONE_TASK, len(task))) for task in scores]
@@ -73,42 +99,48 @@ def _widening(scores: Scores, statistic: Callable[..., Any]) -> Any:
         statistic(*fixed[:i], rng.choice(task, fixed[i].shape), *fixed[i + 1 :]).var(-1)
         for i, task in enumerate(scores)
     ]
-    variances = np.stack(parts, -1) + 1e-30  # Where none varies, they count alike.
+    variances = np.stack(parts, -1) + 1e-30  # If no task varies, all tasks count equally.
     unbiased = variances * counts / (counts - 1)
-    degrees = unbiased.sum(-1) ** 2 / (unbiased**2 / (counts - 1)).sum(-1)
-    return student(degrees) / Z * np.sqrt(unbiased.sum(-1) / variances.sum(-1))
+    degrees = _satterthwaite(unbiased, counts - 1)
+    return np.asarray(student(degrees) / Z * np.sqrt(unbiased.sum(-1) / variances.sum(-1)))
 
 
 def interquartile_mean(scores: Scores) -> Estimate:
-    """Every task weighs the same: as if its seeds were repeated until all had equally many."""
+    """Estimate the mean of the middle half of all runs' scores.
+
+    Every task weighs the same, as if its seeds were repeated until all tasks had equally many.
+    """
     counts = [len(task) for task in scores]
     weights = np.repeat([1 / (len(counts) * count) for count in counts], counts)
     repeated = len(counts) * math.lcm(*counts)
-    cut = repeated // 4 / repeated  # Whole runs, as rliable cuts them.
+    cut = repeated // 4 / repeated  # Only whole runs are cut off, as in rliable.
 
-    def middle(*tasks: Array) -> Any:
+    def middle(*tasks: Array) -> Array:
         values = np.concatenate(tasks, -1)
         ends = np.clip(weights[values.argsort(-1)].cumsum(-1), cut, 1 - cut)
-        return (np.sort(values) * np.diff(ends, prepend=cut)).sum(-1) / (1 - 2 * cut)
+        return np.asarray((np.sort(values) * np.diff(ends, prepend=cut)).sum(-1) / (1 - 2 * cut))
 
-    return _bootstrap(scores, middle, (-np.inf, np.inf))
+    return Estimate(*_bootstrap(scores, middle, (-np.inf, np.inf)).tolist())
 
 
-def profile(scores: Scores, thresholds: Array) -> Estimate:
-    """Estimate the share of runs above each threshold, with every task counting the same."""
+def profile(scores: Scores, thresholds: Array) -> Array:
+    """Estimate the share of runs above each threshold, with every task counting the same.
 
-    def above(*tasks: Array) -> Any:
-        return np.mean([np.less.outer(thresholds, task).mean(-1) for task in tasks], 0)
+    The three rows of the result are the shares and the two ends of their intervals.
+    """
+
+    def above(*tasks: Array) -> Array:
+        return np.asarray(np.mean([np.less.outer(thresholds, t).mean(-1) for t in tasks], 0))
 
     return _bootstrap(scores, above)
 
 
 def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
-    """Estimate how often a run of one beats a run of the other on a task. A tie counts half."""
+    """Estimate how often a run of one algorithm beats one of the other. A tie counts half."""
 
-    def chance(*both: Array) -> Any:
+    def chance(*both: Array) -> Array:
         pairs = zip(both[: len(scores)], both[len(scores) :], strict=True)
         leads = [np.sign(a[..., :, None] - b[..., None, :]).mean((-2, -1)) for a, b in pairs]
-        return (1 + np.mean(leads, 0)) / 2
+        return np.asarray((1 + np.mean(leads, 0)) / 2)
 
-    return _bootstrap([*scores, *others], chance)
+    return Estimate(*_bootstrap([*scores, *others], chance).tolist())

@@ -5,8 +5,9 @@ decides whether runs are comparable.
 """
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from dicegym.train.runs.measures import Measure, ranking_measure
 from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK, OF_RANKED_RUNS
 from .consistency import check_consistent, differ_in_steps
 from .reported_run import FURTHER_MEASURES, ReportedRun, Seeds
+from .series import Curve, curves_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,25 @@ class TaskComparison:
     @property
     def runs(self) -> list[ReportedRun]:
         return _runs_of(self.experiments.values())
+
+    @cached_property
+    def curves(self) -> dict[str, list[dict[str, Curve]]]:
+        """For each algorithm and each of its seeds, the curves by their columns."""
+        return {name: [*map(curves_of, each.runs)] for name, each in self.experiments.items()}
+
+    def all_curves(self) -> Iterator[Curve]:
+        return (c for seeds in self.curves.values() for curves in seeds for c in curves.values())
+
+    @property
+    def title(self) -> str:
+        """The title of the measure that ranks, with the opponent if the measure has one."""
+        return next(curve.title for curve in self.all_curves() if curve.column == self.measure.name)
+
+    def remark(self, algorithm: str, seeds: int) -> str:
+        """Say what a legend must add to a result of so many seeds. It is mostly empty."""
+        experiment = self.experiments[algorithm]
+        remarks = [f"{experiment.seeds_text(seeds)} seeds"] if seeds < experiment.planned else []
+        return ", ".join(remarks + ["not ranked"] * (algorithm in self.not_ranked))
 
     @property
     def scale(self) -> str | None:
@@ -75,6 +96,11 @@ class Comparison:
     @property
     def runs(self) -> list[ReportedRun]:
         return _runs_of(self.experiments)
+
+    def extra_agents(self, algorithm: str) -> list[str]:
+        """List the names of an algorithm's extra agents, on any task."""
+        runs = _runs_of([each for each in self.experiments if each.algorithm == algorithm])
+        return list(dict.fromkeys(n for run in runs for n, e in run.extra.items() if e.is_agent))
 
 
 def compare(experiments: list[Seeds], algorithms: list[str]) -> Comparison:
@@ -126,15 +152,15 @@ def _compare_on(task: str, experiments: dict[str, Seeds]) -> TaskComparison:
         warn(f"{algorithm} is not ranked: on {task}, {reason}.")
 
     runs = _runs_of(ranked or experiments.values())
-    measure = measure_that_ranks(runs)
-    for better in {measure_that_ranks([run]) for run in runs} - {measure}:
+    measure = _measure_that_ranks(runs)
+    for better in {_measure_that_ranks([run]) for run in runs} - {measure}:
         lacking = ", ".join(sorted({r.algorithm for r in runs if better.name not in r.finals}))
         warn(f"{task} is ranked by the {measure.title}, as {lacking} has no {better.title}.")
     names = [[each.algorithm for each in group] for group in groups]
     return TaskComparison(task, experiments, measure, names, not_ranked)
 
 
-def measure_that_ranks(runs: Sequence[ReportedRun]) -> Measure:
+def _measure_that_ranks(runs: Sequence[ReportedRun]) -> Measure:
     """Pick the measure with the highest priority among those that all the runs have."""
     shared = [name for name in FURTHER_MEASURES if all(name in run.finals for run in runs)]
     return ranking_measure([runs[0].main_measure.name, *shared])
@@ -187,7 +213,7 @@ def _why_not_comparable(one: Seeds, other: Seeds) -> str | None:
             ends = f"{run.steps[-1]:,.0f} and {rival.steps[-1]:,.0f}"
             return f"{differ} the steps that they took ({ends})"
     # A run that lacks the measure of a published task must not change the published scores.
-    measure = measure_that_ranks(other.runs)
-    if suite and measure.priority > measure_that_ranks(one.runs).priority:
+    measure = _measure_that_ranks(other.runs)
+    if suite and measure.priority > _measure_that_ranks(one.runs).priority:
         return f"{differ} whether the {measure.title} was graded"
     return None

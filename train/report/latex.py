@@ -1,20 +1,21 @@
 """The table of tasks by algorithms for a paper. Users' names stay text."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
-import pandas as pd
-
+from .comparison import Comparison
+from .finals import estimate_text
 from .reported_run import ILLEGAL_RATE
+from .tables import EstimateTable
 
+_DAGGER = r"^\dagger"
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
     "varsigma sigma tau upsilon varphi chi psi omega"
 )
 _SMALL_GREEK = {chr(0x3B1 + i): name for i, name in enumerate(_GREEK.split()) if name != "-"}
-# pdfLaTeX stops at these unless they are written as math.
+# pdfLaTeX reports an error at these characters unless they are written as math.
 _MATH = {
     **_SMALL_GREEK,
     **{
@@ -27,7 +28,9 @@ _MATH = {
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        **{mark: f"{{{mark}}}" for mark in "[]*"},  # A line break would take them for its options.
+        **{
+            mark: f"{{{mark}}}" for mark in "[]*"
+        },  # After `\\`, these would be read as its options.
         **{letter: rf"\ensuremath{{\{name}}}" for letter, name in _MATH.items()},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -42,9 +45,9 @@ _ESCAPES = str.maketrans(
 
 
 def latex_text(words: str) -> str:
-    """Escape a name. pandas' own escaping leaves brackets, quotes and Greek letters."""
+    """Escape a name, including the brackets, quotes and Greek letters that pandas would leave."""
     escaped = unicodedata.normalize("NFC", _one_line(words)).translate(_ESCAPES)
-    return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)  # Two would join as a dash or a quote.
+    return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)  # LaTeX would join `--` into a dash.
 
 
 def _one_line(words: str) -> str:
@@ -52,35 +55,49 @@ def _one_line(words: str) -> str:
 
 
 def tasks_by_algorithms(
-    by_task: pd.DataFrame, algorithms: Sequence[str], warnings: Sequence[str], caveat: str
+    comparison: Comparison, by_task: EstimateTable, warnings: Sequence[str]
 ) -> str:
-    """Write a `tabular`, with a line of means and one of intervals for each task and measure."""
-    results = by_task[~by_task["measure"].isin([ILLEGAL_RATE.title, ""])]
-    counts = set(results["seeds"])
-    counts_differ = len(counts) > 1 or not min(counts).isdigit()
-    lines: list[dict[str, str]] = []
-    for (task, measure), group in results.groupby(["task", "measure"], sort=False):
-        means = {"": r"\addlinespace " * bool(lines) + latex_text(task)}
-        intervals = {"": _small(latex_text(measure))}
-        for row in group.itertuples():
-            below = [] if math.isnan(row.low) else [f"$[{row.low:z.3f}, {row.high:z.3f}]$"]
-            below += [f"$n$ = {row.seeds}"] if counts_differ else []
-            means[row.algorithm] = f"${row.mean:z.3f}$"
-            intervals[row.algorithm] = _small(" ".join(below))
-        lines += [dict.fromkeys(algorithms, "--") | means, intervals]
-    frame = pd.DataFrame(lines, columns=["", *algorithms]).fillna("")
-    style = frame.style.hide().format_index(lambda name: latex_text(name or "task"), axis=1)
-    tabular = style.to_latex(column_format="l" + "c" * len(algorithms), hrules=True)
+    """Write a `tabular`, with a line of means and a line of intervals for each task and measure."""
+    results = [(words, each) for words, each in by_task.rows if words[-1] != ILLEGAL_RATE.title]
+    counts = {seeds for (_, _, seeds, _, _), _ in results}
+    has_one_count = len(counts) == 1 and min(counts).isdigit()
+    main_titles = {name: task.runs[0].measure for name, task in comparison.tasks.items()}
+    cells: dict[tuple[str, str], dict[str, tuple[str, str]]] = {}
+    for (task, algorithm, seeds, _, measure), estimate in results:
+        value, interval = estimate_text(estimate)
+        is_marked = value and algorithm in comparison.tasks[task].not_ranked
+        mean = f"${value}{_DAGGER if is_marked else ''}$" if value else "--"
+        below = [f"${interval}$"] * bool(interval) + [f"$n$ = {seeds}"] * (not has_one_count)
+        line = cells.setdefault((task, measure or main_titles.get(task, "")), {})
+        line[algorithm] = mean, _small(" ".join(below))
 
-    seeds = "$n$ seeds" if counts_differ else f"{min(counts)} seed{'s' * (counts != {'1'})}"
-    notes = filter(None, [rf"Means of {seeds}, with 95\% intervals where seeds differ.", caveat])
-    footer = [rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{_small(note)}}} \\" for note in notes]
-    comments = [
+    algorithms = comparison.algorithms
+    body: list[str] = []
+    for (task, measure), line in cells.items():
+        means, intervals = zip(*(line.get(name, ("--", "")) for name in algorithms), strict=True)
+        body.append(r"\addlinespace " * bool(body) + _row(latex_text(task), *means))
+        body.append(_row(_small(latex_text(measure)), *intervals))
+    seeds = f"{min(counts)} seed{'s' * (counts != {'1'})}" if has_one_count else "$n$ seeds"
+    notes = [rf"Means of {seeds}, with 95\% intervals where seeds differ."]
+    if any(task.not_ranked for task in comparison.tasks.values()):
+        notes.append(f"${_DAGGER}$Not ranked: it lacks seeds, or was trained on other terms.")
+    lines = [
         r"% Needs \usepackage{booktabs}.",
-        *(f"% Warning: {_one_line(w)}" for w in warnings),
+        *(f"% Warning: {_one_line(warning)}" for warning in warnings),
+        rf"\begin{{tabular}}{{l{'c' * len(algorithms)}}}",
+        r"\toprule",
+        _row("task", *map(latex_text, algorithms)),
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        *(_row(rf"\multicolumn{{{1 + len(algorithms)}}}{{l}}{{{_small(n)}}}") for n in notes),
+        r"\end{tabular}",
     ]
-    body, end = tabular.rstrip().rsplit("\n", 1)
-    return "\n".join([*comments, body, *footer, end, ""])
+    return "\n".join([*lines, ""])
+
+
+def _row(*cells: str) -> str:
+    return " & ".join(cells) + r" \\"
 
 
 def _small(text: str) -> str:

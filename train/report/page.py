@@ -1,87 +1,126 @@
-"""A report as one HTML page and as Markdown, and its tables as CSV. Users' names stay text."""
+"""Writing a report's sections as one HTML page, and as Markdown. Users' names stay text."""
 
 import base64
-import html
-import math
 import re
-
-import pandas as pd
-
-from .tables import TitledTable
-
-_TITLES = {
-    "steps": "Learning curves by steps",
-    "games": "Learning curves by games played",
-    "seconds": "Learning curves by time",
-    "overall": "Across tasks",
-    "sweeps": "Sweeps",
-    "extra": "Extra evaluations",
-    "metrics": "Metrics that the algorithms reported",
-}
-_STYLE = (
-    "body{font:15px/1.5 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}"
-    "img{width:36rem;max-width:100%}"
-    "table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
-    "td,th{text-align:left;padding:.2rem 1.5rem .2rem 0;border-bottom:1px solid #ddd}"
-)
+from collections.abc import Sequence
+from html import escape
+from typing import NamedTuple
 
 
-def as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """Write a table's cells for people, with each estimate and its interval in one."""
-
-    def shown(value: float, low: float, high: float) -> str:
-        if math.isnan(value):
-            return ""
-        return f"{value:z.3f}" + ("" if math.isnan(low) else f" [{low:z.3f}, {high:z.3f}]")
-
-    estimates = [shown(*row) for row in frame.iloc[:, -3:].to_numpy()]
-    return frame.iloc[:, :-3].map(str).assign(**{frame.columns[-3]: estimates})
+class Cell(NamedTuple):
+    text: str
+    details: Sequence[str] = ()
+    """Lines of small print below the text."""
+    is_bold: bool = False
 
 
-def as_csv(frame: pd.DataFrame) -> str:
-    """Write a table for a spreadsheet, which would run a name such as `=1+1` as a formula."""
-    safe = frame.replace(r"^(?=\s*[=+@-]|[\t\r])", "'", regex=True)
-    return str(safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+class Table(NamedTuple):
+    rows: list[list[Cell]]
+    """The first row has the headings, and each row's first cell names the row."""
+    caption: str = ""
+    is_folded: bool = False
+    """Whether the page shows only the caption until the reader clicks on it."""
 
 
-def _markdown_text(words: str) -> str:
+class Picture(NamedTuple):
+    caption: str
+    png: bytes
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[Table | Picture] = ()
+    note: str = ""
+    """It stands below the parts."""
+    warnings: Sequence[str] = ()
+
+
+_STYLE = """
+body{font:15px/1.45 system-ui,sans-serif;max-width:72rem;margin:2rem auto;padding:0 1rem;color:#111}
+h1{font-size:1.1rem;color:#555}
+h2{margin:2.5rem 0 .5rem}
+p,li{max-width:52rem;overflow-wrap:anywhere}
+p,small{color:#555}
+small{display:block;font-weight:normal;font-size:.8em}
+td small{white-space:nowrap}
+.scroll{overflow-x:auto}
+table{border-collapse:collapse;font-variant-numeric:tabular-nums}
+td,th{text-align:left;vertical-align:top;padding:.3rem 1.3rem .3rem 0;border-bottom:1px solid #ddd}
+thead th{border-bottom-color:#111}
+tbody th{font-weight:normal;white-space:nowrap}
+summary{margin:1rem 0 .3rem;cursor:pointer;font-weight:600}
+figure{display:inline-block;vertical-align:top;width:33rem;max-width:100%;margin:1rem 2rem 1rem 0}
+figcaption{font-weight:600;margin-bottom:.5rem}
+img{width:100%}
+.warnings{border-left:4px solid #d55e00;padding-left:1rem}
+"""
+
+
+def as_html(sections: Sequence[Section]) -> str:
+    lines = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width"><title>dicegym report</title>',
+        f"<style>{_STYLE}</style><h1>dicegym report</h1>",
+    ]
+    for section in sections:
+        lines.append(f"<h2>{escape(section.title)}</h2>")
+        lines += [
+            _html_table(p) if isinstance(p, Table) else _html_picture(p) for p in section.parts
+        ]
+        lines.append(f"<p>{escape(section.note)}</p>")
+        if items := "".join(f"<li>{escape(warning)}</li>" for warning in section.warnings):
+            lines.append(f'<div class="warnings"><h3>Warnings</h3><ul>{items}</ul></div>')
+    return "\n".join([*lines, "</html>\n"])
+
+
+def _html_cell(cell: Cell, tag: str) -> str:
+    text = f"<b>{escape(cell.text)}</b>" if cell.is_bold else escape(cell.text)
+    details = "".join(f"<small>{escape(line)}</small>" for line in cell.details if line)
+    return f"<{tag}>{text}{details}</{tag}>"
+
+
+def _html_table(table: Table) -> str:
+    head = "".join(_html_cell(cell, "th") for cell in table.rows[0])
+    body = "".join(
+        f"<tr>{_html_cell(first, 'th')}{''.join(_html_cell(cell, 'td') for cell in rest)}</tr>\n"
+        for first, *rest in table.rows[1:]
+    )
+    text = f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n{body}</table></div>'
+    if not table.caption:
+        return text
+    state = "" if table.is_folded else " open"
+    return f"<details{state}><summary>{escape(table.caption)}</summary>{text}</details>"
+
+
+def _html_picture(picture: Picture) -> str:
+    caption, encoded = escape(picture.caption), base64.b64encode(picture.png).decode()
+    image = f'<img alt="{caption}" src="data:image/png;base64,{encoded}">'
+    return f"<figure><figcaption>{caption}</figcaption>{image}</figure>"
+
+
+def as_markdown(sections: Sequence[Section]) -> str:
+    """Write the sections without their pictures."""
+    blocks = []
+    for section in sections:
+        tables = [part for part in section.parts if isinstance(part, Table)]
+        if section.parts and not tables:
+            continue
+        blocks += [f"## {section.title}", *map(_markdown_table, tables), _markdown(section.note)]
+        if section.warnings:
+            blocks += ["### Warnings", "\n".join(f"- {_markdown(w)}" for w in section.warnings)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown(words: str) -> str:
     return re.sub(r"([\\|`*_<>&$]|\](?=[(\[]))", r"\\\1", " ".join(words.split()))
 
 
-def as_markdown(warnings: list[str], tables: list[TitledTable]) -> str:
-    items = "".join(f"- {_markdown_text(warning)}\n" for warning in warnings)
-    parts = [f"## Warnings\n\n{items}"] if warnings else []
-    for table in tables:
-        cells = as_text(table.frame).map(_markdown_text)
-        rows = [cells.columns, ["---"] * cells.shape[1], *cells.to_numpy()]
-        body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-        parts.append(f"## {table.title}\n\n{_markdown_text(table.note)}\n\n{body}")
-    return "\n".join(parts)
+def _markdown_cell(cell: Cell) -> str:
+    text = f"**{_markdown(cell.text)}**" if cell.is_bold else _markdown(cell.text)
+    return f"{text} {_markdown(', '.join(filter(None, cell.details)))}".strip()
 
 
-def _html_table(table: TitledTable) -> str:
-    style = as_text(table.frame).style.format(escape="html").hide().set_uuid(table.name)
-    heading = f"<h2>{table.title}</h2><p>{html.escape(table.note)}</p>"
-    return f"{heading}{style.to_html(exclude_styles=True)}"
-
-
-def as_html(
-    note: str, warnings: list[str], images: dict[str, bytes], tables: list[TitledTable]
-) -> str:
-    items = "".join(f"<li>{html.escape(warning)}</li>" for warning in warnings)
-    pictures = (
-        f'<h2>{title}</h2><img alt="{title}" src="data:image/png;base64,{encoded}">'
-        for name, png in images.items()
-        for title, encoded in [(_TITLES[name], base64.b64encode(png).decode())]
-    )
-    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-    return "\n".join(
-        [
-            f'<!doctype html><html lang="en">{head}<title>dicegym report</title>',
-            f"<style>{_STYLE}</style><h1>dicegym report</h1><p>{html.escape(note)}</p>",
-            f"<h2>Warnings</h2><ul>{items}</ul>" if warnings else "",
-            *pictures,
-            *map(_html_table, tables),
-            "</html>\n",
-        ]
-    )
+def _markdown_table(table: Table) -> str:
+    headings, *body = ([_markdown_cell(cell) for cell in row] for row in table.rows)
+    lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *body)]
+    return "\n".join([f"### {_markdown(table.caption)}\n"] * bool(table.caption) + lines)

@@ -6,13 +6,15 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+from matplotlib.typing import LineStyleType
 
 from dicegym.common.notices import warn
 
@@ -20,12 +22,12 @@ Image = dict[str, bytes]
 """A figure in each of `FORMATS`."""
 FORMATS = ("png", "pdf", "svg")
 WIDTH = 3.3
-"""In inches, as all lengths here."""
+"""In inches, like all lengths in this module."""
 LINE_HEIGHT = 0.125
 
-_FONT, _POINTS = "DejaVu Sans", 7  # It comes with matplotlib.
+_FONT, _POINTS = "DejaVu Sans", 7  # This font comes with matplotlib.
 _STYLE: Any = {
-    "text.parse_math": False,  # Names are users' text.
+    "text.parse_math": False,  # A dollar sign in a user's name is no formula.
     "font.family": [_FONT, "sans-serif"],
     "font.size": _POINTS,
     "axes.titlesize": _POINTS,
@@ -37,36 +39,61 @@ _STYLE: Any = {
     "axes.formatter.limits": (-4, 5),
     "axes.formatter.useoffset": False,
     **{f"{axis}tick.major.{key}": 2 for axis in "xy" for key in ("size", "pad")},
-    "figure.titlesize": _POINTS,
+    "figure.constrained_layout.h_pad": 0.06,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "0.92",
+    "grid.linewidth": 0.5,
     "lines.linewidth": 1,
-    "lines.markersize": 3,
-    "lines.markeredgewidth": 0.7,
+    "lines.markersize": 2.6,
+    "lines.markeredgewidth": 0.6,
     "lines.solid_capstyle": "butt",  # Other caps make an interval look longer than it is.
-    "pdf.fonttype": 42,  # TrueType: publishers refuse the default, Type 3.
+    "pdf.fonttype": 42,  # This means TrueType. Publishers refuse the default, Type 3.
     "svg.fonttype": "none",  # Text stays text.
-    "svg.hashsalt": "dicegym",  # With no dates either, the same runs give the same bytes.
+    "svg.hashsalt": "dicegym",  # With this salt and no dates, equal runs give equal files.
 }
 _METADATA: Any = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-# Okabe and Ito's colors, less the yellow that white paper swallows. The three lengths have no
-# common factor, so color and line repeat together only after 35 algorithms, and all after 315.
+# These are Okabe and Ito's colors, without their yellow, which is hard to see on white. The three
+# lists' lengths have no common factor, so a pair of color and line repeats only after 35
+# algorithms, and a whole look after 315.
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_LINES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_LINES: tuple[LineStyleType, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "os^Dv<P>X"
 _DPI, _MOST_PIXELS = 300, 30_000
-_HANDLE = 0.48  # A legend entry's line, and the space around it.
+_HANDLE = 0.48  # The width of a legend entry's sample line, with the space around it.
 
 
-def look(index: int) -> dict[str, Any]:
+class Look(TypedDict):
+    """The keywords of `Axes.plot` that tell one line from the others."""
+
+    color: str
+    linestyle: LineStyleType
+    marker: str
+    markerfacecolor: str
+
+
+def look(index: int, hollow: bool = False) -> Look:
+    color = _COLORS[index % len(_COLORS)]
     return {
-        "color": _COLORS[index % len(_COLORS)],
+        "color": color,
         "linestyle": _LINES[index % len(_LINES)],
         "marker": _MARKERS[index % len(_MARKERS)],
+        "markerfacecolor": "white" if hollow else color,
     }
+
+
+def without_line(style: Look) -> Look:
+    return {**style, "linestyle": "none"}
+
+
+def without_marker(style: Look) -> Look:
+    return {**style, "marker": ""}
 
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
-    """The user's own rcParams neither count nor change."""
+    """Draw in the report's style. The user's rcParams are ignored, and restored afterwards."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -107,12 +134,9 @@ def new_figure() -> Figure:
     return Figure((WIDTH, 1), layout="constrained")
 
 
-def finish(figure: Figure, height: float, legend: Mapping[str, int], caveat: str) -> Image:
-    """`height` is that of the panels. `legend` has each label's index for `look`."""
+def finish(figure: Figure, height: float, legend: Mapping[str, Look]) -> Image:
+    """Add the legend and save the figure. `height` is that of the panels, without the legend."""
     height += _add_legend(figure, legend)
-    if caveat:
-        figure.suptitle(caveat, color="darkred")
-        height += 1.5 * LINE_HEIGHT
     figure.set_figheight(height)
     figure.set_dpi(min(_DPI, _MOST_PIXELS / height))
     image = {}
@@ -121,19 +145,19 @@ def finish(figure: Figure, height: float, legend: Mapping[str, int], caveat: str
             data := io.BytesIO(), format=kind, dpi=figure.dpi, metadata=_METADATA.get(kind)
         )
         image[kind] = data.getvalue()
-        figure.set_layout_engine(None)  # It is most of the time, and once is enough.
+        figure.set_layout_engine(None)  # The layout is slow, and is the same in every format.
     return image
 
 
-def _add_legend(figure: Figure, entries: Mapping[str, int]) -> float:
+def _add_legend(figure: Figure, entries: Mapping[str, Look]) -> float:
     """Add the legend below the panels, and return its height."""
     room = WIDTH - 0.1
     labels = [fitted(label, room - _HANDLE) for label in entries]
     across = max(1, min(len(labels), int(room / (max(map(text_width, labels)) + _HANDLE))))
     down = math.ceil(len(labels) / across)
     legend = figure.legend(
-        [Line2D([], [], **look(index)) for index in entries.values()],
-        ["-"] * len(labels),  # matplotlib drops an entry that is given with a leading _.
+        [Line2D([], [], **each) for each in entries.values()],
+        ["-"] * len(labels),
         loc="outside lower center",
         ncols=math.ceil(len(labels) / down),
         frameon=False,
@@ -143,6 +167,11 @@ def _add_legend(figure: Figure, entries: Mapping[str, int]) -> float:
         labelspacing=0.25,
         borderpad=0,
     )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+    set_labels(legend, labels)
     return sum(sorted(map(height_of, labels))[-down:]) + 0.1
+
+
+def set_labels(legend: Legend, labels: Iterable[str]) -> None:
+    """Write names into a finished legend, since matplotlib drops a label that starts with `_`."""
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)

@@ -1,42 +1,66 @@
-"""A report's figures. Each algorithm keeps one color, one kind of line and one marker."""
+"""A report's figures. Each algorithm keeps one color, one kind of line and one marker in all."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from dicegym.common import checks
+from dicegym.common.errors import InputError, invalid_value
 from . import paper
-from .aggregates import Estimate, Scores, profile
-from .curves import Curve, Panels, draw_band, draw_curves
-from .reported_run import FURTHER_MEASURES, Grouped, ReportedRun, experiments
+from .aggregates import Estimate, profile
+from .comparison import Comparison
+from .curves import draw_figure, draw_panel
+from .finals import value_text
+from .panels import learning_column, panel_of, panels_by_figure
+from .reported_run import ReportedRun
+from .series import CLOCKS
 from .sweeps import draw_sweeps, sweep_panels
-from .tables import value_text
 
 
-def draw_all(
-    runs: Grouped,
-    algorithms: Sequence[str],
-    scores: Mapping[str, Scores],
-    means: Mapping[str, Estimate],
-    caveat: str,
-) -> dict[str, paper.Image]:
-    """Draw the figures that the runs have something for, by the names of their files."""
+def draw_all(comparison: Comparison, means: Mapping[str, Estimate]) -> dict[str, paper.Image]:
+    """Draw the figures that have something to show, by the names of their files."""
     with paper.styled():
-        images = {"steps": draw_curves(_learning(runs, "steps"), algorithms, "steps", caveat)}
-        for clock in ("games", "seconds"):
-            if panels := _learning(having(clock, runs), clock):
-                images[clock] = draw_curves(panels, algorithms, clock, caveat)
-        if scores:
-            images["overall"] = _overall(scores, means, algorithms, caveat)
-        if sweeps := sweep_panels(runs):
-            images["sweeps"] = draw_sweeps(sweeps, caveat)
-        for name, panels in {"extra": _extras(runs), "metrics": _own_metrics(runs)}.items():
-            if panels:
-                images[name] = draw_curves(panels, algorithms, "steps", caveat)
+        figures = panels_by_figure(comparison).items()
+        images = {name: draw_figure(panels, clock) for name, (clock, panels) in figures}
+        if sweeps := sweep_panels(comparison):
+            images["sweeps"] = draw_sweeps(sweeps)
+        if len(comparison.scales) > 1 and len(comparison.scores) > 1:
+            images["overall"] = _draw_overall(comparison, means)
     return images
 
 
+def plot(comparison: Comparison, task: str, measure: str | None, x: str, axes: Axes | None) -> Axes:
+    """Draw one panel for the user. `ReportResult.plot` explains the arguments."""
+    for name, value in {"task": task, "measure": "" if measure is None else measure}.items():
+        if not isinstance(value, str):
+            raise invalid_value(name, value, "a name")
+    if not (axes is None or isinstance(axes, Axes)):
+        raise invalid_value("ax", axes, "a matplotlib Axes")
+    checks.known_keys("task", [task], comparison.tasks)
+    clock, of_task = checks.choice("x", x, CLOCKS), comparison.tasks[task]
+    columns = dict.fromkeys(curve.column for curve in of_task.all_curves())
+    column = learning_column(of_task) if measure is None else measure
+    if column not in columns:  # `seed_rows` and SB3's logger put this in front of a metric's name.
+        column = column.removeprefix("metrics/")
+    checks.known_keys(f"measure of {task}", [column], columns)
+    if not (panel := panel_of(comparison, task, column, clock)).lines:
+        raise InputError(f"no run of {task} has recorded its {clock} along with {column}")
+
+    if axes is None:
+        from matplotlib import pyplot
+
+        _, axes = pyplot.subplots(layout="constrained")
+    draw_panel(axes, panel, clock)
+    # matplotlib labels a line "_child0" and so on if it was given no label.
+    labelled = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
+    legend = axes.legend(labelled, ["-"] * len(labelled), frameon=False)
+    paper.set_labels(legend, [str(line.get_label()) for line in labelled])
+    return axes
+
+
 def users_words(runs: Iterable[ReportedRun]) -> Iterator[str]:
-    """Yield all text in the figures that is not ours."""
+    """Yield all the text in the figures that comes from the user."""
     for run in runs:
         yield from (run.task, run.algorithm, run.measure, *run.metrics)
         yield from (name + extra.measure for name, extra in run.extra.items())
@@ -44,81 +68,30 @@ def users_words(runs: Iterable[ReportedRun]) -> Iterator[str]:
             yield run.sweep.algorithm + value_text(run.sweep.values)
 
 
-def having(clock: str, runs: Grouped) -> Grouped:
-    """Keep the algorithms that have `seconds`, or `games`, in all their seeds of a task."""
-    known = {
-        task: {
-            name: seeds
-            for name, seeds in each.items()
-            if all(None not in (getattr(run, clock) or [None]) for run in seeds)
-        }
-        for task, each in runs.items()
-    }
-    return {task: each for task, each in known.items() if each}
-
-
-def _each(runs: Grouped) -> Iterator[ReportedRun]:
-    return (run for seeds in experiments(runs) for run in seeds)
-
-
-def _add(panels: Panels, title: str, measure: str, run: ReportedRun, curve: Curve) -> None:
-    panels.setdefault((title, measure), {}).setdefault(run.algorithm, []).append(curve)
-
-
-def _learning(runs: Grouped, by: str) -> Panels:
-    panels: Panels = {}
-    for run in _each(runs):
-        curve = Curve(getattr(run, by), run.curve, run.possible, run.optimum)
-        _add(panels, run.task, run.measure, run, curve)
-        for name, series in run.curves.items():
-            measure = FURTHER_MEASURES[name]
-            x = np.interp(series.steps, run.steps, getattr(run, by)).tolist()
-            axis = {"logarithmic": measure.logarithmic, "from_zero": measure.from_zero}
-            curve = Curve(x, series.values, measure.possible, **axis)
-            _add(panels, run.task, measure.title, run, curve)
-    return panels
-
-
-def _extras(runs: Grouped) -> Panels:
-    panels: Panels = {}
-    for run in _each(runs):
-        for name, extra in run.extra.items():
-            curve = Curve(extra.steps, extra.values, extra.possible, extra.optimum)
-            _add(panels, f"{run.task}: {name}", extra.measure, run, curve)
-    return panels
-
-
-def _own_metrics(runs: Grouped) -> Panels:
-    panels: Panels = {}
-    for run in _each(runs):
-        for name, series in run.metrics.items():
-            _add(panels, run.task, name, run, Curve(series.steps, series.values))
-    return panels
-
-
-def _overall(
-    scores: Mapping[str, Scores],
-    means: Mapping[str, Estimate],
-    algorithms: Sequence[str],
-    caveat: str,
-) -> paper.Image:
+def _draw_overall(comparison: Comparison, means: Mapping[str, Estimate]) -> paper.Image:
     """Draw the interquartile means, and below them the performance profiles."""
-    everything = np.concatenate([task for tasks in scores.values() for task in tasks])
-    thresholds = np.linspace(min(everything.min(), 0) - 0.01, max(everything.max(), 1) + 0.01, 120)
-    ranked = {name: index for index, name in enumerate(algorithms) if name in scores}
+    ranked = sorted(means, key=lambda name: -means[name].value)
     labels = [paper.fitted(name, paper.WIDTH / 2) for name in ranked]
     heights = [0.55 + len(labels) * (max(map(paper.height_of, labels)) + 0.04), 1.8]
     figure = paper.new_figure()
     # Without subfigures, long names beside the means would narrow the profiles too.
     grid = figure.add_gridspec(2, height_ratios=heights)
     top, bottom = (figure.add_subfigure(grid[row]).add_subplot() for row in range(2))
-    for row, (algorithm, index) in enumerate(ranked.items()):
-        mean, look = means[algorithm], paper.look(index)
-        top.plot([mean.low, mean.high], [row, row], color=look["color"], linewidth=6, alpha=0.4)
-        top.plot(mean.value, row, color=look["color"], marker=look["marker"])
-        draw_band(bottom, thresholds, profile(scores[algorithm], thresholds), index)
+    scores = np.concatenate([task for tasks in comparison.scores.values() for task in tasks])
+    thresholds = np.linspace(min(scores.min(), 0) - 0.01, max(scores.max(), 1) + 0.01, 200)
+    legend = {}
+    for row, algorithm in enumerate(ranked):
+        mean, look = means[algorithm], paper.look(comparison.algorithms.index(algorithm))
+        color = look["color"]
+        top.plot([mean.low, mean.high], [row, row], color=color, linewidth=6, alpha=0.4)
+        top.plot(mean.value, row, **paper.without_line(look))
+        # The thresholds are not measurements, so a profile has no markers.
+        legend[algorithm] = paper.without_marker(look)
+        share, low, high = profile(comparison.scores[algorithm], thresholds)
+        bottom.fill_between(thresholds, low, high, color=color, alpha=0.15, linewidth=0)
+        bottom.plot(thresholds, share, **legend[algorithm])
     top.set_yticks(range(len(labels)), labels)
-    top.locator_params("x", nbins=4)
+    top.locator_params("x", nbins=4, min_n_ticks=3)
     top.set(title="Interquartile mean", xlabel="score", ylim=(len(labels) - 0.5, -0.5))
     bottom.set(title="Performance profile", xlabel="score", ylabel="share of runs above it")
-    return paper.finish(figure, sum(heights), ranked, caveat)
+    return paper.finish(figure, sum(heights), legend)

@@ -4,20 +4,20 @@ import contextlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from dicegym.common.errors import InputError
 from dicegym.common.schema import validate
 from dicegym.train.runs.finding import name_of_run
+from dicegym.train.runs.measures import MEASURES
 from dicegym.train.runs.record import EvaluationResult, RunRecord
 from .metrics_csv import MetricsFile
-from .reported_run import EXPECTED_SCORE, FURTHER_MEASURES, ReportedRun
+from .reported_run import EXPECTED_SCORE, FURTHER_MEASURES, ReportedRun, Series
 
-Data = dict[str, Any]
+Data = dict[str, object]
 
 
 def read_run(record: RunRecord, folder: Path) -> tuple[ReportedRun, list[str]]:
-    """Return the run, and the caveats about it."""
+    """Return the run, and the warnings about it."""
     if not (name := name_of_run(record)):
         raise InputError("run.json needs labels with a task and an algorithm")
     reader, final = _Reader(record, folder), record.evaluation
@@ -26,13 +26,13 @@ def read_run(record: RunRecord, folder: Path) -> tuple[ReportedRun, list[str]]:
         **name._asdict(),
         "measure": _title(final),
         "steps": steps,
-        "curve": [_as_shown(value, final) for value in curve],
+        "curve": [_as_stored(value, final) for value in curve],
         "seconds": reader.seconds(steps),
         "games": reader.games(steps),
         "optimum": final.optimum,
         "illegal_rate": record.illegal_rate,
         "finals": {n: final.figures[n].value for n in FURTHER_MEASURES if n in final.figures},
-        "curves": reader.optional_columns(list(FURTHER_MEASURES)),
+        "curves": reader.other_measures(final),
         "metrics": reader.own_metrics(),
         "extra": reader.extras(steps[-1]),
         "sweep": record.config and record.config.labels.sweep,
@@ -52,7 +52,7 @@ def _title(result: EvaluationResult) -> str:
     return f"{title} against {result.opponent}" if result.opponent else title
 
 
-def _as_shown(value: float, result: EvaluationResult) -> float:
+def _as_stored(value: float, result: EvaluationResult) -> float:
     """Turn a regret into an expected score, and leave any other measure as it is."""
     return round(value if result.optimum is None else result.optimum - value, 6)
 
@@ -62,7 +62,9 @@ def _unless_all_missing(values: list[float | None]) -> list[float | None] | None
 
 
 class _Reader:
-    """A fault in the main curve is an error. A fault in any other column is only a caveat."""
+    """Reads a run's metrics.csv. A faulty main curve is an error, and other faulty columns are
+    left out with a warning.
+    """
 
     def __init__(self, record: RunRecord, folder: Path) -> None:
         self.caveats = list(record.warnings)
@@ -109,53 +111,60 @@ class _Reader:
         values = (cells.get(line, math.nan) for line in self._evaluations.index)
         return [value if math.isfinite(value) else None for value in values]
 
-    def optional_columns(self, names: list[str]) -> dict[str, Data]:
-        """Read the columns of those measures that the file has, without cells that say NaN."""
-        found: dict[str, Data] = {}
-        for name in filter(self._file.has, names):
-            with self._or_left_out(f"the column {name}"):
-                series = self._series(name, keep_gaps=False)
-                found |= {name: series} if series["steps"] else {}
+    def other_measures(self, result: EvaluationResult, prefix: str = "") -> dict[str, Series]:
+        """Read the columns of an evaluation's measures other than its main one."""
+        found = {}
+        for name in MEASURES:
+            if name != result.main_measure.name and self._file.has(prefix + name):
+                with self._or_left_out(f"the column {prefix}{name}"):
+                    if series := self._series(prefix + name, keep_gaps=False):
+                        found[name] = series
         return found
 
-    def own_metrics(self) -> dict[str, Data]:
+    def own_metrics(self) -> dict[str, Series]:
         found = {}
         for name in self._record.metrics:
             with self._or_left_out(f"the metric {name}"):
-                series = self._series(name)
-                if all(value is None for value in series["values"]):
+                series = self._series(name, keep_gaps=True)
+                if not series or all(value is None for value in series.values):
                     raise InputError("it has no finite value")
-                if series["values"][-1] is None:
+                if series.values[-1] is None:
                     self.caveats.append(f"the metric {name} ends as NaN or infinite.")
                 found[name] = series
         return found
 
     def extras(self, end: float) -> dict[str, Data]:
-        found = {}
+        """Read the extra agents and the extra evaluations. `end` is the run's last step."""
+        found: dict[str, Data] = {}
         for name, result in self._record.evaluation.extra.items():
             with self._or_left_out(f"the evaluation {name}"):
-                column = result.main_measure.name
-                steps, values = self._series(f"{name}/{column}").values()
-                if end not in steps and column in result.figures:
-                    steps, values = [*steps, end], [*values, result.figures[column].value]
-                if end not in steps or values[-1] is None:
+                column, curves = result.main_measure.name, self.other_measures(result, f"{name}/")
+                if series := self._series(f"{name}/{column}", keep_gaps=False):
+                    curves[column] = series
+                for measure, figure in result.figures.items():
+                    curves[measure] = Series.ending_in(curves.get(measure), end, figure.value)
+                if not (main := curves.pop(column, None)) or end not in main.steps:
                     raise InputError("it has no result at the run's last step")
                 found[name] = {
                     "column": column if result.optimum is None else EXPECTED_SCORE.name,
                     "measure": _title(result),
                     "optimum": result.optimum,
-                    "steps": steps,
-                    "values": [None if v is None else _as_shown(v, result) for v in values],
+                    "steps": main.steps,
+                    "values": [None if v is None else _as_stored(v, result) for v in main.values],
+                    "is_agent": name in self._record.extra_agents,
+                    "curves": curves,
                 }
         return found
 
-    def _series(self, name: str, keep_gaps: bool = True) -> Data:
-        values = self._file.column(name)
-        values = values if keep_gaps else values[values.map(math.isfinite).astype(bool)]
-        if not (steps := self._steps.reindex(values.index)).notna().all():
+    def _series(self, name: str, keep_gaps: bool) -> Series | None:
+        """Read a column's filled cells. NaN and infinity become gaps, or else are skipped."""
+        cells = self._file.column(name).items()
+        values = {line: x if math.isfinite(x) else None for line, x in cells}
+        values = {line: x for line, x in values.items() if keep_gaps or x is not None}
+        if not (steps := self._steps.reindex(values)).notna().all():
             raise InputError("it has a value in a row without steps")
-        finite = [value if math.isfinite(value) else None for value in values]
-        return {"steps": steps.tolist(), "values": finite}
+        data = {"steps": steps.tolist(), "values": list(values.values())}
+        return validate(Series, data) if values else None
 
     @contextlib.contextmanager
     def _or_left_out(self, what: str) -> Iterator[None]:

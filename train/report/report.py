@@ -1,63 +1,14 @@
 """Finished runs as a page of plots and tables, with figures for a paper."""
 
-import math
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.imports import require
+from .result import ReportResult
 from .selection import Selection
-
-
-@dataclass(frozen=True)
-class ReportResult:
-    """`pandas.DataFrame` takes each list of rows. A figure that is not known is NaN.
-
-    Attributes:
-        out: The folder with the report's files.
-        runs: How many runs are in it.
-        rows: For each task and algorithm: `seeds`, `steps`, the `measure` with its `mean` and 95%
-            interval from `low` to `high`, and the mean `score` that is ranked.
-        seed_rows: For each run: `seed`, `steps`, `seconds`, the `measure`'s `value`, and `score`.
-        overall: For each ranked algorithm, the best first: `interquartile_mean`, `low`, `high`.
-        improvement: The `probability` that a run of `algorithm` beats one of `against`.
-        table: The table by task as the command prints it, with its headings first.
-        warnings: All that is left out, or may not be like the rest.
-    """
-
-    out: Path
-    runs: int
-    rows: list[dict[str, Any]] = field(repr=False)
-    seed_rows: list[dict[str, Any]] = field(repr=False)
-    overall: list[dict[str, Any]] = field(repr=False)
-    improvement: list[dict[str, Any]] = field(repr=False)
-    table: list[list[str]] = field(repr=False)
-    warnings: list[str]
-
-    @property
-    def page(self) -> Path:
-        """The HTML page, which needs no other file."""
-        return self.out / "report.html"
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `dicegym report --json` prints. It has `None` in the place of NaN."""
-        lists = {
-            name: getattr(self, name) for name in ("rows", "seed_rows", "overall", "improvement")
-        }
-        return {
-            "page": str(self.page),
-            "runs": self.runs,
-            **{name: [*map(_without_nan, rows)] for name, rows in lists.items()},
-            "table": self.table,
-            "warnings": self.warnings,
-        }
-
-
-def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
 
 
 def report(
@@ -87,10 +38,10 @@ def report(
 
     Raises:
         InputError: A source, task or algorithm has no finished run, a run's files are faulty,
-            unlike runs share a name, or `out` holds other files and no report.
+            one label stands for two tasks or experiments, or `out` holds other files and no report.
         MissingExtraError: The extra `report` is not installed.
     """
-    require("report", "jinja2", "matplotlib", "pandas")
+    require("report", "matplotlib", "pandas")
     from .contents import write_report
 
     given = [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources
@@ -98,9 +49,8 @@ def report(
         raise invalid_value("sources", sources, "at least one folder or suite's name")
     home = next((path for path in paths if path.expanduser().is_dir()), Path())
     folder = home / "report" if out is None else _path("out", out)
-    return ReportResult(
-        **write_report(paths, folder.expanduser(), Selection(tasks, algorithms), accept_changes)
-    )
+    accept_changes = checks.flag("accept_changes", accept_changes)
+    return write_report(paths, folder.expanduser(), Selection(tasks, algorithms), accept_changes)
 
 
 def _path(name: str, value: object) -> Path:

@@ -17,22 +17,26 @@ from dicegym.train.runs.record import Sentences, StoredConfig, StoredResult
 
 FORMAT = 1
 EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
-"""A report shows a regret as the optimum less that regret."""
+"""The optimum less the regret. `runs.json` stores this in the place of the regret."""
 ILLEGAL_RATE = Measure("illegal_rate", "illegal rate", (0.0, 1.0))
-"""It is counted in training, and not in an evaluation."""
+"""The share of illegal moves. It is counted in training, and not in an evaluation."""
 FURTHER_MEASURES = {name: each for name, each in MEASURES.items() if each.always_reported}
 """A report shows these beside a task's main measure, for the runs that have them."""
 _ROUNDING = 1e-3  # A solver's exploitability of a perfect agent may be just below 0.
 
 
-def _measure_called(title: str) -> Measure:
+def measure_called(title: str) -> Measure:
     """Find a main measure by its title, which may go on with the opponent's name."""
     return next((m for m in MEASURES.values() if title.startswith(m.title)), EXPECTED_SCORE)
 
 
+def _main_measure(title: str, optimum: float | None) -> Measure:
+    return measure_called(title) if optimum is None else MEASURES["regret"]
+
+
 def _possible(title: str, optimum: float | None) -> tuple[float, float]:
     """Return the lowest and the highest value that a main measure can have."""
-    low, high = _measure_called(title).possible
+    low, high = measure_called(title).possible
     return low, high if optimum is None else optimum
 
 
@@ -60,24 +64,39 @@ class Series(StoredResult):
             raise InputError("it needs a value for each of its steps, in their order")
         return self
 
+    @classmethod
+    def ending_in(cls, series: "Series | None", step: float, value: float) -> "Series":
+        """Add a last value from run.json, unless the series already has one at that step."""
+        if series is None:
+            return cls(steps=[step], values=[value])
+        if series.steps[-1] >= step:
+            return series
+        return cls(steps=[*series.steps, step], values=[*series.values, value])
+
     @property
     def last(self) -> float:
         return math.nan if self.values[-1] is None else self.values[-1]
 
 
 class ExtraSeries(Series):
-    """The main measure of one of `evaluation.extra`."""
+    """The main measure of an extra agent, or of one of the config's `evaluation.extra`."""
 
     column: Literal["win_share", "expected_score", "mean_score"]
     measure: str
+    """The title of that measure."""
     optimum: float | None = None
+    is_agent: bool = False
+    curves: dict[str, Series] = {}
+    """Its other measures, by their names."""
 
     @property
-    def possible(self) -> tuple[float, float]:
-        return _possible(self.measure, self.optimum)
+    def main_measure(self) -> Measure:
+        return _main_measure(self.measure, self.optimum)
 
 
 class ReportedRun(StoredResult):
+    """One finished run. `curve`, `seconds` and `games` have an entry for each of `steps`."""
+
     task: str
     algorithm: str
     seed: int = Field(ge=0)
@@ -90,18 +109,18 @@ class ReportedRun(StoredResult):
     games: list[float | None] | None = None
     """How many training games had been played to their end at each evaluation."""
     optimum: float | None = None
-    """The most that `curve` can be."""
+    """The mean score of perfect play, for a task that is scored by its regret."""
     illegal_rate: float | None = None
     finals: dict[str, float] = {}
-    """The last value of each of `FURTHER_MEASURES` that it has. In JSON each is a key `NAME`."""
+    """The last value of each of `FURTHER_MEASURES` that the run has. In JSON, the key is `NAME`."""
     curves: dict[str, Series] = {}
-    """The curves of those that were measured along the way. In JSON each is a key `NAME_curve`."""
+    """The curves of the measures other than the main one. In JSON, the key is `NAME_curve`."""
     metrics: dict[str, Series] = {}
-    """Those that the algorithm itself reported."""
+    """The values that the algorithm logged."""
     extra: dict[str, ExtraSeries] = {}
     sweep: SweepLabel | None = None
     config: StoredConfig | None = None
-    """Runs that were made elsewhere may have none."""
+    """A run of another program may have no config, or a partial one."""
     digests: dict[str, str] = {}
     accepted_digests: dict[str, str] = {}
     own_opponents: bool = False
@@ -112,10 +131,10 @@ class ReportedRun(StoredResult):
     @classmethod
     def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
         finals = {name: data[name] for name in FURTHER_MEASURES if name in data}
-        curves = {n: data[f"{n}_curve"] for n in FURTHER_MEASURES if f"{n}_curve" in data}
+        curves = {n: data[f"{n}_curve"] for n in MEASURES if f"{n}_curve" in data}
         return {"finals": finals, "curves": curves} | data
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         data = self.model_dump(exclude={"finals", "curves", "config"}) | self.finals
         data |= {f"{name}_curve": series.model_dump() for name, series in self.curves.items()}
         return data | {"config": self.config and self.config.stated()}
@@ -142,9 +161,7 @@ class ReportedRun(StoredResult):
     @property
     def main_measure(self) -> Measure:
         """The measure of `curve`. For a regret, `curve` holds the optimum less that regret."""
-        if self.optimum is not None:
-            return MEASURES["regret"]
-        return _measure_called(self.measure)
+        return _main_measure(self.measure, self.optimum)
 
     @property
     def is_fine_tuned(self) -> bool:
@@ -169,26 +186,14 @@ class ReportedRun(StoredResult):
         return math.prod(factor for factor in factors if isinstance(factor, int))
 
     @property
-    def possible(self) -> tuple[float, float]:
-        """The bounds of `curve`."""
-        return _possible(self.measure, self.optimum)
-
-    @property
     def score(self) -> float | None:
-        """The end of `curve`, where 1 is the optimum or winning every game, if it has a scale."""
-        best = self.possible[1]
+        """The end of `curve` as a share of the best possible result, if there is such a result."""
+        best = _possible(self.measure, self.optimum)[1]
         return self.curve[-1] / best if 0 < best < math.inf else None
 
 
 Seeds = Experiment[ReportedRun]
 """The runs of one algorithm on one task."""
-
-
-Grouped = dict[str, dict[str, list[ReportedRun]]]
-
-
-def experiments(runs: Grouped) -> list[list[ReportedRun]]:
-    return [seeds for by_algorithm in runs.values() for seeds in by_algorithm.values()]
 
 
 class MissingRun(StoredResult):

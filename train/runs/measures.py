@@ -69,7 +69,15 @@ _TABLE = [
         priority=2,
         always_reported=False,
     ),
-    Measure("regret", "regret", priority=3, lower_is_better=True, always_reported=False),
+    Measure(
+        "regret",
+        "regret",
+        (0.0, math.inf),
+        priority=3,
+        lower_is_better=True,
+        always_reported=False,
+        logarithmic=True,
+    ),
     Measure(
         "mean_score",
         "mean score",

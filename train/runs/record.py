@@ -122,6 +122,8 @@ class RunRecord(StoredResult):
     """The last one."""
     metrics: list[str] = []
     """The names of the columns that the algorithm itself reported."""
+    extra_agents: list[str] = []
+    """The names in `evaluation.extra` that are further agents, and not further evaluations."""
     warnings: Sentences = []
     own_opponents: bool = False
     """Whether the algorithm trained against opponents of its own choice, and not the task's."""

@@ -28,7 +28,7 @@ def test_every_plot_has_three_formats_in_which_names_stay_text(write_names, tmp_
         before = dict(matplotlib.rcParams.copy())
         out = dicegym.report(tmp_path / "runs").out
         assert dict(matplotlib.rcParams.copy()) == before
-    assert {path.name for path in out.glob("*.png")} == {"steps.png", "seconds.png", "overall.png"}
+    assert {path.name for path in out.glob("*.png")} == {"steps.png", "seconds.png"}
     for png in out.glob("*.png"):
         pdf, svg = png.with_suffix(".pdf").read_bytes(), ElementTree.parse(png.with_suffix(".svg"))
         assert b"/FontFile2" in pdf

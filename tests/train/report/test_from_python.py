@@ -50,7 +50,7 @@ def test_the_rows_make_data_frames(two_by_two):
             "steps": 1000,
             "score": 0.21,
         }
-        | {"measure": "win share against heuristic"}
+        | {"measure": "win share against heuristic", "ranked_by": "win_share"}
         | {"mean": 0.21, "low": 0.21 - margin, "high": 0.21 + margin}
     )
     seeds = pandas.DataFrame(result.seed_rows)
@@ -58,6 +58,7 @@ def test_the_rows_make_data_frames(two_by_two):
     assert [row["interquartile_mean"] for row in result.overall] == pytest.approx([0.56, 0.26])
     assert [(row["against"], row["probability"]) for row in result.improvement] == [("a", 1)]
     assert json.dumps([result.rows, result.seed_rows, result.overall, result.improvement])
+    assert json.dumps([result.differences, result.curves])
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.runs = 0
 
@@ -81,7 +82,7 @@ def test_the_report_goes_into_the_first_folder_or_else_the_current_one(
 
 def test_the_command_prints_the_result_and_takes_tasks_and_algorithms(two_by_two):
     printed = cli_json("report", two_by_two, "--task", "y", "--task", "X", "--algorithm", "b")
-    figures = ["rows", "seed_rows", "overall", "improvement"]
+    figures = ["rows", "seed_rows", "overall", "improvement", "differences", "curves"]
     assert list(printed) == ["page", "runs", *figures, "table", "warnings"]
     assert [row[:2] for row in printed["table"][1:]] == [["y", "b"], ["x", "b"]]
 

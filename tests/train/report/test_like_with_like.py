@@ -152,6 +152,7 @@ def test_a_run_that_chose_its_own_opponents_is_not_ranked_against_the_others(
         result = reported(runs=tmp_path / source)
         assert list(result["scores"]) == ["usual"]
         assert result["warnings"][0].endswith("since all-seats chose its own.")
+        assert [row["against"] for row in result["differences"]] == ["all-seats too"]
 
 
 def test_a_large_rollout_does_not_excuse_stopping_early(write_run, reported):

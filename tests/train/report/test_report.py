@@ -50,8 +50,8 @@ def test_the_bootstrap_never_mixes_tasks():
 
 
 def test_a_profile_counts_every_task_the_same():
-    profile = aggregates.profile([np.zeros(2), np.ones(6)], np.array([-1, 0.5, 1]))
-    assert profile.value.tolist() == [1, 0.5, 0]
+    shares, _, _ = aggregates.profile([np.zeros(2), np.ones(6)], np.array([-1, 0.5, 1]))
+    assert shares.tolist() == [1, 0.5, 0]
 
 
 @pytest.mark.parametrize("seeds", [2, 5])

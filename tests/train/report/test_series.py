@@ -62,7 +62,8 @@ def test_seeds_that_share_no_steps_are_shown_as_points(write_columns, drawn):
     write_columns({"loss": [1, "", ""]})
     write_columns({"loss": ["", "", 3]}, seed=1)
     lines = drawn()[1]["metrics"].axes[0].lines
-    assert [line.get_xydata().tolist() for line in lines] == [[[0, 1]], [[1000, 3]]]
+    assert [line.get_xydata().tolist() for line in lines] == [[[0, 1], [1000, 3]]]
+    assert lines[0].get_linestyle() == "None"
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,18 @@ def test_an_extra_evaluation_of_solitaire_has_its_own_optimum(write_columns, rep
 def test_an_extra_evaluation_without_its_column_is_named(write_columns, reported):
     write_columns({}, evaluation=HARD)
     assert "the evaluation Hard is left out" in reported()["warnings"][0]
+
+
+def test_extra_evaluations_of_one_name_and_other_rules_are_told_apart(write_columns, drawn):
+    for algorithm, sheet in {"a": "mixx-a", "b": "mixx-b"}.items():
+        config = {"evaluation": {"extra": {"Hard": {"rules": {"sheet": sheet}}}}}
+        write_columns({"Hard/win_share": [0, 0, 0]}, algorithm, config=config, evaluation=HARD)
+    result, figures = drawn()
+    assert result.table[2][4] == "Hard: win share against expert (sheet=mixx-a)"
+    assert [text.get_text() for text in figures["extra"].legends[0].texts] == [
+        "a (against expert, sheet=mixx-a)",
+        "b (against expert, sheet=mixx-b)",
+    ]
 
 
 @pytest.mark.usefixtures("no_plots")
