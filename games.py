@@ -1,11 +1,11 @@
-"""The description of each game: the one place where shared code learns of it."""
+"""The description of each game: the only place where shared code learns about a game."""
 
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec, Solver
 from .registration import register
 
 _SCRIPTED = "scripted, for any rules and number of players"
 _TRAINED = "trained by dicegym train, for the default rules and any number of players"
-_SELF_TAUGHT = "like ppo, but stronger, and from self-play alone"
+_SELF_PLAY = "like ppo, but stronger, and from self-play alone"
 _EXPERT = "dicegym.agents.qwixx.expert"
 
 QWIXX_V0 = GameSpec(
@@ -18,7 +18,7 @@ QWIXX_V0 = GameSpec(
         "heuristic": BuiltInAgent("dicegym.agents.qwixx.heuristic:Heuristic", _SCRIPTED),
         "genetic": BuiltInAgent("dicegym.agents.qwixx.genetic:Genetic", "a scripted baseline"),
         "ppo": BuiltInAgent("agents/qwixx/weights/ppo-{num_players}.npz", _TRAINED),
-        "ippo": BuiltInAgent("agents/qwixx/weights/ippo-{num_players}.npz", _SELF_TAUGHT),
+        "ippo": BuiltInAgent("agents/qwixx/weights/ippo-{num_players}.npz", _SELF_PLAY),
         "expert": BuiltInAgent(
             f"{_EXPERT}.table_agent:shipped_expert", "strongest for two to five"
         ),
@@ -45,7 +45,7 @@ SNOWMAN_V0 = GameSpec(
     agents={
         "heuristic": BuiltInAgent("dicegym.agents.snowman.heuristic:Heuristic", _SCRIPTED),
         "ppo": BuiltInAgent("agents/snowman/weights/ppo-{num_players}.npz", _TRAINED),
-        "ippo": BuiltInAgent("agents/snowman/weights/ippo-{num_players}.npz", _SELF_TAUGHT),
+        "ippo": BuiltInAgent("agents/snowman/weights/ippo-{num_players}.npz", _SELF_PLAY),
         "equilibrium": BuiltInAgent(
             "dicegym.agents.snowman.tabular:Equilibrium", "perfect for two"
         ),

@@ -34,7 +34,7 @@ def random_actions(masks):
 
 
 def single(env_id, steps=10_000):
-    """Steps of one env, resets included. The actions are worked out in a first run."""
+    """Time the steps of one env, including resets. A first run computes the actions."""
     env, actions = gymnasium.make(env_id), []
     _, info = env.reset(seed=0)
     for _ in range(steps):
@@ -54,7 +54,7 @@ def single(env_id, steps=10_000):
 
 
 def replayed(reset, step, masks, size, steps):
-    """Steps of many games, after enough others for the games to be out of step with each other."""
+    """Time the steps of many games, after a warm-up that puts them at different stages."""
     actions = []
     reset()
     for _ in range(30 + steps):
@@ -141,7 +141,7 @@ def common_paths(game):
 
 
 def medians(rates):
-    """Measure in interleaved rounds, so that a slow spell of the machine hits all alike."""
+    """Measure in interleaved rounds, so that a busy machine slows all contestants alike."""
     for rate in rates.values():  # This compiles.
         rate()
     rounds = [{name: rate() for name, rate in rates.items()} for _ in range(REPEATS)]

@@ -28,7 +28,7 @@ LARGE_BATCH = 409_600
 
 
 def aec_rate(env, steps=10_000):
-    """Moves a second in PettingZoo's own loop. Resets, and finished agents' steps, do not count."""
+    """Measure moves a second in PettingZoo's loop, not counting resets or dead agents' steps."""
     noise = rng.random(steps).tolist()
     env.reset(seed=0)
     start = time.perf_counter()
@@ -47,12 +47,12 @@ def aec_rate(env, steps=10_000):
 
 
 class Recorded:
-    """A batch with the actions of some steps worked out ahead, so that `step` is timed alone."""
+    """A batch whose actions are computed in advance, so that only `step` is timed."""
 
     def __init__(self, game, size, steps):
         self.batch = dicegym.make_batch(game, size, copy=False)
         self.outputs = self.batch.reset(seed=0)
-        for _ in range(30):  # Until the games are out of step with each other.
+        for _ in range(30):  # Play until the games are at different stages.
             self.batch.step(random_actions(self.outputs.masks))
         self.start, self.actions = self.batch.snapshot(), []
         for _ in range(steps):
@@ -74,7 +74,7 @@ class Recorded:
 
 
 class ConnectFour:
-    """pgx's step alone, jitted, on games in play. Ended games are restarted outside the clock."""
+    """Time pgx's jitted step on games in play. Restarting the ended games is not timed."""
 
     def __init__(self, steps=40):
         env = pgx.make("connect_four")
@@ -108,7 +108,7 @@ def bytes_per_game(game, size):
 
 
 def first_step_seconds(game):
-    """With nothing compiled, and then with the cache that this leaves."""
+    """Time a new process's first step: with an empty compile cache, and then with a full one."""
     code = f"""from dicegym.envs import {game}_v0
 env = {game}_v0.env()
 env.reset(seed=0)

@@ -1,4 +1,4 @@
-"""Checks of what users pass in. Kernels check no bounds, so everything goes through here first."""
+"""Checks of what users pass in. Kernels check no bounds, so every input is checked here first."""
 
 import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from .errors import InputError, invalid_value, suggestion
 
 
 def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
-    """Any integer scalar will do, be it Python's, NumPy's or a tensor. A boolean is not one."""
+    """Accept an integer from Python, from NumPy or in a scalar tensor, but not a boolean."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
@@ -36,7 +36,7 @@ def flag(name: str, value: object) -> bool:
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
-    """One of the `allowed` words, in any letter case."""
+    """Accept one of the `allowed` words in any letter case, and return it in lower case."""
     if isinstance(value, str) and value.lower() in allowed:
         return value.lower()
     error = invalid_value(name, value, f"one of {', '.join(map(repr, allowed))}")
@@ -62,7 +62,7 @@ def mapping(name: str, value: object) -> dict[str, Any]:
 
 
 def fields(name: str, value: object, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """A mapping with no other keys than those of `defaults`, which fill in the rest."""
+    """Accept a mapping whose keys are all in `defaults`, and fill in the missing keys."""
     if not isinstance(value, Mapping):
         raise invalid_value(name, value, f"a mapping with keys among {', '.join(defaults)}")
     known_keys(f"key in {name}", value, defaults)
@@ -78,18 +78,18 @@ def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> N
             )
 
 
-def numbers(name: str, value: Any) -> NDArray[Any]:
+def numbers(name: str, value: object) -> NDArray[Any]:
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:  # The last is torch's.
+    except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last one.
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of numbers, not {type(value).__name__}")
     return array
 
 
-def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> NDArray[np.int64]:
-    """Integers of the given shape, each from 0 to `count` - 1."""
+def action_array(name: str, value: object, shape: tuple[int, ...], count: int) -> NDArray[np.int64]:
+    """Accept integers of the given shape, each from 0 to `count` - 1."""
     try:
         actions = np.asarray(value)
     except (TypeError, ValueError):
@@ -100,14 +100,15 @@ def action_array(name: str, value: Any, shape: tuple[int, ...], count: int) -> N
             f"not {actions.dtype} of shape {actions.shape}"
         )
     checked = np.ascontiguousarray(actions, np.int64)
-    if checked.size and checked.view(np.uint64).max() >= count:  # Negatives wrap to huge.
+    # Read as unsigned, a negative number is huge, so one comparison checks both bounds.
+    if checked.size and checked.view(np.uint64).max() >= count:
         place = np.argwhere((actions < 0) | (actions >= count))[0].tolist()
         raise invalid_value(f"{name}{place}", int(actions[tuple(place)]), f"from 0 to {count - 1}")
     return checked
 
 
-def selected_indices(name: str, value: Any, count: int) -> NDArray[np.intp]:
-    """The indices that a boolean array of length `count` picks."""
+def selected_indices(name: str, value: object, count: int) -> NDArray[np.intp]:
+    """Accept a boolean array of length `count`, and return the indices at which it is true."""
     picked = np.asarray(value)
     if picked.dtype != bool or picked.shape != (count,):
         raise invalid_value(name, value, f"a boolean array of shape ({count},)")

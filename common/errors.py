@@ -1,4 +1,4 @@
-"""The errors that users can put right themselves."""
+"""The errors that users can fix themselves."""
 
 import contextlib
 import difflib
@@ -13,7 +13,7 @@ class InputError(ValueError):
     advice = ""
 
     def with_advice(self, advice: str) -> Self:
-        """End the message with what to do about it. A caller that knows better may replace that."""
+        """End the message with advice on what to do. A later call replaces the advice."""
         self.advice = advice
         return self
 
@@ -26,7 +26,7 @@ class FitError(InputError):
 
 
 class NotConvergedError(InputError):
-    """An iteration stopped before it had the accuracy that was asked for."""
+    """An iteration stopped before it reached the accuracy that was asked for."""
 
 
 class MissingExtraError(ImportError):
@@ -48,5 +48,6 @@ def located(place: object) -> Iterator[None]:
 
 
 def suggestion(word: object, allowed: Iterable[str], similarity: float = 0.6) -> str:
+    """Return a "did you mean" hint for a message, or "" if no allowed word is similar enough."""
     close = difflib.get_close_matches(str(word)[:100].lower(), list(allowed), 1, similarity)
     return f" (did you mean {close[0]!r}?)" if close else ""

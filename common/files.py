@@ -1,4 +1,4 @@
-"""Files: atomic writes, `.npz` without pickle, JSON, and those that ship in the package."""
+"""Files: atomic writes, `.npz` without pickle, JSON, and the files that ship in the package."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ MAX_AGENT_BYTES = 256 * 2**20
 MAX_RESULT_BYTES = 64 * 2**20
 LOCK = ".lock"
 _TEMPORARY = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
-# What the readers of zip archives, arrays and JSON raise on bytes that make no sense to them.
+# The errors that the readers of zip archives, arrays and JSON raise on a damaged file.
 _DAMAGE = (
     *(ValueError, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, OverflowError),
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
@@ -33,7 +33,7 @@ _DAMAGE = (
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` once it is complete."""
+    """Yield a temporary path to write to. The file replaces `path` once it is complete."""
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield temporary
@@ -41,7 +41,8 @@ def atomically(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.errno:  # A full disk names no file, and the temporary one would only puzzle.
+        # The error of a full disk names no file, and the temporary file's name would confuse.
+        if error.errno:
             error.filename = str(path)
             del error.filename2  # Set to None, it would show in the message as "-> None".
         raise
@@ -50,7 +51,7 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def is_unused(folder: Path) -> bool:
-    """Tell whether it holds no more than a process that was killed at its start leaves behind."""
+    """Tell whether a folder is empty, apart from a killed process's lock and temporary files."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the results need a folder")
     return all(entry.name == LOCK or _TEMPORARY.fullmatch(entry.name) for entry in folder.glob("*"))
@@ -65,12 +66,12 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_json(path: Path, data: Mapping[str, Any]) -> None:
+def write_json(path: Path, data: Mapping[str, object]) -> None:
     write_text(path, json.dumps(data, indent=2) + "\n")
 
 
 def write_arrays(
-    target: Path | BinaryIO, metadata: Mapping[str, Any], arrays: Mapping[str, Array]
+    target: Path | BinaryIO, metadata: Mapping[str, object], arrays: Mapping[str, Array]
 ) -> None:
     if isinstance(target, Path):
         with atomically(target) as temporary, temporary.open("wb") as file:
@@ -105,7 +106,7 @@ def read_arrays(
 
 
 def read_json(path: Path, newest_format: int) -> dict[str, Any]:
-    """Read a JSON object that states its `format`. Its top keys come back in lower case."""
+    """Read a JSON object that states its `format`. Its top-level keys are put in lower case."""
     try:
         data = json.loads(read_text(path, MAX_RESULT_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:

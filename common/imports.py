@@ -15,11 +15,11 @@ IMPORT_PATH = re.compile(r"[A-Za-z_](?:\w|\.[^\W\d])+:[A-Za-z_](?:\w|\.[^\W\d])*
 MAIN = "__main__"
 TRAIN_MODULES = ("torch", "sb3_contrib", "filelock")
 USER_PACKAGES: set[str] = set()
-"""The packages that import paths have named. An error in them keeps its traceback."""
+"""The packages that users' import paths have named. An error in their code keeps its traceback."""
 
 
 def require(extra: str, *modules: str) -> ModuleType:
-    """Import the modules of an extra and return the last, or say how to install them."""
+    """Import the modules of an extra and return the last one, or say how to install them."""
     try:
         return [importlib.import_module(module) for module in modules][-1]
     except ModuleNotFoundError as error:
@@ -38,7 +38,7 @@ def is_import_path(value: object) -> TypeGuard[str]:
 
 
 def import_object(path: str) -> Any:
-    """Import what `package.module:name` names. Modules in the current folder count too."""
+    """Import what `package.module:name` names. The current folder is searched too."""
     if not is_import_path(path):
         raise invalid_value("an import path", path, "written as package.module:name")
     if not path.startswith("dicegym."):
@@ -66,8 +66,8 @@ def as_paths(data: Any) -> Any:
         raise InputError(f"{path} has no import path: define it at the top level of a module")
     if import_object(path) is not data:
         raise InputError(
-            f"{path} is not the object that is given, which was wrapped or has been defined again "
-            "since: give each function or class a name of its own"
+            f"{path} is not the object that is given. That object was wrapped, or the name has "
+            "been defined again since: give each function or class a name of its own"
         )
     return path
 

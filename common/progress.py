@@ -1,18 +1,18 @@
-"""Progress bars on stderr, for work that takes long."""
+"""Progress bars on stderr, for long-running work."""
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 
 Advance = Callable[..., None]
-"""Takes how much is done, and optionally a note to show beside the bar."""
+"""Updates a bar. It takes the amount done so far, and optionally a note to show beside the bar."""
 
 _LOG_SECONDS = 10.0
 
 
 @contextlib.contextmanager
 def progress_bar(title: str, total: float, show: bool = True) -> Iterator[Advance]:
-    """A live bar in a terminal; in a log, a line now and then."""
+    """Show a live bar if stderr is a terminal, and otherwise print a line now and then."""
     if not show:
         yield lambda done, note="": None
         return

@@ -10,12 +10,12 @@ from .errors import InputError, invalid_value, suggestion
 from .text import interpret, line_of, lower_keys, normalize
 
 
-def _number(value: Any) -> Any:
+def _number(value: object) -> object:
     """Read a number or a flag, in any spelling that a file or a program may give it."""
     return normalize(value if isinstance(value, str) else interpret(value))
 
 
-def keyed(value: Any) -> Any:
+def keyed(value: object) -> object:
     """Put a mapping's keys in lower case. In YAML, an empty section is read as `None`."""
     if value is None:
         return {}
@@ -30,18 +30,18 @@ Amount = Annotated[float, Field(ge=0, strict=True), Number]
 Fraction = Annotated[Amount, Field(le=1)]
 Flag = Annotated[bool, Number]
 Untyped = Annotated[dict[str, Any], BeforeValidator(interpret)]
-"""Values for code of the user's, which only their spelling gives a type."""
+"""Arguments for a user's own code. We do not know their types, so their spelling decides."""
 Kwargs = Annotated[Untyped, BeforeValidator(keyed)]
 
 
 class Section(BaseModel):
-    """A frozen mapping, with keys in any letter case and no unknown ones."""
+    """A frozen section of a file. Its keys may be in any letter case, and none may be unknown."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: object) -> object:
         data = keyed(data)
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
@@ -51,7 +51,7 @@ class Section(BaseModel):
 
     @classmethod
     def section_of(cls, key: object) -> str | None:
-        """The section in which a key belongs that was written one level too high."""
+        """Return the subsection that has `key`, for a user who wrote the key one level too high."""
         fields = cls.model_fields.items()
         sections = {name: f.default for name, f in fields if isinstance(f.default, Section)}
         return next((name for name, s in sections.items() if key in type(s).model_fields), None)
@@ -60,8 +60,8 @@ class Section(BaseModel):
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-def validate(model: type[_Model], data: Any, *parents: str) -> _Model:
-    """`parents` are the keys that `data` stands under, for the message."""
+def validate(model: type[_Model], data: object, *parents: str) -> _Model:
+    """Validate `data`, or raise `InputError`. `parents` are the keys above `data` in its file."""
     try:
         return model.model_validate(data)
     except ValidationError as errors:

@@ -1,4 +1,4 @@
-"""Text and data as people and their tools save them, brought to one spelling."""
+"""Reading text and data as people and their tools save them, and normalizing the spelling."""
 
 import contextlib
 import re
@@ -15,17 +15,17 @@ _MAYBE_THOUSANDS = re.compile(r".*\.\d{3}")
 _ZERO_PADDED = re.compile(r"0\d+")
 WITH_COMMA = re.compile(r"[-+]?[0-9.]+(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
-_DEEPEST = 5  # A number in a row of a sheet of a position.
+_DEEPEST = 5  # The deepest value that needs normalizing is a number in a row of a Qwixx position.
 
 
 class Scalar(str):
-    """A key or value as a file spells it. Whoever reads it decides whether it is a number."""
+    """A key or value as a file spells it. Its reader decides whether it is a number."""
 
     line: int | None = None
 
 
 def line_of(value: object) -> str:
-    """Return the start of a message about a value that may have come from a file."""
+    """Return "line N: " for a value that came from a file, and "" for any other value."""
     return f"line {value.line}: " if isinstance(value, Scalar) and value.line else ""
 
 
@@ -44,11 +44,11 @@ def read_text(path: Path, most_bytes: int) -> str:
     raise InputError(f"{path} is not text in UTF-8, UTF-16 with a byte-order mark, or Windows-1252")
 
 
-def _read_scalar(word: str) -> Any:
+def _read_scalar(word: str) -> bool | int | float | str:
     """Return the flag or the number that a word spells, or else the word.
 
-    A whole number is an int, however it is written. The exception is `1.000`, which is a thousand
-    to many people: as a float, it is refused wherever a count is wanted.
+    A whole number is an int, however it is written. The exception is `1.000`, which many people
+    read as a thousand. It stays a float, so that it is refused wherever a count is wanted.
     """
     if WITH_COMMA.fullmatch(word) and isinstance(word, Scalar):
         hint = "write 0.5 or 1_000, and lists as [1, 2]"
@@ -57,13 +57,17 @@ def _read_scalar(word: str) -> Any:
         return _FLAGS.get(word.lower(), str(word))
     if word.lstrip("+-").replace("_", "").isdigit():
         return int(word)
-    return float(word) if _MAYBE_THOUSANDS.fullmatch(word) else normalize(float(word))
+    return float(word) if _MAYBE_THOUSANDS.fullmatch(word) else _int_if_whole(float(word))
+
+
+def _int_if_whole(number: float) -> int | float:
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def interpret(data: Any) -> Any:
-    """Give plain Python values for data that may hold free text, such as a wrapper's arguments.
+    """Convert data that may hold free text, such as a wrapper's arguments, to plain Python values.
 
-    Only a file's scalars are read as numbers or flags, and a name such as `007` stays text.
+    Only scalars from a file are read as numbers or flags, and a name such as `007` stays text.
     """
     if isinstance(data, Scalar):
         return str(data) if _ZERO_PADDED.fullmatch(data) else _read_scalar(data)
@@ -75,11 +79,11 @@ def interpret(data: Any) -> Any:
 
 
 def normalize(data: Any, depth: int = 0) -> Any:
-    """Give one spelling to data that holds no free text: keys in lower case, "2" and 2.0 as 2."""
+    """Normalize data that holds no free text: keys become lower case, and "2" and 2.0 become 2."""
     if isinstance(data, str):
         return _read_scalar(data if isinstance(data, Scalar) else data.strip())
     if isinstance(data, float):
-        return int(data) if data.is_integer() and abs(data) < 2**53 else data
+        return _int_if_whole(data)
     if isinstance(data, list | tuple) and depth < _DEEPEST:
         return [normalize(item, depth + 1) for item in data]
     if isinstance(data, Mapping) and depth < _DEEPEST:
@@ -101,8 +105,8 @@ def lower_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return lowered
 
 
-def leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each key and value in nested data, with the dotted key that it stands under."""
+def leaves(data: object, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each key and value in nested data, together with the dotted path of its parent."""
     if isinstance(data, Mapping):
         for name, value in data.items():
             yield key, name  # The keys of `opponents` may be import paths.

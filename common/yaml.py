@@ -1,4 +1,4 @@
-"""YAML and JSON files. PyYAML parses them, and scalars stay text until a reader types them."""
+"""YAML and JSON files. PyYAML parses them, and scalars stay text until a reader converts them."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from .text import WITH_COMMA, Scalar, interpret, line_of, read_text
 MAX_BYTES = 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
-"""Counted with every alias spelt out."""
+"""The most values in one file, counted with every alias expanded."""
 
 _NULLS = ("", "~", "null")
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -22,7 +22,7 @@ _JSON_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*')
 
 
 def read_yaml(path: Path, name: object = None) -> Any:
-    """Read a YAML or JSON file. `name` is what messages call it, if not by its path."""
+    """Read a YAML or JSON file. Error messages call it `name`, or else by its path."""
     text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     if path.suffix.lower() in (".json", ".jsonc"):  # Without comments and tabs, JSON is YAML.
         text = _JSON_STRING_OR_COMMENT.sub(r"\1", text).replace("\t", " ")
@@ -40,7 +40,7 @@ def read_setting(text: str, flag: str) -> tuple[str, Any]:
 
 
 def parse_yaml(text: str, numbered: bool = True) -> Any:
-    """Parse into lists, dicts, `None` and `Scalar`s, which know their line if `numbered`."""
+    """Parse into lists, dicts, `None` and `Scalar`s, which record their line if `numbered`."""
     try:
         return _Loader(text, numbered).get_single_data()
     except yaml.MarkedYAMLError as error:
@@ -50,13 +50,13 @@ def parse_yaml(text: str, numbered: bool = True) -> Any:
         raise InputError(str(error).splitlines()[0]) from None
 
 
-def as_yaml(data: Any) -> str:
-    """Write text that reads back as `data`, here and in other programs."""
+def as_yaml(data: object) -> str:
+    """Return YAML text that both `parse_yaml` and other programs read back as `data`."""
     return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None))
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML's own types would take `3e-4` for a word, and `010` for eight."""
+    """A loader that keeps scalars as text. PyYAML would read `3e-4` as text, and `010` as eight."""
 
     yaml_implicit_resolvers = {"<": [(_MERGE, re.compile("<<$"))]}  # noqa: RUF012
     DEFAULT_SCALAR_TAG = "untagged"  # type: ignore[misc]
@@ -67,7 +67,7 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._values = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Hold the text to the limits. Aliases can make a short one stand for endless data."""
+        """Enforce the size limits. With aliases, a short text can stand for endless data."""
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
         tag, is_alias = getattr(event, "tag", None), isinstance(event, yaml.AliasEvent)
         if tag and tag != "!" and not tag.removeprefix(_STANDARD_TAG).isalpha():
@@ -88,17 +88,17 @@ class _Loader(yaml.SafeLoader):
             raise InputError(f"it holds over {MAX_VALUES:,} values{', by aliases' * is_alias}")
         return node
 
-    def _text(self, node: Any) -> Any:
+    def _text(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode):
             raise InputError(f"line {node.start_mark.line + 1}: a key must be a word")
         # JSON escapes a character beyond 16 bits as two halves, which PyYAML leaves apart.
         node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
         scalar = Scalar(node.value.strip())
         scalar.line = node.start_mark.line + 1 if self._numbered else None
-        return node.value if node.tag == _STR else scalar
+        return str(node.value) if node.tag == _STR else scalar
 
     def compose_mapping_node(self, anchor: Any) -> Any:
-        """Refuse a key that is given twice, of which PyYAML would keep the second value."""
+        """Refuse a key that is given twice, where PyYAML would keep the second value."""
         node: Any = super().compose_mapping_node(anchor)
         own = [self._text(key) for key, _ in node.value if key.tag != _MERGE]
         if twice := [key for key, count in Counter(reversed(own)).items() if count > 1]:
@@ -108,13 +108,14 @@ class _Loader(yaml.SafeLoader):
         node.own_keys = {*own}
         return node
 
-    def construct_object(self, node: Any, deep: bool = False) -> Any:
+    def construct_object(self, node: Any, deep: bool = False) -> object:
         if node.id == "sequence":
             return self.construct_sequence(node)
         if node.id == "mapping":
             self.flatten_mapping(node)
             data = {self._text(key): self.construct_object(value) for key, value in node.value}
-            taken = {key.lower() for key in node.own_keys}  # Merged keys give way in any case.
+            # A mapping's own keys override merged keys, whatever their letter case.
+            taken = {key.lower() for key in node.own_keys}
             return {k: v for k, v in data.items() if k in node.own_keys or k.lower() not in taken}
         if node.tag == _FLOAT:
             return self.construct_yaml_float(node)
@@ -122,9 +123,9 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Spells out the tag of a value that would be read as something else."""
+    """A dumper that writes an explicit tag on any value that would be read back as another type."""
 
-    def emit(self, event: Any) -> None:
+    def emit(self, event: yaml.Event) -> None:
         if isinstance(event, yaml.ScalarEvent) and event.tag in (_STR, _FLOAT):
             scalar = Scalar(event.value.strip())
             is_text = WITH_COMMA.fullmatch(scalar) is None and interpret(scalar) == event.value

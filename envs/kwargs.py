@@ -1,10 +1,10 @@
-"""The envs' keyword arguments, for editors and type checkers. A test holds them to the games."""
+"""The envs' keyword arguments, for editors and type checkers. A test checks them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
-RuleVariations = Sequence[Mapping[str, Any]] | Callable[[int], Mapping[str, Any]] | str
+RuleVariations = Sequence[Mapping[str, object]] | Callable[[int], Mapping[str, object]] | str
 
 
 class EnvOptions(TypedDict, total=False):

@@ -11,7 +11,7 @@ from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.start_states import StartStates, make_start_pool
+from dicegym.envs.core.start_states import StartStates, set_start_states
 from dicegym.envs.kwargs import RENDER_MODES, AnyKwargs
 from dicegym.envs.rendering.window import Window
 
@@ -20,7 +20,7 @@ _Class = TypeVar("_Class", bound=type)
 
 
 class Keyword:
-    """An argument that an env was made with. It can be read, and setting it is refused."""
+    """A read-only attribute that gives the value of a keyword that the env was made with."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -31,15 +31,18 @@ class Keyword:
         config = getattr(env, "unwrapped", env)._engine.config
         keywords = vars(config) | config.game.shared_rules()
         if self._name not in keywords:
-            raise AttributeError(f"this env has no one value of {self._name}")
+            raise AttributeError(f"this env has no single value of {self._name}")
         return copy.deepcopy(keywords[self._name])
 
-    def __set__(self, env: Any, value: object) -> None:
+    def __set__(self, env: object, value: object) -> None:
         raise InputError(f"{self._name} cannot be set: make a new env, with it as a keyword")
 
 
 def with_fixed_keywords(kind: _Class) -> _Class:
-    """Without this, `env.distance = 2` would add an attribute that the game never reads."""
+    """Give a class a read-only attribute for each of the envs' keywords.
+
+    Without these, `env.distance = 2` would add an attribute that the game never reads.
+    """
     for name in AnyKwargs.__annotations__:
         if not hasattr(kind, name):
             setattr(kind, name, Keyword(name))
@@ -57,7 +60,7 @@ class Adapter:
     def rules(self) -> dict[str, Any]:
         """A copy of every rule's value, `num_players` included.
 
-        Those that differ between a batch's games are left out: `rules_of` has them.
+        Rules that differ between a batch's games are left out. `rules_of` has them.
         """
         return copy.deepcopy(self._engine.game.shared_rules())
 
@@ -78,7 +81,7 @@ class Adapter:
         engine = self._engine
         if "max_cycles" in engine.game.rules:
             engine.configure(replace(engine.config, game=engine.game.with_rules(max_cycles=limit)))
-        elif limit is not None:  # No error, since PettingZoo's checker sets it on every env.
+        elif limit is not None:  # Not an error, since PettingZoo's API test sets it on every env.
             warn(f"max_cycles has no effect on {engine.game.name}, whose games always end")
 
     @property
@@ -132,12 +135,10 @@ class BatchAdapter(Adapter):
                 of them, which the game's own seed draws. `None` goes back to the game's opening.
 
         Raises:
-            InputError: There are none, or one is invalid, finished, or has other rules. The old
-                start states then stay.
+            InputError: The list is empty, or a state is invalid, finished or has other rules.
+                The old start states then stay.
         """
-        pool = make_start_pool(self._engine.game, start_states)
-        with self._engine.lock:
-            self._engine.start_pool = pool
+        set_start_states([self._engine], start_states)
 
     def rules_of(self, index: int) -> dict[str, Any]:
         """Give one game's rules.
@@ -175,6 +176,7 @@ class BatchAdapter(Adapter):
         return self._agreed(lambda game: game.action_from_name(name), index, repr(name))
 
     def _agreed(self, ask: Callable[[Game], _Answer], index: int | None, what: str) -> _Answer:
+        """Ask game `index`. Without an index, ask all games, and require that they agree."""
         engine = self._engine
         games = engine.game.rule_sets if index is None else [engine.game_of(index)]
         answer, *others = {ask(game) for game in games}
@@ -190,11 +192,11 @@ class SingleGameAdapter(Adapter):
     _window: Window | None = None
 
     def position(self) -> dict[str, Any]:
-        """The game as plain JSON data, which `reset(options={"position": ...})` takes."""
+        """Return the game as plain JSON data, which `reset(options={"position": ...})` takes."""
         return self._engine.position(0)
 
     def state(self) -> Array:
-        """The whole game in a fixed order of seats, for centralised critics."""
+        """Return the whole game in a fixed order of seats, for centralized critics."""
         state: Array = self._engine.state()[0]
         return state
 
@@ -209,7 +211,8 @@ class SingleGameAdapter(Adapter):
         return None
 
     def _show_if_human(self) -> None:
-        if self._engine.config.render_mode == "human":  # At every step, so not by the property.
+        # This runs at every step, so it bypasses the slower `render_mode` property.
+        if self._engine.config.render_mode == "human":
             self.render()
 
     def close(self) -> None:

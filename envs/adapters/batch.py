@@ -35,14 +35,14 @@ class Batch(BatchAdapter):
         self,
         seed: int | None = None,
         where: ArrayLike | None = None,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, object] | None = None,
     ) -> Step:
         """Start new games.
 
         Args:
             seed: Game `i` becomes episode 0 of slot `i` of this seed. Without a seed, each game
                 moves on to its slot's next episode.
-            where: A boolean for each game: which ones to start. The default is all.
+            where: A boolean for each game: whether to start it. By default all games start.
             options: `position`, `episode`, and `slot` (the first game's), as for an env.
 
         Returns:
@@ -63,7 +63,7 @@ class Batch(BatchAdapter):
             actions: Integers, shaped (games, players).
 
         Returns:
-            What the step led to.
+            The new observations and masks, with the rewards and the other results of the step.
 
         Raises:
             InputError: An action is outside the space, or illegal under `illegal="raise"`.
@@ -101,11 +101,11 @@ class Batch(BatchAdapter):
         """Go back to a snapshot.
 
         Args:
-            snapshot: This batch's, or a single env's, which then goes into every game.
+            snapshot: A snapshot of this batch, or one of a single env, which every game copies.
             seed: Gives each game new dice of its own from here on.
 
         Returns:
-            What `reset` does.
+            The observations and masks, as from `reset`.
         """
         with self._engine.lock:
             self._fresh_outputs()
@@ -137,7 +137,7 @@ def make_batch(
     Args:
         game: `"qwixx"` or `"snowman"`.
         num_games: How many games are in play at once.
-        copy: With `False`, each step overwrites the arrays of the one before.
+        copy: With `False`, each step overwrites the arrays that the previous step returned.
         autoreset: Whether a game that ends restarts in the same step. Otherwise it waits,
             unchanged and with no rewards, for `reset(where=...)`.
         rule_variations: Rules that differ between the games, on top of `kwargs`: a list of

@@ -9,7 +9,7 @@ import numpy as np
 
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
-from dicegym.common.jit import Array
+from dicegym.common.jit import Array, Record
 from dicegym.envs.core.chance import ChanceNode, Outcomes, UndecidedError
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.kernels import PLAYING
@@ -28,10 +28,10 @@ _CHANCE, _SIMULTANEOUS, _TERMINAL = (
 
 
 class Node(NamedTuple):
-    """All that a state holds. At a chance node, the game stands where it did before `actions`."""
+    """The data of an OpenSpiel state. At a chance node, `actions` have not been applied yet."""
 
     record: bytes
-    """The simulator's state. Empty until the game has been dealt."""
+    """The bytes of the simulator's state. It is empty until the opening's chance nodes are over."""
     observations: Array
     legal: tuple[tuple[int, ...], ...]
     rewards: list[float]
@@ -42,8 +42,8 @@ class Node(NamedTuple):
     chance: ChanceNode | None = None
     has_history: bool = True
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Node":
-        """OpenSpiel clones a state by deep copies, and a node never changes."""
+    def __deepcopy__(self, memo: dict[int, object]) -> "Node":
+        """Share the node, which never changes, when OpenSpiel clones a state by a deep copy."""
         return self
 
 
@@ -53,10 +53,10 @@ def _legal_actions(mask: bytes) -> tuple[int, ...]:
 
 
 def register(spec: GameSpec) -> None:
-    # OpenSpiel lets go of a factory after Python has shut down, and freeing it then is a crash.
-    # A class refers to itself, and so is not freed.
+    # OpenSpiel releases a game's factory after Python has shut down, and freeing an object then
+    # crashes. The factory is therefore a class: a class refers to itself, so it is not freed.
     class Registered(DiceGame):
-        def __init__(self, parameters: Mapping[str, Any]) -> None:
+        def __init__(self, parameters: Mapping[str, object]) -> None:
             super().__init__(spec, parameters)
 
     if game_class(spec).chance:
@@ -85,7 +85,7 @@ def _game_type(spec: GameSpec, reward: str) -> Any:
     )
 
 
-def load(name: str, parameters: Mapping[str, Any]) -> "DiceGame":
+def load(name: str, parameters: Mapping[str, object]) -> "DiceGame":
     """Like `pyspiel.load_game`, also in a process that has not registered the game yet."""
     spec = find_spec(name.removeprefix(PREFIX))
     if name not in pyspiel.registered_names():
@@ -94,7 +94,7 @@ def load(name: str, parameters: Mapping[str, Any]) -> "DiceGame":
 
 
 class DiceGame(pyspiel.Game):  # type: ignore[misc]
-    def __init__(self, spec: GameSpec, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, spec: GameSpec, parameters: Mapping[str, object]) -> None:
         config, self._reward = read_parameters(spec, parameters)
         self.config = config
         self._simulator = Simulator(config)
@@ -128,7 +128,7 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         start = int(self._simulator.initial(1, rng=np.random.default_rng(0)).scores[0, 0])
         return low - start, high - start
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return load, (self.get_type().short_name, self.get_parameters())
 
     def new_initial_state(self) -> "DiceState":
@@ -137,15 +137,15 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
     def max_chance_nodes_in_history(self) -> int:
         return min(self._chance.max_nodes, 2**31 - 1)
 
-    def make_py_observer(self, kind: Any = None, params: Any = None) -> "Observer":
-        if isinstance(kind, Mapping):  # C++ leaves out the type, if it was given none.
+    def make_py_observer(self, kind: Any = None, params: object = None) -> "Observer":
+        if isinstance(kind, Mapping):  # OpenSpiel's C++ omits the type argument if it has none.
             kind, params = None, kind
         if params:
             raise invalid_value("an observer's parameters", params, "empty")
         return Observer(self, kind or pyspiel.IIGObservationType(perfect_recall=False))
 
     def advance(self, node: Node, actions: tuple[int, ...], outcomes: tuple[int, ...]) -> Node:
-        """Play a step as far as its `outcomes` reach."""
+        """Play a step. If it needs more chance than `outcomes` holds, return a chance node."""
         try:
             state, rewards = self._played(node, actions, Outcomes(outcomes))
         except UndecidedError as undecided:
@@ -174,7 +174,7 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         return simulator._transition(records, _FIRST, played, given[None])
 
     def node_seen_as(self, observation: Array, legal: Sequence[int]) -> Node:
-        """The position in which player 0 has this observation and these legal actions."""
+        """Return the node at which player 0 has this observation and these legal actions."""
         zeros = np.zeros((1, self._simulator.num_players))
         state = States(self.config.game, self.narrator.decode(observation))
         node = self._node(state, zeros, zeros[0].tolist())
@@ -196,7 +196,7 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
     def _records_of(self, node: Node) -> Array:
         return np.frombuffer(bytearray(node.record), self.config.game.state_dtype)
 
-    def state_of(self, node: Node) -> Any:
+    def state_of(self, node: Node) -> Record:
         return self._records_of(node)[0]
 
 
@@ -228,7 +228,7 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
         return self.node.legal[player]
 
     def _joint_action(self, number: int) -> list[int]:
-        """As in OpenSpiel's own simultaneous games, player 0's choice is the lowest digit."""
+        """Decode a joint action. As in OpenSpiel's games, player 0's choice is the lowest digit."""
         actions, left = [], number
         for legal in self.node.legal:
             left, index = divmod(left, len(legal))
@@ -238,7 +238,7 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
         return actions
 
     def apply_action(self, action: int) -> None:
-        """A joint action goes into the history as its parts, as it does from `apply_actions`."""
+        """Apply an action. As with `apply_actions`, the history gets each part of a joint one."""
         if self.node.player == _SIMULTANEOUS:
             self.apply_actions(self._joint_action(action))
         else:
@@ -295,7 +295,7 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
 
 
 class Observer:
-    """The envs' observation. It is Markov, and so serves as the information state's tensor too."""
+    """Gives the envs' observation. That is Markov, so it is the information state's tensor too."""
 
     def __init__(self, game: DiceGame, kind: Any) -> None:
         config = game.config

@@ -1,8 +1,7 @@
-"""A game's keywords as OpenSpiel's parameters, which cannot be lists, nor hold commas."""
+"""A game's keywords as OpenSpiel's parameters, which can neither be lists nor hold commas."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
@@ -12,11 +11,14 @@ from dicegym.envs.core.kernels import REWARDS
 from dicegym.envs.core.registry import GameSpec
 
 FINAL = "final"
-"""A reward that only OpenSpiel has: all of `score` at the end, as its MCTS needs in solitaire."""
+"""A reward for OpenSpiel only: the whole score at the end, which its MCTS needs in solitaire."""
 
 
-def default_parameters(spec: GameSpec) -> dict[str, Any]:
-    """OpenSpiel fills these in, so any that depends on another parameter is -1 or empty."""
+def default_parameters(spec: GameSpec) -> dict[str, object]:
+    """Return the defaults that OpenSpiel fills in.
+
+    A parameter whose default depends on another parameter gets -1 or "", which means "not given".
+    """
     kind = game_class(spec)
     defaults = _spelled({**kind.defaults, "reward": "", "features": OPTIONS["features"]})
     set_by_variants = {name for each in kind.variants for name in kind.expand({"variant": each})}
@@ -25,19 +27,19 @@ def default_parameters(spec: GameSpec) -> dict[str, Any]:
     return defaults
 
 
-def parameters_of(config: EnvConfig, reward: str) -> dict[str, Any]:
+def parameters_of(config: EnvConfig, reward: str) -> dict[str, object]:
     return _spelled({**config.game.rules, "reward": reward, "features": config.features})
 
 
-def read_parameters(spec: GameSpec, parameters: Mapping[str, Any]) -> tuple[EnvConfig, str]:
-    """The envs' config, and the kind of reward that OpenSpiel gets."""
+def read_parameters(spec: GameSpec, parameters: Mapping[str, object]) -> tuple[EnvConfig, str]:
+    """Return the envs' config, and the kind of reward that OpenSpiel gets."""
     defaults, rules = default_parameters(spec), game_class(spec).defaults
     kwargs = {}
     for name, value in parameters.items():
         if value == defaults[name]:
             continue
         if isinstance(rules.get(name), tuple):
-            value = _numbers(name, value, type(rules[name][0]))
+            value = _numbers(name, str(value), type(rules[name][0]))
         elif isinstance(value, str) and "/" in value:
             value = value.split("/")
         kwargs["num_players" if name == "players" else name] = value
@@ -47,7 +49,8 @@ def read_parameters(spec: GameSpec, parameters: Mapping[str, Any]) -> tuple[EnvC
     return EnvConfig.from_kwargs(spec.id, kwargs), reward
 
 
-def _spelled(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _spelled(kwargs: Mapping[str, object]) -> dict[str, object]:
+    """Convert keywords to OpenSpiel's parameters, in which a list is one string."""
     parameters = {}
     for name, value in kwargs.items():
         if isinstance(value, list | tuple):
@@ -56,7 +59,7 @@ def _spelled(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def _numbers(name: str, text: str, kind: type) -> list[Any]:
+def _numbers(name: str, text: str, kind: type) -> list[float]:
     try:
         return [kind(word) for word in re.findall(r"[^\s,\[\]]+", text)]
     except ValueError:

@@ -1,11 +1,11 @@
 """The PettingZoo adapters: Parallel, and AEC."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from inspect import Parameter, Signature
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from gymnasium import spaces
@@ -27,7 +27,7 @@ Infos = dict[str, dict[str, Any]]
 
 
 class PettingZooAdapter(SingleGameAdapter):
-    """What the two adapters share. Agent `player_i` sits in seat i."""
+    """The base of the Parallel and the AEC env. Agent `player_i` sits in seat i."""
 
     def __init__(self, config: EnvConfig) -> None:
         game = config.game
@@ -70,15 +70,15 @@ class PettingZooAdapter(SingleGameAdapter):
 
     @cached_property
     def _views(self) -> dict[str, tuple[Array, Array]]:
-        """Each agent's part of the engine's outputs. Indexing them anew costs more than copying."""
+        """Views of each agent's observation and mask. Making a view costs more than copying it."""
         out = self._engine.out
         return {
             agent: (out.observations[0, seat], out.masks[0, seat].view(np.int8))
             for agent, seat in self._seats.items()
         }
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy's views must be of its own engine."""
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the views, since a copy needs views of its own engine's arrays."""
         return {name: value for name, value in vars(self).items() if name != "_views"}
 
     def _infos(self, ended: bool) -> Infos:
@@ -92,8 +92,8 @@ class PettingZooAdapter(SingleGameAdapter):
                 infos[agent]["win_share"] = out.win_shares.item(0, seat)
         return infos
 
-    def _choose(self, agent: str, action: Any) -> bool:
-        """Note an agent's action for the next step, and say whether it is illegal."""
+    def _choose(self, agent: str, action: SupportsIndex) -> bool:
+        """Store an agent's action for the next step, and return whether it is illegal."""
         engine = self._engine
         try:
             number = -1 if isinstance(action, bool) else operator.index(action)
@@ -109,7 +109,7 @@ class PettingZooAdapter(SingleGameAdapter):
         self._actions[0, seat] = number
         return illegal
 
-    def _each(self, values: Array) -> dict[str, Any]:
+    def _by_agent(self, values: Array) -> dict[str, Any]:
         return dict(zip(self.possible_agents, values.tolist()[0], strict=True))
 
     def _ending(self) -> tuple[bool, bool]:
@@ -120,13 +120,13 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
     """All players act at once, at every step."""
 
     def reset(
-        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+        self, seed: int | None = None, options: Mapping[str, object] | None = None
     ) -> tuple[dict[str, Any], Infos]:
         self._engine.reset(seed, options)
         return self._resume()
 
     def step(
-        self, actions: Mapping[str, Any]
+        self, actions: Mapping[str, SupportsIndex]
     ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         engine = self._engine
         engine.require_started("step")
@@ -148,7 +148,7 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
             infos[agent]["illegal"] = True
         return (
             observations,
-            self._each(engine.out.rewards),
+            self._by_agent(engine.out.rewards),
             dict.fromkeys(self._seats, terminated),
             dict.fromkeys(self._seats, truncated),
             infos,
@@ -166,7 +166,7 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
             seed: Gives new dice from here on.
 
         Returns:
-            What `reset` does.
+            The observations and infos, as from `reset`.
         """
         self._engine.restore(snapshot, seed)
         return self._resume()
@@ -190,7 +190,7 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
     _illegal: frozenset[str]
     """The agents whose last action was illegal."""
 
-    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+    def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> None:
         self._engine.reset(seed, options)
         self._resume()
 
@@ -236,8 +236,8 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
 
         Args:
             snapshot: From `snapshot()`, under the same rules.
-            seed: Gives new dice, and drops the choices that are still hidden, so that the step
-                is asked again from its first player. A search can then see neither.
+            seed: Gives new dice, and drops the choices that are still hidden, so that all
+                players are asked again for this step. A search can then peek at neither.
 
         Raises:
             InputError: The snapshot is of other rules.
@@ -268,7 +268,7 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
         self._ask()
 
     def _ask(self) -> None:
-        """Turn to the first player of the next step."""
+        """Select the first player of the next step."""
         engine = self._engine
         terminated, truncated = self._ending()
         ended = terminated or truncated
@@ -285,7 +285,7 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
 
 
 def _forwarded(name: str) -> property:
-    """An attribute that is set on the env. PettingZoo's wrappers would keep it to themselves."""
+    """Make a property that passes writes on to the env, which PettingZoo's wrappers do not do."""
     return property(
         lambda wrapper: getattr(wrapper.env, name),
         lambda wrapper, value: setattr(wrapper.env, name, value),
@@ -293,7 +293,7 @@ def _forwarded(name: str) -> property:
 
 
 class _Turns(AECOrderEnforcingIterable):  # type: ignore[misc]
-    """PettingZoo's iterator and its check, as one generator."""
+    """PettingZoo's `agent_iter` and its check of the order of calls, as one faster generator."""
 
     def __iter__(self) -> Iterator[str]:
         wrapper, env, left = self.env, self.env.env, self.max_iter
@@ -307,22 +307,24 @@ class _Turns(AECOrderEnforcingIterable):  # type: ignore[misc]
 
 @with_fixed_keywords
 class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
-    """PettingZoo's wrapper, with direct paths for what a loop reads at every step.
+    """PettingZoo's wrapper, with direct access to the attributes that a loop reads at every step.
 
-    Its `__getattr__` would cost more than the game does.
+    Going through the wrapper's `__getattr__` would take longer than the game's step.
     """
 
+    env: DiceAECEnv
     _has_reset: bool
     max_cycles = _forwarded("max_cycles")
     render_mode = _forwarded("render_mode")
     rules = _forwarded("rules")
 
     @property
-    def agents(self) -> Any:
-        return self.env.agents if self._has_reset else self.__getattr__("agents")
+    def agents(self) -> list[str]:
+        agents: list[str] = self.env.agents if self._has_reset else self.__getattr__("agents")
+        return agents
 
     @property
-    def agent_selection(self) -> Any:
+    def agent_selection(self) -> str:
         return self.env.agent_selection
 
     def last(self, observe: bool = True) -> Any:
@@ -335,7 +337,7 @@ class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
         else:
             super().step(action)
 
-    def agent_iter(self, max_iter: int = 2**63) -> Any:
+    def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
         return _Turns(self, max_iter) if self._has_reset else super().agent_iter(max_iter)
 
     def restore(self, snapshot: Snapshot, seed: int | None = None) -> None:
@@ -347,7 +349,7 @@ class OrderEnforcing(OrderEnforcingWrapper):  # type: ignore[misc]
 
 
 def show_kwargs(game: str, *factories: Any) -> None:
-    """List the keywords with their defaults for `help` and notebooks, which read no type hints."""
+    """List the keywords with their defaults for `help` and notebooks, which ignore type hints."""
     defaults = {**game_class(find_spec(game)).defaults, **OPTIONS}
     listed = [Parameter(key, Parameter.KEYWORD_ONLY, default=defaults[key]) for key in defaults]
     for factory in factories:

@@ -21,7 +21,7 @@ OPTIONS = {
     "render_mode": None,
 }
 Watcher = Callable[[Any, Array, Array], None]
-"""Called before each step with the engine, the env ids in play, and the actions."""
+"""A function that is called before each step, with the engine, the env ids and the actions."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class EnvConfig:
     features: str
     render_mode: str | None
     watcher: Watcher | None = field(default=None, compare=False)
-    """It watches every engine that is made from this config."""
+    """The watcher of every engine that is made from this config."""
 
     @classmethod
-    def of(cls, game: Game, **options: Any) -> "EnvConfig":
+    def of(cls, game: Game, **options: object) -> "EnvConfig":
         rewards = ("score",) if game.num_players == 1 else REWARDS
         given = {**OPTIONS, "reward": rewards[0], **options}
         reward = "reward in solitaire" if game.num_players == 1 else "reward"
@@ -54,12 +54,12 @@ class EnvConfig:
     def from_kwargs(
         cls,
         name: str,
-        kwargs: Mapping[str, Any],
+        kwargs: Mapping[str, object],
         *also: str,
         rule_variations: RuleVariations | None = None,
         num_games: int = 1,
     ) -> "EnvConfig":
-        """Check an env's arguments. `also` names the adapter's own, for the error message."""
+        """Check an env's keywords. `also` lists the adapter's own keywords, for error messages."""
         defaults = game_class(spec := find_spec(name)).defaults
         checks.known_keys(f"{spec.name} keyword", kwargs, [*defaults, *OPTIONS, *also])
         rules = {key: kwargs[key] for key in kwargs if key not in OPTIONS}
@@ -69,14 +69,17 @@ class EnvConfig:
         return cls.of(game, **{key: kwargs[key] for key in kwargs if key in OPTIONS})
 
     @classmethod
-    def for_states(cls, name: str, kwargs: Mapping[str, Any], user: str) -> "EnvConfig":
-        """Check the arguments of a `user` that steps the caller's states, and holds no games."""
+    def for_states(cls, name: str, kwargs: Mapping[str, object], user: str) -> "EnvConfig":
+        """Check the keywords of something that holds no games, but steps the caller's states.
+
+        `user` names that thing in error messages, as in "a simulator".
+        """
         for key in {"illegal", "mask_in", "render_mode"}.intersection(kwargs):
             raise InputError(f"{key} has no effect on {user}")
         return cls.from_kwargs(name, kwargs)
 
     def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":
-        """For a batch that stands in for envs of this config, and so must keep their spaces."""
+        """Add variations for a batch that replaces envs of this config and keeps their spaces."""
         game = vary(self.game, rule_variations, num_games)
         with located("rule_variations[0]"):
             check_same_spaces(game, self.game, "the env without variations")

@@ -1,7 +1,7 @@
 """Checking that a user's observations are ones that a game can show.
 
-Each observation is decoded into a state, which is then observed again. Only what the rules can
-show comes back unchanged.
+Each observation is decoded into a state, which is then observed again. Only an observation that the
+rules can produce comes back unchanged.
 """
 
 import numpy as np
@@ -11,15 +11,16 @@ from dicegym.common.jit import Array
 from .game import Game
 
 _ROUNDING = 1e-5
-_CAUSES = "Is it of other rules, or changed by a wrapper?"
+_CAUSES = "Is it from a game with other rules, or was it changed by a wrapper?"
 
 
 def check_decoded(
     game: Game, given: Array, states: Array, possible: Array, called: str, first_row: int = 0
 ) -> Array:
-    """Refuse the first row that its state does not show, or that is not `possible`.
+    """Check the `given` observations against the `states` that were decoded from them.
 
-    `called` is the game's name in messages. Returns the observer's masks.
+    This raises for the first row that differs from its state's observation, or is not `possible`.
+    Error messages refer to the game as `called`. Returns the observer's masks.
     """
     seen, masks = game.observe(states, given.shape[1])
     if not (same := np.abs(seen - given) <= _ROUNDING).all():

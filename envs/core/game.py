@@ -112,7 +112,7 @@ class Game(ABC):
     set_by_variant: tuple[str, ...] = ()
     """The rules that the user did not give directly, but through a shorthand `variant`."""
 
-    def __init__(self, spec: GameSpec, /, **rules: Any) -> None:
+    def __init__(self, spec: GameSpec, /, **rules: object) -> None:
         self.spec, self.name = spec, spec.name
         checks.known_keys(f"{self.name} rule", rules, self.defaults)
         self.rules = self._check_rules({**self.defaults, **rules})
@@ -188,7 +188,7 @@ class Game(ABC):
         """Replace each shorthand keyword by the rules that it stands for."""
         return dict(keywords)
 
-    def with_rules(self, /, **changes: Any) -> "Game":
+    def with_rules(self, /, **changes: object) -> "Game":
         if self.variations:
             return Game.in_turn([game.with_rules(**changes) for game in self.variations])
         return type(self)(self.spec, **{**self.rules, **self.expand(changes)})
@@ -197,7 +197,7 @@ class Game(ABC):
         """Return the rules that differ from the defaults, except `num_players` and `max_cycles`."""
         return self.rules_unlike({"num_players": self.num_players})
 
-    def rules_unlike(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+    def rules_unlike(self, stored: Mapping[str, object]) -> dict[str, Any]:
         """Return the rules that differ from `stored`. The time limit does not count as a rule."""
         others = {**self.default_rules, **stored, "max_cycles": self.rules.get("max_cycles")}
         return {name: value for name, value in self.rules.items() if value != others[name]}
@@ -349,6 +349,6 @@ def game_class(spec: GameSpec) -> type[Game]:
     return kind
 
 
-def make_game(name: str, /, **rules: Any) -> Game:
+def make_game(name: str, /, **rules: object) -> Game:
     spec = find_spec(name)
     return game_class(spec)(spec, **rules)

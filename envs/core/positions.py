@@ -10,11 +10,11 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.text import normalize
 from .registry import find_spec
 
-Position = Mapping[str, Any] | str | os.PathLike[str]
+Position = Mapping[str, object] | str | os.PathLike[str]
 
 
 def read_position(given: object) -> dict[str, Any]:
-    """The position in one spelling. Its game checks what it says."""
+    """Load a position, and normalize its spelling. The game checks the contents later."""
     name = "a position"
     if isinstance(given, str | os.PathLike):
         from dicegym.common.yaml import read_yaml
@@ -29,9 +29,9 @@ def read_position(given: object) -> dict[str, Any]:
 
 
 def rules_of_position(
-    name: str, position: dict[str, Any], rules: Mapping[str, Any]
+    name: str, position: dict[str, Any], rules: Mapping[str, object]
 ) -> dict[str, Any]:
-    """Give the rule keywords that a position of the game `name` states, with `rules` on top."""
+    """Return the rule keywords that a position of the game `name` states, overridden by `rules`."""
     if (key := find_spec(name).players_key) not in position:
         raise InputError(f"the position has no `{key}`: is it one of {name}?")
     num_players = len(checks.items(f"the position's {key}", position[key]))

@@ -8,6 +8,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.jit import Array
+from .engine import Engine
 from .game import Game
 from .kernels import PLAYING, StartPool
 from .positions import Position, read_position
@@ -15,6 +16,19 @@ from .states import States, new_records, record_at
 
 StartStates: TypeAlias = States | Sequence[Position | States]
 """What users give as `start_states`."""
+
+
+def set_start_states(engines: Sequence[Engine], given: StartStates | None) -> None:
+    """Give a user's `start_states` to all `engines`. If they do not fit one, no engine changes."""
+    if not engines and given is not None:
+        raise InputError("start_states needs one of dicegym's games")
+    # Engines with the same rules share a pool, since many single envs may stand behind one VecEnv.
+    keys = [tuple(game.rules_key for game in _variations(each.game)) for each in engines]
+    games = {key: engine.game for key, engine in zip(keys, engines, strict=True)}
+    pools = {key: make_start_pool(game, given) for key, game in games.items()}
+    for key, engine in zip(keys, engines, strict=True):
+        with engine.lock:
+            engine.start_pool = pools[key]
 
 
 def make_start_pool(game: Game, given: StartStates | None) -> StartPool | None:
@@ -56,8 +70,12 @@ def make_start_pool(game: Game, given: StartStates | None) -> StartPool | None:
     records, opening = joined.view(game.state_dtype), new_records(game, 1)
     for field in game.history_fields:  # States that are equal must lead to equal episodes.
         records[field] = opening[field]
-    by_variation = [ranges[variation.rules_key] for variation in game.variations or [game]]
+    by_variation = [ranges[variation.rules_key] for variation in _variations(game)]
     return StartPool(records, np.array(by_variation, np.int64))
+
+
+def _variations(game: Game) -> Sequence[Game]:
+    return game.variations or [game]
 
 
 def _records_by_rule_set(entry: object, rule_sets: list[Game]) -> list[tuple[Game, Array]]:

@@ -14,8 +14,8 @@ from .game import Game
 
 
 def list_variations(given: RuleVariations, num_games: int) -> list[dict[str, Any]]:
-    """The mappings that `num_games` games take turns at. A function gives one for each game."""
-    listed: Any = given
+    """List the rule changes that the games play in rotation. A function is called for each game."""
+    listed: object = given
     if isinstance(given, str):
         with located("rule_variations"):
             listed = import_object(given)
@@ -33,7 +33,7 @@ def list_variations(given: RuleVariations, num_games: int) -> list[dict[str, Any
 
 
 def vary(game: Game, given: RuleVariations, num_games: int) -> Game:
-    """The game in which env `i` has variation `i % len` on top of the rules of `game`."""
+    """Return the `Game` in which env i applies variation `i % len` to the rules of `game`."""
     by_changes: dict[str, Game] = {}
     by_rules: dict[str, Game] = {}
     variations: list[Game] = []
@@ -47,8 +47,8 @@ def vary(game: Game, given: RuleVariations, num_games: int) -> Game:
     return Game.in_turn(variations)
 
 
-def _with_changes(game: Game, changes: Mapping[str, Any]) -> Game:
-    """A `variant` among the changes takes the place of the one that made `game`."""
+def _with_changes(game: Game, changes: Mapping[str, object]) -> Game:
+    """Apply `changes` to the rules. A `variant` in them replaces the variant of `game`."""
     if option := next((key for key in changes if key in EnvOptions.__annotations__), None):
         raise InputError(f"{option} is not a rule: give it once, for all games")
     replaced = game.set_by_variant if "variant" in changes else ()
@@ -59,11 +59,12 @@ def _defaults(game: Game, names: Iterable[str]) -> dict[str, Any]:
     return {name: game.default_rules[name] for name in names}
 
 
-def overrides(game: Game, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """What to lay over a run's rules to test it under `changes`.
+def overrides(game: Game, changes: Mapping[str, object]) -> dict[str, Any]:
+    """Return the keywords that override a run's rules, to evaluate the run under `changes`.
 
-    Those rules have a variant spelled out. If that is all they are, a new variant replaces it.
-    Otherwise nothing tells that variant from a house rule, which would stay.
+    A run stores a shorthand variant as the rules that it stands for. If those are the run's only
+    changed rules, a `variant` in `changes` replaces them. Otherwise we cannot tell the old variant
+    from house rules, which should stay, and so this raises an error.
     """
     kept = _of_the_old_variant(game, changes)
     if len(kept) > 1 or (kept and not {*game.changed_rules()} <= {*kept, "observe_rules"}):
@@ -75,8 +76,8 @@ def overrides(game: Game, changes: Mapping[str, Any]) -> dict[str, Any]:
     return _defaults(game, kept) | game.expand(changes)
 
 
-def _of_the_old_variant(game: Game, changes: Mapping[str, Any]) -> list[str]:
-    """The rules of `game` that a variant may have set, and that the one in `changes` does not."""
+def _of_the_old_variant(game: Game, changes: Mapping[str, object]) -> list[str]:
+    """List the rules of `game` that its old variant may have set, and the new one does not set."""
     if "variant" not in changes:
         return []
     expanded = game.expand(changes)
@@ -91,7 +92,7 @@ def check_same_spaces(game: Game, other: Game, name_of_other: str) -> None:
     if _shape(game) == _shape(other):
         return
     unlike = game.rules_unlike(other.rules)
-    # Of the rules that differ, those that are to blame.
+    # Of the rules that differ, name only those that change the spaces.
     causes = {key: value for key, value in unlike.items() if _changes_spaces(other, key, value)}
     listed = "; ".join(f"{k}={v!r}, not {other.rules[k]!r}" for k, v in (causes or unlike).items())
     raise InputError(
@@ -100,19 +101,19 @@ def check_same_spaces(game: Game, other: Game, name_of_other: str) -> None:
     )
 
 
-def _shape(game: Game) -> tuple[Any, ...]:
+def _shape(game: Game) -> tuple[object, ...]:
     return game.num_players, game.layout("full"), game.state_dtype
 
 
-def _changes_spaces(game: Game, rule: str, value: Any) -> bool:
+def _changes_spaces(game: Game, rule: str, value: object) -> bool:
     try:
         return _shape(game.with_rules(**{rule: value})) != _shape(game)
-    except InputError:  # It is valid only together with another rule.
+    except InputError:  # This value is valid only together with another rule.
         return False
 
 
 def variations_label(given: str | list[dict[str, Any]], num_games: object) -> str:
-    """A few words that tell a config's variations from others."""
+    """Return a short label that tells a config's variations apart from other variations."""
     if isinstance(given, str):
         return f"{given} in {num_games} games"
     digest = hashlib.sha256(json.dumps(given, sort_keys=True, default=repr).encode()).hexdigest()

@@ -13,7 +13,7 @@ NO_SUCH_ACTION = -1
 
 
 class Mention(NamedTuple):
-    """Where a text names a move, and the actions that it could mean."""
+    """A span of text that names a move, with the actions that the name could mean."""
 
     start: int
     end: int
@@ -21,25 +21,25 @@ class Mention(NamedTuple):
 
 
 class Narrator(ABC):
-    """Tells what an observation holds, and no more. The observer is "you", in seat 0."""
+    """Describes what an observation shows, and no more. The observer is "you", in seat 0."""
 
     @abstractmethod
     def __init__(self, game: Game) -> None: ...
 
     @abstractmethod
     def decode(self, observation: Array) -> Array:
-        """An array of one state, as the observer sees it."""
+        """Return an array with one state: the game as the observer sees it."""
 
     @abstractmethod
     def rules(self) -> str: ...
 
     @abstractmethod
     def position(self, state: Record) -> str:
-        """A decoded state."""
+        """Describe a state that `decode` has made."""
 
     @abstractmethod
     def mentions(self, state: Record, text: str) -> Iterator[Mention]:
-        """The moves, legal or not, in lower-case text without markup."""
+        """Find the moves, legal or not, that `text` names. It is lower case and has no markup."""
 
 
 def narrator_of(game: Game) -> Narrator:

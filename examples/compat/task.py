@@ -1,4 +1,4 @@
-"""What these examples share: a game that is learned within minutes, and the test at the end."""
+"""What these examples share: a game that can be learned within minutes, and a final test."""
 
 import sys
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""SuperSuit's observation wrappers, on both faces, its vector env, and training through them."""
+"""SuperSuit's observation wrappers, on the AEC and the Parallel env; its vector env; and training."""
 
 import warnings
 
@@ -21,7 +21,7 @@ WRAPPERS = [
 def make_env(face=MODULE.parallel_env, wrappers=WRAPPERS):
     env = face(
         mask_in="info", reward="score", illegal="raise", **RULES
-    )  # They need a plain vector.
+    )  # The wrappers need a plain vector.
     for wrap in wrappers:
         env = wrap(env)
     return env

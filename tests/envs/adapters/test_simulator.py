@@ -1,5 +1,7 @@
 """The simulator, held to the envs and to the exact solutions."""
 
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -224,3 +226,26 @@ def test_mistakes_are_refused_with_their_row(rng):
     ]:
         with pytest.raises(dicegym.InputError, match=words):
             call()
+
+
+@pytest.mark.parametrize(("game", "keywords"), [SETTINGS[1], SETTINGS[-2], ("snowman", QUICK)])
+def test_states_are_equal_exactly_if_their_positions_are(game, keywords, rng):
+    simulator = dicegym.make_simulator(game, **keywords)
+    states = played(simulator, rng, 20, 6)
+    states = states[~states.terminated]
+    positions = [simulator.position(states, row) for row in range(len(states))]
+    rebuilt = dicegym.make_simulator(game, **keywords).from_positions(positions)
+    assert rebuilt == states == pickle.loads(pickle.dumps(states))
+    assert hash(rebuilt) == hash(states)
+    table = dict(zip(states, positions, strict=True))
+    assert len(table) == len(set(map(repr, positions))) > 50
+    assert [table[state] for state in rebuilt] == positions
+    assert states != states[::-1] and states != states[1:] and states[0] != positions[0]
+
+
+def test_the_state_of_an_env_equals_the_simulators_but_not_under_other_rules():
+    env, position = MODULES["qwixx"].parallel_env(), {"sheets": [{}, {}], "dice": DICE}
+    env.reset(seed=7, options={"position": position})
+    simulator, other = (dicegym.make_simulator("qwixx", penalty_points=n) for n in (5, 6))
+    assert simulator.from_env(env) == simulator.from_positions([position])
+    assert simulator.from_env(env) != other.from_positions([position])
