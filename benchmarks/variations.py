@@ -67,9 +67,8 @@ def compare(game, feature, **keywords):
     low, middle, high = statistics.quantiles(np.divide(varieds, plains), n=4)
     rates = [f"{statistics.median(each) / 1e6:.2f}M" for each in (plains, varieds)]
     share = f"{middle:.0%} ({low:.0%} to {high:.0%})"
-    print(
-        f"| {game} | {feature.__name__} | {keywords} | {' | '.join(rates)} | {share} | {building:.2f} |"
-    )
+    cells = game, feature.__name__, str(keywords), *rates, share, f"{building:.2f}"
+    print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

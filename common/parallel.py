@@ -88,7 +88,8 @@ def run_together(calls: Sequence[Callable[[], _Result]], threads: int) -> list[_
         return [calls[0]()]
     queue = _worker_queue(os.getpid(), threads - 1)
     tasks = [_Task(call) for call in calls[1:]]
-    launches = [*(partial(queue.put, task.run) for task in tasks), calls[0]]
+    launches: list[Callable[[], object]] = [partial(queue.put, task.run) for task in tasks]
+    launches.append(calls[0])
     launched: list[Any] = []
     try:
         # Python handles signals only between bytecodes, and this line runs entirely in C.

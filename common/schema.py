@@ -15,7 +15,7 @@ def _number(value: object) -> object:
     return normalize(value if isinstance(value, str) else interpret(value))
 
 
-def keyed(value: object) -> object:
+def keyed(value: object) -> Any:
     """Put a mapping's keys in lower case. In YAML, an empty section is read as `None`."""
     if value is None:
         return {}

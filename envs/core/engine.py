@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
@@ -49,6 +49,8 @@ class Engine:
         threads: How many threads share a step.
     """
 
+    rules_array: Array
+    """The rules records, from which `kernels.rules_of` picks the record of each game."""
     _warned_under_filters: object = None
 
     def __init__(
@@ -104,7 +106,6 @@ class Engine:
     def configure(self, config: EnvConfig) -> None:
         self.config, self.game = config, config.game
         self.rules_array = self.game.rules_array
-        """The rules records, from which `kernels.rules_of` picks the record of each game."""
 
     @classmethod
     def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
@@ -336,6 +337,10 @@ class Engine:
         """Return the game that env `i` plays. `i` is checked, since it may come from a user."""
         return self.game.variation(checks.integer("game", i, 0, self.num_games - 1))
 
+    @overload
+    def frame(self, i: int, render_mode: Literal["rgb_array"]) -> Array: ...
+    @overload
+    def frame(self, i: int, render_mode: str) -> str | Array: ...
     def frame(self, i: int, render_mode: str) -> str | Array:
         """Render one game: as text for the mode `"ansi"`, and otherwise as an RGB image."""
         self.require_started("render")

@@ -57,7 +57,7 @@ class GameSpec:
     reward_scale: float = 1.0
     """Training's default scale for rewards in points. It keeps the critic's targets near 1."""
     potential: Mapping[str, float] = field(default_factory=dict)
-    """The potential for reward shaping: the worth, in wins, of each per-player observation field."""
+    """The potential for reward shaping: the worth in wins of per-player observation fields."""
     shaping_suffices: bool = True
     """Whether shaping gives enough signal to an agent that still loses every game."""
 

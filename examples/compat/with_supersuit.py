@@ -1,4 +1,4 @@
-"""SuperSuit's observation wrappers, on the AEC and the Parallel env; its vector env; and training."""
+"""SuperSuit's observation wrappers, on AEC and Parallel envs, its vector env, and training."""
 
 import warnings
 
