@@ -20,6 +20,7 @@ from dicegym.train.runs.roles import OF_A_PUBLISHED_TASK
 from dicegym.train.runs.settings import merged
 from dicegym.train.runs.upgrade import suite_defaults, task_defaults, with_format
 from .layers import Layer, refuse_lost_settings
+from .published_settings import inherited_settings, without_reference
 from .suite_file import BuiltInTask, Suite, picked_tasks
 from .suite_file import suites as suites
 from .sweep import MAX_RUNS, Arm
@@ -35,7 +36,7 @@ class Experiment(NamedTuple):
     config: Config
     """The config of seed 0."""
     inherited: set[str]
-    """The config's top-level keys that come from a built-in suite alone, and not from the user."""
+    """The config's top-level keys that come from a published algorithm, and not from the user."""
 
 
 class SuitePlan(NamedTuple):
@@ -117,16 +118,18 @@ def _experiment(
     arm: Arm,
 ) -> Experiment:
     """Merge an experiment's config. What the user has written lies on top of what is inherited."""
-    own = merged({}, *(layer.part for layer in layers))
-    inherited = merged({}, published.split()[1] if published else {})
-    data = merged(defaults, inherited, *(layer.part for layer in layers))
+    parts = [layer.part for layer in layers]
+    own = keyed(merged({}, *parts))
+    tuned = inherited_settings(own, task)
+    of_the_task = published.split()[1] if published else {}
+    data = without_reference(keyed(merged(defaults, of_the_task, tuned, *parts)), tuned)
     if "algorithm" not in data:
         raise InputError(
             f"{arm.algorithm} is not a built-in algorithm, so it needs the key `algorithm`: "
             f"one of {', '.join(ALGORITHM_SUMMARIES)}, or an import path"
         )
     config = validate(Config, data | {"seed": 0, "labels": {"task": task, **arm.labels()}})
-    return Experiment(config, inherited.keys() - own.keys())
+    return Experiment(config, tuned.keys() - own.keys())
 
 
 def _warn_of_changed_tasks(

@@ -52,9 +52,13 @@ class BuiltInTask(NamedTuple):
 
 
 @functools.cache
+def built_in_suite(name: str) -> "Suite":
+    return validate(Suite, read_yaml(suites()[name]))
+
+
 def built_in_tasks(name: str) -> dict[str, BuiltInTask]:
     """List the tasks of a built-in suite by their names."""
-    suite = validate(Suite, read_yaml(suites()[name]))
+    suite = built_in_suite(name)
     return {
         task: BuiltInTask(name, task, merged(task_defaults(suite.format), suite.common, part))
         for task, part in suite.tasks.items()

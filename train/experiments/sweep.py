@@ -21,6 +21,8 @@ from .layers import Layer
 
 MAX_RUNS = 100_000
 """The most runs in a suite. This only stops a slip that would exhaust the memory."""
+SETTINGS_FROM = "settings_from"
+"""A key that only a suite's configs have. It names a published algorithm."""
 _LONGEST_NAME = 80
 _SWEEPABLE = [key for key in Config.model_fields if role_of(key) != Role.IDENTITY]
 
@@ -69,7 +71,7 @@ def _checked(given: object) -> dict[str, list[object]]:
     sweep = {}
     for key, values in checks.mapping("it", given).items():
         first, _, rest = key.lower().partition(".")
-        checks.known_keys("key to sweep", [first], _SWEEPABLE)
+        checks.known_keys("key to sweep", [first], [*_SWEEPABLE, SETTINGS_FROM])
         if first == WEIGHTS and rest:
             raise InputError(
                 f"{key} cannot be swept: opponents are replaced whole, so sweep `opponents`"
