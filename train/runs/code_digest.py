@@ -15,7 +15,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.imports import MAIN, import_object, is_import_path
 from dicegym.common.text import leaves
 from .config import Config
-from .module_source import UsedSource
+from .module_source import Name, UsedSource
 from .record import RunRecord
 from .script_source import describe_script_object
 from .upgrade_digests import CODE_PREFIX, is_old_digest, upgrade_digests
@@ -118,9 +118,9 @@ def current_digests(config: Config, script: Mapping[str, str]) -> Digests:
         if is_import_path(name):
             module, _, attributes = name.partition(":")
             source = UsedSource()
-            source.add_named(module, tuple(attributes.split(".")))
-            if source.parts:
-                digests[name] = CODE_PREFIX + _digest(sorted(source.parts))
+            source.add_from_config(Name(module, tuple(attributes.split("."))))
+            if parts := source.parts():
+                digests[name] = CODE_PREFIX + _digest(parts)
             elif name in script:
                 digests[name] = script[name]
         elif key.endswith(_KEYS_OF_FILES):

@@ -6,24 +6,33 @@ that the name never refers to. It is the same under every version of Python.
 
 import ast
 import importlib.util
+import itertools
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 Dotted = tuple[str, ...]
 """The parts of a dotted name, such as `("helpers", "loss")`."""
 
-_LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _NEVER_READ = {"dicegym", "__main__", *sys.stdlib_module_names}
 _DYNAMIC_LOOKUPS = {("globals",), ("eval",), ("exec",), ("sys", "modules")}
 """Code that uses one of these can reach any definition of its module without naming it."""
-_LONGEST_PATH = 12
-"""Imports that refer to each other would otherwise make a dotted path grow without end."""
 _FIELDS_WITHOUT_EFFECT = {"ctx", "kind", "type_comment"}
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Import = ast.Import | ast.ImportFrom
+
+
+class Name(NamedTuple):
+    """Something in a module. Without attributes, it is the whole module."""
+
+    module: str
+    attributes: Dotted = ()
+
+    def followed_by(self, attributes: Dotted) -> "Name":
+        return Name(self.module, (*self.attributes, *attributes))
 
 
 def canonical(node: object) -> str:
@@ -74,7 +83,7 @@ class _Module:
         self.effects: list[ast.stmt] = []
         """The statements that do more than define a name. They matter once the module is loaded."""
         self.import_statements: list[ast.stmt] = []
-        self.imported: defaultdict[str, set[Dotted]] = defaultdict(set)
+        self.imported: defaultdict[str, set[Name]] = defaultdict(set)
         """For each name that any import in the module binds, and for `*`, what it stands for."""
         for statement in statements:
             for alias, target, _ in _imports_in(statement, package):
@@ -88,21 +97,19 @@ class _Module:
                 self.effects.append(statement)
 
 
-def _imports_in(code: ast.AST, package: str) -> Iterator[tuple[str, Dotted, Dotted]]:
-    """Yield each name that an import binds, what the name stands for, and what gets imported."""
+def _imports_in(code: ast.AST, package: str) -> Iterator[tuple[str, Name, str]]:
+    """Yield each name that an import binds, what it stands for, and the dotted path imported."""
     for node in ast.walk(code):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                path = tuple(alias.name.split("."))
-                yield alias.asname or path[0], path if alias.asname else path[:1], path
+                module = alias.name if alias.asname else alias.name.partition(".")[0]
+                yield alias.asname or module, Name(module), alias.name
         elif isinstance(node, ast.ImportFrom):
-            parents = (
-                package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            )
-            source = (*parents, *(node.module.split(".") if node.module else ()))
+            parent = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [parent, node.module]))
             for alias in node.names:
-                path = source if alias.name == "*" else (*source, alias.name)
-                yield alias.asname or alias.name, path, path
+                target = Name(module, () if alias.name == "*" else (alias.name,))
+                yield alias.asname or alias.name, target, ".".join([module, *target.attributes])
 
 
 def _names_defined_by(statement: ast.stmt) -> list[str]:
@@ -130,14 +137,14 @@ def _is_main_guard(statement: ast.stmt) -> bool:
 def _read_module(name: str, even_if_installed: bool) -> _Module | None:
     """Parse a module's file, since a run imports it afresh. Libraries give `None`."""
     top_name = name.partition(".")[0]
-    if top_name in _NEVER_READ:
+    if not top_name or top_name in _NEVER_READ:
         return None
     try:
         top = importlib.util.find_spec(top_name)
         if top is None:
             return None
         place = Path(top.origin or next(iter(top.submodule_search_locations or ()), ""))
-        if any(map(place.is_relative_to, _LIBRARY_FOLDERS)) and not even_if_installed:
+        if _LIBRARY_FOLDERS.intersection(place.parts) and not even_if_installed:
             return None
         if (spec := importlib.util.find_spec(name)) is None:
             return None
@@ -151,58 +158,94 @@ class UsedSource:
     """Collects the statements of the user's modules that some names depend on."""
 
     def __init__(self) -> None:
-        self.parts: set[str] = set()
-        """The statements so far, as canonical text."""
+        self._parts: set[str] = set()
         self._modules: dict[str, _Module | None] = {}
-        self._seen: set[tuple[str, Dotted]] = set()
+        self._waiting: list[Name] = []
+        self._done: set[Name] = set()
+        self._imported: set[str] = set()
 
-    def add_named(self, module_name: str, attributes: Dotted) -> None:
-        """Add what a config names. Its own module is read even if that module is installed."""
-        if module := self._load(module_name, even_if_installed=True):
-            self.parts.add(module_name)
-            self._add_name(module, attributes)
+    def add(self, name: Name) -> None:
+        self._waiting.append(name)
 
-    def add(self, path: Dotted) -> None:
-        """Add what a dotted path stands for, which starts with a top-level module."""
-        if path and (module := self._load(path[0])):
-            self._add_name(module, path[1:_LONGEST_PATH])
+    def add_from_config(self, name: Name) -> None:
+        """Add what a config names. Its module is read even if that is an installed library."""
+        self._modules[name.module] = _read_module(name.module, even_if_installed=True)
+        if self._modules[name.module]:
+            self._parts.add(name.module)
+            self.add(name)
 
-    def add_imports_of(self, code: ast.AST) -> None:
+    def add_imports_of(self, function: ast.AST) -> None:
         """Add what a script's function gets through the imports in its own body."""
-        for alias, target, imported in _imports_in(code, ""):
-            self._load_path(imported)
-            for name, *attributes in references(code):
-                if name == alias:
-                    self.add((*target, *attributes))
+        self._add_effects_of_imports(function, "")
+        for alias, target, _ in _imports_in(function, ""):
+            for used in references(function):
+                if used[0] == alias:
+                    self.add(target.followed_by(used[1:]))
 
-    def _load(self, name: str, even_if_installed: bool = False) -> _Module | None:
-        """Read a module, and add what happens when it is imported."""
+    def parts(self) -> list[str]:
+        """Follow all the names that were added, and list the statements as canonical text."""
+        while self._waiting:
+            if (name := self._waiting.pop()) not in self._done:
+                self._done.add(name)
+                self._add_effects(name.module)
+                if module := self._module(name.module):
+                    self._follow(module, name.attributes)
+        return sorted(self._parts)
+
+    def _module(self, name: str) -> _Module | None:
         if name not in self._modules:
-            self._modules[name] = module = _read_module(name, even_if_installed)
-            if module:
-                self._load_path(tuple(name.split(".")[:-1]))
-                self._add_statements(module, "", module.effects + self._registrations(module))
-                for statement in module.import_statements:
-                    self._load_imports(module, statement)
+            self._modules[name] = _read_module(name, even_if_installed=False)
         return self._modules[name]
 
-    def _load_path(self, path: Dotted) -> None:
-        """Load each module on a dotted path."""
-        for end in range(1, len(path) + 1):
-            module = self._load(".".join(path[:end]))
-            if module is None or module.package != module.name:  # It can have no submodules.
-                break
+    def _follow(self, module: _Module, dotted: Dotted) -> None:
+        """Add what a dotted name means in a module. An empty name means the whole module."""
+        if not dotted or not _DYNAMIC_LOOKUPS.isdisjoint({dotted[:1], dotted[:2]}):
+            for each in [*module.definitions, *module.imported]:
+                self.add(Name(module.name, (each,)))
+            self._waiting += module.imported.get("*", ())
+            return
+        name, attributes = dotted[0], dotted[1:]
+        for defined in (name, "__getattr__"):  # A module's `__getattr__` can supply any name.
+            self._add_statements(module, defined, module.definitions.get(defined, []))
+        # In a package, `from . import name` stands for the submodule, which is followed below.
+        targets = module.imported.get(name, set()) - {Name(module.name, (name,))}
+        for target in targets:
+            self._parts.add(f"{module.name}:{name} is {target.module}:{target.attributes}")
+            self.add(target.followed_by(attributes))
+        for source in module.imported.get("*", ()):
+            self.add(source.followed_by(dotted))
+        if module.package == module.name and not (targets or name in module.definitions):
+            self.add(Name(f"{module.name}.{name}", attributes))
 
-    def _load_imports(self, module: _Module, statement: ast.stmt) -> None:
-        for _, _, imported in _imports_in(statement, module.package):
-            self._load_path(imported)
+    def _add_statements(self, module: _Module, name: str, statements: list[ast.stmt]) -> None:
+        for position, statement in enumerate(statements):
+            part = f"{module.name}:{name}:{position} {canonical(statement)}"
+            if part not in self._parts:
+                self._parts.add(part)
+                self._add_effects_of_imports(statement, module.package)
+                self._waiting += (Name(module.name, used) for used in references(statement))
+
+    def _add_effects_of_imports(self, code: ast.AST, package: str) -> None:
+        for _, _, path in _imports_in(code, package):
+            self._add_effects(path)
+
+    def _add_effects(self, path: str) -> None:
+        """Add what happens when each of the modules on a dotted path is imported."""
+        for name in itertools.accumulate(path.split("."), "{}.{}".format):
+            if (module := self._module(name)) and name not in self._imported:
+                self._imported.add(name)
+                self._add_statements(module, "", module.effects + self._registrations(module))
+                for statement in module.import_statements:
+                    self._add_effects_of_imports(statement, module.package)
+            if module and module.package != name:  # The rest of the path is an attribute.
+                break
 
     def _registrations(self, module: _Module) -> list[ast.stmt]:
         """List the definitions that have a decorator of the user's, which may register them."""
 
         def is_users(name: str) -> bool:
-            sources = (target[0] for target in module.imported.get(name, ()) if target)
-            return name in module.definitions or any(map(self._load, sources))
+            sources = (target.module for target in module.imported.get(name, ()))
+            return name in module.definitions or any(map(self._module, sources))
 
         return [
             statement
@@ -211,33 +254,3 @@ class UsedSource:
             if isinstance(statement, _Definition)
             if any(is_users(next(references(each), ("",))[0]) for each in statement.decorator_list)
         ]
-
-    def _add_name(self, module: _Module, dotted: Dotted) -> None:
-        """Add what a dotted name means in a module. An empty name means the whole module."""
-        if (module.name, dotted) in self._seen:
-            return
-        self._seen.add((module.name, dotted))
-        if not dotted or not _DYNAMIC_LOOKUPS.isdisjoint({dotted[:1], dotted[:2]}):
-            for name in [*module.definitions, *module.imported]:
-                self._add_name(module, (name,))
-            return
-        name, attributes = dotted[0], dotted[1:]
-        for defined in (name, "__getattr__"):  # A module's `__getattr__` can supply any name.
-            self._add_statements(module, defined, module.definitions.get(defined, []))
-        for target in module.imported.get(name, ()):
-            self.parts.add(f"{module.name}:{name} is {'.'.join(target)}")
-            self.add((*target, *attributes))
-        for source in module.imported.get("*", ()):
-            self.add((*source, *dotted))
-        is_package = module.package == module.name
-        if is_package and (submodule := self._load(f"{module.name}.{name}")):
-            self._add_name(submodule, attributes)
-
-    def _add_statements(self, module: _Module, name: str, statements: list[ast.stmt]) -> None:
-        for position, statement in enumerate(statements):
-            part = f"{module.name}:{name}:{position} {canonical(statement)}"
-            if part not in self.parts:
-                self.parts.add(part)
-                self._load_imports(module, statement)
-                for dotted in references(statement):
-                    self._add_name(module, dotted)

@@ -14,12 +14,12 @@ import linecache
 import os
 import re
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 
 import numpy as np
 
 from dicegym.common.imports import MAIN
-from .module_source import Dotted, UsedSource, canonical, references
+from .module_source import Dotted, Name, UsedSource, canonical, references
 
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -28,7 +28,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 def describe_script_object(value: object) -> list[str]:
     """Describe an object of the script as text, with the code and the values that it uses."""
     describer = _Describer()
-    return [*describer.describe(value), *sorted(describer.modules.parts)]
+    return [*describer.describe(value), *describer.modules.parts()]
 
 
 class _Describer:
@@ -63,7 +63,7 @@ class _Describer:
         if isinstance(value, Mapping | list):
             return tuple(value.items() if isinstance(value, Mapping) else value)
         if isinstance(value, ModuleType):
-            self.modules.add(tuple(value.__name__.split(".")))
+            self.modules.add(Name(value.__name__))
             return (value.__name__,)
         if isinstance(value, functools.partial):
             return value.func, value.args, value.keywords
@@ -81,8 +81,8 @@ class _Describer:
             return (wrapped,)
         if isinstance(value, classmethod):
             return (value.__func__,)
-        if isinstance(value, type) or inspect.isroutine(value):
-            self.modules.add(tuple(f"{value.__module__}.{value.__qualname__}".split(".")))
+        if isinstance(value, (type, FunctionType, BuiltinFunctionType)):
+            self.modules.add(Name(value.__module__ or "", tuple(value.__qualname__.split("."))))
             return (value.__qualname__,)
         has_attributes = type(value).__module__ == MAIN and hasattr(value, "__dict__")
         return (type(value), vars(value)) if has_attributes else ()
@@ -101,7 +101,7 @@ class _Describer:
         variables = {}
         for name, *attributes in sorted(used):
             if isinstance(value := script.get(name), ModuleType):
-                self.modules.add((*value.__name__.split("."), *attributes))
+                self.modules.add(Name(value.__name__, tuple(attributes)))
                 value = value.__name__
             variables[name] = value
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

@@ -42,7 +42,8 @@ def train(task, seed, steps, report):
 if __name__ == "__main__":
     print(1)
 ''',
-    "edited_kit/__init__.py": "from .tools import *\n",
+    "edited_kit/__init__.py": "from .tools import *\nfrom math import *\nfrom .more import *\n",
+    "edited_kit/more.py": "from . import *\n",
     "edited_kit/tools.py": "def helper(): return 1\ndef spare(): return 1\nregister = str\n",
     "edited_late.py": "def late(): return 1\n",
 }
