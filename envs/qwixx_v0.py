@@ -15,22 +15,22 @@ def env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> OrderEnforcin
     Args:
         num_players: 1 to 5.
         sheet: `"classic"`, `"mixx-a"`, `"mixx-b"`, `"shuffled"`, or four strings of eleven cells.
-        marks_to_lock: The earlier crosses that a row's last cell needs.
-        locks_to_end: The closed rows that end the game.
-        penalties_to_end: The penalties that end the game.
+        marks_to_lock: How many crosses a row needs before its last cell may be crossed.
+        locks_to_end: The number of closed rows that ends the game.
+        penalties_to_end: The number of penalties of one player that ends the game.
         penalty_points: The cost of a penalty.
         row_points: A row's score for 0 to 12 crosses.
         variant: `"classic"`, `"mixx-a"`, `"mixx-b"`, `"connected"`, `"bonus-a"`, `"bonus-b"`,
             `"sprint"`, `"marathon"`, `"sudden-death"`, `"flat"` or `"shuffled"`.
         observe_rules: Whether the observation also holds the sheet and the numeric rules.
         reward: `"win"`, `"score"` or `"margin"`. Solitaire has `"score"` only.
-        illegal: `"warn"` plays a forbidden action as a pass; `"raise"` refuses it.
+        illegal: `"warn"` plays a forbidden action as a pass; `"raise"` raises an error.
         mask_in: `"both"` puts the mask in observation and info; `"info"` in the info alone.
         features: `"full"`, or `"raw"` for an observation without the derived fields.
         render_mode: `None`, `"ansi"`, `"rgb_array"` or `"human"`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
 
     Raises:
         InputError: A keyword is unknown, or its value is out of range.
@@ -42,11 +42,11 @@ def raw_env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> DiceAECEn
     """Make the AEC env of Qwixx, unwrapped.
 
     Args:
-        num_players: As for `env`.
-        **kwargs: As for `env`.
+        num_players: The number of players, 1 to 5.
+        **kwargs: The other keywords of `env`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
     """
     return DiceAECEnv(EnvConfig.from_kwargs("qwixx_v0", {"num_players": num_players, **kwargs}))
 
@@ -55,11 +55,11 @@ def parallel_env(*, num_players: int = 2, **kwargs: Unpack[QwixxKwargs]) -> Dice
     """Make the Parallel env of Qwixx, in which all players act at every step.
 
     Args:
-        num_players: As for `env`.
-        **kwargs: As for `env`.
+        num_players: The number of players, 1 to 5.
+        **kwargs: The other keywords of `env`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
     """
     return DiceParallelEnv(
         EnvConfig.from_kwargs("qwixx_v0", {"num_players": num_players, **kwargs})

@@ -14,25 +14,25 @@ def env(*, num_players: int = 2, **kwargs: Unpack[SnowmanKwargs]) -> OrderEnforc
 
     Args:
         num_players: 2 to 4.
-        distance: The steps to the North Pole.
-        points_to_win: The points that end the game.
-        max_cycles: The ticks after which the game is truncated.
+        distance: How far a snowman must be pushed to reach the North Pole.
+        points_to_win: The number of points that wins the game.
+        max_cycles: The number of ticks (steps) after which the game is truncated.
         topple: For each of the three speeds, the probability that a push ruins the snowman.
-        fumble: The probability that stacking a second or third die does.
+        fumble: The probability that stacking a second or third die ruins the snowman.
         hit_standing: The probability that a snowball hits a snowman that stands.
-        hit_moving: The probability that it hits one that is being pushed.
+        hit_moving: The probability that a snowball hits a snowman that is being pushed.
         flick_off: The probability that a flicked die falls to the floor.
         throw_off: The probability that a reroll drops a die.
         fetch: The probability of getting a dropped die back in one tick.
-        observe_rules: Add the rules above, but for `max_cycles`, to the raw observation.
+        observe_rules: Add the rules above, except `max_cycles`, to the raw observation.
         reward: `"win"`, `"score"` or `"margin"`.
-        illegal: `"warn"` plays a forbidden action as waiting; `"raise"` refuses it.
+        illegal: `"warn"` plays a forbidden action as waiting; `"raise"` raises an error.
         mask_in: `"both"` puts the mask in observation and info; `"info"` in the info alone.
         features: `"full"`, or `"raw"` for an observation without the derived fields.
         render_mode: `None`, `"ansi"`, `"rgb_array"` or `"human"`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
 
     Raises:
         InputError: A keyword is unknown, or its value is out of range.
@@ -44,11 +44,11 @@ def raw_env(*, num_players: int = 2, **kwargs: Unpack[SnowmanKwargs]) -> DiceAEC
     """Make the AEC env of Snowman Dice, unwrapped.
 
     Args:
-        num_players: As for `env`.
-        **kwargs: As for `env`.
+        num_players: The number of players, 2 to 4.
+        **kwargs: The other keywords of `env`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
     """
     return DiceAECEnv(EnvConfig.from_kwargs("snowman_v0", {"num_players": num_players, **kwargs}))
 
@@ -57,11 +57,11 @@ def parallel_env(*, num_players: int = 2, **kwargs: Unpack[SnowmanKwargs]) -> Di
     """Make the Parallel env of Snowman Dice, in which all players act at every step.
 
     Args:
-        num_players: As for `env`.
-        **kwargs: As for `env`.
+        num_players: The number of players, 2 to 4.
+        **kwargs: The other keywords of `env`.
 
     Returns:
-        The env, to be `reset`.
+        The env. Call `reset` before the first step.
     """
     return DiceParallelEnv(
         EnvConfig.from_kwargs("snowman_v0", {"num_players": num_players, **kwargs})

@@ -1,4 +1,4 @@
-"""Where each move of Qwixx leads, before the next roll."""
+"""The public `afterstates` function: the position after each Qwixx move, before the next roll."""
 
 from typing import Any, Unpack
 
@@ -18,15 +18,15 @@ def afterstates(
     `position_value` averages over them. Where the game ends, its phase is `"over"`.
 
     Args:
-        position: As from `position()`.
-        seat: Whose actions. The default is the active player.
+        position: A position, as an env's `position()` returns it.
+        seat: The player whose actions are listed. The default is the active player.
         **rules: The sheet and house rules. `num_players` follows from the position.
 
     Returns:
         For each legal action, the position after it.
 
     Raises:
-        InputError: The position is not one of a game in play, or has no dice.
+        InputError: The position is invalid, its game is over, or it has no dice.
     """
     position = read_position(position)
     simulator, state = simulator_at("qwixx", position, rules)

@@ -1,4 +1,8 @@
-"""The chance of Qwixx: the six dice of the next roll. A state before a roll has dice of 0."""
+"""The randomness of Qwixx made explicit, for the simulator and for OpenSpiel's chance nodes.
+
+The only random part of a step is the next roll, so a step's chance is a row of six dice. A state
+whose dice have not been rolled yet has 0 for every die.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -14,6 +18,7 @@ from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.core.simulator_kernels import SimulatorKernels
 from .game import Qwixx
+from .position import NEEDS_SHEET
 from .possible import read_observation
 from .rules import PASS, WHITE, play
 from .sheets import COLORS, COLUMNS, SHUFFLED, spell_rows
@@ -28,6 +33,7 @@ _NUMBERS = range(2, 13)
 
 @jit_inline
 def _play_with(state: Record, rules: Record, actions: Array, dice: Array) -> None:
+    """Play one phase. If that starts a new turn, use `dice` in place of the random roll."""
     play(state, rules, actions)
     if state.phase == WHITE and state.status == PLAYING:
         for die in range(6):
@@ -36,7 +42,11 @@ def _play_with(state: Record, rules: Record, actions: Array, dice: Array) -> Non
 
 @cache
 def _rolls(removed: int) -> tuple[Array, Array]:
-    """List the distinct rolls without a set of colored dice, which are left showing 1."""
+    """List the distinct rolls and their probabilities, given the bit set of `removed` colors.
+
+    A removed die always shows 1. Rolls that differ only in the order of the white dice count as
+    one.
+    """
     colored = [[1] if (removed >> color) & 1 else _PIPS for color in range(len(COLORS))]
     rolls = np.array(
         [(*white, *rest) for white in _WHITE_PAIRS for rest in itertools.product(*colored)], np.int8
@@ -46,6 +56,8 @@ def _rolls(removed: int) -> tuple[Array, Array]:
 
 
 class QwixxChance(Chance):
+    """Checks, applies and enumerates the rolls of Qwixx. `Chance` describes each method."""
+
     kernels = SimulatorKernels(Qwixx.kernels, _play_with, read_observation)
     rolls_first = True
     blank = np.zeros(len(_DICE), np.int8)
@@ -53,7 +65,8 @@ class QwixxChance(Chance):
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        # In each turn the roller crosses a cell or takes a penalty.
+        # The roller crosses a cell or takes a penalty in every turn, which bounds the game's
+        # length.
         turns = game.num_players * (PASS + game.rules["penalties_to_end"])
         self.max_steps, self.max_nodes = 2 * turns, 1 + PASS + len(_DICE) * turns
 
@@ -65,19 +78,22 @@ class QwixxChance(Chance):
         unrolled: Array = records["dice"][:, 0] == 0
         return unrolled
 
-    def roll(self, records: Array, rows: Array, chance: Any) -> None:
-        is_given = isinstance(chance, np.ndarray)
-        records["dice"][rows] = chance[rows] if is_given else chance.integers(1, 7, (len(rows), 6))
+    def roll(self, records: Array, rows: Array, chance: Array | np.random.Generator) -> None:
+        if isinstance(chance, np.ndarray):
+            records["dice"][rows] = chance[rows]
+        else:
+            records["dice"][rows] = chance.integers(1, 7, (len(rows), 6))
 
-    def settle_position(self, record: Any, position: dict[str, Any]) -> None:
+    def settle_position(self, record: Record, position: dict[str, Any]) -> None:
         if self.game.rules["sheet"] == SHUFFLED and position.get("sheet") is None:
-            raise InputError("the position needs its sheet: in shuffled, each episode has its own")
+            raise InputError(NEEDS_SHEET)
         if "dice" not in position and record["phase"] != WHITE:
             raise InputError("a position in the color phase needs its dice")
         if "dice" not in position:
             record["dice"] = 0
 
     def kinds(self, before: Array, actions: Array, after: Array) -> Array:
+        """Describe each step by its set of removed dice, or by `NO_CHANCE` if no roll follows."""
         removed = self.game.rules_record["removed_dice"][after["closed"]].astype(np.int64)
         return np.where(self.unrolled(after), removed, NO_CHANCE)[:, None]
 
@@ -105,5 +121,5 @@ class QwixxChance(Chance):
             position["sheet"] = spell_rows(numbers)
         return position | {"dice": [outcomes.of(die) for die in _DICE]}
 
-    def step_by_nodes(self, record: Any, actions: Sequence[int], outcomes: Outcomes) -> Array:
+    def step_by_nodes(self, record: Record, actions: Sequence[int], outcomes: Outcomes) -> Array:
         return np.array([outcomes.of(die) for die in _DICE], np.int8)

@@ -1,4 +1,7 @@
-"""Qwixx as the engine sees it."""
+"""The `Game` subclass for Qwixx, which connects the modules of this folder to the engine.
+
+It validates the rule keywords, and precomputes the lookup tables that the compiled rules read.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,7 +13,7 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record
-from dicegym.envs.core.game import Field, Game
+from dicegym.envs.core.game import Field, Game, Script
 from dicegym.envs.core.kernels import GameKernels
 from dicegym.envs.core.registry import GameSpec
 from . import observation, picture, position, rules, text, variant_observation, variants
@@ -21,6 +24,7 @@ MAX_POINTS = 10_000
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    """Validate the rule keywords, and return them in their canonical form."""
     limits = {
         "num_players": (1, rules.MAX_PLAYERS),
         "marks_to_lock": (0, rules.LAST),
@@ -44,6 +48,12 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
 
 
 class Qwixx(Game):
+    """Qwixx under one set of rules. `Game` describes the attributes and methods that it overrides.
+
+    `kind` is the index of the variant in `variants.KINDS`, and is 0 for the classic rules.
+    `shuffled` says whether each episode is dealt its own sheet.
+    """
+
     defaults = MappingProxyType(
         {
             "num_players": 2,
@@ -60,10 +70,16 @@ class Qwixx(Game):
     variants = MappingProxyType({name: each.summary for name, each in VARIANTS.items()})
     position_rules = ("sheet", "variant")
     reset_options = ("position", "rolls")
+    history_fields = ("steps", "turn")
     num_actions = rules.PASS + 1
     idle_action = rules.PASS
     kernels = GameKernels(
-        rules.start, rules.legal_actions, rules.play, observation.observe, num_actions
+        rules.start,
+        rules.legal_actions,
+        rules.play,
+        observation.observe,
+        num_actions,
+        rules.roll_if_due,
     )
     rules_dtype = observation.RULES_DTYPE
     is_parallelizable = False
@@ -89,12 +105,12 @@ class Qwixx(Game):
         self.set_by_variant = tuple(name for name in expanded if name not in given)
         self.kind = KINDS.index(self.rules["variant"])
         self.shuffled: bool = self.rules["sheet"] == SHUFFLED
-        # A shuffled sheet has the classic one's colors, and its numbers are in the state.
+        # A shuffled sheet has the colors of the classic sheet. Its numbers are in the state.
         self._printed = Sheet("classic" if self.shuffled else self.rules["sheet"])
         is_classic = not (self.kind or self.shuffled or self.rules["observe_rules"])
         self.state_dtype = rules.STATE if is_classic else rules.VARIANT_STATE
-        self._record_sheet()
-        self._record_variant()
+        self._fill_sheet_tables()
+        self._fill_variant_tables()
 
     @classmethod
     def expand(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,15 +121,17 @@ class Qwixx(Game):
 
     @property
     def sheet(self) -> Sheet:
-        """The sheet of all episodes."""
+        """The sheet that every episode uses. The variant `shuffled` has none."""
         if self.shuffled:
-            raise InputError("shuffled has no one sheet: each episode deals its own")
+            raise InputError("the variant shuffled has no fixed sheet: each episode deals its own")
         return self._printed
 
     def sheet_in(self, state: Record) -> Sheet:
+        """Return the sheet of the episode that `state` belongs to."""
         return Sheet(spell_rows(state["numbers"].tolist())) if self.shuffled else self._printed
 
-    def _record_sheet(self) -> None:
+    def _fill_sheet_tables(self) -> None:
+        """Fill in the rules record's tables that depend on the sheet. See `rules.RULES`."""
         record = self.rules_record
         record["shuffled"] = self.shuffled
         record["colors"], record["numbers"] = zip(*itertools.chain(*self._printed), strict=True)
@@ -131,7 +149,8 @@ class Qwixx(Game):
         is_left = 1 - ((record["removed_dice"][:, None] >> np.arange(4)) & 1)
         record["cells_in_play"] = is_left.astype(np.int64) @ record["cells_of_color"]
 
-    def _record_variant(self) -> None:
+    def _fill_variant_tables(self) -> None:
+        """Fill in the rules record's tables for the variant and for `observe_rules`."""
         record = self.rules_record
         record["kind"] = self.kind
         for seat in range(rules.MAX_PLAYERS if self.kind else 0):
@@ -158,7 +177,8 @@ class Qwixx(Game):
         points, kind = self.rules["row_points"], KINDS.index(self.rules["variant"])
         penalties = self.rules["penalties_to_end"] * self.rules["penalty_points"]
         low, high = ROWS * min(points) - penalties, ROWS * max(points)
-        if kind in (CONNECTED, BONUS_B):  # The steps score as a row, and so does a doubled one.
+        # The steps of `connected` and the doubled row of `bonus-b` each score like a fifth row.
+        if kind in (CONNECTED, BONUS_B):
             low, high = low + min(*points, 0), high + max(*points, 0)
         return low, high + PAIR_POINTS * (kind == BONUS_B)
 
@@ -171,7 +191,8 @@ class Qwixx(Game):
     def _read_position(self, state: Record, given: dict[str, Any]) -> None:
         position.read(state, self.sheet_in(state), self.rules_record, given)
 
-    def set_up(self, state: Record, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    def set_up(self, state: Record, options: Mapping[str, Any]) -> Script:
+        """Apply the options of `reset`, and return the scripted rolls, one for each turn."""
         super().set_up(state, options)
         if options.get("rolls") is None:
             return ()
@@ -182,7 +203,7 @@ class Qwixx(Game):
         self.apply_scripted_rolls(state, tuple(script))
         return tuple(script)
 
-    def apply_scripted_rolls(self, state: Record, script: tuple[Any, ...]) -> None:
+    def apply_scripted_rolls(self, state: Record, script: Script) -> None:
         if state["turn"] < len(script):
             state["dice"] = script[state["turn"]]
 
@@ -196,6 +217,7 @@ class Qwixx(Game):
         return (*range(active, self.num_players), *range(active))
 
     def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
+        """Return each decision's index into `mistakes`, from the played and the best action."""
         color = states["phase"] == rules.COLOR
         costs_a_penalty = color & (states["active_marked"] == 0)
         kind = np.where(played == rules.PASS, 1, np.where(best == rules.PASS, 2, 0))

@@ -1,4 +1,9 @@
-"""A game of Qwixx as one player's vector, and back."""
+"""Encodes a Qwixx state as one player's observation vector, and decodes that vector again.
+
+The *raw* fields describe the state. The *derived* fields follow them, and are written only if the
+output array is long enough. Players are listed from the observer onwards. `rules.at` holds the
+index at which each field starts. In a field's description, "over 11" means divided by 11.
+"""
 
 import numpy as np
 
@@ -25,6 +30,7 @@ SCORE_SCALE = 100
 
 
 def fields(players: int = 1, scores: tuple[int, int] = (0, 0)) -> list[Field]:
+    """List the classic game's fields. `scores` is the lowest and the highest possible score."""
     low, high = (float(np.float32(score * (1 / SCORE_SCALE))) for score in scores)
     return [
         Field("used", ROWS * players, "for each player and row: columns used up, over 11"),
@@ -55,6 +61,7 @@ RULES_DTYPE = make_rules_dtype(
 
 @jit_inline
 def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """Write the observation of `seat` in the classic game."""
     if len(out) > rules.raw_size:
         sets = _candidates(state, rules, seat)
         write_skips(out, sets, open_cells(state, rules, seat), rules.at.legal, rules.at.skips)
@@ -63,6 +70,7 @@ def _observe_classic(state: Record, rules: Record, seat: int, out: Array) -> Non
 
 @jit_inline
 def _observe_classic_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """Write the raw fields that all variants share."""
     at = rules.at
     most_penalties = np.float32(rules.penalties_to_end)
     for offset in range(rules.num_players):
@@ -82,6 +90,7 @@ def _observe_classic_raw(state: Record, rules: Record, seat: int, out: Array) ->
 
 @in_variants(_observe_classic)
 def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """Write the observation of `seat` into `out`."""
     if len(out) > rules.raw_size:
         sets = _candidates(state, rules, seat)
         write_skips(out, sets, open_cells(state, rules, seat), rules.at.legal, rules.at.skips)
@@ -93,7 +102,10 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
 
 @jit_inline
 def _candidates(state: Record, rules: Record, seat: int) -> Sets:
-    """The cells that the seat can cross with the white sum, and with each white die and a color."""
+    """Return the three sets of cells that the dice offer `seat` in this turn.
+
+    The first set is for the white sum. The others are for each white die plus a colored die.
+    """
     reachable = only_if(state.status == PLAYING, open_cells(state, rules, seat))
     as_roller = only_if(seat == state.active, reachable)
     return (
@@ -105,6 +117,7 @@ def _candidates(state: Record, rules: Record, seat: int) -> Sets:
 
 @jit_inline
 def _decode_classic(observation: Array, rules: Record, state: Record) -> None:
+    """Decode the fields that all variants share, clamping invalid numbers to a safe range."""
     at = rules.at
     state.status = PLAYING
     state.winners = state.active = state.closed = 0
@@ -130,6 +143,9 @@ def _decode_classic(observation: Array, rules: Record, state: Record) -> None:
 
 @in_variants(_decode_classic)
 def decode_observation(observation: Array, rules: Record, state: Record) -> None:
-    """Set up `state` as the observer sees it, in seat 0. Which cells were crossed is not known."""
+    """Fill in `state` from an observation, with the observer in seat 0.
+
+    An observation does not show which cells were crossed, so `state.crossed` is left as it is.
+    """
     _decode_classic(observation, rules, state)
     decode(observation, rules, state)

@@ -1,4 +1,8 @@
-"""A game of Qwixx as an image. Letters repeat whatever a color says."""
+"""Draws a game of Qwixx as an image, for the `rgb_array` and `human` render modes.
+
+Wherever a color carries meaning, a letter or a word repeats it, for color-blind viewers. All sizes
+are in pixels.
+"""
 
 from collections.abc import Sequence
 
@@ -24,12 +28,15 @@ PAINTS = ((208, 52, 48), (236, 186, 28), (36, 142, 84), (44, 104, 196))
 MARGIN, HEADER = 16, 112
 SHEET_WIDTH, SHEET_HEIGHT = 464, 240
 PITCH, ROW_PITCH, DIE = 32, 38, 42
-_PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}  # Places in a 3 x 3 grid.
+# For each face of a die, the positions of its pips in a 3 x 3 grid.
+_PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}
 _MOST_PENALTY_BOXES = 8
 _TALLY_HEIGHT = {CLASSIC: 0, CONNECTED: 32, BONUS_A: 32, BONUS_B: 64}
+"""The extra height that a sheet needs to show a variant's steps, track or pairs."""
 
 
 def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> Array:
+    """Draw the headline, the dice and every player's sheet."""
     across = min(len(names), 2) if len(names) < 5 else 3
     down = -(-len(names) // across)
     width = MARGIN + across * (SHEET_WIDTH + MARGIN)
@@ -51,6 +58,7 @@ def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> 
 
 
 def _ink_on(paint: Color) -> Color:
+    """Return a text color that is readable on this background."""
     return INK if paint in (WHITE, PAINTS[1]) else WHITE
 
 
@@ -72,6 +80,7 @@ def _sheet(
     seat: int,
     name: str,
 ) -> None:
+    """Draw one player's name, rows, penalties and score, with the top left at `corner`."""
     x, y = corner
     rolls = state["status"] == PLAYING and state["active"] == seat
     edge = INK if rolls else blend(MUTED, PAPER, 0.6)
@@ -114,6 +123,7 @@ def _row(
     seat: int,
     row: int,
 ) -> None:
+    """Draw one row: its cells (crossed, lost, legal now or still open), its lock and its points."""
     x, y = corner
     crossed = crossed_columns(state, seat, row)
     closed = (state["closed"] >> row) & 1
@@ -154,6 +164,7 @@ def _row(
 
 
 def _steps(canvas: Canvas, start: Point, rules: Record, crossed: int) -> None:
+    """Draw the fifth row of `connected`, with one cross for each crossed step."""
     x, y = start
     canvas.text("steps", start, 19, MUTED, "midleft")
     for step in range(COLUMNS):
@@ -164,6 +175,7 @@ def _steps(canvas: Canvas, start: Point, rules: Record, crossed: int) -> None:
 
 
 def _track(canvas: Canvas, start: Point, used: int) -> None:
+    """Draw the track of `bonus-a`, with the first `used` fields crossed out."""
     x, y = start
     canvas.text("track", start, 19, MUTED, "midleft")
     for field, letter in enumerate(TRACK):
@@ -176,7 +188,7 @@ def _track(canvas: Canvas, start: Point, used: int) -> None:
 
 
 def _pairs(canvas: Canvas, start: Point, complete: Sequence[bool]) -> None:
-    """A pair's bonus is pale until both its cells are crossed, and then framed."""
+    """List the bonuses of `bonus-b`. A bonus is pale until its pair is complete, then framed."""
     for pair, bonus in enumerate(BONUSES):
         column, line = divmod(pair, 3)
         x, y = start[0] + 268 * column, start[1] - 2 + 20 * line
@@ -188,12 +200,17 @@ def _pairs(canvas: Canvas, start: Point, complete: Sequence[bool]) -> None:
 
 
 def _badge(canvas: Canvas, centre: Point, pair: int, ink: Color) -> None:
+    """Draw the letter of a pair on a small disc."""
     canvas.disc(centre, 7.5, ink)
     canvas.text(PAIR_LETTERS[pair], centre, 18, WHITE)
 
 
 def _lock(canvas: Canvas, centre: Point, closed: bool, earned: bool) -> None:
-    """Open and pale while the row is; shut once it is closed; on a dark disc for who locked it."""
+    """Draw a row's padlock.
+
+    It is open and pale while the row is open, and shut once the row is closed. For a player who
+    locked the row, it stands on a dark disc.
+    """
     x, y = centre
     ink = WHITE if earned else INK if closed else blend(MUTED, WHITE, 0.5)
     if earned:

@@ -1,4 +1,7 @@
-"""A game of Qwixx as plain JSON data, and back."""
+"""Converts between a Qwixx state and its *position*, which is plain JSON data.
+
+docs/qwixx.md describes the format. Positions come from users, so `read` validates every part.
+"""
 
 import functools
 from typing import Any
@@ -14,9 +17,11 @@ from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
 from .variants import BONUS_A, CLASSIC
 
 PHASES = ("white", "color")
+NEEDS_SHEET = "the position needs its sheet, because the variant shuffled deals one per episode"
 
 
 def crossed_columns(state: Record, seat: int, row: int) -> tuple[int, ...]:
+    """Return the columns that a player has crossed in a row, from left to right."""
     return _columns_in(int(state["crossed"][seat]) >> (COLUMNS * row) & WHOLE_ROW)
 
 
@@ -26,9 +31,13 @@ def _columns_in(cells: int) -> tuple[int, ...]:
 
 
 def write(state: Record, sheet: Sheet, rules: Record) -> dict[str, Any]:
+    """Return the position of a state."""
     crossed = state["crossed"][: rules["num_players"]].tolist()
     if crossed[0] & UNKNOWN_CELLS:
-        raise InputError("this state goes back to an observation, which lacks the crossed cells")
+        raise InputError(
+            "this state has no position: it comes from an observation, "
+            "which does not show the crossed cells"
+        )
     sheets = [
         {"rows": _crossed_numbers(sheet, cells), "penalties": penalties}
         for cells, penalties in zip(crossed, state["penalties"].tolist(), strict=False)
@@ -55,7 +64,14 @@ def _crossed_numbers(sheet: Sheet, crossed: int) -> list[list[int]]:
 
 
 def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
-    """Write a position into a new game, which supplies the dice if the position has none."""
+    """Validate a position, and write it into the state of a newly started game.
+
+    If the position has no dice, the state keeps the dice that it was dealt.
+
+    Raises:
+        FinishedGameError: The position is valid, but its game is over.
+        InputError: The position is invalid.
+    """
     defaults = {"sheets": None, "active": 0, "phase": "white", "active_marked": False}
     defaults |= {"sheet": None} if rules["shuffled"] else {}
     position = checks.fields("the position", given, {**defaults, "dice": state["dice"].tolist()})
@@ -67,15 +83,15 @@ def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
     if position.get("sheet") is not None:
         sheet = variant_position.read_dealt_sheet(state, position["sheet"])
     elif rules["shuffled"] and any(map(_has_crosses, sheets)):
-        raise InputError("the position needs its sheet: in shuffled, each episode has its own")
+        raise InputError(NEEDS_SHEET)
     for seat, player in enumerate(sheets):
         _read_sheet(state, seat, sheet, rules, player)
     closed = int(state["closed"]).bit_count()
     is_over = closed >= rules["locks_to_end"] or rules["penalties_to_end"] in state["penalties"]
-    # A finished game needs only its scores, and the track of bonus-a adds nothing to them.
+    # Only the scores of a finished game are used, and the track of bonus-a does not affect them.
     if rules["kind"] != CLASSIC and not (is_over and rules["kind"] == BONUS_A):
         for seat, player in enumerate(sheets):
-            variant_position.settle(state, rules, seat, player.get("track"))
+            variant_position.restore_tallies(state, rules, seat, player.get("track"))
     finished, scores = "the position is of a finished game", state["score"][:players].tolist()
     for seat, penalties in enumerate(state["penalties"][:players]):
         if penalties == rules["penalties_to_end"]:
@@ -95,6 +111,7 @@ def read(state: Record, sheet: Sheet, rules: Record, given: object) -> None:
 
 
 def checked_roll(name: str, roll: object) -> tuple[int, ...]:
+    """Validate a roll of six dice. `name` identifies the roll in error messages."""
     dice = checks.items(name, roll, 6)
     return tuple(checks.integer(f"{name}[{i}]", die, 1, 6) for i, die in enumerate(dice))
 
@@ -107,6 +124,7 @@ def _has_crosses(player: dict[str, Any]) -> bool:
 def _read_sheet(
     state: Record, seat: int, sheet: Sheet, rules: Record, player: dict[str, Any]
 ) -> None:
+    """Validate one player's crosses and penalties, and write them and the classic score."""
     name = f"sheets[{seat}]"
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
     if penalties > int(rules["penalties_to_end"]):
@@ -126,6 +144,7 @@ def _read_sheet(
 
 
 def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) -> list[int]:
+    """Validate the crossed numbers of one row, and return their columns."""
     order = [cell.number for cell in cells]
     columns = [
         order.index(checks.integer(f"a number in {name}", number, 2, 12))

@@ -1,4 +1,7 @@
-"""Whether a game of Qwixx can reach the state that an observation shows."""
+"""Decodes a user's Qwixx observation, and checks that it shows a state that a game can reach.
+
+The simulator and the solver use this check to reject observations of other rules or altered ones.
+"""
 
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.jit import Array, Record, jit_inline
@@ -11,6 +14,7 @@ from .variants import BONUS_B, CONNECTED
 
 @jit_inline
 def _rows_are_possible(state: Record, rules: Record) -> bool:
+    """Check that crosses, locks, closed rows and penalties agree with each other."""
     locked = 0
     for seat in range(rules.num_players):
         for row in range(ROWS):
@@ -18,7 +22,9 @@ def _rows_are_possible(state: Record, rules: Record) -> bool:
             locked |= (free == COLUMNS) << row
             if (free > 0) != (crosses > 0):
                 return False
-            if free == COLUMNS and crosses < rules.marks_to_lock + 2:  # With the cell and the lock.
+            # A locked row has the required crosses, plus one for its last cell and one for the
+            # lock.
+            if free == COLUMNS and crosses < rules.marks_to_lock + 2:
                 return False
         if seat != state.active and state.penalties[seat] >= rules.penalties_to_end:
             return False
@@ -27,7 +33,11 @@ def _rows_are_possible(state: Record, rules: Record) -> bool:
 
 @jit_inline
 def _special_cells_fit(state: Record, rules: Record, seat: int) -> bool:
-    """A special cell beyond a row's last cross is not crossed, and the one under it is."""
+    """Check a player's steps or pairs against the last cross of each row.
+
+    A special cell at a row's last cross must be crossed, and one to the right of that cross cannot
+    be.
+    """
     cells, fewest, most = special_cells(state, rules, seat), 0, 0
     while cells:
         cell, cells = lowest(cells), without_lowest(cells)
@@ -47,6 +57,7 @@ def _has_no_variant(state: Record, rules: Record) -> bool:
 
 @in_variants(_has_no_variant)
 def _variant_is_possible(state: Record, rules: Record) -> bool:
+    """Check the special cells, and that each row of a shuffled sheet has all eleven numbers."""
     possible = True
     for number in range(2, 13 if rules.shuffled else 0):
         for row in range(ROWS):
@@ -58,7 +69,10 @@ def _variant_is_possible(state: Record, rules: Record) -> bool:
 
 @jit_inline
 def read_observation(observation: Array, rules: Record, state: Record) -> bool:
-    """Decode any state, also a finished one or one before a roll, and tell if it can occur."""
+    """Decode an observation into `state`, and return whether that state can occur.
+
+    Unlike `decode_observation`, this also recognizes finished games and states before a roll.
+    """
     decode_observation(observation, rules, state)
     state.crossed[0] = UNKNOWN_CELLS
     over = is_over(state, rules)

@@ -1,9 +1,12 @@
-"""The rules of Qwixx.
+"""The rules of Qwixx, as small compiled functions of a state and a rules record.
 
-Action `11 * row + column` crosses a cell, and a set of cells is the bits of an integer. The sheet
-is two arrays of such sets: the cells of each number, and of each color.
+Cells are numbered `11 * row + column`, and the action with a cell's number crosses that cell. Sets
+of cells, rows and actions are *bit sets*: bit i of an integer says whether i is a member. The sheet
+is stored as such sets, one for each number and one for each color. So the legal moves follow from a
+few bitwise operations.
 
-A function marked `in_variants` is the variants' form of the classic one that it names.
+A function with the decorator `@in_variants(f)` is compiled only for the larger state that variants
+use. In the classic game, a call to that function runs `f` instead.
 """
 
 import numpy as np
@@ -22,21 +25,22 @@ PASS = ROWS * COLUMNS
 WHITE, COLOR = range(2)
 WHOLE_ROW = (1 << COLUMNS) - 1
 UNKNOWN_CELLS = 1 << 62
-"""Among the crossed cells of a state that goes back to an observation, which does not show them."""
-_ROLLS, _FIRST_ROLLER = range(2)  # RNG streams.
+"""A marker bit in `crossed[0]`: the state was decoded from an observation, which does not show the
+crossed cells."""
+_ROLLS, _FIRST_ROLLER = range(2)  # The ids of two independent random streams.
 
 STATE = np.dtype(
     [
         *header(MAX_PLAYERS),
-        ("crossed", "i8", MAX_PLAYERS),  # A set of cells.
-        ("free", "i1", (MAX_PLAYERS, ROWS)),  # The column after the last cross.
-        ("crosses", "i1", (MAX_PLAYERS, ROWS)),  # The lock counts as one.
+        ("crossed", "i8", MAX_PLAYERS),  # The bit set of crossed cells.
+        ("free", "i1", (MAX_PLAYERS, ROWS)),  # The first column right of the last cross.
+        ("crosses", "i1", (MAX_PLAYERS, ROWS)),  # A lock counts as one more cross.
         ("penalties", "i1", MAX_PLAYERS),
-        ("closed", "u1"),  # A set of rows.
+        ("closed", "u1"),  # The bit set of closed rows.
         ("dice", "i1", 6),  # White, white, red, yellow, green, blue.
-        ("active", "i1"),
+        ("active", "i1"),  # The seat of the player who rolled, called the roller.
         ("phase", "i1"),
-        ("active_marked", "u1"),
+        ("active_marked", "u1"),  # Whether the roller has crossed a cell in this turn.
         ("turn", "i4"),
     ],
     align=True,
@@ -46,13 +50,16 @@ VARIANT_STATE = np.dtype(
 )
 
 RULES = [
-    ("ways_left", "i1", (ROWS, COLUMNS + 1)),  # Of 36 for two dice, to hit a cell from a column on.
+    # By row and column: how many of the 36 rolls of two dice hit a cell from that column on.
+    ("ways_left", "i1", (ROWS, COLUMNS + 1)),
     ("cells_of_number", "i8", 13),
     ("cells_of_color", "i8", 4),
-    ("cells_in_play", "i8", 1 << ROWS),  # For each set of closed rows, the cells of dice left.
-    ("cells_of_open_rows", "i8", 1 << ROWS),  # For each set of closed rows.
-    ("open_columns", "u2", (16, 16)),  # By a row's crosses and its first free column.
-    ("removed_dice", "u1", 1 << ROWS),  # For each set of closed rows, a set of colors.
+    # By set of closed rows: the cells whose colored die is still in the game.
+    ("cells_in_play", "i8", 1 << ROWS),
+    ("cells_of_open_rows", "i8", 1 << ROWS),  # By set of closed rows.
+    # By a row's crosses and first free column: the bit set of columns that may be crossed.
+    ("open_columns", "u2", (16, 16)),
+    ("removed_dice", "u1", 1 << ROWS),  # By set of closed rows: the bit set of removed colors.
     ("row_points", "i4", 13),
     ("marks_to_lock", "i4"),
     ("locks_to_end", "i4"),
@@ -60,10 +67,12 @@ RULES = [
     ("penalty_points", "i4"),
     *variant_rules.RULES,
 ]
+"""The fields of the rules record. `Qwixx` computes the lookup tables once for each set of rules."""
 
 
 @jit_function
 def start(state: Record, rules: Record) -> None:
+    """Set up a new game: clear the sheets, draw the first roller, and roll the dice."""
     for seat in range(rules.num_players):
         state.crossed[seat] = state.penalties[seat] = 0
         state.score[seat] = ROWS * rules.row_points[0]
@@ -77,7 +86,10 @@ def start(state: Record, rules: Record) -> None:
 
 @jit_inline
 def _roll(state: Record) -> None:
-    """All six dice are drawn, removed ones too, so that the rolls do not depend on the play."""
+    """Roll the dice for a new turn.
+
+    All six dice are drawn, removed ones too, so that the rolls do not depend on the play.
+    """
     digits = np.uint32(below(draw(state.key, _ROLLS, state.turn), 6**6))
     for die in range(6):
         state.dice[die] = 1 + digits % np.uint32(6)
@@ -86,8 +98,18 @@ def _roll(state: Record) -> None:
     state.active_marked = False
 
 
+@jit_inline
+def roll_if_due(state: Record, rules: Record) -> None:
+    """Roll the dice of a start state that stands before the roll, and so has dice of 0."""
+    if state.dice[0] == 0:
+        _roll(state)
+
+
 def tabulate_open_columns(marks_to_lock: int) -> Array:
-    """The columns right of the last cross are open. The last one needs enough earlier crosses."""
+    """Build the table `open_columns` of the rules record.
+
+    The columns right of the last cross are open, but the last column needs enough earlier crosses.
+    """
     crosses, free = np.ogrid[:16, :16]
     columns: Array = np.where(crosses >= marks_to_lock, WHOLE_ROW, WHOLE_ROW >> 1)
     return (columns >> free) << free
@@ -95,11 +117,13 @@ def tabulate_open_columns(marks_to_lock: int) -> Array:
 
 @jit_inline
 def open_columns(rules: Record, free: int, crosses: int) -> int:
+    """Return the bit set of columns that may be crossed in a row with this state."""
     return int(np.int64(rules.open_columns[np.uint8(crosses), np.uint8(free)]))
 
 
 @jit_inline
 def open_cells(state: Record, rules: Record, seat: int) -> int:
+    """Return the cells that a player could cross now, given the right dice."""
     cells = 0
     for row in range(ROWS):
         columns = open_columns(rules, state.free[seat, row], state.crosses[seat, row])
@@ -109,13 +133,14 @@ def open_cells(state: Record, rules: Record, seat: int) -> int:
 
 @jit_inline
 def _printed_white_cells(state: Record, rules: Record) -> int:
+    """Implement `white_cells` for a fixed sheet."""
     cells: int = rules.cells_of_number[np.uint8(state.dice[0] + state.dice[1])]
     return cells
 
 
 @in_variants(_printed_white_cells)
 def white_cells(state: Record, rules: Record) -> int:
-    """The cells that the sum of the white dice fits."""
+    """Return the cells whose number is the sum of the white dice."""
     if not rules.shuffled:
         return _printed_white_cells(state, rules)
     cells: int = state.cells_of_number[state.dice[0] + state.dice[1]]
@@ -124,6 +149,7 @@ def white_cells(state: Record, rules: Record) -> int:
 
 @jit_inline
 def _printed_color_cells(state: Record, rules: Record, white_die: int) -> int:
+    """Implement `color_cells` for a fixed sheet."""
     cells = 0
     for color in range(4):
         number = np.uint8(state.dice[white_die] + state.dice[2 + color])
@@ -133,7 +159,7 @@ def _printed_color_cells(state: Record, rules: Record, white_die: int) -> int:
 
 @in_variants(_printed_color_cells)
 def color_cells(state: Record, rules: Record, white_die: int) -> int:
-    """The cells that one white die makes with a colored die that is still in the game."""
+    """Return the cells that match this white die plus a colored die that is still in the game."""
     if not rules.shuffled:
         return _printed_color_cells(state, rules, white_die)
     cells = 0
@@ -145,17 +171,20 @@ def color_cells(state: Record, rules: Record, white_die: int) -> int:
 
 @jit_inline
 def white_crosses(state: Record, rules: Record, seat: int) -> int:
+    """Return the cells that a player may cross with the white sum."""
     return white_cells(state, rules) & open_cells(state, rules, seat)
 
 
 @jit_inline
 def color_crosses(state: Record, rules: Record) -> int:
+    """Return the cells that the roller may cross with a white and a colored die."""
     fitting = color_cells(state, rules, 0) | color_cells(state, rules, 1)
     return fitting & open_cells(state, rules, state.active)
 
 
 @jit_inline
 def legal_actions(state: Record, rules: Record, seat: int) -> int:
+    """Return the bit set of a player's legal actions. Passing is always legal."""
     white = only_if(state.phase == WHITE, white_cells(state, rules))
     colors = color_cells(state, rules, 0) | color_cells(state, rules, 1)
     fitting = white | only_if((state.phase == COLOR) & (seat == state.active), colors)
@@ -165,14 +194,18 @@ def legal_actions(state: Record, rules: Record, seat: int) -> int:
 
 @jit_inline
 def row_and_column(cell: int) -> tuple[int, int]:
-    """`divmod`, but unsigned, which spares the handling of negative numbers."""
+    """Return `divmod(cell, COLUMNS)`. Unsigned division is faster, as it needs no sign handling."""
     row = np.int64(np.uint8(cell) // np.uint8(COLUMNS))
     return int(row), int(cell - COLUMNS * row)
 
 
 @jit_inline
 def _mark(state: Record, rules: Record, seat: int, cell: int) -> None:
-    """Cross a cell. The last of a row locks it: one more cross, and it closes for everyone."""
+    """Cross one cell and update the score, without any variant's bonus.
+
+    Crossing a row's last cell locks the row: the player gains one more cross, and the row closes
+    for everyone.
+    """
     row, column = row_and_column(cell)
     locks = column == LAST
     before = np.uint8(state.crosses[seat, row])
@@ -186,7 +219,7 @@ def _mark(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 @jit_inline
 def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
-    """The cell that a free cross takes in a row, or `PASS` if that cross is lost."""
+    """Return the cell that a free cross takes in a row, or `PASS` if the row allows none."""
     free = int(state.free[seat, row])
     allowed = has(open_columns(rules, free, state.crosses[seat, row]), free)
     return COLUMNS * row + free if allowed and not has(state.closed, row) else PASS
@@ -194,8 +227,13 @@ def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
 
 @jit_function
 def _follow_chain(state: Record, rules: Record, seat: int, cell: int) -> None:
-    """Make the free crosses of a special cell. Each one's own bonus comes before the next."""
-    due = trigger(state, rules, seat, cell, int(np.int64(0)))  # A literal would compile it twice.
+    """Trigger the special cell that was just crossed, and make the free crosses that result.
+
+    A free cross may land on another special cell. That cell's bonus is paid before any other
+    pending free cross.
+    """
+    # With a literal 0, Numba would compile `trigger` a second time.
+    due = trigger(state, rules, seat, cell, int(np.int64(0)))
     while due:
         due, row = pop(due)
         cell = _free_cell(state, rules, seat, row)
@@ -207,7 +245,7 @@ def _follow_chain(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 @in_variants(_mark)
 def cross(state: Record, rules: Record, seat: int, cell: int) -> None:
-    """Cross a cell, with all that follows from it."""
+    """Cross a cell, apply any bonus that it triggers, and update the score."""
     _mark(state, rules, seat, cell)
     if has(special_cells(state, rules, seat), cell):
         _follow_chain(state, rules, seat, cell)
@@ -221,12 +259,14 @@ def _penalise_classic(state: Record, rules: Record, seat: int) -> None:
 
 @in_variants(_penalise_classic)
 def penalise(state: Record, rules: Record, seat: int) -> None:
+    """Give a player a penalty, and update the score."""
     state.penalties[seat] += 1
     state.score[seat] = sheet_score(state, rules, seat)
 
 
 @jit_inline
 def enough_locks(rules: Record, closed: int) -> bool:
+    """Return whether this bit set of closed rows is large enough to end the game."""
     count = 0
     for row in range(ROWS):
         count += has(closed, row)
@@ -235,8 +275,11 @@ def enough_locks(rules: Record, closed: int) -> bool:
 
 @jit_inline
 def is_over(state: Record, rules: Record) -> bool:
-    """Only the active player can have taken a penalty since this was last asked."""
-    assume(state.active >= 0)  # This spares the check for a negative index.
+    """Return whether closed rows or penalties end the game.
+
+    Only the roller's penalties are checked, since no other player can have taken one in this turn.
+    """
+    assume(state.active >= 0)  # This lets the compiler drop its check for a negative index.
     return (
         enough_locks(rules, state.closed) or state.penalties[state.active] >= rules.penalties_to_end
     )
@@ -244,7 +287,7 @@ def is_over(state: Record, rules: Record) -> bool:
 
 @jit_inline
 def play_color(state: Record, rules: Record, action: int) -> None:
-    """The active player's second choice. A turn without a cross costs a penalty."""
+    """Apply the roller's color action. A turn without any cross costs a penalty."""
     if action != PASS:
         cross(state, rules, state.active, action)
     elif not state.active_marked:
@@ -253,6 +296,7 @@ def play_color(state: Record, rules: Record, action: int) -> None:
 
 @jit_inline
 def end(state: Record, rules: Record) -> None:
+    """Mark the game as terminated. All players with the best score are winners."""
     state.status = TERMINATED
     best = state.score[0]
     for seat in range(rules.num_players):
@@ -263,13 +307,18 @@ def end(state: Record, rules: Record) -> None:
 
 @jit_inline
 def play(state: Record, rules: Record, actions: Array) -> None:
-    """One phase. White crosses were all legal before it, so a lock stops none of them."""
-    assume(state.active >= 0)  # This spares the checks for a negative index.
+    """Play one phase with one action for each seat, then move on to the next phase or end the game.
+
+    White crosses are simultaneous, so a lock by one player does not prevent another player's cross.
+    """
+    assume(state.active >= 0)  # This lets the compiler drop its checks for negative indices.
     if state.phase == WHITE:
         before = closed = state.closed
         for seat in range(rules.num_players):
             if actions[seat] != PASS:
-                state.closed = before  # Nor does it stop another player's free crosses.
+                # Hide the locks of earlier seats, so that they do not block this seat's free
+                # crosses.
+                state.closed = before
                 cross(state, rules, seat, actions[seat])
                 closed |= state.closed
         state.closed = closed

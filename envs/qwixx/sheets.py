@@ -1,4 +1,7 @@
-"""Score sheets: which color and number each cell has."""
+"""The layouts of Qwixx score sheets, which say which color and number each cell has.
+
+A row is written as a string of eleven cells, such as "R2 R3 ... R12".
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ ROWS, COLUMNS = 4, 11
 COLORS = ("red", "yellow", "green", "blue")
 LETTERS = "RYGB"
 SHUFFLED = "shuffled"
-"""The value of `sheet` with which each episode is dealt its own."""
+"""The value of the `sheet` keyword that deals a new random sheet for each episode."""
 
 SHEETS = {
     "classic": [
@@ -37,6 +40,8 @@ SHEETS = {
 
 
 class Cell(NamedTuple):
+    """One cell of a sheet. `color` is an index into `COLORS`."""
+
     color: int
     number: int
 
@@ -45,7 +50,7 @@ class Cell(NamedTuple):
 
 
 def checked_sheet(sheet: object) -> str | list[str]:
-    """The `sheet` keyword in one spelling: a known sheet's name, or else four rows."""
+    """Validate the `sheet` keyword. Return a known sheet's name if it has one, or else its rows."""
     if isinstance(sheet, str):
         return checks.choice("sheet (unless it is a list of four rows)", sheet, [*SHEETS, SHUFFLED])
     rows = checks.items("sheet (unless it is a sheet's name)", sheet, ROWS)
@@ -54,13 +59,16 @@ def checked_sheet(sheet: object) -> str | list[str]:
 
 
 def spell_rows(numbers: Sequence[int]) -> list[str]:
-    """The sheet with these 44 numbers, and the classic colors."""
+    """Return the four row strings of the sheet with these 44 numbers and the classic colors."""
     cells = [str(Cell(place // COLUMNS, number)) for place, number in enumerate(numbers)]
     return [" ".join(cells[COLUMNS * row : COLUMNS * (row + 1)]) for row in range(ROWS)]
 
 
 class Sheet(list[list[Cell]]):
-    """The rows of a checked `sheet` keyword."""
+    """A sheet as four lists of cells, made from a validated `sheet` keyword.
+
+    `rows_have_colors` is true if there is one row of each color, so that a color can name a row.
+    """
 
     def __init__(self, sheet: str | list[str]) -> None:
         rows = SHEETS[sheet] if isinstance(sheet, str) else sheet
@@ -72,7 +80,7 @@ class Sheet(list[list[Cell]]):
         return COLORS[self[row][0].color] if self.rows_have_colors else f"row {row + 1}"
 
     def find(self, name: str) -> int:
-        """The action that crosses a cell such as "R7"."""
+        """Return the action that crosses the cell with this name, such as "R7"."""
         return [str(cell) for row in self for cell in row].index(name)
 
     def cell_name(self, action: int) -> str:
@@ -82,12 +90,13 @@ class Sheet(list[list[Cell]]):
         return cell if self.rows_have_colors else f"{self.row_name(row)} {cell}"
 
     def colors_left(self, closed: int) -> list[int]:
-        """The colors whose die is still in the game, given the bit set of closed rows."""
+        """Return the colors whose die is still in the game, given the bit set of closed rows."""
         removed = {self[row][-1].color for row in range(ROWS) if (closed >> row) & 1}
         return [color for color in range(len(COLORS)) if color not in removed]
 
 
 def _read_row(name: str, row: object) -> list[Cell]:
+    """Parse and validate one row string. `name` identifies the row in error messages."""
     words = row.upper().replace(",", " ").split() if isinstance(row, str) else []
     if len(words) != COLUMNS:
         raise invalid_value(name, row, "a string of eleven cells, as in 'R2 R3 ... R12'")
@@ -98,5 +107,5 @@ def _read_row(name: str, row: object) -> list[Cell]:
     numbers = [cell.number for cell in read]
     for number in numbers:
         if numbers.count(number) > 1:
-            raise InputError(f"{name} holds {number} twice: each of 2 to 12 stands once in a row")
+            raise InputError(f"{name} holds {number} twice: a row must have each of 2 to 12 once")
     return read

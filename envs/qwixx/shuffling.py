@@ -1,4 +1,4 @@
-"""Random sheets, as the variant `shuffled` deals them."""
+"""The public `random_sheet` function, which deals a sheet as the variant `shuffled` does."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .variant_rules import shuffle_numbers
 
 @kernel
 def _deal(seed: Bits, numbers: Array) -> None:
+    """Fill `numbers` with the sheet of this seed's first game (slot 0, episode 0)."""
     shuffle_numbers(game_key(seed, 0, 0), numbers)
 
 

@@ -1,4 +1,4 @@
-"""A game of Qwixx as plain text."""
+"""Renders a game of Qwixx as plain text, for the `ansi` render mode and the command line."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from .variants import BONUS_A, BONUS_B, BONUSES, CONNECTED, PAIR_LETTERS, TRACK,
 
 
 def headline(state: Record, names: Sequence[str]) -> str:
+    """Return one line that says who rolled and in which phase the game is, or who won."""
     if state["status"] == PLAYING:
         return f"{names[state['active']]} rolled: {PHASES[state['phase']]} phase"
     if len(names) == 1:
@@ -22,6 +23,7 @@ def headline(state: Record, names: Sequence[str]) -> str:
 
 
 def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> str:
+    """Return the headline, the dice and every player's sheet."""
     dice = state["dice"]
     colored = [f"{COLORS[color]} {dice[2 + color]}" for color in sheet.colors_left(state["closed"])]
     lines = [headline(state, names), "   ".join([f"white {dice[0]} {dice[1]}", *colored])]
@@ -38,10 +40,12 @@ def render(sheet: Sheet, rules: Record, state: Record, names: Sequence[str]) -> 
 
 
 def complete_pairs(state: Record, seat: int) -> list[bool]:
+    """Return, for each pair of `bonus-b`, whether the player has crossed both of its cells."""
     return [(int(state["pairs"][seat]) >> (2 * pair)) & 3 == 3 for pair in range(len(BONUSES))]
 
 
 def _tally(rules: Record, state: Record, seat: int) -> list[str]:
+    """Return the line with a player's steps, track or pairs, or no line in the classic game."""
     if rules["kind"] == CONNECTED:
         steps = state["steps_crossed"][seat]
         return [f"  steps {steps}, worth {rules['row_points'][steps]}"]
@@ -55,7 +59,10 @@ def _tally(rules: Record, state: Record, seat: int) -> list[str]:
 
 
 def _row(sheet: Sheet, rules: Record, state: Record, seat: int, row: int) -> str:
-    """Steps and boxed cells stand in brackets, and a pair's cells have its letter."""
+    """Render one row. "X" is a crossed cell, and "." a cell that can no longer be crossed.
+
+    Steps and boxed cells are in brackets, and the cells of a pair carry the pair's letter.
+    """
     special = special_cells(rules["kind"], sheet, seat)
     crossed = crossed_columns(state, seat, row)
     closed = (state["closed"] >> row) & 1
@@ -84,7 +91,7 @@ def _cross(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 
 def bonus_notes(sheet: Sheet, rules: Record, state: Record, seat: int, cell: int) -> list[str]:
-    """What a legal cross would bring in a variant with special cells."""
+    """Describe the bonuses that a legal cross would earn, by trying it on a copy of the state."""
     after = np.frombuffer(bytearray(state.tobytes()), state.dtype)[0]
     _cross(after, rules, seat, cell)
     notes = ["a step"] * int(after["steps_crossed"][seat] > state["steps_crossed"][seat])

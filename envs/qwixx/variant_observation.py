@@ -1,4 +1,8 @@
-"""The fields that variants and `observe_rules` add to the observation of Qwixx, and back."""
+"""Encodes and decodes the observation fields that Qwixx variants and `observe_rules` add.
+
+A cell's *ways* are the rolls of two dice, out of 36, that give its number. A *special* cell is a
+step, a boxed cell or a cell of a pair (see `variants`). `candidates` explains the candidates.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,8 +30,9 @@ from .variants import BONUS_A, BONUS_B, CLASSIC, CONNECTED, KINDS, PAIRS
 CELLS = ROWS * COLUMNS
 PAIR_CELLS = 2 * len(PAIRS)
 WAYS = 36
-SPECIAL_SCALE = 4  # No row has more special cells.
+SPECIAL_SCALE = 4  # No row has more than four special cells.
 _CELLS_IN = np.array([columns.bit_count() for columns in range(WHOLE_ROW + 1)], np.uint8)
+"""For each bit set of columns, its number of members."""
 RULE_SCALES = {
     "marks_to_lock": LAST,
     "locks_to_end": ROWS,
@@ -35,12 +40,14 @@ RULE_SCALES = {
     "penalty_points": 100,
     "row_points": 100,
 }
-"""The numeric rules that `observe_rules` shows, each over its scale."""
+"""The numeric rules that `observe_rules` shows, and the number that each is divided by."""
 RULE_VALUES = 17
+"""How many numbers those rules take: four single values and 13 `row_points`."""
 RULES = [("observed_rules", "f4", RULE_VALUES)]
 
 
 def _variant_fields(kind: int, players: int) -> list[Field]:
+    """List the fields of the variant with this index in `KINDS`."""
     special = [
         Field("special_left", ROWS, "for each row: special cells that are left, over 4", True),
         Field("special", ALL_CANDIDATES, "for each row and candidate: 1 if it is special", True),
@@ -67,6 +74,7 @@ def _variant_fields(kind: int, players: int) -> list[Field]:
 
 
 def _sheet_fields() -> list[Field]:
+    """List the fields that show the sheet's numbers, for `shuffled` and `observe_rules`."""
     each = "for each row and candidate: ways of the cells"
     return [
         Field("sheet_numbers", CELLS, "for each cell: its number, over 12"),
@@ -77,6 +85,7 @@ def _sheet_fields() -> list[Field]:
 
 
 def observed_rules(rules: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the scaled values of the numeric rules, as the observation shows them."""
     return {
         name: (np.atleast_1d(rules[name]) / scale).astype(np.float32)
         for name, scale in RULE_SCALES.items()
@@ -84,6 +93,7 @@ def observed_rules(rules: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _rule_fields(rules: Mapping[str, Any]) -> list[Field]:
+    """List the fields that only `observe_rules` adds."""
     colors = "for each cell: 0 to 3 for red, yellow, green, blue, over 3"
     return [Field("sheet_colors", CELLS, colors)] + [
         Field(
@@ -98,7 +108,7 @@ def _rule_fields(rules: Mapping[str, Any]) -> list[Field]:
 
 
 def fields(rules: Mapping[str, Any]) -> list[Field]:
-    """The fields that a game with these rules has beyond the classic ones."""
+    """List the fields that a game with these rules has in addition to the classic fields."""
     added = _variant_fields(KINDS.index(rules["variant"]), rules["num_players"])
     if rules["observe_rules"] or rules["sheet"] == SHUFFLED:
         added += _sheet_fields()
@@ -106,7 +116,7 @@ def fields(rules: Mapping[str, Any]) -> list[Field]:
 
 
 def field_names() -> list[str]:
-    """Those of all games."""
+    """List the name of every field that any variant or `observe_rules` can add."""
     variants = [field for kind in range(len(KINDS)) for field in _variant_fields(kind, 1)]
     names = dict.fromkeys(field.name for field in variants + _sheet_fields())
     return [*names, "sheet_colors", *RULE_SCALES]
@@ -119,6 +129,7 @@ def shows_sheet(rules: Record) -> bool:
 
 @jit_inline
 def observe_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """Write the added raw fields: the variant's own state, the sheet and the rules."""
     at, players = rules.at, rules.num_players
     if rules.kind == CONNECTED:
         for offset in range(players):
@@ -144,7 +155,7 @@ def observe_raw(state: Record, rules: Record, seat: int, out: Array) -> None:
 
 @jit_inline
 def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
-    """The derived fields that do not depend on the dice."""
+    """Write the added derived fields that do not depend on the dice."""
     at = rules.at
     if rules.kind != CLASSIC:
         special = special_cells(state, rules, seat)
@@ -163,7 +174,7 @@ def observe_rows(state: Record, rules: Record, seat: int, out: Array) -> None:
 
 @jit_inline
 def observe_candidates(state: Record, rules: Record, seat: int, sets: Sets, out: Array) -> None:
-    """The derived fields that depend on the dice."""
+    """Write the added derived fields that depend on the dice."""
     if rules.kind != CLASSIC:
         write_special(out, sets, special_cells(state, rules, seat), rules.at.special)
     if shows_sheet(rules):
@@ -175,7 +186,10 @@ def observe_candidates(state: Record, rules: Record, seat: int, sets: Sets, out:
 def _observe_ways(
     state: Record, rules: Record, seat: int, index: int, cells: int, out: Array
 ) -> None:
-    """In each row, the leftmost of `cells` is candidate number `index`."""
+    """Write `ways_skipped` and `ways_used` for candidate number `index` of every row.
+
+    That candidate is the row's leftmost cell in the bit set `cells`.
+    """
     at = rules.at
     for row in range(ROWS):
         columns, free = (cells >> (COLUMNS * row)) & WHOLE_ROW, state.free[seat, row]
@@ -190,7 +204,7 @@ def _observe_ways(
 
 @jit_inline
 def decode(observation: Array, rules: Record, state: Record) -> None:
-    """Add to a state whose classic fields are decoded."""
+    """Decode the added fields into a state whose classic fields are already decoded."""
     at = rules.at
     observer = 0
     for seat in range(rules.num_players if rules.kind == CONNECTED else 0):

@@ -1,8 +1,13 @@
-"""What the variants add to a position of Qwixx, and whether their rules can lead to it."""
+"""Reads the parts of a Qwixx position that only variants have, and checks that they can occur.
+
+A position lists a player's crosses. The state also needs the player's *tallies*: the steps crossed,
+the place on the track, and the crossed cells of pairs. Free crosses are compulsory, so some sets of
+crosses can never occur, and the tallies can depend on the order of the crosses. This module
+searches for an order that produces the given crosses, and takes the tallies from the result.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +23,7 @@ from .variants import BONUS_A, KINDS
 
 _TALLIES = ("steps_crossed", "track", "pairs")
 MAX_SEARCHED = 50_000
-"""States, for each sheet of a position."""
+"""The most states that the search visits for one player's sheet before it gives up."""
 
 
 @kernel
@@ -32,13 +37,13 @@ def _score(state: Record, rules: Record, seat: int) -> int:
 
 
 def read_dealt_sheet(state: Record, given: object) -> Sheet:
-    """Put a position's sheet in the place of the one that was dealt."""
+    """Validate the `sheet` of a position in `shuffled`, and replace the state's sheet with it."""
     rows = checks.items("the position's sheet", given, ROWS)
     sheet = Sheet(checked_sheet(rows))
     if any(cell.color != row for row in range(ROWS) for cell in sheet[row]):
         raise InputError(
-            "the position's sheet is never dealt: "
-            f"shuffled rows keep their colors, {', '.join(LETTERS)} from the top"
+            "the position's sheet is never dealt by the variant shuffled, "
+            f"whose rows have the colors {', '.join(LETTERS)} from the top"
         )
     state["numbers"] = [cell.number for row in sheet for cell in row]
     _index_numbers(state)
@@ -47,7 +52,10 @@ def read_dealt_sheet(state: Record, given: object) -> Sheet:
 
 @kernel
 def _cross_next(state: Record, rules: Record, goal: int, row: int) -> bool:
-    """Cross seat 0's next cell of `goal` in a row. Say if that leaves it on the way there."""
+    """Cross the leftmost cell of `goal` that seat 0 still lacks in a row.
+
+    Return false if that cross is illegal, or if it causes a free cross outside `goal`.
+    """
     missing = goal & ~state.crossed[0] & (WHOLE_ROW << (COLUMNS * row))
     if not missing & -missing & open_cells(state, rules, 0):
         return False
@@ -55,8 +63,14 @@ def _cross_next(state: Record, rules: Record, goal: int, row: int) -> bool:
     return bool(not state.crossed[0] & ~goal)
 
 
-def _ways_to(rules: Record, step_sheet: int, goal: int, closed_by_others: int) -> Iterator[Record]:
-    """The states in which one player's crosses are `goal`, by depth-first search of their order."""
+def _states_with_crosses(
+    rules: Record, step_sheet: int, goal: int, closed_by_others: int
+) -> Iterator[Record]:
+    """Yield the states in which seat 0 has crossed exactly the cells of `goal`.
+
+    This is a depth-first search over the order of the crosses. Other players may close each row of
+    `closed_by_others` at any point in that order.
+    """
     start = np.zeros(1, VARIANT_STATE)
     start["step_sheet"] = step_sheet
     stack: list[Array] = [start]
@@ -70,7 +84,7 @@ def _ways_to(rules: Record, step_sheet: int, goal: int, closed_by_others: int) -
         seen.add(key)
         if len(seen) > MAX_SEARCHED:
             raise InputError(
-                f"no order of a sheet's crosses fits it, among the first {MAX_SEARCHED:,} states "
+                f"no legal order of a sheet's crosses is among the first {MAX_SEARCHED:,} states "
                 "that were searched: check its crosses, and give its track if it has one"
             )
         if key[0] == goal:
@@ -87,21 +101,22 @@ def _ways_to(rules: Record, step_sheet: int, goal: int, closed_by_others: int) -
 
 
 def _copy(states: Array) -> Array:
-    """NumPy copies a structured array field by field, which is several times slower."""
+    """Copy states as bytes. NumPy's own copy goes field by field, and is several times slower."""
     return states.view(np.uint8).copy().view(VARIANT_STATE)
 
 
-@lru_cache(maxsize=256)  # A batch reads the same position for each of its games.
+@lru_cache(maxsize=256)  # A batch reads the same position once for each of its games.
 def _tallies(
     rules: bytes, step_sheet: int, goal: int, closed: int, track: int | None
 ) -> dict[int, list[int]]:
-    """A sheet's `_TALLIES` for the places on the track that it can be at.
+    """Map each place on the track that a sheet can have to the values of its `_TALLIES`.
 
-    The search stops when it finds `track` or, if that is not given, a second place.
+    The search stops early when it finds `track` or, if `track` is not given, a second place.
+    `rules` is the rules record as bytes, which the cache can hash.
     """
     record = np.frombuffer(bytearray(rules), RULES_DTYPE)[0]
     found = {}
-    for state in _ways_to(record, step_sheet, goal, closed):
+    for state in _states_with_crosses(record, step_sheet, goal, closed):
         found[int(state["track"][0])] = [int(state[name][0]) for name in _TALLIES]
         if not (record["kind"] == BONUS_A and closed | state["closed"]):
             break  # Only closed rows make the track depend on the order of the crosses.
@@ -110,8 +125,15 @@ def _tallies(
     return found
 
 
-def settle(state: Record, rules: Record, seat: int, track: Any) -> None:
-    """Work out a player's tallies and score from the crosses, which the variant must allow."""
+def restore_tallies(state: Record, rules: Record, seat: int, track: int | None) -> None:
+    """Work out a player's tallies and score from the crosses, and write them into `state`.
+
+    `track` is what the position gives for the player's track, or `None`.
+
+    Raises:
+        InputError: No game leads to these crosses, or `track` is wrong, or it is needed and
+            missing.
+    """
     name, others = f"sheets[{seat}]", 0
     for other in range(rules["num_players"]):
         for row in range(ROWS if other != seat else 0):
@@ -122,12 +144,12 @@ def settle(state: Record, rules: Record, seat: int, track: Any) -> None:
     if not found:
         raise InputError(
             f"{name} cannot be reached in {KINDS[rules['kind']]}: free crosses are not optional, "
-            "and in every order of its crosses, one falls on a cell that it has not crossed"
+            "and every order of its crosses leads to a free cross that the sheet lacks"
         )
     places = " or ".join(map(str, sorted(found)))
     if track is None and len(found) > 1:
         raise InputError(
-            f"{name} needs its track: with the closed rows, it may be {places}, for example"
+            f"{name} needs its track, which the closed rows leave open: it could be {places}"
         )
     track = min(found) if track is None else track
     if track not in found:

@@ -1,11 +1,11 @@
-"""What the variants add to the rules of Qwixx: steps, boxes, pairs, and a sheet for each episode.
+"""The compiled rules that Qwixx variants add: steps, boxed cells, pairs and shuffled sheets.
 
-Their games have a longer state. Compiled code picks a function's classic or variant form by the
-type of the state, so the classic game neither runs nor compiles any of this.
+`variants` explains these terms. Variants use a state with more fields than the classic state. Numba
+picks a function's classic or variant form by the type of the state (see `in_variants`), so the
+classic game neither runs nor compiles any of this code.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -31,53 +31,61 @@ from .variants import (
 SEATS = len(STEPS)
 TRACK_LENGTH = len(TRACK)
 NO_ROW = ROWS
-_SHEET = 2  # An RNG stream, after those in rules.py.
+_SHEET = 2  # The id of the random stream that deals sheets. rules.py uses 0 and 1.
 _BITS_PER_ROW = 3
 
 STATE = [
-    ("step_sheet", "i1", SEATS),  # Which steps a player has: those of its seat.
+    # Which layout of `STEPS` a player has. It is the player's real seat, which differs from the
+    # index in a state that was decoded from an observation.
+    ("step_sheet", "i1", SEATS),
     ("steps_crossed", "i1", SEATS),
-    ("track", "i1", SEATS),  # The fields used up or skipped.
-    ("pairs", "i2", SEATS),  # A set of the pairs' ten cells: 2k and 2k + 1 are pair k.
-    # The episode's sheet, if it is shuffled. Otherwise the rules' fields of these names hold.
+    ("track", "i1", SEATS),  # How many fields of the track are used up or skipped.
+    ("pairs", "i2", SEATS),  # The bit set of crossed pair cells. Bits 2k and 2k + 1 are pair k.
+    # This episode's sheet if it is shuffled. A fixed sheet has these fields in the rules record.
     ("numbers", "i1", ROWS * COLUMNS),
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),
     ("cells_of_number", "i8", 13),
 ]
+"""The fields that variants add to the state."""
 
 RULES = [
     ("kind", "i1"),  # An index into KINDS.
     ("shuffled", "?"),
     ("observe_rules", "?"),
-    ("special_cells", "i8", SEATS),  # For each step sheet: the set of steps, boxes or pairs' cells.
-    ("track_rows", "i1", TRACK_LENGTH),
-    ("pair_cells", "i1", 2 * len(PAIRS)),
-    ("place_in_pairs", "i1", ROWS * COLUMNS),
+    ("special_cells", "i8", SEATS),  # By `step_sheet`: the bit set of special cells.
+    ("track_rows", "i1", TRACK_LENGTH),  # By field of the track: the row of its free cross.
+    ("pair_cells", "i1", 2 * len(PAIRS)),  # By bit of the state's `pairs`: the cell.
+    ("place_in_pairs", "i1", ROWS * COLUMNS),  # By cell: its bit in the state's `pairs`.
     ("numbers", "i1", ROWS * COLUMNS),
     ("colors", "i1", ROWS * COLUMNS),
 ]
+"""The fields that variants add to the rules record."""
 
 
-def in_variants(classic: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Like `jit_inline`, but a classic state gets `classic` in the function's place."""
+def in_variants(classic: Callable[..., object]) -> Callable[[Function], Function]:
+    """Return a decorator like `jit_inline`, for a function that only variants need.
+
+    If the function is called with a classic state, Numba compiles `classic` in its place.
+    """
     return jit_by_field("step_sheet", classic)
 
 
 @jit_inline
 def special_cells(state: Record, rules: Record, seat: int) -> int:
-    """A player's steps, boxes, or cells of pairs."""
+    """Return the bit set of a player's steps, boxed cells or pair cells."""
     cells: int = rules.special_cells[np.uint8(state.step_sheet[seat])]
     return cells
 
 
 @jit_inline
 def has_pair(state: Record, seat: int, pair: int) -> bool:
+    """Return whether a player has crossed both cells of a pair."""
     return bool(((state.pairs[seat] >> (2 * pair)) & 3) == 3)
 
 
 @jit_inline
 def sheet_score(state: Record, rules: Record, seat: int) -> int:
-    """What a player's sheet would score if the game ended now."""
+    """Return the score that a player would have if the game ended now."""
     score, fewest = 0, np.uint8(state.crosses[seat, 0])
     for row in range(ROWS):
         crosses = np.uint8(state.crosses[seat, row])
@@ -92,19 +100,25 @@ def sheet_score(state: Record, rules: Record, seat: int) -> int:
 
 @jit_inline
 def push(due: int, row: int) -> int:
-    """Add to a stack of the rows that are due a free cross. The stack is an integer, 0 if empty."""
+    """Push a row onto `due`, the stack of rows with a pending free cross, and return the stack.
+
+    Kernels cannot allocate, so the stack is one integer with three bits per row. It is 0 if empty.
+    """
     return due if row == NO_ROW else (due << _BITS_PER_ROW) | (row + 1)
 
 
 @jit_inline
 def pop(due: int) -> tuple[int, int]:
-    """The rest of the stack, and the row that was on top."""
+    """Return the stack without its top row, and that row."""
     return due >> _BITS_PER_ROW, (due & ((1 << _BITS_PER_ROW) - 1)) - 1
 
 
 @jit_inline
 def next_field(state: Record, rules: Record, seat: int) -> int:
-    """A player's next field of the track, past those of closed rows. It may be past the end."""
+    """Return a player's next field of the track, skipping the fields of closed rows.
+
+    The result is `TRACK_LENGTH` if no field is left.
+    """
     field = int(state.track[seat])
     while field < TRACK_LENGTH and has(state.closed, rules.track_rows[field]):
         field += 1
@@ -113,7 +127,7 @@ def next_field(state: Record, rules: Record, seat: int) -> int:
 
 @jit_inline
 def _use_field(state: Record, rules: Record, seat: int) -> int:
-    """Use up the track's next field, and give its row."""
+    """Use up the track's next field. Return its row, or `NO_ROW` if no field is left."""
     field = next_field(state, rules, seat)
     state.track[seat] = min(field + 1, TRACK_LENGTH)
     return int(rules.track_rows[field]) if field < TRACK_LENGTH else NO_ROW
@@ -121,6 +135,7 @@ def _use_field(state: Record, rules: Record, seat: int) -> int:
 
 @jit_inline
 def _shortest_open_row(state: Record, seat: int) -> int:
+    """Return the topmost open row with the fewest crosses, or `NO_ROW` if all are closed."""
     shortest, fewest = NO_ROW, COLUMNS + 1
     for row in range(ROWS):
         if not has(state.closed, row) and state.crosses[seat, row] < fewest:
@@ -130,7 +145,7 @@ def _shortest_open_row(state: Record, seat: int) -> int:
 
 @jit_function
 def trigger(state: Record, rules: Record, seat: int, cell: int, due: int) -> int:
-    """Count a special cell that was just crossed, and push its free crosses onto `due`."""
+    """Record a special cell that was just crossed. Return `due` with its free crosses pushed."""
     if rules.kind == CONNECTED:
         state.steps_crossed[seat] = min(state.steps_crossed[seat] + 1, COLUMNS)
     elif rules.kind == BONUS_A:
@@ -149,7 +164,7 @@ def trigger(state: Record, rules: Record, seat: int, cell: int, due: int) -> int
 
 @jit_inline
 def shuffle_numbers(key: Bits, numbers: Array) -> None:
-    """Put 2 to 12 into each row in a uniformly random order (Fisher-Yates, inside out)."""
+    """Put 2 to 12 into each row in a uniformly random order, by inside-out Fisher-Yates."""
     for row in range(ROWS):
         first = COLUMNS * row
         for column in range(COLUMNS):
@@ -160,7 +175,7 @@ def shuffle_numbers(key: Bits, numbers: Array) -> None:
 
 @jit_function
 def index_numbers(state: Record) -> None:
-    """Fill in the tables that follow from `state.numbers`."""
+    """Compute a shuffled sheet's `cells_of_number` and `ways_left` from `state.numbers`."""
     for number in range(13):
         state.cells_of_number[number] = 0
     for row in range(ROWS):
@@ -178,6 +193,7 @@ def _start_classic(state: Record, rules: Record) -> None:
 
 @in_variants(_start_classic)
 def start_variant(state: Record, rules: Record) -> None:
+    """Reset the variant's fields for a new game, and deal a sheet if it is shuffled."""
     for seat in range(rules.num_players):
         state.step_sheet[seat] = seat
         state.steps_crossed[seat] = state.track[seat] = state.pairs[seat] = 0
@@ -193,6 +209,6 @@ def _printed_ways_left(state: Record, rules: Record, row: int, column: int) -> i
 
 @in_variants(_printed_ways_left)
 def ways_left(state: Record, rules: Record, row: int, column: int) -> int:
-    """Of 36 for two dice, the ways to hit a cell of a row from a column on."""
+    """Count the rolls of two dice, out of 36, that match a row's cell at or after `column`."""
     ways = state.ways_left if rules.shuffled else rules.ways_left
     return int(ways[row, np.uint8(column)])

@@ -1,4 +1,7 @@
-"""Qwixx in words."""
+"""Describes Qwixx in English for `TextAgent`, and finds the moves named in a model's reply.
+
+The strings here are part of the prompts. Changing them changes how language models play.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +26,7 @@ _MOVE = re.compile(
     (?:,?\ \(?(?:in\ |on\ )?row\ (?P<row_last>\d)\)?)? (?!\ ?\+))\b""",
     re.VERBOSE,
 )
+"""Matches "pass", or a cell such as "red 7", "r7", "7 in red" or "row 2 red 7"."""
 _FREE_CROSSES = (
     "A free cross takes the first cell left in its row, and is not optional. It is lost if you "
     "may not cross that cell. It can lock the row, and can trigger a bonus itself."
@@ -35,6 +39,8 @@ def _decode(observation: Array, rules: Record, state: Record) -> None:
 
 
 class QwixxNarrator(Narrator):
+    """Puts the rules and positions of Qwixx into words. `Narrator` describes each method."""
+
     def __init__(self, game: Qwixx) -> None:
         self._game = game
 
@@ -69,6 +75,7 @@ class QwixxNarrator(Narrator):
         return "\n".join(lines)
 
     def _variant_rules(self) -> list[str]:
+        """Return the extra lines of rules that the game's variant needs."""
         pairs = zip(PAIR_LETTERS, BONUSES, strict=True)
         return {
             CONNECTED: [
@@ -106,6 +113,7 @@ class QwixxNarrator(Narrator):
         return "\n".join(lines)
 
     def _sheet(self, state: Record, sheet: Sheet, seat: int) -> Iterator[str]:
+        """Yield a line for each of a player's rows, and one for the steps, track or pairs."""
         kind = self._game.kind
         special = special_cells(kind, sheet, state["step_sheet"][seat]) if kind else []
 

@@ -1,4 +1,4 @@
-"""Frames as a small animated GIF."""
+"""Writes rendered frames to a small animated GIF."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,11 @@ _LAST_FRAME_SECONDS = 4
 
 
 def write_gif(path: Path, frames: Iterable[Array], fps: float) -> None:
-    """All frames share one palette, so that each holds only the pixels that changed."""
+    """Write the frames as a looping GIF that pauses on its last frame.
+
+    All frames share one palette, computed from a sample of them. That lets each frame store only
+    the pixels that changed.
+    """
     image = require("render", "PIL.Image")
     pictures = [image.fromarray(frame) for frame in frames]
     samples = [*pictures[:: len(pictures) // _PALETTE_FRAMES + 1], pictures[-1]]

@@ -9,16 +9,21 @@ from dicegym.common.jit import Array
 
 
 def load_pygame() -> ModuleType:
+    """Import pygame without its greeting, or raise an error that names the extra to install."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
     return require("render", "pygame")
 
 
-def _is_seen(pygame: ModuleType) -> bool:
+def _has_real_display(pygame: ModuleType) -> bool:
+    """Return whether anyone can see the window. Without a display, there is no need to wait."""
     return pygame.display.get_driver() not in ("dummy", "offscreen")
 
 
 class Window:
-    """Holds no pygame object, so that an env with a window can still be copied."""
+    """Shows frames in pygame's window, at most `fps` of them per second.
+
+    It holds no pygame object, so that an env with a window can still be copied.
+    """
 
     def __init__(self, fps: float) -> None:
         self.closed = False
@@ -26,6 +31,7 @@ class Window:
         self._due = 0.0
 
     def show(self, frame: Array) -> None:
+        """Show a frame when it is due. After the user has closed the window, do nothing."""
         if self.closed:
             return
         pygame = load_pygame()
@@ -35,7 +41,7 @@ class Window:
             pygame.display.init()
             pygame.display.set_caption("dicegym")
             screen = pygame.display.set_mode(size)
-        if _is_seen(pygame):
+        if _has_real_display(pygame):
             time.sleep(min(max(self._due - time.monotonic(), 0), self._pause))
         self._due = time.monotonic() + self._pause
         pygame.surfarray.blit_array(screen, frame.swapaxes(0, 1))
@@ -44,8 +50,9 @@ class Window:
             self.close()
 
     def wait_until_closed(self) -> None:
+        """Keep the last frame on screen until the user closes the window or presses a key."""
         pygame = load_pygame()
-        while not self.closed and _is_seen(pygame):
+        while not self.closed and _has_real_display(pygame):
             if pygame.event.wait(100).type in (pygame.QUIT, pygame.KEYDOWN):
                 break
         self.close()

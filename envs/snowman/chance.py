@@ -1,4 +1,9 @@
-"""The chance of Snowman Dice: for each seat, five faces and two uniform numbers."""
+"""The randomness of Snowman Dice made explicit, for the simulator and OpenSpiel's chance nodes.
+
+A step's chance has one row for each seat: five faces for the dice that it may throw, and two
+uniform numbers. The first number decides the action's own random event, such as a hit or a fumble.
+The second decides whether a die falls off the table.
+"""
 
 import itertools
 import math
@@ -9,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.jit import Array, Record
 from dicegym.envs.core.chance import Chance, ChanceNode, Outcomes, refuse_outside
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.simulator_kernels import SimulatorKernels
@@ -19,19 +24,22 @@ from .game import Snowman
 from .observation import read_observation
 
 _UNIFORM = {True: 0.0, False: np.nextafter(1, 0)}
-"""Numbers that make an event happen or not, unless its probability rules that out."""
+"""The uniform number that forces an event to happen or not, if its probability allows that."""
 
 
 @cache
 def throws(dice: int) -> dict[tuple[int, ...], float]:
-    """Give the probability of each throw, as sorted faces. Thrown dice are all alike."""
+    """Return the probability of each result of throwing this many dice.
+
+    The dice are interchangeable, so a result is a sorted tuple of faces.
+    """
     ways = Counter(tuple(sorted(roll)) for roll in itertools.product(range(6), repeat=dice))
     return {faces: ways[faces] / 6**dice for faces in sorted(ways)}
 
 
 @cache
 def _throw_node(seat: int, dice: int) -> ChanceNode:
-    """An outcome is the sorted faces, as digits in base 6."""
+    """Return the chance node of a throw. An outcome is the sorted faces as digits in base 6."""
     rolls = {int("".join(map(str, faces)), 6): faces for faces in throws(dice)}
     probs = [(outcome, throws(dice)[faces]) for outcome, faces in rolls.items()]
     names = {outcome: " ".join(r.FACES[f] for f in faces) for outcome, faces in rolls.items()}
@@ -39,17 +47,19 @@ def _throw_node(seat: int, dice: int) -> ChanceNode:
 
 
 def _thrown_places(action: int, drops_one: bool) -> list[int]:
+    """List the loose dice that get a new face. If a die is dropped, it is the first one picked."""
     picked = action if action <= r.REROLL_ALL else 0
     return [place for place in range(r.DICE) if (picked >> place) & 1][drops_one:]
 
 
 def _either(prob: float) -> list[tuple[bool, float]]:
+    """List whether an event happens, with the probability, leaving out an impossible case."""
     return [(happens, p) for happens, p in ((False, 1 - prob), (True, prob)) if p > 0]
 
 
 @cache
 def _seats_outcomes(action: int, success: float, off_table: float) -> tuple[Array, Array]:
-    """List one seat's rows of chance, and their probabilities."""
+    """List one seat's distinct rows of chance for an action, and their probabilities."""
     rows, probabilities = [], []
     for (succeeds, p), (drops, q) in itertools.product(_either(success), _either(off_table)):
         places = _thrown_places(action, drops)
@@ -61,6 +71,8 @@ def _seats_outcomes(action: int, success: float, off_table: float) -> tuple[Arra
 
 
 class SnowmanChance(Chance):
+    """Checks and enumerates the random events of a tick. `Chance` describes each method."""
+
     kernels = SimulatorKernels(Snowman.kernels, r.play_with, read_observation)
     decorations = ("events",)
     max_outcomes = 6**r.DICE
@@ -78,7 +90,12 @@ class SnowmanChance(Chance):
         refuse_outside(chance, is_face | ((chance >= 0) & (chance < 1)), "a number in [0, 1)")
 
     def _risks(self, actions: Sequence[int], seat: int, height: int) -> tuple[str, float, float]:
-        """Name the event of a seat's success draw, and give the probabilities of both its draws."""
+        """Describe the two random events of a seat's action.
+
+        Returns:
+            The name of the action's own event, that event's probability, and the probability that a
+            die falls off the table.
+        """
         rules, action = self.game.rules, actions[seat]
         if r.is_flick(action):
             moves = r.is_push(actions[r.flick_target(action, seat, len(actions))])
@@ -92,9 +109,11 @@ class SnowmanChance(Chance):
         return "", 0, rules["throw_off"] if r.WAIT < action <= r.REROLL_ALL else 0
 
     def kinds(self, before: Array, actions: Array, after: Array) -> Array:
+        """Describe each step by every seat's action, and by whether each seat has a stack."""
         return np.hstack([actions, before["height"][:, : actions.shape[1]] > 0])
 
     def _by_seat(self, kind: list[int]) -> list[tuple[Array, Array]]:
+        """Return each seat's rows of chance and their probabilities, for one row of `kinds`."""
         actions, heights = kind[: len(kind) // 2], kind[len(kind) // 2 :]
         return [
             _seats_outcomes(action, *self._risks(actions, seat, heights[seat])[1:])
@@ -117,8 +136,11 @@ class SnowmanChance(Chance):
     def start_by_nodes(self, outcomes: Outcomes) -> dict[str, Any]:
         return {"players": [{"loose": ["spent"] * r.DICE}] * self.game.num_players}
 
-    def step_by_nodes(self, record: Any, actions: Sequence[int], outcomes: Outcomes) -> Array:
-        """Flicks come first. Then come the other actions, but not of a player who was hit."""
+    def step_by_nodes(self, record: Record, actions: Sequence[int], outcomes: Outcomes) -> Array:
+        """Build a tick's chance from chance nodes, in the order in which the rules resolve it.
+
+        Flicks come first. The other actions follow, except for those of players who were hit.
+        """
         chance, was_hit = self.blank.copy(), set()
 
         def happens(seat: int, purpose: int, event: str, prob: float) -> bool:

@@ -1,24 +1,28 @@
-"""The random events of Snowman Dice.
+"""The source of the random events in Snowman Dice.
 
-The rules take them from `draws`. That is either the state, which then draws from its key, or an
-array of given chance with a row for each seat. Compiled code picks the form by its type.
+The rules get their randomness from an argument called `draws`. In an env, `draws` is the state
+itself, and the random numbers are hashed from its key and its step count. In the simulator, `draws`
+can be an array of chance that the caller supplies, with one row for each seat. Numba picks the
+matching form of `happens` and `throw` from the type of `draws`.
 """
-
-from typing import Any
 
 import numpy as np
 
-from dicegym.common.jit import Array, jit_by_field, jit_inline
+from dicegym.common.jit import Array, Record, jit_by_field, jit_inline
 from dicegym.envs.core.rng import below, draw, uniform
 
 _DICE = 5
-THROW, SUCCESS, OFF_TABLE = range(3)  # Each seat's RNG streams.
+THROW, SUCCESS, OFF_TABLE = range(3)
+"""The ids of each seat's random streams: for the faces of a throw, for an action's own event (a
+hit, a fumble, a topple or a fetch), and for a die that falls off the table."""
 CHANCE_COLUMNS = _DICE + 2
-"""A seat's given chance: a face for each die, then uniform numbers for the last two streams."""
+"""The length of a seat's row of chance: five faces, then uniform numbers for `SUCCESS` and
+`OFF_TABLE`."""
 
 
 @jit_inline
 def column_of(purpose: int) -> int:
+    """Return the column of a row of chance that holds the uniform number for this stream."""
     return _DICE + purpose - SUCCESS
 
 
@@ -27,7 +31,8 @@ def _happens_as_given(draws: Array, seat: int, purpose: int, prob: float) -> boo
 
 
 @jit_by_field("key", _happens_as_given)
-def happens(draws: Any, seat: int, purpose: int, prob: float) -> bool:
+def happens(draws: Record, seat: int, purpose: int, prob: float) -> bool:
+    """Return whether an event of probability `prob` happens, using the seat's stream `purpose`."""
     return uniform(draw(draws.key, 4 * seat + purpose, draws.steps)) < prob
 
 
@@ -39,6 +44,6 @@ def _throw_as_given(draws: Array, seat: int) -> int:
 
 
 @jit_by_field("key", _throw_as_given)
-def throw(draws: Any, seat: int) -> int:
-    """Give a number whose digits in base 6 are the faces of the five dice, from the first on."""
+def throw(draws: Record, seat: int) -> int:
+    """Return a number whose base-6 digits are the five dice's faces, the first die lowest."""
     return below(draw(draws.key, 4 * seat + THROW, draws.steps), 6**_DICE)

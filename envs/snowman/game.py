@@ -1,4 +1,4 @@
-"""Snowman Dice as the engine sees it."""
+"""The `Game` subclass for Snowman Dice, which connects the modules of this folder to the engine."""
 
 from collections.abc import Sequence
 from types import MappingProxyType
@@ -13,6 +13,8 @@ from . import observation, picture, position, rules, text
 
 
 class Snowman(Game):
+    """Snowman Dice under one set of rules. `Game` describes the attributes and methods."""
+
     defaults = MappingProxyType(
         {
             "num_players": 2,
@@ -29,6 +31,7 @@ class Snowman(Game):
             "observe_rules": False,
         }
     )
+    history_fields = ("last_action", "events")
     num_actions = rules.UNSTACK + 1
     idle_action = rules.WAIT
     kernels = GameKernels(

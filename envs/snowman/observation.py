@@ -1,4 +1,8 @@
-"""A game of Snowman Dice as one player's vector, and back."""
+"""Encodes a Snowman Dice state as one player's observation vector, and decodes that vector again.
+
+Players are listed from the observer onwards. `rules.at` holds the index at which each field starts.
+In a field's description, "over 5" means divided by 5.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -29,6 +33,7 @@ OWN_DICE, THREATS = DICE * NUM_FACES, 4
 
 
 def fields(players: int = 2, observe_rules: bool = True) -> list[Field]:
+    """List the fields of the observation, in order."""
     meaning = f"1 over `distance` and over `points_to_win`, `topple`, {', '.join(PROBABILITIES)}"
     return [
         Field("own_dice", OWN_DICE, "for each own loose die, in order: its face, one-hot"),
@@ -50,13 +55,18 @@ def fields(players: int = 2, observe_rules: bool = True) -> list[Field]:
 
 
 def observed_rules(rules: Mapping[str, Any]) -> list[float]:
-    """The field `rules`. Reciprocals keep it within [0, 1], so all rules give the same space."""
+    """Return the values of the field `rules`.
+
+    The two counts are given as reciprocals. That keeps every value within [0, 1], so that all rules
+    have the same observation space.
+    """
     counts = [1 / rules["distance"], 1 / rules["points_to_win"]]
     return [*counts, *rules["topple"], *(rules[name] for name in PROBABILITIES)]
 
 
 @jit_inline
 def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
+    """Write the observation of `seat` into `out`, with the derived field if it fits."""
     at = rules.at
     faces, one_hot = loose_faces(state, seat), 0
     for place in range(DICE):
@@ -81,6 +91,7 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
 
 @jit_inline
 def _threats(state: Record, rules: Record, player: int) -> int:
+    """Return the four flags of a player's `threats` field, as bits."""
     height = state.height[player]
     builds = (height < WHOLE) & (state.loose[player, height] + state.loose[player, WILD] > 0)
     arrow, snowball = state.loose[player, ARROW] > 0, state.loose[player, SNOWBALL] > 0
@@ -90,7 +101,10 @@ def _threats(state: Record, rules: Record, player: int) -> int:
 
 @jit_inline
 def decode_observation(observation: Array, rules: Record, state: Record) -> None:
-    """Set up `state` as the observer sees it, in seat 0. Each player gets five dice, always."""
+    """Fill in `state` from an observation, with the observer in seat 0.
+
+    Invalid numbers are clamped, so that every player always ends up with exactly five dice.
+    """
     at = rules.at
     state.status = PLAYING
     for seat in range(rules.num_players):
@@ -114,7 +128,11 @@ def decode_observation(observation: Array, rules: Record, state: Record) -> None
 
 @jit_inline
 def read_observation(observation: Array, rules: Record, state: Record) -> bool:
-    """Decode any state, also a finished one, and tell whether it can occur."""
+    """Decode an observation into `state`, and return whether that state can occur.
+
+    Unlike `decode_observation`, this also recognizes a finished game. Scoring starts a new round,
+    so all players in a finished game must have five spent dice.
+    """
     decode_observation(observation, rules, state)
     starts_a_round = True
     for seat in range(rules.num_players):

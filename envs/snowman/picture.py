@@ -1,4 +1,7 @@
-"""A game of Snowman Dice as an image. Every face has a shape of its own."""
+"""Draws a game of Snowman Dice as an image, for the `rgb_array` and `human` render modes.
+
+Each face of a die has its own shape, so no face is told by color alone. All sizes are in pixels.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,11 +18,13 @@ POLE, TABLE_RADIUS, START, FINISH = (WIDTH / 2, 278), 218, 178, 46
 PANEL_WIDTH, PANEL_HEIGHT, DIE = 240, 170, 38
 SEAT_PAINTS = ((196, 58, 52), (44, 104, 196), (30, 128, 78), (140, 78, 172))
 ICE, SKY, CARROT, GOLD = (222, 236, 246), (104, 158, 208), (240, 130, 30), (250, 204, 60)
-_ANGLES = {2: (180, 0), 3: (205, 335, 60), 4: (205, 335, 40, 140)}  # Clockwise from the right.
+_ANGLES = {2: (180, 0), 3: (205, 335, 60), 4: (205, 335, 40, 140)}
+"""By number of players: the direction of each seat's track, in degrees clockwise from the right."""
 _MOST_STEPS_DRAWN = 16
 
 
 def render(rules: dict[str, Any], state: Record, names: Sequence[str]) -> Array:
+    """Draw the table with each player's track and snowman, and a panel for each player."""
     canvas = Canvas(WIDTH, HEIGHT)
     canvas.text(headline(state, names), (WIDTH / 2, 28), 28, room=WIDTH - 32)
     canvas.disc(POLE, TABLE_RADIUS, ICE, blend(SKY, INK, 0.2), 4)
@@ -39,6 +44,7 @@ def render(rules: dict[str, Any], state: Record, names: Sequence[str]) -> Array:
 
 
 def _spot(seat: int, players: int, share: float) -> Point:
+    """Return the point that is `share` of the way along a seat's track to the Pole."""
     angle, radius = math.radians(_ANGLES[players][seat]), START + (FINISH - START) * share
     return POLE[0] + radius * math.cos(angle), POLE[1] + radius * math.sin(angle)
 
@@ -66,6 +72,7 @@ def _pole(canvas: Canvas) -> None:
 
 
 def _stack(canvas: Canvas, foot: Point, state: Record, seat: int) -> None:
+    """Draw a player's stack, with a label if the player was just ruined or has just scored."""
     x, y = foot
     size, events = 32, state["events"][seat]
     for level, face in enumerate(stack_of(state, seat)):
@@ -80,7 +87,7 @@ def _stack(canvas: Canvas, foot: Point, state: Record, seat: int) -> None:
 
 
 def _flick(canvas: Canvas, thrower: Point, target: Point, hit: bool) -> None:
-    """The snowball's arc: onto the target, or past it."""
+    """Draw a snowball's arc, which ends on the target for a hit and above it for a miss."""
     (x0, y0), (x1, y1) = thrower, (target[0], target[1] - (24 if hit else 116))
     bow = 70 if x0 < x1 else -40
     for step in range(2, 21):
@@ -96,6 +103,7 @@ def _flick(canvas: Canvas, thrower: Point, target: Point, hit: bool) -> None:
 def _panel(
     canvas: Canvas, rules: dict[str, Any], state: Record, seat: int, name: str, names: Sequence[str]
 ) -> None:
+    """Draw a player's name, points, progress, loose dice and last action."""
     spot = _spot(seat, len(names), 0)
     x = 16 if spot[0] < POLE[0] else WIDTH - 16 - PANEL_WIDTH
     y = 170 if len(names) == 2 else 56 if spot[1] < POLE[1] else 284
@@ -122,6 +130,7 @@ def _panel(
 
 
 def _die(canvas: Canvas, centre: Point, size: float, face: str, edge: Color) -> None:
+    """Draw a die with the picture of its face. Coordinates are given for a die of 38 pixels."""
     unit = size / 38
 
     def at(dx: float, dy: float) -> Point:

@@ -1,4 +1,7 @@
-"""A game of Snowman Dice as plain JSON data, and back."""
+"""Converts between a Snowman Dice state and its *position*, which is plain JSON data.
+
+docs/snowman.md describes the format. Positions come from users, so `read` validates every part.
+"""
 
 from typing import Any
 
@@ -10,6 +13,7 @@ from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 
 def stack_of(state: Record, seat: int) -> list[str]:
+    """Return the names of a player's stacked faces, from the bottom up."""
     wilds = state["wilds"][seat]
     return [
         FACES[WILD if (wilds >> level) & 1 else level] for level in range(state["height"][seat])
@@ -17,10 +21,12 @@ def stack_of(state: Record, seat: int) -> list[str]:
 
 
 def loose_of(state: Record, seat: int) -> list[str]:
+    """Return the names of a player's loose faces, in the order in which rerolls number them."""
     return [name for face, name in enumerate(FACES) for _ in range(state["loose"][seat, face])]
 
 
 def write(state: Record, players: int) -> dict[str, Any]:
+    """Return the position of a state."""
     return {
         "players": [
             {
@@ -37,6 +43,12 @@ def write(state: Record, players: int) -> dict[str, Any]:
 
 
 def read(state: Record, rules: dict[str, Any], given: object) -> None:
+    """Validate a position, and write it into the state of a newly started game.
+
+    Raises:
+        FinishedGameError: The position is valid, but a player has won.
+        InputError: The position is invalid, or has reached the time limit.
+    """
     position = checks.fields("the position", given, {"players": None, "tick": 0})
     players = checks.items("players, one for each seat,", position["players"], rules["num_players"])
     for seat, player in enumerate(players):
@@ -54,7 +66,7 @@ def read(state: Record, rules: dict[str, Any], given: object) -> None:
 
 def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object) -> None:
     name = f"players[{seat}]"
-    defaults: dict[str, Any] = {
+    defaults: dict[str, object] = {
         "stack": [],
         "loose": None,
         "progress": 0,
@@ -80,7 +92,7 @@ def _read_player(state: Record, seat: int, rules: dict[str, Any], given: object)
     if progress and len(stack) < WHOLE:
         raise InputError(f"{name} has progress, but no whole snowman to push")
     points = checks.integer(f"{name}.points", player["points"], 0)
-    if points > rules["points_to_win"] + 1:  # A last round brings two at most.
+    if points > rules["points_to_win"] + 1:  # The last round adds at most two points.
         raise InputError(f"the position is of a finished game: {name} has {points} points")
     fetching = checks.flag(f"{name}.fetching", player["fetching"])
     if fetching and not state["loose"][seat, SPENT]:

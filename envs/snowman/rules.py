@@ -1,9 +1,16 @@
-"""The rules of Snowman Dice, in ticks.
+"""The rules of Snowman Dice, as small compiled functions of a state and a rules record.
 
-A player's loose dice are held as a count of each face. `score` is the points.
+The real game has no turns. Here time passes in *ticks*, and every player takes one action in each
+tick. docs/snowman.md gives the rules in full. These are the terms that the code uses:
+
+- A player's five dice are either *stacked* or *loose*. A stack of `WHOLE` dice is a snowman.
+- A *spent* die shows no face until it is thrown again.
+- A *ruined* player has no stack, no progress towards the Pole, and five spent dice.
+- To *flick* is to throw a snowball at another player's stack.
+- A player whose die fell off the table is *fetching*, and can do nothing else.
+
+The state's `score` holds each player's points.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -20,18 +27,22 @@ NUM_FACES = len(FACES)
 BOTTOM, MIDDLE, HEAD, WILD, SNOWBALL, ARROW, SPENT = range(NUM_FACES)
 
 WAIT, REROLL_ALL, BUILD, BUILD_WILD, PUSH, FLICK, FETCH, UNSTACK = 0, 31, 32, 33, 34, 37, 40, 41
+"""The actions. Actions 1 to 31 are rerolls, in which bit i picks the i-th loose die in sorted
+order. `PUSH` is the first of three speeds, and `FLICK` is the first of three target seats."""
 SPEEDS = FLICK - PUSH
 
-# What befell a player in the last tick, as bits. Only pictures and text read them.
+# What happened to a player in the last tick. Each event is one bit of the state's `events`, which
+# is cleared at the start of every tick and is not observed.
 EVENTS = ("hit", "missed", "was hit", "fumbled", "toppled", "dropped a die", "scored")
 HIT, MISSED, WAS_HIT, FUMBLED, TOPPLED, DROPPED, SCORED = (1 << i for i in range(len(EVENTS)))
 
 STATE = np.dtype(
     [
         *header(MAX_PLAYERS),
-        ("loose", "i1", (MAX_PLAYERS, NUM_FACES + 1)),  # Padded to eight bytes.
+        # The number of loose dice with each face, padded to eight bytes for each player.
+        ("loose", "i1", (MAX_PLAYERS, NUM_FACES + 1)),
         ("height", "i1", MAX_PLAYERS),
-        ("wilds", "u1", MAX_PLAYERS),  # The set of levels that a wild stands in for.
+        ("wilds", "u1", MAX_PLAYERS),  # The bit set of the stack's levels that hold a wild.
         ("progress", "i2", MAX_PLAYERS),
         ("fetching", "u1", MAX_PLAYERS),
         ("last_action", "i1", MAX_PLAYERS),
@@ -54,6 +65,7 @@ RULES = [
 
 @jit_function
 def start(state: Record, rules: Record) -> None:
+    """Set up a new game."""
     for seat in range(rules.num_players):
         state.score[seat] = state.events[seat] = 0
         state.last_action[seat] = -1
@@ -69,6 +81,7 @@ def _new_round(state: Record, rules: Record) -> None:
 
 @jit_inline
 def ruin(state: Record, seat: int) -> None:
+    """Take away a player's stack and progress, and make all five dice spent."""
     state.height[seat] = state.wilds[seat] = state.progress[seat] = 0
     for face in range(SPENT):
         state.loose[seat, face] = 0
@@ -77,10 +90,10 @@ def ruin(state: Record, seat: int) -> None:
 
 @jit_inline
 def loose_faces(state: Record, seat: int) -> int:
-    """The loose dice in sorted order, for `face_at`."""
+    """Return a player's loose faces in sorted order, packed into four bits each for `face_at`."""
     faces = passed = 0
     for face in range(NUM_FACES):
-        # Every die beyond those counted so far shows a later face: add one to its digit.
+        # The dice after those counted so far show a later face, so add one to each of their digits.
         passed += state.loose[seat, face]
         faces += 0x11111 << (4 * passed)
     return faces
@@ -88,18 +101,19 @@ def loose_faces(state: Record, seat: int) -> int:
 
 @jit_inline
 def face_at(faces: int, place: int) -> int:
-    """The face of a loose die, or `NUM_FACES` where there is none."""
+    """Return the face of the loose die at this index, or `NUM_FACES` if there is no such die."""
     return (faces >> (4 * place)) & 15
 
 
 @jit_inline
 def legal_actions(state: Record, rules: Record, seat: int) -> int:
+    """Return the bit set of a player's legal actions."""
     if state.fetching[seat]:
         return 1 << FETCH
     if state.loose[seat, SPENT] == DICE:
         return 1 << REROLL_ALL
     height = state.height[seat]
-    legal = (1 << (1 << (DICE - height))) - 1  # Waiting, and a reroll of any loose dice.
+    legal = (1 << (1 << (DICE - height))) - 1  # Waiting, and rerolling any of the loose dice.
     legal |= ((height < WHOLE) & (state.loose[seat, height] > 0)) << BUILD
     legal |= ((height < WHOLE) & (state.loose[seat, WILD] > 0)) << BUILD_WILD
     legal |= (((height == WHOLE) & (state.loose[seat, ARROW] > 0)) * 0b111) << PUSH
@@ -122,6 +136,7 @@ def is_flick(action: int) -> bool:
 
 
 def flick_target(action: int, seat: int, players: int) -> int:
+    """Return the seat that a flick by `seat` aims at."""
     return (seat + action - FLICK + 1) % players
 
 
@@ -132,14 +147,16 @@ def _drop_a_die(state: Record, seat: int) -> None:
 
 
 @jit_inline
-def _reroll(state: Record, rules: Record, draws: Any, seat: int, picked: int) -> None:
+def _reroll(state: Record, rules: Record, draws: Record | Array, seat: int, picked: int) -> None:
+    """Throw the loose dice in the bit set `picked`. One of them may fall off the table."""
     faces = loose_faces(state, seat)
     dropped = 0
     if happens(draws, seat, OFF_TABLE, rules.throw_off):
-        dropped = picked & -picked  # The first of them: thrown dice are all alike.
+        # Drop the first picked die. Which one falls makes no difference.
+        dropped = picked & -picked
         _drop_a_die(state, seat)
     digits = np.uint32(throw(draws, seat))
-    counts = 0  # A byte for each face.
+    counts = 0  # The new number of dice with each face, in one byte per face.
     for place in range(DICE):
         thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
         digits //= np.uint32(6)
@@ -149,7 +166,8 @@ def _reroll(state: Record, rules: Record, draws: Any, seat: int, picked: int) ->
 
 
 @jit_inline
-def _build(state: Record, rules: Record, draws: Any, seat: int, wild: bool) -> None:
+def _build(state: Record, rules: Record, draws: Record | Array, seat: int, wild: bool) -> None:
+    """Stack the next piece or a wild. Stacking on top of another die may ruin the player."""
     level = state.height[seat]
     if level > 0 and happens(draws, seat, SUCCESS, rules.fumble):
         ruin(state, seat)
@@ -161,7 +179,8 @@ def _build(state: Record, rules: Record, draws: Any, seat: int, wild: bool) -> N
 
 
 @jit_inline
-def _push(state: Record, rules: Record, draws: Any, seat: int, speed: int) -> None:
+def _push(state: Record, rules: Record, draws: Record | Array, seat: int, speed: int) -> None:
+    """Move the snowman towards the Pole, unless it topples."""
     if happens(draws, seat, SUCCESS, rules.topple[speed - 1]):
         ruin(state, seat)
         state.events[seat] |= TOPPLED
@@ -170,7 +189,8 @@ def _push(state: Record, rules: Record, draws: Any, seat: int, speed: int) -> No
 
 
 @jit_inline
-def _flick(state: Record, rules: Record, draws: Any, seat: int, actions: Array) -> None:
+def _flick(state: Record, rules: Record, draws: Record | Array, seat: int, actions: Array) -> None:
+    """Spend a snowball, and record whether it hits. `play_with` ruins the target afterwards."""
     target = seat_after(seat, actions[seat] - FLICK + 1, rules.num_players)
     state.loose[seat, SNOWBALL] -= 1
     state.loose[seat, SPENT] += 1
@@ -186,6 +206,7 @@ def _flick(state: Record, rules: Record, draws: Any, seat: int, actions: Array) 
 
 @jit_inline
 def _unstack(state: Record, seat: int) -> None:
+    """Take the top die off the stack. The die becomes spent, and all progress is lost."""
     state.height[seat] -= 1
     state.wilds[seat] &= (1 << state.height[seat]) - 1
     state.loose[seat, SPENT] += 1
@@ -193,7 +214,10 @@ def _unstack(state: Record, seat: int) -> None:
 
 
 @jit_inline
-def _play_action(state: Record, rules: Record, draws: Any, seat: int, action: int) -> None:
+def _play_action(
+    state: Record, rules: Record, draws: Record | Array, seat: int, action: int
+) -> None:
+    """Apply an action other than a flick."""
     if WAIT < action <= REROLL_ALL:
         _reroll(state, rules, draws, seat, action)
     elif BUILD <= action <= BUILD_WILD:
@@ -208,11 +232,13 @@ def _play_action(state: Record, rules: Record, draws: Any, seat: int, action: in
 
 @jit_inline
 def points_at_stake(state: Record, seat: int) -> int:
+    """Return the points that a player's snowman scores at the Pole: 2, or 1 if it has a wild."""
     return 1 if state.wilds[seat] else 2
 
 
 @jit_inline
 def _score(state: Record, rules: Record) -> None:
+    """Give points to all players who reached the Pole. If any did, start a new round."""
     scored = False
     for seat in range(rules.num_players):
         if state.progress[seat] >= rules.distance:
@@ -227,8 +253,11 @@ def _score(state: Record, rules: Record) -> None:
 
 
 @jit_inline
-def play_with(state: Record, rules: Record, actions: Array, draws: Any) -> None:
-    """One tick: flicks first, then the other actions of those who were not hit, then scoring."""
+def play_with(state: Record, rules: Record, actions: Array, draws: Record | Array) -> None:
+    """Play one tick, taking the random events from `draws` (see the module `draws`).
+
+    Flicks are resolved first, then the other actions of the players who were not hit, then scoring.
+    """
     for seat in range(rules.num_players):
         state.last_action[seat] = actions[seat]
         state.events[seat] = 0
@@ -245,4 +274,5 @@ def play_with(state: Record, rules: Record, actions: Array, draws: Any) -> None:
 
 @jit_inline
 def play(state: Record, rules: Record, actions: Array) -> None:
+    """Play one tick with the game's own random numbers."""
     play_with(state, rules, actions, state)

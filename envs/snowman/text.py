@@ -1,4 +1,4 @@
-"""A game of Snowman Dice as plain text."""
+"""Renders a game of Snowman Dice as plain text, for the `ansi` render mode and the command line."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +20,13 @@ _NAMES = {
 
 
 def action_name(action: int) -> str:
+    """Return an action's name, such as "push 2" or "reroll 1 3". Dice are numbered from 1."""
     places = [str(place + 1) for place in range(r.DICE) if (action >> place) & 1]
     return _NAMES.get(action, " ".join(["reroll", *places]))
 
 
 def headline(state: Record, names: Sequence[str]) -> str:
+    """Return one line with the tick, or with how the game ended."""
     if state["status"] == PLAYING:
         return f"Tick {state['steps']}"
     if state["status"] == TRUNCATED:
@@ -34,7 +36,7 @@ def headline(state: Record, names: Sequence[str]) -> str:
 
 
 def last_tick(state: Record, seat: int, names: Sequence[str]) -> str:
-    """What a player did in the last tick, and what came of it."""
+    """Describe a player's action in the last tick and its results, if a tick has been played."""
     action = int(state["last_action"][seat])
     if action < 0:
         return ""
@@ -48,6 +50,7 @@ def last_tick(state: Record, seat: int, names: Sequence[str]) -> str:
 
 
 def render(rules: dict[str, Any], state: Record, names: Sequence[str]) -> str:
+    """Return the headline, and each player's points, progress, dice and last action."""
     lines = [headline(state, names)]
     for seat, name in enumerate(names):
         loose = [f"{place}:{face}" for place, face in enumerate(loose_of(state, seat), 1)]

@@ -1,4 +1,4 @@
-"""Where one tick of Snowman Dice can lead, from position to positions."""
+"""The public `transitions` function: the possible results of one tick of Snowman Dice."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -18,7 +18,7 @@ def transitions(
     """List every position that one tick of Snowman Dice can lead to.
 
     Args:
-        position: As from `position()`.
+        position: A position, as an env's `position()` returns it.
         actions: A legal action for each seat.
         **rules: The game's rules. `num_players` follows from the position.
 

@@ -1,4 +1,7 @@
-"""Snowman Dice in words."""
+"""Describes Snowman Dice in English for `TextAgent`, and finds the moves named in a model's reply.
+
+The strings here are part of the prompts. Changing them changes how language models play.
+"""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +17,7 @@ from .position import loose_of
 
 _FACE = "|".join(r.FACES)
 _PLACE = rf"\d+(?::\ ?(?:{_FACE})|\ ?\((?:{_FACE}|[, ])+\))?"
+"""Matches the number of a loose die, with or without its face: "2", "2:head" or "2 (head)"."""
 _MOVE = re.compile(
     rf"""\b(?:
       (?P<reroll>re-?roll)(?:
@@ -30,6 +34,7 @@ _MOVE = re.compile(
     | (?P<plain>build|fetch|unstack|wait(?!,\ (?!because|since)))\b)""",
     re.VERBOSE,
 )
+"""Matches the usual ways to write a move. The named groups tell which move it is."""
 
 _RULES = """\
 You are one of {num_players} players in the dice game Snowman Dice. \
@@ -67,13 +72,18 @@ def _percent(probability: float) -> str:
 
 
 def _one_of(first: int, count: int, number: str | None) -> set[int]:
-    """Among actions that are numbered from 1."""
+    """Return the action with this 1-based number, among `count` actions that start at `first`.
+
+    If the text gave no number, the move could mean any of those actions, so return them all.
+    """
     if number is None:
         return set(range(first, first + count))
     return {first + int(number) - 1 if 1 <= int(number) <= count else NO_SUCH_ACTION}
 
 
 class SnowmanNarrator(Narrator):
+    """Puts the rules and positions of Snowman Dice into words. `Narrator` describes each method."""
+
     def __init__(self, game: Game) -> None:
         self._game = game
 
@@ -112,6 +122,7 @@ class SnowmanNarrator(Narrator):
             yield Mention(*found.span(), self._actions(state, found))
 
     def _actions(self, state: Record, found: re.Match[str]) -> set[int]:
+        """Return the actions that a match of `_MOVE` could mean."""
         if found["all"]:
             return {(1 << len(loose_of(state, 0))) - 1}
         if found["places"]:

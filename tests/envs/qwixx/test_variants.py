@@ -311,7 +311,7 @@ RED_LOCKED = sheet(red=[2, 4, 5, 7, 8, 12])
         ("bonus-a", {"sheets": [sheet(red=[3, 5])]}, "cannot be reached in bonus-a"),
         ("bonus-a", {"sheets": [with_track(2, red=[2], yellow=[5])]}, "cannot be 2.* make it 1"),
         ("bonus-a", {"sheets": [with_track(13)]}, "track must be an integer from 0 to 12"),
-        ("bonus-a", {"sheets": [sheet(red=[2], yellow=[5, 6]), RED_LOCKED]}, "may be 1 or 2"),
+        ("bonus-a", {"sheets": [sheet(red=[2], yellow=[5, 6]), RED_LOCKED]}, "could be 1 or 2"),
         ("bonus-b", {"sheets": [sheet(yellow=[7], blue=[7])]}, "cannot be reached in bonus-b"),
         ("bonus-b", {"sheets": [with_track(0)]}, "unknown key.*track"),
         ("shuffled", {"sheets": [sheet(red=[2])]}, "needs its sheet"),
