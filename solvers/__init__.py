@@ -1,1 +1,1 @@
-"""Exact values and strategies. Agents wrap them."""
+"""Solvers that compute exact values and strategies. The `agents` layer turns those into players."""

@@ -1,4 +1,8 @@
-"""Exact values for batches of observations: what the solutions of all games have in common."""
+"""The base class of all solutions, which gives exact values for batches of observations.
+
+It validates a user's observations and masks, and decodes them into states in chunks. Each game's
+subclass then looks up the values.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,7 +21,10 @@ _ROWS_AT_A_TIME = 16_384
 
 
 class Decoded(NamedTuple):
-    """Observations that were checked, and the games behind them, with the observer in seat 0."""
+    """A chunk of validated observations, with their decoded states and legal actions.
+
+    The observer is in seat 0. `game` is the game whose observation layout the chunk has.
+    """
 
     game: Game
     observations: Array
@@ -26,6 +33,8 @@ class Decoded(NamedTuple):
 
 
 class Solution(ABC):
+    """The exact values of one solved game."""
+
     def __init__(self, game: Game) -> None:
         games = [game.with_rules(observe_rules=shown) for shown in (False, True)]
         self._game = game
@@ -42,18 +51,18 @@ class Solution(ABC):
             expected results from -1 to 1. For a finished game, its result.
 
         Raises:
-            InputError: The shape is wrong, or a row is not one that the solved rules can show.
+            InputError: The shape is wrong, or a row cannot occur under the solved rules.
         """
         rows = self._checked(observations)
         values = np.empty(len(rows))
-        for part, decoded in self._in_parts(rows):
+        for part, decoded in self._decoded_chunks(rows):
             values[part] = self._state_values(decoded)
         return values
 
     def q_values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
         """Give the exact value of each action, if perfect play follows it.
 
-        In Snowman, the opponent's action of the same tick is drawn as `equilibrium` draws it.
+        In Snowman, the opponent's simultaneous action is drawn from the equilibrium strategy.
 
         Args:
             observations: As for `state_values`.
@@ -74,29 +83,34 @@ class Solution(ABC):
         if (allowed != given).any():
             raise InputError("masks must hold booleans, or 0 and 1")
         values = np.empty(shape)
-        for part, decoded in self._in_parts(rows):
+        for part, decoded in self._decoded_chunks(rows):
             if (illegal := allowed[part] & ~decoded.masks).any():
                 row, action = np.argwhere(illegal)[0].tolist()
                 raise InputError(
                     f"masks[{part.start + row}] allows action {action} "
                     f"({self._game.action_names[action]}), which is illegal there under the "
-                    "solved rules. Is it of other rules, or of another observation?"
+                    "solved rules. Does the mask belong to other rules, or to another observation?"
                 )
             values[part] = np.where(allowed[part], self._q_values(decoded), np.nan)
         return values
 
     @abstractmethod
     def _decode(self, game: Game, observations: Array, states: Array) -> Array:
-        """Fill in `states`, whatever the numbers are. Returns which of them a game can reach."""
+        """Decode the observations into `states`, and return which of those states can occur.
+
+        This must be safe for any numbers, since the observations have not been validated yet.
+        """
 
     @abstractmethod
-    def _state_values(self, decoded: Decoded) -> Array: ...
+    def _state_values(self, decoded: Decoded) -> Array:
+        """Return the observer's value in each state."""
 
     @abstractmethod
     def _q_values(self, decoded: Decoded) -> Array:
-        """Those of illegal actions may be anything."""
+        """Return the value of every action. The entries of illegal actions may hold anything."""
 
     def _checked(self, observations: ArrayLike) -> Array:
+        """Return the observations as a 2-D array, after checking that its width fits the game."""
         rows = checks.numbers("observations", observations)
         if rows.ndim != 2:
             raise InputError(f"observations must have the shape (n, features), not {rows.shape}")
@@ -109,7 +123,8 @@ class Solution(ABC):
             )
         return rows
 
-    def _in_parts(self, rows: Array) -> Iterator[tuple[slice, Decoded]]:
+    def _decoded_chunks(self, rows: Array) -> Iterator[tuple[slice, Decoded]]:
+        """Yield each chunk's slice of `rows` and its decoded form, or raise for a bad row."""
         game = self._game_by_size[rows.shape[1]]
         for start in range(0, len(rows), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)

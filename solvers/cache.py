@@ -1,4 +1,4 @@
-"""The cache of solved games."""
+"""The on-disk cache of solutions, and the checks that all solvers make before they start."""
 
 import hashlib
 import json
@@ -17,6 +17,7 @@ from dicegym.envs.core.game import Game
 
 FORMAT = 1
 MAX_BYTES = 2 * 2**30
+"""The most memory that a solver may use, and the largest solution that the cache reads."""
 Arrays = dict[str, Array]
 
 
@@ -27,17 +28,21 @@ def cache_folder() -> Path:
 
 
 def as_solved(game: Game) -> Game:
-    """The game without what changes its observations alone, so that it shares one solution."""
+    """Return the game without `observe_rules`, which has no effect on the solution."""
     return game.with_rules(observe_rules=False) if game.rules.get("observe_rules") else game
 
 
 def refuse_other_rules(game: Game, followed: Collection[str]) -> None:
-    """A solver has its own copy of the rules, and would ignore one that was added to the game."""
+    """Raise an error if the game changes a rule that is not among the `followed` rules.
+
+    A solver has its own copy of the rules, so it would silently ignore a newly added rule keyword.
+    """
     if unknown := [name for name in as_solved(game).changed_rules() if name not in followed]:
         raise InputError(f"{game.name}'s solver does not follow the rule {unknown[0]}")
 
 
 def refuse_if_large(game: Game, size: int) -> None:
+    """Raise an error if solving would take `size` bytes, and that is above the limit."""
     if size > MAX_BYTES:
         raise InputError(
             f"{game.name} with {game.changed_rules()} is too large to solve: it needs "
@@ -46,9 +51,13 @@ def refuse_if_large(game: Game, size: int) -> None:
 
 
 def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
-    """Read the game's solution from the cache. If it is missing or damaged, say so and solve it."""
+    """Return the game's solution from the cache.
+
+    If the cached file is missing or damaged, log that, call `solve`, and store the result.
+    """
     game = as_solved(game)
-    # Rules at their defaults stay out of the key, so that adding a rule keeps every solution.
+    # Rules with default values are left out of the key, so that adding a rule keyword to the game
+    # does not invalidate the cached solutions.
     rules = {"num_players": game.num_players, **game.changed_rules()}
     key = {"format": FORMAT, "game": game.spec.env_name, "rules": rules}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
@@ -64,7 +73,7 @@ def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
         write_arrays(path, key, arrays)
     except OSError as error:
         message = (
-            f"the solution could not be kept ({error}): set DICEGYM_CACHE to a writable folder"
+            f"the solution could not be saved ({error}): set DICEGYM_CACHE to a writable folder"
         )
         warnings.warn(message, stacklevel=2)
     return arrays

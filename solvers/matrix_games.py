@@ -1,4 +1,4 @@
-"""Small zero-sum matrix games, solved exactly inside kernels."""
+"""Solves small two-player zero-sum matrix games exactly, inside compiled kernels."""
 
 import numpy as np
 
@@ -16,13 +16,23 @@ MATRIX_GAME = [
     ("row_labels", "i8", MAX_SIZE),
     ("column_labels", "i8", MAX_SIZE),
 ]
+"""The fields of the record that `solve_matrix` works in, since kernels cannot allocate.
+
+The caller fills `payoffs`, and reads the strategies from `row_probs` and `column_probs`. The labels
+say which variable each row and column of the simplex tableau currently stands for.
+"""
 
 
 @jit_function
 def solve_matrix(matrix: Record, rows: int, columns: int) -> float:
-    """The value for the row player of the top left of `payoffs`. Fills in both strategies.
+    """Solve the game `matrix.payoffs[:rows, :columns]`, in which the row player maximizes.
 
-    The simplex method with Bland's rule, on: maximise sum(y) where payoffs @ y <= 1.
+    Return the game's value, and write both equilibrium strategies into `matrix`.
+
+    The payoffs are shifted to be positive. The linear program is then: maximize `sum(y)` subject to
+    `payoffs @ y <= 1` and `y >= 0`. Its optimum is one over the shifted value. The normalized `y`
+    is the column player's strategy, and the dual solution gives the row player's. It is solved by
+    the simplex method with Bland's rule, which prevents cycling.
     """
     tableau = matrix.tableau
     for row in range(rows):
@@ -72,6 +82,7 @@ def solve_matrix(matrix: Record, rows: int, columns: int) -> float:
 
 @jit_function
 def _pivot(matrix: Record, rows: int, columns: int, leaving: int, entering: int) -> None:
+    """Do one simplex pivot: swap the variable of row `leaving` with that of column `entering`."""
     tableau = matrix.tableau
     inverse = 1 / tableau[leaving, entering]
     tableau[leaving, entering] = 1.0

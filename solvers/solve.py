@@ -1,4 +1,4 @@
-"""Solving a game, by whichever solver its description names."""
+"""The public `solve` function, which runs the solver that a game's `GameSpec` names."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def solver_of(spec: GameSpec) -> Solver:
+    """Return a game's solver, or raise an error that lists the games that have one."""
     if spec.solver is None:
         solved = ", ".join(name for name, other in GAMES.items() if other.solver)
         raise InputError(f"{spec.id} has no solver. These games have one: {solved}")
@@ -22,7 +23,7 @@ def solver_of(spec: GameSpec) -> Solver:
 
 
 def solved_game(name: str, rules: Mapping[str, Any]) -> Game:
-    """The game with the number of players that it is solved for."""
+    """Make the game with these rules and the number of players that its solver handles."""
     num_players = solver_of(spec := find_spec(name)).num_players
     if (given := rules.get("num_players", num_players)) != num_players:
         raise InputError(f"{spec.id} is solved for num_players={num_players} only, not {given}")
@@ -30,12 +31,13 @@ def solved_game(name: str, rules: Mapping[str, Any]) -> Game:
 
 
 def refuse_time_limit(game: Game) -> None:
+    """Raise an error if `max_cycles` was changed, since the solvers ignore the time limit."""
     if game.rules.get("max_cycles") != game.default_rules.get("max_cycles"):
-        raise InputError("exact values are of the game with no time limit: leave out max_cycles")
+        raise InputError("exact values assume that there is no time limit: leave out max_cycles")
 
 
 def check_solvable(game: Game) -> None:
-    """Refuse what `solve` would, without solving."""
+    """Raise an error if the game's solver cannot handle its rules, without starting to solve."""
     import_object(solver_of(game.spec).solution).check(game)
 
 

@@ -1,4 +1,7 @@
-"""Two-player Snowman agents that play a solver's strategy."""
+"""Agents for two-player Snowman that look their moves up in a solver's strategy arrays.
+
+`solvers.snowman.strategy` describes those arrays.
+"""
 
 import numpy as np
 
@@ -10,12 +13,13 @@ from dicegym.solvers.cache import Arrays
 from dicegym.solvers.grading import BestResponse, Request
 from dicegym.solvers.snowman.best_response import solve_best_response
 from dicegym.solvers.snowman.solution import SnowmanSolution
-from dicegym.solvers.snowman.states import States, state_key
+from dicegym.solvers.snowman.states import PlayerStates, state_key
 from dicegym.solvers.snowman.strategy import MIXED
 
 
 @kernel
 def _read(observations: Array, rules: Record, scratch: Array, keys: Array, points: Array) -> None:
+    """Decode each observation, and write both players' state keys and points."""
     for i in range(len(observations)):
         decode_observation(observations[i], rules, scratch[0])
         for seat in range(2):
@@ -24,10 +28,12 @@ def _read(observations: Array, rules: Record, scratch: Array, keys: Array, point
 
 
 class TabularPolicy(Agent):
+    """Plays a stored strategy, such as the equilibrium or a best response."""
+
     greedy = False
     thread_safe = True
 
-    def __init__(self, states: States, arrays: Arrays) -> None:
+    def __init__(self, states: PlayerStates, arrays: Arrays) -> None:
         self._fit(states.game)
         self._arrays = {name: arrays[name] for name in ("choices", "mixed", "actions", "odds")}
         keys = self._keys(states.observations)[0][0]
@@ -52,18 +58,22 @@ class TabularPolicy(Agent):
         found = np.searchsorted(arrays["mixed"], places[rows])
         np.add.at(weights, (rows[:, None], arrays["actions"][found]), arrays["odds"][found])
         weights *= masks
-        # A mask may be narrower than the rules'. Then any action that it allows will do.
+        # A user's mask may forbid all of the strategy's actions. Then choose uniformly within the
+        # mask.
         weights = np.where(weights.any(1, keepdims=True), weights, masks)
         return one_hot(weights.argmax(1), masks) if self.greedy else weights
 
 
 class Equilibrium(TabularPolicy):
+    """The `equilibrium` agent. It solves the game first if the solution is not in the cache."""
+
     def __init__(self, game: Game) -> None:
         solution = SnowmanSolution(game, progress=True)
         super().__init__(solution.states, solution.arrays)
 
 
-def best_response(game: Game, request: Request) -> BestResponse:
-    """The best response to a policy, with an agent as its `strategy`."""
+def best_response(game: Game, request: Request) -> BestResponse[TabularPolicy]:
+    """Compute the best response to a policy, with a playable agent as the result's `strategy`."""
     response = solve_best_response(game, request)
-    return response._replace(strategy=TabularPolicy(*response.strategy))
+    agent = TabularPolicy(*response.strategy)
+    return BestResponse(response.value, response.residual, agent, response.upper_bound)

@@ -1,7 +1,9 @@
-"""Solitaire Qwixx, solved by backward induction.
+"""Computes the optimal value of every state of solitaire Qwixx by backward induction.
 
-Every turn uses up columns or takes a penalty. So sheets are solved from the fullest to the empty,
-and each from its most penalties to none.
+Every turn either uses up columns or takes a penalty, so no state can repeat and one pass is enough.
+A sheet's *level* is its total number of used-up columns. Sheets are solved from the highest level
+down to the empty sheet, and each sheet from its most penalties down to none. Sheets of one level
+cannot lead to each other, so they are solved in parallel.
 """
 
 from collections.abc import Sequence
@@ -49,10 +51,13 @@ FOLLOWED_RULES = {
     "penalty_points",
     "variant",
 }
+"""The rule keywords that this solver implements. Changing any other rule is an error."""
 _MOST_TALLIES = (COLUMNS + 2) << NUM_PAIRS
+"""An upper bound on the number of tallies that one sheet can have."""
 
 
 def check_solvable(game: Qwixx) -> None:
+    """Raise an error if the solver does not implement the rules, or would need too much memory."""
     cache.refuse_other_rules(game, FOLLOWED_RULES)
     if game.shuffled:
         raise InputError(
@@ -64,9 +69,10 @@ def check_solvable(game: Qwixx) -> None:
 
 @jit_inline
 def _penalty_value(rules: Record, table: ValueTable, state: Array, penalties: int) -> float:
-    """The value of taking one more."""
+    """Return the value of taking one more penalty in `state`, which is a (sheet, tally) pair."""
     sheet, tally = state[0], state[1]
-    cost = rules.penalty_points if rules.kind == CLASSIC else 0  # See `points_at_the_end`.
+    # Variants subtract their penalties in `points_at_the_end` instead.
+    cost = rules.penalty_points if rules.kind == CLASSIC else 0
     if penalties + 1 < rules.penalties_to_end:
         return float(table.values[place_of(table, sheet, tally), penalties + 1] - cost)
     return float(points_at_the_end(rules, table.pairs, sheet, tally, penalties + 1) - cost)
@@ -74,6 +80,7 @@ def _penalty_value(rules: Record, table: ValueTable, state: Array, penalties: in
 
 @jit_inline
 def _score_finished(rules: Record, table: ValueTable, sheet: int, tally: int) -> None:
+    """Store the values of a sheet whose closed rows have ended the game."""
     for penalties in range(rules.penalties_to_end):
         points = points_at_the_end(rules, table.pairs, sheet, tally, penalties)
         table.values[place_of(table, sheet, tally), penalties] = points
@@ -83,7 +90,13 @@ def _score_finished(rules: Record, table: ValueTable, sheet: int, tally: int) ->
 def _solve_states(
     states: Array, rules: Record, symmetries: Array, table: ValueTable, scratch: Scratch
 ) -> None:
-    """Solve up to four (sheet, tally) pairs, none of which leads to another."""
+    """Solve up to four (sheet, tally) pairs, none of which leads to another.
+
+    Each pair gets four SIMD lanes, one for each of four penalty counts. The values of the crosses
+    are gathered for all lanes at once. But the value of a penalty is the same sheet's value with
+    one more penalty, so the final averages are taken from the most penalties downwards. Each result
+    is also stored for all symmetric sheets.
+    """
     most = rules.penalties_to_end - 1
     for first in range(most - most % PENALTIES_AT_ONCE, -1, -PENALTIES_AT_ONCE):
         clear_turns(scratch)
@@ -115,7 +128,11 @@ def _solve_level(
     tallies: Array,
     waiting: Array,
 ) -> None:
-    """Solve the sheets with `level` columns used up, whose last row's state is among `lasts`."""
+    """Solve the sheets of one level whose last row's state is in `lasts`.
+
+    `used` has the fewest used-up columns of each row. `tallies` and `waiting` are work arrays.
+    `waiting` collects (sheet, tally) pairs until there are enough to fill the SIMD lanes.
+    """
     count = 0
     for last in lasts:
         for middle in range(1 << (2 * BITS)):
@@ -142,9 +159,11 @@ def _solve_level(
 
 
 def solve(game: Qwixx, progress: bool, used: Sequence[int] = (0, 0, 0, 0)) -> ValueTable:
-    """Solve the sheets on which each row has `used` up that many columns, or more.
+    """Return the table of optimal values.
 
-    Tests solve late games so. Rows that a symmetry swaps need the same number.
+    `used` restricts the solver to sheets on which each row has used up at least that many columns.
+    Tests use it to solve only the end of a game. Rows that a symmetry swaps must get the same
+    number.
     """
     table, symmetries = empty_table(game), symmetries_of(game)
 
@@ -153,6 +172,7 @@ def solve(game: Qwixx, progress: bool, used: Sequence[int] = (0, 0, 0, 0)) -> Va
         rules, scratch = game.rules_record, Scratch.of(game)
         _solve_level(lasts, level, np.array(used), rules, symmetries, table, scratch, *lists)
 
+    # `sizes` counts the sheets of each level, for the progress bar.
     per_row = np.bincount(FREE)
     sizes = np.convolve(np.convolve(per_row, per_row), np.convolve(per_row, per_row))
     with all_cores() as parallel_map, progress_bar("solve", sizes.sum(), progress) as advance:

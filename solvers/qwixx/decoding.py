@@ -1,4 +1,4 @@
-"""From a user's observations of solitaire Qwixx to states, and whether a game can reach those."""
+"""Decodes a user's observations of solitaire Qwixx, and checks that the solver has their values."""
 
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_inline, kernel
@@ -12,7 +12,7 @@ from .table import ValueTable
 
 @jit_inline
 def sheet_of(state: Record) -> int:
-    """The solver's index of seat 0's sheet."""
+    """Return the solver's integer for the sheet of seat 0 in an env's state."""
     sheet = 0
     for row in range(ROWS):
         index = row_state(state.free[0, row], state.crosses[0, row])
@@ -26,7 +26,7 @@ def _always(state: Record, rules: Record, table: ValueTable) -> bool:
 
 @in_variants(_always)
 def _has_a_value(state: Record, rules: Record, table: ValueTable) -> bool:
-    """Tell whether the table has a place for these steps, or this track, beside these rows."""
+    """Return whether the table has an entry for this sheet with these steps or this track."""
     if rules.kind in (CLASSIC, BONUS_B):
         return True
     entry = table.layout[sheet_of(state)]
@@ -37,6 +37,7 @@ def _has_a_value(state: Record, rules: Record, table: ValueTable) -> bool:
 def decode_all(
     observations: Array, rules: Record, table: ValueTable, states: Array, reachable: Array
 ) -> None:
+    """Decode each observation into `states`, and set `reachable` if it is possible and has dice."""
     for i, state in enumerate(states):
         possible = read_observation(observations[i], rules, state) and state.dice[0] > 0
         reachable[i] = possible and _has_a_value(state, rules, table)

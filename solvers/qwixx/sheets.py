@@ -1,7 +1,8 @@
-"""The solver's sheets of solitaire Qwixx: their index, crossing a cell, and their symmetries.
+"""The solver's compact form of a Qwixx sheet, with its moves and its symmetries.
 
-A row's state is its next free column and its crosses, or closed, and a sheet's state packs four
-of them into one index.
+The future of a row depends only on its first free column and its number of crosses, and not on
+which cells were crossed. That gives 56 states for an open row, and one more for a closed row. Here
+a *sheet* is an integer that packs the four rows' states into six bits each.
 """
 
 import itertools
@@ -16,30 +17,37 @@ from dicegym.envs.qwixx.variants import CLASSIC
 
 BITS = 6
 CLOSED = 56
+"""The state of a closed row. Its crosses are left out, because their points are already scored."""
 SHEETS = 1 << (BITS * ROWS)
 ROW_STATES = [(0, 0), *((free, n) for free in range(1, COLUMNS) for n in range(1, free + 1))]
+"""The (first free column, crosses) of each open row state, sorted by free column."""
 FREE, CROSSES = np.array([*ROW_STATES, (COLUMNS, 0)]).T.copy()
+"""The first free column and the number of crosses of each row state, `CLOSED` included."""
 FIRST_WITH_FREE = np.searchsorted(FREE, np.arange(COLUMNS + 2))
+"""For each first free column, the lowest row state that has it."""
 
 
 @jit_inline
 def row_state(free: int, crosses: int) -> int:
+    """Return the state of an open row with this first free column and number of crosses."""
     return int(FIRST_WITH_FREE[free] + max(crosses - 1, 0))
 
 
 @jit_inline
 def row_of(sheet: int, row: int) -> int:
+    """Return the state of one row of a sheet."""
     return (sheet >> (BITS * row)) & ((1 << BITS) - 1)
 
 
 @jit_inline
 def exists(sheet: int) -> bool:
-    """Whether an index stands for a sheet."""
+    """Return whether an integer is a valid sheet. Six bits can also hold values above `CLOSED`."""
     return max(row_of(sheet, 0), row_of(sheet, 1), row_of(sheet, 2), row_of(sheet, 3)) <= CLOSED
 
 
 @jit_inline
 def closed_rows(sheet: int) -> int:
+    """Return the bit set of a sheet's closed rows."""
     closed = 0
     for row in range(ROWS):
         closed |= (row_of(sheet, row) == CLOSED) << row
@@ -48,6 +56,7 @@ def closed_rows(sheet: int) -> int:
 
 @jit_inline
 def open_cells(rules: Record, sheet: int) -> int:
+    """Return the bit set of cells that could be crossed, given the right dice."""
     cells = 0
     for row in range(ROWS):
         state = row_of(sheet, row)
@@ -57,7 +66,7 @@ def open_cells(rules: Record, sheet: int) -> int:
 
 @jit_inline
 def mark(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
-    """The sheet with one more cross, and the points that its row gains."""
+    """Return the sheet after crossing a cell, and the points that the cell's row gains."""
     row, column = row_and_column(cell)
     before = row_of(sheet, row)
     crosses = CROSSES[before]
@@ -67,9 +76,12 @@ def mark(rules: Record, sheet: int, cell: int) -> tuple[int, int]:
 
 
 def symmetries_of(game: Qwixx) -> Array:
-    """The orders of the rows that leave the game the same. Special cells allow no other.
+    """Return the permutations of the rows that leave the game unchanged.
 
-    The colors may be renamed, and all dice turned over, which takes a number n to 14 - n.
+    The dice are fair, so the game stays the same if the colors are renamed, or if all dice are
+    turned over, which maps each number n to 14 - n. A permutation of the rows is a symmetry if it
+    has the same effect on the sheet as such a change. Variants with special cells get only the
+    identity.
     """
     found = {tuple(range(ROWS))}
     renamings = itertools.permutations(range(4)) if game.kind == CLASSIC else ()
@@ -83,6 +95,7 @@ def symmetries_of(game: Qwixx) -> Array:
 
 @jit_inline
 def permuted(sheet: int, order: Array) -> int:
+    """Return the sheet with the state of row `i` moved to row `order[i]`."""
     moved = 0
     for row in range(ROWS):
         moved |= row_of(sheet, row) << (BITS * order[row])
@@ -91,8 +104,8 @@ def permuted(sheet: int, order: Array) -> int:
 
 @jit_inline
 def is_canonical(sheet: int, symmetries: Array) -> bool:
-    """Whether the sheet is the one that is solved for its symmetry class."""
-    for order in symmetries:  # noqa: SIM110 (Numba compiles no generator.)
+    """Return whether a sheet is the lowest of its symmetric copies, which is the one to solve."""
+    for order in symmetries:  # noqa: SIM110 (Numba cannot compile a generator here.)
         if permuted(sheet, order) < sheet:
             return False
     return True

@@ -1,4 +1,8 @@
-"""The values of positions and actions in solitaire Qwixx."""
+"""`QwixxSolution`, which answers queries about optimal play in solitaire Qwixx.
+
+The table holds values before the roll. The value of an action with known dice comes from a small
+search through the rest of the turn, which uses the env's own rules.
+"""
 
 from typing import Any
 
@@ -26,17 +30,22 @@ from .tallies import points_at_the_end, tally_of
 
 @jit_function
 def _final_score(state: Record, rules: Record, table: ValueTable) -> float:
-    """What seat 0 can expect to end with, if it plays on alone from the next roll."""
+    """Return seat 0's expected final score under optimal solitaire play from the next roll."""
     if enough_locks(rules, state.closed) or state.penalties[0] >= rules.penalties_to_end:
         return float(state.score[0])
     sheet = sheet_of(state)
     tally, penalties = tally_of(state, rules, table.pairs, sheet), state.penalties[0]
+    # The table's value includes `points_at_the_end`, so take that part out of the current score.
     banked = state.score[0] - points_at_the_end(rules, table.pairs, sheet, tally, penalties)
     return float(banked + table.values[place_of(table, sheet, tally), penalties])
 
 
 @jit_inline
 def _action_value(scratch: Array, rules: Record, table: ValueTable, action: int) -> float:
+    """Return the expected final score after an action of seat 0 in `scratch[NOW]`.
+
+    After a white action, the roller is assumed to play the best color action.
+    """
     if scratch[NOW].phase == COLOR:
         return _final_score(after_color(scratch, rules, scratch[NOW], action), rules, table)
     state = after_white(scratch, rules, 0, action)
@@ -53,6 +62,7 @@ def _action_value(scratch: Array, rules: Record, table: ValueTable, action: int)
 def _action_values(
     observations: Array, masks: Array, rules: Record, scratch: Array, table: ValueTable, out: Array
 ) -> None:
+    """Write each action's value into `out`, or -inf if the mask or the rules forbid it."""
     for i in range(len(masks)):
         decode_observation(observations[i], rules, scratch[NOW])
         allowed = choices(scratch[NOW], rules, masks[i])
@@ -67,7 +77,7 @@ def _value_before_the_roll(states: Array, rules: Record, table: ValueTable) -> f
 
 
 class QwixxSolution(Solution):
-    """Solitaire Qwixx, solved. Values are mean final scores under best play."""
+    """The solution of solitaire Qwixx. Values are expected final scores under optimal play."""
 
     def __init__(self, game: Game, progress: bool = False) -> None:
         alone = game.with_rules(num_players=1)
@@ -86,14 +96,14 @@ class QwixxSolution(Solution):
 
     @staticmethod
     def check(game: Qwixx) -> None:
-        """Refuse rules that cannot be solved."""
+        """Raise an error if the game cannot be solved under its rules."""
         backward_induction.check_solvable(game)
 
     def position_value(self, position: Position) -> float:
-        """Give the value of a position: before the roll, if it has no `dice`.
+        """Give the value of a position. Without `dice`, it is the value before the roll.
 
         Args:
-            position: As from `position()`, or a file that holds one.
+            position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
             The mean final score under optimal play. For a finished game, its score.
@@ -111,7 +121,7 @@ class QwixxSolution(Solution):
         """Give the value of each action in a position with `dice`.
 
         Args:
-            position: As from `position()`, or a file that holds one.
+            position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
             45 mean final scores, NaN for the illegal actions.
@@ -127,7 +137,11 @@ class QwixxSolution(Solution):
         return {"game": self._game.spec.id, "rules": self.rules, "value": self.value}
 
     def evaluate(self, game: Game, observations: Array, masks: Array) -> Array:
-        """The value of every action for a batch of observations, and -inf for illegal ones."""
+        """Return every action's value for a batch of observations, with -inf for illegal actions.
+
+        The arrays are not validated. `game` may have several players, and the observer is then
+        valued as if playing alone.
+        """
         out = np.empty(masks.shape)
         scratch = np.zeros(3, game.state_dtype)
         _action_values(observations, masks, game.rules_record, scratch, self._value_table, out)

@@ -1,4 +1,11 @@
-"""Where the value of each state of solitaire Qwixx is kept, in memory and in the cache."""
+"""The table of state values for solitaire Qwixx: its layout in memory, and its form in the cache.
+
+A state is a sheet, a tally and a number of penalties. Each (sheet, tally) pair has one row of the
+table, called its *place*, with a column for each number of penalties. The classic game has no
+tallies, so a sheet is its own place. In a variant, a place for every tally of every sheet would not
+fit in memory. So each sheet gets consecutive places only for the tallies that can occur with it and
+that affect its value.
+"""
 
 from typing import NamedTuple
 
@@ -16,30 +23,39 @@ from .tallies import ALL_PAIRS, NUM_PAIRS, pair_cells, possible_tallies, row_fac
 _LAYOUT = np.dtype(
     [("start", "i4"), ("low", "i1"), ("high", "i1"), ("in_doubt", "i1"), ("alive", "i1")]
 )
-_SPARE_PLACES = 3  # The solver reads four values at once.
+"""A sheet's first place, followed by the four results of `possible_tallies`."""
+_SPARE_PLACES = 3  # Padding at the end of the table, because the solver reads four values at once.
 _SETS = np.arange(ALL_PAIRS + 1)
 _IS_SUBSET = (_SETS & ~_SETS[:, None]) == 0
 _SUBSETS_BELOW = np.pad(_IS_SUBSET.cumsum(1), [(0, 0), (1, 0)]).astype(np.int8)
-"""For a set of pairs and a number: how many of its subsets are lower. That ranks the subsets."""
+"""Entry `[s, n]` counts the subsets of the bit set `s` that are below `n` as integers.
+
+So if `n` is a subset of `s`, the entry is its rank among the subsets. The last column counts all of
+them.
+"""
 
 
 class ValueTable(NamedTuple):
-    """The points still to come under best play, before the roll, with `points_at_the_end`."""
+    """The expected points still to come in each state, before the roll and under optimal play.
+
+    These points include the final value of `points_at_the_end`.
+    """
 
     values: Array
-    """float32 (places, penalties)."""
+    """The values, as float32 with the shape (places, penalties)."""
     layout: Array
-    """For each sheet, its first place and its `possible_tallies`, which have a place each.
-
-    It is empty in the classic game, where a sheet is its own place.
-    """
+    """A `_LAYOUT` record for each sheet. It is empty in the classic game."""
     pairs: Array
-    """As from `pair_cells`."""
+    """The result of `pair_cells`."""
 
 
 @jit_inline
 def place_of(table: ValueTable, sheet: int, tally: int) -> int:
-    """Any tally has a place of its sheet, even one that no game has."""
+    """Return the row of `table.values` for a sheet and a tally.
+
+    A tally that cannot occur with the sheet is mapped to one that can, so the result is always in
+    bounds.
+    """
     if not len(table.layout):
         return sheet
     entry = table.layout[sheet]
@@ -51,7 +67,7 @@ def place_of(table: ValueTable, sheet: int, tally: int) -> int:
 
 @jit_inline
 def list_tallies(table: ValueTable, sheet: int, tallies: Array) -> int:
-    """Write a tally for each of a sheet's places, and count them."""
+    """Write one tally for each of a sheet's places into `tallies`, and return their number."""
     if not len(table.layout):
         tallies[0] = 0
         return 1
@@ -66,6 +82,7 @@ def list_tallies(table: ValueTable, sheet: int, tallies: Array) -> int:
 
 @kernel
 def _assign_places(rules: Record, facts: Array, layout: Array) -> int:
+    """Fill in the `layout` record of every sheet, and return the total number of places."""
     places = 0
     for sheet in range(SHEETS):
         if exists(sheet):
@@ -78,7 +95,7 @@ def _assign_places(rules: Record, facts: Array, layout: Array) -> int:
 
 
 def _layout(game: Qwixx) -> tuple[Array, int]:
-    """The layout, and the number of places."""
+    """Return the table's `layout` array, and its number of places."""
     if game.kind == CLASSIC:
         return np.zeros(0, _LAYOUT), SHEETS
     layout = np.zeros(SHEETS, _LAYOUT)
@@ -86,6 +103,7 @@ def _layout(game: Qwixx) -> tuple[Array, int]:
 
 
 def bytes_needed(game: Qwixx) -> int:
+    """Return the size of the game's table in memory."""
     layout, places = _layout(game)
     return int(layout.nbytes + places * game.rules["penalties_to_end"] * 4)
 
@@ -98,6 +116,7 @@ def empty_table(game: Qwixx) -> ValueTable:
 
 @kernel
 def _list_distinct(rules: Record, symmetries: Array, sheets: Array) -> int:
+    """Write the canonical sheets of unfinished games into `sheets`, and return their number."""
     count = 0
     for sheet in range(SHEETS):
         in_play = exists(sheet) and not enough_locks(rules, closed_rows(sheet))
@@ -109,6 +128,7 @@ def _list_distinct(rules: Record, symmetries: Array, sheets: Array) -> int:
 
 @kernel
 def _unpack(sheets: Array, packed: Array, symmetries: Array, values: Array) -> None:
+    """Copy each canonical sheet's values to all of its symmetric copies."""
     for order in symmetries:
         for index, sheet in enumerate(sheets):
             for penalties in range(packed.shape[1]):
@@ -121,15 +141,18 @@ def _distinct_sheets(game: Qwixx) -> Array:
 
 
 def pack(game: Qwixx, table: ValueTable) -> Array:
-    """What the cache keeps: in the classic game, one sheet's values of each symmetry class."""
+    """Return the array to cache. The classic game keeps only its canonical sheets."""
     return table.values[_distinct_sheets(game)] if game.kind == CLASSIC else table.values
 
 
 def unpack(game: Qwixx, packed: Array) -> ValueTable:
+    """Rebuild the table from the cached array that `pack` made."""
     table = empty_table(game)  # Its zeros take no memory until they are written.
     sheets = _distinct_sheets(game) if game.kind == CLASSIC else table.values
     if packed.shape != (len(sheets), table.values.shape[1]) or packed.dtype != np.float32:
-        raise InputError(f"the cached solution does not fit its rules: empty {cache_folder()}")
+        raise InputError(
+            f"the cached solution does not fit its rules: delete the files in {cache_folder()}"
+        )
     if game.kind != CLASSIC:
         return table._replace(values=packed)
     _unpack(sheets, packed, symmetries_of(game), table.values)

@@ -1,13 +1,19 @@
-"""The solver's own copy of the variants' rules, on the least state that they need.
+"""The solver's own copy of the variants' rules, which works on the smallest state that they need.
 
-Which special cells were crossed hardly matters, so a sheet gets one more integer, its **tally**: a
-count, and below that a set of pairs.
+The future of a game depends little on exactly which special cells were crossed. So the solver adds
+just one integer to a sheet, its *tally*. The tally's low five bits are a set of pairs, and its
+higher bits are a count:
 
-| variant | the count | the pairs |
+| variant | the count | the set of pairs |
 |---|---|---|
-| `connected` | the steps crossed | |
-| `bonus-a` | the fields of the track used up | |
-| `bonus-b` | the crosses of the shortest closed row | those alive: neither cell was skipped |
+| `connected` | the steps crossed | unused |
+| `bonus-a` | the fields of the track used up | unused |
+| `bonus-b` | the crosses of the shortest closed row | the pairs that are alive |
+
+A cell is *passed* if it lies left of its row's first free column: it was either crossed or skipped.
+A pair is *alive* if neither of its cells was skipped. So a pair is complete if it is alive and both
+of its cells are passed. `bonus-b` needs its count because one bonus doubles the shortest row, and a
+sheet does not keep the crosses of closed rows.
 """
 
 import numpy as np
@@ -36,20 +42,23 @@ from .sheets import CLOSED, CROSSES, FREE, ROW_STATES, closed_rows, mark, row_of
 NUM_PAIRS = len(PAIRS)
 ALL_PAIRS = (1 << NUM_PAIRS) - 1
 _FULL_ROW = COLUMNS + 1
-_LASTING = (1 << DOUBLE) | (1 << NO_PENALTIES)  # The other pairs pay out at once.
+"""The most crosses that a row can have, its lock included."""
+_LASTING = (1 << DOUBLE) | (1 << NO_PENALTIES)
+"""The pairs whose bonus counts at the end of the game. The other pairs pay out at once."""
 _ROW_FACTS = np.dtype(
     [
-        ("fewest", "i1"),  # Special cells that are crossed.
-        ("most", "i1"),
-        ("passed", "i1"),  # The pairs with a cell left of the next free column.
-        ("skipped", "i1"),  # Those of them whose cell cannot have been crossed.
-        ("in_doubt", "i1"),  # Those of them whose cell may or may not have been.
+        ("fewest", "i1"),  # The fewest special cells that can have been crossed.
+        ("most", "i1"),  # The most that can have been crossed.
+        ("passed", "i1"),  # The bit set of pairs that have a passed cell in this row.
+        ("skipped", "i1"),  # The pairs whose passed cell was certainly skipped.
+        ("in_doubt", "i1"),  # The pairs whose passed cell may have been crossed or skipped.
     ]
 )
+"""What the state of one row reveals about the special cells in that row."""
 
 
 def pair_cells(game: Qwixx) -> Array:
-    """The two cells of the first pair, then of the next."""
+    """Return the cells of the pairs of `bonus-b`, if any. Entries 2k and 2k + 1 are pair k."""
     record = game.rules_record
     special = int(record["special_cells"][0]) if game.kind == BONUS_B else 0
     cells = [cell for cell in range(PASS) if has(special, cell)]
@@ -70,7 +79,7 @@ def _is_complete(pairs: Array, sheet: int, tally: int, pair: int) -> bool:
 
 @jit_inline
 def _free_cell(rules: Record, sheet: int, row: int) -> int:
-    """The cell that a free cross takes, or `PASS` if it is lost."""
+    """Return the cell that a free cross takes in a row, or `PASS` if the row allows none."""
     state = row_of(sheet, row)
     allowed = has(open_columns(rules, FREE[state], CROSSES[state]), FREE[state])
     return int(COLUMNS * row + FREE[state]) if allowed else PASS
@@ -78,7 +87,7 @@ def _free_cell(rules: Record, sheet: int, row: int) -> int:
 
 @jit_inline
 def _shortest_open_row(sheet: int) -> tuple[int, int]:
-    """That row, and its crosses."""
+    """Return the topmost open row with the fewest crosses, and its number of crosses."""
     shortest, fewest = NO_ROW, _FULL_ROW
     for row in range(ROWS):
         if row_of(sheet, row) != CLOSED and CROSSES[row_of(sheet, row)] < fewest:
@@ -88,7 +97,10 @@ def _shortest_open_row(sheet: int) -> tuple[int, int]:
 
 @jit_function
 def _follow_track(rules: Record, sheet: int, track: int, gain: int) -> tuple[int, int, int]:
-    """Make the free crosses that follow a boxed cell."""
+    """Make the chain of free crosses that follows a boxed cell of `bonus-a`.
+
+    Return the new sheet, the new tally, and `gain` plus the points of the free crosses.
+    """
     while track < TRACK_LENGTH:
         row = rules.track_rows[track]
         track += 1
@@ -106,7 +118,11 @@ def _follow_track(rules: Record, sheet: int, track: int, gain: int) -> tuple[int
 
 @jit_inline
 def _tally_of_pairs(rules: Record, sheet: int, tally: int, cell: int) -> int:
-    """The tally once a cell of `sheet` is crossed: it may skip pairs' cells, and close its row."""
+    """Return the tally of `bonus-b` after crossing `cell`. `sheet` is the sheet before that cross.
+
+    A pair dies if the cross skips one of its cells. If the cross locks its row, that row may become
+    the shortest closed row.
+    """
     row, column = row_and_column(cell)
     state = row_of(sheet, row)
     skipped = rules.special_cells[0] & ((1 << cell) - (1 << (COLUMNS * row + FREE[state])))
@@ -114,6 +130,7 @@ def _tally_of_pairs(rules: Record, sheet: int, tally: int, cell: int) -> int:
         tally &= ~(1 << (rules.place_in_pairs[lowest(skipped)] >> 1))
         skipped = without_lowest(skipped)
     if column == LAST:
+        # The count is in the high bits, so the lower tally is the one with the lower count.
         return int(min(tally, ((CROSSES[state] + 2) << NUM_PAIRS) | (tally & ALL_PAIRS)))
     return tally
 
@@ -122,7 +139,10 @@ def _tally_of_pairs(rules: Record, sheet: int, tally: int, cell: int) -> int:
 def _follow_pairs(
     rules: Record, pairs: Array, sheet: int, tally: int, gain: int, cell: int
 ) -> tuple[int, int, int]:
-    """Pay the bonus of a cell that was just crossed, and those of the free crosses that follow."""
+    """Pay the bonus of a pair cell that was just crossed, and of the free crosses that follow.
+
+    Return the new sheet, the new tally, and `gain` plus the points earned.
+    """
     due = 0
     while True:
         if cell != PASS and has(rules.special_cells[0], cell):
@@ -145,9 +165,9 @@ def _follow_pairs(
 
 @jit_inline
 def cross(rules: Record, pairs: Array, sheet: int, tally: int, cell: int) -> tuple[int, int, int]:
-    """The sheet and the tally after a cross and all that follows from it, and the points gained.
+    """Cross a cell and apply its bonuses. Return the new sheet and tally, and the points gained.
 
-    These leave out what `points_at_the_end` counts.
+    The points leave out everything that `points_at_the_end` counts.
     """
     after, gain = mark(rules, sheet, cell)
     special = has(rules.special_cells[0], cell)
@@ -164,9 +184,10 @@ def cross(rules: Record, pairs: Array, sheet: int, tally: int, cell: int) -> tup
 
 @jit_function
 def points_at_the_end(rules: Record, pairs: Array, sheet: int, tally: int, penalties: int) -> int:
-    """What the steps, the doubled row and the penalties add if the game ends here.
+    """Return what the steps, the doubled row and the penalties score if the game ends here.
 
-    A pair can undo penalties, so variants count them last. The classic game pays them as it goes.
+    One pair cancels all penalties, earlier ones too, so variants count penalties only at the end.
+    The classic game subtracts each penalty when it is taken, and so gets 0 here.
     """
     if rules.kind == CLASSIC:
         return 0
@@ -186,9 +207,10 @@ def _no_tally(state: Record, rules: Record, pairs: Array, sheet: int) -> int:
 
 @in_variants(_no_tally)
 def tally_of(state: Record, rules: Record, pairs: Array, sheet: int) -> int:
-    """That of seat 0 in an env's state, whose sheet is `sheet`."""
+    """Return the tally of seat 0 in an env's state. `sheet` is the result of `sheet_of(state)`."""
     if rules.kind != BONUS_B:
-        return int(state.steps_crossed[0] + state.track[0]) << NUM_PAIRS  # One of them is 0.
+        # A variant uses only one of the two, and the other is 0.
+        return int(state.steps_crossed[0] + state.track[0]) << NUM_PAIRS
     alive, fewest = ALL_PAIRS, _FULL_ROW
     for place in range(len(pairs)):
         if _is_passed(sheet, pairs[place]) and not has(state.pairs[0], place):
@@ -200,14 +222,14 @@ def tally_of(state: Record, rules: Record, pairs: Array, sheet: int) -> int:
 
 
 def row_facts(game: Qwixx) -> Array:
-    """For each row and each state of it: what that says of its special cells."""
+    """Return a `_ROW_FACTS` record for each row and each of its states."""
     facts = np.zeros((ROWS, CLOSED + 1), _ROW_FACTS)
     cells = int(game.rules_record["special_cells"][0])
     for row in range(ROWS):
         special = [(cells >> (COLUMNS * row + column)) & 1 for column in range(COLUMNS)]
         facts["most"][row, CLOSED] = sum(special)
         for state, (free, crosses) in enumerate(ROW_STATES[1:], 1):
-            # The last cross is known. The others may be on any of the cells before it.
+            # The last cross is just before the free column. The others may be on any earlier cells.
             earlier, last = sorted(special[: free - 1]), special[free - 1]
             facts["fewest"][row, state] = last + sum(earlier[: crosses - 1])
             facts["most"][row, state] = last + sum(earlier[::-1][: crosses - 1])
@@ -222,12 +244,15 @@ def row_facts(game: Qwixx) -> Array:
 
 @jit_inline
 def possible_tallies(rules: Record, facts: Array, sheet: int) -> tuple[int, int, int, int]:
-    """The tallies that can go with a sheet and make a difference to its value.
+    """Describe the tallies that can occur with a sheet and that make a difference to its value.
 
-    They are given as the lowest and highest count, and the sets of pairs in doubt and surely alive.
+    Returns:
+        The lowest count, the highest count, the set of pairs that may be alive or dead, and the set
+        of pairs that are certainly alive. Both sets leave out pairs that no longer matter.
     """
+    # `once` and `twice` are the sets of pairs with at least one passed cell, and with both.
     low = high = once = twice = skipped = in_doubt = 0
-    reach = _FULL_ROW  # The most crosses that the shortest open row may end with.
+    reach = _FULL_ROW  # The most crosses that the shortest open row can end the game with.
     for row in range(ROWS):
         state = row_of(sheet, row)
         known = facts[row, state]
@@ -237,11 +262,14 @@ def possible_tallies(rules: Record, facts: Array, sheet: int) -> tuple[int, int,
         if state != CLOSED:
             reach = min(reach, CROSSES[state] + _FULL_ROW - FREE[state])
     any_closed = closed_rows(sheet) != 0
-    if rules.kind != BONUS_B:  # Fields of closed rows are skipped.
+    # In bonus-a, the fields of closed rows are skipped, so after a lock the track can be further on
+    # than the boxed cells explain.
+    if rules.kind != BONUS_B:
         return low, TRACK_LENGTH if rules.kind == BONUS_A and any_closed else high, 0, 0
     low = high = _FULL_ROW
     if any_closed and not has(skipped, DOUBLE):
         low = rules.marks_to_lock + 2
         high = max(low, reach)
+    # A pair whose cells are both passed matters only if its bonus is paid at the end.
     matters = ALL_PAIRS & ~skipped & (~twice | _LASTING)
     return low, high, matters & in_doubt, matters & ~in_doubt

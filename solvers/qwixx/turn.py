@@ -1,9 +1,14 @@
-"""The mean over all 6**6 rolls of the best turn on offer, for 16 states at once.
+"""The Bellman backup of solitaire Qwixx: the value of the best turn, averaged over all 6**6 rolls.
 
-The states are four sheets with four counts of penalties each, one in every SIMD lane. A turn uses
-one colored die at most. So given the white dice, each colored die offers one of six values,
-independently of the others, and the mean of the best needs no loop over their 6**4 rolls: it is
-enough to count, for each of the 24 values, the rolls in which it is the best.
+A turn uses at most one colored die. So once the white dice are fixed, each face of each colored die
+has one value, its *offer*: the value of the best turn that uses that die. A roll is worth the
+highest of its four offers, unless a white cross alone or a penalty is better. The colored dice are
+independent, so there is no need to loop over their 6**4 rolls. For each of the 24 offers, it is
+enough to count the rolls in which that offer is the highest. That count is a product with one
+factor for each other die: the number of its faces with a lower offer.
+
+The code handles 16 states at once, one in each SIMD lane: four sheets, each with four penalty
+counts. A backup calls `clear_turns`, `list_turns` for each sheet, `count_ways` and `average_rolls`.
 """
 
 from typing import NamedTuple
@@ -14,6 +19,7 @@ from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.common.vectors import (
     SIMD_WIDTH,
+    aligned_zeros,
     broadcast,
     count_if_above,
     count_if_not_below,
@@ -33,36 +39,36 @@ SHEETS_AT_ONCE = SIMD_WIDTH // PENALTIES_AT_ONCE
 _DICE, _FACES, _SUMS = 4, 6, 13
 _OFFERS = _DICE * _FACES
 _WHITES = np.array([(low, high) for low in range(1, 7) for high in range(low, 7)])
-_NO_CROSS = 0  # In the place of a white sum, or of the number of a color cross.
+"""The 21 unordered pairs of white dice."""
+_NO_CROSS = 0  # Stands in for the number of a white or color cross that is not made.
 _IMPOSSIBLE = -1e30
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. The float arrays hold a vector of lanes for each entry."""
+    """One thread's working memory. The float32 arrays are flat, with one SIMD vector per entry."""
 
     turns: Array
-    """For each white cross's number, and each color cross's color and number: the best turn."""
+    """The value of the best turn, by the white cross's number and the color cross's color and
+    number."""
     offers: Array
-    """For each pair of white dice, colored die and face: the best turn that uses that die."""
+    """The value of the best turn that uses a colored die, by white pair, colored die and face."""
     ways: Array
-    """For each of those, the rolls of the other colored dice that offer nothing better."""
+    """For each offer, the number of rolls of the other colored dice in which it is the highest."""
     floors: Array
-    """The value of taking a penalty."""
+    """The value of taking a penalty, which is always possible."""
     means: Array
-    """float64, for each lane: the result."""
+    """The result for each lane, as float64."""
     partial: Array
-    """The sum for one pair of white dice."""
+    """The sum over the colored dice's rolls for one pair of white dice."""
     cells_of_dice: Array
-    """For a set of removed dice: the cells of the other colors."""
+    """By bit set of removed dice: the cells whose colored die is still in the game."""
     cells_after_white: Array
-    """For a white cross's number: the cells that one of those white dice can make."""
+    """By white sum: the cells that a color cross can reach with white dice of that sum."""
 
     @classmethod
     def of(cls, game: Qwixx) -> "Scratch":
         def vectors(count: int) -> Array:
-            # A vector that straddles two cache lines costs twice the time.
-            spare = np.zeros((count + 1) * SIMD_WIDTH, np.float32)
-            return spare[-spare.ctypes.data // spare.itemsize % SIMD_WIDTH :][: count * SIMD_WIDTH]
+            return aligned_zeros(count * SIMD_WIDTH)
 
         colors = list(enumerate(game.rules_record["colors"].tolist()))
         usable = [
@@ -89,17 +95,19 @@ class Scratch(NamedTuple):
 
 @jit_inline
 def _turn(white: int, color: int, number: int) -> int:
-    """Where a turn's lanes start in `Scratch.turns`."""
+    """Return the index in `Scratch.turns` at which a turn's vector starts."""
     return ((white * _DICE + color) * _SUMS + number) * SIMD_WIDTH
 
 
 @jit_inline
 def _offer(pair: int, die: int, face: int) -> int:
+    """Return the index in `Scratch.offers` and `Scratch.ways` at which an offer's vector starts."""
     return (pair * _OFFERS + die * _FACES + face) * SIMD_WIDTH
 
 
 @jit_function
 def clear_turns(scratch: Scratch) -> None:
+    """Mark every turn as impossible in all lanes."""
     for start in range(0, len(scratch.turns), SIMD_WIDTH):
         store(scratch.turns, start, broadcast(_IMPOSSIBLE))
 
@@ -114,13 +122,16 @@ def list_turns(
     tally: int,
     penalties: int,
 ) -> None:
-    """Fill the four lanes from `lane` on, for `penalties` and the next three counts.
+    """Write the value of every turn that a sheet allows into `scratch.turns`.
 
-    Counts that end the game get other places' values, which nobody reads.
+    This fills the four lanes from `lane` on, for `penalties` and the next three penalty counts. A
+    count that would end the game has no column in the table. Its lane gets unrelated values from
+    the next place, and is never read.
     """
     width = table.values.shape[1]
     whites = open_cells(rules, sheet)
     white, crossed, tallied, gained = _NO_CROSS, sheet, tally, 0
+    # The first pass makes no white cross. Each later pass starts with one possible white cross.
     while True:
         closed = closed_rows(crossed)
         cells = open_cells(rules, crossed) & scratch.cells_of_dice[rules.removed_dice[closed]]
@@ -142,7 +153,7 @@ def list_turns(
 
 @jit_function
 def count_ways(scratch: Scratch) -> None:
-    """Fill `offers` and `ways` from `turns`."""
+    """Compute `scratch.offers` and `scratch.ways` from `scratch.turns`."""
     turns, offers = scratch.turns, scratch.offers
     for pair in range(len(_WHITES)):
         low, high = _WHITES[pair, 0], _WHITES[pair, 1]
@@ -173,7 +184,10 @@ def count_ways(scratch: Scratch) -> None:
 
 @jit_function
 def average_rolls(scratch: Scratch) -> None:
-    """Fill `means`, given `floors`. A turn may also have a white cross alone, or a penalty."""
+    """Compute `scratch.means` from the offers, their counts and `scratch.floors`.
+
+    An offer is replaced by the value of a white cross alone or of a penalty, if that is higher.
+    """
     for lane in range(SIMD_WIDTH):
         scratch.means[lane] = 0.0
     for pair in range(len(_WHITES)):

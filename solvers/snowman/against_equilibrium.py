@@ -1,20 +1,25 @@
-"""The value of each action in two-player Snowman, against the equilibrium's mix of replies."""
+"""Computes the value of each action in two-player Snowman against the equilibrium strategy.
+
+This is the work behind `q_values`. The solution stores only the values of states, so an action's
+value is a one-step expectation over the opponent's actions and both players' next states.
+"""
 
 import numpy as np
 
 from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.solvers.cache import Arrays
-from .states import MAX_OPTIONS, Moves, States
+from .states import MAX_OPTIONS, Moves, PlayerStates
 from .strategy import MIXED
 
 _REPLY = np.dtype([("row", "i8"), ("option", "i8"), ("prob", "f8")])
+"""One option that the opponent plays in one row of the batch, with its probability."""
 _MEMO = np.dtype([("after", "i8"), ("value", "f8")])
-"""For a state of the player: its mean value over the opponent's afterstate `after`."""
+"""Caches the mean value of one of the player's states over the opponent's afterstate `after`."""
 
 
 @jit_function
 def _expected(moves: Moves, values: Array, memo: Array, mine: int, theirs: int) -> float:
-    """The value of a pair of afterstates."""
+    """Return the mean value over a pair of afterstates."""
     total = 0.0
     for entry in range(moves.starts[mine], moves.starts[mine + 1]):
         state = moves.targets[entry]
@@ -29,7 +34,7 @@ def _expected(moves: Moves, values: Array, memo: Array, mine: int, theirs: int) 
 
 @jit_inline
 def _payoff(moves: Moves, values: Array, memo: Array, mine: Record, theirs: Record) -> float:
-    """The value of a pair of options. Each player is hit or spared, whatever befalls the other."""
+    """Return the expected value of a pair of options. The two players are hit independently."""
     my_risk, their_risk = theirs.flicks * mine.hit_prob, mine.flicks * theirs.hit_prob
     total = 0.0
     for they_are_hit in range(1 + mine.flicks):
@@ -46,6 +51,7 @@ def _payoff(moves: Moves, values: Array, memo: Array, mine: Record, theirs: Reco
 def _add_payoffs(
     replies: Array, mine: Array, theirs: Array, moves: Moves, values: Array, memo: Array, out: Array
 ) -> None:
+    """Add each reply's probability times its payoff against each option to `out[row, option]`."""
     for reply in replies:
         state, opponent = mine[reply.row], theirs[reply.row]
         their_option = moves.options[opponent, reply.option]
@@ -54,8 +60,11 @@ def _add_payoffs(
             out[reply.row, option] += reply.prob * payoff
 
 
-def _replies(states: States, strategy: Arrays, places: Array, theirs: Array) -> Array:
-    """Each option that the opponent plays in each row, with its probability."""
+def _replies(states: PlayerStates, strategy: Arrays, places: Array, theirs: Array) -> Array:
+    """List the opponent's options in every row as `_REPLY` records.
+
+    `places` has each row's flat index into the strategy's `choices`.
+    """
     choices = strategy["choices"].reshape(-1)[places]
     actions = np.repeat(choices[:, None], strategy["actions"].shape[1], axis=1)
     probs = np.zeros(actions.shape)
@@ -69,20 +78,25 @@ def _replies(states: States, strategy: Arrays, places: Array, theirs: Array) -> 
     replies = np.empty(len(rows), _REPLY)
     replies["row"], replies["prob"] = rows, probs[played]
     replies["option"] = states.option_of[theirs[rows], actions[played]]
-    # Most of the work is the mean over their afterstate, which neighbours in this order share.
+    # Most of the work is the mean over the opponent's afterstate. Sorting by that afterstate lets
+    # consecutive replies reuse the memo.
     afterstates = states.moves.options["after"][theirs[rows], replies["option"]]
     return replies.take(np.argsort(afterstates))
 
 
 def action_values(
-    states: States,
+    states: PlayerStates,
     strategy: Arrays,
     score: tuple[int, int],
     values: Array,
     mine: Array,
     theirs: Array,
 ) -> Array:
-    """For pairs of states at one score: the mean of `values` after each action of the first."""
+    """Return the value of each of the first player's actions, for pairs of states at one score.
+
+    `mine` and `theirs` are the numbers of the two players' states, and `values` has the state
+    values.
+    """
     places = np.ravel_multi_index((*score[::-1], theirs, mine), strategy["choices"].shape)
     replies = _replies(states, strategy, places, theirs)
     memo = np.zeros(len(values), _MEMO)

@@ -1,13 +1,16 @@
-"""The best response to a known two-player Snowman policy, by Gauss-Seidel value iteration.
+"""Computes the best response to a fixed two-player Snowman policy, by Gauss-Seidel value iteration.
 
-Iteration starts from a value that can surely be had, and only rises: 0 where the responder can
-keep the game going for ever, and the worst result elsewhere. From any higher start, a loop that
-the responder is free to stay in would keep a value that no strategy earns. So iteration from above
-gives an upper bound, which is tight only where the agent leaves no such loop.
+The game is undiscounted and can go on forever, so the starting values matter. The iteration starts
+from values that the responder can certainly achieve, and only raises them. Those values are 0 where
+the responder can keep the game going forever, and the worst result elsewhere. So the result is a
+lower bound that the returned strategy earns.
+
+From a higher start, a loop of states that the responder can stay in would keep a value that no
+strategy earns. So iterating from above gives an upper bound, which is tight only if the agent
+allows no such loop.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from dicegym.common.errors import NotConvergedError
 from dicegym.common.parallel import all_cores, thread_count
@@ -16,67 +19,84 @@ from dicegym.envs.core.game import Game
 from dicegym.solvers import cache
 from dicegym.solvers.grading import BestResponse, Request
 from . import sweeps
-from .response_round import Round
+from .response_round import ResponseRound
 from .response_sweep import FALL, RISE
 from .solution import check_solvable
-from .states import States, count_states
+from .states import PlayerStates, count_states
 from .strategy import StrategyBuilder
 
 MAX_SWEEPS = 3000
-_BYTES_A_PAIR = 64  # Of states. The policy of an agent that mixes takes two thirds of it.
+_BYTES_PER_STATE_PAIR = 64  # Two thirds of this is for the policy of an agent that mixes.
 
 
-def _still_to_come(values: list[float]) -> float:
-    """How far they would yet move, if their steps went on shrinking at the last rate."""
+def _remaining_change(values: list[float]) -> float:
+    """Estimate how far a sequence of values is from its limit.
+
+    This assumes that its steps keep shrinking geometrically at the latest rate.
+    """
     before, last = abs(values[-2] - values[-3]), abs(values[-1] - values[-2])
     return last * last / (before - last) if last < before else last * MAX_SWEEPS
 
 
 def _iterate(
-    game_round: Round, mode: int, tolerance: float, share: float, report: Callable[[float], None]
+    game_round: ResponseRound,
+    mode: int,
+    tolerance: float,
+    share: float,
+    report: Callable[[float], None],
 ) -> float:
-    """Sweep until the values have settled, and return the last sweep's largest change.
+    """Sweep until the values have converged, and return the last sweep's largest change.
 
-    No value may change by `tolerance`, and the start's must seem within a `share` of it from its
-    limit. The first alone would stop far short where the responder's way to win is slow.
-    Values that fall are upper bounds wherever they stop, so only rising ones must settle.
+    Convergence needs two things. No value may change by `tolerance` or more, and the value at the
+    start of the round must be within an estimated `share * tolerance` of its limit. The first test
+    alone would stop far too early if the responder's way to win is slow.
+
+    Falling values are upper bounds whenever they stop. So only rising values raise an error if they
+    do not converge.
     """
     values = [game_round.value] * 2
     for _ in range(MAX_SWEEPS):
         report(change := game_round.sweep(mode))
         values.append(game_round.value)
-        if change < tolerance and _still_to_come(values) < share * tolerance:
+        if change < tolerance and _remaining_change(values) < share * tolerance:
             return change
     if mode == RISE:
         raise NotConvergedError(
             f"the best response did not converge to a tolerance of {tolerance:g} in "
-            f"{MAX_SWEEPS:,} sweeps, as when an agent is beaten only by long waiting: "
+            f"{MAX_SWEEPS:,} sweeps. That can happen if only long waiting beats the agent: "
             "grade it with a larger tolerance"
         )
     return change
 
 
 def check_size(game: Game) -> None:
+    """Raise an error if the solver does not implement the rules, or would need too much memory."""
     check_solvable(game)
     count, points = count_states(game.rules["distance"]), game.rules["points_to_win"]
-    cache.refuse_if_large(game, (_BYTES_A_PAIR + points**2) * count**2)
+    cache.refuse_if_large(game, (_BYTES_PER_STATE_PAIR + points**2) * count**2)
 
 
-def solve_best_response(game: Game, request: Request) -> BestResponse:
-    """Its `strategy` is the numbered states and their arrays."""
+def solve_best_response(
+    game: Game, request: Request
+) -> BestResponse[tuple[PlayerStates, cache.Arrays]]:
+    """Compute the best response to the requested policy, from the last score backwards.
+
+    The result's `strategy` is the numbered states, and the arrays that the module `strategy`
+    describes.
+    """
     check_size(game)
-    states, points = States(game), game.rules["points_to_win"]
+    states, points = PlayerStates(game), game.rules["points_to_win"]
     reply = StrategyBuilder(points, states.count)
     lower: dict[sweeps.Score, float] = {}
     upper: dict[sweeps.Score, float] = {}
     residual, threads = 0.0, request.threads or thread_count()
-    share = 1 / (2 * points)  # The rounds' errors add up.
+    # The errors of a game's rounds add up, so each round gets a share of the tolerance.
+    share = 1 / (2 * points)
     with (
         all_cores(threads) as parallel_map,
-        ThreadPoolExecutor(threads) as pool,
         progress_bar("grade", points**2, request.progress) as advance,
     ):
-        game_round = Round(states, parallel_map)
+        game_round = ResponseRound(states, parallel_map)
 
         def report(change: float) -> None:
             closeness = sweeps.closeness(change, request.tolerance)
@@ -84,7 +104,7 @@ def solve_best_response(game: Game, request: Request) -> BestResponse:
 
         for score in sweeps.scores_backwards(points):
             advance(len(lower), "asking the agent")
-            game_round.ask(request, score, pool.map if request.thread_safe else map)
+            game_round.read_policy(request, score, threads if request.thread_safe else 1)
             if request.upper_bound:
                 game_round.start_from_above(score, upper)
                 _iterate(game_round, FALL, request.tolerance, share, report)

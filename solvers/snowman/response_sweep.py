@@ -1,15 +1,17 @@
-"""One Bellman backup of a tile of the responder's states, against all of the agent's.
+"""The kernel of the best response: a Bellman backup of tiles against all of the agent's states.
 
-Arrays of vectors are flat, with a vector for each of the agent's states or afterstates.
+`tiles` explains tiles, slots and places. Each lane of a vector belongs to one responder state.
+Arrays of vectors are flat, with one vector for each of the agent's states, afterstates or places.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dicegym.common.jit import Array, jit_function, jit_inline, kernel
 from dicegym.common.vectors import (
     SIMD_WIDTH,
+    Vector,
     aligned_zeros,
     broadcast,
     if_positive,
@@ -21,20 +23,34 @@ from .states import Moves
 from .tiles import FLICK, PLAIN, TiledPolicy, Tiles
 
 RISE, FALL, STALL = range(3)
-"""Values rise from below, fall from above, or fall to -1 where the round has to end."""
-_SLACK = 1e-6  # Without it, rounding could swap a way forward for a loop of the same value.
+"""The modes of a sweep.
+
+`RISE` only raises values, starting from a lower bound. `FALL` only lowers them, starting from an
+upper bound. `STALL` sets a value to -1 if the responder cannot be sure to keep the round going
+forever, and leaves it at 0 otherwise.
+"""
+_SLACK = 1e-6
+"""The gain that an action needs to replace the stored one.
+
+Without this margin, rounding could replace an action that makes progress by a loop of equal value.
+"""
 _WAITING_PASSES = 3
+"""How often waiting is backed up in one sweep. Each pass looks at least one more tick ahead."""
 
 
 class Scratch(NamedTuple):
+    """One thread's working memory, as arrays of vectors."""
+
     spared: Array
-    """The values after one of the responder's options, by the agent's next state."""
+    """By the agent's next state: the value after the responder's option, if no snowball hits it."""
     struck: Array
-    """The same, if a snowball hits the responder."""
+    """By the agent's next state: the value if a snowball hits the responder."""
     expected: Array
-    """`spared`, averaged over each of the agent's afterstates."""
+    """By the agent's afterstate: the mean of `spared`."""
     best: Array
+    """By place: the value of the best option tried so far."""
     best_action: Array
+    """By place: the action of that option."""
 
     @classmethod
     def empty(cls, moves: Moves) -> "Scratch":
@@ -42,13 +58,14 @@ class Scratch(NamedTuple):
 
 
 @jit_inline
-def _at(index: Any) -> Any:
-    """Unsigned indices spare the check for negative ones."""
+def _at(index: int) -> np.uint64:
+    """Return where a vector starts in a flat array. Unsigned indices need no sign check."""
     return np.uint64(index) * np.uint64(SIMD_WIDTH)
 
 
 @jit_function
 def _to_lanes(table: Array, rows: Array, vectors: Array) -> None:
+    """Transpose 16 rows of `table` into `vectors`, so that lane i holds the row `rows[i]`."""
     for lane in range(0, SIMD_WIDTH, 4):
         a, b = table[rows[lane]], table[rows[lane + 1]]
         c, d = table[rows[lane + 2]], table[rows[lane + 3]]
@@ -58,16 +75,19 @@ def _to_lanes(table: Array, rows: Array, vectors: Array) -> None:
 
 
 @jit_inline
-def _mean(moves: Moves, after: Any, vectors: Array) -> Any:
-    total = broadcast(0.0)
+def _mean(moves: Moves, after: int, vectors: Array) -> Vector:
+    """Return the weighted mean of the vectors of the states that an afterstate leads to."""
+    total: Vector = broadcast(0.0)
     for entry in range(np.uint64(moves.starts[after]), np.uint64(moves.starts[after + 1])):
         total = total + broadcast(moves.probs[entry]) * load(vectors, _at(moves.targets[entry]))
     return total
 
 
 @jit_inline
-def _mixed(this: Any, other: Any, share: Any) -> Any:
-    return this + share * (other - this)
+def _mixed(this: Vector, other: Vector, share: Vector) -> Vector:
+    """Interpolate linearly from `this` to `other`."""
+    mixed: Vector = this + share * (other - this)
+    return mixed
 
 
 @jit_inline
@@ -77,11 +97,18 @@ def _option_value(
     work: Scratch,
     tile: int,
     place: int,
-    hit_prob: Any,
+    hit_prob: Vector,
     flicks: bool,
     waits: bool,
-) -> Any:
-    """Both waiting repeats the state, so that case is left out and the rest scaled up."""
+) -> Vector:
+    """Return the value of one responder option against the agent's policy at one place.
+
+    `flicks`, `waits` and `hit_prob` describe the responder's option. Places must be visited in
+    order, because each adds the afterstates that it is the first to need to `work.expected`.
+
+    If both players wait, the state repeats. So the value of waiting leaves out the agent's waiting,
+    and renormalizes its other options. If the agent always waits, the value is 0.
+    """
     starts, afterstates = policy.afterstate_starts[tile], policy.afterstates[tile]
     for entry in range(starts[place], starts[place + 1]):
         store(work.expected, _at(afterstates[entry]), _mean(moves, afterstates[entry], work.spared))
@@ -104,7 +131,8 @@ def _option_value(
             value = _mixed(value, struck, hit_prob)
         prob = load(probs, _at(entry))
         total, weight = total + prob * value, weight + prob
-    return if_positive(weight, total / weight, weight) if waits else total
+    mean: Vector = if_positive(weight, total / weight, weight) if waits else total
+    return mean
 
 
 @jit_inline
@@ -117,6 +145,7 @@ def _try_slot(
     slot: int,
     flicks: bool,
 ) -> None:
+    """Evaluate one slot's options at every place, and update `work.best` where they are better."""
     hit_prob, action = load(tiles.hit_prob[tile, slot], 0), load(tiles.action[tile, slot], 0)
     barred = load(tiles.barred[tile, slot], 0)
     for place in range(len(policy.order)):
@@ -137,7 +166,11 @@ def _try_waiting(
     actions: Array,
     mode: int,
 ) -> None:
-    """Settle the values in `work.spared`. Waiting leads to this tile, so they count at once."""
+    """Compare waiting with the best other option, and write the new values into `work.spared`.
+
+    A responder who waits and is not hit stays in its state, so `work.spared` holds this tile's own
+    values. They are updated in place, and later places already use the new values.
+    """
     slot = tiles.slots[tile] - 1
     hit_prob, wait = load(tiles.hit_prob[tile, slot], 0), load(tiles.action[tile, slot], 0)
     barred, zero = load(tiles.barred[tile, slot], 0), broadcast(0.0)
@@ -159,6 +192,7 @@ def _try_waiting(
 
 @jit_inline
 def _any_lane_has(tiles: Tiles, tile: int, slot: int) -> bool:
+    """Return whether any state of the tile has the option in this slot."""
     has = False
     for barred in tiles.barred[tile, slot]:
         has |= barred == 0
@@ -177,9 +211,9 @@ def update_tiles(
     mode: int,
     work: Scratch,
 ) -> float:
-    """Update `values` and the `actions` that earn them, and return the largest change.
+    """Back up the tiles `numbers`, update `values` and `actions`, and return the largest change.
 
-    `halfway` has the values averaged over each of the responder's afterstates.
+    `halfway` holds the values averaged over each of the responder's afterstates.
     """
     change = np.float32(0)
     for tile in numbers:
@@ -188,7 +222,7 @@ def update_tiles(
             store(work.best, _at(place), broadcast(-2.0))
         for slot in range(FLICK if _any_lane_has(tiles, tile, FLICK) else PLAIN, last):
             _to_lanes(halfway, tiles.after[tile, slot], work.spared)
-            # A hit does the same to a player whatever they do, unless they flick.
+            # A hit has the same result for every option but a flick, so two slots are enough.
             if slot <= PLAIN and moves.can_be_hit[own[0]]:
                 _to_lanes(halfway, tiles.after_hit[tile, slot], work.struck)
             if slot == FLICK:

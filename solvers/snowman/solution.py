@@ -1,4 +1,4 @@
-"""The values of positions and actions in two-player Snowman."""
+"""`SnowmanSolution`, which answers queries about the equilibrium of two-player Snowman."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,7 +15,7 @@ from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers import cache
 from dicegym.solvers.batched import Decoded, Solution
 from . import against_equilibrium, shapley, transitions
-from .states import States, state_key
+from .states import PlayerStates, state_key
 from .sweeps import Score, scores_backwards
 
 FOLLOWED_RULES = {
@@ -29,9 +29,11 @@ FOLLOWED_RULES = {
     "flick_off",
     "throw_off",
 }
+"""The rule keywords that this solver implements. Changing any other rule is an error."""
 
 
 def check_solvable(game: Game) -> None:
+    """Raise an error unless the game has two players and rules that the solver implements."""
     cache.refuse_other_rules(game, FOLLOWED_RULES)
     if game.num_players != 2:
         raise InputError(f"snowman is solved for num_players=2 only, not {game.num_players}")
@@ -51,18 +53,22 @@ def _write_keys(states: Array, keys: Array) -> None:
 
 
 def _keys(states: Array) -> Array:
+    """Return the `state_key` of both seats in each state, with the shape (2, states)."""
     _write_keys(states, keys := np.empty((2, len(states)), np.int64))
     return keys
 
 
 class SnowmanSolution(Solution):
-    """Two-player Snowman, solved. Values are seat 0's: +1 for a sole win, -1 for a loss."""
+    """The solution of two-player Snowman. Values are seat 0's: +1 for a win, -1 for a loss.
+
+    A shared win and endless play are worth 0.
+    """
 
     def __init__(self, game: Game, progress: bool = False) -> None:
         self.check(game)
         super().__init__(game)
         self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
-        self.states = States(game)
+        self.states = PlayerStates(game)
         self.rules = game.rules
         self.residual = float(self.arrays["residual"])
         """The largest change of any value in the solver's last sweep."""
@@ -73,12 +79,12 @@ class SnowmanSolution(Solution):
             )
             for mine, theirs in sorted(scores_backwards(game.rules["points_to_win"]))
         }
-        """The value at the start of a round, for each score. A level one is 0, by symmetry."""
+        """The value at the start of a round, for each score. By symmetry, a tied score has 0."""
         self.value = self.round_values["0-0"]
 
     @staticmethod
     def check(game: Game) -> None:
-        """Refuse rules that cannot be solved."""
+        """Raise an error if the game cannot be solved under its rules."""
         check_solvable(game)
         cache.refuse_if_large(game, shapley.bytes_needed(game))
 
@@ -86,7 +92,7 @@ class SnowmanSolution(Solution):
         """Give the value of a position.
 
         Args:
-            position: As from `position()`, or a file that holds one.
+            position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
             Seat 0's expected result in equilibrium, from -1 to 1. For a finished game, its result.
@@ -102,7 +108,7 @@ class SnowmanSolution(Solution):
         """Give the value of each pair of actions.
 
         Args:
-            position: As from `position()`, or a file that holds one.
+            position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
             Seat 0's payoff matrix, shaped (42, 42), NaN where an action is illegal.
@@ -124,23 +130,28 @@ class SnowmanSolution(Solution):
         return {"game": self.states.game.spec.id, "rules": self.rules, **figures}
 
     def _read(self, position: Position) -> tuple[Engine, list[transitions.Player], Array]:
+        """Return an engine at the position, both players' states, and the values at its score."""
         engine = Engine.at(self.states.game, position)
         players = [transitions.read_player(engine.states, seat) for seat in range(2)]
         mine, theirs = engine.out.scores[0].tolist()
         return engine, players, self._values((mine, theirs))
 
     def _values(self, score: Score) -> Array:
+        """Return seat 0's values at a score, indexed by the two players' states."""
         sign, values = self._signed_values(score)
         return values if sign > 0 else -values
 
     def _signed_values(self, score: Score) -> tuple[int, Array]:
-        """Seat 0's values as a sign and a view, since only those of the leader are kept."""
+        """Return a sign and an array view whose product is seat 0's values at a score.
+
+        Only the leading player's values are stored, and negating the whole array would copy it.
+        """
         values = self.arrays[f"values-{max(score)}-{min(score)}"]
         return (1, values) if score[0] >= score[1] else (-1, values.T)
 
     def _decode(self, game: Game, observations: Array, states: Array) -> Array:
         _decode_all(observations, game.rules_record, states)
-        return np.ones(len(states), bool)  # Whatever decodes is among the solver's states.
+        return np.ones(len(states), bool)  # Decoding always gives one of the solver's states.
 
     def _state_values(self, decoded: Decoded) -> Array:
         out = self._results(decoded.states)
@@ -159,13 +170,16 @@ class SnowmanSolution(Solution):
         return out
 
     def _results(self, states: Array) -> Array:
-        """Seat 0's, in the games that are finished."""
+        """Return seat 0's result in each finished game, and 0 in the others."""
         won = (states["score"] >= self.rules["points_to_win"]).astype(float)
         results: Array = won[:, 0] - won[:, 1]
         return results
 
     def _games_by_score(self, states: Array) -> Iterator[tuple[Array, Score, Array, Array]]:
-        """For each score in play: its rows, itself, and the numbers of the two players' states."""
+        """Group the unfinished games by score.
+
+        Yield each group's row indices, its score, and the numbers of the two players' states.
+        """
         keys, numbers = self._numbers_by_key
         mine, theirs = numbers[np.searchsorted(keys, _keys(states))]
         my_points, their_points = states["score"].T[:2].copy()
@@ -176,7 +190,7 @@ class SnowmanSolution(Solution):
 
     @cached_property
     def _numbers_by_key(self) -> tuple[Array, Array]:
-        """The keys of a player's states, sorted, and the states' numbers in that order."""
+        """The sorted `state_key` of all player states, and the states' numbers in that order."""
         states = np.zeros(self.states.count, self._game.state_dtype)
         self._decode(self._game, self.states.observations, states)
         keys = _keys(states)[0]

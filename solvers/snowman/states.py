@@ -1,8 +1,11 @@
-"""One player's states, numbered, and where each of their actions leads.
+"""Numbers all states of one Snowman player, and tabulates where each action leads.
 
-An *afterstate* is a distribution over a player's next states. Many actions share one: all rerolls
-that keep the same dice, for instance. Given the hits, the two players' moves are independent, so
-one array of values over pairs of afterstates serves every pair of actions.
+An *afterstate* is a probability distribution over a player's next states. Many actions share an
+afterstate, such as all rerolls that keep the same faces. Actions with exactly the same effect are
+merged into one *option*.
+
+Once it is known who is hit by a snowball, the two players' next states are independent. So one
+array of expected values over pairs of afterstates serves every pair of actions.
 """
 
 import itertools
@@ -22,10 +25,10 @@ from .transitions import Distribution, Player
 MAX_OPTIONS = 36
 OPTION = np.dtype(
     [
-        ("after", "u4"),
-        ("after_hit", "u4"),
-        ("hit_prob", "f4"),
-        ("action", "u1"),
+        ("after", "u4"),  # The afterstate if no snowball hits the player.
+        ("after_hit", "u4"),  # The afterstate if a snowball hits.
+        ("hit_prob", "f4"),  # The probability that a flick at this player hits.
+        ("action", "u1"),  # The lowest action that has this effect.
         ("flicks", "?"),
         ("waits", "?"),
     ],
@@ -34,32 +37,43 @@ OPTION = np.dtype(
 
 
 class Moves(NamedTuple):
-    """What the solvers' kernels read. Afterstate k is entries `starts[k]` to `starts[k + 1]`."""
+    """One player's options and afterstates, as arrays that kernels can read.
+
+    The afterstates form a sparse matrix. Afterstate k leads to the states `targets[i]` with the
+    probabilities `probs[i]`, for i from `starts[k]` up to `starts[k + 1]`.
+    """
 
     options: Array
-    """For each state, its distinct actions. Waiting comes first, and flicking last."""
+    """The `OPTION` records of each state. If they are legal, waiting is first and flicking is last.
+    """
     counts: Array
-    """Each state's options: against a stack too low to hit, and against a higher one."""
+    """Each state's number of options: if the opponent's stack is too low to hit, and if it is not.
+    """
     can_be_hit: Array
+    """For each state, 1 if its stack is high enough to be hit, and otherwise 0."""
     starts: Array
     targets: Array
     probs: Array
 
 
 def count_states(distance: int) -> int:
+    """Return the number of one player's states without listing them."""
     return 1596 + 140 * distance
 
 
 @jit_inline
 def state_key(state: Record, seat: int) -> int:
-    """A number for a player's state. Wilds above the lowest change nothing."""
+    """Return an integer that identifies a seat's state, for looking up its number.
+
+    Only the lowest wild is included, because wilds above it do not affect the game.
+    """
     key = state.progress[seat] * 4 + state.height[seat]
     key = (key * 4 + lowest(state.wilds[seat] | (1 << r.WHOLE))) * 2 + state.fetching[seat]
     return int((key << (4 * r.DICE)) | (r.loose_faces(state, seat) & 0xFFFFF))
 
 
 def _all_players(distance: int) -> list[Player]:
-    """Sorted by how far they have come."""
+    """List all states of one player, sorted by the height of the stack and then by progress."""
     return [
         Player(height, wilds, loose, progress, fetching)
         for height in range(r.WHOLE + 1)
@@ -70,8 +84,12 @@ def _all_players(distance: int) -> list[Player]:
     ]
 
 
-class States:
-    """States `count` and `count + 1` stand for arriving at the Pole with 1 and with 2 points."""
+class PlayerStates:
+    """All states of one player, numbered from 0 to `count - 1`, and their `moves`.
+
+    The two extra numbers `count` and `count + 1` stand for reaching the Pole with a snowman that is
+    worth 1 point and 2 points. `start` is the number of the state in which every round starts.
+    """
 
     def __init__(self, game: Game) -> None:
         self.game = game
@@ -82,7 +100,8 @@ class States:
         self._afterstates: dict[Distribution, int] = {}
         self._entries: list[list[tuple[int, float]]] = []
 
-        # The masks against a snowman that can be hit come from the env's own rules.
+        # Get the legal actions from the env's own rules. Game i has state i in seat 0, facing a
+        # snowman that can be hit.
         self.engine = Engine(EnvConfig.of(game), self.count, all_features=True)
         self.engine.reset(seed=0)
         transitions.seat_players(self.engine.states, 0, self.players)
@@ -92,7 +111,7 @@ class States:
         self.observations = self.engine.out.observations[:, 0].copy()
         options = np.zeros((self.count, MAX_OPTIONS), OPTION)
         self.option_of = np.zeros(masks.shape, np.int64)
-        """For each state and action, the option that it amounts to. Illegal ones: the first."""
+        """For each state and action, the index of its option. Illegal actions get option 0."""
         counts = [self._fill(state, masks[state], options[state]) for state in range(self.count)]
         targets, probs = zip(*itertools.chain(*self._entries), strict=True)
         self.moves = Moves(
@@ -105,6 +124,7 @@ class States:
         )
 
     def number(self, player: Player) -> int:
+        """Return the number of a player's state, which may be an arrival at the Pole."""
         if points := transitions.points_for(player, self.game.rules):
             return self.count + points - 1
         if player not in self._numbers:
@@ -112,13 +132,17 @@ class States:
         return self._numbers[player]
 
     def stages(self) -> list[tuple[Array, Array]]:
-        """The states in groups, from the Pole backwards, each with the afterstates that it uses."""
+        """Group the states by height plus progress, starting with those nearest to the Pole.
+
+        Return each group's states, and the afterstates that their options lead to.
+        """
         reached = np.array([player.height + player.progress for player in self.players])
         groups = [np.flatnonzero(reached == stage) for stage in np.unique(reached)[::-1]]
         options = self.moves.options
         return [(g, np.union1d(options["after"][g], options["after_hit"][g])) for g in groups]
 
     def _fill(self, state: int, mask: Array, options: Array) -> int:
+        """Write a state's distinct options into `options`, and return their number."""
         player, rules = self.players[state], self.game.rules
         seen: dict[tuple[int, int, float, bool, bool], int] = {}
         for action in sorted(np.flatnonzero(mask).tolist(), key=r.is_flick):
@@ -133,6 +157,7 @@ class States:
         return len(seen)
 
     def _afterstate(self, distribution: Distribution) -> int:
+        """Return the number of an afterstate, adding it to the list if it is new."""
         number = self._afterstates.setdefault(distribution, len(self._entries))
         if number == len(self._entries):
             self._entries.append([(self.number(player), probs) for player, probs in distribution])

@@ -1,29 +1,36 @@
-"""Value iteration over one round of two-player Snowman, for any way of choosing moves.
+"""The sweeps of value iteration over one round of two-player Snowman, at a fixed score.
 
-Values are the first player's, in an array indexed by the two players' states.
+`values[mine, theirs]` is the first player's value for a pair of player states. A backup needs
+`expected`, the mean value for each pair of afterstates. The players move independently, so that
+mean is taken in two cheap steps: first over the opponent's afterstate, which gives the array
+`halfway`, and then over the first player's.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from dicegym.common.jit import Array, Record, jit_inline, kernel
-from .states import Moves, States
+from dicegym.common.parallel import ParallelMap
+from .states import Moves, PlayerStates
 
 Score = tuple[int, int]
+"""The points of the two players."""
 TOLERANCE = 1e-5
 """Iteration stops once no value changes by this much in a sweep."""
 
 
 def closeness(change: float, tolerance: float = TOLERANCE) -> float:
-    """How far iteration has come, from 0 to 1. The change falls geometrically."""
+    """Estimate the progress of the iteration from 0 to 1, for a progress bar.
+
+    The largest `change` of a sweep falls geometrically, so its logarithm is used.
+    """
     return float(np.log(min(max(change, tolerance), 1)) / np.log(tolerance))
 
 
 @jit_inline
 def payoff(expected: Array, mine: Record, theirs: Record) -> float:
-    """The value of a pair of options."""
+    """Return the expected value of a pair of options, averaged over whether each flick hits."""
     value = float(expected[mine.after, theirs.after])
     if mine.flicks:
         value += theirs.hit_prob * (expected[mine.after, theirs.after_hit] - value)
@@ -37,11 +44,13 @@ def payoff(expected: Array, mine: Record, theirs: Record) -> float:
 
 @jit_inline
 def option_count(moves: Moves, state: int, opponent: int) -> int:
+    """Return the number of options in a state. Flicking counts only if the opponent can be hit."""
     return int(moves.counts[state, moves.can_be_hit[opponent]])
 
 
 @kernel
 def _average_over_theirs(states: Array, moves: Moves, values: Array, halfway: Array) -> None:
+    """For each of these states, average its row of `values` over each opposing afterstate."""
     for state in states:
         row = values[state]
         for after in range(halfway.shape[1]):
@@ -53,7 +62,7 @@ def _average_over_theirs(states: Array, moves: Moves, values: Array, halfway: Ar
 
 @kernel
 def average_rows(afterstates: Array, moves: Moves, table: Array, means: Array) -> None:
-    """From a row for each of the first player's states, make one for each afterstate."""
+    """For each of these afterstates, write the weighted mean of its states' rows of `table`."""
     for after in afterstates:
         row = means[after]
         for theirs in range(len(row)):
@@ -65,7 +74,7 @@ def average_rows(afterstates: Array, moves: Moves, table: Array, means: Array) -
 
 
 def scores_backwards(points_to_win: int) -> list[Score]:
-    """All scores, each after those that it can lead to."""
+    """List the scores of unfinished games, each after all scores that it can lead to."""
     points = range(points_to_win)
     return sorted(((mine, theirs) for mine in points for theirs in points), key=sum, reverse=True)
 
@@ -73,8 +82,13 @@ def scores_backwards(points_to_win: int) -> list[Score]:
 def fill_arrivals(
     values: Array, score: Score, points_to_win: int, round_values: Mapping[Score, float]
 ) -> None:
-    """Where somebody reaches the Pole, the game is over, or worth the next round's value."""
-    places: tuple[Any, ...] = (slice(-2), -2, -1)  # For 0, 1 and 2 points.
+    """Write the values of the pairs of states in which a player has reached the Pole.
+
+    Those are the last two rows and columns of `values`. Such a pair is worth the game's result if
+    someone has won, and otherwise the value of a new round at the new score.
+    """
+    # The states that score 0, 1 and 2 points.
+    places: tuple[slice | int, ...] = (slice(-2), -2, -1)
     for mine, row in enumerate(places, score[0]):
         for theirs, column in enumerate(places, score[1]):
             won, lost = mine >= points_to_win, theirs >= points_to_win
@@ -83,7 +97,9 @@ def fill_arrivals(
 
 
 class Sweeper:
-    def __init__(self, states: States, parallel_map: Callable[..., list[Any]]) -> None:
+    """Holds the `values` of one round, and sweeps over them with a given backup kernel."""
+
+    def __init__(self, states: PlayerStates, parallel_map: ParallelMap) -> None:
         self._moves = states.moves
         self._stages = states.stages()
         self._parallel_map = parallel_map
@@ -94,18 +110,20 @@ class Sweeper:
 
     @staticmethod
     def bytes_needed(states: int) -> int:
+        """Estimate the memory of its arrays, for this many states of one player."""
         afterstates = 2.2 * states
         return int(4 * (states**2 + states * afterstates + afterstates**2))
 
     def begin(self) -> None:
-        """Call after writing to `values`."""
+        """Prepare for sweeping. Call this after writing to `values` from outside."""
         self._refresh(np.arange(len(self.values)))
 
-    def sweep(self, update: Callable[..., float], *arguments: Any) -> float:
+    def sweep(self, update: Callable[..., float], *arguments: Array) -> float:
         """Update every value once, and return the largest change.
 
-        `update(states, moves, expected, values, *arguments)` does some of the rows. The order
-        is Gauss-Seidel: stages near the Pole go first, and the others use their new values.
+        The kernel `update(states, moves, expected, values, *arguments)` backs up the rows `states`,
+        and returns its largest change. The order is Gauss-Seidel: the stages nearest to the Pole go
+        first, and later stages use the new values.
         """
         moves, change = self._moves, 0.0
         for states, afterstates in self._stages:
@@ -118,4 +136,5 @@ class Sweeper:
         return change
 
     def _refresh(self, states: Array) -> None:
+        """Recompute the rows of `halfway` for states whose values have changed."""
         self._parallel_map(_average_over_theirs, states, self._moves, self.values, self._halfway)

@@ -7,7 +7,7 @@ import dicegym
 from dicegym.envs.core.game import make_game
 from dicegym.solvers import batched, cache
 from dicegym.solvers.qwixx import table
-from dicegym.solvers.snowman.states import States
+from dicegym.solvers.snowman.states import PlayerStates
 from tabletop import (
     BUILD,
     PASS,
@@ -160,7 +160,7 @@ def test_snowman_has_the_values_of_its_positions_from_each_seat(snowman):
 
 def test_snowman_is_looked_up_at_its_score_for_the_leader_and_the_trailer(monkeypatch):
     rules = {"distance": 1, "points_to_win": 2}
-    states, rng = States(make_game("snowman", **rules)), np.random.default_rng(0)
+    states, rng = PlayerStates(make_game("snowman", **rules)), np.random.default_rng(0)
     size = states.count + 2
     arrays = {f"values-{s}": rng.random((size, size), "f4") for s in ("0-0", "1-0", "1-1")}
     # At each score the strategy takes another of a state's options.

@@ -11,7 +11,7 @@ from dicegym.envs.core.game import make_game
 from dicegym.solvers.grading import Request
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from dicegym.solvers.snowman.best_response import solve_best_response
-from dicegym.solvers.snowman.states import States, count_states
+from dicegym.solvers.snowman.states import PlayerStates, count_states
 from dicegym.solvers.snowman.sweeps import fill_arrivals
 from tabletop import (
     BUILD,
@@ -64,7 +64,11 @@ def test_matrix_games_agree_with_scipy():
 
 @pytest.mark.parametrize(("distance", "count"), [(6, 2436), (2, 1876)])
 def test_a_player_has_the_known_number_of_states(distance, count):
-    assert States(make_game("snowman", distance=distance)).count == count_states(distance) == count
+    assert (
+        PlayerStates(make_game("snowman", distance=distance)).count
+        == count_states(distance)
+        == count
+    )
 
 
 @pytest.mark.parametrize(
