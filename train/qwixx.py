@@ -1,6 +1,6 @@
-"""Qwixx by self-play with plain Stable-Baselines3: a script to copy and change.
+"""An example script to copy and change: Qwixx by self-play, with plain Stable-Baselines3.
 
-python -m dicegym.train.qwixx [STEPS]
+Run it as `python -m dicegym.train.qwixx [STEPS]`.
 """
 
 import sys
@@ -14,7 +14,8 @@ from dicegym.train import SelfPlay
 
 
 def main(steps: int = 500_000) -> None:
-    # The reward is the change in one's lead, which teaches sooner than the win at the end.
+    # The `margin` reward is the change in a player's lead. It is denser than the final win, so
+    # learning is faster.
     venv = dicegym.to_sb3(lambda: qwixx_v0.parallel_env(reward="margin"), 512, opponents="self")
     model = MaskablePPO(
         "MlpPolicy",
@@ -31,8 +32,9 @@ def main(steps: int = 500_000) -> None:
     )
     model.learn(steps, callback=SelfPlay(), log_interval=20)
 
+    # Evaluate on a seed that training did not use.
     for opponent in ("genetic", "random"):
-        result = dicegym.match("qwixx", [model, opponent], games=2000, seed=0)  # Fresh dice.
+        result = dicegym.match("qwixx", [model, opponent], games=2000, seed=0)
         print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {opponent}")
 
 

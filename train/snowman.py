@@ -1,6 +1,6 @@
-"""Snowman Dice against a scripted bot with plain Stable-Baselines3: a script to copy and change.
+"""An example script to copy and change: Snowman Dice against a bot, with plain Stable-Baselines3.
 
-python -m dicegym.train.snowman [STEPS]
+Run it as `python -m dicegym.train.snowman [STEPS]`.
 """
 
 import sys
@@ -14,7 +14,7 @@ from dicegym.envs import snowman_v0
 
 
 def main(steps: int = 1_000_000) -> None:
-    # A beginner wins too rarely to learn from wins, so it is paid for its points.
+    # An untrained agent wins too rarely to learn from wins, so reward it for its points.
     make_env = partial(snowman_v0.parallel_env, reward="score")
     venv = dicegym.to_sb3(make_env, num_envs=512, opponents="heuristic")
     model = MaskablePPO(
@@ -32,8 +32,9 @@ def main(steps: int = 1_000_000) -> None:
     )
     model.learn(steps, log_interval=20)
 
+    # Evaluate on a seed that training did not use.
     for opponent in ("heuristic", "random"):
-        result = dicegym.match("snowman", [model, opponent], games=2000, seed=0)  # Fresh dice.
+        result = dicegym.match("snowman", [model, opponent], games=2000, seed=0)
         print(f"Won {result.agents[0].win_rate:.1%} of {result.games} games against {opponent}")
 
 

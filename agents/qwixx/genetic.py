@@ -1,7 +1,10 @@
-"""A scripted Qwixx baseline.
+"""The `genetic` agent, a scripted baseline for Qwixx.
 
-It plays the moves of the genetic bot of ly0va/qwixxer, whose weights these are, and is written
-from a description of that bot. docs/agents.md gives the description.
+It plays the same moves as the genetic bot of ly0va/qwixxer, and uses that bot's four weights. The
+code was written from a description of the bot, which docs/agents.md gives.
+
+The bot sorts its options into tiers by fixed rules about locking a row and ending the game. If no
+such rule applies, it picks the option with the highest *worth*, a linear score of its sheet.
 """
 
 import numpy as np
@@ -25,13 +28,14 @@ from dicegym.envs.qwixx.rules import (
 )
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 
-# An option is ranked by the rule that applies to it, then by its value under that rule.
+# An option's rank is a tuple: its tier, where higher is better, and then its value in that tier.
 DROPPED, BY_WORTH, SECOND_RULE, FIRST_RULE = range(4)
 Rank = tuple[int, float]
 
 
 @jit_inline
 def _worth(state: Record, seat: int) -> float:
+    """Return the worth of a player's sheet, scaled and rounded so that equal sheets tie exactly."""
     weighted = squares = skipped = 0.0
     for row in range(ROWS):
         crosses, free = state.crosses[seat, row], state.free[seat, row]
@@ -45,7 +49,7 @@ def _worth(state: Record, seat: int) -> float:
 
 @jit_inline
 def _ends(state: Record, rules: Record, seat: int, closing: int) -> bool:
-    """`closing` is the set of rows that others are about to lock."""
+    """Return whether the game ends in this state, if other players also lock the rows `closing`."""
     return enough_locks(rules, state.closed | closing) or (
         state.penalties[seat] >= rules.penalties_to_end
     )
@@ -53,7 +57,10 @@ def _ends(state: Record, rules: Record, seat: int, closing: int) -> bool:
 
 @jit_inline
 def _color_cross(state: Record, rules: Record, index: int) -> int:
-    """The color crosses by row, the first white die before the second; `PASS` if there is none."""
+    """Return the color cross with this index, or `PASS` if it is not legal.
+
+    The indices run through the rows, and within a row through the two white dice.
+    """
     row, white_die = divmod(index, 2)
     cells = color_cells(state, rules, white_die) & open_cells(state, rules, state.active)
     return lowest((cells & (WHOLE_ROW << (COLUMNS * row))) | (1 << PASS))
@@ -61,6 +68,7 @@ def _color_cross(state: Record, rules: Record, index: int) -> int:
 
 @jit_inline
 def _white_cross(state: Record, rules: Record, seat: int, row: int) -> int:
+    """Return a player's white cross in this row, or `PASS` if there is none."""
     return lowest(
         (white_crosses(state, rules, seat) & (WHOLE_ROW << (COLUMNS * row))) | (1 << PASS)
     )
@@ -68,7 +76,7 @@ def _white_cross(state: Record, rules: Record, seat: int, row: int) -> int:
 
 @jit_function
 def _best_opponent_score(scratch: Array, rules: Record, seat: int) -> float:
-    """The best score that another player has or, in the white phase, could have after it."""
+    """Return the highest score that another player has, or could have after this white phase."""
     state, best = scratch[NOW], -np.inf
     for other in range(rules.num_players):
         if other != seat:
@@ -82,6 +90,11 @@ def _best_opponent_score(scratch: Array, rules: Record, seat: int) -> float:
 
 @jit_function
 def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
+    """Choose a single action: a color action, or a white action of a player who did not roll.
+
+    The best tier locks a row without ending the game. The next ends the game with a win. Options
+    that end the game with a loss are dropped. Ties go to the last option, and passing comes last.
+    """
     state = scratch[NOW]
     opponent = _best_opponent_score(scratch, rules, seat)
     best, choice = (DROPPED, np.inf), PASS
@@ -113,7 +126,11 @@ def _one_cross(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
 
 @jit_function
 def _plan_rank(plan: Record, rules: Record, closing: int, opponent: float, locks: bool) -> Rank:
-    """`locks`: the plan's white cross locks a row without ending the game."""
+    """Rank the state `plan`, which the roller reaches after both actions.
+
+    Ending the game with a win is best. Next comes a plan that `locks`, meaning that its white cross
+    locks a row without ending the game.
+    """
     ends, score = _ends(plan, rules, plan.active, closing), float(plan.score[plan.active])
     if ends and score > opponent:
         return FIRST_RULE, score
@@ -124,12 +141,16 @@ def _plan_rank(plan: Record, rules: Record, closing: int, opponent: float, locks
 
 @jit_inline
 def _better(rank: Rank, best: Rank) -> bool:
-    """Ties go to the last plan listed, but under the second rule to the first."""
+    """Return whether `rank` replaces `best`. A tie goes to the later plan, except among locks."""
     return rank > best if rank[0] == SECOND_RULE else rank >= best
 
 
 @jit_inline
 def _plan_both(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
+    """Choose the roller's white action by ranking every plan for both phases.
+
+    The bot first predicts the other players' white crosses, assuming that they play as it does.
+    """
     state = scratch[NOW]
     opponent, closing = -np.inf, 0
     for offset in range(1, rules.num_players):
@@ -138,7 +159,7 @@ def _plan_both(scratch: Array, rules: Record, seat: int, allowed: int) -> int:
         opponent, closing = max(opponent, after.score[other]), closing | after.closed
     ends_anyway = enough_locks(rules, state.closed | closing)
 
-    # Plans without a white cross. They all pass now, so only the best of them matters.
+    # All plans without a white cross start with the same action, so only their best rank matters.
     first = state if ends_anyway else after_color(scratch, rules, state, PASS)
     best, choice = _plan_rank(first, rules, closing, opponent, False), PASS
     for index in range(0 if ends_anyway else 2 * ROWS):
@@ -175,6 +196,8 @@ def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Arra
 
 
 class Genetic(Scripted):
+    """The scripted baseline `genetic`. Its weights fit the default rules only."""
+
     compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)
     other_rules = "refuses"
 
@@ -182,5 +205,6 @@ class Genetic(Scripted):
         if changed := game.with_rules(observe_rules=False).changed_rules():
             raise InputError(f"genetic plays the default rules only, not {changed}")
         super().__init__(game)
-        # Observed rules only lengthen the observation, which is not worth compiling the bot again.
+        # `observe_rules` only appends fields to the observation. Ignoring them avoids compiling the
+        # bot a second time, for the larger state.
         self._game = self._game.with_rules(observe_rules=False)

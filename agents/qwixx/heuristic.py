@@ -1,9 +1,9 @@
-"""A sensible Qwixx player, for any sheet, rules and number of players.
+"""The `heuristic` agent, a reasonable scripted Qwixx player for any rules and number of players.
 
-It estimates each row's final score from the crosses that it has and the cells that are left, and
-makes the move, or as the roller the pair of moves, with the best estimate. It ends the game when
-it leads, and not when it trails. In the variants it adds what it expects of the steps, boxes
-and pairs that are still ahead.
+It estimates each row's final score from the crosses in the row and the cells that are left. It
+plays the action with the best estimate, and as the roller it plans both phases together. It ends
+the game when it leads, and avoids that when it trails. In the variants, the estimate also includes
+what it expects to gain from the steps, boxed cells and pairs that it can still cross.
 """
 
 import numpy as np
@@ -35,34 +35,39 @@ from dicegym.envs.qwixx.variants import (
 )
 
 SHARE_ALONE, SHARE_WITH_OTHERS = 0.45, 0.3
-"""The share of a row's remaining cells that it expects to cross. Opponents cut a game short."""
+"""The share of a row's remaining cells that the bot expects to cross. It is lower in multiplayer
+games, because opponents end the game sooner."""
 SPECIAL_SHARE, MOST_CHANCE = 1.6, 0.9
-"""How much likelier a step, box or pair's cell is to be crossed than another, and the limit."""
+"""How much likelier the bot is to cross a special cell than a plain one, and the cap on that
+probability."""
 FREE_CROSS_WORTH = 0.5
-"""In crosses. It is less than one, as a free cross also uses up a cell."""
+"""The value of a free cross, in crosses. It is below 1 because a free cross also uses up a cell."""
 PENALTY_SHARE = 0.4
-"""The share of the penalties left that it expects to take."""
+"""The share of its remaining penalties that the bot expects to take."""
 DECISIVE = 1e6
+"""The bonus for ending the game with a win, and the cost of ending it with a loss."""
 _CROSSES_FROM = np.array([[SHARE_ALONE], [SHARE_WITH_OTHERS]]) * COLUMNS * np.arange(128) / 36
-"""The table of `_crosses_from`: a row for solitaire and one for company, a column for the ways."""
+"""The lookup table of `_crosses_from`, by solitaire or multiplayer and then by `ways`."""
 
 
 @jit_inline
 def _crosses_from(rules: Record, ways: int) -> float:
-    """The crosses that it expects of cells that have so many ways to be rolled."""
+    """Return the expected crosses among cells that `ways` of the 36 rolls of two dice hit."""
     return float(_CROSSES_FROM[np.uint8(rules.num_players > 1), np.uint8(ways)])
 
 
 @jit_inline
 def _points(rules: Record, crosses: float) -> float:
+    """Return a row's score for a fractional number of crosses, by linear interpolation."""
     whole = min(int(crosses), LAST + 1)
-    assume(whole >= 0)  # This spares the checks for a negative index.
+    assume(whole >= 0)  # This lets the compiler drop its checks for a negative index.
     step = rules.row_points[whole + 1] - rules.row_points[whole]
     return float(rules.row_points[whole] + step * (crosses - whole))
 
 
 @jit_inline
 def _row_estimate(state: Record, rules: Record, seat: int, row: int, free_crosses: float) -> float:
+    """Estimate a row's final score, given the free crosses that it is expected to get."""
     crosses = float(state.crosses[seat, row])
     if not has(state.closed, row):
         ways = ways_left(state, rules, row, state.free[seat, row])
@@ -71,6 +76,7 @@ def _row_estimate(state: Record, rules: Record, seat: int, row: int, free_crosse
 
 
 def _classic_estimate(state: Record, rules: Record, seat: int) -> float:
+    """Implement `_sheet_estimate` for the classic game."""
     estimate = -float(rules.penalty_points * state.penalties[seat])
     for row in range(ROWS):
         estimate += _row_estimate(state, rules, seat, row, 0.0)
@@ -79,7 +85,7 @@ def _classic_estimate(state: Record, rules: Record, seat: int) -> float:
 
 @jit_inline
 def _chance(state: Record, rules: Record, seat: int, cell: int) -> float:
-    """The chance that it will yet cross a special cell."""
+    """Estimate the probability that the player will still cross this special cell."""
     row, column = row_and_column(cell)
     if has(state.closed, row) or column < state.free[seat, row]:
         return 0.0
@@ -89,6 +95,7 @@ def _chance(state: Record, rules: Record, seat: int, cell: int) -> float:
 
 @jit_inline
 def _special_crosses_to_come(state: Record, rules: Record, seat: int) -> float:
+    """Estimate how many more special cells the player will cross."""
     expected, cells = 0.0, special_cells(state, rules, seat)
     while cells:
         expected, cells = (
@@ -100,7 +107,7 @@ def _special_crosses_to_come(state: Record, rules: Record, seat: int) -> float:
 
 @jit_function
 def _pair_chance(state: Record, rules: Record, seat: int, pair: int) -> float:
-    """The chance that a pair is complete in the end."""
+    """Estimate the probability that a pair will be complete at the end of the game."""
     chance = 1.0
     for place in range(2 * pair, 2 * pair + 2):
         if not has(state.pairs[seat], place):
@@ -110,7 +117,11 @@ def _pair_chance(state: Record, rules: Record, seat: int, pair: int) -> float:
 
 @in_variants(_classic_estimate)
 def _sheet_estimate(state: Record, rules: Record, seat: int) -> float:
-    """Free crosses that a move gives are on the sheet. Those to come are spread over the rows."""
+    """Estimate a player's final score.
+
+    Free crosses that were already earned are on the sheet. The expected future ones are spread
+    evenly over the rows.
+    """
     penalties, bonus = float(rules.penalty_points * state.penalties[seat]), 0.0
     free_crosses = doubled = 0.0
     if rules.kind == CONNECTED:
@@ -139,6 +150,7 @@ def _sheet_estimate(state: Record, rules: Record, seat: int) -> float:
 
 @jit_function
 def _estimate(state: Record, rules: Record, seat: int) -> float:
+    """Rate a state for a player: by the result if the game is over, and otherwise by the sheet."""
     if is_over(state, rules):
         lead = np.inf if rules.num_players > 1 else 0.0
         for other in range(rules.num_players):
@@ -151,6 +163,7 @@ def _estimate(state: Record, rules: Record, seat: int) -> float:
 def _best_with_a_color(
     scratch: Array, rules: Record, state: Record, colors: int
 ) -> tuple[float, int]:
+    """Return the best estimate among the bit set of color actions `colors`, and its action."""
     best, choice = -np.inf, PASS
     while colors:
         color, colors = lowest(colors), without_lowest(colors)
@@ -179,4 +192,6 @@ def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Arra
 
 
 class Heuristic(Scripted):
+    """The scripted agent `heuristic` for Qwixx."""
+
     compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)

@@ -1,6 +1,10 @@
-"""The inputs that Qwixx networks make of an observation: fixed linear maps, clipped to [0, 1].
+"""Turns a Qwixx observation into the inputs of the default network.
 
-Stored agents depend on them, so what a layout of the observation gets must never change.
+Most inputs are thermometer codes: a count n becomes a vector whose first n entries are 1. They are
+computed as a fixed linear map of the observation, clipped to [0, 1]. `ThermometerEncoder.add` takes
+the weights of that map by index, and the weights undo the observation's scaling.
+
+Stored agents depend on these inputs, so the inputs for a given layout must never change.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,13 +19,14 @@ from dicegym.envs.qwixx.variant_rules import TRACK_LENGTH
 
 Encoder = Callable[[Ops, Tensor], Tensor]
 Starts = Mapping[str, int]
+"""The index at which each field of the observation starts."""
 _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 
 
 def input_encoders(layout: Layout) -> tuple[Encoder, Encoder]:
-    """The encoders of each row's inputs and of the shared ones, for a layout of full features.
+    """Return the encoders for an observation with full features: of the rows, and of all else.
 
-    They give tensors shaped (observations, 4, inputs) and (observations, inputs).
+    Their outputs have the shapes (observations, 4, inputs) and (observations, inputs).
     """
     at = {name: start for name, (start, _) in layout.items()}
     players = layout["scores"][1] - at["scores"]
@@ -36,7 +41,7 @@ def input_encoders(layout: Layout) -> tuple[Encoder, Encoder]:
         if "marks_to_lock" in at:
             needed = {at["marks_to_lock"]: -RULE_SCALES["marks_to_lock"]}
             rows.add({at["crosses"] + row: MOST_CROSSES, **needed}, 3, start=-3)
-    _add_table(shared, at, players)
+    _add_turn_and_scores(shared, at, players)
     _add_tallies(shared, layout)
     if "row_points" in at:
         _add_rules(shared, at)
@@ -44,8 +49,11 @@ def input_encoders(layout: Layout) -> tuple[Encoder, Encoder]:
 
 
 def _encode_rows(thermometers: Encoder, layout: Layout, ops: Ops, x: Tensor) -> Tensor:
-    """Fields with an entry for each cell are sliced, which is far cheaper than a linear map."""
-    count = x.shape[0]  # ONNX would take len(x) for a constant.
+    """Compute each row's inputs: its thermometer codes, and its cells' numbers and colors if shown.
+
+    The fields with one entry per cell are sliced out, which is far cheaper than a linear map.
+    """
+    count = x.shape[0]  # ONNX export would treat len(x) as a constant.
 
     def cells(name: str) -> Tensor:
         return x[:, layout[name][0] : layout[name][1]].reshape(count, ROWS, COLUMNS)
@@ -53,17 +61,20 @@ def _encode_rows(thermometers: Encoder, layout: Layout, ops: Ops, x: Tensor) -> 
     parts = [thermometers(ops, x).reshape(count, ROWS, -1)]
     if "sheet_numbers" in layout:
         above_seven = (cells("sheet_numbers") * 12 - 7) / 5
-        parts += [above_seven.clip(0, 1), (-above_seven).clip(0, 1)]  # Their sum is the rarity.
+        # The sum of these two is the distance from 7, which says how rarely the number is rolled.
+        parts += [above_seven.clip(0, 1), (-above_seven).clip(0, 1)]
     if "sheet_colors" in layout:
         parts.append(cells("sheet_colors"))
     return ops.concat(parts) if len(parts) > 1 else parts[0]
 
 
 def _candidates(row: int) -> range:
+    """Return the indices of a row's three candidates within the fields `legal` and `skips`."""
     return range(CANDIDATES * row, CANDIDATES * (row + 1))
 
 
 def _add_row(rows: ThermometerEncoder, at: Starts, players: int, row: int) -> None:
+    """Add a row's basic inputs: each player's progress in it, and what each candidate skips."""
     rows.add({at["closed"] + row: 1})
     for player in range(players):
         rows.add({at["used"] + ROWS * player + row: COLUMNS}, COLUMNS - 1)
@@ -74,7 +85,10 @@ def _add_row(rows: ThermometerEncoder, at: Starts, players: int, row: int) -> No
 
 
 def _add_special_cells(rows: ThermometerEncoder, at: Starts, row: int) -> None:
-    for other in range(ROWS):  # Rows have different special cells, so each is told which it is.
+    """Add a row's inputs for the variants that have special cells."""
+    # Rows share their weights but differ in their special cells, so add a constant one-hot row
+    # index.
+    for other in range(ROWS):
         rows.add({}, start=-(other == row))
     rows.add({at["special_left"] + row: SPECIAL_SCALE}, SPECIAL_SCALE)
     for index in _candidates(row):
@@ -84,20 +98,26 @@ def _add_special_cells(rows: ThermometerEncoder, at: Starts, row: int) -> None:
 
 
 def _add_ways(rows: ThermometerEncoder, at: Starts, row: int) -> None:
-    """On an unknown sheet, a count of cells says little: their ways to be rolled matter."""
+    """Add a row's inputs for a sheet that varies.
+
+    On such a sheet, the number of skipped cells says little. What matters is how often their
+    numbers are rolled.
+    """
     rows.add({at["ways_left"] + row: WAYS / 4}, WAYS // 4)
     for index in _candidates(row):
         rows.add({at["ways_skipped"] + index: WAYS / 2}, 6)
         rows.add({at["ways_used"] + index: WAYS / 4}, 4)
         rows.add({at["ways_used"] + index: 1})
-        # 1 to 11 for a legal candidate's column, and 0 or less for none.
+        # This sum is 12 plus the candidate's column if the candidate is legal, and at most 11
+        # otherwise.
         place = {at["used"] + row: COLUMNS, at["skips"] + index: SKIP_SCALE}
         place[at["legal"] + index] = COLUMNS + 1
         rows.add({key: weight / COLUMNS for key, weight in place.items()}, start=1)
-        rows.add(place, start=2 * COLUMNS - 1)  # It locks the row.
+        rows.add(place, start=2 * COLUMNS - 1)  # This input is 1 if the candidate locks the row.
 
 
-def _add_table(shared: ThermometerEncoder, at: Starts, players: int) -> None:
+def _add_turn_and_scores(shared: ThermometerEncoder, at: Starts, players: int) -> None:
+    """Add the shared inputs: the phase, the roller, the penalties, and the lead over each rival."""
     shared.add({at["color_phase"]: 1})
     shared.add({at["active_marked"]: 1})
     per_step = SCORE_SCALE / _POINTS_PER_STEP
@@ -110,15 +130,16 @@ def _add_table(shared: ThermometerEncoder, at: Starts, players: int) -> None:
 
 
 def _add_tallies(shared: ThermometerEncoder, layout: Layout) -> None:
+    """Add the shared inputs for the variants' steps, track and pairs."""
     for name, steps in {"steps": COLUMNS, "track": TRACK_LENGTH, "seat": 1, "pairs": 1}.items():
         for place in range(*layout.get(name, (0, 0))):
             shared.add({place: steps}, steps)
     for first in range(*layout.get("pairs", (0, 0)))[::2]:
-        shared.add({first: 1, first + 1: 1}, start=1)  # The pair is complete.
+        shared.add({first: 1, first + 1: 1}, start=1)  # This input is 1 if the pair is complete.
 
 
 def _add_rules(shared: ThermometerEncoder, at: Starts) -> None:
-    """Fine steps over the usual values, and a ramp for larger ones."""
+    """Add the observed rules: each in fine steps over its usual values, and as one linear input."""
     for name, per_step, steps in (
         ("marks_to_lock", 1, 10),
         ("locks_to_end", 1, 4),
@@ -129,4 +150,5 @@ def _add_rules(shared: ThermometerEncoder, at: Starts) -> None:
         shared.add({at[name]: 1})
     per_step = RULE_SCALES["row_points"] / 10
     for place in range(at["row_points"], at["row_points"] + MOST_CROSSES):
-        shared.add({place + 1: per_step, place: -per_step}, 4, start=-1)  # One more cross's worth.
+        # The points that one more cross adds to a row.
+        shared.add({place + 1: per_step, place: -per_step}, 4, start=-1)

@@ -1,4 +1,4 @@
-"""Perfect play of solitaire Qwixx."""
+"""The `optimal` agent, which plays solitaire Qwixx perfectly by the solver's values."""
 
 import numpy as np
 
@@ -9,7 +9,11 @@ from dicegym.solvers.qwixx.solution import QwixxSolution
 
 
 class Optimal(Agent):
-    """With more players it plays for its own score as if alone, which is not optimal there."""
+    """Plays the action with the highest expected final score in solitaire.
+
+    In a multiplayer game it maximizes its own score as if it were alone, which is not optimal
+    there.
+    """
 
     greedy_choices = (True,)
 
@@ -18,6 +22,7 @@ class Optimal(Agent):
         self.solution = QwixxSolution(game, progress=True)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        # A mask may allow more than the rules do. Such an action is played only if no other is.
+        # A user's mask may allow an illegal action, whose value is -inf. Making that value finite
+        # ranks it below the legal actions, but above those that the mask forbids.
         values = np.nan_to_num(self.solution.evaluate(self._game, observations, masks))
         return one_hot(np.where(masks, values, -np.inf).argmax(1), masks)

@@ -1,4 +1,4 @@
-"""A Qwixx network that treats the four rows with the same weights."""
+"""The default policy network for Qwixx, which applies the same weights to each of the four rows."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,12 @@ from .network_inputs import input_encoders
 
 
 class SharedRowNetwork(Architecture):
-    """A shared row encoder, then a round of mean-pooled message passing for each further width."""
+    """Encodes each row with shared weights, and lets the rows exchange information.
+
+    The first width is that of the row encoder. Each further width adds a round of message passing:
+    the mean of the rows updates a summary of the game, and the summary updates each row. Each row
+    then gives the logits of its eleven cells, and the summary gives the logit of passing.
+    """
 
     default_widths = (32, 64)
 
@@ -17,7 +22,7 @@ class SharedRowNetwork(Architecture):
         self._rows, self._shared = input_encoders(layout)
 
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
-        count, width = x.shape[0], self.widths[0]  # ONNX would take len(x) for a constant.
+        count, width = x.shape[0], self.widths[0]  # ONNX export would treat len(x) as a constant.
         summary = self._shared(ops, x)
         rows = ops.linear("rows", self._rows(ops, x), width)
         rows = ops.activate(rows + ops.linear("table", summary, width)[:, None])

@@ -1,8 +1,11 @@
-"""A sensible Snowman player, for any rules and number of players.
+"""The `heuristic` agent, a reasonable scripted Snowman player for any rules and number of players.
 
-In order: it throws a snowball at a snowman that is about to arrive; pushes, at the speed that the
-race calls for; builds, with a wild only when that costs it no extra round; and otherwise rerolls
-the dice that it has no use for.
+It takes the first of these actions that applies:
+
+- Flick a snowball at the leading rival, unless the bot is ahead and can push.
+- Push, at the safest speed that still wins the race.
+- Build. It uses a wild only if that costs no extra round, or if it is behind.
+- Reroll the dice that it has no use for.
 """
 
 import math
@@ -21,7 +24,7 @@ CRUISING_SPEED = 2
 
 @jit_inline
 def _ticks_to_go(state: Record, rules: Record, seat: int) -> float:
-    """A rough count of the ticks that a player needs to reach the Pole."""
+    """Roughly estimate the ticks that a player needs to reach the Pole."""
     ticks = (rules.distance - state.progress[seat]) / CRUISING_SPEED
     for level in range(state.height[seat], r.WHOLE):
         ticks += 1 if state.loose[seat, level] else TICKS_PER_PIECE
@@ -30,7 +33,7 @@ def _ticks_to_go(state: Record, rules: Record, seat: int) -> float:
 
 @jit_inline
 def _front_runner(state: Record, rules: Record, seat: int) -> tuple[int, float]:
-    """Find the rival nearest to the Pole, by how many seats after this one, and their ticks."""
+    """Return the leading rival, as an offset from `seat`, and that rival's ticks to go."""
     front, fewest = 1, math.inf
     for offset in range(1, rules.num_players):
         ticks = _ticks_to_go(state, rules, seat_after(seat, offset, rules.num_players))
@@ -41,7 +44,10 @@ def _front_runner(state: Record, rules: Record, seat: int) -> tuple[int, float]:
 
 @jit_inline
 def _speed(state: Record, rules: Record, seat: int, opponent_ticks: float) -> int:
-    """The safest speed that arrives ahead of the opponent, or else the fastest that is of use."""
+    """Return the slowest speed that beats the rival to the Pole, or else the fastest useful one.
+
+    If a rival holds a snowball, the bot pushes at `CRUISING_SPEED` or more.
+    """
     left = rules.distance - state.progress[seat]
     exposed = False
     for other in range(rules.num_players):
@@ -54,7 +60,11 @@ def _speed(state: Record, rules: Record, seat: int, opponent_ticks: float) -> in
 
 @jit_inline
 def _takes_wilds(state: Record, rules: Record, seat: int, behind: bool) -> bool:
-    """A wild halves the round's points. With an odd number to go, that costs no extra round."""
+    """Return whether the bot is willing to build with a wild.
+
+    A wild makes the round worth 1 point instead of 2. That costs no extra round if an odd number of
+    points is missing, or if the stack has a wild already. A bot that is behind accepts the cost.
+    """
     return bool(
         state.wilds[seat] != 0 or (rules.points_to_win - state.score[seat]) % 2 == 1 or behind
     )
@@ -62,7 +72,10 @@ def _takes_wilds(state: Record, rules: Record, seat: int, behind: bool) -> bool:
 
 @jit_inline
 def _reroll(state: Record, seat: int, takes_wilds: bool, hunting: bool) -> int:
-    """Keep one of each piece still needed, and what the race calls for. Pick the rest."""
+    """Return the reroll that keeps one die of each useful face, and throws all other dice.
+
+    `hunting` means that the bot wants a snowball. If all dice are useful, it throws the last one.
+    """
     height = state.height[seat]
     wanted = (((1 << r.WHOLE) - 1) >> height) << height
     wanted |= ((takes_wilds and height < r.WHOLE) << r.WILD) | ((height >= 1) << r.ARROW)
@@ -94,4 +107,6 @@ def _choose(state: Record, rules: Record, seat: int, allowed: int, scratch: Arra
 
 
 class Heuristic(Scripted):
+    """The scripted agent `heuristic` for Snowman Dice."""
+
     compiled_choice, decode = staticmethod(_choose), staticmethod(decode_observation)

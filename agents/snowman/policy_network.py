@@ -1,4 +1,4 @@
-"""A Snowman network that scores rerolls by the faces that they pick."""
+"""The default policy network for Snowman Dice, which rates a reroll by the faces that it throws."""
 
 from collections.abc import Sequence
 
@@ -18,10 +18,12 @@ _RULE_STEPS = 5
 
 
 class DiceFaceNetwork(Architecture):
-    """Rerolls pick dice by place, but what matters of a die is its face, and whether it is a spare.
+    """An MLP on thermometer codes, with an output layer that suits the 31 reroll actions.
 
-    So the network scores the throwing of each face, first of its kind or spare, and a reroll's
-    score is the sum over the dice that it picks.
+    A reroll picks dice by their position in the sorted hand. But what matters about a die is its
+    face, and whether it is a *spare*: a second or later die with that face. So the network outputs
+    a score for throwing the first die of each face, and another for throwing a spare. A reroll's
+    logit includes the sum of those scores over the dice that it picks.
     """
 
     default_widths = (96, 96)
@@ -36,15 +38,20 @@ class DiceFaceNetwork(Architecture):
         for name, scale, steps in (("loose", DICE, 2), ("progress", 6, 5), ("points", 4, 3)):
             for index in range(*layout[name]):
                 inputs.add({index: scale}, steps)
-        for index in range(*layout.get("rules", (0, 0))):  # With `observe_rules`.
+        # This field exists only with `observe_rules`.
+        for index in range(*layout.get("rules", (0, 0))):
             inputs.add({index: _RULE_STEPS}, _RULE_STEPS)
         for index in range(*layout["own_dice"]):
-            before = index - NUM_FACES  # The same face in the place before: dice are sorted.
+            # The entry for the same face of the previous die. The dice are sorted, so a die is a
+            # spare if both entries are 1.
+            before = index - NUM_FACES
             first_place = before < layout["own_dice"][0]
             kinds.add({index: 1} if first_place else {index: 1, before: -1})
             kinds.add({index: 1} if first_place else {index: 1, before: 1}, start=1)
         self._inputs, self._kinds = inputs.build(), kinds.build()
-        self._picks = np.zeros((DICE + 1, actions), np.float32)  # The last row: any reroll at all.
+        # `_picks[die, action]` is 1 if the action throws that die. The extra last row marks all
+        # rerolls.
+        self._picks = np.zeros((DICE + 1, actions), np.float32)
         for reroll in range(1, REROLL_ALL + 1):
             self._picks[:, reroll] = [*((reroll >> place) & 1 for place in range(DICE)), 1]
 

@@ -1,3 +1,5 @@
+"""The command `python -m dicegym.train.expert`."""
+
 import typer
 
 from .trainer import train

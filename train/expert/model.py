@@ -1,4 +1,4 @@
-"""`ValueNetwork` in torch, for training."""
+"""The two-player `ValueNetwork` as a torch module, for training."""
 
 from typing import Any
 
@@ -9,23 +9,27 @@ from torch import Tensor, nn
 from dicegym.agents.qwixx.expert import value_network as net
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
 from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import SIMD_WIDTH, load, store
+from dicegym.common.vectors import SIMD_WIDTH, Vector, load, store
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
 
 DIFFERENCES = 4
-"""Play depends on the differences between close outcomes, so their errors weigh more."""
+"""The weight of the loss on the difference between the two positions of a pair.
+
+The agent chooses between similar outcomes, so errors in their differences matter most.
+"""
 
 
 @jit_inline
-def _add(row: Array, k: int, more: Any) -> None:
+def _add(row: Array, k: int, more: Vector) -> None:
     store(row, k, load(row, k) + more)
 
 
 @jit_inline
 def _add_to_partners(
-    parts: net.Parts, inputs: Array, row: int, k: int, first: Any, second: Any
+    parts: net.Parts, inputs: Array, row: int, k: int, first: Vector, second: Vector
 ) -> None:
+    """Do the backward pass of `first_layer`, given the gradients of its two results."""
     own, partner, others, penalties, leads = parts
     _add(own[inputs[row]], k, first)
     _add(partner[inputs[row + 1]], k, first)
@@ -38,23 +42,23 @@ def _add_to_partners(
 
 
 @kernel
-def unpool(parts: net.Parts, inputs: Array, of_pooled: Array, of_parts: net.Parts) -> None:
-    """For training: the gradient of `pool`'s parts, given that of its output."""
+def unpool(parts: net.Parts, inputs: Array, pooled_grad: Array, parts_grad: net.Parts) -> None:
+    """Do the backward pass of `pool`: add the embeddings' gradients to `parts_grad`."""
     for i in range(len(inputs)):
         for k in range(0, net.FEATURES, SIMD_WIDTH):
             for row in (0, 2):
                 gates = net.first_layer(parts, inputs[i], row, k)
                 values = net.first_layer(parts, inputs[i], row, net.FEATURES + k)
-                a = net.leaky_gate(gates[0], load(of_pooled[i], k))
-                b = net.leaky_gate(gates[1], load(of_pooled[i], k))
-                _add_to_partners(of_parts, inputs[i], row, k, a * values[0], b * values[1])
+                a = net.leaky_gate(gates[0], load(pooled_grad[i], k))
+                b = net.leaky_gate(gates[1], load(pooled_grad[i], k))
+                _add_to_partners(parts_grad, inputs[i], row, k, a * values[0], b * values[1])
                 _add_to_partners(
-                    of_parts, inputs[i], row, net.FEATURES + k, a * gates[0], b * gates[1]
+                    parts_grad, inputs[i], row, net.FEATURES + k, a * gates[0], b * gates[1]
                 )
 
 
 class _Pool(torch.autograd.Function):
-    """The first layer, compiled: torch's look-ups would take most of the training time."""
+    """The first layer as compiled kernels. In plain torch, its look-ups would dominate training."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Array, *parts: Tensor) -> Tensor:
@@ -65,25 +69,32 @@ class _Pool(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        of_pooled, of_parts = (
+        pooled_grad, parts_grad = (
             gradients[0].contiguous().numpy(),
             tuple(map(np.zeros_like, ctx.parts)),
         )
-        unpool(ctx.parts, ctx.inputs, of_pooled, of_parts)
-        return None, *map(torch.from_numpy, of_parts)
+        unpool(ctx.parts, ctx.inputs, pooled_grad, parts_grad)
+        return None, *map(torch.from_numpy, parts_grad)
 
 
 class Model(nn.Module):
+    """The trainable network. Its parameters have the names that `ValueNetwork` reads."""
+
     def __init__(self) -> None:
         super().__init__()
         self.ops = TorchOps(nn.ReLU)
+        # `TorchOps` creates each layer on its first use.
         self(np.zeros((1, INPUTS), np.int32))
-        with torch.no_grad():  # Products of products start out too large otherwise.
+        # Gated layers multiply their inputs, so the default initialization is too large.
+        with torch.no_grad():
             for weight in self.parameters():
                 weight.mul_(0.6)
 
     def forward(self, inputs: Array) -> Tensor:
-        """The log-odds of winning. Only the pairs of row states that occur are encoded."""
+        """Return the log-odds that the next roller wins.
+
+        To save time, only the pairs of row states that occur in the batch are encoded.
+        """
         occurs = np.bincount(inputs[:, :ROWS].ravel()) > 0
         inputs = inputs.copy()
         inputs[:, :ROWS] = (occurs.cumsum() - 1)[inputs[:, :ROWS]]
@@ -96,7 +107,7 @@ class Model(nn.Module):
         return log_odds
 
     def loss(self, inputs: Array, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the loss on pairs of positions, and the errors of the win probabilities."""
+        """Return the loss on a batch of position pairs, and the errors of the win probabilities."""
         log_odds = self(inputs.reshape(-1, INPUTS)).view(-1, 2)
         errors = log_odds.sigmoid() - targets
         loss = nn.functional.binary_cross_entropy_with_logits(log_odds, targets)

@@ -1,7 +1,10 @@
-"""The roller's win probability in two-player Qwixx, as the mean over all 46,656 coming rolls.
+"""Computes the two-player training target: the roller's win probability before the roll.
 
-In each roll the other player crosses first, which changes the value only where the two white
-choices have no saddle point.
+That is the mean, over all 46,656 rolls, of the value of the best outcome of the turn. To avoid
+solving a matrix game for each roll, the other player is assumed to cross first, and the roller to
+respond. This changes the value only for rolls whose matrix game has no saddle point.
+
+The other player's white action is called the *reply*.
 """
 
 from functools import partial
@@ -20,10 +23,13 @@ from .pruning import pruned_outcomes
 _GAMES_AT_A_TIME = 128
 _WORK = np.dtype(
     [
-        ("best", "f4", (CHOICES, PASS + 1)),  # For the other's choice and a color action.
-        ("faces", "i8", ROWS),  # For each colored die: how many kinds of face it has,
-        ("ways", "i8", (ROWS, 8)),  # how many faces are of each kind,
-        ("worth", "f4", (ROWS, 8, CHOICES)),  # and the roller's best with that kind.
+        # By reply and color action: the roller's value with the best white action.
+        ("best", "f4", (CHOICES, PASS + 1)),
+        # By colored die: the number of groups of faces. All useless faces form one group.
+        ("faces", "i8", ROWS),
+        ("ways", "i8", (ROWS, 8)),  # By colored die and group: the number of faces.
+        # By colored die, group and reply: the roller's best value using that die.
+        ("worth", "f4", (ROWS, 8, CHOICES)),
     ],
     align=True,
 )
@@ -32,8 +38,11 @@ _WORK = np.dtype(
 def expected_win_probs(
     game: Game, network: ValueNetwork, states: Array, slack: float = 0.2
 ) -> Array:
-    """The dice of `states` are ignored. With this `slack`, an eighth of the outcomes are
-    evaluated, and the result is off by about 0.001."""
+    """Return the roller's win probability in each state, averaged over all rolls.
+
+    The dice in `states` are ignored. `slack` controls the pruning (see `pruned_outcomes`). With the
+    default, an eighth of the outcomes are evaluated, and the result is off by about 0.001.
+    """
     win_probs, work = np.empty(len(states), np.float32), np.zeros(1, _WORK)
     for start in range(0, len(states), _GAMES_AT_A_TIME):
         rows = slice(start, start + _GAMES_AT_A_TIME)
@@ -51,7 +60,10 @@ def expected_win_probs(
 
 @jit_inline
 def _list_faces(rules: Record, work: Record, replies: int, white: int, other: int) -> None:
-    """What each colored die can be worth after each reply. Faces of no use count as one."""
+    """Fill in `faces`, `ways` and `worth` for the two white dice `white` and `other`.
+
+    Faces that never beat passing are merged into group 0, which shortens the loop over all rolls.
+    """
     for row in range(ROWS):
         count = work.ways[row, 0] = 0
         for reply in range(replies):
@@ -72,7 +84,10 @@ def _list_faces(rules: Record, work: Record, replies: int, white: int, other: in
 
 @jit_inline
 def _mean_over_colors(work: Record, replies: int) -> float:
-    """The other player takes the reply after which the roller's best is least."""
+    """Return the roller's mean value over all rolls of the colored dice.
+
+    For each roll, the other player picks the reply that makes the roller's best value lowest.
+    """
     worth, ways, total = work.worth, work.ways, 0.0
     for red in range(work.faces[0]):
         for yellow in range(work.faces[1]):
@@ -93,6 +108,7 @@ def _mean_over_colors(work: Record, replies: int) -> float:
 def _average(
     rules: Record, works: Array, outcomes: Array, values: Array, ends: Array, win_probs: Array
 ) -> None:
+    """Average each state's outcome values over the white dice and the colored dice."""
     work, i = works[0], 0
     for state in range(len(win_probs)):
         total = 0.0

@@ -1,8 +1,8 @@
-"""Pruning the turn outcomes of two-player Qwixx, for any roll that is still to come.
+"""Lists the promising outcomes of a two-player Qwixx turn whose dice are not rolled yet.
 
-A turn has about two thousand outcomes, and most of them are poor. So single crosses are evaluated
-first, and an outcome is kept only if the gains of its crosses add up to nearly the best. Those
-that lock a row are always kept.
+Over all possible rolls, a turn has about two thousand outcomes, and most of them are poor. So each
+single cross is evaluated first, which gives its *gain*. An outcome is kept only if the gains of its
+crosses add up to nearly the best sum. Outcomes that lock a row are always kept.
 """
 
 import numpy as np
@@ -27,8 +27,10 @@ _MAX_OUTCOMES = 11 * CHOICES * CHOICES * (PASS + 1)
 
 _WORK = np.dtype(
     [
-        ("gains", "f4", (2, PASS + 1)),  # In log-odds, for the player who crosses.
-        ("best_gain", "f4", PASS + 1),  # For each color action, with any white one.
+        # By player and cell: the gain of that cross for that player, in log-odds.
+        ("gains", "f4", (2, PASS + 1)),
+        # By color action: the best gain together with any white action.
+        ("best_gain", "f4", PASS + 1),
     ],
     align=True,
 )
@@ -37,9 +39,10 @@ _WORK = np.dtype(
 def pruned_outcomes(
     game: Game, network: ValueNetwork, states: Array, slack: float
 ) -> tuple[Array, Array]:
-    """The outcomes, by game, white sum and the other's choice, and where each game's end.
+    """Return the outcomes that are kept, and the index at which each state's outcomes end.
 
-    `slack`: how far behind the best an outcome may seem, in penalties.
+    They are sorted by state, white sum and the other player's white action. `slack` is how far an
+    outcome's gain may be behind the best, as a fraction of what a penalty costs.
     """
     rules, scratch, work = game.rules_record, np.zeros(3, game.state_dtype), np.zeros(1, _WORK)
     outcomes, ends = np.empty(len(states) * _MAX_OUTCOMES, OUTCOME), np.empty(len(states), np.int64)
@@ -50,7 +53,11 @@ def pruned_outcomes(
 
 @kernel
 def _list_singles(states: Array, rules: Record, scratch: Array, outcomes: Array) -> int:
-    """For each game: the penalty, no change at all, each cross of the roller, each of the other."""
+    """Write the outcomes that measure single crosses, and return their number.
+
+    For each state, they are: a penalty, no change, each cross of the roller, and each cross of the
+    other player.
+    """
     count = 0
     for state in states:
         scratch[NOW] = state
@@ -69,7 +76,10 @@ def _list_singles(states: Array, rules: Record, scratch: Array, outcomes: Array)
 
 @jit_inline
 def _read_gains(state: Record, rules: Record, work: Record, values: Array, start: int) -> int:
-    """Read one game's part of `_list_singles`, and return where the next one's starts."""
+    """Compute one state's gains from the `values` of `_list_singles`, starting at `start`.
+
+    Return the index at which the next state's values start.
+    """
     unchanged, count = values[start + 1], start + 2
     work.gains[:] = 0
     for who in (_ROLLER, _OTHER):
@@ -82,6 +92,7 @@ def _read_gains(state: Record, rules: Record, work: Record, values: Array, start
 
 @jit_inline
 def _near_best(gains: Array, actions: int, margin: float) -> int:
+    """Return the bit set of those `actions` whose gain is within `margin` of the best."""
     best, left = -np.inf, actions
     while left:
         best, left = max(best, gains[lowest(left)]), without_lowest(left)
@@ -94,17 +105,20 @@ def _near_best(gains: Array, actions: int, margin: float) -> int:
 
 @jit_inline
 def _gain(state: Record, work: Record, white: int, color: int, penalty: float) -> float:
-    """A guess at what the roller's two crosses gain together."""
+    """Estimate the combined gain of the roller's white and color actions."""
     if white == PASS and color == PASS:
         return penalty
     row, column = row_and_column(white)
     if color != PASS and row == row_and_column(color)[0]:
-        color -= column + 1 - state.free[state.active, row]  # The cross that skips as much.
+        # Both crosses are in one row. Use the gain of the single cross that skips as many cells as
+        # the color cross skips after the white one.
+        color -= column + 1 - state.free[state.active, row]
     return float(work.gains[_ROLLER, white] + work.gains[_ROLLER, color])
 
 
 @jit_inline
 def _color_actions(both: Record, rules: Record, white_sum: int) -> int:
+    """Return the color actions that some roll with this white sum allows in the state `both`."""
     cells = 0
     if not is_over(both, rules):
         for number in range(max(white_sum - 6, 1) + 1, min(white_sum - 1, 6) + 7):
@@ -116,6 +130,7 @@ def _color_actions(both: Record, rules: Record, white_sum: int) -> int:
 def _note_best_gains(
     scratch: Array, rules: Record, work: Record, whites: int, white_sum: int, penalty: float
 ) -> None:
+    """Fill in `work.best_gain` for one white sum."""
     work.best_gain[:] = -np.inf
     while whites:
         white, whites = lowest(whites), without_lowest(whites)
@@ -135,6 +150,11 @@ def _white_actions(state: Record, rules: Record, seat: int, white_sum: int) -> i
 def _survives(
     state: Record, work: Record, white: int, color: int, penalty: float, margin: float
 ) -> bool:
+    """Return whether to keep the outcomes with these two actions of the roller.
+
+    The gain must be near the best for the same color action, and near the best without a color
+    cross.
+    """
     needed = max(work.best_gain[color], work.best_gain[PASS]) - margin
     always = row_and_column(color)[1] == LAST or white == color == PASS
     return bool(always or _gain(state, work, white, color, penalty) >= needed)
@@ -151,10 +171,12 @@ def _list_unpruned(
     outcomes: Array,
     ends: Array,
 ) -> None:
+    """Write the outcomes that survive the pruning. `singles` has the values of `_list_singles`."""
     work, count, read = works[0], 0, 0
     for i, state in enumerate(states):
         scratch[NOW] = state
-        # A last penalty that wins counts as a loss here: the other's cross may make it one.
+        # A final penalty may win the game. It still counts as a loss here, because the other
+        # player's cross could turn that win into a loss.
         penalty = -abs(singles[read] - singles[read + 1])
         read = _read_gains(state, rules, work, singles, read)
         for white_sum in range(2, 13):

@@ -1,4 +1,8 @@
-"""Positions to learn from: the best outcome of a turn, and a close alternative."""
+"""Generates training data for the two-player network by self-play.
+
+Each turn gives a pair of positions: the one after the best outcome, and one after an alternative of
+similar value. Training on such pairs teaches the small differences that decide the agent's moves.
+"""
 
 from typing import NamedTuple
 
@@ -15,15 +19,18 @@ from dicegym.envs.qwixx.rules import PASS
 from .next_roll import expected_win_probs
 
 CLOSE, WILD = 0.08, 1.5
-"""Alternatives are drawn by their distance from the best, on this scale of log-odds. In a fifth of
-the games it is wider, up to `WILD`, so that the network also knows what poor play leads to."""
+"""The temperature, in log-odds, of the softmax that samples the alternative.
+
+Most games use `CLOSE`. A fifth of them use higher temperatures, up to `WILD`, so that the network
+also learns the positions that poor play leads to.
+"""
 EXPLORATION = 0.2
-"""The share of turns in which the alternative is played."""
+"""The share of turns in which the game continues with the alternative, and not the best outcome."""
 
 
 @kernel
 def _apply_outcomes(states: Array, rules: Record, scratch: Array, outcomes: Array) -> None:
-    """Play each state on to its turn outcome, short of the next roll."""
+    """Apply one outcome to each state in place, stopping before the next roll."""
     for i in range(len(states)):
         scratch[NOW] = states[i]
         both = after_whites(scratch, rules, outcomes[i].white, outcomes[i].others_white)
@@ -32,11 +39,15 @@ def _apply_outcomes(states: Array, rules: Record, scratch: Array, outcomes: Arra
 
 
 class Pairs(NamedTuple):
+    """Pairs of positions as network inputs, and their target values. Axis 1 has length 2."""
+
     inputs: Array
     win_probs: Array
 
 
 class SelfPlayGames:
+    """A batch of two-player games, each of which restarts when it ends."""
+
     def __init__(self, games: int, seed: int) -> None:
         self.engine = Engine(EnvConfig.from_kwargs("qwixx", {"features": "raw"}), games)
         self.engine.reset(seed)
@@ -45,14 +56,18 @@ class SelfPlayGames:
         self._scales[: games // 5] = np.geomspace(CLOSE, WILD, games // 5)
 
     def pairs(self, network: ValueNetwork) -> Pairs:
-        """Play one turn of every game. The win probabilities are means over the roll after it."""
+        """Play one turn of every game. Return the pairs, with targets averaged over all rolls."""
         game = self.engine.game
         inputs, states = self.turn(network)
         win_probs = expected_win_probs(game, network, states)
         return Pairs(inputs.reshape(-1, 2, INPUTS), win_probs.reshape(-1, 2))
 
     def turn(self, network: ValueNetwork) -> tuple[Array, Array]:
-        """The best outcome and an alternative, as inputs and as states, unless the game ends."""
+        """Play one turn of every game.
+
+        Return the positions after the best and the alternative outcome, interleaved, both as
+        network inputs and as states. Games that the best outcome ends are left out.
+        """
         game, states = self.engine.game, self.engine.states
         outcomes, ends, values = evaluate_outcomes(game, network, states, all_actions(len(states)))
         best = maximin_outcomes(outcomes, ends, values)
@@ -66,7 +81,10 @@ class SelfPlayGames:
         return both["inputs"], after
 
     def _alternatives(self, outcomes: Array, ends: Array, values: Array, best: Array) -> Array:
-        """In each game, an outcome in which one player deviates. The best one, if there is none."""
+        """Sample an outcome for each game in which just one player deviates from `best`.
+
+        It uses the Gumbel-max trick. A game without such an outcome gets its best one.
+        """
         counts = np.diff(ends, prepend=0)
         starts, own_best = ends - counts, np.repeat(best, counts)
         white, others, color = (
@@ -75,13 +93,14 @@ class SelfPlayGames:
         )
         distance = np.abs(values - values[own_best])
         fits = (others | (white & color)) & (distance > 1e-5) & np.isnan(outcomes["result"])
-        luck = np.repeat(self._scales, counts) * self._rng.gumbel(size=len(outcomes))
-        merit = np.where(fits, luck - distance, -np.inf)
-        merit[best] = -1e9
-        top = np.flatnonzero(merit == np.repeat(np.maximum.reduceat(merit, starts), counts))
+        noise = np.repeat(self._scales, counts) * self._rng.gumbel(size=len(outcomes))
+        scores = np.where(fits, noise - distance, -np.inf)
+        scores[best] = -1e9
+        top = np.flatnonzero(scores == np.repeat(np.maximum.reduceat(scores, starts), counts))
         return top[np.searchsorted(top, starts)]
 
     def _play(self, outcome: Array) -> None:
+        """Play both phases of each game's outcome, and restart the games that end."""
         engine = self.engine
         env_ids, rollers = engine.all_env_ids, engine.states["active"].copy()
         actions = np.full((len(env_ids), 2), PASS)

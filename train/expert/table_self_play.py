@@ -1,4 +1,8 @@
-"""Positions to learn from at tables of three to five: a turn's outcome, and a close alternative."""
+"""Generates training data for the network for three to five players by self-play.
+
+As in `self_play`, each turn gives a pair of positions: the one after the planned turn, and one
+after an alternative in which a single player deviates.
+"""
 
 import numpy as np
 
@@ -12,16 +16,24 @@ from .self_play import Pairs
 from .table_model import ABSENT
 
 CLOSE, WILD = 0.015, 0.3
-"""Alternatives are drawn by their distance from the best, on this scale of win shares. In a fifth
-of the games it is wider, up to `WILD`, so that the network also knows what poor play leads to."""
+"""The temperature, in win shares, of the softmax that samples the alternative.
+
+Most games use `CLOSE`. A fifth of them use higher temperatures, up to `WILD`, so that the network
+also learns the positions that poor play leads to.
+"""
 EXPLORATION, WILD_EXPLORATION = 0.3, 0.8
-"""The share of turns in which the alternative is played."""
+"""The share of turns that continue with the alternative, at the temperatures `CLOSE` and `WILD`."""
 BIASES = -0.08, 0.12
-"""In another quarter, seat 0 always rates a pass too low or too high, within this range. A grade
-adds up many small errors on the positions of such a player, so the network must know them."""
+"""The range of the bias that seat 0 adds to the value of passing, in another quarter of the games.
+
+Such a player consistently passes too rarely or too often. Grading a similar agent adds up many
+small errors of the network on that agent's positions, so the network must be trained on them.
+"""
 ROLLS = 6
-"""A target is the mean over so many rolls, which both positions of a pair share."""
+"""The number of rolls that a target is averaged over. Both positions of a pair get the same rolls.
+"""
 _WHITE_DICE = np.array(sorted(np.ndindex(6, 6), key=sum)) + 1
+"""The 36 rolls of the white dice, sorted by their sum."""
 
 
 @kernel
@@ -30,8 +42,8 @@ def _describe_all(states: Array, players: int, inputs: Array) -> None:
         describe(state, players, state.active, inputs[i])
 
 
-class _Table:
-    """Games with one number of players."""
+class _GamesOfOneSize:
+    """A batch of games that all have the same number of players."""
 
     def __init__(self, players: int, games: int, rng: np.random.Generator) -> None:
         self._simulator = make_simulator("qwixx", num_players=players)
@@ -45,19 +57,24 @@ class _Table:
         self._exploration[self._biases != 0] = 0.05
 
     def turn(self, network: TableNetwork) -> States:
-        """Play a turn. Return the best outcome and an alternative, for each game that goes on."""
+        """Play one turn of every game, and restart the games that end.
+
+        Return the states after the planned and the alternative turn, interleaved and before the
+        next roll. A game is left out if either turn ends it.
+        """
         simulator, rng, rows = self._simulator, self._rng, np.arange(len(self._states))
         plans = plan_turns(self._game, network, self._states._records)
         rollers = self._states._records["active"].astype(np.int64)
         whites = plans["whites"][:, None, : self._players].repeat(2, axis=1)
         whites[:, :, 0] = self._biased(plans["values"][:, 0], whites[:, 0, 0])[:, None]
-        # The roller deviates in half of the games, and in half of those with the color cross.
-        lots = rng.random(len(rows))
+        # The roller deviates in half of the games: in a quarter with the color action, and in a
+        # quarter with the white action. In the other half, another player deviates.
+        draws = rng.random(len(rows))
         others = (rollers + rng.integers(1, self._players, len(rows))) % self._players
-        seats = np.where(lots < 0.5, rollers, others)
+        seats = np.where(draws < 0.5, rollers, others)
         best = whites[rows, 0, seats]
         alternative = self._alternatives(plans["values"][rows, seats], best)
-        whites[rows, 1, seats] = np.where(lots < 0.25, best, alternative)
+        whites[rows, 1, seats] = np.where(draws < 0.25, best, alternative)
         both = self._states[rows.repeat(2)]
         both, _ = simulator.step(both, whites.reshape(len(both), -1), rng=rng)
 
@@ -81,24 +98,29 @@ class _Table:
         return after[outcomes[(outcomes >= 0).all(1)].ravel()]
 
     def _biased(self, values: Array, best: Array) -> Array:
-        """Give the choices of seat 0. Its bias is in proportion to what is still at stake."""
-        merit = np.nan_to_num(values, nan=-1.0)
-        merit[:, PASS] += self._biases * 4 * merit[:, PASS] * (1 - merit[:, PASS])
-        return np.where((self._biases != 0) & (merit.max(1) >= 0), merit.argmax(1), best)
+        """Return seat 0's actions, with its bias applied to the value of passing.
+
+        The bias is scaled by `4 p (1 - p)` for the win share p, so it fades as the game gets
+        decided.
+        """
+        scores = np.nan_to_num(values, nan=-1.0)
+        scores[:, PASS] += self._biases * 4 * scores[:, PASS] * (1 - scores[:, PASS])
+        return np.where((self._biases != 0) & (scores.max(1) >= 0), scores.argmax(1), best)
 
     def _alternatives(self, values: Array, best: Array) -> Array:
-        """Draw another action for each row of values, or `best` if there is none."""
-        merit = np.nan_to_num(values, nan=-np.inf, neginf=-np.inf) / self._scales[:, None]
-        merit += self._rng.gumbel(size=merit.shape)
-        merit[np.arange(len(best)), best] = -1e9
-        alternatives: Array = merit.argmax(1)
+        """Sample an action other than `best` for each row of values, or `best` if there is none."""
+        scores = np.nan_to_num(values, nan=-np.inf, neginf=-np.inf) / self._scales[:, None]
+        scores += self._rng.gumbel(size=scores.shape)
+        scores[np.arange(len(best)), best] = -1e9
+        alternatives: Array = scores.argmax(1)
         return alternatives
 
     def pairs(self, network: TableNetwork) -> Pairs:
+        """Play one turn, and return the pairs with targets averaged over `ROLLS` rolls."""
         states = self.turn(network)
         inputs = np.full((len(states), MAX_PLAYERS, INPUTS), ABSENT, np.int32)
         _describe_all(states._records, self._players, inputs)
-        dice = self._spread_rolls(len(states) // 2).repeat(2, axis=0).reshape(-1, 6)
+        dice = self._stratified_rolls(len(states) // 2).repeat(2, axis=0).reshape(-1, 6)
         rolled = self._simulator.roll(states[np.arange(len(states)).repeat(ROLLS)], chance=dice)
         by_seat = plan_turns(self._game, network, rolled._records)["shares"]
         by_seat = by_seat.reshape(-1, ROLLS, MAX_PLAYERS).mean(1)
@@ -107,8 +129,11 @@ class _Table:
         shares[:, : self._players] = np.take_along_axis(by_seat, seats, 1)
         return Pairs(inputs.reshape(-1, 2, MAX_PLAYERS, INPUTS), shares.reshape(-1, 2, MAX_PLAYERS))
 
-    def _spread_rolls(self, count: int) -> Array:
-        """Draw fair rolls that cover the white sums evenly, and each colored die's faces once."""
+    def _stratified_rolls(self, count: int) -> Array:
+        """Sample `count` sets of six rolls, stratified to reduce the variance of their mean.
+
+        Each set covers the range of white sums evenly, and has every face of each colored die once.
+        """
         step = len(_WHITE_DICE) // ROLLS
         white = _WHITE_DICE[step * np.arange(ROLLS) + self._rng.integers(step, size=(count, 1))]
         faces = np.broadcast_to(np.arange(1, ROLLS + 1)[:, None], (count, ROLLS, 4))
@@ -116,17 +141,17 @@ class _Table:
 
 
 class TableGames:
-    """As many games at each table."""
+    """Equally many self-play games with three, four and five players."""
 
     def __init__(self, games: int, seed: int) -> None:
         rng, sizes = np.random.default_rng(seed), range(FEWEST_PLAYERS, MAX_PLAYERS + 1)
-        self._tables = [_Table(players, games // len(sizes), rng) for players in sizes]
+        self._groups = [_GamesOfOneSize(players, games // len(sizes), rng) for players in sizes]
 
     def turn(self, network: TableNetwork) -> None:
-        for table in self._tables:
-            table.turn(network)
+        for group in self._groups:
+            group.turn(network)
 
     def pairs(self, network: TableNetwork) -> Pairs:
-        """Play one turn of every game. The win shares are means over some rolls after it."""
-        parts = [table.pairs(network) for table in self._tables]
+        """Play one turn of every game, and return the pairs of all player counts together."""
+        parts = [group.pairs(network) for group in self._groups]
         return Pairs(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,4 +1,9 @@
-"""Fitted value iteration: the network learns the mean of its own values over the next roll."""
+"""Trains a value network for `expert` by fitted value iteration.
+
+The target for a position is the network's own value after the next turn, averaged over the dice.
+One thread generates positions and targets by self-play, while the main thread fits the network to
+those of the previous rounds.
+"""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -28,15 +33,22 @@ from .table_model import TableModel
 from .table_self_play import TableGames
 
 MOST_ROUNDS_KEPT = 80
-"""Old targets hold learning back, so only the last tenth of the rounds is kept, up to this many."""
+"""The cap on the replay buffer, which holds the latest tenth of the rounds.
+
+Older targets come from a weaker network, and would slow learning down.
+"""
 LEARNING_RATE, DECAY = 3e-3, 1e-2
-SPREAD = 60
-"""Turns that are played first, after which the games are at all stages."""
+WARM_UP_TURNS = 60
+"""The turns that are played before training, so that the games are spread over all stages."""
 SAVE_EVERY = 50
 
 
 class Recipe(NamedTuple):
-    """A round is one turn in each of `games` games, and meanwhile `steps` on earlier rounds."""
+    """The classes and sizes for training one of the two networks.
+
+    In each of `rounds` rounds, one turn is played in each of `games` games. Meanwhile, the
+    optimizer takes `steps` steps with `batch` pairs each, drawn from earlier rounds.
+    """
 
     kind: str
     make_model: Callable[[], Model | TableModel]
@@ -53,15 +65,17 @@ FOR_TABLES = Recipe(TABLE_KIND, TableModel, TableNetwork.of, TableGames, 1536, 1
 
 
 def weights_of(model: Model | TableModel) -> dict[str, Array]:
+    """Return a copy of the model's weights, named as in a weight file."""
     return {name: w.detach().numpy().copy() for name, w in model.ops.layers.named_parameters()}
 
 
 def _rounds_kept(done: int) -> int:
+    """Return the size of the replay buffer, in rounds, after `done` rounds of training."""
     return min(2 + done // 10, MOST_ROUNDS_KEPT)
 
 
 def _learn(model: Model | TableModel, optimizer: Soap, kept: deque[Pairs], recipe: Recipe) -> float:
-    """Take a round's steps, and return the root mean square of the errors."""
+    """Take one round's optimizer steps, and return the root mean square error."""
     inputs, targets = map(np.concatenate, zip(*kept, strict=True))
     squares = 0.0
     for batch in torch.randint(len(targets), (recipe.steps, recipe.batch)).numpy():
@@ -74,11 +88,13 @@ def _learn(model: Model | TableModel, optimizer: Soap, kept: deque[Pairs], recip
 
 
 def _resume(model: Model | TableModel, path: Path, kind: str) -> int:
-    """Load the weights, and return the rounds that are done."""
+    """Load the weights in `path` into the model, and return their number of training rounds."""
     try:
         stored, weights = read_arrays(path, MAX_AGENT_BYTES)
         if stored.get("kind") != kind:
-            raise InputError("it is not this trainer's, or is for another number of players")
+            raise InputError(
+                "this trainer did not write it, or it is for another number of players"
+            )
         model.ops.layers.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
         return int(stored["training"]["rounds"])
     except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
@@ -88,23 +104,25 @@ def _resume(model: Model | TableModel, path: Path, kind: str) -> int:
 def train(
     out: Annotated[Path, typer.Argument(help="The agent file. If it exists, training resumes.")],
     rounds: Annotated[
-        int | None, typer.Option(min=1, help="The default is as many as the shipped agent had.")
+        int | None, typer.Option(min=1, help="Rounds in total. Default: as for the shipped agent.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     tables: Annotated[
         bool, typer.Option("--tables", help="Train for three to five players, not for two.")
     ] = False,
 ) -> None:
-    """Train an agent like `expert`. One core plays while another learns."""
+    """Train an agent like `expert`. One core plays games while another fits the network."""
     recipe = FOR_TABLES if tables else FOR_TWO
     rounds = rounds or recipe.rounds
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Gated layers make tiny numbers, which are slow.
+    torch.set_flush_denormal(True)  # Gated layers produce denormal floats, which are slow.
     torch.manual_seed(seed)
     model = recipe.make_model()
     done = _resume(model, out, recipe.kind) if out.exists() else 0
     if done >= rounds:
-        raise typer.BadParameter(f"{out} has had {done} rounds already; ask for more --rounds")
+        raise typer.BadParameter(
+            f"{out} has been trained for {done} rounds already; ask for more --rounds"
+        )
     out.parent.mkdir(parents=True, exist_ok=True)
     optimizer = Soap(model.parameters(), LEARNING_RATE, DECAY)
     play = recipe.make_games(recipe.games, training_seed(seed, done))
@@ -115,10 +133,12 @@ def train(
     metadata |= {"rules": rules, "greedy": tables}
     with ThreadPoolExecutor(1) as player, progress_bar("expert", rounds) as advance:
         network = recipe.make_network(weights_of(model))
-        for _ in range(SPREAD):
+        for _ in range(WARM_UP_TURNS):
             play.turn(network)
         kept = deque([play.pairs(network)])
-        # The first steps of a new optimizer would undo what was learnt, so they move nothing.
+        # When resuming, refill the replay buffer and warm up the optimizer's statistics with a
+        # learning rate of 0. The first steps of a fresh optimizer would otherwise damage the
+        # weights.
         optimizer.param_groups[0]["lr"] = 0.0
         for _ in range(_rounds_kept(done) - 1 if done else 0):
             coming = player.submit(play.pairs, network)

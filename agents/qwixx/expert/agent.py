@@ -1,4 +1,9 @@
-"""The strongest two-player Qwixx agent: a one-turn search on a value network."""
+"""The `expert` agent for two-player Qwixx.
+
+It lists the outcomes of the current turn, and rates each with a value network. The two players
+choose their white actions at the same time, so a turn is a small zero-sum matrix game. The agent
+plays an equilibrium strategy of that game.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -27,6 +32,7 @@ from .value_network import ValueNetwork, sigmoid
 from .white_choices import WORK, maximin, merge_near_ties, solve_turns
 
 KIND = "qwixx-value"
+"""The `kind` in the metadata of this agent's weight files."""
 SHIPPED = packaged("agents/qwixx/weights/*.npz")["expert"]
 _GAMES_AT_A_TIME = 1024
 
@@ -51,7 +57,12 @@ def _decode_all(observations: Array, rules: Record, states: Array, try_shortcut:
 def evaluate_outcomes(
     game: Game, network: ValueNetwork, states: Array, allowed: Array
 ) -> tuple[Array, Array, Array]:
-    """All turn outcomes, the index at which each game's end, and the roller's log-odds."""
+    """List and evaluate the turn outcomes of each state.
+
+    Returns:
+        The outcomes of all states in one array, the index at which each state's outcomes end, and
+        the roller's log-odds of winning after each outcome.
+    """
     outcomes = np.empty(len(states) * MAX_OUTCOMES, OUTCOME)
     ends = np.empty(len(states), np.int64)
     list_outcomes(states, allowed, game.rules_record, np.zeros(3, game.state_dtype), outcomes, ends)
@@ -59,13 +70,17 @@ def evaluate_outcomes(
 
 
 def maximin_outcomes(outcomes: Array, ends: Array, values: Array) -> Array:
+    """Return, for each state, the index of the outcome in which both players play maximin."""
     chosen = np.empty(len(ends), np.int64)
     maximin(outcomes, ends, values, np.empty(1, WORK), chosen)
     return chosen
 
 
 def _only(actions: Array) -> Array:
-    """Each action as a bit set. NumPy 1 would shift bytes as bytes, even with `np.int64(1)`."""
+    """Return each action as a bit set with one member.
+
+    The cast is needed because NumPy 1 would do the shift in the actions' own type, which is a byte.
+    """
     return 1 << actions.astype(np.int64)
 
 
@@ -86,7 +101,7 @@ def best_actions(values: Array, masks: Array) -> Array:
 
 
 def check_rules(game: Game | None) -> Game:
-    """Refuse a game whose values `expert` has not learnt."""
+    """Return `game`, or raise an error if `expert` was not trained for its rules."""
     if not game or KIND not in game.spec.agent_kinds:
         raise InputError("expert plays qwixx only")
     if game.num_players == 1:
@@ -97,6 +112,8 @@ def check_rules(game: Game | None) -> Game:
 
 
 class Expert(Agent):
+    """The two-player `expert`. It uses the shipped weights unless others are given."""
+
     greedy = False
     other_rules = "refuses"
 
@@ -105,12 +122,13 @@ class Expert(Agent):
         if game.num_players != 2:
             raise InputError(f"these weights are for two players, not {game.num_players}")
         self._fit(game)
-        # Observed rules only lengthen the observation, which is not worth compiling it again.
+        # `observe_rules` only appends fields to the observation. Ignoring them avoids compiling the
+        # search a second time, for the larger state.
         self._game = self._game.with_rules(observe_rules=False)
         if weights is None:
             weights = read_arrays(SHIPPED, MAX_AGENT_BYTES)[1]
         self._network = ValueNetwork(weights)
-        # Weights that do not fit fail here.
+        # Run the network once, so that weights of the wrong shape fail now and not during a game.
         self._network.log_odds(np.zeros((1, INPUTS), np.int32))
 
     def action_values(self, observations: Array, masks: Array) -> Array:
@@ -187,5 +205,6 @@ class Expert(Agent):
         return outcomes, ends, values
 
     def _best_outcomes(self, states: Array, allowed: Array) -> Array:
+        """Return each state's maximin outcome among the `allowed` actions."""
         outcomes, ends, values = self._evaluate(states, allowed)
         return outcomes.take(maximin_outcomes(outcomes, ends, values))

@@ -1,7 +1,8 @@
-"""Every way that a turn of two-player Qwixx can go.
+"""Lists the ways in which a turn of two-player Qwixx can go.
 
-A turn outcome is the roller's white action, the other's, and the roller's color action. It leads to
-the end of the game, or to a position before the next roll, which a value network evaluates.
+An *outcome* of a turn consists of three actions: the roller's white action, the other player's
+white action, and the roller's color action. It leads either to the end of the game, or to a
+position before the next roll, which the value network evaluates.
 """
 
 import numpy as np
@@ -23,13 +24,17 @@ from dicegym.envs.qwixx.rules import (
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
 from dicegym.solvers.qwixx.sheets import CLOSED, row_state
 
-CHOICES = ROWS + 1  # For the white sum, at most.
+CHOICES = ROWS + 1  # The most white actions that a player can have: one in each row, and passing.
 MAX_OUTCOMES = CHOICES * CHOICES * (2 * ROWS + 1)
 MAX_LEAD = 80
-CLOSED_ROW = CLOSED * CLOSED  # It comes after the pairs of open row states.
-INPUTS = ROWS + 2  # The rows, the penalties and the lead.
+"""Leads are clipped to this many points before the network sees them."""
+# The embedding index of a closed row. It follows those of all pairs of open row states.
+CLOSED_ROW = CLOSED * CLOSED
+INPUTS = ROWS + 2  # One input for each row, one for the penalties and one for the lead.
 WHITE_PART, OTHERS_PART, COLOR_PART = range(3)
+"""The columns of an `allowed` array, one for each of an outcome's three actions."""
 LOCKS = sum(1 << (COLUMNS * row + LAST) for row in range(ROWS))
+"""The bit set of the cells that lock a row."""
 
 OUTCOME = np.dtype(
     [
@@ -38,7 +43,7 @@ OUTCOME = np.dtype(
         ("white", "u1"),
         ("others_white", "u1"),
         ("color", "u1"),
-        ("white_sum", "u1"),  # Only where the dice are not rolled yet.
+        ("white_sum", "u1"),  # Set only by the trainer, which lists outcomes before the roll.
     ],
     align=True,
 )
@@ -46,7 +51,7 @@ OUTCOME = np.dtype(
 
 @jit_inline
 def _describe(state: Record, roller: int, inputs: Array) -> None:
-    """A position before `roller` rolls, as indices into the value network's embeddings."""
+    """Write the network's inputs (embedding indices) for a state before `roller` rolls."""
     other = 1 - roller
     for row in range(ROWS):
         pair = row_state(state.free[roller, row], state.crosses[roller, row]) * CLOSED
@@ -59,6 +64,10 @@ def _describe(state: Record, roller: int, inputs: Array) -> None:
 
 @jit_inline
 def write_outcome(outcome: Record, after: Record, rules: Record) -> None:
+    """Fill in an outcome's `inputs` and `result` from the state `after` its three actions.
+
+    The inputs are from the view of the other player, who rolls next.
+    """
     roller, other = after.active, 1 - after.active
     _describe(after, other, outcome.inputs)
     share = (1 + np.sign(after.score[roller] - after.score[other])) / 2
@@ -67,6 +76,7 @@ def write_outcome(outcome: Record, after: Record, rules: Record) -> None:
 
 @jit_inline
 def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -> Record:
+    """Return the state after both players' white actions in `scratch[NOW]`."""
     roller = scratch[NOW].active
     both = after_white(scratch, rules, roller, white)
     if others_white != PASS:
@@ -76,7 +86,7 @@ def after_whites(scratch: Array, rules: Record, white: int, others_white: int) -
 
 @jit_inline
 def roller_may_end(state: Record, rules: Record) -> bool:
-    """Whether the color phase of this turn could end the game, with the right dice."""
+    """Return whether the roller might end the game in this turn, given the right colored dice."""
     ends = state.penalties[state.active] + 1 >= rules.penalties_to_end
     for row in range(ROWS):
         if state.crosses[state.active, row] + 1 >= rules.marks_to_lock:
@@ -88,7 +98,11 @@ def roller_may_end(state: Record, rules: Record) -> bool:
 def list_outcomes(
     states: Array, allowed: Array, rules: Record, scratch: Array, outcomes: Array, ends: Array
 ) -> None:
-    """`allowed[game]` narrows the three actions. Game i's outcomes stop at `ends[i]`."""
+    """Write the outcomes of all states into `outcomes`. Those of state i end at index `ends[i]`.
+
+    `allowed[i]` holds three bit sets, which restrict the three actions. A state's outcomes are
+    sorted by the roller's white action, then by the other's, and then by the color action.
+    """
     count = 0
     for i, state in enumerate(states):
         scratch[NOW] = state
@@ -122,7 +136,10 @@ def list_outcomes(
 
 @jit_inline
 def nearest(crosses: int) -> int:
-    """Of two crosses in a row, the further only skips more, unless it locks the row."""
+    """Keep only the leftmost of these crosses in each row, and any cross that locks a row.
+
+    A cross further right earns the same points and skips more cells, so it is never better.
+    """
     kept = crosses & LOCKS
     for row in range(ROWS):
         in_row = crosses & (WHOLE_ROW << (COLUMNS * row))
@@ -132,4 +149,5 @@ def nearest(crosses: int) -> int:
 
 @jit_inline
 def _narrowed(crosses: int, allowed: int) -> int:
+    """Return the allowed actions among these crosses and passing. If none is allowed, pass."""
     return (crosses | (1 << PASS)) & allowed or 1 << PASS

@@ -1,4 +1,7 @@
-"""The strongest Qwixx agent for three to five players: a one-turn search on a value network."""
+"""The `expert` agent for Qwixx with three to five players.
+
+It plans the current turn for all players with `turn_search`, and plays its best action.
+"""
 
 from collections.abc import Mapping
 
@@ -15,6 +18,7 @@ from .table_network import FEWEST_PLAYERS, TableNetwork
 from .turn_search import plan_turns
 
 TABLE_KIND = "qwixx-table-value"
+"""The `kind` in the metadata of this agent's weight files."""
 
 
 @kernel
@@ -24,6 +28,8 @@ def _decode_all(observations: Array, rules: Record, states: Array) -> None:
 
 
 class TableExpert(Agent):
+    """The `expert` for three to five players. By default, it uses the shipped weights."""
+
     other_rules = "refuses"
     greedy_choices = (True,)
     thread_safe = True
@@ -33,7 +39,8 @@ class TableExpert(Agent):
         if game.num_players < FEWEST_PLAYERS:
             raise InputError(f"these weights are for three to five players, not {game.num_players}")
         self._fit(game)
-        # Observed rules only lengthen the observation, which is not worth compiling it again.
+        # `observe_rules` only appends fields to the observation. Ignoring them avoids compiling the
+        # search a second time, for the larger state.
         self._game = self._game.with_rules(observe_rules=False)
         if weights is None:
             file = packaged("agents/qwixx/weights/*.npz")["expert-tables"]
@@ -41,10 +48,14 @@ class TableExpert(Agent):
         self._network = TableNetwork.of(weights)
 
     def action_values(self, observations: Array, masks: Array) -> Array:
-        """Give the observer's win share after each action, or NaN, if all play as this agent."""
+        """Return the observer's expected win share after each action, or NaN if it is illegal.
+
+        The other players are assumed to choose as the search predicts.
+        """
         game, states = self._game, self._decoded(observations)
         rollers = states["active"].astype(np.int64)
-        # Seats at one table share a plan, so it is made once, from the roller's point of view.
+        # All seats of one game need the same plan. So convert each observation to the roller's
+        # view, and plan each distinct view once.
         views = game.observe(states, game.size("raw"), rollers)[0]
         as_bytes = views.view(np.dtype((np.void, views.itemsize * views.shape[1]))).ravel()
         _, firsts, plan_of = np.unique(as_bytes, return_index=True, return_inverse=True)
@@ -61,4 +72,5 @@ class TableExpert(Agent):
 
 
 def shipped_expert(game: Game | None) -> Expert | TableExpert:
+    """Return the shipped `expert` for the game's number of players."""
     return (Expert if check_rules(game).num_players == 2 else TableExpert)(game)

@@ -1,17 +1,20 @@
-"""Each player's share of the win in Qwixx for three to five, before a roll. One network serves all.
+"""The value network for three to five players: each player's win share before a roll.
 
-Its first layer sees one row of one player. It adds up embeddings: of that row, of its partner that
-runs the same way, of everyone's rows of that color, of the player, and of the whole table. The rows
-are pooled for each player. Two more layers see a player beside the mean of all, and a softmax gives
-the shares. So the values keep the game's symmetries, and the weights do not depend on the seats.
+One set of weights serves all three player counts. The first layer is applied to each row of each
+player. It adds up embeddings in several *roles*: of that row, of its partner (the player's other
+row that runs in the same direction), of all players' rows of that color, of all that belongs to the
+player, and of the whole game. The four rows are then summed for each player. Two more layers see
+each player's features together with the mean over all players, and a softmax over the players gives
+the shares. So the values respect the game's symmetries, and no weight belongs to a particular seat.
 
-As in `value_network`, layers are gated, and every processor gives the same bits.
+As in `value_network`, the layers are gated, and every processor computes exactly the same result. A
+*place* is a player's position in the turn order, counted from the player who rolls next.
 """
 
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,7 @@ from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_threa
 from dicegym.common import vectors
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
-from dicegym.common.vectors import aligned_zeros, if_positive, rounded_product, store
+from dicegym.common.vectors import Vector, aligned_zeros, if_positive, rounded_product, store
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.qwixx.rules import MAX_PLAYERS
 from dicegym.envs.qwixx.sheets import ROWS
@@ -29,22 +32,26 @@ from .value_network import LEAK, aligned, lead_codes
 
 FEWEST_PLAYERS = 3
 FEATURES, HIDDEN = 64, 32
-WIDTH = 2 * FEATURES  # The gates, then what they let through.
+WIDTH = 2 * FEATURES  # A layer's sums: first the gates, then the values that they multiply.
 HEAD = {"hidden0": FEATURES, "hidden1": HIDDEN}
-"""Each layer's number of inputs."""
+"""The number of inputs of each layer after the first."""
 SEAT, LEAD, ABOVE_MEAN, INPUTS = range(ROWS, ROWS + 4)
-"""A player's inputs start with the states of their rows."""
+"""Indices into a player's inputs, whose first four entries are the states of the rows.
+
+`SEAT` combines the number of players, the place and the penalties. `LEAD` is the lead over the best
+rival, and `ABOVE_MEAN` is the score minus the mean score. `INPUTS` is the number of inputs.
+"""
 
 _PENALTIES = 4
 _SEAT_STATES = (MAX_PLAYERS - FEWEST_PLAYERS + 1) * MAX_PLAYERS * _PENALTIES
 _ROW_ROLES = {"own": 1.0, "partner": 0.5, "color": 0.3, "player": 0.4, "table": 0.15}
 _SEAT_ROLES = {"own_seat": 1.0, "table_seat": 0.3}
-"""Each role's scale. The more embeddings of it are added up, the smaller that is."""
+"""The scale of each role's embeddings. Roles that add up more embeddings get a smaller scale."""
 _SIZES = [CLOSED + 1] * len(_ROW_ROLES) + [_SEAT_STATES] * len(_SEAT_ROLES) + [2 * MAX_LEAD + 1]
 OWN, PARTNER, COLOR, PLAYER, TABLE, OWN_SEAT, TABLE_SEAT, LEADS, ABOVE_MEANS = (
     sum(_SIZES[:role]) for role in range(len(_SIZES) + 1)
 )
-"""Where each role starts among the embeddings."""
+"""The index at which each role starts in the array of all embeddings."""
 
 load, broadcast = vectors.constructors(FEATURES)
 _load_half, _broadcast_half = vectors.constructors(HIDDEN)
@@ -52,7 +59,7 @@ _load_half, _broadcast_half = vectors.constructors(HIDDEN)
 
 @cache
 def _codes() -> tuple[Array, Array]:
-    """Code each state of a row, and each seat: its table, its place and its penalties."""
+    """Return the fixed input features of every row state and every `SEAT` value."""
     free, crosses = np.array(ROW_STATES).T[:, :, None]
     steps = [free > np.arange(10), crosses > np.arange(10), crosses * (crosses + 1) / 30]
     rows = np.zeros((CLOSED + 1, 22), np.float32)
@@ -63,7 +70,7 @@ def _codes() -> tuple[Array, Array]:
 
 
 def embeddings(ops: Ops) -> Tensor:
-    """Compute the embeddings of all roles, one below the other."""
+    """Compute the embeddings of all roles from the weights, stacked into one array."""
     parts = []
     for name, codes, roles in zip(
         ("row", "seat"), _codes(), (_ROW_ROLES, _SEAT_ROLES), strict=True
@@ -79,7 +86,7 @@ def embeddings(ops: Ops) -> Tensor:
 
 @jit_inline
 def describe(state: Record, players: int, roller: int, inputs: Array) -> None:
-    """Write the inputs of each player, from `roller` on, who is about to roll."""
+    """Write each player's inputs, in turn order from `roller`, who is about to roll."""
     total, best, second = 0, -(2**30), -(2**30)
     for seat in range(players):
         score = int(state.score[seat])
@@ -99,20 +106,21 @@ def describe(state: Record, players: int, roller: int, inputs: Array) -> None:
 
 @jit_inline
 def start_of(role: int, index: int, half: int) -> int:
-    """Find one half of an embedding in the memory of all."""
+    """Return the flat index of an embedding. `half` is 0 for gates, or `FEATURES` for values."""
     return (role + index) * WIDTH + half
 
 
 @jit_function
 def first_layer(table: Array, inputs: Array, players: int, sums: Array) -> None:
-    """Add up the embeddings for each player and row. `sums` is shaped (players, rows, width)."""
+    """Add up the embeddings for each player and row into `sums[place, row]`."""
     for half in (0, FEATURES):
         everyone = broadcast(0)
         for place in range(players):
             everyone = everyone + load(table, start_of(TABLE_SEAT, inputs[place, SEAT], half))
             for row in range(ROWS):
                 everyone = everyone + load(table, start_of(TABLE, inputs[place, row], half))
-        for row in range(ROWS):  # The last player's sums hold these until it is their turn.
+        # Keep each color's sum in the last player's part of `sums`, which is overwritten last.
+        for row in range(ROWS):
             color = everyone
             for place in range(players):
                 color = color + load(table, start_of(COLOR, inputs[place, row], half))
@@ -131,13 +139,16 @@ def first_layer(table: Array, inputs: Array, players: int, sums: Array) -> None:
 
 
 @jit_inline
-def leaky(gates: Any, vector: Any) -> Any:
-    return if_positive(gates, vector, vector * broadcast(LEAK))
+def leaky(gates: Vector, vector: Vector) -> Vector:
+    """Scale `vector` by `LEAK` in the lanes where `gates` is not positive."""
+    scaled: Vector = if_positive(gates, vector, vector * broadcast(LEAK))
+    return scaled
 
 
 @jit_inline
-def pooled_rows(sums: Array, place: int) -> Any:
-    total = broadcast(0)
+def pooled_rows(sums: Array, place: int) -> Vector:
+    """Apply the gates to the sums of a player's four rows, and add the rows up."""
+    total: Vector = broadcast(0)
     for row in range(ROWS):
         gates = load(sums, start_of(ROWS * place, row, 0))
         values = load(sums, start_of(ROWS * place, row, FEATURES))
@@ -146,21 +157,27 @@ def pooled_rows(sums: Array, place: int) -> Any:
 
 
 class TableNetwork(NamedTuple):
-    """The weights as the kernels read them, with room to work in. Threads cannot share one."""
+    """The weights in the layout that the kernels read, together with scratch arrays.
+
+    Because of the scratch arrays, threads cannot share one. Each calls `with_own_scratch`.
+    """
 
     table: Array
+    """The embeddings of all roles."""
     hidden0: Array
     hidden1: Array
-    """Each has a row for each input of a player, then for each of the mean, then the biases."""
+    """The two hidden layers. Their rows are the weights for a player's own features, then the
+    weights for the mean features, and last the biases."""
     out: Array
     inputs: Array
     sums: Array
     features: Array
-    """A row for each player, and one for their mean."""
+    """One row for each player, and one more for the mean of all players."""
 
     @classmethod
     def of(cls, weights: Mapping[str, Array]) -> "TableNetwork":
-        # Reshaping refuses weights that do not fit, which the kernels would read past.
+        """Build the network from the arrays of a weight file."""
+        # The reshapes raise an error for weights of the wrong size, which kernels would read past.
         precise = {name: array.astype(np.float64) for name, array in weights.items()}
         with one_thread():
             table = aligned(embeddings(NumpyOps(precise, "relu")).reshape(-1, WIDTH))
@@ -169,19 +186,22 @@ class TableNetwork(NamedTuple):
             parts = [weights[f"{name}{part}.weight"].T for part in ("", "_mean")]
             bias = weights[f"{name}.bias"] + weights[f"{name}_mean.bias"]
             head.append(aligned(np.vstack([*parts, bias]).reshape(2 * inputs + 1, 2 * HIDDEN)))
-        return cls(table, head[0], head[1], weights["out.weight"].reshape(HIDDEN), *_room())
+        return cls(
+            table, head[0], head[1], weights["out.weight"].reshape(HIDDEN), *_scratch_arrays()
+        )
 
-    def with_own_room(self) -> "TableNetwork":
-        return TableNetwork(self.table, self.hidden0, self.hidden1, self.out, *_room())
+    def with_own_scratch(self) -> "TableNetwork":
+        return TableNetwork(self.table, self.hidden0, self.hidden1, self.out, *_scratch_arrays())
 
 
-def _room() -> tuple[Array, Array, Array]:
+def _scratch_arrays() -> tuple[Array, Array, Array]:
     inputs = np.zeros((MAX_PLAYERS, INPUTS), np.int32)
     return inputs, aligned_zeros(MAX_PLAYERS, ROWS, WIDTH), aligned_zeros(MAX_PLAYERS + 1, FEATURES)
 
 
 @jit_inline
-def _add_products(total: Any, x: Array, weights: Array, first: int, count: int) -> Any:
+def _add_products(total: Vector, x: Array, weights: Array, first: int, count: int) -> Vector:
+    """Add `x[:count]` times the `count` rows of `weights` that start at row `first` to `total`."""
     for n in range(count):
         total = total + rounded_product(
             broadcast(x[np.uintp(n)]), load(weights, (first + n) * FEATURES)
@@ -191,7 +211,7 @@ def _add_products(total: Any, x: Array, weights: Array, first: int, count: int) 
 
 @jit_inline
 def _layer(weights: Array, features: Array, players: int, count: int) -> None:
-    """Replace each player's `count` features by the layer's outputs."""
+    """Apply a hidden layer in place, to the first `count` features of each player."""
     total = broadcast(0)
     for place in range(players):
         total = total + load(features, place * FEATURES)
@@ -208,7 +228,7 @@ def _layer(weights: Array, features: Array, players: int, count: int) -> None:
 
 @jit_function
 def evaluate(net: TableNetwork, state: Record, players: int, roller: int, shares: Array) -> None:
-    """Write each seat's win share, in a game that goes on with the roll of `roller`."""
+    """Write each seat's win share, for an unfinished game in which `roller` rolls next."""
     describe(state, players, roller, net.inputs)
     first_layer(net.table, net.inputs, players, net.sums)
     for place in range(players):

@@ -1,8 +1,13 @@
-"""A search through one turn of Qwixx for three to five players.
+"""Plans one turn of Qwixx for three to five players, by iterated best responses.
 
-All choose for the white sum at once. The search lets each in turn give their best response to the
-choices so far, the roller last and together with the color cross. Then the others respond again, to
-the whole plan. Where a lock or the end is in sight, the roller does too.
+All players choose their white actions at the same time, and there are too many combinations to
+evaluate them all. So the search keeps one *plan* with an action for every player, and lets one
+player at a time switch to the best response:
+
+- First, the players who did not roll respond in seat order, as if the roller crossed nothing.
+- Then the roller chooses the best white and color actions together.
+- Then the other players respond again, now to the whole plan.
+- If a lock or the end of the game is in reach, the roller also responds again.
 """
 
 import numpy as np
@@ -30,17 +35,19 @@ from .outcomes import LOCKS, nearest
 from .table_network import TableNetwork, evaluate
 
 TIE = 1e-6
-"""Win shares this close are equal, and the lower action is taken."""
+"""Win shares that are this close count as equal, and the lower action is then chosen."""
 _ANY_COLOR, _NO_COLOR = -1, 0
-"""Sets of color actions. With none, the turn counts as over without a penalty."""
+"""Special bit sets of color actions. `_NO_COLOR` skips the color phase, without a penalty."""
 
 PLAN = np.dtype(
     [
         ("whites", "i8", MAX_PLAYERS),
         ("color", "i8"),
-        ("shares", "f8", MAX_PLAYERS),  # What those actions lead to.
-        ("values", "f4", (MAX_PLAYERS, PASS + 1)),  # A seat's share after each action, or NaN.
-        ("tried", "f8", (2, MAX_PLAYERS)),  # The shares after one color action, and one white.
+        ("shares", "f8", MAX_PLAYERS),  # Each seat's win share if the plan is played.
+        # By seat and action: that seat's win share, or NaN if the action is illegal.
+        ("values", "f4", (MAX_PLAYERS, PASS + 1)),
+        # Work space: the win shares after the latest color action, and after the best one.
+        ("tried", "f8", (2, MAX_PLAYERS)),
     ],
     align=True,
 )
@@ -54,7 +61,7 @@ def _copy(source: Array, target: Array) -> None:
 
 @jit_function
 def _value(state: Record, rules: Record, net: TableNetwork, shares: Array) -> None:
-    """Write the win shares of a state whose turn is over."""
+    """Write every seat's win share for a state at the end of a turn."""
     players = rules.num_players
     if is_over(state, rules):
         end(state, rules)
@@ -67,7 +74,10 @@ def _value(state: Record, rules: Record, net: TableNetwork, shares: Array) -> No
 def _finish_turn(
     scratch: Array, rules: Record, net: TableNetwork, plan: Record, colors: int
 ) -> int:
-    """Play the plan's white actions and the roller's best of `colors`, which is returned."""
+    """Play the plan's white actions, and return the roller's best color action among `colors`.
+
+    The resulting win shares are left in `plan.tried[1]`.
+    """
     scratch[AFTER_WHITE] = scratch[NOW]
     state, (shares, best_shares) = scratch[AFTER_WHITE], (plan.tried[0], plan.tried[1])
     for seat in range(rules.num_players):
@@ -94,7 +104,11 @@ def _finish_turn(
 def _respond(
     scratch: Array, rules: Record, net: TableNetwork, plan: Record, seat: int, colors: int
 ) -> None:
-    """Give a seat its best white action against the others' in the plan."""
+    """Change a seat's white action in the plan to its best response to the other white actions.
+
+    This also records the value of each action that it tries, and the color action that follows the
+    best.
+    """
     state = scratch[NOW]
     options = (1 << PASS) | (0 if state.phase == COLOR else white_crosses(state, rules, seat))
     best, choice = -1.0, PASS
@@ -112,13 +126,14 @@ def _respond(
 
 
 @jit_inline
-def _is_calm(state: Record, rules: Record) -> bool:
-    """Tell whether no row can be locked with these dice, and no penalty can end the game."""
+def _is_quiet(state: Record, rules: Record) -> bool:
+    """Return whether these dice can lock no row, and a penalty cannot end the game."""
     locks = 0
     for seat in range(rules.num_players):
         locks |= white_crosses(state, rules, seat)
     colors = color_cells(state, rules, 0) | color_cells(state, rules, 1)
-    for row in range(ROWS):  # The roller's white cross may be the one that a lock still needs.
+    # The roller's white cross may supply the last cross that a color lock needs.
+    for row in range(ROWS):
         if state.crosses[state.active, row] + 1 >= rules.marks_to_lock:
             locks |= colors & (WHOLE_ROW << (COLUMNS * row))
     return not locks & LOCKS and bool(state.penalties[state.active] + 1 < rules.penalties_to_end)
@@ -126,21 +141,24 @@ def _is_calm(state: Record, rules: Record) -> bool:
 
 @jit_inline
 def _plan_turn(scratch: Array, rules: Record, net: TableNetwork, plan: Record) -> None:
+    """Plan the turn of `scratch[NOW]`, in the steps that the module's docstring lists."""
     state, players = scratch[NOW], rules.num_players
     roller, any_color = as_int(state.active), as_int(_ANY_COLOR)
     if state.phase == COLOR:
         _respond(scratch, rules, net, plan, roller, any_color)
     else:
-        is_calm = _is_calm(state, rules)
-        for lap in range(2):
-            colors = _NO_COLOR if lap == 0 else 1 << plan.color if is_calm else any_color
+        is_quiet = _is_quiet(state, rules)
+        for repeat in range(2):
+            # In a quiet turn, the roller's color action is held fixed in the second pass.
+            colors = _NO_COLOR if repeat == 0 else 1 << plan.color if is_quiet else any_color
             for offset in range(1, players):
                 seat = seat_after(roller, offset, players)
                 if white_crosses(state, rules, seat):
                     _respond(scratch, rules, net, plan, seat, colors)
-            if lap == 0 or not is_calm:
+            if repeat == 0 or not is_quiet:
                 _respond(scratch, rules, net, plan, roller, any_color)
-    for seat in range(players):  # Those who have no choice.
+    # A seat without a choice can only pass, which is worth its share under the plan.
+    for seat in range(players):
         if np.isnan(plan.values[seat, PASS]):
             plan.values[seat, PASS] = plan.shares[seat]
 
@@ -161,7 +179,7 @@ def _plan_turns(
 
 
 def plan_turns(game: Game, net: TableNetwork, states: Array) -> Array:
-    """Give a `PLAN` for each state."""
+    """Return a `PLAN` record for each state."""
     plans, scratch = np.zeros(len(states), PLAN), np.zeros(3, game.state_dtype)
-    _plan_turns(states, game.rules_record, net.with_own_room(), scratch, plans)
+    _plan_turns(states, game.rules_record, net.with_own_scratch(), scratch, plans)
     return plans

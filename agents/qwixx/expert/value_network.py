@@ -1,19 +1,23 @@
-"""The probability that the next roller wins a game of two-player Qwixx.
+"""The value network for two-player Qwixx: the probability that the player who rolls next wins.
 
-A small network encodes each row, the two players' states of it together. There are only 3,137 such
-pairs, so its outputs are stored as embeddings, and a position costs six look-ups and two thin
-layers. Each row is seen beside its partner, which runs the same way, and the other two. Summing
-over the rows makes the value the same under the game's symmetries.
+A small encoder takes both players' states of one row. There are only 3,137 such pairs, so the
+encoder's outputs are computed once and stored as embeddings. Evaluating a position then takes a few
+look-ups for its six inputs, and two narrow layers.
 
-Layers are gated, `leaky_relu(a) * b`, since a point's worth depends on how long the game will last.
+The first layer is applied to each row. It adds the embeddings of that row, of its *partner* (the
+other row that runs in the same direction), of the two remaining rows, of the penalties and of the
+lead. Summing over the four rows makes the value invariant under the game's symmetries.
 
-Every processor gives the same bits: the kernels fuse no operations, and NumPy, whose order of
-summing varies, works in float64.
+The layers are gated: they compute `leaky_relu(a) * b`. A product suits the game, because the worth
+of a point depends on how long the game will last.
+
+Every processor computes exactly the same result, so that a seed gives the same games everywhere.
+For that, the kernels never fuse a multiplication with an addition. The NumPy parts, whose order of
+summation varies, work in float64.
 """
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +25,7 @@ from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_threa
 from dicegym.common.jit import Array, jit_inline, kernel
 from dicegym.common.vectors import (
     SIMD_WIDTH,
+    Vector,
     aligned_zeros,
     broadcast,
     if_positive,
@@ -32,18 +37,21 @@ from dicegym.solvers.qwixx.sheets import CLOSED, ROW_STATES
 from .outcomes import MAX_LEAD
 
 FEATURES = 96
-WIDTH = 2 * FEATURES  # The gates, then what they let through.
+WIDTH = 2 * FEATURES  # A layer's sums: first the gates, then the values that they multiply.
 HEAD = {"hidden0": 48, "hidden1": 32}
+"""The number of outputs of each layer after the first."""
 LEAK = 0.15
-"""Leaky-ReLU slope. With plain ReLU, half of the units die in training."""
-_CERTAIN = 30.0  # The log-odds that stand for a game that is won.
-_CHUNK = 512  # Positions at a time: the layers' outputs then stay in the processor's cache.
+"""The negative slope of the leaky ReLU. With a plain ReLU, half of the units die in training."""
+_CERTAIN = 30.0  # The log-odds that stand for a certain win.
+# Evaluate this many positions at a time, so that the layers' outputs stay in the CPU cache.
+_CHUNK = 512
 Parts = tuple[Array, ...]
+"""The five embedding tables that `embeddings` returns."""
 
 
 @cache
 def _codes() -> tuple[Array, Array, Array]:
-    """The inputs behind the embeddings."""
+    """Return the fixed input features of every pair of row states, penalty pair and lead."""
     free, crosses = np.array(ROW_STATES).T[:, :, None]
     one = np.hstack([free > np.arange(10), crosses > np.arange(10), crosses * (crosses + 1) / 30])
     pairs = np.hstack([np.repeat(one, CLOSED, 0), np.tile(one, (CLOSED, 1))])
@@ -54,7 +62,7 @@ def _codes() -> tuple[Array, Array, Array]:
 
 @cache
 def lead_codes() -> Array:
-    """Code each lead in points, coarsely and finely."""
+    """Return the fixed input features of every lead: a tanh and two thermometer codes."""
     lead = np.arange(-MAX_LEAD, MAX_LEAD + 1)[:, None]
     coarse, fine = (lead - np.arange(-40, 40, 5)) / 5, lead - np.arange(-12, 12)
     leads = np.hstack([3 * np.tanh(lead / 30), coarse.clip(0, 1), fine.clip(0, 1) / 3])
@@ -63,8 +71,11 @@ def lead_codes() -> Array:
 
 
 def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
-    """What these pairs of row states add as a row, as its partner and as one of the others; and
-    what the penalties and the lead add."""
+    """Compute the five embedding tables from the weights.
+
+    The first three give each of these `pairs` of row states an embedding: as the row itself, as its
+    partner, and as one of the two other rows. The last two are for the penalties and the lead.
+    """
     rows, penalties, leads = _codes()
     encoded = ops.constant(rows[pairs])
     for depth, width in enumerate([96, 64]):
@@ -78,8 +89,8 @@ def embeddings(ops: Ops, pairs: Array | slice = slice(None)) -> list[Tensor]:
 
 
 @jit_inline
-def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any]:
-    """The first layer's sums for a row and for its partner, from column `k` on."""
+def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Vector, Vector]:
+    """Return the first layer's sums for `row` and its partner, for the 16 units from `k` on."""
     own, partner, others, penalties, leads = parts
     a, b, c, d = inputs[row], inputs[row + 1], inputs[2 - row], inputs[3 - row]
     shared = load(penalties[inputs[4]], k) + load(leads[inputs[5]], k)
@@ -90,22 +101,28 @@ def first_layer(parts: Parts, inputs: Array, row: int, k: int) -> tuple[Any, Any
 
 
 @jit_inline
-def leaky_gate(gates: Any, vector: Any) -> Any:
-    return if_positive(gates, vector, vector * broadcast(LEAK))
+def leaky_gate(gates: Vector, vector: Vector) -> Vector:
+    """Scale `vector` by `LEAK` in the lanes where `gates` is not positive."""
+    scaled: Vector = if_positive(gates, vector, vector * broadcast(LEAK))
+    return scaled
 
 
 @jit_inline
-def _gated(gates: Any, values: Any) -> Any:
-    return rounded_product(leaky_gate(gates, gates), values)
+def _gated(gates: Vector, values: Vector) -> Vector:
+    product: Vector = rounded_product(leaky_gate(gates, gates), values)
+    return product
 
 
 @jit_inline
-def _add(sums: tuple[Any, Any], x: Any, gates: Any, values: Any) -> tuple[Any, Any]:
+def _add(
+    sums: tuple[Vector, Vector], x: Vector, gates: Vector, values: Vector
+) -> tuple[Vector, Vector]:
     return sums[0] + rounded_product(x, gates), sums[1] + rounded_product(x, values)
 
 
 @kernel
 def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
+    """Apply the first layer to each position's inputs, and write the sum over its four rows."""
     for i in range(len(inputs)):
         for k in range(0, FEATURES, SIMD_WIDTH):
             total = broadcast(0)
@@ -118,7 +135,7 @@ def pool(parts: Parts, inputs: Array, pooled: Array) -> None:
 
 @kernel
 def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
-    """Two positions at a time, which share each weight's load."""
+    """Apply a gated layer to two positions at a time, which halves the loads of weights."""
     width = out.shape[1]
     for k in range(0, width, SIMD_WIDTH):
         for i in range(0, len(x), 2):
@@ -133,14 +150,17 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array) -> None:
 
 
 def aligned(array: Array) -> Array:
+    """Return a float32 copy of an array that starts on a cache line."""
     copy = aligned_zeros(*array.shape)
     copy[...] = array
     return copy
 
 
 class ValueNetwork:
+    """The network for inference, built from the arrays of a weight file."""
+
     def __init__(self, weights: Mapping[str, Array]) -> None:
-        # Reshaping refuses weights that do not fit, which the kernels would read past.
+        # The reshapes raise an error for weights of the wrong size, which kernels would read past.
         precise = {name: array.astype(np.float64) for name, array in weights.items()}
         with one_thread():
             self._parts = tuple(map(aligned, embeddings(NumpyOps(precise, "relu"))))
@@ -152,6 +172,7 @@ class ValueNetwork:
         self._out = precise["out.weight"].reshape(before), weights["out.bias"].reshape(())
 
     def log_odds(self, inputs: Array) -> Array:
+        """Return the log-odds that the next roller wins, for each row of `inputs`."""
         inputs, result = np.ascontiguousarray(inputs), np.empty(len(inputs), np.float32)
         outputs = [np.empty((_CHUNK, width), np.float32) for width in (FEATURES, *HEAD.values())]
         for start in range(0, len(inputs), _CHUNK):
@@ -166,7 +187,10 @@ class ValueNetwork:
         return result
 
     def evaluate(self, outcomes: Array) -> Array:
-        """Each turn outcome's log-odds for the roller."""
+        """Return the current roller's log-odds of winning after each outcome.
+
+        Outcomes that end the game get their real result, which ranks beyond any estimate.
+        """
         results = outcomes["result"]
         unsettled = -self.log_odds(outcomes["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
         return np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)

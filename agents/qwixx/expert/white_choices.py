@@ -1,7 +1,8 @@
-"""The two players of Qwixx choose for the white sum at once, which makes a matrix game.
+"""Solves the matrix game of the simultaneous white choices in two-player Qwixx.
 
-Its rows are the roller's white actions and its columns the other's. Each entry is the outcome with
-the roller's best color action after both. Values are the roller's.
+The rows are the roller's white actions, and the columns are the other player's. An entry is the
+outcome in which the roller follows those two actions with the best color action. All values are the
+roller's.
 """
 
 import numpy as np
@@ -12,15 +13,25 @@ from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from .outcomes import CHOICES
 
 WORK = np.dtype([*MATRIX_GAME, ("outcomes", "i8", (CHOICES, CHOICES))], align=True)
+"""The record in which a matrix game is solved. `outcomes` has each entry's outcome index."""
 _TIE_BREAK = 1e-6
-"""Of choices that are equal against best play, it prefers the one that gains from a mistake."""
+"""The weight of an action's payoffs against all replies, which breaks ties.
+
+Among actions that are equal against the best reply, it favors those that gain from a mistake.
+"""
 _NEAR_TIE = 1e-4
-"""In log-odds. Rounding sets equal positions, such as mirror images, apart by far less."""
+"""Log-odds that are this close count as equal.
+
+Equivalent positions, such as mirror images, differ by far less, and only through rounding.
+"""
 
 
 @kernel
 def merge_near_ties(ends: Array, values: Array) -> None:
-    """Give each outcome the value of its game's first that is as good, so the lower action wins."""
+    """Give each outcome the value of its state's first outcome with nearly the same value.
+
+    The lower action then wins a tie, whatever the rounding errors were.
+    """
     start = 0
     for end in ends:
         for i in range(start + 1, end):
@@ -33,7 +44,10 @@ def merge_near_ties(ends: Array, values: Array) -> None:
 
 @jit_inline
 def _lay_out(outcomes: Array, values: Array, start: int, end: int, best: Array) -> tuple[int, int]:
-    """Put one game's entries in `best`, and return its shape."""
+    """Arrange the outcomes from `start` to `end` as a matrix, and return the matrix's shape.
+
+    `best[row, column]` gets the index of the outcome with the best color action.
+    """
     row = column = -1
     for i in range(start, end):
         if i == start or outcomes[i].white != outcomes[i - 1].white:
@@ -49,7 +63,10 @@ def _lay_out(outcomes: Array, values: Array, start: int, end: int, best: Array) 
 
 @kernel
 def maximin(outcomes: Array, ends: Array, values: Array, works: Array, chosen: Array) -> None:
-    """For each game, the outcome in which both players pick their maximin action."""
+    """For each state, write the index of the outcome in which both players play maximin.
+
+    A player's maximin action is the one whose worst case is best.
+    """
     best, start = works[0].outcomes, 0
     for state, end in enumerate(ends):
         rows, columns = _lay_out(outcomes, values, start, end, best)

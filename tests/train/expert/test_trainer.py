@@ -59,7 +59,7 @@ def test_the_trainer_learns_resumes_and_its_file_plays(tmp_path, monkeypatch):
     # Learning from its own targets takes minutes, so it gets expert's.
     expert = ValueNetwork(weights_in(SHIPPED))
     small = trainer.FOR_TWO._replace(games=64, steps=10, batch=64, make_network=lambda _: expert)
-    for name, value in {"FOR_TWO": small, "SPREAD": 30, "LEARNING_RATE": 1e-2}.items():
+    for name, value in {"FOR_TWO": small, "WARM_UP_TURNS": 30, "LEARNING_RATE": 1e-2}.items():
         monkeypatch.setattr(trainer, name, value)
     path, errors = tmp_path / "expert.npz", []
     for rounds in (1, 30, 31):
@@ -110,7 +110,7 @@ def test_resuming_keeps_what_was_learnt_and_the_file_plays(tmp_path, monkeypatch
     ("name", "why"),
     [
         ("expert.npz", "rounds already"),
-        ("ppo-2.npz", "not this trainer's"),
+        ("ppo-2.npz", "this trainer did not write it"),
         ("../heuristic.py", "damaged"),
     ],
 )
