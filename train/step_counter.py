@@ -13,10 +13,11 @@ from dicegym.envs.core.kernels import PLAYING
 
 
 class StepCounter:
-    """A step is a decision of the learner's.
+    """Counts steps, where a step is one decision of the learner's.
 
-    A `VecEnv` with one learner knows its own. In other envs the algorithm plays every seat. All
-    of them count in self-play, and otherwise the one with the fewest decisions is taken as its own.
+    A `VecEnv` counts its own steps. In other envs the algorithm plays every seat. In self-play the
+    decisions of all seats count. Otherwise the seat with the fewest decisions counts as the
+    learner's.
     """
 
     def __init__(self, num_players: int, is_self_play: bool) -> None:
@@ -26,7 +27,7 @@ class StepCounter:
         self._most_games = 0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "StepCounter":
-        """A copy of an env is counted with its original."""
+        """Return this same counter, so that the steps on a copy of an env count too."""
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -38,23 +39,29 @@ class StepCounter:
         return int(own) + sum(venv.steps_taken for venv in self.venvs)
 
     @property
+    def has_counted_seats(self) -> bool:
+        """Whether a decision was made in an env in which the algorithm plays every seat."""
+        return bool(self._by_seat.any())
+
+    @property
     def steps_at_once(self) -> int:
-        """The most that one step of all the envs adds."""
+        """The most by which one step of all the envs can raise the count."""
         return self._most_games * len(self._by_seat) + sum(venv.num_envs for venv in self.venvs)
 
     def __call__(self, engine: Engine, env_ids: Array, actions: Array) -> None:
-        """As an engine's watcher. `legal` is a bit set, so a choice is more than one bit."""
+        """Count an engine's step. A seat has a choice if more than one bit of `legal` is set."""
         playing = env_ids[engine.states["status"][env_ids] == PLAYING]
         legal = engine.states["legal"][playing, : len(self._by_seat)]
         self._by_seat += np.count_nonzero(legal & (legal - 1), axis=0)
         self._most_games = max(self._most_games, len(env_ids))
 
     def add(self, seats: list[int]) -> None:
+        """Count one decision for each of these seats."""
         self._by_seat[seats] += 1
         self._most_games = max(self._most_games, 1)
 
     def follow(self, env: Any) -> None:
-        """Count a PettingZoo env's steps. In a game that is not ours, forced moves count too."""
+        """Count a PettingZoo env's steps. In a third-party env, forced moves count too."""
         if engine := engine_of(env):
             engine.configure(replace(engine.config, watcher=self))
             engine.watch(self)
@@ -63,7 +70,7 @@ class StepCounter:
 
 
 class _CountedStep:
-    """Stands for an env's `step`. A wrapper would count as part of what an agent is trained on."""
+    """Replaces an env's `step` method. A wrapper would instead be recorded in the agent's file."""
 
     def __init__(self, env: Any, counter: StepCounter) -> None:
         self.env, self.counter = env, counter
@@ -77,7 +84,7 @@ class _CountedStep:
 
 
 def count_as_one_learner(venv: Any, envs: list[Any]) -> None:
-    """If `venv` was made of envs that are counted, let it count, without its opponents' moves."""
+    """If `venv` was made of counted envs, count its steps instead, which omit the opponents'."""
     counter = None
     for engine in getattr(venv.backend, "engines", [venv.backend]):
         if isinstance(engine.config.watcher, StepCounter):

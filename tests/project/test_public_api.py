@@ -40,7 +40,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, "
-        "threads=1, **",
+        "start_states=None, threads=1, **",
         "make_simulator": "game, **",
         "make_jax": "game, *, api=None, **",
         "JaxAgent": "policy, game, *, greedy=None, features='full', **",

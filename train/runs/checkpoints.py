@@ -1,25 +1,36 @@
-"""A run's checkpoints: SB3's own archives, with what else it needs to resume added to them."""
+"""A run's checkpoints. Each is SB3's own archive, plus the run's state and its opponent pool."""
 
 import io
 import json
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+from stable_baselines3.common.base_class import BaseAlgorithm
 
-from dicegym.agents.neural.network import read_agent
+from dicegym.agents.neural.network import Network, read_agent
 from dicegym.common.errors import InputError
 from dicegym.common.files import atomically
 from dicegym.common.notices import warn
+from .metrics_file import Row
 
 FORMAT = 1
 _STATE = "dicegym.json"
 _KEPT = 2
 
 
+class Usage(NamedTuple):
+    """What training has done on its envs. `None` means that the run could not measure it."""
+
+    env_seconds: float | None
+    illegal_rate: float | None
+    """The share of the learner's actions that were illegal, since the last evaluation."""
+    games_played: int | None
+
+
 class RunState(BaseModel):
-    """How far a run has come. A checkpoint that lacks a key has its default."""
+    """How far a run has come. A key that a stored checkpoint lacks gets its default."""
 
     format: int = FORMAT
     steps: int = 0
@@ -28,9 +39,11 @@ class RunState(BaseModel):
     illegal_rate: float | None = None
     games_played: int | None = None
     resumes: int = 0
-    metrics: list[dict[str, Any]] = []
+    metrics: list[Row] = []
     """The rows of metrics.csv."""
     own_metrics: list[str] = []
+    """The columns that the algorithm itself logged."""
+    own_opponents: bool = False
     warnings: list[str] = []
     normalization: dict[str, dict[str, Any]] = {}
     """The running statistics of a `VecNormalize`, which SB3 leaves out of its archive."""
@@ -47,23 +60,27 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """List the checkpoints, the newest first."""
-        return sorted(self.folder.glob("step-*.zip"), reverse=True)
+        return sorted(self.folder.glob(f"step-{'[0-9]' * 12}.zip"), reverse=True)
 
-    def save(self, model: Any, state: RunState, pool: list[Any]) -> None:
+    def save(self, model: BaseAlgorithm, state: RunState, pool: list[Network]) -> None:
+        """Write a checkpoint, and delete all but the newest two."""
         self.folder.mkdir(exist_ok=True)
         with atomically(self.folder / f"step-{model.num_timesteps:012}.zip") as temporary:
             with temporary.open("wb") as file:
                 model.save(file)
             with zipfile.ZipFile(temporary, "a") as archive:
                 archive.writestr(_STATE, json.dumps(state.model_dump()))
-                for index, past_self in enumerate(pool):
-                    past_self.save(packed := io.BytesIO())
+                for index, snapshot in enumerate(pool):
+                    snapshot.save(packed := io.BytesIO())
                     archive.writestr(f"pool/{index:06}.npz", packed.getvalue())
         for old in self.paths()[_KEPT:]:
             old.unlink()
 
-    def load(self, model: Any) -> tuple[RunState, list[Any]] | None:
-        """Put the last whole checkpoint into `model`. Only weights are read, so no code runs."""
+    def load(self, model: BaseAlgorithm) -> tuple[RunState, list[Network]] | None:
+        """Load the newest undamaged checkpoint into `model`, and return its state and its pool.
+
+        Only weights are read, so no pickled code runs.
+        """
         paths = self.paths()
         for path in paths:
             try:
@@ -79,7 +96,7 @@ class Checkpoints:
                 raise InputError(f"{path} was written by a newer version of dicegym")
             if path != paths[0]:
                 warn(f"{paths[0].name} is damaged, so the run resumed from {path.name}")
-            model.set_parameters(path, device=model.device)
+            model.set_parameters(str(path), device=model.device)
             return RunState(**state), pool
         if paths:
             raise InputError(f"every checkpoint in {self.folder} is damaged")

@@ -112,7 +112,9 @@ Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_
 WhenToGrade = Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)]
 Schedule = Annotated[Literal["linear", "constant"] | None, Lowercase]
 FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
-ExtraName = Annotated[str, Field(pattern=r"^\w[\w .+=-]{0,80}$")]
+EXTRA_NAME = r"^\w[\w .+=-]{0,80}$"
+"""The name of an extra evaluation or agent. It is safe as a file's name and in a spreadsheet."""
+ExtraName = Annotated[str, Field(pattern=EXTRA_NAME)]
 
 
 class NetworkSettings(Section):

@@ -1,11 +1,7 @@
 """Runs of an algorithm that is a user's own function, with or without SB3."""
 
 import contextlib
-import copy
-import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from stable_baselines3.common.logger import configure
@@ -15,51 +11,17 @@ from dicegym.common.errors import InputError
 from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
-from dicegym.envs.adapters.batch import Batch
-from dicegym.envs.core.engine import MAX_GAMES
-from dicegym.envs.functional.make import jax_env_of
-from dicegym.train.sb3.self_play import SelfPlay
-from dicegym.train.sb3.vec_env import SeatVecEnv
-from dicegym.train.step_counter import StepCounter
 from .algorithms import find_algorithm
-from .reporter import Reporter
+from .checkpoints import RunState, Usage
+from .custom_task import CustomTask, TaskEnvs
+from .metrics_file import read_metrics
+from .record import RunRecord
+from .reporter import Agents, Reporter
 from .run_folder import RunFolder
 from .signals import exception_for, stop_requests
-from .task import Task, training_seed
+from .task import Task
 
 _STEPS_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class CustomTask:
-    """What the function is told of its task."""
-
-    game: str
-    rules: dict[str, Any]
-    """With `rule_variations` among them, if the config has any."""
-    opponents: Any
-    hyperparameters: dict[str, Any]
-    dice_seed: int
-    """Seed envs with this, and they never meet the evaluation's dice."""
-    make_env: Callable[[], Any]
-    """Makes the PettingZoo env, with the config's wrappers."""
-    make_venv: Callable[[int], SeatVecEnv]
-    """Makes that many as a `to_sb3` env with the opponents seated, each time on new dice."""
-    make_batch: Callable[..., Batch]
-    """Takes `num_games`, `copy` and `autoreset`. The batch is seeded, each time with new dice."""
-    make_jax: Callable[..., Any]
-    """Makes the JAX env, and takes `api`. Its steps are the algorithm's own count."""
-    self_play: Callable[[SeatVecEnv, Any, int], None]
-    """Takes the env, the agent and the steps so far, and does what the `SelfPlay` callback does."""
-    out: Path
-    """The run's folder."""
-    num_envs: int
-    reward_scale: float
-    """For the function to apply: its envs stay unscaled."""
-    evaluations: int
-    """The config's `evaluation.times`: how often to call `report`, after step 0."""
-    steps_taken: Callable[[], int]
-    """Counts the learner's decisions so far, on all the envs that the task has made."""
 
 
 class CustomTrainer:
@@ -67,139 +29,113 @@ class CustomTrainer:
 
     def __init__(self, task: Task, reporter: Reporter) -> None:
         self.config = task.config
-        self._task, self._algorithm = task, find_algorithm(task.config.algorithm)
-        self._reporter = reporter
-        self._venvs: list[SeatVecEnv] = []
-        self._counter = StepCounter(task.env.num_players, bool(task.self_play_mix()))
-        self._seeds = (training_seed(task.config.seed, number) for number in itertools.count())
-        self._self_plays: dict[int, SelfPlay] = {}
-        self._latest: list[Any] = []
-        self._has_other_envs = False
-        count = 1 if task.config.rule_variations is None else task.config.num_envs
-        task.make_venv(count, task.config.opponents).close()  # Checks the opponents.
-        gamma = task.config.hyperparameters.get("gamma", 1.0) if task.config.shaping else 1.0
-        self._gamma = checks.probability("hyperparameters.gamma, which shaping uses,", gamma)
+        self._task, self._reporter = task, reporter
+        self._envs = TaskEnvs(task)
+        self._last_agents: Agents = {}
+        self._earlier_usage = Usage(env_seconds=0.0, illegal_rate=None, games_played=0)
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         config, reporter = self.config, self._reporter
-        if folder.record().status:
-            warn(f"{config.algorithm} has no checkpoints, so the resumed run started again")
+        algorithm: Any = find_algorithm(config.algorithm)
         self._folder = folder
-        reporter.start(folder, advance, None)
-        rules = config.rules | config.model_dump(include={"rule_variations"}, exclude_none=True)
-        told = copy.deepcopy((config.game, rules, config.opponents, config.hyperparameters))
-        task = CustomTask(
-            *told,
-            dice_seed=training_seed(config.seed),
-            make_env=self._make_env,
-            make_venv=self._make_venv,
-            make_batch=self._make_batch,
-            make_jax=self._make_jax,
-            self_play=self._self_play,
-            out=folder.path,
-            num_envs=config.num_envs,
-            reward_scale=config.reward_scale,
-            evaluations=config.evaluation.times,
-            steps_taken=lambda: self._counter.steps,
-        )
+        reporter.start(folder, advance)
         self._log = configure(str(folder.path / "tensorboard"), ["tensorboard"])
+        task = CustomTask(self._envs, folder.path)
         with contextlib.closing(self._log), stop_requests(_stop_at_once):
             try:
-                self._algorithm(task, config.seed, config.steps, self._report)
-            except (KeyboardInterrupt, SystemExit):
-                folder.set_status("interrupted", reporter.warnings())
+                algorithm(task, config.seed, config.steps, self._report)
+            except BaseException as error:
+                status = "failed" if isinstance(error, Exception) else "interrupted"
+                folder.set_status(
+                    status, [*dict.fromkeys(folder.record().warnings + reporter.warnings())]
+                )
                 raise
-        if not self._latest:
+        if not self._last_agents:
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         if reporter.state.steps < config.steps:
             warn(f"its last report was at step {reporter.state.steps:,} of {config.steps:,}")
-        folder.prune_history(reporter.state.metrics)
-        reporter.write(self._latest[0], "finished")
+        if config.shaping and self._envs.played_every_seat and not self._envs.potential_was_used:
+            note("it trained on rewards without shaping, which only make_venv adds")
+        reporter.grade_last_agents(self._last_agents)
+        reporter.write("finished")
 
-    def _make_env(self) -> Any:
-        if self.config.rule_variations is not None:
-            raise InputError("a single env has no rule_variations: use make_venv or make_batch")
-        self._note_other_env("make_env")
-        self._counter.follow(env := self._task.make_env())
-        return env
-
-    def _note_other_env(self, maker: str) -> None:
-        self._has_other_envs = True
-
-    def _make_venv(self, num_envs: int) -> SeatVecEnv:
-        venv = self._task.make_venv(num_envs, self.config.opponents, dice := next(self._seeds))
-        venv.seed_offset = dice - self.config.seed  # SB3 seeds its env with the model's seed.
-        self._task.shape_rewards(venv, self._gamma)
-        self._venvs.append(venv)
-        self._counter.venvs.append(venv)
-        return venv
-
-    def _make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
-        env = self._task.single_env
-        if not (env.config and env.is_plain):
-            raise InputError("make_batch is for our games without wrappers: use make_venv")
-        env_config, variations = env.config, self.config.rule_variations
-        if variations is not None:  # The batch need not have `num_envs` games.
-            count = checks.integer("num_games", num_games, 1, MAX_GAMES)
-            env_config = env_config.varied(variations, count)
-        batch = Batch(replace(env_config, watcher=self._counter), num_games, copy, autoreset)
-        batch.reset(seed=next(self._seeds))
-        self._note_other_env("make_batch")
-        return batch
-
-    def _make_jax(self, api: str | None = None) -> Any:
-        env = self._task.single_env
-        if not (env.config and env.is_plain) or self.config.rule_variations is not None:
-            raise InputError("make_jax is for our games without wrappers or rule_variations")
-        made = jax_env_of(env.config, api)
-        self._note_other_env("make_jax")
-        note("its steps are the algorithm's own count, since none under JAX's jit can be counted")
-        return made
-
-    def _self_play(self, venv: SeatVecEnv, agent: Any, steps: int) -> None:
-        """Without "self" among the opponents it does nothing, so one function serves all tasks."""
-        if self._task.self_play_mix() is None:
-            return
-        if not any(venv is own for own in self._venvs):
-            raise InputError("self_play takes an env from make_venv, without VecEnv wrappers")
-        if id(venv) in self._self_plays:
-            self._self_plays[id(venv)].update(agent, steps)
-        elif self_play := self._task.self_play():
-            self._self_plays[id(venv)] = self_play
-            self_play.start(venv, agent, steps, self.config.seed)
-
-    def _check_count(self, reported: int) -> None:
-        taken = self._counter.steps
-        if taken > reported * (1 + _STEPS_TOLERANCE) + self._counter.steps_at_once:
-            problem = (
-                f"{self.config.algorithm} reported {reported:,} steps, but has taken {taken:,} on "
-                "its task's envs. A step is one decision: task.steps_taken() counts them"
-            )
-            self._folder.set_status("failed", [*self._reporter.warnings(), problem])
-            raise InputError(problem)
-
-    def _report(self, agent: Any, steps: int, **metrics: Any) -> dict[str, Any]:
-        reporter, venvs = self._reporter, self._venvs
+    def _report(
+        self,
+        agent: object,
+        steps: int,
+        extra_agents: Mapping[str, object] | None = None,
+        **metrics: object,
+    ) -> dict[str, Any]:
+        """Evaluate and save the agent, and return the evaluation. The function calls this."""
+        reporter, envs = self._reporter, self._envs
         steps = checks.integer("steps", normalize(interpret(steps)), reporter.state.steps)
         self._check_count(steps)
-        seconds = sum(venv.env_seconds for venv in venvs) if venvs else None
-        busiest = max(venvs, key=lambda venv: venv.steps_taken, default=None)
-        illegal_rate = busiest.illegal_rate() if busiest else None
-        games = sum(venv.games_played for venv in venvs)
-        counted = None if self._has_other_envs or (steps and not games) else games
-        figures = reporter.evaluate(agent, steps, seconds, illegal_rate, counted, metrics)
+        agents = reporter.with_extra_agents(agent, {} if extra_agents is None else extra_agents)
+        if not self._last_agents and (record := self._folder.record()).status:
+            self._continue_curve(record, steps)
+        reporter.state.own_opponents |= envs.chose_own_opponents
+        figures = reporter.evaluate(agents, steps, self._usage(steps), metrics)
+        if steps >= self.config.steps:  # Later on, the function may have changed a live agent.
+            reporter.grade_last_agents(agents)
         for name, value in figures.items():
             self._log.record(name if name in metrics else f"eval/{name}", value)
-        self._log.dump(reporter.state.steps)
-        trained = {"steps": reporter.state.steps, "config": self.config.model_dump(mode="json")}
-        played = busiest if busiest and busiest.steps_taken else None
-        facts = self._task.agent_facts(played)
-        reporter.keep(agent, facts | {"training": trained})
-        reporter.write(agent, "running")
-        self._latest[:] = [agent]
+        self._log.dump(steps)
+        venv = envs.most_played_venv
+        facts = self._task.agent_facts(venv if venv and venv.steps_taken else None)
+        trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
+        reporter.save_agents(agents, facts | {"training": trained})
+        reporter.write("running")
+        self._last_agents = agents
         return reporter.last_result.as_json()
+
+    def _continue_curve(self, record: RunRecord, first_step: int) -> None:
+        """Keep the evaluations of a stopped run that lie before the first new report.
+
+        A function with checkpoints of its own continues where it stopped. Any other function
+        starts again from step 0, and so replaces the whole curve.
+        """
+        rows = read_metrics(self._folder.path)
+        state = RunState(resumes=record.resumes)
+        if kept := [row for row in rows if row["steps"] < first_step]:
+            restored_at = first_step - self._envs.counter.steps
+            last = next((row for row in reversed(rows) if row["steps"] <= restored_at), kept[0])
+            state = RunState(
+                seconds=max(last["seconds"], kept[-1]["seconds"]),
+                resumes=record.resumes,
+                metrics=kept,
+                own_metrics=record.metrics,
+                own_opponents=record.own_opponents,
+                warnings=record.warnings,
+            )
+            games = [row.get("games_played") for row in (last, kept[-1])]
+            games_played = None if None in games else max(count or 0 for count in games)
+            self._earlier_usage = Usage(last.get("env_seconds"), None, games_played)
+        else:
+            warn(f"{self.config.algorithm} has no checkpoints, so the resumed run started again")
+        self._reporter.resume(state)
+
+    def _usage(self, steps: int) -> Usage:
+        """Add what the function has done in this process to what it did before it was resumed."""
+        earlier, (seconds, illegal_rate, games) = self._earlier_usage, self._envs.usage(steps)
+        return Usage(
+            None if seconds is None else seconds + (earlier.env_seconds or 0.0),
+            illegal_rate,
+            None if games is None or earlier.games_played is None else games + earlier.games_played,
+        )
+
+    def _check_count(self, reported: int) -> None:
+        """Fail the run if the function has taken clearly more steps than it reports."""
+        counter = self._envs.counter
+        if counter.steps > reported * (1 + _STEPS_TOLERANCE) + counter.steps_at_once:
+            problem = (
+                f"{self.config.algorithm} reported {reported:,} steps, but has taken "
+                f"{counter.steps:,} on its task's envs. A step is one decision: "
+                "task.steps_taken() counts them"
+            )
+            note(problem)
+            raise InputError(problem)
 
 
 def _stop_at_once(number: int) -> None:
-    """A function has no checkpoint to save first."""
+    """Handle a stop signal. The run has no checkpoint to save first."""
     raise exception_for(number)

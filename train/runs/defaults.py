@@ -140,6 +140,3 @@ def overridden_keys(config: Config) -> dict[str, str]:
         return {"network": "policy is given"}
     pairs = (("network.widths", "net_arch"), ("network.activation", "activation_fn"))
     return {key: f"policy_kwargs has {own}" for key, own in pairs if own in config.policy_kwargs}
-
-
-in_effect = resolve

@@ -8,7 +8,7 @@ from typing import Any
 from dicegym.common.errors import InputError, invalid_value, located, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import is_import_path
-from dicegym.common.schema import keyed, validate
+from dicegym.common.schema import validate
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting, read_yaml
 from dicegym.envs.core.game import Game, make_game
@@ -65,11 +65,7 @@ def load(source: ConfigSource, settings: Iterable[str] = (), results: Path | Non
     with located(name):
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
-        data = (
-            {"format": results} | keyed(data)
-            if isinstance(results, int)
-            else with_format(data, results)
-        )
+        data = with_format(data, results)
         changes.insert(0, _without_its_variant(data, changed))
         config = validate(Config, merged(data, *changes))
         if is_preset and not _is_based_on(config, data.get("algorithm", DEFAULT_ALGORITHM)):

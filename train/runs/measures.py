@@ -24,14 +24,14 @@ class Measure:
     """What a report's tables and plots call it."""
     possible: tuple[float, float] = (-math.inf, math.inf)
     of_match: Callable[[MatchResult], Figure] | None = None
-    """Takes it from an evaluation's match, in which the learner is agent 0. A measure without
-    this needs a solution or a judge, and `Evaluator` computes it."""
+    """Computes the figure from an evaluation's match, in which the learner is agent 0. A measure
+    without this function needs a solver or a reference agent, and `Evaluator` computes it."""
     needs_opponent: bool = False
     on_request: bool = False
-    """Whether a run has it only if the key of its name in `evaluation` says so."""
+    """Whether it is measured only if the config's `evaluation` has a true key of the same name."""
     priority: int = 0
-    """Of a run's measures, the one with the highest priority ranks it. A report can rank by a
-    further measure only if that lies between 0 and 1."""
+    """Of a run's measures, the one with the highest priority ranks it. Apart from a task's main
+    measure, a report can rank only by a measure that lies between 0 and 1."""
     lower_is_better: bool = False
     always_reported: bool = True
     """If not, a report shows it only where it is a task's main measure."""
@@ -41,12 +41,12 @@ class Measure:
     """Whether its axis starts at 0, since a close view of a flat curve would show only noise."""
 
     def merit(self, value: float) -> float:
-        """Turn a value so that more is better."""
+        """Negate the value if lower is better, so that a larger result is always better."""
         return -value if self.lower_is_better else value
 
 
 def _of_the_learner(name: str) -> Callable[[MatchResult], Figure]:
-    """Take a field of the learner's `AgentResult`, and its `_ci`."""
+    """Make a function that reads a field of the learner's `AgentResult`, with its interval."""
     return lambda match: Figure(*(getattr(match.agents[0], name + end) for end in ("", "_ci")))
 
 
@@ -101,5 +101,5 @@ MEASURES = {measure.name: measure for measure in _TABLE}
 
 
 def ranking_measure(names: Iterable[str]) -> Measure:
-    """Pick the measure that ranks a run which has these."""
+    """Pick the measure that ranks a run, given the names of the measures that the run has."""
     return max((MEASURES[name] for name in names), key=lambda measure: measure.priority)

@@ -1,4 +1,4 @@
-"""A run's `run.json`. The trainer writes it, and all else reads it, as a `RunRecord`."""
+"""A run's `run.json`. Trainers write it as a `RunRecord`, and all other code reads it as one."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,7 +25,7 @@ FORMAT = 1
 RECORD_FILE = "run.json"
 
 
-def _one_or_several(given: Any) -> Any:
+def _one_or_several(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
@@ -42,14 +42,14 @@ class StoredResult(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_any_spelling(cls, data: Any) -> Any:
+    def _in_any_spelling(cls, data: object) -> object:
         if not isinstance(data := keyed(data), dict):
             return data
         return cls.gather({key: value for key, value in data.items() if value is not None})
 
     @classmethod
     def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Collect the keys that stand side by side in the file into the fields that hold them."""
+        """Move keys that are at the top level in the file into the nested fields that hold them."""
         return data
 
 
@@ -58,10 +58,11 @@ class EvaluationResult(StoredResult):
 
     opponent: str | None = None
     figures: dict[str, Figure] = {}
-    """By the names in `MEASURES`."""
+    """The measured values, by their names in `MEASURES`."""
     optimum: float | None = None
     """The mean score of perfect play, where there is a regret."""
     extra: dict[str, "EvaluationResult"] = {}
+    """The results of the extra evaluations and of the extra agents, by their names."""
 
     @classmethod
     def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +79,7 @@ class EvaluationResult(StoredResult):
 
     @property
     def main_measure(self) -> Measure:
-        """The best of the measures that every evaluation of such a task has."""
+        """The measure that ranks highest among those that every evaluation of this task has."""
         names = ["mean_score"]
         names += ["win_share"] if self.opponent else []
         names += ["regret"] if self.optimum is not None else []
@@ -92,7 +93,7 @@ class EvaluationResult(StoredResult):
             if interval:
                 columns[f"{prefix}{name}_low"], columns[f"{prefix}{name}_high"] = interval
         for name, result in self.extra.items():
-            columns |= result.columns(f"{name}/")
+            columns |= result.columns(f"{prefix}{name}/")
         return columns
 
     def with_figures(self, figures: dict[str, Figure]) -> "EvaluationResult":
@@ -105,7 +106,7 @@ class RunLabels(StoredResult):
 
 
 class RunRecord(StoredResult):
-    """docs/config.md explains each key."""
+    """A run's status, last evaluation and config. docs/config.md explains each key."""
 
     format: int = FORMAT
     status: Annotated[str, BeforeValidator(lambda status: str(status).lower())] = ""
@@ -119,18 +120,18 @@ class RunRecord(StoredResult):
     illegal_rate: float | None = None
     resumes: int = 0
     evaluation: EvaluationResult = EvaluationResult()
-    """The last one."""
+    """The last evaluation."""
     metrics: list[str] = []
     """The names of the columns that the algorithm itself reported."""
     extra_agents: list[str] = []
-    """The names in `evaluation.extra` that are further agents, and not further evaluations."""
+    """The names under which `evaluation.extra` has the results of the run's extra agents."""
     warnings: Sentences = []
     own_opponents: bool = False
     """Whether the algorithm trained against opponents of its own choice, and not the task's."""
     config: StoredConfig | None = None
     """A `ResolvedConfig`, unless another program wrote the run and stated only some keys."""
     digests: dict[str, str] = {}
-    """Those of the agent files and the modules that the config names."""
+    """The digests of the agent files and the modules that the config names."""
     accepted_digests: dict[str, str] = {}
     """For each name whose code or file changed after this run began, the digest of the later
     version that the user accepted."""

@@ -1,4 +1,4 @@
-"""Evaluating a learner as it goes, and writing down how it does."""
+"""Evaluating a learner during its run, and writing the results into the run's folder."""
 
 import contextlib
 import re
@@ -9,21 +9,27 @@ from typing import Any
 
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import OnnxAgent
+from dicegym.common import checks
 from dicegym.common.errors import InputError, MissingExtraError, invalid_value, located
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_file
-from .checkpoints import RunState
-from .code_digest import digests_of_a_run
+from .checkpoints import RunState, Usage
+from .code_digest import run_digests
+from .config import EXTRA_NAME
 from .evaluation import Evaluator, evaluator_of, evaluator_under
 from .measures import MEASURES, ranking_measure
-from .record import EvaluationResult, RunRecord
+from .metrics_file import MetricsWriter, Row, read_metrics
+from .record import RECORD_FILE, EvaluationResult, RunRecord
 from .run_folder import RunFolder
+from .saved_agents import MAIN, AgentFile, SavedAgents
 from .task import Task
 from .task_env import labels_of
 
 Watch = Callable[[int, EvaluationResult], None]
-"""Gets the steps and the result of each evaluation but the last."""
+"""Is called with the steps and the result of each evaluation but the last."""
+Agents = Mapping[str, object]
+"""The agents of one evaluation: the run's own under the name `MAIN`, and any extra agents."""
 
 _PACKAGES = ("dicegym", "numpy", "numba", "gymnasium", "pettingzoo", "torch", "stable-baselines3")
 _OUR_COLUMNS = {
@@ -32,131 +38,189 @@ _OUR_COLUMNS = {
 }
 
 
-def _checked_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
+def checked_metrics(metrics: Mapping[str, object]) -> dict[str, float]:
+    """Check the names of an algorithm's own metrics, and turn each value into a float."""
     checked = {}
     for name, value in metrics.items():
         if name.lower().rpartition("/")[2] in _OUR_COLUMNS:
-            raise InputError(f"report(): {name} is one of the run's own columns")
-        if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):  # So it is no spreadsheet formula.
+            raise InputError(f"the metric {name} is one of the run's own columns: rename it")
+        # No name can start as a spreadsheet's formula does.
+        if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):
             raise invalid_value("a metric's name", name, "letters, digits and _ . / + = -")
+        number: Any = value  # It may be an array or a tensor with one element.
         try:
-            checked[name] = float(value.item() if hasattr(value, "item") else value)
+            checked[name] = float(number.item() if hasattr(number, "item") else number)
         except (TypeError, ValueError, RuntimeError):
             raise invalid_value(f"the metric {name}", value, "one number") from None
     return checked
 
 
 class Reporter:
-    """Evaluates an agent for either trainer, and writes the run's results."""
+    """Evaluates the agents of either kind of trainer, and writes the run's results.
+
+    A trainer calls `start`, and then `evaluate`, `save_agents` and `write` for each evaluation.
+    """
 
     def __init__(self, task: Task, watch: Watch | None, warnings: list[str]) -> None:
         self._task, self._watch, self._collected = task, watch, warnings
-        self._evaluate = evaluator_of(task.config, task.env)
-        self._extra: dict[str, Evaluator] = {}
+        self._evaluator = evaluator_of(task.config, task.env)
+        self._extra_evaluators: dict[str, Evaluator] = {}
         for name, extra in task.config.evaluation.extra.items():
             with located(f"evaluation.extra.{name}"):
-                self._extra[name] = evaluator_under(task.config, task.env, **dict(extra))
-        self._note = ""
+                self._extra_evaluators[name] = evaluator_under(task.config, task.env, **dict(extra))
+        self._progress_note = ""
+        self._results: dict[str, EvaluationResult] = {}
         self.state = RunState()
-        self.last_result = EvaluationResult()
 
-    def start(self, folder: RunFolder, advance: Advance, resumed: RunState | None) -> None:
+    def start(self, folder: RunFolder, advance: Advance) -> None:
         self._folder, self._advance = folder, advance
-        self._digests = digests_of_a_run(self._task.config)
-        if resumed is not None:
-            self.state = resumed
-            self.state.resumes += 1
-            if self._evaluate.has_regret and "regret" not in resumed.metrics[-1]:
-                self._evaluate.has_regret = False
-                warn("the run began without regret, and goes on without it")
-        self._started = time.perf_counter() - self.state.seconds
+        config, record = self._task.config, folder.record()
+        self._digests = run_digests(config)
+        self._digests_if_continued = run_digests(config, record if record.status else None)
+        self._metrics_file = MetricsWriter(folder.path)
+        self._saved_agents = SavedAgents(folder.path)
+        self._started = time.perf_counter()
+
+    def resume(self, state: RunState) -> None:
+        """Continue the curve and the clock from `state`.
+
+        If the folder holds evaluations that `state` lacks, their rows and agents move to a backup.
+        """
+        self.state = state.model_copy(update={"resumes": state.resumes + 1})
+        self._started -= state.seconds
+        if any(
+            row["steps"] for row in state.metrics
+        ):  # Earlier code has done some of the training.
+            self._digests = self._digests_if_continued
+        stored = read_metrics(self._folder.path)
+        self._metrics_file.expect(state.metrics)
+        self._saved_agents.resume(_steps_of(stored + state.metrics), _steps_of(state.metrics))
+        if self._evaluator.has_regret and state.metrics and "regret" not in state.metrics[-1]:
+            self._evaluator.has_regret = False
+            warn("the run began without regret, and goes on without it")
 
     def warnings(self) -> list[str]:
         """List the warnings of the whole run, also those from before it was resumed."""
-        self.state.warnings = [*dict.fromkeys(self.state.warnings + self._collected)]
-        return list(self.state.warnings)
+        return [*dict.fromkeys(self.state.warnings + self._collected)]
 
     def is_due(self, steps: int) -> bool:
+        """Tell whether the next evaluation is due after this many steps."""
         config = self._task.config
-        stretch = config.steps / config.evaluation.times
-        return not self.state.metrics or bool(steps // stretch > self.state.steps // stretch)
+        period = config.steps / config.evaluation.times
+        return not self.state.metrics or bool(steps // period > self.state.steps // period)
 
-    def show(self, steps: int) -> None:
-        self._advance(steps, self._note)
+    def show_progress(self, steps: int) -> None:
+        self._advance(steps, self._progress_note)
+
+    @property
+    def last_result(self) -> EvaluationResult:
+        """The last evaluation. Its `extra` has the extra evaluations and the extra agents."""
+        main = self._results[MAIN]
+        others = {name: result for name, result in self._results.items() if name != MAIN}
+        return main.model_copy(update={"extra": main.extra | others})
+
+    def with_extra_agents(self, agent: object, extra_agents: object) -> Agents:
+        """Check the names of the extra agents, each of which names a file and some columns."""
+        extra = checks.mapping("extra_agents", extra_agents)
+        taken = {name.lower() for name in self._extra_evaluators}
+        for name in extra:
+            if not (isinstance(name, str) and re.fullmatch(EXTRA_NAME, name)):
+                raise invalid_value("an extra agent's name", name, "letters, digits and _ . + = -")
+            if name.lower() in taken:
+                raise InputError(f"{name} is already the name of an extra agent or evaluation")
+            taken.add(name.lower())
+        return {MAIN: agent, **extra}
 
     def evaluate(
         self,
-        agent: Any,
+        agents: Agents,
         steps: int,
-        env_seconds: float | None,
-        illegal_rate: float | None,
-        games_played: int | None,
-        own_metrics: Mapping[str, Any] | None = None,
-        hurry: bool = False,
+        usage: Usage,
+        own_metrics: Mapping[str, object],
+        skip_grades: bool = False,
     ) -> dict[str, float]:
-        """Add a row to the metrics, and return its figures. In a `hurry`, nothing is graded."""
-        state, config = self.state, self._task.config
-        own = _checked_metrics(own_metrics or {})
+        """Add a row to the metrics, and return its figures.
+
+        `skip_grades` leaves out the slow measures, for a run that has been asked to stop.
+        """
+        state, own = self.state, checked_metrics(own_metrics)
         state.own_metrics = [*dict.fromkeys([*state.own_metrics, *own])]
-        has_default_games = not config.evaluation.games_given
-        evaluators = self._evaluate, *self._extra.values()
-        if has_default_games and any(each.asks_a_model(agent) for each in evaluators):
-            raise InputError("give evaluation.games, since each game calls a language model")
-        result = self._result_of(self._evaluate, agent)
-        if config.evaluation.exploitability == "every" and not hurry:
-            with self._clock_stopped():
-                # More threads would slow the runs beside this one, whose times count.
-                result = result.with_figures(self._evaluate.exploitability(agent, config.threads))
-        if config.evaluation.grade and not hurry:
-            with self._clock_stopped():
-                result = result.with_figures(self._evaluate.share_lost(agent))
-        extra = {name: self._result_of(evaluate, agent) for name, evaluate in self._extra.items()}
-        self.last_result = result.model_copy(update={"extra": extra})
+        self._results = {MAIN: self._measure(agents[MAIN], skip_grades)}
+        with self._clock_stopped():  # A run with extra agents must not seem to learn more slowly.
+            for name in _extra_names(agents):
+                with located(f"the extra agent {name}"):
+                    self._results[name] = self._measure(agents[name], skip_grades)
         figures = self.last_result.columns() | own
 
         state.steps, state.seconds = steps, round(time.perf_counter() - self._started, 3)
-        state.env_seconds = env_seconds and round(env_seconds, 3)
-        state.illegal_rate, state.games_played = illegal_rate, games_played
-        # The user's metrics that were reported at this very step stay.
+        state.env_seconds = usage.env_seconds and round(usage.env_seconds, 3)
+        state.illegal_rate, state.games_played = usage.illegal_rate, usage.games_played
+        # If this step was reported before, the algorithm's own metrics from then stay in the row.
         row = next((row for row in state.metrics if row["steps"] == steps), {})
-        row = row | state.clock() | figures | {"games_played": games_played}
+        row = row | state.clock() | figures | {"games_played": usage.games_played}
         state.metrics = [*(earlier for earlier in state.metrics if earlier["steps"] < steps), row]
         return figures
 
-    def _result_of(self, evaluate: Evaluator, agent: Any) -> EvaluationResult:
-        with self._clock_stopped() if evaluate.reads_solutions else contextlib.nullcontext():
-            return evaluate(agent)
+    def _measure(self, agent: object, skip_grades: bool) -> EvaluationResult:
+        config, evaluator = self._task.config, self._evaluator
+        evaluators = evaluator, *self._extra_evaluators.values()
+        if not config.evaluation.games_given and any(e.asks_a_model(agent) for e in evaluators):
+            raise InputError("give evaluation.games, since each game calls a language model")
+        result = self._play(evaluator, agent)
+        if config.evaluation.exploitability == "every" and not skip_grades:
+            with self._clock_stopped():
+                # More threads would slow down other runs on this machine, whose times count.
+                result = result.with_figures(evaluator.exploitability(agent, config.threads))
+        if config.evaluation.grade and not skip_grades:
+            with self._clock_stopped():
+                result = result.with_figures(evaluator.share_lost(agent))
+        extra = {name: self._play(each, agent) for name, each in self._extra_evaluators.items()}
+        return result.model_copy(update={"extra": extra})
+
+    def _play(self, evaluator: Evaluator, agent: object) -> EvaluationResult:
+        with self._clock_stopped() if evaluator.reads_solutions else contextlib.nullcontext():
+            return evaluator(agent)
+
+    def grade_last_agents(self, agents: Agents) -> None:
+        """Add the exploitability to the last evaluation, if the config asks for it."""
+        is_asked = self._task.config.evaluation.exploitability
+        for name, result in self._results.items():
+            if is_asked and "exploitability" not in result.figures:
+                with self._clock_stopped():
+                    grade = self._evaluator.exploitability(agents[name])
+                self._results[name] = result.with_figures(grade)
 
     @contextlib.contextmanager
     def _clock_stopped(self) -> Iterator[None]:
-        before = time.perf_counter()
+        """Keep the time of this block out of the run's `seconds`."""
+        elapsed = time.perf_counter() - self._started
         yield
-        self._started += time.perf_counter() - before
+        self._started = time.perf_counter() - elapsed
 
-    def keep(self, agent: Any, facts: dict[str, Any]) -> None:
-        """Write the agent that was just evaluated, or say why no file can hold it."""
+    def save_agents(self, agents: Agents, facts: dict[str, Any]) -> None:
+        """Write the agents that were just evaluated. `facts` goes into each file's metadata."""
+        files = {name: self._as_file(name, agent, facts) for name, agent in agents.items()}
+        self._saved_agents.write(files, self.state.steps)
+
+    def _as_file(self, name: str, agent: object, facts: dict[str, Any]) -> AgentFile | None:
+        if isinstance(agent, Network | OnnxAgent):
+            return agent
         try:
-            is_stored = isinstance(agent, Network | OnnxAgent)
-            stored = agent if is_stored else as_file(agent, facts, lambda: self._task.probe)
+            return as_file(agent, facts, lambda: self._task.probe)
         except (InputError, MissingExtraError) as error:
-            kept = (
-                "checkpoints/ has the model"
-                if self._folder.checkpoints.paths()
-                else "it keeps the figures"
-            )
-            self._folder.drop_agent()
-            warn(f"the run writes no agent file ({error}): {kept}")
-        else:
-            self._folder.write_agent(stored, self.state.steps)
+            has_checkpoints = bool(self._folder.checkpoints.paths())
+            kept = "checkpoints/ has the model" if has_checkpoints else "it keeps the figures"
+            whose = "" if name == MAIN else f" for {name}"
+            warn(f"the run writes no agent file{whose} ({error}): {kept}")
+            return None
 
-    def write(self, agent: Any, status: str, watch: bool = True) -> None:
-        """Write run.json and metrics.csv. A finished run's agent is graded first, if it is due."""
+    def write(self, status: str, watch: bool = True) -> None:
+        """Write metrics.csv, and then run.json, so that a finished run has all of its files."""
         config, state, result = self._task.config, self.state, self.last_result
         if status == "finished":
-            for evaluator in (self._evaluate, *self._extra.values()):
+            for evaluator in (self._evaluator, *self._extra_evaluators.values()):
                 evaluator.warn_of_cut_off_games()
-            if config.evaluation.exploitability and "exploitability" not in result.figures:
-                result = result.with_figures(self._evaluate.exploitability(agent))
+        notice = self._metrics_file.write(state.metrics)
         record = RunRecord(
             status=status,
             game=config.game,
@@ -167,15 +231,26 @@ class Reporter:
             resumes=state.resumes,
             evaluation=result,
             metrics=state.own_metrics,
-            warnings=self.warnings(),
+            extra_agents=_extra_names(self._results),
+            warnings=self.warnings() + ([notice] if notice else []),
+            own_opponents=state.own_opponents,
             config=config,
-            digests=self._digests,
+            digests=self._digests.own,
+            accepted_digests=self._digests.accepted,
             versions={name: metadata.version(name) for name in _PACKAGES},
         )
-        self._folder.write_results(record, state.metrics)
+        record.write(self._folder.path / RECORD_FILE)
         measure = ranking_measure(result.figures)
-        self._note = f"{measure.title} {result.figures[measure.name].value:z.3f}"
-        self._note += f" against {result.opponent}" if measure.needs_opponent else ""
-        self.show(state.steps)
+        self._progress_note = f"{measure.title} {result.figures[measure.name].value:z.3f}"
+        self._progress_note += f" against {result.opponent}" if measure.needs_opponent else ""
+        self.show_progress(state.steps)
         if self._watch and watch and status == "running":
             self._watch(state.steps, result)
+
+
+def _extra_names(by_agent: Mapping[str, object]) -> list[str]:
+    return [name for name in by_agent if name != MAIN]
+
+
+def _steps_of(rows: list[Row]) -> set[int]:
+    return {row["steps"] for row in rows}

@@ -17,7 +17,7 @@ from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from .algorithms import find_algorithm, is_sb3
-from .config import Config, Labels
+from .config import Labels
 from .custom_trainer import CustomTrainer
 from .defaults import resolve
 from .loading import ConfigSource, find, load
@@ -93,7 +93,7 @@ def _without_stale_labels(config: ResolvedConfig, source: ConfigSource) -> Resol
 
 
 def run_config(
-    config: Config,
+    config: ResolvedConfig,
     out: str | os.PathLike[str],
     resume: bool = False,
     progress: bool = False,
@@ -116,7 +116,7 @@ def run_config(
     return folder.result()
 
 
-def check_config(config: Config) -> ResolvedConfig:
+def check_config(config: ResolvedConfig) -> ResolvedConfig:
     """Build all that a run needs without training, to raise the errors that the run would raise."""
     return _prepare(Task(config), None, []).config
 
@@ -139,7 +139,7 @@ def _prepare(
 
 
 @contextlib.contextmanager
-def _torch_settings(config: Config) -> Iterator[None]:
+def _torch_settings(config: ResolvedConfig) -> Iterator[None]:
     """Set torch's threads and precision for one run, and restore them afterwards.
 
     This also turns off the argument checks of torch's distributions, which would take a large

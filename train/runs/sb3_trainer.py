@@ -1,14 +1,19 @@
 """Runs of an SB3 algorithm, with evaluations, checkpoints and resuming."""
 
+import copy
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import configure
+from stable_baselines3.common.logger import KVWriter, configure
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 
 from dicegym.agents.neural.network import Network
 from dicegym.common import checks
@@ -17,21 +22,56 @@ from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
+from dicegym.train.sb3.ippo import IPPO
 from .algorithms import build_callbacks, build_model, find_algorithm, learns_all_seats
-from .checkpoints import RunState
+from .checkpoints import RunState, Usage
 from .init_from import start_from
-from .reporter import Reporter
+from .reporter import Agents, Reporter, checked_metrics
 from .run_folder import RunFolder
 from .signals import stop_requests
 from .task import Task, training_seed
 
 Callbacks = BaseCallback | Sequence[BaseCallback] | None
-_EPISODES_A_LOG = 1000
-_CHECK_EVERY = 64  # Steps of an off-policy model between checks of its weights.
+_EPISODES_PER_LOG = 1000
+_CHECK_EVERY = 64  # An off-policy model's weights are checked once in this many steps.
+_METRICS_PREFIX = "metrics/"
+
+
+class _LoggedMetrics(KVWriter):
+    """An output of SB3's logger that collects the numbers logged as `metrics/NAME`."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, float] = {}
+
+    def write(self, key_values: Mapping[str, object], key_excluded: object, step: int = 0) -> None:
+        self._latest |= checked_metrics(
+            {
+                key.removeprefix(_METRICS_PREFIX): value
+                for key, value in key_values.items()
+                if key.startswith(_METRICS_PREFIX) and _is_one_number(value)
+            }
+        )
+
+    def take(self) -> dict[str, float]:
+        """Return the last value of each metric that was logged since the previous call."""
+        latest, self._latest = self._latest, {}
+        return latest
+
+    def close(self) -> None:
+        pass
+
+
+def _is_one_number(value: object) -> bool:
+    """Tell a number from text, a histogram or a picture, which only TensorBoard can show."""
+    is_array = isinstance(value, np.ndarray | torch.Tensor)
+    return isinstance(value, Real | np.number) or (is_array and math.prod(np.shape(value)) == 1)
 
 
 class SB3Trainer(BaseCallback):
-    """Builds everything first, so that a wrong config is refused before a file is written."""
+    """Trains an SB3 model. It is also the callback that evaluates the model and saves the run.
+
+    The constructor builds everything, so that a wrong config is refused before a file is written.
+    """
 
     def __init__(
         self, task: Task, reporter: Reporter, callback: Callbacks, continues: bool
@@ -43,6 +83,8 @@ class SB3Trainer(BaseCallback):
         self._venv = task.make_venv(config.num_envs, config.opponents, learners=learners)
         self.model = build_model(config, task.env.game, self._venv)
         task.shape_rewards(self._venv, self.model.gamma)
+        if task.env.game:
+            self.model.potential = task.potential
         if config.init_from and not continues:
             with located("init_from"):
                 start_from(self.model, config.init_from, task.env, task.probe)
@@ -56,6 +98,7 @@ class SB3Trainer(BaseCallback):
         self._self_play = task.self_play()
         is_warmed = config.critic_warmup and isinstance(self.model, OnPolicyAlgorithm)
         self._warmup = CriticWarmup(config.critic_warmup) if is_warmed else None
+        self._logged = _LoggedMetrics()
         self._signals: list[int] = []
         self._updates_from = 0
         self._paused_gradient_steps: int | None = None
@@ -63,36 +106,40 @@ class SB3Trainer(BaseCallback):
 
     def train(self, folder: RunFolder, advance: Advance) -> None:
         self._folder, model = folder, self.model
-        self._reporter.start(folder, advance, self._restore())
+        self._reporter.start(folder, advance)
+        if state := self._restore():
+            self._reporter.resume(state)
         self._venv.seed(training_seed(self.config.seed, self._reporter.state.resumes))
         model.set_logger(configure(str(folder.path / "tensorboard"), ["tensorboard"]))
+        model.logger.output_formats.append(self._logged)
         try:
             with stop_requests() as self._signals:
                 model.learn(
                     self.config.steps - model.num_timesteps,
                     [*filter(None, [self._warmup, self._self_play]), self, *self._callbacks],
-                    log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_A_LOG,
+                    log_interval=1 if isinstance(model, OnPolicyAlgorithm) else _EPISODES_PER_LOG,
                     reset_num_timesteps=False,
                 )
-                agent = self._save("interrupted" if self._signals else "running", watch=False)
+                agents = self._save("interrupted" if self._signals else "running", watch=False)
                 if self._signals:
                     log = logging.getLogger(__name__)
                     log.warning("Saved in %s: --resume continues.", folder.path)
             if model.num_timesteps < self.config.steps:
                 warn(f"a callback ended the run at step {model.num_timesteps:,}")
-            # Grading takes long, so a signal may stop it at once.
-            self._reporter.write(agent, "finished")
+            # Grading can take minutes, so it is outside the block that delays stop signals.
+            self._reporter.grade_last_agents(agents)
+            self._reporter.write("finished")
         finally:
             model.logger.close()
             self._venv.close()
 
     def _restore(self) -> RunState | None:
+        """Load the last checkpoint, if there is one, and return the run's state at that time."""
         saved = self._folder.checkpoints.load(self.model)
         if saved is None:
             return None
         state, pool = saved
         self.model.num_timesteps = state.steps
-        self._folder.prune_history(state.metrics)
         self._venv.env_seconds = state.env_seconds or 0.0
         self._earlier_games = state.games_played
         self.model.set_random_seed((self.config.seed + state.steps) % 2**32)
@@ -130,8 +177,8 @@ class SB3Trainer(BaseCallback):
             )
 
     def _on_rollout_end(self) -> None:
-        # After a resume, an off-policy model refills its buffer by its policy, with no updates.
-        # A later `learning_starts` would make it play at random instead.
+        # After a resume, an off-policy model refills its replay buffer by playing its policy, and
+        # makes no updates meanwhile. Raising `learning_starts` would make it play at random.
         model = self.model
         if isinstance(model, OffPolicyAlgorithm) and model.num_timesteps <= self._updates_from:
             self._paused_gradient_steps, model.gradient_steps = model.gradient_steps, 0
@@ -149,34 +196,50 @@ class SB3Trainer(BaseCallback):
             self._check_weights()
         if self._reporter.is_due(self.model.num_timesteps):
             self._save("running")
-        self._reporter.show(self.model.num_timesteps)
+        self._reporter.show_progress(self.model.num_timesteps)
 
-    def _save(self, status: str, watch: bool = True) -> Any:
-        """Evaluate, then write the checkpoint, the agent and the figures."""
+    def _save(self, status: str, watch: bool = True) -> Agents:
+        """Evaluate the agents, and then write the checkpoint, the agents and the results."""
         self._check_weights()
         self._resume_updates()
         model, steps, reporter = self.model, self.model.num_timesteps, self._reporter
         trained = {"steps": steps, "config": self.config.model_dump(mode="json")}
         facts = self._task.agent_facts(self._venv) | {"training": trained}
-        agent = as_network(model, facts) or model
+        extra_agents = model.extra_agents() if isinstance(model, IPPO) else {}
+        agents = {
+            name: self._as_played(agent, facts)
+            for name, agent in reporter.with_extra_agents(model, extra_agents).items()
+        }
         venv, earlier = self._venv, self._earlier_games
         games = None if earlier is None else earlier + venv.games_played
-        figures = reporter.evaluate(
-            agent, steps, venv.env_seconds, venv.illegal_rate(), games, hurry=bool(self._signals)
-        )
-        for name, value in figures.items():
-            model.logger.record(f"eval/{name}", value)
+        usage = Usage(venv.env_seconds, venv.illegal_rate(), games)
+        model.logger.dump(steps)  # This passes on what the last update logged.
+        own_metrics = self._logged.take()
+        figures = reporter.evaluate(agents, steps, usage, own_metrics, bool(self._signals))
+        for name in figures.keys() - own_metrics.keys():
+            model.logger.record(f"eval/{name}", figures[name])
         model.logger.dump(steps)
-        pool = self._self_play.pool if self._self_play else []
-        storable = [past_self for past_self in pool if isinstance(past_self, Network)]
+        self._save_checkpoint()
+        reporter.save_agents(agents, facts)
+        reporter.write(status, watch)
+        return agents
+
+    def _as_played(self, agent: object, facts: dict[str, Any]) -> object:
+        """Convert a model or a policy to the network of its agent file, if there can be one."""
+        if isinstance(agent, BasePolicy):
+            # A copy of the policy needs the model's `VecNormalize`, as the policy itself does.
+            policy, agent = agent, copy.copy(self.model)
+            agent.policy = policy
+        return as_network(agent, facts) or agent
+
+    def _save_checkpoint(self) -> None:
+        state, pool = self._reporter.state, self._self_play.pool if self._self_play else []
+        storable = [snapshot for snapshot in pool if isinstance(snapshot, Network)]
         if len(storable) < len(pool):
-            warn("a checkpoint cannot hold these past selves, so a resumed run starts a new pool")
-        reporter.warnings()  # This puts them into its state.
-        reporter.state.normalization = {
+            warn("a checkpoint cannot hold this opponent pool, so a resumed run starts a new pool")
+        state.warnings = self._reporter.warnings()
+        state.normalization = {
             name: {key: np.asarray(value).tolist() for key, value in vars(statistics).items()}
             for name, statistics in self._running_statistics().items()
         }
-        self._folder.checkpoints.save(model, reporter.state, storable)
-        reporter.keep(agent, facts)
-        reporter.write(agent, status, watch)
-        return agent
+        self._folder.checkpoints.save(self.model, state, storable)

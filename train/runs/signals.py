@@ -1,10 +1,9 @@
-"""Stopping in good order on Ctrl-C, or on SIGTERM as a cluster's scheduler sends it."""
+"""Stopping cleanly on Ctrl-C, or on SIGTERM as a cluster's scheduler sends it."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -15,21 +14,23 @@ def exception_for(number: int) -> BaseException:
 
 @contextlib.contextmanager
 def stop_requests(on_first: Callable[[int], None] | None = None) -> Iterator[list[int]]:
-    """Yield the list of the stop signals so far, and raise for the first one at the end.
+    """Delay stop signals until the end of the block, and then raise the first one's exception.
 
-    `on_first` is called with that signal. Later ones change nothing, since a terminal, a scheduler
-    and a parent process may all send one. Only a second Ctrl-C raises at once.
+    The block gets the list of the signals received so far, and `on_first` is called with the first
+    signal. Later signals change nothing, since a terminal, a scheduler and a parent process may
+    each send one.
+    Only a second Ctrl-C raises at once.
     """
     received: list[int] = []
 
-    def note(number: int, _: Any) -> None:
+    def note(number: int, _: object) -> None:
         if number == signal.SIGINT and number in received:
             raise KeyboardInterrupt
         received.append(number)
         if on_first and len(received) == 1:
             on_first(number)
 
-    is_main = threading.current_thread() is threading.main_thread()  # No other gets signals.
+    is_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
     before = {number: signal.signal(number, note) for number in STOP_SIGNALS if is_main}
     try:
         yield received

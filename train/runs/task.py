@@ -4,14 +4,15 @@ from functools import cached_property
 from typing import Any
 
 from dicegym.agents.neural.metadata import agent_facts
+from dicegym.common.errors import InputError
 from dicegym.train.agent_files import Probe
 from dicegym.train.sb3.self_play import SelfPlay
+from dicegym.train.sb3.shaping import Potential
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config, Opponents
 from .defaults import resolve
 from .resolved import ResolvedConfig
 from .task_env import describe_env, labels_of, with_variations  # noqa: F401
-from .unused_keys import refuse_unused_keys, unused_keys
 
 # Evaluation and training use seeds far above those that people pass to a match, so that the games
 # of all three never overlap.
@@ -28,7 +29,6 @@ class Task:
     """A config with its env. Making a task builds one env, and no model."""
 
     def __init__(self, config: Config) -> None:
-        self.given = config
         self.config = config if isinstance(config, ResolvedConfig) else resolve(config)
         self.single_env = describe_env(config)
         """Describes the env that `make_env` returns, which has no rule variations."""
@@ -36,12 +36,6 @@ class Task:
         """Describes all the games in training, with their rule variations."""
         assert self.env.make_env
         self.make_env = self.env.make_env
-
-    def idle_keys(self) -> dict[str, str]:
-        return unused_keys(self.given)
-
-    def refuse_idle_keys(self) -> None:
-        refuse_unused_keys(self.given)
 
     def make_venv(
         self, num_envs: int, opponents: Opponents, seed: int | None = None, learners: str = "one"
@@ -64,6 +58,14 @@ class Task:
         """
         if self.config.shaping:
             venv.shape_rewards(self.config.shaping / self.config.reward_scale, gamma)
+
+    @cached_property
+    def potential(self) -> Potential:
+        """The shaping potential in the critic's units, as a function of plain observations."""
+        env = self.single_env
+        if env.config is None:
+            raise InputError("only dicegym's games have a shaping potential")
+        return Potential(env.config.game, env.config.features, self.config.shaping)
 
     def self_play_mix(self) -> dict[str, float] | None:
         """Return the opponents and their weights, if the learner plays against itself."""

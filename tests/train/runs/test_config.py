@@ -134,7 +134,7 @@ def test_completing_a_config_changes_nothing_in_place_and_leaves_nothing_open():
     config = load({"game": "Qwixx", "rules": {"reward": "margin"}})
     before, whole = config.model_dump(), completed(config)
     assert config.model_dump() == before
-    assert completed(whole) == whole
+    assert completed(whole).stated() == whole.stated()
     assert (whole.game, whole.opponents, whole.reward_scale) == ("qwixx", "heuristic", 0.05)
     assert (whole.network.architecture, whole.network.widths) == ("qwixx-rows", [32, 64])
     assert (whole.hyperparameters["gamma"], whole.rules["sheet"]) == (1, "classic")

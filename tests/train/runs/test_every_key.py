@@ -14,10 +14,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 import dicegym
 from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.train.runs.hyperparameters import Hyperparameters
 from dicegym.train.runs.config import Config
+from dicegym.train.runs.hyperparameters import Hyperparameters
 from dicegym.train.runs.runner import run_config
-from harness import load
+from harness import completed, load
 from tabletop import SHORT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*a callback ended")
@@ -137,7 +137,7 @@ def conduct(base, *settings):
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         step = PettingZooBackend.step
         patch.setattr(PettingZooBackend, "step", lambda *a: seen.append("one by one") or step(*a))
-        result = run_config(load(BASES[base], settings), name, watch=watch)
+        result = run_config(completed(load(BASES[base], settings)), name, watch=watch)
         rows = list(csv.DictReader(Path(name, "metrics.csv").read_text().splitlines()))
         agent = dict(np.load(Path(name, "agent.npz")))
     weights = [array.tobytes() for key, array in agent.items() if key != "metadata"]

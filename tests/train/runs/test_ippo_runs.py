@@ -9,7 +9,7 @@ import pytest
 import dicegym
 from dicegym import ResultWarning
 from dicegym.train.runs.runner import check_config
-from harness import EVALUATION_SEED, load
+from harness import EVALUATION_SEED, completed, load
 from tabletop import PLAYER_COUNTS, cli_json, run_python
 
 TINY = ["steps=600", "num_envs=8", "evaluation.games=10", "evaluation.times=2"]
@@ -104,7 +104,7 @@ def test_the_starter_presets_take_the_settings_that_their_maskable_ppo_twins_tak
         ),
     ):
         for name in (preset, f"{preset}-maskable-ppo"):
-            assert check_config(load(name, [*TINY, setting])).steps == 600
+            assert check_config(completed(load(name, [*TINY, setting]))).steps == 600
 
 
 def test_a_pool_that_gets_no_seat_is_refused(tmp_path):
@@ -142,5 +142,8 @@ def test_a_variant_replaces_those_of_a_runs_variations_and_of_its_config_file(tm
 
     dicegym.train.run(load(config, [*TINY, "rules.variant=flat"]), tmp_path / "flat")
     for variant in ("classic", "sprint"):
-        rules = check_config(load(tmp_path / "flat", [f"rules.variant={variant}"])).rules
-        assert rules == check_config(load(config, [*TINY, f"rules.variant={variant}"])).rules
+        rules = check_config(completed(load(tmp_path / "flat", [f"rules.variant={variant}"]))).rules
+        assert (
+            rules
+            == check_config(completed(load(config, [*TINY, f"rules.variant={variant}"]))).rules
+        )

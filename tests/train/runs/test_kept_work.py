@@ -21,7 +21,7 @@ from dicegym.envs import qwixx_v0
 from dicegym.train.runs.runner import run_config
 from dicegym.train.runs.sb3_trainer import SB3Trainer
 from dicegym.train.sb3.masked_dqn import MaskableDQN
-from harness import load
+from harness import completed, load
 from tabletop import DATA, SHORT, cli_json
 
 pytestmark = pytest.mark.filterwarnings(
@@ -53,7 +53,7 @@ def stop_half_way(config, folder, number=signal.SIGINT):
             signal.raise_signal(number)
 
     with pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:
-        run_config(load(config), folder, watch=watch)
+        run_config(completed(load(config)), folder, watch=watch)
     return stopped.value
 
 

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*left out",
     "ignore:.*illegal",
     "ignore:.*a callback ended",
-    "ignore:.*cannot hold these past selves",
+    "ignore:.*cannot hold this opponent pool",
     "ignore:.*plays without the wrappers",
     "ignore:.*resumed at step",
     "ignore:.*trained further",

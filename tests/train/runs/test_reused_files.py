@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import dicegym
-from dicegym import InputError
+from dicegym import InputError, to_sb3
 from dicegym.envs import qwixx_v0
-from dicegym.train import run, to_sb3
+from dicegym.train import run
 from tabletop import cli_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file")

@@ -153,7 +153,7 @@ def test_a_folder_that_a_run_is_working_in_is_refused(tmp_path):
         tries.append(1)
 
     tries = []
-    assert runner.run_config(load(TINY), tmp_path, watch=try_to_join)["resumes"] == 0
+    assert runner.run_config(completed(load(TINY)), tmp_path, watch=try_to_join)["resumes"] == 0
     assert tries
 
 

@@ -1,0 +1,194 @@
+"""What a user's training function is given: the task's settings, and ways to make its envs."""
+
+import copy
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dicegym.common import checks
+from dicegym.common.errors import InputError
+from dicegym.common.notices import note
+from dicegym.envs.adapters.batch import Batch
+from dicegym.envs.core.engine import MAX_GAMES
+from dicegym.envs.functional.make import jax_env_of
+from dicegym.train.sb3.self_play import SelfPlay
+from dicegym.train.sb3.shaping import ArrayOrTensor
+from dicegym.train.sb3.vec_env import SeatVecEnv
+from dicegym.train.step_counter import StepCounter
+from .checkpoints import Usage
+from .task import Task, training_seed
+
+
+class CustomTask:
+    """The argument `task` of a function `algorithm(task, seed, steps, report)`.
+
+    Attributes:
+        game: As in the config.
+        rules: As in the config, with `rule_variations` among them if the config has any.
+        opponents: As in the config.
+        hyperparameters: As in the config.
+        num_envs: As in the config.
+        reward_scale: The factor that the function should apply. The envs' rewards are not scaled.
+        evaluations: How often the config asks for a call of `report`, after the one at step 0.
+        dice_seed: A seed for the function's own envs, whose games never occur in an evaluation.
+        out: The run's folder.
+    """
+
+    def __init__(self, envs: "TaskEnvs", out: Path) -> None:
+        config = envs.task.config
+        variations = config.model_dump(include={"rule_variations"}, exclude_none=True)
+        self.game = config.game
+        self.rules = copy.deepcopy(config.rules | variations)
+        self.opponents = copy.deepcopy(config.opponents)
+        self.hyperparameters = copy.deepcopy(config.hyperparameters)
+        self.num_envs = config.num_envs
+        self.reward_scale = config.reward_scale
+        self.evaluations = config.evaluation.times
+        self.dice_seed = training_seed(config.seed)
+        self.out = out
+        self._envs = envs
+
+    def make_venv(self, num_envs: int, learners: str = "one") -> SeatVecEnv:
+        """Make a `to_sb3` env with the task's opponents and shaping. Each call has a new seed.
+
+        With `learners="all"`, every seat is a slot, as in `to_sb3`. The function then plays all
+        the seats that the task gives to `self`.
+        """
+        return self._envs.make_venv(num_envs, learners)
+
+    def make_env(self) -> Any:
+        """Make the PettingZoo env, with the config's wrappers. The function plays every seat."""
+        return self._envs.make_env()
+
+    def make_batch(self, num_games: int, *, copy: bool = True, autoreset: bool = True) -> Batch:
+        """Make a batch, in which the function plays every seat. Each call has a new seed."""
+        return self._envs.make_batch(num_games, copy, autoreset)
+
+    def make_jax(self, api: str | None = None) -> Any:
+        """Make the JAX env. Its steps cannot be counted, so the run trusts the reported steps."""
+        return self._envs.make_jax(api)
+
+    def self_play(self, venv: SeatVecEnv, agent: object, steps: int) -> None:
+        """Seat `agent` as the opponent `self`, as the `SelfPlay` callback does.
+
+        Call it before the first step and after each update, with the steps so far. It does nothing
+        if `self` is not among the task's opponents, so one function can serve all tasks.
+        """
+        self._envs.self_play(venv, agent, steps)
+
+    def potential(self, observations: ArrayOrTensor) -> ArrayOrTensor:
+        """Return the shaping potential of each observation, for a NumPy array or a torch tensor.
+
+        Add it to the value of a critic that learned from shaped rewards times `reward_scale`, to
+        get the value of the game without shaping. It is zero if the config has no shaping.
+        """
+        self._envs.potential_was_used = True
+        return self._envs.task.potential(observations)
+
+    def steps_taken(self) -> int:
+        """Count the learner's decisions so far, on all envs that this task has made."""
+        return self._envs.counter.steps
+
+
+class TaskEnvs:
+    """Makes the envs for a function, and keeps track of what the function does with them."""
+
+    def __init__(self, task: Task) -> None:
+        config = task.config
+        self.task = task
+        self.counter = StepCounter(task.env.num_players, bool(task.self_play_mix()))
+        self.potential_was_used = False
+        self._venvs: list[SeatVecEnv] = []
+        self._self_plays: dict[int, SelfPlay] = {}
+        self._seeds = (training_seed(config.seed, stream) for stream in itertools.count())
+        self._made_other_envs = self._made_jax = False
+        count = 1 if config.rule_variations is None else config.num_envs
+        task.make_venv(count, config.opponents).close()  # This checks the opponents.
+        gamma = config.hyperparameters.get("gamma", 1.0) if config.shaping else 1.0
+        self._gamma = checks.probability("hyperparameters.gamma, which shaping uses,", gamma)
+
+    def make_venv(self, num_envs: int, learners: str) -> SeatVecEnv:
+        config, seed = self.task.config, next(self._seeds)
+        venv = self.task.make_venv(num_envs, config.opponents, seed, learners)
+        venv.seed_offset = seed - config.seed  # SB3 seeds its env again, with the model's seed.
+        self.task.shape_rewards(venv, self._gamma)
+        self._venvs.append(venv)
+        self.counter.venvs.append(venv)
+        return venv
+
+    def make_env(self) -> Any:
+        if self.task.config.rule_variations is not None:
+            raise InputError("a single env has no rule_variations: use make_venv or make_batch")
+        self._made_other_envs = True
+        self.counter.follow(env := self.task.make_env())
+        return env
+
+    def make_batch(self, num_games: int, copy: bool, autoreset: bool) -> Batch:
+        env = self.task.single_env
+        if not (env.config and env.is_plain):
+            raise InputError("make_batch is for our games without wrappers: use make_venv")
+        env_config, variations = env.config, self.task.config.rule_variations
+        if variations is not None:  # The batch may have another size than the config's `num_envs`.
+            count = checks.integer("num_games", num_games, 1, MAX_GAMES)
+            env_config = env_config.varied(variations, count)
+        batch = Batch(replace(env_config, watcher=self.counter), num_games, copy, autoreset)
+        batch.reset(seed=next(self._seeds))
+        self._made_other_envs = True
+        return batch
+
+    def make_jax(self, api: str | None) -> Any:
+        env = self.task.single_env
+        if not (env.config and env.is_plain) or self.task.config.rule_variations is not None:
+            raise InputError("make_jax is for our games without wrappers or rule_variations")
+        made = jax_env_of(env.config, api)
+        self._made_other_envs = self._made_jax = True
+        note("its steps are the algorithm's own count, since none under JAX's jit can be counted")
+        return made
+
+    def self_play(self, venv: SeatVecEnv, agent: object, steps: int) -> None:
+        if self.task.self_play_mix() is None:
+            return
+        if not any(venv is own for own in self._venvs):
+            raise InputError("self_play takes an env from make_venv, without VecEnv wrappers")
+        if id(venv) in self._self_plays:
+            self._self_plays[id(venv)].update(agent, steps)
+        elif self_play := self.task.self_play():
+            self._self_plays[id(venv)] = self_play
+            self_play.start(venv, agent, steps, self.task.config.seed)
+
+    @property
+    def most_played_venv(self) -> SeatVecEnv | None:
+        """The env from `make_venv` on which the function has taken the most steps."""
+        return max(self._venvs, key=lambda venv: venv.steps_taken, default=None)
+
+    def usage(self, steps: int) -> Usage:
+        """Measure the training so far. Only the envs from `make_venv` keep these figures."""
+        if (busiest := self.most_played_venv) is None:
+            return Usage(None, None, None if self._made_other_envs or steps else 0)
+        games = sum(venv.games_played for venv in self._venvs)
+        counted_all = not self._made_other_envs and (games or not steps)
+        seconds = sum(venv.env_seconds for venv in self._venvs)
+        return Usage(seconds, busiest.illegal_rate(), games if counted_all else None)
+
+    @property
+    def played_every_seat(self) -> bool:
+        """Whether the function has trained on an env that has no opponents and no shaping."""
+        return self._made_jax or self.counter.has_counted_seats
+
+    @property
+    def chose_own_opponents(self) -> bool:
+        """Whether the function has trained against other opponents than the task's."""
+        env, opponents, mix = self.task.env, self.task.config.opponents, self.task.self_play_mix()
+        if env.num_players == 1:
+            return False
+        is_pure_self_play = mix is not None and sum(map(bool, mix.values())) == 1
+        if self.played_every_seat and not is_pure_self_play:
+            return True
+        default = env.game.spec.default_opponent if env.game else "random"
+        # Self-play replaces the opponents all the time, so only fixed ones must stay as they are.
+        return any(
+            (venv.opponents or default) != opponents or (venv.opponents_replaced and mix is None)
+            for venv in self.counter.venvs
+            if venv.steps_taken
+        )
