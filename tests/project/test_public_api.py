@@ -11,15 +11,15 @@ import pytest
 import dicegym
 from dicegym.envs import kwargs, qwixx_v0
 from dicegym.envs.core.config import OPTIONS
-from harness import load
+from harness import completed
 from tabletop import MODULES, ROOT, run_python
 
+NEVER_CALLED = ("InputError", "ResultWarning", "Minibatch", "PolicyCopy")
 FUNCTIONS = [
     thing
     for module in (dicegym, dicegym.train, *MODULES.values())
     for name in module.__all__
-    if callable(thing := getattr(module, name))
-    and thing not in (dicegym.InputError, dicegym.ResultWarning)
+    if callable(thing := getattr(module, name)) and name not in NEVER_CALLED
 ]
 
 
@@ -59,8 +59,9 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "tournament": match.format(""),
         "transitions": "position, actions, **",
         "run": "config, out=None, *, resume=False, progress=False, callback=None",
-        "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False, only=None",
-        "tune": "config, out=None, *, trials=20, search=None, progress=False",
+        "benchmark": "suite, out=None, *, jobs=None, ray=False, progress=False, only=None, "
+        "accept_changes=False",
+        "tune": "config, out=None, *, trials=20, search=None, progress=False, accept_changes=False",
         "report": "sources, out=None, *, tasks=None, algorithms=None, accept_changes=False",
         "save_agent": "network, path, game, *, greedy=None, wrappers=(), activation=None, **",
         "IPPO": "policy, env, learning_rate=0.01, n_steps=32, batch_size=2048, n_epochs=1, "
@@ -108,7 +109,9 @@ def test_a_config_keeps_its_defaults():
         "matmul_precision": "highest",
         "threads": 1,
     }
-    assert load({"game": "qwixx", **released}) == load({"game": "qwixx"})
+    assert (
+        completed({"game": "qwixx", **released}).stated() == completed({"game": "qwixx"}).stated()
+    )
 
 
 @pytest.mark.parametrize(

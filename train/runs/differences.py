@@ -50,6 +50,3 @@ def settings_of(config: Config) -> dict[str, object]:
             games = config.evaluation.games if key.startswith("evaluation.") else config.num_envs
             settings[key] = variations_label(variations, games)
     return settings
-
-
-comparable = settings_of

@@ -12,7 +12,7 @@ from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Config, Opponents
 from .defaults import resolve
 from .resolved import ResolvedConfig
-from .task_env import describe_env, labels_of, with_variations  # noqa: F401
+from .task_env import describe_env, with_variations
 
 # Evaluation and training use seeds far above those that people pass to a match, so that the games
 # of all three never overlap.
