@@ -35,6 +35,9 @@ ppo = PPO(
     lr=2e-3,
     gamma=0.95,
     share_encoders=False,
+    # With GAE, AgileRL 2.58 ends each episode one step early, which hides a last reward from the
+    # moves that led to it. Its Monte Carlo returns are right.
+    rollout_buffer_config={"use_gae": False},
 )
 seen, info = envs.reset(seed=0)
 done, scores = np.zeros(ENVS), np.zeros(ENVS)
