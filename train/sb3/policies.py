@@ -198,7 +198,7 @@ class NetworkPolicy(MaskedMlpPolicy):
 
     def is_standard(self) -> bool:
         """Tell whether the policy computes just its `architecture`, with no code of the user's."""
-        extractor = self.mlp_extractor
+        extractor: nn.Module = self.mlp_extractor
         flatteners = self.features_extractor, self.pi_features_extractor, self.vf_features_extractor
         return (
             computes_like(self, NetworkPolicy)

@@ -15,6 +15,8 @@ from dicegym.common.vectors import clip
 from .registers import TILE, broadcast, load, store
 from .tracing import DENSE, SUM, Program
 
+Index = int | np.uint32
+
 
 @jit_inline
 def four_indices(first: int, count: int) -> tuple[np.uint32, np.uint32, np.uint32, np.uint32]:
@@ -31,13 +33,13 @@ def four_indices(first: int, count: int) -> tuple[np.uint32, np.uint32, np.uint3
 
 
 @jit_inline
-def weight_at(op: Record, unit: int, operand: int) -> np.uint64:
+def weight_at(op: Record, unit: Index, operand: Index) -> np.uint64:
     """Return the index of a dense layer's weight in the flat array of parameters."""
     return np.uint64(op.weights + unit * op.count + operand)
 
 
 @jit_inline
-def bias_at(op: Record, unit: int) -> np.uint64:
+def bias_at(op: Record, unit: Index) -> np.uint64:
     """Return the index of a unit's bias. A layer's biases follow its weights."""
     return weight_at(op, op.width, unit)
 

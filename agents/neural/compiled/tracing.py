@@ -106,7 +106,8 @@ class _Symbols(np.ndarray[tuple[int, ...], np.dtype[np.object_]]):
 
     def symbols(self) -> list[_Symbol]:
         """List the entries, with each plain number as a constant symbol."""
-        return [x if isinstance(x, _Symbol) else _Symbol(self.tracer, {}, x) for x in self.flat]
+        entries: list[_Symbol | float] = self.ravel().tolist()
+        return [x if isinstance(x, _Symbol) else _Symbol(self.tracer, {}, x) for x in entries]
 
     def clip(self, low: float, high: float) -> "_Symbols":  # type: ignore[override]
         return self.tracer.array([x.clipped(low, high) for x in self.symbols()], self.shape)
@@ -159,8 +160,8 @@ class Tracer:
             self.layers[name] = width, x.shape[-1]
             self._starts[name] = self._parameters
             self._parameters += (x.shape[-1] + 1) * width
-        fields = {"rows": x.size // x.shape[-1], "width": width, "weights": self._starts[name]}
-        written = self.emit(DENSE, [symbol.register() for symbol in x.symbols()], **fields)
+        operands, rows = [symbol.register() for symbol in x.symbols()], x.size // x.shape[-1]
+        written = self.emit(DENSE, operands, rows=rows, width=width, weights=self._starts[name])
         return self.array(written, (*x.shape[:-1], width))
 
     def activate(self, x: _Symbols) -> _Symbols:
