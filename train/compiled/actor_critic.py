@@ -9,8 +9,8 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from torch.autograd.function import once_differentiable
 from dicegym.agents.neural.compiled.registers import TILE
 from dicegym.agents.neural.compiled.tracing import Program, Tracer
 from dicegym.common.jit import Array
+from dicegym.common.parallel import run_together
 from dicegym.common.vectors import aligned_zeros
 from .softmax_head import ENTROPY, LOG_PROB, VALUE, Scratch, differentiate, evaluate
 
@@ -28,9 +29,7 @@ MOST_THREADS = 8
 _SHARD = 512
 """The number of rows in a unit of work. Gradients are summed shard by shard, in a fixed order, so
 that they do not depend on the number of threads."""
-_threads: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar(
-    "threads", default=(1, None)
-)
+_threads = ContextVar("threads", default=1)
 
 
 @contextlib.contextmanager
@@ -40,14 +39,13 @@ def using_torchs_threads() -> Iterator[None]:
     torch's idle threads would otherwise spin, and take the processor from the compiled code.
     """
     count = torch.get_num_threads()
-    with ThreadPoolExecutor(MOST_THREADS) as pool:
-        token = _threads.set((min(count, MOST_THREADS), pool))
+    token = _threads.set(min(count, MOST_THREADS))
+    try:
         torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(count)
-            _threads.reset(token)
+        yield
+    finally:
+        torch.set_num_threads(count)
+        _threads.reset(token)
 
 
 class Evaluation(NamedTuple):
@@ -77,7 +75,7 @@ class TracedActorCritic:
     ) -> None:
         """Call a kernel on each shard of `rows`, and with that shard's entry of `per_shard`."""
         shards = math.ceil(len(rows[0]) / _SHARD)
-        available, pool = _threads.get()
+        available = _threads.get()
         threads = max(min(available, shards), 1)
 
         def work(thread: int) -> None:
@@ -86,9 +84,7 @@ class TracedActorCritic:
                 arrays += [array[shard] for array in per_shard]
                 function(self.program, weights, self._scratch(), *arrays)
 
-        others = pool.map(work, range(1, threads)) if pool and threads > 1 else ()
-        work(0)
-        list(others)
+        run_together([partial(work, thread) for thread in range(threads)], available)
 
     def _scratch(self) -> Scratch:
         """Return the calling thread's scratch memory."""
