@@ -49,8 +49,8 @@ class IPPO(PPOWithMethodState):
 
     It is a `MaskablePPO`. To write a new method, subclass it and override any of `after_setup`,
     `extra_loss`, `after_update` and `extra_agents`. Saving and resuming keep the method's state:
-    its policy copies, its attributes that are tensors, modules or optimizers, and the numbers that
-    `extra_loss` or `after_update` assigns to attributes.
+    its policy copies, its modules, optimizers, tensors and arrays, and the numbers, lists and dicts
+    that its hooks change.
 
     Args:
         policy: `"MlpPolicy"`, `NetworkPolicy`, or another masked actor-critic.
@@ -87,6 +87,8 @@ class IPPO(PPOWithMethodState):
     rollout_buffer: DecisionBuffer  # type: ignore[assignment]
     clip_range: Schedule
     clip_range_vf: Schedule | None
+    _buffer_ends_at: object
+    """The observations after the buffer's last step. A reset of the env gives other ones."""
 
     def __init__(
         self,
@@ -373,7 +375,7 @@ class IPPO(PPOWithMethodState):
             def all_log_probs() -> Tensor:
                 if new.all_log_probs is not None:
                     return new.all_log_probs
-                with torch.enable_grad():  # type: ignore[no-untyped-call]
+                with torch.enable_grad():
                     return network.all_log_probs(old.observations, old.masks)
 
             batch = Minibatch(
@@ -419,8 +421,7 @@ class IPPO(PPOWithMethodState):
 
     def _new_buffer(self) -> None:
         self.rollout_buffer = DecisionBuffer(self.n_envs, self.gamma, self.gae_lambda)
-        self._buffer_ends_at: object = None
-        """The observations after the buffer's last step. A reset of the env replaces them."""
+        self._buffer_ends_at = None
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_buffer_ends_at"]

@@ -8,6 +8,7 @@ extra, and `MaskablePPO` can load its files.
 
 import contextlib
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypedDict
@@ -15,6 +16,7 @@ from typing import Any, TypedDict
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -22,12 +24,21 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import warn
+from .plain_data import Encoded, NotPlainError, decode, digest, encode, is_trained
 from .policy_copy import PolicyCopy, frozen_copy
 
 _KEY = "method_state"
 _FORMAT = 1
 _HasStateDict = nn.Module | Optimizer | LRScheduler
-_Number = int | float | np.integer | np.floating | np.bool_
+_Collection = list | tuple | set | deque | dict
+_SB3_ATTRIBUTES = {
+    "_last_obs",
+    "_last_original_obs",
+    "_last_episode_starts",
+    "ep_info_buffer",
+    "ep_success_buffer",
+}
+"""SB3's own attributes that change during training, and are no part of a method's state."""
 
 
 class _Stored(TypedDict):
@@ -36,12 +47,12 @@ class _Stored(TypedDict):
     format: int
     copies: dict[str, dict[str, Tensor]]
     """The state dict of each policy copy, by the copy's name."""
-    aliases: dict[str, str]
-    """For each attribute that holds a policy copy, the copy's name."""
     state_dicts: dict[str, dict[str, Any]]
-    """For each attribute that is a module, an optimizer or a scheduler."""
-    values: dict[str, Tensor | float]
-    """The attributes that are tensors, and the numbers that an update has changed."""
+    """The state dict of each attribute that is a module, an optimizer or a scheduler."""
+    parameters: dict[str, Tensor]
+    """The attributes that are trained tensors."""
+    data: dict[str, Encoded]
+    """The arrays and other tensors, and any plain data that has changed during training."""
 
 
 class PPOWithMethodState(MaskablePPO):
@@ -51,12 +62,20 @@ class PPOWithMethodState(MaskablePPO):
         vars(self).update(vars(self).pop("_pickled_together", {}))  # See `save`.
         super()._setup_model()
         self._copies: dict[str, PolicyCopy] = {}
-        self._changed_numbers: set[str] = set()
+        self._assigned: set[str] = set()
+        """The attributes that a hook has assigned, or that were restored from a file."""
+        self._first_digests: dict[str, bytes] | None = None
+        """What `_digests` gave before the first update, to find changes that are made in place."""
 
     def _copy(self, name: str) -> PolicyCopy:
         """Return the policy copy of this name, and make it first if there is none."""
         if not isinstance(name, str):
             raise invalid_value("the name of a policy copy", name, "a string")
+        if "policy" not in vars(self):
+            raise InputError(
+                "policy_copy was called before the policy exists, as it is in __init__ during "
+                "load: call it in after_setup or in another hook"
+            )
         if name not in self._copies:
             self._copies[name] = frozen_copy(self.policy)
         self._copies[name].env = self.env
@@ -64,16 +83,18 @@ class PPOWithMethodState(MaskablePPO):
 
     @contextlib.contextmanager
     def _running_hooks(self) -> Iterator[None]:
-        """Note which numbers the block assigns to attributes, and keep the copies frozen.
+        """Note which attributes the block changes, and keep the copies frozen.
 
-        Only those numbers are state. All others are hyperparameters, which `set_parameters` must
-        leave as the new model has them.
+        A number or a collection is state only if it changes during training. Otherwise it is a
+        hyperparameter, which `set_parameters` must leave as the new model has it.
         """
+        if self._first_digests is None:
+            self._first_digests = self._digests()
         before = vars(self).copy()
-        yield
-        for name, value in vars(self).items():
-            if value is not before.get(name) and isinstance(value, _Number):
-                self._changed_numbers.add(name)
+        try:
+            yield
+        finally:
+            self._assigned |= {k for k, value in vars(self).items() if value is not before.get(k)}
         for copy in self._copies.values():
             for weights in copy.parameters():
                 # A moving average that is taken outside `torch.no_grad()` joins the autograd graph.
@@ -81,23 +102,34 @@ class PPOWithMethodState(MaskablePPO):
                     weights.detach_()
 
     def _torch_attributes(self) -> dict[str, Tensor | _HasStateDict]:
-        """Find the attributes that are torch objects, except those that SB3 saves or leaves out."""
+        """Find the attributes that are torch objects, and that are not saved in another way."""
         saved_by_sb3 = [path.partition(".")[0] for path in self._get_torch_save_params()[0]]
         skipped = {*saved_by_sb3, *self._excluded_save_params()}
         return {
             name: value
             for name, value in vars(self).items()
-            if isinstance(value, Tensor | _HasStateDict) and name not in skipped
+            if isinstance(value, Tensor | _HasStateDict)
+            and name not in skipped
+            and all(value is not copy for copy in self._copies.values())
         }
 
-    def _excluded_save_params(self) -> list[str]:
-        own = ["_copies", "_changed_numbers", *self._aliases()]
-        return [*super()._excluded_save_params(), *own]
-
-    def _aliases(self) -> dict[str, str]:
-        """For each attribute that holds a policy copy, give the copy's name."""
+    def _encoded(self, attributes: Iterable[str]) -> dict[str, Encoded]:
+        """Encode those of the attributes that hold only plain data and policy copies."""
         names = {id(copy): name for name, copy in self._copies.items()}
-        return {key: names[id(value)] for key, value in vars(self).items() if id(value) in names}
+        skipped, encoded = {*_SB3_ATTRIBUTES, *self._excluded_save_params()}, {}
+        for attribute in sorted({*attributes} & ({*vars(self)} - skipped)):
+            with contextlib.suppress(NotPlainError):
+                encoded[attribute] = encode(vars(self)[attribute], names)
+        return encoded
+
+    def _digests(self) -> dict[str, bytes]:
+        """Return a digest of each attribute that is a collection of plain data."""
+        collections = (name for name, value in vars(self).items() if isinstance(value, _Collection))
+        return {name: digest(encoded) for name, encoded in self._encoded(collections).items()}
+
+    def _excluded_save_params(self) -> list[str]:
+        own = ["_copies", "_assigned", "_first_digests", "_pickled_together"]
+        return [*super()._excluded_save_params(), *own]
 
     def save(
         self,
@@ -111,29 +143,31 @@ class PPOWithMethodState(MaskablePPO):
         exclude = {*(exclude or ())}
         together = {k: v for k, v in self._torch_attributes().items() if k not in exclude}
         self._pickled_together = together
+        include = [*(include or ()), *(["_pickled_together"] if together else [])]
         try:
-            super().save(path, [*exclude, *(together or ["_pickled_together"])], include)
+            super().save(path, [*exclude, *together], include)
         finally:
             del self._pickled_together
 
     def get_parameters(self) -> dict[str, dict[str, Any]]:
         """Return SB3's state dicts, and the state of the method if it has any."""
+        arrays = {k for k, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
+        kept = arrays | self._assigned
+        if self._first_digests is not None:
+            kept |= {name for name, _ in self._digests().items() - self._first_digests.items()}
         stored = _Stored(
             format=_FORMAT,
             copies={name: copy.state_dict() for name, copy in self._copies.items()},
-            aliases=self._aliases(),
             state_dicts={},
-            values={},
+            parameters={},
+            data=self._encoded(kept),
         )
-        for name in sorted(self._changed_numbers):
-            if isinstance(number := vars(self).get(name), _Number):
-                stored["values"][name] = np.asarray(number).item()
         for name, value in self._torch_attributes().items():
-            if isinstance(value, Tensor):
-                stored["values"][name] = value.detach()
-            else:
+            if not isinstance(value, Tensor):
                 stored["state_dicts"][name] = value.state_dict()
-        has_state = stored["copies"] or stored["state_dicts"] or stored["values"]
+            elif is_trained(value):
+                stored["parameters"][name] = value.detach()
+        has_state = any(content for key, content in stored.items() if key != "format")
         return super().get_parameters() | ({_KEY: dict(stored)} if has_state else {})
 
     def set_parameters(
@@ -144,7 +178,7 @@ class PPOWithMethodState(MaskablePPO):
     ) -> None:
         """Load weights as SB3 does, with the policy copies and the rest of the method's state.
 
-        With `exact_match`, a policy copy that the file lacks starts again from the loaded policy.
+        If the file lacks a copy that still equals the policy, the copy gets the loaded weights too.
         """
         parameters: dict[str, Any] = dict(
             load_path_or_dict
@@ -154,33 +188,49 @@ class PPOWithMethodState(MaskablePPO):
         stored: _Stored | None = parameters.pop(_KEY, None)
         if stored and stored["format"] != _FORMAT:
             raise InputError("this model was saved by a newer version of dicegym")
-        super().set_parameters(parameters, exact_match, device)
-        if exact_match:
-            for copy in self._copies.values():
-                copy.load_state_dict(self.policy.state_dict())
+        with replacing_weights(self):
+            super().set_parameters(parameters, exact_match, device)
         if stored:
             self._restore(stored, exact_match)
 
     def _restore(self, stored: _Stored, exact_match: bool) -> None:
         for name, weights in stored["copies"].items():
             self._copy(name).load_state_dict(weights, strict=exact_match)
-        for attribute, name in stored["aliases"].items():
-            setattr(self, attribute, self._copy(name))
+        for name, encoded in stored["data"].items():
+            setattr(self, name, decode(encoded, self._copy, self.device))
+            self._assigned.add(name)
+        # Modules and trained tensors are restored in place, since optimizers refer to them.
+        missing = []
         for name, state_dict in stored["state_dicts"].items():
             if isinstance(owner := vars(self).get(name), _HasStateDict):
                 owner.load_state_dict(state_dict)
             else:
-                warn(
-                    f"the stored {name} was not restored, since this {type(self).__name__} has no "
-                    f"{name} yet: make modules and optimizers in after_setup"
-                )
-        for name, value in stored["values"].items():
-            current = vars(self).get(name)
-            if not isinstance(value, Tensor):
-                setattr(self, name, value)
-                self._changed_numbers.add(name)
-            elif isinstance(current, Tensor) and current.requires_grad and current.is_leaf:
-                with torch.no_grad():  # In place, since an optimizer may hold this tensor.
-                    current.copy_(value)
+                missing.append(name)
+        for name, value in stored["parameters"].items():
+            if isinstance(parameter := vars(self).get(name), Tensor):
+                parameter.detach().copy_(value)
             else:
-                setattr(self, name, value.to(self.device, copy=True))
+                missing.append(name)
+        for name in missing:
+            warn(
+                f"the stored {name} was not restored, since this {type(self).__name__} has no "
+                f"{name} yet: make modules, parameters and optimizers in after_setup"
+            )
+
+
+@contextlib.contextmanager
+def replacing_weights(model: BaseAlgorithm) -> Iterator[None]:
+    """Give the weights that the block loads into the policy to the copies that equal the policy.
+
+    Otherwise, a copy that was made in `after_setup` would keep the random initial weights when a
+    model starts from a trained agent. A copy that has other weights, such as a teacher, keeps them.
+    """
+    copies = model._copies.values() if isinstance(model, PPOWithMethodState) else ()
+    unchanged = [
+        copy
+        for copy in copies
+        if all(map(torch.equal, copy.parameters(), model.policy.parameters()))
+    ]
+    yield
+    for copy in unchanged:
+        copy.load_state_dict(model.policy.state_dict())

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from collections import deque
 
 import numpy as np
 import pytest
@@ -170,15 +171,17 @@ def test_a_copy_can_be_pickled_and_copied():
 
 class Stateful(Averaged):
     """Has each kind of state: a head that learns with the policy, a multiplier with an optimizer
-    of its own, a changing coefficient, a running tensor, and a copy in an attribute."""
+    of its own, a changing coefficient, data that changes in place, and copies in attributes."""
 
     def __init__(self, *args, decay=0.9, **kwargs):
-        self.decay = decay
+        self.decay, self.settings = decay, [decay]
+        self.counts, self.recent, self.pool = np.zeros(45), deque(maxlen=2), {}
         self.multiplier = nn.Parameter(torch.zeros(()))
         self.multiplier_optimizer = torch.optim.Adam([self.multiplier], 0.1)
         super().__init__(*args, **kwargs)
 
     def after_setup(self):
+        self.projection = torch.randn(3)
         self.head = nn.Linear(self.observation_space.shape[0], 2)
         self.policy.optimizer.add_param_group({"params": self.head.parameters()})
 
@@ -193,15 +196,19 @@ class Stateful(Averaged):
         self.multiplier_optimizer.zero_grad()
         self.pull *= np.float64(self.decay)
         self.anchor = self.policy_copy("anchor")
+        self.counts[self.last_batch.actions] += 1
+        self.recent.append((self.num_timesteps, self.mean_return))
+        self.pool[len(self.pool)] = self.policy_copy(f"snapshot {len(self.pool)}")
 
     def state(self):
-        modules = self.policy, self.anchor, self.head
+        modules = self.policy, self.anchor, self.head, *self.pool.values()
         optimizers = self.policy.optimizer, self.multiplier_optimizer
         return copy.deepcopy(
             [
                 *map(weights, modules),
                 *(optimizer.state_dict()["state"] for optimizer in optimizers),
                 *(self.multiplier.detach(), self.mean_return, float(self.pull)),
+                *(self.projection, self.counts, [*self.recent], self.recent.maxlen),
             ]
         )
 
@@ -220,7 +227,8 @@ def test_a_methods_state_is_restored_and_goes_on_learning(policy, way, tmp_path)
             model.set_parameters(path)
         torch.testing.assert_close(model.state(), saved, rtol=0, atol=0)
     assert model.anchor is model.policy_copy("anchor")
-    assert model.decay == (0.9 if way == "load" else 0.5)
+    assert model.pool[1] is model.policy_copy("snapshot 1")
+    assert model.decay == model.settings[0] == (0.9 if way == "load" else 0.5)
     head, multiplier = weights(model.head), model.multiplier.item()
     model.learn(100)
     assert not weights(model.head).equal(head)
@@ -234,12 +242,25 @@ def test_the_base_class_loads_a_methods_file_with_its_copies(tmp_path):
     assert not weights(model.policy_copy("anchor")).equal(weights(model.policy))
 
 
-def test_a_copy_that_a_file_lacks_starts_from_the_loaded_policy(tmp_path):
+def test_a_copy_that_a_file_lacks_follows_the_policy_unless_it_has_weights_of_its_own(tmp_path):
     (plain := build(IPPO).learn(100)).save(tmp_path / "plain")
     model = build(Anchored, seed=1)
-    anchor = model.policy_copy("anchor")
+    anchor, teacher = model.policy_copy("anchor"), model.policy_copy("teacher")
+    teacher.load_state_dict((other := build(IPPO, seed=2).policy).state_dict())
     model.set_parameters(tmp_path / "plain")
     assert weights(anchor).equal(weights(plain.policy))
+    assert weights(teacher).equal(weights(other))
+
+
+def test_a_copy_that_is_asked_for_too_early_names_the_hook_to_use(tmp_path):
+    class Early(IPPO):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.policy_copy("anchor")
+
+    build(Early).save(tmp_path / "model")
+    with pytest.raises(dicegym.InputError, match="call it in after_setup"):
+        Early.load(tmp_path / "model")
 
 
 def test_a_module_that_cannot_be_restored_is_named(tmp_path):

@@ -9,7 +9,7 @@ from stable_baselines3.common.utils import LinearSchedule
 import dicegym
 from dicegym.envs import qwixx_v0
 from dicegym.train import IPPO, MMD
-from harness import load
+from harness import completed, load
 
 PAYOFFS = np.array([[0, -1, 2], [1, 0, -1], [-2, 1, 0]]) / 2
 """Rock, paper, scissors, in which rock's win counts double."""
@@ -100,8 +100,10 @@ def test_the_kl_penalty_shortens_an_update_and_survives_a_checkpoint(tmp_path):
 
 
 def test_its_self_play_has_no_past_selves_unless_they_are_asked_for():
-    config = {"game": "snowman", "algorithm": "MMD"}
-    assert load(config).self_play.past_share == 0
-    assert load(config, ["self_play.pool_size=3"]).self_play.past_share == 0
-    assert load(config, ["self_play.past_share=0.25"]).self_play.past_share == 0.25
-    assert load(config, ["algorithm=ippo"]).self_play.past_share == 0.25
+    def past_share(*settings):
+        return completed(
+            load({"game": "snowman", "algorithm": "MMD"}, settings)
+        ).self_play.past_share
+
+    assert past_share() == past_share("self_play.pool_size=3") == 0
+    assert past_share("self_play.past_share=0.25") == past_share("algorithm=ippo") == 0.25
