@@ -5,7 +5,7 @@
 
 import os
 
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # Before JAX counts its threads.
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # Before JAX sizes its thread pool.
 
 import time
 
@@ -48,8 +48,8 @@ def measure(game, connect_four):
     r = medians({"ours": rate, "pgx": connect_four})
     return {
         "million steps a second": f"{r['ours'] / 1e6:.2f}",
-        "times pgx (targets 1 and 0.5)": f"{r['ours'] / r['pgx']:.2f}",
-        "seconds to compile `step` (target 10)": f"{seconds:.1f}",
+        "times pgx": f"{r['ours'] / r['pgx']:.2f}",
+        "seconds to compile `step`": f"{seconds:.1f}",
     }
 
 

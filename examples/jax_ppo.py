@@ -31,7 +31,7 @@ def new_network(key, inputs, outputs):
 
 
 def forward(layers, observations, masks):
-    """Give the log-probabilities of the actions. The last output is the value."""
+    """Return the actions' log-probabilities and the value, which is the network's last output."""
     x = observations
     for weights, biases in layers[:-1]:
         x = jax.nn.relu(x @ weights + biases)
@@ -43,17 +43,17 @@ def chosen(log_probs, actions):
     return jnp.take_along_axis(log_probs, actions[..., None], -1)[..., 0]
 
 
-def loss(layers, entropy_weight, observations, masks, actions, old_log_probs, gains, returns):
+def loss(layers, entropy_weight, observations, masks, actions, old_log_probs, advantages, returns):
     log_probs, values = forward(layers, observations, masks)
     ratios = jnp.exp(chosen(log_probs, actions) - old_log_probs)
-    gains = (gains - gains.mean()) / (gains.std() + 1e-8)
-    objective = jnp.minimum(ratios * gains, ratios.clip(1 - CLIP, 1 + CLIP) * gains)
+    advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    objective = jnp.minimum(ratios * advantages, ratios.clip(1 - CLIP, 1 + CLIP) * advantages)
     objective -= entropy_weight * (jnp.exp(log_probs) * log_probs).sum(-1)
     return 5 * ((values - returns) ** 2).mean() - objective.mean(where=masks.sum(-1) > 1)
 
 
 class PPO:
-    """A run is a tuple: the network, the optimizer's state, the games, a key, and its steps."""
+    """The state of a run is a tuple of the network, optimizer state, games, key and step count."""
 
     def __init__(self, env, steps):
         self.env, self.steps = env, steps
@@ -70,8 +70,8 @@ class PPO:
         log_probs, values = forward(layers, games.observations, games.masks)
         # One uniform number for each choice costs far less than one for each action.
         bounds = jnp.exp(log_probs).cumsum(-1)
-        lots = (1 - jax.random.uniform(action_key, (*values.shape, 1))) * bounds[..., -1:]
-        actions = ((bounds >= lots) & games.masks).argmax(-1)
+        draws = (1 - jax.random.uniform(action_key, (*values.shape, 1))) * bounds[..., -1:]
+        actions = ((bounds >= draws) & games.masks).argmax(-1)
         after = jax.vmap(self.env.step)(games, actions, jax.random.split(dice_key, GAMES))
         fresh = jax.vmap(self.env.init)(jax.random.split(start_key, GAMES))
         restart = jax.vmap(lambda old, new: jax.lax.cond(old.terminated, lambda: new, lambda: old))
@@ -86,6 +86,7 @@ class PPO:
         )
 
         def look_back(later, step):
+            """Compute lambda-returns backwards in time. A forced move passes the return on."""
             value, reward, has_ended, has_choice = step
             target = reward + ~has_ended * later
             return jnp.where(has_choice, (1 - LAMBDA) * value + LAMBDA * target, target), target
@@ -100,9 +101,9 @@ class PPO:
             gradients = jax.grad(loss)(
                 layers, ENTROPY * (0.15 + 0.85 * left), *(x[picked] for x in rows)
             )
-            moves, state = self.optimizer.update(gradients, state)
+            updates, state = self.optimizer.update(gradients, state)
             return (
-                jax.tree.map(lambda w, m: w - LEARNING_RATE * left * m, layers, moves),
+                jax.tree.map(lambda w, m: w - LEARNING_RATE * left * m, layers, updates),
                 state,
             ), 0
 
@@ -121,7 +122,7 @@ def save(layers, file):
 
 
 def jax_ppo(task, seed, steps, report):
-    """The same as an algorithm for `dicegym.benchmark`."""
+    """Train the same PPO as a function algorithm, which `dicegym.benchmark` can run."""
     ppo, file = PPO(task.make_jax(), steps), task.out / "latest.npz"
     run, train = ppo.start(jax.random.key(seed)), jax.jit(ppo.train)
     for until in np.linspace(0, steps, task.evaluations + 1):
@@ -142,9 +143,10 @@ def train_and_play(seeds=1, steps=20_000_000):
     ppo = PPO(dicegym.make_jax("qwixx"), steps)
     train = jax.jit(jax.vmap(lambda key: ppo.train(ppo.start(key), steps)[0]))
     networks = train(jax.vmap(jax.random.key)(jnp.arange(seeds)))
+    # The agent reads `layers` whenever it plays, so one agent serves every seed.
+    agent = dicegym.JaxAgent(lambda *inputs: forward(layers, *inputs)[0], "qwixx")
     for seed in range(seeds):
         layers = jax.tree.map(lambda x, seed=seed: x[seed], networks)
-        agent = dicegym.JaxAgent(lambda *seen, layers=layers: forward(layers, *seen)[0], "qwixx")
         mine = dicegym.match("qwixx", [agent, "genetic"], 20_000, seed=2026).agents[0]
         low, high = (100 * bound for bound in mine.win_share_ci)
         print(f"Seed {seed} against genetic: {mine.win_share:.1%} [{low:.1f}, {high:.1f}]")

@@ -21,11 +21,11 @@ at, init, step = env.observation_layout, jax.vmap(env.init), jax.vmap(env.step)
 
 
 def guide(states):
-    """Give each seat's logits. A pass is as good as skipping 1.5 cells, or 3.5 if it is fined."""
+    """Return each seat's logits. A pass counts as 1.5 skipped cells, or as 3.5 with a penalty."""
     seen = states.observations
     skips = (jnp.arange(11) - 11 * seen[..., at["used"]][..., :4, None]).reshape(-1, 2, 44)
-    is_fined = seen[..., at["color_phase"]] * (1 - seen[..., at["active_marked"]])
-    return jnp.where(states.masks, -jnp.concatenate([skips, 1.5 + 2 * is_fined], -1), -1e9)
+    is_penalized = seen[..., at["color_phase"]] * (1 - seen[..., at["active_marked"]])
+    return jnp.where(states.masks, -jnp.concatenate([skips, 1.5 + 2 * is_penalized], -1), -1e9)
 
 
 def value(weights, states):
@@ -56,8 +56,8 @@ def fit_value(key, games=512):
         after = step(now, jax.random.categorical(keys[0, 0], 2 * guide(now)), keys[1])
         targets = after.rewards[:, 0] / POINTS + value(weights, after)
         gradients = jax.grad(lambda w: ((value(w, now) - targets) ** 2).mean())(weights)
-        moves, state = optimizer.update(gradients, state)
-        return (optax.apply_updates(weights, moves), state, restart(after, init(keys[2]))), None
+        updates, state = optimizer.update(gradients, state)
+        return (optax.apply_updates(weights, updates), state, restart(after, init(keys[2]))), None
 
     start = weights, optimizer.init(weights), init(jax.random.split(key, games))
     return jax.lax.scan(update, start, jax.random.split(jax.random.fold_in(key, 1), UPDATES))[0][0]
@@ -74,7 +74,7 @@ def search(weights, key, root):
         return node, (states, actions)
 
     def roll(states, actions, outcomes):
-        # All moves at one depth meet the same few rolls, so luck does not tell them apart.
+        # Common random numbers: all moves at one depth get the same rolls, so none is luckier.
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, ROLLS * states.steps + outcomes)
         return step(states, jnp.stack([actions, guide(states)[:, 1].argmax(1)], 1), keys)
 

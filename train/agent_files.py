@@ -6,7 +6,7 @@ Our own architectures become a `Network` for an `.npz` file, and any other netwo
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -222,14 +222,13 @@ class _PolicyLogits(nn.Module):
             mean, variance = map(observations.new_tensor, (each.obs_rms.mean, each.obs_rms.var))
             observations = (observations - mean) / (variance + each.epsilon).sqrt()
             observations = observations.clamp(-each.clip_obs, each.clip_obs)
-        logits: Tensor
         if hasattr(self.network, "get_distribution"):
             logits = self.network.get_distribution(observations).distribution.logits
         elif isinstance(self.network, QRDQNPolicy):
             logits = self.network.quantile_net(observations).mean(1)
         else:
             logits = self.network.q_net(observations)
-        return logits
+        return cast(Tensor, logits)
 
 
 def _as_onnx(network: object, probe: Probe) -> OnnxAgent:

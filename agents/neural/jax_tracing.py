@@ -23,7 +23,7 @@ _BATCH_SIZES = (8, 128, 1024)
 
 
 class TracedPolicy:
-    """Computes a policy's logits. A deep copy keeps the weights that the policy had by then."""
+    """Computes a policy's logits. A deep copy keeps the weights of the time when it was made."""
 
     def __init__(
         self, policy: Callable[[jax.Array, jax.Array], object], features: int, actions: int
@@ -49,15 +49,17 @@ class TracedPolicy:
         frozen = TracedPolicy(self._policy, self._features, self._actions)
         for size in _BATCH_SIZES:
             trace = self._trace(size)
-            frozen._frozen_traces[size] = trace.replace(consts=copy.deepcopy(trace.consts, memo))
+            frozen._frozen_traces[size] = ClosedJaxpr(
+                trace.jaxpr, copy.deepcopy(trace.consts, memo)
+            )
         return frozen
 
     def _trace(self, size: int) -> ClosedJaxpr:
         """Record the policy's operations and its current arrays, for a batch of `size` rows."""
         if self._frozen_traces:
             return self._frozen_traces[size]
-        observations = jax.ShapeDtypeStruct((size, self._features), np.float32)
-        masks = jax.ShapeDtypeStruct((size, self._actions), np.bool_)
+        observations = np.zeros((size, self._features), np.float32)
+        masks = np.zeros((size, self._actions), bool)
         # JAX caches its traces by function, so each trace needs a new function.
         tracer = jax.make_jaxpr(lambda *inputs: self._policy(*inputs), return_shape=True)
         trace, logits = tracer(observations, masks)

@@ -1,1 +1,1 @@
-"""The games as pure JAX functions. Only `make` can be imported without JAX."""
+"""The games as pure JAX functions. Only the module `make` can be imported without JAX."""

@@ -1,6 +1,6 @@
 """A game as pure functions, with all seats moving at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,13 +10,13 @@ from dicegym.common.imports import import_object
 from dicegym.envs.adapters.simulator import Simulator
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.positions import Position
-from .rules import JaxRules, barrier, select_tree, unpack
+from .rules import AnyBoard, JaxRules, barrier, select_tree, unpack
 
 _MOST_STEPS = 2**31 - 2  # One more step still fits into an int32.
 
 
 class JaxState(NamedTuple):
-    """One game, and what its last step gave. It does not know the dice to come."""
+    """One game's state and the results of its last step. It holds no future dice."""
 
     observations: Array
     """float32 (players, features)."""
@@ -29,15 +29,15 @@ class JaxState(NamedTuple):
     win_shares: Array
     """float32 (players,): 1/k for each of the k winners of a game that has ended, else 0."""
     illegal: Array
-    """bool (players,): whose action the mask forbade. It counted as passing or waiting."""
+    """bool (players,): whether the mask forbade the action, which then counted as a no-op."""
     terminated: Array
     """bool: the game has ended by its rules."""
     truncated: Array
     """bool: the game has reached `max_cycles`."""
     steps: Array
-    """int32: how many were played."""
-    board: Any
-    """The game itself, in a form that may change."""
+    """int32: the number of steps played so far."""
+    board: AnyBoard
+    """The game's internal state. Its form may change between versions."""
 
 
 class JaxEnv:
@@ -49,12 +49,12 @@ class JaxEnv:
             raise InputError(f"{game.spec.id} has no rules in JAX")
         if game.rules.get("observe_rules"):
             raise InputError("observe_rules is not available in JAX")
-        self._rules: JaxRules = import_object(game.jax_rules)(game)
+        self._rules: JaxRules[AnyBoard] = import_object(game.jax_rules)(game)
         self._max_cycles = min(game.rules.get("max_cycles", _MOST_STEPS), _MOST_STEPS)
         self.num_players, self.num_actions = game.num_players, game.num_actions
         self.observation_size = game.size(config.features)
         self.observation_layout = game.layout(config.features)
-        """Where each field stands in the observation vector."""
+        """The slice of the observation vector that each field takes."""
 
     def init(self, key: Array) -> JaxState:
         """Start a game.
@@ -63,7 +63,7 @@ class JaxEnv:
             key: Draws whatever is random at the start.
 
         Returns:
-            Its first state.
+            The game's first state.
         """
         return self._state_of(self._rules.start(key), jnp.int32(0))
 
@@ -71,13 +71,13 @@ class JaxEnv:
         """Start from a position. Call it outside `jit`.
 
         Args:
-            position: As from an env's `position()`, or a file that holds one.
+            position: A position from an env's `position()`, or a file that holds one.
 
         Returns:
-            Its state.
+            The state of that position.
 
         Raises:
-            InputError: It is not one of a game in play, or it is of Qwixx and has no dice.
+            InputError: The position is invalid or finished, or is a Qwixx position without dice.
         """
         simulator = Simulator(self._config)
         (record,) = records = simulator.from_positions([position])._records
@@ -89,19 +89,19 @@ class JaxEnv:
         """Draw one step's randomness.
 
         Args:
-            key: Decides it.
+            key: The random key to draw from.
 
         Returns:
-            A row of chance, as the simulator's `step` takes them.
+            The random outcomes, in the form of one row of `chance` in the simulator's `step`.
         """
         return self._rules.sample_chance(key)
 
     def step(self, state: JaxState, actions: Array, key: Array) -> JaxState:
-        """Play one step. A finished game stays, with rewards of 0.
+        """Play one step. A finished game stays as it is, with rewards of 0.
 
         Args:
             state: Any state of this env.
-            actions: Integers, shaped (players,). An illegal one counts as passing or waiting.
+            actions: Integers, shaped (players,). An illegal action counts as a pass or a wait.
             key: Draws the dice.
 
         Returns:
@@ -112,18 +112,18 @@ class JaxEnv:
         return self.transition(state, actions, self.sample_chance(key))
 
     def transition(self, state: JaxState, actions: Array, chance: Array) -> JaxState:
-        """Play one step with given chance.
+        """Play one step with given random outcomes.
 
         Args:
             state: As for `step`.
             actions: As for `step`.
-            chance: As from `sample_chance`. Under `jit` its values cannot be checked.
+            chance: A result of `sample_chance`. Its values are not checked, as `jit` hides them.
 
         Returns:
             The next state.
 
         Raises:
-            InputError: The actions or the chance have another shape or type.
+            InputError: The actions or the chance have the wrong shape or type.
         """
         actions, chance = jnp.asarray(actions), jnp.asarray(chance)
         if actions.shape != (self.num_players,) or not jnp.issubdtype(actions.dtype, jnp.integer):
@@ -156,7 +156,7 @@ class JaxEnv:
             return gains - (gains.sum() - gains) / (players - 1)
         return gains
 
-    def _state_of(self, board: Any, steps: Array) -> JaxState:
+    def _state_of(self, board: AnyBoard, steps: Array) -> JaxState:
         rules, seats = self._rules, range(self.num_players)
         winners, derived = rules.winners(board), self._config.features == "full"
         count = jnp.asarray(sum(jnp.int32(has_won) for has_won in winners))

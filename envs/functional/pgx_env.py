@@ -12,7 +12,8 @@ from .env import JaxEnv, JaxState
 from .interop import check_replaceable, import_if_installed, like
 from .rules import select_tree
 
-_REPLACEABLE = ("terminated", "truncated", "legal_action_mask", "rewards", "observation")
+_OUTPUTS = ("rewards", "observation")
+_REPLACEABLE = ("terminated", "truncated", "legal_action_mask", "_step_count", *_OUTPUTS)
 _NO_ACTION = -1  # It is outside the action space, so the game treats it as illegal.
 
 
@@ -55,11 +56,12 @@ class PgxState:
         Raises:
             InputError: The game could not follow a change to that field.
         """
-        check_replaceable(changes, (*_REPLACEABLE, "_step_count"))
-        fields = vars(self)
-        for name in changes.keys() - {"observation", "rewards"}:
-            changes[name] = like(fields[name], changes[name])
-        return PgxState(**fields | changes)
+        check_replaceable(changes, _REPLACEABLE)
+        fields = dict(vars(self))
+        for name, value in changes.items():
+            # A wrapper may give an output another shape or type.
+            fields[name] = value if name in _OUTPUTS else like(fields[name], value)
+        return PgxState(**fields)
 
 
 def _register_with_flax() -> None:

@@ -1,8 +1,8 @@
-"""The rules of Qwixx in JAX, for any fixed sheet. Tests hold them to `rules.py`."""
+"""The rules of Qwixx in JAX, for any fixed sheet. Tests check that they agree with `rules.py`."""
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Record
-from dicegym.envs.functional.rules import Digits, JaxRules, digit, faces_of, pack, pick
+from dicegym.envs.functional.rules import Digits, JaxRules, Scalar, digit, faces_of, pack, pick
 from .candidates import SKIP_SCALE
 from .game import Qwixx
 from .observation import MOST_CROSSES, SCORE_SCALE
@@ -20,21 +20,23 @@ from .sheets import COLUMNS, ROWS
 
 class Board(NamedTuple):
     used: tuple[Array, ...]
-    """For each player, four bits a row: the columns used up."""
+    """For each player, four bits for each row: how many columns are crossed or skipped."""
     crosses: tuple[Array, ...]
-    """Likewise. The lock counts as one."""
+    """For each player, four bits for each row: the number of crosses, including the lock."""
     penalties: tuple[Array, ...]
     scores: tuple[Array, ...]
     closed: Array
-    """A bit for each row."""
+    """One bit for each row, which is set if the row is locked."""
     dice: Array
-    """Four bits each: white, white, red, yellow, green, blue."""
+    """Four bits for each die: white, white, red, yellow, green, blue."""
     active: Array
+    """The seat that rolled the dice."""
     color_phase: Array
     active_marked: Array
+    """Whether the active player has crossed a cell in this turn."""
 
 
-class QwixxInJax(JaxRules):
+class QwixxInJax(JaxRules[Board]):
     chance_shape = (6,)
 
     def __init__(self, game: Qwixx) -> None:
@@ -72,7 +74,7 @@ class QwixxInJax(JaxRules):
         return 1 + jnp.stack([*faces_of(bits[0], 3), *faces_of(bits[1], 3)])
 
     def play(self, board: Board, actions: Sequence[Array], chance: Array) -> Board:
-        """Play one phase. In the color phase, all but the roller have passed."""
+        """Play one phase. In the color phase, every player but the active one must pass."""
         used, crosses, scores = [*board.used], [*board.crosses], [*board.scores]
         closed, marked, points = board.closed, board.active_marked, self.rules["row_points"]
         for seat, action in enumerate(actions):
@@ -85,14 +87,14 @@ class QwixxInJax(JaxRules):
             scores[seat] += pick(points, before + gained) - pick(points, before)
             closed |= jnp.int32(locks) << row
             marked |= marks & (board.active == seat)
-        fined = [board.color_phase & ~marked & (board.active == s) for s in range(self.players)]
+        penalized = [board.color_phase & ~marked & (board.active == s) for s in range(self.players)]
         after = board._replace(
             used=tuple(used),
             crosses=tuple(crosses),
-            penalties=tuple(old + new for old, new in zip(board.penalties, fined, strict=True)),
+            penalties=tuple(old + new for old, new in zip(board.penalties, penalized, strict=True)),
             scores=tuple(
                 score - self.rules["penalty_points"] * jnp.int32(new)
-                for score, new in zip(scores, fined, strict=True)
+                for score, new in zip(scores, penalized, strict=True)
             ),
             closed=closed,
         )
@@ -107,29 +109,34 @@ class QwixxInJax(JaxRules):
 
     def _is_over(self, board: Board) -> Array:
         locked = sum(digit(board.closed, row) for row in range(ROWS)) >= self.rules["locks_to_end"]
-        fined = reduce(jnp.maximum, board.penalties) >= self.rules["penalties_to_end"]
-        return jnp.logical_or(locked, fined)
+        penalized = reduce(jnp.maximum, board.penalties) >= self.rules["penalties_to_end"]
+        return jnp.logical_or(locked, penalized)
 
     def winners(self, board: Board) -> list[Array]:
         best = reduce(jnp.maximum, board.scores)
         return [self._is_over(board) & (score == best) for score in board.scores]
 
-    def choosers(self, board: Board) -> tuple[Any, Any]:
+    def choosers(self, board: Board) -> tuple[Scalar, Scalar]:
         return board.active, jnp.where(board.color_phase, 1, self.players)
 
     def _dice_left(self, board: Board) -> list[Array]:
-        """A lock removes the die of its cell's color, which then shows 0."""
+        """List the dice. Locking a row removes the die of its last cell's color, which shows 0."""
         dice = [digit(board.dice, die, 4) for die in range(6)]
         for row, cells in enumerate(self._sheet):
             dice[2 + cells[LAST].color] *= 1 - digit(board.closed, row)
         return dice
 
     def _candidates(self, board: Board, seat: int, row: int) -> list[Array]:
-        """Give the columns that a seat can cross: by the white sum, and with each white die."""
+        """Return three bit sets of the columns that a seat can cross in a row.
+
+        The first is for the sum of the white dice. The other two are for each white die together
+        with a colored die, which only the active player may use.
+        """
         cells, dice = self._sheet[row], self._dice_left(board)
         used = digit(board.used[seat], row, 4)
 
-        def columns(number: Array, color: int | None = None) -> Any:
+        def columns(number: Array, color: int | None = None) -> Scalar:
+            """Return the bit set of the columns with this number, and this color if given."""
             fits = {
                 cell.number: 1 << i for i, cell in enumerate(cells) if color in (None, cell.color)
             }
@@ -174,6 +181,7 @@ class QwixxInJax(JaxRules):
             for row in range(ROWS)
             for columns in self._candidates(board, seat, row)
         ]
+        # The index of the lowest set bit is the number of cells that the cross would skip.
         skips = [(each != 0) * jax.lax.population_count((each & -each) - 1) for each in ahead]
         fields += [Digits(each != 0) for each in ahead]
         return fields + [Digits(each, 1, 4, SKIP_SCALE) for each in skips]
