@@ -29,7 +29,7 @@ def draw_figure(panels: Sequence[Panel], clock: str) -> paper.Image:
         axes = figure.add_subplot(down, across, place)
         draw_panel(axes, panel._replace(title=title, y_label=y_label), clock)
         if across > 1:
-            axes.locator_params("x", nbins=3)
+            axes.locator_params("x", nbins=4, min_n_ticks=2)
             for line in axes.lines:
                 line.set_markersize(_SMALL_MARKERS)
         if place <= len(panels) - across:  # The panel below names the same clock.

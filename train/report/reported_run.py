@@ -66,12 +66,10 @@ class Series(StoredResult):
 
     @classmethod
     def ending_in(cls, series: "Series | None", step: float, value: float) -> "Series":
-        """Add a last value from run.json, unless the series already has one at that step."""
-        if series is None:
-            return cls(steps=[step], values=[value])
-        if series.steps[-1] >= step:
-            return series
-        return cls(steps=[*series.steps, step], values=[*series.values, value])
+        """Make a series end in the final result that run.json states."""
+        points = zip(series.steps, series.values, strict=True) if series else ()
+        earlier = {at: each for at, each in points if at < step}
+        return cls(steps=[*earlier, step], values=[*earlier.values(), value])
 
     @property
     def last(self) -> float:

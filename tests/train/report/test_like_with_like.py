@@ -183,6 +183,7 @@ def test_seeds_from_before_an_accepted_change_are_pooled_and_named(write_run, re
         (("b", 0), "own:f was another agent for seed 0 of a", "The opponent own:f had other code"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:One version of", "ignore:The opponent")
 def test_a_change_of_code_is_refused_until_it_is_accepted(
     write_run, reported, tmp_path, second, refusal, warning
 ):
