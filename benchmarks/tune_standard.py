@@ -3,8 +3,8 @@
     python benchmarks/tune_standard.py [TASK/ALGORITHM ...]
 
 It keeps its studies in runs/tune-standard-v1, and goes on where it was stopped. It prints each
-winner in the form of the suite's file.
-With arguments such as `snowman-3p/ippo`, it runs only those studies.
+winner in the form of the suite's file. With arguments such as `snowman-3p/ippo`, it runs only those
+studies.
 """
 
 import multiprocessing

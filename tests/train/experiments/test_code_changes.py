@@ -120,6 +120,8 @@ def test_an_accepted_change_goes_on_and_marks_the_earlier_seeds(tmp_path):
     assert first == before | {"accepted_digests": later[0]["digests"]}
     assert [run["accepted_digests"] for run in later] == [{}, {}]
     assert not list(tmp_path.rglob("code.json"))
+    (said,) = (each for each in dicegym.report("out").warnings if "came before" in each)
+    assert said.startswith("Seed 0 of mine on duel") and "edited:train" in said
     edit(tmp_path / "edited.py", "RATE = 2", "RATE = 3")
     with pytest.raises(dicegym.InputError, match="edited:train changed"):
         benchmark(3)
@@ -165,6 +167,46 @@ def test_old_digests_are_upgraded_and_a_new_subclass_gets_todays_defaults(tmp_pa
     assert cli_json(*command, "--accept-changes")["ran"] == 0
     assert record(folder / "out/duel/function/seed-0")["accepted_digests"]
     assert not record(folder / "out/duel/subclass/seed-0").get("accepted_digests")
+
+
+def test_a_digest_that_only_an_old_code_json_has_is_understood(tmp_path, monkeypatch):
+    folder = shutil.copytree(DATA / "format-2/finished-suite", tmp_path / "stored")
+    monkeypatch.syspath_prepend(folder)
+    for run in folder.glob("out/duel/function/seed-*"):
+        (run / "run.json").write_text(json.dumps(record(run) | {"digests": {}}))
+    edit(folder / "stored_methods.py", '"heuristic"', '"random"')
+    edit(folder / "suite.yaml", "  subclass:", "  # subclass:")
+    with pytest.raises(dicegym.InputError, match="always_heuristic changed"):
+        dicegym.benchmark(folder / "suite.yaml", folder / "out")
+    edit(folder / "stored_methods.py", '"random"', '"heuristic"')
+    edit(folder / "suite.yaml", "# subclass:", "subclass:")
+    edit(folder / "suite.yaml", "seeds: 2", "seeds: 3")
+    assert dicegym.benchmark(folder / "suite.yaml", folder / "out", only=8).ran == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*resumed at step")
+def test_a_stopped_run_resumes_under_other_code_only_if_that_is_accepted(tmp_path):
+    (module := tmp_path / "edited_class.py").write_text("""
+import pathlib, signal, dicegym
+class Mine(dicegym.train.IPPO):
+    pull = 1
+    def after_update(self):
+        if not pathlib.Path("stopped").exists():
+            pathlib.Path("stopped").touch()
+            signal.raise_signal(signal.SIGINT)
+""")
+    suite = {"seeds": 1, "common": COMMON | {"steps": 2000}, "tasks": {"duel": {"game": "qwixx"}}}
+    suite["algorithms"] = {"mine": {"algorithm": "edited_class:Mine", "network": {"widths": [4]}}}
+    suite["common"] |= {"network": {"architecture": "mlp"}}
+    with pytest.raises(KeyboardInterrupt):
+        dicegym.benchmark(suite, "out")
+    before = record(run := tmp_path / "out/duel/mine/seed-0")
+    edit(module, "pull = 1", "pull = 2")
+    with pytest.raises(dicegym.InputError, match="edited_class:Mine changed"):
+        dicegym.benchmark(suite, "out")
+    assert dicegym.benchmark(suite, "out", accept_changes=True).finished == 1
+    assert record(run)["digests"] == before["digests"]
+    assert list(record(run)["accepted_digests"]) == ["edited_class:Mine"]
 
 
 @pytest.mark.slow
