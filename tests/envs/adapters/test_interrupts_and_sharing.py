@@ -3,12 +3,15 @@
 import pickle
 import signal
 import sys
+from types import MappingProxyType
 
+import gymnasium
 import numpy as np
 import pytest
 
 import dicegym
-from tabletop import PASS, random_actions, run_python
+from dicegym.envs import qwixx_v0
+from tabletop import PASS, SHORT, SMALL, random_actions, run_python
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It has no timers.")
 
@@ -129,4 +132,58 @@ def test_a_batch_that_was_unpickled_into_read_only_memory_plays_on():
     for _ in range(2):
         assert np.array_equal(batch.step(actions).observations, expected)
         batch.restore(snapshot)
+    assert memory == before
+
+
+def read_only_decisions(game, **rules):
+    """Seat 0's observations and masks after a few steps, as from `read_only_copy`."""
+    batch, rng = dicegym.make_batch(game, 8, **rules), np.random.default_rng(0)
+    step = batch.reset(seed=0)
+    for _ in range(4):
+        step = batch.step(random_actions(rng, step.masks))
+    return read_only_copy((step.observations[:, 0].copy(), step.masks[:, 0].copy()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("game", "name", "rules"),
+    [
+        *(("qwixx", name, {}) for name in ("random", "heuristic", "genetic", "ippo", "expert")),
+        ("qwixx", "expert", {"num_players": 3}),
+        ("qwixx", "optimal", {"num_players": 1, **SHORT}),
+        ("snowman", "heuristic", {}),
+        ("snowman", "ppo", {}),
+        ("snowman", "equilibrium", SMALL),
+    ],
+)
+def test_agents_and_solutions_take_read_only_arrays(game, name, rules):
+    (observations, masks), memory = read_only_decisions(game, **rules)
+    before, agent = list(map(bytes, memory)), dicegym.load_agent(name, game, **rules)
+    assert masks[np.arange(8), agent.act(observations, masks)].all()
+    assert np.allclose(agent.probabilities(observations, masks).sum(1), 1)
+    if name in ("optimal", "equilibrium"):
+        solution = dicegym.solve(game, **rules)
+        assert np.isfinite(solution.state_values(observations)).all()
+        assert np.isfinite(solution.q_values(observations, masks)[masks]).all()
+    assert memory == before
+
+
+@pytest.mark.slow
+def test_batches_and_vector_envs_take_read_only_actions():
+    given = np.full((4, 2), PASS), np.full(4, PASS), np.ones(4, bool)
+    (pairs, passes, everywhere), memory = read_only_copy(given)
+    before = list(map(bytes, memory))
+    batch = dicegym.make_batch("qwixx", 4)
+    batch.reset(seed=0)
+    batch.reset(where=everywhere)
+    assert not batch.step(pairs).illegal.any()
+    for opponents in ("heuristic", "ppo"):
+        envs = gymnasium.make_vec("dicegym/Qwixx-v0", 4, opponents=opponents)
+        envs.reset(seed=0)
+        envs.reset(options=MappingProxyType({"reset_mask": everywhere}))
+        assert "illegal" not in envs.step(passes)[4]
+    for learners, actions in (("one", passes), ("all", pairs.ravel())):
+        venv = dicegym.to_sb3(qwixx_v0.parallel_env, 4, learners=learners)
+        venv.reset()
+        assert len(venv.step(actions)[1]) == len(actions)
     assert memory == before
