@@ -57,7 +57,7 @@ for command in (
     replay,
     export,
 ):
-    app.command(short_help=command.__doc__)(command)  # Or it is cut to one line.
+    app.command(short_help=command.__doc__)(command)  # Typer would shorten the help.
 app.command("list", short_help=list_all.__doc__)(list_all)
 
 
@@ -93,7 +93,7 @@ def main() -> None:
 
 
 def _options_for_a_misfit() -> str:
-    """The options of the running command that stand for `load_agent`'s arguments."""
+    """Name this command's options for an agent that does not fit its game, such as --transfer."""
     commands = {c.callback.__name__: c.callback for c in app.registered_commands if c.callback}
     taken = inspect.signature(commands[sys.argv[1]]).parameters
     options = [f"--{name}" for name in ("transfer", "wrapper") if name in taken]
@@ -108,6 +108,7 @@ def _show_warning(otherwise: Any, message: Any, category: type, *rest: Any, **kw
 
 
 def _arose_in_users_code(error: BaseException) -> bool:
+    """Tell whether the error passed through a user's module, so that its traceback is useful."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     own = any(module.partition(".")[0] in USER_PACKAGES for module in modules)
     return own or (error.__cause__ is not None and _arose_in_users_code(error.__cause__))

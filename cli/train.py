@@ -39,13 +39,14 @@ def train(
     """Train an agent with Stable-Baselines3. Several configs are trained side by side."""
     require("train", *TRAIN_MODULES)
     from dicegym.train.experiments.side_by_side import run_side_by_side
+    from dicegym.train.runs.resolved import ResolvedConfig
     from dicegym.train.runs.runner import plan
 
     if len(configs) > 1 and (out or as_json):
         raise InputError("--out and --json take one config at a time")
     overrides = [*(settings or ()), *(f"rules.{setting}" for setting in rule or ())]
     overrides += [] if seed is None else [f"seed={seed}"]
-    runs: dict[Path, Any] = {}
+    runs: dict[Path, ResolvedConfig] = {}
     for source in configs:
         folder, config = plan(source, overrides, out, resume, runs)
         if runs.setdefault(folder, config) != config:
@@ -67,19 +68,20 @@ def _print_results(results: list[dict[str, Any]]) -> None:
         if figures["opponent"]:
             outcome = f"wins {printing.percent(*estimate)} against {figures['opponent']}"
         rows.append((result["out"], f"{result['steps']:,}", f"{result['seconds']:.0f}", outcome))
-    printing.print_table(["run", "steps", "seconds", "on dice it never trained on"], rows)
+    printing.print_table(["run", "steps", "seconds", "on held-out seeds"], rows)
     commands = [_next_command(result["out"]) for result in results]
     if any(commands):
         printing.say("\nTry next:\n" + "\n".join(f"  {line}" for line in commands if line))
 
 
 def _next_command(folder: str) -> str | None:
+    """Suggest a command that shows the run's agent at play, if there is a simple one."""
     from dicegym.envs.core.game import make_game
     from dicegym.envs.core.registry import GAMES
     from dicegym.train.runs.loading import load
 
     config = load(Path(folder, "config.yaml"))
-    folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may have an agent's name.
+    folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may be named as an agent is.
     plain = config.game in GAMES and not (config.wrappers or config.rule_variations)
     if not (plain and any(Path(folder).glob("agent.*"))):
         return None
@@ -92,6 +94,6 @@ def _next_command(folder: str) -> str | None:
 
 
 def _program() -> str:
-    """How to call us again: `make train` does not put its environment on the PATH."""
+    """Return the command that starts this program. `make train` does not put it on the PATH."""
     script = Path(sys.argv[0])
     return str(script) if script.name == "dicegym" and not shutil.which("dicegym") else "dicegym"

@@ -1,4 +1,4 @@
-"""Warnings that results keep, so that a number is never passed on without its caveat."""
+"""Warnings that are also stored in results, so that a number always comes with its caveats."""
 
 import contextlib
 import functools
@@ -20,21 +20,21 @@ class ResultWarning(UserWarning):
 
 
 def note(message: str) -> None:
-    """Add the message to the output of the work under way."""
+    """Add the message to the `warnings` of the results being computed, without showing it."""
     for collected in _collectors.get():
         if message not in collected:
             collected.append(message)
 
 
 def warn(message: str) -> None:
-    """Warn, and `note` the message."""
+    """Issue a `ResultWarning`, and also add the message to the results being computed."""
     note(message)
     warnings.warn(message, ResultWarning, stacklevel=2)
 
 
 @contextlib.contextmanager
 def collecting() -> Iterator[list[str]]:
-    """Yields a list that gets each distinct message of `warn`, whatever the warning filters say."""
+    """Yield a list that gets each distinct message of `warn`, whatever the warning filters say."""
     collected: list[str] = []
     token = _collectors.set((*_collectors.get(), collected))
     try:
@@ -44,7 +44,7 @@ def collecting() -> Iterator[list[str]]:
 
 
 def keeps_warnings(function: _Function) -> _Function:
-    """Put the warnings of each call into its result's list `warnings`."""
+    """Decorate a function so that its result's list `warnings` gets the call's warnings."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

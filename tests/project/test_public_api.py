@@ -133,7 +133,7 @@ def test_everything_public_documents_its_arguments_and_its_result():
     for function in [*FUNCTIONS, *documented_methods()]:
         text = inspect.getdoc(function)
         assert re.search(r"(?s)\nArgs:\n.*\n(Returns|Yields|Raises):\n", text), function
-        if "**kwargs: As for `env`" not in text:
+        if "**kwargs: The other keywords of `env`" not in text:
             for name in inspect.signature(function).parameters:
                 assert re.search(rf"(?m)^    \**{name}: ", text), (function, name)
 

@@ -18,15 +18,16 @@ from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.train.agent_files import Probe, predicts_alike
 from dicegym.train.sb3.export import export, weight_tensors
+from dicegym.train.sb3.method_state import replacing_weights
 from .checkpoints import Checkpoints
 from .config import Config
 
 
 def with_its_network(config: Config, game: Game | None) -> Config:
-    """Fill in what a config leaves open about its network from the agent of `init_from`."""
+    """Take the network settings that a config leaves open from the agent of `init_from`."""
     network = config.network
     if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
-        return config  # A run's own config has it all, so a resume needs the source no more.
+        return config  # A stored config has all of them, so resuming does not need that agent.
     with located("init_from"):
         source = find_agent(config.init_from, game)
     if not isinstance(source, Network):
@@ -37,8 +38,12 @@ def with_its_network(config: Config, game: Game | None) -> Config:
 
 
 def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None:
-    """Weights alone do not show an activation or a `VecNormalize`, so their play is compared."""
-    source = _load_weights(model, name, env)
+    """Load the weights of the agent `name` into the model, and check that both then play alike.
+
+    Weights alone do not show which activation or which `VecNormalize` they were trained with.
+    """
+    with replacing_weights(model):
+        source = _load_weights(model, name, env)
     if isinstance(source, LogitAgent) and not predicts_alike(model, source, probe):
         raise InputError(
             f"with the weights of {name}, this policy does not play as that agent does: "
@@ -47,7 +52,7 @@ def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None
 
 
 def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
-    """Load a run's last checkpoint, critic included, if it fits, or else an agent file's actor."""
+    """Load a run's last checkpoint with its critic, if it fits. Else load an agent's actor."""
     folder, built_in = Path(name).expanduser(), built_in_agents(env.game.spec if env.game else None)
     checkpoints = [] if name.lower() in built_in else Checkpoints(folder / "checkpoints").paths()
     has_agent = not checkpoints or any((folder / file).is_file() for file in AGENT_FILES)

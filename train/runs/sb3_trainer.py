@@ -19,6 +19,7 @@ from dicegym.agents.neural.network import Network
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.notices import note, warn
+from dicegym.common.outputs import back_up
 from dicegym.common.progress import Advance
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
@@ -135,7 +136,13 @@ class SB3Trainer(BaseCallback):
 
     def _restore(self) -> RunState | None:
         """Load the last checkpoint, if there is one, and return the run's state at that time."""
-        saved = self._folder.checkpoints.load(self.model)
+        checkpoints = self._folder.checkpoints
+        if checkpoints.paths() and not [*self.model.policy.parameters()]:
+            # The JAX algorithms of SBX pickle their weights, and resuming runs no pickled code.
+            warn(f"a checkpoint cannot restore {self.config.algorithm}, so the run started again")
+            back_up(self._folder.path, [checkpoints.folder.name])
+            return RunState()
+        saved = checkpoints.load(self.model)
         if saved is None:
             return None
         state, pool = saved

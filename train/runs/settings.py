@@ -1,4 +1,4 @@
-"""Configs as nested data: laying one over another, and naming values by dotted keys."""
+"""Configs as nested data: merging one into another, and naming values by dotted keys."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ WEIGHTS = "opponents"
 
 
 def merged(base: Mapping[Any, Any], *changes: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Lay changes over a config, section by section and in any letter case.
+    """Merge changes into a config, section by section. Keys match in any letter case.
 
     A key may be dotted, as in `evaluation.games`. Lists and the opponents' weights are replaced
     whole, and `{}` empties a section.
@@ -39,7 +39,7 @@ def _overlaid(base: Any, changes: Any) -> Any:
         if old_key in by_old_key:
             raise InputError(f"{line_of(key)}{key} is given twice")
         by_old_key[old_key] = value
-    # As plain text, a changed key no longer points an error message to its line in the old file.
+    # A key from a file knows its line. A changed key must lose it, or an error would point there.
     kept = {str(key) if key in by_old_key else key: value for key, value in base.items()}
     return kept | {key: _overlaid(base.get(key), value) for key, value in by_old_key.items()}
 

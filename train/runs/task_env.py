@@ -17,7 +17,7 @@ _ENVS_SAMPLED = 16
 
 
 def describe_env(config: Config) -> EnvDescription:
-    """Describe the env of a config's game, rules and wrappers, before any variations."""
+    """Describe the env of a config's game, rules and wrappers, without its rule variations."""
     with located("wrappers"):
         wrappers = [partial(import_object(w.name), **w.arguments) for w in config.wrappers]
     env = EnvDescription.of_function(config.game, config.rules, wrappers)
@@ -37,7 +37,8 @@ def with_variations(env: EnvDescription, config: Config) -> EnvDescription:
         return env
     if not (env.config and env.is_plain):
         raise InputError("rule_variations needs one of dicegym's games, without wrappers")
-    # config.yaml spells a variant out as rules, which the variant of a variation would not replace.
+    # config.yaml lists the rules that a variant implies. A variation's own variant would not
+    # replace those rules, so the stored config would describe other games than the given one.
     if spelled_out := env.config.game.set_by_variant:
         listed = list_variations(config.rule_variations, config.num_envs)
         if any("variant" in each for each in listed):

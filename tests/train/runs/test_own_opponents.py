@@ -60,7 +60,7 @@ def test_a_record_says_if_a_function_chose_its_opponents(own, tmp_path, opponent
     assert dicegym.train.run(config, tmp_path)["own_opponents"] is chose
 
 
-@pytest.mark.filterwarnings("ignore:.*writes no agent file")
+@pytest.mark.filterwarnings("ignore:.*writes no agent file", "ignore:.*without shaping")
 def test_such_a_function_is_not_ranked_against_one_that_met_the_tasks_opponents(own, tmp_path):
     for name, play in (("fair", on_its_venv), ("also", on_its_venv), ("alone", on_a_batch)):
         config = own(lambda task, seed, steps, report, f=play: (f(task), report("random", steps)))
