@@ -62,8 +62,9 @@ def write_report(
         csv_tables["improvement"] = EstimateTable.of_rows(headings, result.improvement)
 
     images = plots.draw_all(comparison, means)
+    ranking_first = sorted(warnings, key=lambda warning: warning in about_runs)
     shown = [
-        sections.results(comparison, means, warnings, selection.notes()),
+        sections.results(comparison, means, ranking_first, selection.notes()),
         *sections.differences(comparison),
         *sections.settings(comparison),
         *sections.curves(comparison, {name: image["png"] for name, image in images.items()}),

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from . import paper
 from .comparison import Comparison, TaskComparison
 from .series import Curve, Source
@@ -40,7 +38,7 @@ def panel_of(comparison: Comparison, task: str, column: str, clock: str = "steps
     styles += [(name, agent) for name, _ in styles for agent in comparison.extra_agents(name)]
     for algorithm in of_task.experiments:
         curves = (each[column] for each in of_task.curves[algorithm] if column in each)
-        if not (seeds := [curve for curve in curves if np.isfinite(curve.clocks[clock]).any()]):
+        if not (seeds := [curve for curve in curves if _has_clock(curve, clock)]):
             continue
         agent = seeds[0].extra if seeds[0].source is Source.EXTRA_AGENT else ""
         label = f"{algorithm}: {agent}" if agent else algorithm
@@ -59,6 +57,11 @@ def panel_of(comparison: Comparison, task: str, column: str, clock: str = "steps
         for line in lines
     ]
     return Panel(task, title, first.measure.title, remarked)
+
+
+def _has_clock(curve: Curve, clock: str) -> bool:
+    """Tell whether a run kept this clock. A count of games that stays at 0 gives no curve."""
+    return clock == "steps" or bool((curve.clocks[clock] > 0).any())
 
 
 def _conditions(curve: Curve) -> str:

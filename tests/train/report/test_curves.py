@@ -87,7 +87,7 @@ def test_solitaire_is_drawn_as_regret_on_a_log_scale(write_run, drawn):
 
 
 def test_the_exploitability_leads_and_the_win_share_has_a_figure_of_its_own(write, drawn):
-    write(exploitability=[1, 0.2, 0.1])
+    write(exploitability=[1, 0.2, 0.1], games_played=[0, 0, 0])
     labels = {name: [axes.get_ylabel() for axes in f.axes] for name, f in drawn()[1].items()}
     assert labels == {
         "steps": ["exploitability"],
