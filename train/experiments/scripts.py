@@ -25,8 +25,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: object) -> object:
         script = vars(sys.modules[MAIN])
-        if isinstance(value, (FunctionType, type)) and script.get(value.__name__) is value:
-            self.definitions[value.__name__] = value
+        if isinstance(value, FunctionType | type) and script.get(name := value.__name__) is value:
+            self.definitions[name] = value
         return super().reducer_override(value)
 
 
