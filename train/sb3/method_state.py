@@ -30,7 +30,7 @@ from .policy_copy import PolicyCopy, frozen_copy
 _KEY = "method_state"
 _FORMAT = 1
 _HasStateDict = nn.Module | Optimizer | LRScheduler
-_Collection = list | tuple | set | deque | dict
+_COLLECTIONS = list, tuple, set, deque, dict
 _SB3_ATTRIBUTES = {
     "_last_obs",
     "_last_original_obs",
@@ -124,7 +124,7 @@ class PPOWithMethodState(MaskablePPO):
 
     def _digests(self) -> dict[str, bytes]:
         """Return a digest of each attribute that is a collection of plain data."""
-        collections = (name for name, value in vars(self).items() if isinstance(value, _Collection))
+        collections = (k for k, value in vars(self).items() if isinstance(value, _COLLECTIONS))
         return {name: digest(encoded) for name, encoded in self._encoded(collections).items()}
 
     def _excluded_save_params(self) -> list[str]:
