@@ -21,7 +21,7 @@ _HAS_REGISTRY = hasattr(pettingzoo, "register")  # PettingZoo has had a registry
 def _single_agent_args(
     game: str, opponents: Any, kwargs: dict[str, Any], *also: str, **batch: Any
 ) -> Any:
-    from dicegym.agents.loading import bind_opponents, names_of_opponents
+    from dicegym.agents.opponents import bind_opponents
     from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.config import EnvConfig
 
@@ -31,8 +31,7 @@ def _single_agent_args(
     if config.game.num_players == 1 and opponents not in (None, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     opponents = config.game.spec.default_opponent if opponents is None else opponents
-    agents = bind_opponents(opponents, EnvDescription.of_config(config))
-    return config, (agents, names_of_opponents(opponents, len(agents)))
+    return config, bind_opponents(opponents, EnvDescription.of_config(config))
 
 
 def make_env(

@@ -1,33 +1,46 @@
-"""What all built-in agents have in common."""
+"""The base classes of dicegym's own agents."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dicegym.common import checks
 from dicegym.common.bitsets import mask_bits
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, as_int, kernel
-from dicegym.envs.core.dispatch import Places
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.core.backend import Places
+from dicegym.envs.core.bound_agent import BoundAgent, ExactPolicy
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import rules_of
-from dicegym.envs.core.lottery import mixed_with_seed
-from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.population import mixed_with_seed
 from dicegym.envs.core.scripted import SCRATCH, Choice, choose_at_random
+from .fit import Needs, OtherRules, check_fit, check_rules
 from .other_rules import check_observation
 
 SELF = "self"
-"""Among a learner's opponents: its own policy."""
-OtherRules = Literal["plays", "transfers", "refuses"]
+"""Among a learner's opponents, stands for the learner's own policy."""
+Observation = ArrayLike | Mapping[str, ArrayLike]
+"""A vector, a batch of vectors, or PettingZoo's dict that has the vector as `"observation"`."""
 
 
 def one_hot(actions: Array, masks: Array) -> Array:
-    """The weights of an agent that is sure to play `actions`."""
+    """Return the action weights of an agent that is certain to play `actions`."""
     weights: Array = np.arange(masks.shape[1]) == np.reshape(actions, (-1, 1))
     return weights
+
+
+def finite(scores: Array) -> Array:
+    """Refuse NaN and infinity, with which a diverged network would play action 0 for ever."""
+    if not np.isfinite(scores).all():
+        raise InputError("the agent's network gives NaN or infinity: its training has diverged")
+    return scores
 
 
 @kernel
@@ -44,62 +57,66 @@ def _sample(weights: Array, noise: Array, actions: Array) -> None:
                 left -= weights[i, action]
 
 
-class Agent(ABC):
-    """Plays from an observation and a mask, and remembers nothing."""
+class Bindable(ABC):
+    """An agent of dicegym's own, which knows how `bind` and `load_agent` must treat it."""
 
-    features: str | None = None
-    """Which of the game's own observations it needs, or `None` for what the learner sees."""
-    made_for: Provenance | None = None
-    """The env that it was trained or loaded for. `fit.check_fit` holds it to that."""
-    other_rules: OtherRules = "transfers"
-    """Whether it plays other rules freely, with `transfer=True`, or not at all."""
-    transferred = False
-    """Whether it was loaded with `transfer=True`, which then holds wherever it plays."""
-    loaded_for: Game | None = None
-    """The game that `act` and `probabilities` hold their observations to."""
-    wrapper_names: Sequence[str] = ()
-    """Its wrappers as its config named them, for messages."""
-    verb = "loaded"
+    needs = Needs()
+
+    def _display_name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def _bind(self, name: str, env: EnvDescription, transfer: bool) -> BoundAgent:
+        """Check the agent against the env, and return it in the form that envs and matches use."""
+
+    @abstractmethod
+    def _loaded(self, name: str, env: EnvDescription, greedy: bool | None, transfer: bool) -> Self:
+        """Return a copy that keeps the arguments of `load_agent`, for the user to hold."""
+
+
+class Agent(Bindable):
+    """Chooses from an observation and a mask."""
+
+    other_rules: ClassVar[OtherRules] = "transfers"
+    """What `_fit` puts into the `needs` of this class's agents."""
     greedy = True
-    """Whether it plays its likeliest action."""
+    """Whether it plays its most likely action, or samples."""
     greedy_choices: tuple[bool, ...] = (True, False)
-    """The values of `greedy` that it can play by."""
+    """The values of `greedy` that it supports."""
     masked = True
-    """Whether it keeps to the mask. One that was trained without masks does not."""
+    """Whether it keeps to the mask. An agent that was trained without masks does not."""
     thread_safe = False
     """Whether several threads may ask for its `action_weights` at once."""
-    sizes: Collection[int] | None = None
-    num_actions: int | None = None
+    _own_seed: int | None = None
     _rng: np.random.Generator | None = None
-    own_seed: int | None = None
     _calls = 0
 
     def seed(self, seed: int | None) -> None:
         """Seed the agent's choices. In an env or a match, they also depend on each game's seed."""
-        self.own_seed = None if seed is None else checks.integer("seed", seed, 0)
-        self._rng = np.random.default_rng(self.own_seed)
+        self._own_seed = None if seed is None else checks.integer("seed", seed, 0)
+        self._rng = np.random.default_rng(self._own_seed)
 
-    def act(self, observation: Any, mask: Any) -> Any:
+    def act(self, observation: Observation, mask: ArrayLike) -> Any:
         """Choose actions.
 
         Args:
-            observation: One, or a batch along the first axis.
-            mask: The legal actions, likewise.
+            observation: One observation, or a batch along the first axis.
+            mask: The legal actions, in the same form.
 
         Returns:
-            An action, or an array of them.
+            An action, or an array of actions.
         """
         observations, masks, single = self._checked(observation, mask)
         self._rng = self._rng or np.random.default_rng()
         actions = self.sample(observations, masks, self._rng.random(len(masks)))
         return int(actions[0]) if single else actions
 
-    def probabilities(self, observation: Any, mask: Any) -> Array:
+    def probabilities(self, observation: Observation, mask: ArrayLike) -> Array:
         """Give the distribution that `act` draws from.
 
         Args:
-            observation: One, or a batch along the first axis.
-            mask: The legal actions, likewise.
+            observation: One observation, or a batch along the first axis.
+            mask: The legal actions, in the same form.
 
         Returns:
             Probabilities, shaped like the mask.
@@ -111,41 +128,90 @@ class Agent(ABC):
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
         """Choose actions for an env or a match, whose arrays need no checks."""
-        return self.sample(observations, masks, mixed_with_seed(places.noise(), self.own_seed))
+        return self.sample(observations, masks, mixed_with_seed(places.noise(), self._own_seed))
 
     def sample(self, observations: Array, masks: Array, noise: Array) -> Array:
-        """Draw from `action_weights`, with each choice decided by a number in [0, 1)."""
+        """Draw from `action_weights`. A number in [0, 1) from `noise` decides each row."""
         actions = np.empty(len(masks), np.int64)
         _sample(self.action_weights(observations, masks), noise, actions)
         return actions
 
     def action_weights(self, observations: Array, masks: Array) -> Array:
-        """Give `probabilities` up to a factor for each row, without checking the arrays."""
+        """Give `probabilities` up to a factor for each row. Only the arrays' sizes are checked."""
         self._check_sizes(observations, masks)
         return self._weights(observations, masks)
 
-    def _check_sizes(self, observations: Array, masks: Array) -> None:
-        if self.sizes is not None and observations.shape[1] not in self.sizes:
-            raise InputError(
-                f"this agent takes observations of {' or '.join(map(str, self.sizes))} numbers, "
-                f"not {observations.shape[1]}: do the game, num_players, features and wrappers fit?"
-            )
-        if self.num_actions not in (None, masks.shape[1]):
-            raise InputError(f"this agent has {self.num_actions} actions, not {masks.shape[1]}")
-
     @abstractmethod
     def _weights(self, observations: Array, masks: Array) -> Array:
-        """Unnormalized action probabilities, shaped like `masks`."""
+        """Return unnormalized action probabilities, shaped like `masks`."""
 
     def _fit(self, game: Game) -> None:
-        """Take the game's own observations: raw ones, or full ones, which start with them."""
+        """Make this an agent of `game` that reads raw observations, or the start of full ones."""
         self._game = game.variation(0)
-        self.made_for = self._game.provenance()
-        self.features = "raw"
-        self.sizes = (game.size("full"), game.size("raw"))
-        self.num_actions = game.num_actions
+        sizes = game.size("full"), game.size("raw")
+        self.needs = Needs(
+            self._game.provenance(), "raw", sizes, game.num_actions, self.other_rules
+        )
 
-    def _checked(self, observation: Any, mask: Any) -> tuple[Array, Array, bool]:
+    def _adapted_to(self, game: Game | None) -> Self:
+        """Return the agent, or one like it if it adapts to the rules of the game that it is in."""
+        return self
+
+    def _should_adapt_to(self, game: Game) -> bool:
+        own = self._game
+        is_same_game = (own.spec, own.num_players) == (game.spec, game.num_players)
+        return is_same_game and self.other_rules == "plays" and own.rules != game.rules
+
+    def _snapshot(self) -> "Agent":
+        """Return the agent for the length of one match, during which nobody trains it."""
+        return self
+
+    def _compiled_choice(self) -> Choice | None:
+        """Return the class's own compiled choice. A subclass may play otherwise, and has none."""
+        own = vars(type(self)).get("compiled_choice")
+        return own.__func__ if own and self._own_seed is None else None
+
+    def _bind(self, name: str, env: EnvDescription, transfer: bool) -> BoundAgent:
+        return BoundOwnAgent(name, self._adapted_to(env.game), env, transfer)
+
+    def _with_needs(self, needs: Needs) -> Self:
+        """Return a copy with other needs, since the user may go on using the original."""
+        agent = copy.copy(self)
+        agent.needs = needs
+        return agent
+
+    def _loaded(self, name: str, env: EnvDescription, greedy: bool | None, transfer: bool) -> Self:
+        game, agent = env.game, self._adapted_to(env.game)
+        if game and game.variations and self.other_rules == "plays":
+            raise InputError(
+                f"{name} follows one set of rules when you call it yourself, and this env has "
+                "rule_variations: load it for each set, or make it an opponent of the env"
+            )
+        has_one_game = game and env.is_plain and not (env.make_env or game.variations)
+        needs = replace(
+            agent.needs, observed_game=game if has_one_game and self.needs.env else None
+        )
+        agent = agent._with_needs(needs.with_transfer() if transfer else needs)
+        if greedy is not None:
+            if checks.flag("greedy", greedy) not in self.greedy_choices:
+                raise InputError(
+                    f"greedy={greedy} has no effect on {name}, which plays in one way only"
+                )
+            agent.greedy = bool(greedy)
+        return agent
+
+    def _check_sizes(self, observations: Array, masks: Array) -> None:
+        sizes, num_actions = self.needs.sizes, self.needs.num_actions
+        if sizes is not None and observations.shape[1] not in sizes:
+            raise InputError(
+                f"this agent takes observations of {' or '.join(map(str, sizes))} numbers, "
+                f"not {observations.shape[1]}: do the game, num_players, features and wrappers fit?"
+            )
+        if num_actions not in (None, masks.shape[1]):
+            raise InputError(f"this agent has {num_actions} actions, not {masks.shape[1]}")
+
+    def _checked(self, observation: Observation, mask: ArrayLike) -> tuple[Array, Array, bool]:
+        """Turn a user's arguments into batches, and tell whether they were a single row."""
         if isinstance(observation, Mapping) and "observation" in observation:
             observation = observation["observation"]
         try:
@@ -156,9 +222,9 @@ class Agent(ABC):
         single = masks.ndim == 1
         if single:
             observations, masks = observations.reshape(1, -1), masks[None]
-        if masks.ndim != 2 or self.num_actions not in (None, masks.shape[1]):
+        if masks.ndim != 2 or self.needs.num_actions not in (None, masks.shape[1]):
             raise InputError(
-                f"a mask must have {self.num_actions} entries, alone or in rows, "
+                f"a mask must have {self.needs.num_actions} entries, alone or in rows, "
                 f"not shape {np.shape(mask)}"
             )
         if observations.ndim != 2 or len(observations) != len(masks):
@@ -170,10 +236,55 @@ class Agent(ABC):
         if not masks.any(1).all():
             raise InputError("a mask allows no action")
         observations, masks = np.ascontiguousarray(observations), np.ascontiguousarray(masks)
-        if self.loaded_for and len(masks):  # One row a call costs little, and soon finds it.
+        # Checking one row at each call costs little, and soon finds a forgotten rule.
+        if self.needs.observed_game and len(masks):
             row, self._calls = self._calls % len(masks), self._calls + 1
-            check_observation(self.loaded_for, observations[row], masks[row])
+            check_observation(self.needs.observed_game, observations[row], masks[row])
         return observations, masks, single
+
+
+class AgentWithMemory(Agent):
+    """Keeps a memory for each row, so each game must stay in its row from call to call."""
+
+    @abstractmethod
+    def reset(self, where: Array) -> None:
+        """Clear the memory of the rows whose games start anew."""
+
+
+class BoundOwnAgent(BoundAgent):
+    """An `Agent` that has been checked against an env."""
+
+    def __init__(self, name: str, agent: Agent, env: EnvDescription, transfer: bool) -> None:
+        super().__init__(name, agent)
+        self._agent = agent
+        self._needs = agent.needs.with_transfer() if transfer else agent.needs
+        check_fit(self._needs, name, env)
+        self.features, self.masked = agent.needs.features, agent.masked
+        self.has_memory = self.depends_on_call_order = isinstance(agent, AgentWithMemory)
+        self.compiled_choice = agent._compiled_choice()
+
+    def act(self, observations: Array, masks: Array, places: Places) -> Array:
+        return self._agent.act_in_games(observations, masks, places)
+
+    def reset(self, where: Array) -> None:
+        if isinstance(self._agent, AgentWithMemory):
+            self._agent.reset(where)
+
+    def check_rules(self, game: Game) -> None:
+        check_rules(self._needs, self.name, game)
+
+    def exact_policy(self) -> ExactPolicy:
+        if self.has_memory:
+            raise InputError(f"{self.name} has memory (a reset method), so it has no fixed policy")
+        agent = self._agent._snapshot()
+        if agent.thread_safe:
+            return ExactPolicy(agent.action_weights, thread_safe=True)
+        return ExactPolicy(agent.probabilities, thread_safe=False)
+
+    def for_one_match(self) -> BoundAgent:
+        seated = copy.copy(self)
+        seated._agent = self._agent._snapshot()
+        return seated
 
 
 @cache
@@ -193,7 +304,7 @@ def _choice_kernel(
         for i in range(len(masks)):
             rules = rules_of(rules_array, env_ids[i])
             decode(observations[i], rules, state)
-            # An action that the rules forbid could write past the end of a row.
+            # Trying an action that the rules forbid could write past the end of an array.
             allowed = mask_bits(masks[i]) & legal_actions(state, rules, seat)
             actions[i] = choose(state, rules, seat, allowed, scratch)
 
@@ -201,23 +312,19 @@ def _choice_kernel(
 
 
 class Scripted(Agent):
-    """Plays by `compiled_choice`, on the state itself or on the one that an observation shows."""
+    """A bot whose `compiled_choice` picks a move in a state, which `decode` reads from a vector."""
 
-    scripted = thread_safe = True
+    thread_safe = True
     greedy_choices = (True,)
-    other_rules: OtherRules = "plays"
+    other_rules: ClassVar[OtherRules] = "plays"
     compiled_choice: ClassVar[Callable[..., int]]
     decode: ClassVar[Callable[..., None]]
 
     def __init__(self, game: Game) -> None:
         self._fit(game)
 
-    def fitted_to(self, game: Game) -> "Scripted":
-        """Return this bot, or a new one of its kind if `game` has other rules."""
-        own = self._game
-        same_table = (own.spec, own.num_players) == (game.spec, game.num_players)
-        needs_another = same_table and self.other_rules == "plays" and own.rules != game.rules
-        return type(self)(game) if needs_another else self
+    def _adapted_to(self, game: Game | None) -> Self:
+        return type(self)(game) if game and self._should_adapt_to(game) else self
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
         return self._run_kernel(observations, masks, places.backend.rules_array, places.env_ids)
@@ -229,7 +336,7 @@ class Scripted(Agent):
         choose_all = _choice_kernel(kind.compiled_choice, kind.decode, game.kernels.legal_actions)
         scratch = np.zeros(SCRATCH + 1, game.state_dtype)
         choose_all(observations, masks, rules_array, env_ids, scratch, actions)
-        # A mask may be narrower than the rules', and forbid the move that a bot falls back on.
+        # A user's mask may allow less than the rules do, and forbid the bot's fallback move.
         forbidden = np.flatnonzero(~masks[np.arange(len(masks)), actions])
         actions[forbidden] = masks[forbidden].argmax(1)
         return actions
@@ -242,21 +349,14 @@ class Scripted(Agent):
 
 
 class Random(Agent):
-    """Uniform over the mask."""
+    """Plays every legal action with the same probability."""
 
-    scripted = thread_safe = True
+    thread_safe = True
     greedy, greedy_choices = False, (False,)
     compiled_choice = staticmethod(choose_at_random)
 
     def __init__(self, game: Game | None) -> None:
-        self.num_actions = game.num_actions if game else None
+        self.needs = Needs(num_actions=game.num_actions if game else None)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
         return masks
-
-
-def finite(scores: Array) -> Array:
-    """A network that has diverged would otherwise play action 0 for ever."""
-    if not np.isfinite(scores).all():
-        raise InputError("the agent's network gives NaN or infinity: its training has diverged")
-    return scores

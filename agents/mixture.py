@@ -2,31 +2,37 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.envs.core.lottery import Lottery
-from .sources import name_of
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.core.bound_agent import BoundAgent, BoundMixture
+from dicegym.envs.core.population import Population
+from .base import Bindable, Observation
+from .binding import bind, loaded
+from .sources import AgentSource, is_actor, name_of
 
 _ROUNDING_NOISE = 1e-7
 """A negative weight counts as 0 up to this share of the largest, since solvers leave such noise."""
 
 
-class Mixture(Lottery):
+class Mixture(Bindable, Population[Any]):
     """An agent for which one member plays each whole game, drawn for each seat on its own.
 
-    Envs and matches draw the member from each game's own seed. In a loop of your own, get it from
-    `load_agent`, keep each game in its row, and call `reset` when games start.
+    Envs and matches draw the member from each game's own seed. In a loop of your own, get the
+    mixture from `load_agent`, keep each game in its row, and call `reset` when games start.
 
     Args:
         members: Agents in any form that `load_agent` takes, each with its weight.
 
     Raises:
-        InputError: A weight is negative or no number, or all are 0.
+        InputError: A weight is negative or not a number, or all weights are 0.
     """
 
     def __init__(self, members: Mapping[Any, float]) -> None:
@@ -45,29 +51,37 @@ class Mixture(Lottery):
         entries = (f"{name}: {w:g}" for name, w in zip(self.names, self.weights, strict=True))
         return f"Mixture({', '.join(entries)})"
 
-    def _loaded(self, load: Callable[[Any], Any]) -> "Mixture":
-        """Return a copy with loaded members, without those of weight 0 or any inner mixture."""
-        entries: list[tuple[Any, str, float]] = []
-        for given, name, weight in zip(self.members, self.names, self.weights, strict=True):
-            if isinstance(member := load(given), Mixture):
-                shares = weight * np.array(member.weights) / sum(member.weights)
-                entries += zip(member.members, member.names, shares.tolist(), strict=True)
-            else:
-                entries.append((member, name, weight))
-        loaded = copy.copy(self)
-        loaded.members, loaded.names, loaded.weights = zip(
-            *(e for e in entries if e[2]), strict=True
-        )
-        return loaded
+    def _display_name(self) -> str:
+        return repr(self)
+
+    def _with_members(self, convert: Callable[[AgentSource, str], AgentSource]) -> Self:
+        """Return a copy in which `convert(member, name)` takes the place of each member."""
+        converted = copy.copy(self)
+        members = map(convert, self.members, self.names)
+        converted._fill(zip(members, self.names, self.weights, strict=True))
+        return converted
+
+    def _bind_members(
+        self, name: str, bind_member: Callable[[AgentSource, str], BoundAgent | None]
+    ) -> BoundMixture:
+        members = map(bind_member, self.members, self.names)
+        entries = zip(members, self.names, self.weights, strict=True)
+        return BoundMixture(name, self, entries, self._own_seed)
+
+    def _bind(self, name: str, env: EnvDescription, transfer: bool) -> BoundMixture:
+        return self._bind_members(name, lambda m, name: bind(m, env, transfer=transfer, name=name))
+
+    def _loaded(self, name: str, env: EnvDescription, greedy: bool | None, transfer: bool) -> Self:
+        return self._with_members(partial(loaded, env=env, greedy=greedy, transfer=transfer))
 
     def seed(self, seed: int | None) -> None:
-        """Seed the draws and the members' choices, for a loop of your own."""
-        self._rng, self.own_seed = np.random.default_rng(seed), seed
+        """Seed the draws of members, and the members' own choices."""
+        self._rng, self._own_seed = np.random.default_rng(seed), seed
         for member in self.members:
             if callable(getattr(member, "seed", None)):
                 member.seed(int(self._rng.integers(2**32)))
 
-    def reset(self, where: Any = True) -> None:
+    def reset(self, where: ArrayLike = True) -> None:
         """Draw new members, for a loop of your own.
 
         Args:
@@ -76,27 +90,26 @@ class Mixture(Lottery):
         """
         where = np.atleast_1d(np.asarray(where, bool))
         starts = where if len(where) == len(self._playing) else np.ones(len(where), bool)
-        self._playing = np.where(
-            starts, self.draw(self._rng.random(len(where))), np.resize(self._playing, len(where))
-        )
+        drawn = self._draw(self._rng.random(len(where)))
+        self._playing = np.where(starts, drawn, np.resize(self._playing, len(where)))
         for member in self.members:
             if hasattr(member, "reset"):
                 member.reset(starts)
 
-    def act(self, observation: Any, mask: Any) -> Any:
+    def act(self, observation: Observation, mask: ArrayLike) -> Any:
         """Let each row's member choose.
 
         Args:
-            observation: One, or a batch along the first axis.
-            mask: The legal actions, likewise.
+            observation: One observation, or a batch along the first axis.
+            mask: The legal actions, in the same form.
 
         Returns:
-            An action, or an array of them.
+            An action, or an array of actions.
 
         Raises:
-            InputError: It was not loaded, or the rows are not those of the last `reset`.
+            InputError: The mixture was not loaded, or the rows are not those of the last `reset`.
         """
-        if not all(hasattr(member, "act") for member in self.members):
+        if not all(map(is_actor, self.members)):
             raise InputError("a mixture acts only once its members are loaded: use load_agent")
         if isinstance(observation, Mapping):
             observation = observation["observation"]
@@ -109,7 +122,7 @@ class Mixture(Lottery):
         actions: Array = np.zeros(len(masks), np.int64)
         for index, member in enumerate(self.members):
             own = self._playing == index
-            asked = own | hasattr(member, "reset")  # One with memory needs all rows at each call.
+            asked = own | hasattr(member, "reset")  # A member with memory needs every row.
             if asked.any():
                 actions[own] = np.asarray(member.act(observations[asked], masks[asked]))[own[asked]]
         return int(actions[0]) if np.ndim(mask) == 1 else actions

@@ -1,5 +1,6 @@
 """OpenSpiel's policies as agents."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _NETWORKS = {
     "open_spiel.python.pytorch.nfsp.NFSP": ("_avg_network", False),
     "open_spiel.python.pytorch.dqn.DQN": ("_q_network", True),
 }
-"""For each class, the attribute with its network, and whether it plays the best output."""
+"""For each OpenSpiel class: the attribute that holds its network, and whether it is greedy."""
 
 
 def to_agent(policy: Any, game: Any) -> Agent:
@@ -60,12 +61,14 @@ def to_agent(policy: Any, game: Any) -> Agent:
         allowed = "a PyTorch NFSP or DQN, or a Policy, such as RLAgentPolicy makes of other agents"
         raise invalid_value("policy", policy, allowed)
     agent._fit(own.config.game)
-    agent.features, agent.sizes = own.config.features, (own.observation_tensor_size(),)
-    agent.verb = "made"
+    sizes = (own.observation_tensor_size(),)
+    agent.needs = replace(agent.needs, features=own.config.features, sizes=sizes, verb="made")
     return agent
 
 
 class OpenSpielNetwork(ModuleAgent):
+    """The network of an OpenSpiel agent. `prefix` is put in front of each observation."""
+
     def __init__(self, module: Any, greedy: bool, prefix: Array) -> None:
         super().__init__(module, greedy)
         self._prefix = prefix
@@ -76,7 +79,7 @@ class OpenSpielNetwork(ModuleAgent):
 
 
 class OpenSpielPolicy(Agent):
-    """Decodes each observation into the first state of a game of its own."""
+    """Asks a `Policy`, by making each observation the initial state of a private OpenSpiel game."""
 
     greedy = False
 

@@ -1,4 +1,4 @@
-"""Noticing that an agent is shown a game under other rules than it was loaded for.
+"""Noticing from an observation that it comes from other rules, or has been changed by a wrapper.
 
 Envs and matches compare the rules themselves. A user's own loop hands over only observations.
 """
@@ -10,22 +10,32 @@ from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.words import narrator_of
 
-_FOLLOW_FROM_THE_RULES = ("scores", "legal", "skips", "progress", "points", "threats", "rules")
+_DEPEND_ON_THE_RULES = {"scores", "legal", "skips", "progress", "points", "threats", "rules"}
+"""The fields of an observation in which one position may look different under other rules."""
+
+
+def _differing_fields(game: Game, observation: Array) -> list[str]:
+    """Decode an observation, encode it again, and name the fields that come out differently."""
+    if len(observation) not in (game.size("full"), game.size("raw")) or not game.narrator:
+        return []
+    encoded, _ = game.observe(narrator_of(game).decode(observation), len(observation))
+    if not (differs := np.abs(encoded[0] - observation) > 1e-5).any():
+        return []
+    return [name for name, place in game.layout("full").items() if differs[place].any()]
+
+
+def is_distorted(game: Game, observation: Array) -> bool:
+    """Tell whether an observation of the game's size shows no position under any rules."""
+    return not _DEPEND_ON_THE_RULES.issuperset(_differing_fields(game, observation))
 
 
 def check_observation(game: Game, observation: Array, mask: Array) -> None:
-    """Refuse a true position that has other scores or moves than the game's rules give it.
+    """Refuse an observation that shows a true position, but under other rules than the game's.
 
     An observation that is no position at all, such as one with noise, is the user's own choice.
     """
-    sizes = game.size("full"), game.size("raw")
-    if mask.sum() < 2 or len(observation) not in sizes or not game.narrator:
-        return
-    seen, _ = game.observe(narrator_of(game).decode(observation), len(observation))
-    if not (differs := np.abs(seen[0] - observation) > 1e-5).any():
-        return
-    fields = [name for name, place in game.layout("full").items() if differs[place].any()]
-    if all(name in _FOLLOW_FROM_THE_RULES for name in fields):
+    fields = _differing_fields(game, observation) if mask.sum() > 1 else []
+    if fields and _DEPEND_ON_THE_RULES.issuperset(fields):
         raise InputError(
             f"this observation has other `{fields[0]}` than the agent's rules give its position: "
             "load the agent with the env's rules, or with transfer=True if that is intended"

@@ -1,18 +1,19 @@
 """A solver's agent in a batch whose games differ in their rules."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.envs.core.dispatch import Places
+from dicegym.envs.core.backend import Places
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.lottery import mixed_with_seed
+from dicegym.envs.core.population import mixed_with_seed
 from .base import Agent
 
 MOST_SOLUTIONS = 6
-"""Each takes hundreds of megabytes, and all are in memory at once."""
+"""Each solution takes hundreds of megabytes, and all are in memory at once."""
 
 
 class OnePerVariation(Agent):
@@ -27,11 +28,11 @@ class OnePerVariation(Agent):
                 f"rule_variations has {len(game.rule_sets):,}: heuristic plays any number"
             )
         self._fit(game)
-        self.made_for = game.provenance()
+        self.needs = replace(self.needs, env=game.provenance())
         self._agents = {each.rules_key: make_agent(each) for each in game.rule_sets}
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
-        games, noise = places.games(), mixed_with_seed(places.noise(), self.own_seed)
+        games, noise = places.games(), mixed_with_seed(places.noise(), self._own_seed)
         actions = np.empty(len(masks), np.int64)
         for key, agent in self._agents.items():
             if rows := [row for row, game in enumerate(games) if game.rules_key == key]:

@@ -1,28 +1,40 @@
-"""From whatever names an agent to the object that plays. `loading.bind` then checks its fit."""
+"""Finding the object that plays, from a name, a path, an import path, a model or a module."""
 
 import contextlib
 import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypeAlias, TypeGuard
 
 from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import import_object, is_import_path
+from dicegym.common.jit import Array
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.lottery import Lottery
 from dicegym.envs.core.provenance import Provenance, provenance_of
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
-from .base import Agent
+from .base import Agent, Bindable
 from .neural.module_agent import ModuleAgent, is_module, plays_greedily
 from .neural.sb3_agent import is_model, sb3_agent
 from .per_variation import OnePerVariation
-from .wrapped import WrappedAgent
 
+AgentSource: TypeAlias = object
+"""An agent in any form that `load_agent` takes. Other libraries' models share no base class."""
 AGENT_FILE = "agent.npz"
 AGENT_FILES = (AGENT_FILE, "agent.onnx")
 _OWN_AGENT = "an object with act(observations, masks)"
+
+
+class Actor(Protocol):
+    """The least that a user's own agent has."""
+
+    def act(self, observations: Array, masks: Array, /) -> object: ...
+
+
+def is_actor(thing: object) -> TypeGuard[Actor]:
+    return callable(getattr(thing, "act", None)) and not isinstance(thing, type)
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
@@ -30,87 +42,95 @@ def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
     return {"random": random, **(spec.agents if spec else {})}
 
 
-def find_agent(agent: Any, game: Game | None, greedy: bool | None = None) -> Any:
-    """Make the agent that a name, path, model or module stands for. A module needs `greedy`."""
-    if isinstance(agent, str):
-        names = built_in_agents(game.spec if game else None)
-        if built_in := names.get(agent.lower()):
-            if any(Path(agent, name).is_file() for name in AGENT_FILES):
-                raise InputError(
-                    f"{agent} is both a built-in agent and a run in this folder: write ./{agent} "
-                    "for the run, or rename the run"
-                )
-            if not (game and built_in.source.endswith(".npz")):
-                return _built_in(agent.lower(), import_object(built_in.source), game)
-            (agent,) = packaged(built_in.source.format_map(game.rules)).values()
-        elif not Path(agent).expanduser().exists():
-            if is_import_path(agent):
-                return find_agent(_call_factory(agent), game, greedy)
-            if Path(agent).suffix or os.sep in agent:
-                raise InputError(
-                    f"there is no run folder or agent file {agent!r}, and it is not written as "
-                    "package.module:factory"
-                )
-            raise InputError(
-                f"unknown agent {agent!r}{suggestion(agent, names)}: it is not one of "
-                f"{', '.join(names)}, nor a run folder or agent file, nor package.module:factory"
-            )
-    if isinstance(agent, str | os.PathLike):
-        return _read_file(Path(agent), game)
-    if callable(getattr(agent, "act", None)) and not isinstance(agent, type):
+def name_of(source: AgentSource) -> str:
+    """Return what results and records call an agent."""
+    if isinstance(source, str | os.PathLike):
+        return str(os.fspath(source))
+    if isinstance(source, BoundAgent):
+        return source.name
+    return source._display_name() if isinstance(source, Bindable) else type(source).__name__
+
+
+def find_agent(
+    source: AgentSource, game: Game | None, greedy: bool | None = None, as_opponent: bool = False
+) -> Actor:
+    """Make the agent that `source` stands for. A bare torch module may need `greedy`."""
+    if isinstance(source, str):
+        if source.lower() in built_in_agents(game.spec if game else None):
+            _refuse_a_run_of_that_name(source)
+            return built_in_agent(source.lower(), game)
+        if not Path(source).expanduser().exists():
+            if not is_import_path(source):
+                raise _unknown_agent(source, game)
+            return find_agent(_call_factory(source), game, greedy, as_opponent)
+    if isinstance(source, str | os.PathLike):
+        return _read_file(Path(source), game)
+    if is_actor(source):
+        return source
+    if isinstance(source, type) and hasattr(source, "act"):
+        raise InputError(f"{source.__name__} is a class: call it, to make the agent")
+    if is_model(source):
+        agent = sb3_agent(source, game)
+        # In a third-party game, a live model samples only as an opponent. Where it is scored, it
+        # plays its best action, as its agent file would.
+        agent.greedy |= game is None and not as_opponent
         return agent
-    if isinstance(agent, type) and hasattr(agent, "act"):
-        raise InputError(f"{agent.__name__} is a class: call it, to make the agent")
-    if is_model(agent):
-        return sb3_agent(agent, game)
-    if is_module(agent):
-        return ModuleAgent(agent, plays_greedily(game, greedy))
-    raise invalid_value("an agent", agent, f"a name, a path, a network, a Mixture, or {_OWN_AGENT}")
+    if is_module(source):
+        return ModuleAgent(source, plays_greedily(game, greedy))
+    raise invalid_value(
+        "an agent", source, f"a name, a path, a network, a Mixture, or {_OWN_AGENT}"
+    )
 
 
-def _read_file(path: Path, game: Game | None) -> Agent:
-    from .neural.network import read_agent
-    from .neural.onnx_agent import OnnxAgent
-
-    file = _agent_file(path.expanduser())
-    return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)
-
-
-def trained_on(agent: Any, spec: GameSpec) -> Provenance | None:
-    """Tell which env a run, a file, a model or a loaded agent was made for, if it records that."""
-    if isinstance(agent, str) and agent.lower() in built_in_agents(spec):
-        return None
-    if isinstance(agent, str | os.PathLike):
-        with contextlib.suppress(InputError):  # `find_agent` will name the problem.
-            agent = _read_file(Path(agent), None)
-    agent = agent.agent if isinstance(agent, WrappedAgent) else agent
-    if isinstance(agent, Agent):
-        is_free = agent.transferred or agent.other_rules == "plays"
-        return None if is_free else agent.made_for
-    return provenance_of(getattr(agent, "observation_space", None))
-
-
-def _built_in(name: str, make_agent: Callable[[Game | None], Agent], game: Game | None) -> Agent:
+def built_in_agent(name: str, game: Game | None) -> Agent:
+    """Make one of the game's own agents. The caller must still check that it fits the rules."""
+    source = built_in_agents(game.spec if game else None)[name].source
+    if game and source.endswith(".npz"):
+        (file,) = packaged(source.format_map(game.rules)).values()
+        return _read_file(Path(file), game)
+    make_agent: Callable[[Game | None], Agent] = import_object(source)
     if game and game.variations and game.spec.solver and name == game.spec.solver.agent:
         return OnePerVariation(name, make_agent, game)
     return make_agent(game)
 
 
-def name_of(agent: Any) -> str:
-    """Return what results and records call an agent."""
-    if isinstance(agent, str | os.PathLike):
-        return os.fspath(agent)
-    if isinstance(agent, WrappedAgent):
-        return agent.name
-    if isinstance(agent, Lottery):
-        return repr(agent)
-    return type(agent).__name__
+def trained_on(source: AgentSource, spec: GameSpec) -> Provenance | None:
+    """Tell which env a run, a file, a model or a loaded agent is tied to, if it records that."""
+    if isinstance(source, str) and source.lower() in built_in_agents(spec):
+        return None
+    if isinstance(source, str | os.PathLike):
+        with contextlib.suppress(InputError):  # `find_agent` will name the problem.
+            source = _read_file(Path(source), None)
+    if isinstance(source, Bindable):
+        return None if source.needs.other_rules == "plays" else source.needs.env
+    return provenance_of(getattr(source, "observation_space", None))
 
 
-def _call_factory(path: str) -> Any:
+def _refuse_a_run_of_that_name(name: str) -> None:
+    if any(Path(name, file).is_file() for file in AGENT_FILES):
+        raise InputError(
+            f"{name} is both a built-in agent and a run in this folder: write ./{name} "
+            "for the run, or rename the run"
+        )
+
+
+def _unknown_agent(text: str, game: Game | None) -> InputError:
+    if Path(text).suffix or os.sep in text:
+        return InputError(
+            f"there is no run folder or agent file {text!r}, and it is not written as "
+            "package.module:factory"
+        )
+    names = built_in_agents(game.spec if game else None)
+    return InputError(
+        f"unknown agent {text!r}{suggestion(text, names)}: it is not one of "
+        f"{', '.join(names)}, nor a run folder or agent file, nor package.module:factory"
+    )
+
+
+def _call_factory(path: str) -> AgentSource:
+    """Import an object, and call it unless it is an agent already."""
     found = import_object(path)
-    is_agent = (hasattr(found, "act") or is_module(found)) and not isinstance(found, type)
-    if is_agent or not callable(found):
+    if is_actor(found) or is_module(found) or not callable(found):
         return found
     try:
         with contextlib.suppress(ValueError):  # A compiled function may have no signature.
@@ -123,7 +143,12 @@ def _call_factory(path: str) -> Any:
     return found()
 
 
-def _agent_file(path: Path) -> Path:
+def _read_file(path: Path, game: Game | None) -> Agent:
+    """Read an agent file, or the agent of a run folder."""
+    from .neural.network import read_agent  # These two import pydantic, which is slow.
+    from .neural.onnx_agent import OnnxAgent
+
+    path = path.expanduser()
     if path.suffix.lower() == ".zip":
         raise InputError(
             f"{path} looks like an SB3 checkpoint, which runs pickled code when it is loaded. "
@@ -135,4 +160,4 @@ def _agent_file(path: Path) -> Path:
     file = next((file for file in files if file.is_file()), files[0])
     if not file.is_file():
         raise InputError(f"there is no agent file at {file}")
-    return file
+    return OnnxAgent.read(file) if file.suffix.lower() == ".onnx" else read_agent(file, game)

@@ -7,31 +7,32 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dicegym.agents.loading import bind
+from dicegym.agents.sources import built_in_agent
 from dicegym.common import checks
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
-from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.positions import read_position, rules_of_position
 from dicegym.envs.core.registry import find_spec
 from dicegym.solvers.solve import check_solvable, solve, solved_game
+from .estimate import Judge
 
 _TIE = 1e-4
 """Values this close are equal, as far as an iterative solver or a network can tell."""
 _COPIES = 8
+"""A position is opened this many times, to find what it leaves to chance."""
 Kind = Literal["exact", "estimate", "none"]
 
 
 @dataclass(frozen=True)
-class Move:
+class AdvisedMove:
     action: int
     name: str
     description: str
     value: float | None
     probability: float
-    """That the advice's agent plays it."""
+    """The probability that the advice's agent plays it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Advice:
     meaning: str
     """What the values are, or why there are none."""
     agent: str
-    moves: list[Move]
+    moves: list[AdvisedMove]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -58,8 +59,8 @@ class _Judgement(NamedTuple):
     values: Array | None = None
 
 
-def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, Any]) -> Engine:
-    """A file's position, under its own rules and number of players, with `rules` on top."""
+def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, object]) -> Engine:
+    """Open a file's position under its own rules and number of players, with `rules` on top."""
     spec, position = find_spec(name), read_position(file)
     with located(file):
         checks.choice("the position's game", position.get("game", spec.id), [spec.id])
@@ -73,7 +74,7 @@ def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, A
 
 
 def advise(engine: Engine, seat: int | None = None) -> Advice:
-    """For the engine's first game. The default seat is the first that an AEC env would ask."""
+    """Advise on the engine's first game. The default seat is the first that an AEC env asks."""
     game, state = engine.game, engine.states[0]
     seat = game.asked_seats(engine.states[:1])[0] if seat is None else seat
     seat = checks.integer("seat", seat, 0, game.num_players - 1)
@@ -81,7 +82,7 @@ def advise(engine: Engine, seat: int | None = None) -> Advice:
     judged = _judge(game, engine.out.observations[0], masks, seat)
     names = game.action_names_in(state)
     moves = [
-        Move(
+        AdvisedMove(
             action,
             names[action],
             game.describe_action(state, seat, action),
@@ -95,7 +96,10 @@ def advise(engine: Engine, seat: int | None = None) -> Advice:
 
 
 def _best_first(judged: _Judgement, legal: Array) -> list[int]:
-    """Of equal moves, the one to play comes first: waiting can be as good, but not for ever."""
+    """Sort moves by value, and equal moves by how likely the judge is to play them.
+
+    Waiting can have the same value as the best move, but a player who always waits never wins.
+    """
     values = np.zeros(len(legal)) if judged.values is None else judged.values[legal]
     capped = np.minimum(values, values.max() - _TIE)
     order = np.lexsort((-values, -judged.probabilities[legal], -capped))  # By the last key first.
@@ -103,6 +107,7 @@ def _best_first(judged: _Judgement, legal: Array) -> list[int]:
 
 
 def _judge(game: Game, observations: Array, masks: Array, seat: int) -> _Judgement:
+    """Judge by the exact solution, or else by an estimate, or else by the default bot's move."""
     spec, seen = game.spec, (observations[seat], masks[seat])
     reasons = []
     try:
@@ -113,15 +118,15 @@ def _judge(game: Game, observations: Array, masks: Array, seat: int) -> _Judgeme
         return _solved(game, *seen)
     if spec.estimator:
         try:
-            agent = bind(spec.estimator, EnvDescription.of_game(game))
+            estimator = Judge(game).estimator
         except InputError as error:
             reasons.append(str(error))
         else:
             meaning = f"the win share that {spec.estimator} expects against itself"
-            values = agent.action_values(observations[[seat]], masks[[seat]])[0]
-            probabilities = agent.probabilities(*seen)
+            values = estimator.action_values(observations[[seat]], masks[[seat]])[0]
+            probabilities = estimator.probabilities(*seen)
             return _Judgement("estimate", meaning, spec.estimator, probabilities, values)
-    probabilities = bind(spec.default_opponent, EnvDescription.of_game(game)).probabilities(*seen)
+    probabilities = built_in_agent(spec.default_opponent, game).probabilities(*seen)
     return _Judgement("none", "; ".join(reasons), spec.default_opponent, probabilities)
 
 
@@ -130,9 +135,9 @@ def _solved(game: Game, observation: Array, mask: Array) -> _Judgement:
     name = game.spec.solver.agent
     solution = solve(game.spec.id, progress=True, **game.rules)
     values = solution.q_values(observation[None], mask[None])[0]
-    if game.num_players == 1:  # Its agent would only load the solution again, to play the best.
+    if game.num_players == 1:  # The solver's agent would load the solution a second time.
         best = np.eye(len(mask))[np.nanargmax(values)]
         return _Judgement("exact", "the mean final score, with perfect play", name, best, values)
     meaning = f"the expected result, from -1 to 1, against {name} and with perfect play"
-    probabilities = bind(name, EnvDescription.of_game(game)).probabilities(observation, mask)
+    probabilities = built_in_agent(name, game).probabilities(observation, mask)
     return _Judgement("exact", meaning, name, probabilities, values)

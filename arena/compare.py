@@ -5,21 +5,24 @@ from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import Any, Unpack
 
-from dicegym.agents.loading import bind_opponents, names_of_opponents
+from dicegym.agents.opponents import bind_opponents
+from dicegym.agents.sources import AgentSource
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings
-from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.kwargs import AnyKwargs
-from dicegym.solvers.solve import check_solvable, solve
-from .entrants import games_or_default, load_players, named
+from dicegym.envs.core.bound_agent import BoundAgent
+from dicegym.envs.core.game import Game
+from dicegym.solvers.solve import check_solvable
+from .entrants import bind_entrants, describe_own_game, named
 from .intervals import Interval, Z, mean_interval, rate_interval
-from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
-from .regret import play_and_grade
+from .plan import MAX_GAMES, MatchKwargs, MatchPlan
+from .play import play_match
+from .regret import Solution, play_and_grade, solution_of
+from .results import warn_of_cut_off_games
 
-_Z_OF_POWER = 0.841621  # For 80%.
+_Z_OF_POWER = 0.841621
+"""The 80% point of the normal distribution."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,13 @@ class Comparison:
         games: How many each agent played.
         agents: Their names.
         against: The names of their rivals, seat by seat.
-        measure: `"win_share"`. In solitaire `"expected_score"`, which is the optimum less the
+        measure: `"win_share"`. In solitaire `"expected_score"`, which is the optimum minus the
             regret, or `"mean_score"` under rules that are too large to solve.
-        values: Each agent's.
-        difference: The first's less the second's.
+        values: Each agent's value of that measure.
+        difference: The first value minus the second.
         difference_ci: Its interval, over the episode seeds that they shared.
-        variance: That of `difference`, times `games`.
-        warnings: Those of this comparison.
+        variance: The variance of `difference`, times `games`.
+        warnings: The warnings of this comparison.
     """
 
     game: str
@@ -73,7 +76,8 @@ class Comparison:
         seats = len(self.against) + 1
         variance, added = self.variance / seats, Z**2 if self.against else 0.0
         seeds = variance * ((Z + _Z_OF_POWER) / gain) ** 2
-        for _ in range(40):  # A win share's interval has added results, which cost more seeds.
+        # A win share's interval has pseudo-counts, which cost more seeds. Iterate to a fixed point.
+        for _ in range(40):
             squares = seeds * variance
             seeds = (Z * math.sqrt(squares + added) + _Z_OF_POWER * math.sqrt(squares)) / abs(gain)
         return max(math.ceil(seeds), 2) * seats
@@ -85,29 +89,29 @@ class Comparison:
 @keeps_warnings
 def compare(
     game: str,
-    agent: Any,
-    other: Any,
+    agent: AgentSource,
+    other: AgentSource,
     games: int | None = None,
     seed: int = 0,
     *,
-    against: Any = None,
+    against: AgentSource = None,
     transfer: bool = False,
     progress: bool = False,
-    **kwargs: Unpack[AnyKwargs],
+    **kwargs: Unpack[MatchKwargs],
 ) -> Comparison:
     """Play two agents on the same dice against the same rivals, and give their difference.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
         agent: In any form that `load_agent` takes.
-        other: Likewise.
+        other: The agent that it is compared with.
         games: For each of the two, as for `match`.
         seed: Decides the dice, and the choices of built-in agents.
         against: The rival in all other seats, or a list with one for each. The default is
             `heuristic`.
         transfer: Accept agents and rivals that were trained with other rules.
         progress: Show a progress bar on stderr.
-        **kwargs: As for `match`. A table has two seats unless `against` or `num_players`
+        **kwargs: As for `match`. There are two players unless `against` or `num_players`
             says otherwise.
 
     Returns:
@@ -118,50 +122,42 @@ def compare(
     """
     if isinstance(against, list | tuple):
         kwargs.setdefault("num_players", len(against) + 1)
-    config = EnvConfig.from_kwargs(game, kwargs)
-    env, seats = EnvDescription.of_config(config), config.game.num_players
-    players, names = load_players(named([agent, other], None), env, kwargs, transfer)
+    env = describe_own_game(game, kwargs)
+    played, seats = env.own_config.game, env.num_players
+    pair = bind_entrants(named([agent, other], None), env, kwargs, transfer)
     if seats == 1 and against is not None:
         raise InputError("solitaire has no rivals: leave out against")
-    against = config.game.spec.default_opponent if against is None else against
+    against = played.spec.default_opponent if against is None else against
     rivals = bind_opponents(against, env, transfer)
-    rival_names = names_of_opponents(against, seats - 1)
-    games = checks.integer("games", games_or_default(games, players + rivals), 2 * seats, MAX_GAMES)
-    seed = checks.integer("seed", seed, 0)
-    solution = _solution(config) if seats == 1 else None
+    plan = MatchPlan.of([*pair, *rivals], games, seed, progress, kwargs)
+    checks.integer("games", plan.games, 2 * seats, MAX_GAMES)  # An interval needs two seeds.
+    solution = _solution_if_solvable(played) if seats == 1 else None
 
-    def by_seed(player: Any, name: str) -> Array:
+    def by_seed(player: BoundAgent) -> Array:
         if solution:
-            _, _, regrets = play_and_grade(
-                *(config, solution, player, name, range(games), seed, progress),
-                allow_illegal=allows_illegal(kwargs),
-            )
-            return solution.value - regrets  # type: ignore[no-any-return]
-        result = play_match(
-            *(config, [player, *rivals], [name, *rival_names], games, seed, progress),
-            allow_illegal=allows_illegal(kwargs),
-        )
+            return solution.value - play_and_grade(env, solution, player, plan).regrets
+        result = play_match(env, [player, *rivals], plan)
         warn_of_cut_off_games(result)
-        means: Array = (
-            (result.win_shares if rivals else result.scores)[:, 0].reshape(-1, seats).mean(1)
-        )
+        values = result.win_shares if rivals else result.scores
+        means: Array = values[:, 0].reshape(-1, seats).mean(1)
         return means
 
-    first, second = map(by_seed, players, names)
+    first, second = map(by_seed, pair)
     gaps = first - second
-    if rivals:  # Its added results keep the interval honest where the two seldom differ.
+    if rivals:
+        # The pseudo-counts of this interval keep it wide enough if the two agents seldom differ.
         interval = [2 * bound - 1 for bound in rate_interval((gaps + 1) / 2)]
         variance = (gaps.var() * len(gaps) + Z**2) / (len(gaps) + Z**2)
     else:
-        low, high = config.game.score_range()
+        low, high = played.score_range()
         interval, variance = mean_interval(gaps, (low - high, high - low)), gaps.var(ddof=1)
     return Comparison(
         game=env.name,
-        rules=config.game.rules,
-        seed=seed,
+        rules=played.rules,
+        seed=plan.seed,
         games=len(gaps) * seats,
-        agents=names,
-        against=rival_names,
+        agents=[each.name for each in pair],
+        against=[rival.name for rival in rivals],
         measure="win_share" if rivals else "expected_score" if solution else "mean_score",
         values=[float(first.mean()), float(second.mean())],
         difference=float(gaps.mean()),
@@ -170,9 +166,9 @@ def compare(
     )
 
 
-def _solution(config: EnvConfig) -> Any:
+def _solution_if_solvable(game: Game) -> Solution | None:
     try:
-        check_solvable(config.game)
+        check_solvable(game)
     except InputError:
         return None
-    return solve(config.game.spec.id, progress=True, **config.game.rules)
+    return solution_of(game)

@@ -1,34 +1,39 @@
-"""Who plays in a match or a tournament, and under which names."""
+"""The arguments that the functions which play matches share: the game, and who plays in it."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from dicegym.agents.loading import asks_a_model, bind
-from dicegym.agents.sources import AGENT_FILES, name_of
+from dicegym.agents.binding import bind
+from dicegym.agents.sources import AGENT_FILES, AgentSource, name_of
+from dicegym.agents.wrapped.agent import behind_wrappers
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.description import EnvDescription, Wrapper
-from dicegym.envs.core.dispatch import Policy
+from dicegym.envs.adapters.description import EnvDescription, GameSource, Wrapper, is_a_function
+from dicegym.envs.core.bound_agent import BoundAgent
+from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.game import make_game
+from dicegym.envs.core.registry import find_spec
+from .plan import env_keywords
 
-Agents = Sequence[Any] | Mapping[str, Any]
+Agents = Sequence[AgentSource] | Mapping[str, AgentSource]
 Wrappers = Mapping[str, Sequence[Wrapper]]
-DEFAULT_GAMES = 10_000
 _STEP_FILE = re.compile(r"step-([0-9]+)\.(npz|onnx)")
 
 
 class Entrant(NamedTuple):
     name: str
-    agent: Any
+    agent: AgentSource
     wrappers: Sequence[Wrapper]
     history: int | None = None
-    """The same for the agents of one run's history."""
+    """A number that the agents from one run's history folder share."""
 
 
 def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
+    """Give each agent its name and its wrappers."""
     if isinstance(agents, Mapping):
         if not all(isinstance(name, str) and name for name in agents):
             raise invalid_value("the agents' names", list(agents), "text")
@@ -41,14 +46,14 @@ def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
         Entrant(name, agent, checks.items(f"the wrappers of {name}", behind.get(name, ())))
         for name, agent in pairs
     ]
-    return _told_apart(entrants)
+    return _with_distinct_names(entrants)
 
 
-def _told_apart(entrants: Sequence[Entrant]) -> list[Entrant]:
-    """Objects are named by their class, so the second of a class is numbered."""
+def _with_distinct_names(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Number different agents that have the same name, as two objects of one class do."""
     numbers: dict[str, dict[int, int]] = {}
     renamed = []
-    for entrant, first in zip(entrants, first_of_its_kind(entrants), strict=True):
+    for entrant, first in zip(entrants, identities(entrants), strict=True):
         namesakes = numbers.setdefault(entrant.name, {})
         number = namesakes.setdefault(first, len(namesakes) + 1)
         renamed.append(entrant._replace(name=f"{entrant.name} {number}") if number > 1 else entrant)
@@ -56,7 +61,7 @@ def _told_apart(entrants: Sequence[Entrant]) -> list[Entrant]:
 
 
 def with_histories(entrants: Sequence[Entrant]) -> list[Entrant]:
-    """Each history folder is replaced by its agents, from the earliest on."""
+    """Replace each history folder by its agents, from the earliest on."""
     histories = [_history(entrant.agent) for entrant in entrants]
     several = sum(map(bool, histories)) > 1
     listed = []
@@ -74,7 +79,8 @@ def with_histories(entrants: Sequence[Entrant]) -> list[Entrant]:
     return listed
 
 
-def _history(agent: Any) -> list[tuple[int, Path]]:
+def _history(agent: AgentSource) -> list[tuple[int, Path]]:
+    """List the steps and the files of a history folder. Any other agent gives an empty list."""
     if not isinstance(agent, str | os.PathLike) or not Path(agent).expanduser().is_dir():
         return []
     paths = sorted(Path(agent).expanduser().iterdir())
@@ -83,41 +89,57 @@ def _history(agent: Any) -> list[tuple[int, Path]]:
     files = {path: int(found[1]) for path in paths if (found := _STEP_FILE.fullmatch(path.name))}
     others = [p.name for p in paths if p not in files and p.suffix.lower() in (".npz", ".onnx")]
     if files and others:
-        warn(f"{agent}: left out, since not named step-NUMBER: {', '.join(others)}")
+        warn(f"{agent}: left out, as they are not named step-NUMBER: {', '.join(others)}")
     return sorted((steps, path) for path, steps in files.items())
 
 
-def load_players(
-    entrants: Sequence[Entrant], env: EnvDescription, kwargs: Mapping[str, Any], transfer: bool
-) -> tuple[list[Policy], list[str]]:
-    """Bind the entrants' agents to the env, and return their names too."""
+def identities(entrants: Sequence[Entrant]) -> list[int]:
+    """For each entrant, return the index of the first entrant that is the same agent."""
+
+    def identity(entrant: Entrant) -> object:
+        agent = entrant.agent
+        key = name_of(agent) if isinstance(agent, str | os.PathLike) else id(agent)
+        return key, list(entrant.wrappers)
+
+    keys = [identity(entrant) for entrant in entrants]
+    return [keys.index(key) for key in keys]
+
+
+def describe_game(game: GameSource, kwargs: Mapping[str, object]) -> EnvDescription:
+    """Describe the env of a game's name or of a function, with the user's keywords."""
+    if is_a_function(game):
+        return EnvDescription.of_function(game, env_keywords(kwargs))
+    return describe_own_game(game, kwargs)
+
+
+def describe_own_game(name: object, kwargs: Mapping[str, object]) -> EnvDescription:
+    return EnvDescription.of_config(EnvConfig.from_kwargs(find_spec(name).id, env_keywords(kwargs)))
+
+
+def env_with_seats(game: GameSource, count: int, kwargs: Mapping[str, object]) -> EnvDescription:
+    """Describe the env for `count` agents, and refuse one that has another number of seats."""
+    if is_a_function(game):
+        if (env := describe_game(game, kwargs)).num_players != count:
+            seats = f"{env.name} has {env.num_players} seats"
+            raise InputError(f"give one agent for each seat: {seats}, and {count} are given")
+        return env
+    name = find_spec(game).id
+    if kwargs.get("num_players", count) != count:
+        raise InputError(f"num_players is {kwargs['num_players']}, but {count} agents are given")
+    with located("give one agent for each seat"):
+        make_game(name, num_players=count)
+    return describe_own_game(name, {**kwargs, "num_players": count})
+
+
+def bind_entrants(
+    entrants: Sequence[Entrant], env: EnvDescription, kwargs: Mapping[str, object], transfer: bool
+) -> list[BoundAgent]:
+    """Bind each entrant to the env, under its name, and behind its wrappers if it has any."""
     unused = ["render_mode"]
     unused += [] if any(entrant.wrappers for entrant in entrants) else ["reward", "mask_in"]
     if not env.make_env and (key := next((key for key in unused if key in kwargs), None)):
         raise InputError(f"{key} has no effect on a match, which counts wins and scores")
-    players = [
-        bind(e.agent, env, transfer=transfer, wrappers=e.wrappers, options=kwargs) for e in entrants
+    return [
+        bind(behind_wrappers(e.agent, e.wrappers, env, kwargs), env, transfer=transfer, name=e.name)
+        for e in entrants
     ]
-    return players, [entrant.name for entrant in entrants]
-
-
-def first_of_its_kind(entrants: Sequence[Entrant]) -> list[int]:
-    """For each entrant, the index of the first one that is the same agent."""
-
-    def identity(entrant: Entrant) -> object:
-        is_named = isinstance(entrant.agent, str | os.PathLike)
-        return os.fspath(entrant.agent) if is_named else id(entrant.agent), list(entrant.wrappers)
-
-    identities = [identity(entrant) for entrant in entrants]
-    return [identities.index(each) for each in identities]
-
-
-def games_or_default(
-    games: int | None, players: Sequence[Policy], default: int = DEFAULT_GAMES
-) -> int:
-    if games is None and any(map(asks_a_model, players)):
-        raise InputError(
-            f"give the number of games: the default of {default:,} would call the language "
-            "model for every decision in each of them"
-        )
-    return default if games is None else games

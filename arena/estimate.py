@@ -1,24 +1,26 @@
 """A grade where no solution is known: the win share given away, by a strong agent's values."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from dicegym.agents.loading import bind
-from dicegym.agents.text_agent import ReplyCounts
+from dicegym.agents.binding import bind
+from dicegym.agents.text.counts import ReplyCounts
 from dicegym.common.errors import InputError, located
 from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from .intervals import Interval, mean_interval
-from .match import play_match, seat_assignments
 from .mistakes import Blunder, Mistakes
+from .observers import Observer
+from .plan import MatchPlan
+from .play import play_match, seat_assignments
 
 ESTIMATED_GAMES = 1000
-"""The default. The luck of the dice hardly enters a grade, so it needs few games."""
+"""The default number of games. The luck of the dice hardly enters a grade, so few are needed."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class EstimatedGrade:
         games: How many it played.
         share_lost: The win share that its decisions gave away in a game, from 0 to 1.
         share_lost_ci: Its interval, which covers the dice and not the judge's errors.
-        win_share: What it won in these games. That is near an even share less `share_lost`.
+        win_share: What it won in these games. That is near an even share minus `share_lost`.
         win_share_ci: Its interval.
         by_kind: `share_lost`, split by the kind of mistake.
         blunders: Its costliest decisions, the worst first.
-        warnings: Those of this grade.
+        warnings: The warnings of this grade.
         replies: A `TextAgent`'s counts.
     """
 
@@ -59,58 +61,72 @@ class EstimatedGrade:
         return asdict(self)
 
 
-def judge_of(game: Game) -> Any:
-    """Load the agent whose `action_values` judge this game's moves, or refuse with the cause."""
-    if not game.spec.estimator:
-        raise InputError(f"{game.spec.id} has no agent that could judge its moves")
+class _Estimator(Protocol):
+    """What the agent that a game names as its `estimator` must have."""
+
+    def action_values(self, observations: Array, masks: Array) -> Array: ...
+    def probabilities(self, observation: Array, mask: Array) -> Array: ...
+
+
+class Judge:
+    """The agent by whose action values the moves of an unsolved game are graded."""
+
+    def __init__(self, game: Game) -> None:
+        if not game.spec.estimator:
+            raise InputError(f"{game.spec.id} has no agent that could judge its moves")
+        self.agent = bind(game.spec.estimator, EnvDescription.of_game(game))
+        self.estimator = cast(_Estimator, self.agent.source)
+
+    def judge_choices(self, engine: Engine, env_ids: Array, seats: Array) -> tuple[Array, ...]:
+        """Keep the seats that have a choice. Return their env ids, seats and action values."""
+        masks = engine.out.masks[env_ids, seats]
+        env_ids, seats, masks = (array[masks.sum(1) > 1] for array in (env_ids, seats, masks))
+        observations = engine.native_observations("raw", env_ids, seats)
+        return env_ids, seats, self.estimator.action_values(observations, masks)
+
+
+def judge_of(game: Game) -> Judge:
+    """Load the game's judge, or refuse with the cause."""
     with located("there is no estimate"):
-        return bind(game.spec.estimator, EnvDescription.of_game(game))
+        return Judge(game)
 
 
-def judged_choices(judge: Any, engine: Engine, env_ids: Array, seats: Array) -> tuple[Array, ...]:
-    """Keep the places that have a choice, and give the judge's values of their actions too."""
-    masks = engine.out.masks[env_ids, seats]
-    env_ids, seats, masks = (array[masks.sum(1) > 1] for array in (env_ids, seats, masks))
-    values = judge.action_values(engine.native_observations("raw", env_ids, seats), masks)
-    return env_ids, seats, values
+class _LossCounter(Observer):
+    """Adds up, for each episode seed, the win share that the match's first agent gives away."""
+
+    def __init__(self, game: Game, judge: Judge, episodes: int) -> None:
+        self._judge = judge
+        self._seat = seat_assignments(episodes, game.num_players).argmin(2)
+        """The agent's seat, for each episode seed and rotation."""
+        self.by_seed, self.mistakes = np.zeros(episodes), Mistakes(game)
+
+    def before_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+        slots = engine.states["slot"]
+        seats = self._seat[slots[env_ids], env_ids % engine.num_players]
+        env_ids, seats, values = self._judge.judge_choices(engine, env_ids, seats)
+        costs = self.mistakes.add(engine, env_ids, seats, actions, values)
+        np.add.at(self.by_seed, slots[env_ids], costs)
 
 
 def play_and_estimate(
-    config: EnvConfig,
-    judge: Any,
-    agent: Any,
-    name: str,
-    games: int,
-    seed: int,
-    progress: bool = False,
-    allow_illegal: bool = False,
+    env: EnvDescription, judge: Judge, agent: BoundAgent, plan: MatchPlan
 ) -> EstimatedGrade:
-    game, players = config.game, config.game.num_players
-    seeds = -(-games // players)
-    seat_of = seat_assignments(seeds, players).argmin(2)
-    by_seed, mistakes = np.zeros(seeds), Mistakes(game)
-
-    def add_up(engine: Engine, env_ids: Array, actions: Array) -> None:
-        slots = engine.states["slot"]
-        seats = seat_of[slots[env_ids], env_ids % players]
-        env_ids, seats, values = judged_choices(judge, engine, env_ids, seats)
-        np.add.at(by_seed, slots[env_ids], mistakes.add(engine, env_ids, seats, actions, values))
-
-    others = players - 1
-    seated = [agent, *[judge] * others], [name, *[game.spec.estimator] * others]
-    match = play_match(config, *seated, games, seed, progress, add_up, allow_illegal=allow_illegal)
+    """Play the agent against the judge in all other seats, and grade each of the agent's moves."""
+    game, players = env.own_config.game, env.num_players
+    counter = _LossCounter(game, judge, plan.episodes(players))
+    match = play_match(env, [agent, *[judge.agent] * (players - 1)], plan, [counter])
     result = match.agents[0]
     return EstimatedGrade(
-        agent=name,
-        estimated_by=game.spec.estimator,
+        agent=agent.name,
+        estimated_by=judge.agent.name,
         num_players=players,
         rules=game.rules,
         games=match.games,
-        share_lost=float(by_seed.mean() / players),
-        share_lost_ci=mean_interval(by_seed / players, (0, 1)),
+        share_lost=float(counter.by_seed.mean() / players),
+        share_lost_ci=mean_interval(counter.by_seed / players, (0, 1)),
         win_share=result.win_share,
         win_share_ci=result.win_share_ci,
-        by_kind=mistakes.by_kind(match.games),
-        blunders=mistakes.blunders,
+        by_kind=counter.mistakes.by_kind(match.games),
+        blunders=counter.mistakes.blunders,
         replies=result.replies,
     )

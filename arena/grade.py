@@ -4,25 +4,22 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Literal, Unpack, overload
 
-from dicegym.agents.loading import bind
-from dicegym.agents.sources import name_of, trained_on
+from dicegym.agents.binding import bind
+from dicegym.agents.sources import AgentSource, trained_on
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import keeps_warnings
-from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
-from dicegym.envs.kwargs import AnyRules
-from dicegym.solvers.solve import refuse_time_limit, solve, solved_game, solver_of
-from .entrants import DEFAULT_GAMES, games_or_default
+from dicegym.solvers.solve import refuse_time_limit, solved_game, solver_of
+from .entrants import describe_own_game
 from .estimate import ESTIMATED_GAMES, EstimatedGrade, judge_of, play_and_estimate
 from .exploitability import TOLERANCE, ExploitabilityGrade, grade_exploitability
-from .match import MAX_GAMES
-from .regret import RegretGrade, play_and_grade
+from .plan import DEFAULT_GAMES, MATCH_OPTIONS, MatchOptions, MatchPlan, RulesAndOptions, rules_in
+from .regret import RegretGrade, play_and_grade, solution_of
 
 
-class _Options(AnyRules, total=False):
+class _Options(RulesAndOptions, total=False):
     features: str
     transfer: bool
     progress: bool
@@ -31,9 +28,9 @@ class _Options(AnyRules, total=False):
 
 
 @overload
-def grade(
+def grade(  # type: ignore[overload-overlap] # Without `num_players`, solitaire is assumed.
     game: Literal["qwixx"],
-    agent: Any,
+    agent: AgentSource,
     games: int | None = ...,
     seed: int | None = ...,
     *,
@@ -41,11 +38,12 @@ def grade(
     features: str = ...,
     transfer: bool = ...,
     progress: bool = ...,
+    **options: Unpack[MatchOptions],
 ) -> EstimatedGrade: ...
 @overload
 def grade(
     game: Literal["qwixx"],
-    agent: Any,
+    agent: AgentSource,
     games: int | None = ...,
     seed: int | None = ...,
     **kwargs: Unpack[_Options],
@@ -53,7 +51,7 @@ def grade(
 @overload
 def grade(
     game: Literal["snowman"],
-    agent: Any,
+    agent: AgentSource,
     games: int | None = ...,
     seed: int | None = ...,
     **kwargs: Unpack[_Options],
@@ -61,7 +59,7 @@ def grade(
 @overload
 def grade(
     game: str,
-    agent: Any,
+    agent: AgentSource,
     games: int | None = ...,
     seed: int | None = ...,
     **kwargs: Unpack[_Options],
@@ -69,7 +67,7 @@ def grade(
 @keeps_warnings
 def grade(
     game: str,
-    agent: Any,
+    agent: AgentSource,
     games: int | None = None,
     seed: int | None = None,
     *,
@@ -78,7 +76,7 @@ def grade(
     progress: bool = False,
     tolerance: float | None = None,
     upper_bound: bool = False,
-    **rules: Any,
+    **rules: object,
 ) -> RegretGrade | EstimatedGrade | ExploitabilityGrade:
     """Measure how far an agent is from perfect play.
 
@@ -89,8 +87,8 @@ def grade(
     Args:
         game: `"qwixx"` or `"snowman"`.
         agent: In any form that `load_agent` takes. For Snowman it needs `probabilities`.
-        games: How many games of Qwixx to play: by default 10,000 in solitaire and else 1,000, but
-            a `TextAgent` needs it. Snowman's grade is computed, not sampled.
+        games: How many games of Qwixx to play: by default 10,000 in solitaire and otherwise 1,000.
+            A `TextAgent` has no default. Snowman's grade is computed, not sampled.
         seed: Decides those games' dice. The default is 0.
         features: What an agent of your own is shown.
         transfer: Accept an agent that was trained with other rules.
@@ -99,7 +97,8 @@ def grade(
             to 0.1.
         upper_bound: Also bound the exploitability from above, which takes longer.
         **rules: The game's rules. If none are given, a run, a file or a model is graded under
-            the rules of its training, with the same number of players.
+            the rules of its training, with the same number of players. A sampled grade also takes
+            the options of `match`, such as `illegal`.
 
     Returns:
         A `RegretGrade`, an `EstimatedGrade` or an `ExploitabilityGrade`.
@@ -109,32 +108,33 @@ def grade(
             the agent does not fit, an argument is for another kind of grade, or the best response
             does not converge.
     """
-    config = EnvConfig.of(graded_game(game, rules, agent, transfer), features=features)
-    refuse_time_limit(config.game)
+    graded = graded_game(game, rules_in(rules), agent, transfer)
+    refuse_time_limit(graded)
     checks.flag("upper_bound", upper_bound)
-    env = EnvDescription.of_config(config)
-    judge = judge_of(config.game) if is_estimated(config.game) else None
-    player, name = bind(agent, env, transfer=transfer), name_of(agent)
-    if config.game.num_players > 1 and not judge:
-        if games is not None or seed is not None:
-            raise InputError("exploitability is computed, not sampled: leave out games and seed")
+    options = {key: rules[key] for key in MATCH_OPTIONS if key in rules}
+    env = describe_own_game(game, graded.rules | options | {"features": features})
+    judge = judge_of(graded) if is_estimated(graded) else None
+    bound = bind(agent, env, transfer=transfer)
+    if graded.num_players > 1 and not judge:
+        if games is not None or seed is not None or options:
+            unused = " and ".join(options or ["games", "seed"])
+            raise InputError(f"exploitability is computed, not sampled: leave out {unused}")
         tolerance = TOLERANCE if tolerance is None else tolerance
         if not (isinstance(tolerance, Real) and TOLERANCE <= tolerance <= 0.1):
             raise invalid_value("tolerance", tolerance, "a number from 0.00001 to 0.1")
-        accuracy: dict[str, Any] = {"tolerance": float(tolerance), "upper_bound": upper_bound}
-        return grade_exploitability(config, player, name, progress=progress, **accuracy)
+        return grade_exploitability(
+            env, bound, tolerance=float(tolerance), upper_bound=upper_bound, progress=progress
+        )
     if tolerance is not None or upper_bound:
         raise InputError("this grade is sampled, not computed: leave out tolerance and upper_bound")
-    games = games_or_default(games, [player], ESTIMATED_GAMES if judge else DEFAULT_GAMES)
-    games = checks.integer("games", games, 1, MAX_GAMES)
-    seed = checks.integer("seed", 0 if seed is None else seed, 0)
+    default_games, seed = ESTIMATED_GAMES if judge else DEFAULT_GAMES, 0 if seed is None else seed
+    plan = MatchPlan.of([bound], games, seed, progress, options, default_games)
     if judge:
-        return play_and_estimate(config, judge, player, name, games, seed, progress)
-    solution = solve(game, progress=True, **config.game.rules)
-    return play_and_grade(config, solution, player, name, range(games), seed, progress)[0]
+        return play_and_estimate(env, judge, bound, plan)
+    return play_and_grade(env, solution_of(graded), bound, plan).grade
 
 
-def graded_game(name: str, rules: Mapping[str, Any], agent: Any, transfer: bool) -> Game:
+def graded_game(name: str, rules: Mapping[str, object], agent: AgentSource, transfer: bool) -> Game:
     """Make the game in which the agent is graded.
 
     Unless rules are given, they are those that the agent was trained with. An agent that records
@@ -153,4 +153,5 @@ def graded_game(name: str, rules: Mapping[str, Any], agent: Any, transfer: bool)
 
 
 def is_estimated(game: Game) -> bool:
+    """Tell whether a judge grades this game, since it is not solved for this many players."""
     return bool(game.spec.estimator) and game.num_players != solver_of(game.spec).num_players

@@ -1,25 +1,31 @@
 """95% intervals for a mean over independent samples."""
 
 import math
-from typing import Any
+from typing import overload
 
 from dicegym.common.jit import Array
 
 Interval = list[float]
 Z = 1.959964
+"""The 97.5% point of the normal distribution."""
 
 
-def student(degrees: float | Array) -> Any:
+@overload
+def student(degrees: float) -> float: ...
+@overload
+def student(degrees: Array) -> Array: ...
+def student(degrees: float | Array) -> float | Array:
     """Return the 97.5% point of Student's t distribution."""
     from scipy.special import stdtrit
 
-    return stdtrit(degrees, 0.975)
+    point: float | Array = stdtrit(degrees, 0.975)
+    return point
 
 
 def mean_interval(
     values: Array, possible: tuple[float, float], effective_size: int | None = None
 ) -> Interval:
-    """Return Student's interval, cut to what is `possible`. One value rules nothing out.
+    """Return Student's interval, clipped to the `possible` range. One value gives that range.
 
     `effective_size` is the number of independent samples, if some values only repeat others.
     """
@@ -34,7 +40,8 @@ def mean_interval(
         return [float(mean + unseen * (bound - mean)) for bound in possible]
     margin = student(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
     low, high = max(mean - margin, possible[0]), min(mean + margin, possible[1])
-    return [float(min(low, mean)), float(max(high, mean))]  # An estimate may be impossible itself.
+    # A mean of estimates may itself lie outside the possible range.
+    return [float(min(low, mean)), float(max(high, mean))]
 
 
 def rate_interval(values: Array, effective_size: int | None = None) -> Interval:

@@ -1,4 +1,4 @@
-"""What an agent's decisions cost, by any judge of their values."""
+"""What an agent's decisions cost, by exact or estimated action values."""
 
 import heapq
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ class Blunder:
     """A costly decision.
 
     Attributes:
-        cost: What it gave away: expected points in solitaire, and else win share.
+        cost: What it gave away: expected points in solitaire, and otherwise win share.
         played: The move, in words.
-        best: The best move, likewise.
+        best: The best move, in words.
         position: Where it was made.
         seat: Who made it.
     """
@@ -43,7 +43,7 @@ class Mistakes:
     def add(
         self, engine: Engine, env_ids: Array, seats: Array, actions: Array, values: Array
     ) -> Array:
-        """Return the costs of decisions that are yet to be played, by their rows of `values`."""
+        """Add decisions that are about to be played, and return their costs by `values`."""
         masks, each = engine.out.masks[env_ids, seats], np.arange(len(env_ids))
         chosen, best = actions[env_ids, seats], np.where(masks, values, -np.inf).argmax(1)
         played = np.where(masks[each, chosen], chosen, self._game.idle_action)

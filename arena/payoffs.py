@@ -7,17 +7,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings
 from dicegym.common.progress import progress_bar
-from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.kwargs import AnyKwargs
-from .entrants import Agents, games_or_default, load_players, named, with_histories
+from .entrants import Agents, bind_entrants, describe_own_game, named, with_histories
 from .intervals import rate_interval
-from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
+from .plan import MatchKwargs, MatchPlan
+from .play import play_match
+from .results import warn_of_cut_off_games
 
 MAX_LINEUPS = 1000
 
@@ -34,7 +32,7 @@ class PayoffTable:
         agents: Their names, in the order of the axes.
         payoffs: Shaped (players, agents, agents, ...), with an axis for each player.
         payoffs_ci: Their 95% intervals, along one more axis at the end.
-        warnings: Those of this table.
+        warnings: The warnings of this table.
     """
 
     game: str
@@ -59,7 +57,7 @@ def payoff_table(
     *,
     transfer: bool = False,
     progress: bool = False,
-    **kwargs: Unpack[AnyKwargs],
+    **kwargs: Unpack[MatchKwargs],
 ) -> PayoffTable:
     """Play every line-up of the agents, repeats included, all on the same dice.
 
@@ -73,7 +71,7 @@ def payoff_table(
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         progress: Show a progress bar on stderr.
-        **kwargs: As for `match`. A table has two seats unless `num_players` says so.
+        **kwargs: As for `match`. There are two players unless you give `num_players`.
 
     Returns:
         Each player's win share in each line-up, as OpenSpiel's alpha-Rank takes them.
@@ -81,26 +79,23 @@ def payoff_table(
     Raises:
         InputError: An agent does not fit the game, or there are over 1,000 line-ups.
     """
-    config, entrants = EnvConfig.from_kwargs(game, kwargs), with_histories(named(agents, None))
-    count, seats = len(entrants), config.game.num_players
+    env, entrants = describe_own_game(game, kwargs), with_histories(named(agents, None))
+    count, seats = len(entrants), env.num_players
     if seats < 2 or not count:
         raise InputError("a payoff table needs one agent or more, and num_players of 2 or more")
     if (size := math.comb(count + seats - 1, seats)) > MAX_LINEUPS:
         raise InputError(
             f"{count} agents make {size:,} line-ups of {seats}, and the limit is {MAX_LINEUPS:,}"
         )
-    env = EnvDescription.of_config(config)
-    players, names = load_players(entrants, env, kwargs, transfer)
-    games = checks.integer("games", games_or_default(games, players), 1, MAX_GAMES)
-    games, seed = games + -games % seats, checks.integer("seed", seed, 0)
+    bound = bind_entrants(entrants, env, kwargs, transfer)
+    plan = MatchPlan.of(bound, games, seed, False, kwargs)
     figures = np.full((seats, *[count] * seats, 3), 1 / seats)  # The mean, and its interval.
     lineups = itertools.combinations_with_replacement(range(count), seats)
     with progress_bar("payoffs", size, progress) as advance:
         for done, lineup in enumerate(lineups, 1):
             if len(set(lineup)) == 1:
                 continue
-            seated = [players[i] for i in lineup], [names[i] for i in lineup]
-            result = play_match(config, *seated, games, seed, allow_illegal=allows_illegal(kwargs))
+            result = play_match(env, [bound[i] for i in lineup], plan)
             warn_of_cut_off_games(result)
             of_agent = {
                 i: _figures(result.win_shares[:, np.equal(lineup, i)], seats) for i in lineup
@@ -110,10 +105,14 @@ def payoff_table(
                     figures[player][order] = of_agent[i]
             advance(done)
     payoffs, intervals = figures[..., 0].copy(), figures[..., 1:].copy()
-    return PayoffTable(env.name, config.game.rules, seed, games, names, payoffs, intervals)
+    rules, names = env.own_config.game.rules, [agent.name for agent in bound]
+    return PayoffTable(
+        env.name, rules, plan.seed, plan.games_played(seats), names, payoffs, intervals
+    )
 
 
 def _figures(shares: Array, seats: int) -> list[float]:
-    """Average the columns of one agent's copies, which together win no more than 1."""
+    """Return the mean win share of one agent's copies, which are the columns, and its interval."""
+    # The copies together win at most 1, so their sum has the interval of a rate.
     copies, by_seed = shares.shape[1], shares.sum(1).reshape(-1, seats).mean(1)
     return [value / copies for value in (by_seed.mean(), *rate_interval(by_seed))]

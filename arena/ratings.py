@@ -13,7 +13,7 @@ _RESAMPLES = 1000
 
 
 def elo_ratings(shares: Array, games: float | Array, weights: float | Array = 1) -> Array:
-    """Ratings with a mean of 0, from a cross table of win shares over `games` games a pair.
+    """Fit ratings with a mean of 0 to a cross table of win shares, over `games` games per pair.
 
     Each pair is given one more game, tied, so that an agent that never wins has a rating too.
     """
@@ -35,10 +35,11 @@ def elo_ratings(shares: Array, games: float | Array, weights: float | Array = 1)
 
 @dataclass(frozen=True)
 class CrossTable:
-    """`won[i, j, block]` is i's wins at tables with j, over `sizes[block]` games at each table.
+    """The wins of a tournament, split into blocks of whole episode seeds.
 
-    A block holds whole episode seeds. `distinct_share[i, j]` is the share of the seeds that gave
-    the pair distinct games.
+    `won[i, j, block]` is what agent i won in its matches with agent j, each of which has
+    `sizes[block]` games in that block. `distinct_share[i, j]` is the share of the seeds that
+    gave the pair distinct games.
     """
 
     won: Array
@@ -47,7 +48,7 @@ class CrossTable:
     seats: int
 
     def shares(self) -> Array:
-        """Each agent's part of what the two of a pair won. Even, if neither won anything."""
+        """Return each agent's part of what a pair won, or 0.5 if neither agent won anything."""
         wins = self.won.sum(2)
         both = self.sizes.sum() if self.seats == 2 else wins + wins.T
         shares: Array = np.divide(wins, both, out=np.full_like(wins, 0.5), where=both > 0)
@@ -59,15 +60,15 @@ class CrossTable:
         return elo_ratings(self.shares(), games, self._weights(games + 1))
 
     def _weights(self, games: Array) -> float | Array:
-        """At larger tables, a pair that others overshadow says less, and counts less."""
+        """Weight each pair. With three or more players, a pair that won little counts less."""
         return 1 if self.seats == 2 else games / games.max()
 
     def intervals(self, seed: int) -> tuple[Array, Array]:
-        """The lows and the highs of the ratings, and of the shares.
+        """Bootstrap the lower and upper bounds of the ratings, and those of the shares.
 
-        Resampling alone never shows a result that did not come up, so it would call an agent that
-        won every game certain to. Each side also gets a random number of wins, from Jeffreys's
-        prior.
+        Resampling alone never shows a result that did not come up, so an agent that won every game
+        would seem certain to win the next. Each side therefore also gets a random number of wins,
+        from Jeffreys's prior.
         """
         random, blocks = np.random.default_rng(seed), len(self.sizes)
         total, ratings, shares = self.won.sum(2), [], []
@@ -77,18 +78,20 @@ class CrossTable:
                 # Repeated games add no information, so scale the wins to the mean and the
                 # variance that the distinct seeds alone would have.
                 wins = np.maximum(share * total + share**0.5 * (wins - total), 0)
-            wins = wins + self.seats * random.gamma(0.5, size=total.shape)  # A game for each seat.
+            # The prior counts seeds, and a seed has one game for each seat.
+            wins = wins + self.seats * random.gamma(0.5, size=total.shape)
             shares.append(wins / (wins + wins.T))
-            # No further tie is added.
+            # The prior is in the shares already, so 1e9 games make the added tie negligible.
             ratings.append(elo_ratings(shares[-1], 1e9, self._weights(wins + wins.T)))
         return np.percentile(ratings, [2.5, 97.5], 0), np.percentile(shares, [2.5, 97.5], 0)
 
     def beats(self) -> Array:
-        """Who beats whom beyond chance: by Bonferroni, all of it holds at 95% together."""
+        """Tell who beats whom significantly, at 95% for all pairs together by Bonferroni."""
         leads = self.won - self.won.transpose(1, 0, 2)
         lead, seeds = leads.sum(2), self.sizes.sum() / self.seats
         scatter = ((leads - lead[..., None] * self.sizes / self.sizes.sum()) ** 2).sum(2)
-        # The variance if the two were even, which a few one-sided seeds do not bring near 0.
+        # Use the variance under the hypothesis of equal strength. The sample variance would be
+        # near 0 after a few one-sided seeds.
         variance = (scatter + lead**2 / seeds) / self.distinct_share
         pairs = len(lead) * (len(lead) - 1) / 2
         beats: Array = lead > NormalDist().inv_cdf(1 - 0.025 / pairs) * np.sqrt(variance) + 1e-9
@@ -96,7 +99,7 @@ class CrossTable:
 
 
 def cycles(beats: Array) -> list[tuple[int, int, int]]:
-    """The triples in which each beats the next, and the last the first."""
+    """List the triples of agents in which each beats the next, and the last beats the first."""
     return [
         (a, b, c)
         for a in range(len(beats))

@@ -1,13 +1,14 @@
 """Recorded games: JSON Lines with each game's seed and actions, as in docs/playing.md."""
 
 import io
+import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,13 +20,14 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
+from .observers import MatchBatch, Observer
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
 
 
-class Recorder:
-    """Watches an engine's steps, and writes a line for each game."""
+class Recorder(Observer):
+    """Follows the steps of one engine, and writes a line for each game."""
 
     def __init__(self, path: str | os.PathLike[str], game: Game, seed: int) -> None:
         self._seed = seed
@@ -38,7 +40,7 @@ class Recorder:
             {"format": FORMAT, "game": game.name, "env": game.spec.env_name, "rules": game.rules}
         )
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(
@@ -46,8 +48,15 @@ class Recorder:
     ) -> None:
         self._file.close()
 
-    def __call__(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+    def before_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
         self._steps.append((env_ids, actions[env_ids].astype(np.int8)))
+
+    def after_batch(self, batch: MatchBatch) -> None:
+        self.write_games(batch.engines[0], np.array(batch.names)[batch.seating].tolist())
+
+    def after_error(self, batch: MatchBatch) -> None:
+        """Record the games as far as they came."""
+        self.after_batch(batch)
 
     def write_games(self, engine: Engine, players: Sequence[Sequence[str]]) -> None:
         """Write the engine's first games, as far as they have come. `players` has their names."""
@@ -57,13 +66,13 @@ class Recorder:
         by_game = np.split(actions[np.argsort(env_ids, kind="stable")], ends[:-1])
         for i, (names, played) in enumerate(zip(players, by_game, strict=True)):
             options = {key: engine.states[key].item(i) for key in ("slot", "episode")}
-            steps = played[: engine.states["steps"][i]]  # Ctrl-C may have stopped the last one.
+            steps = played[: engine.states["steps"][i]]  # Ctrl-C may have stopped the last step.
             outcome = {"scores": engine.out.scores[i].tolist(), "actions": steps.tolist()}
             self._write({"seed": self._seed, **options, "players": list(names), **outcome})
         self._file.flush()
         self._steps = []
 
-    def _write(self, line: dict[str, Any]) -> None:
+    def _write(self, line: dict[str, object]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
 
 
@@ -82,11 +91,11 @@ class RecordedGame:
         truncated: Whether it was cut off.
         scores: Each seat's last score.
         observations: Row t is what was seen before `actions[t]`.
-        masks: The legal actions there.
-        actions: As they were chosen.
+        masks: The legal actions at each step.
+        actions: The actions as they were chosen, illegal ones too.
         rewards: What each step paid.
         final_observations: What was seen after the last step, shaped (players, features).
-        final_masks: The masks there.
+        final_masks: The masks after the last step.
     """
 
     game: str
@@ -137,11 +146,26 @@ def read_record(
 
 
 def count_games(path: str | os.PathLike[str]) -> int:
-    """How many games a record lists, without playing them."""
+    """Count the games of a record, without playing them."""
     return max(sum(1 for _ in _lines(Path(path).expanduser())) - 1, 0)
 
 
+def mark_repeats(games: Iterable[RecordedGame]) -> Iterator[tuple[RecordedGame, bool]]:
+    """Tell for each game whether it only repeats an earlier one.
+
+    A match of an earlier version recorded a game once for each rotation of the seats, even where
+    the rotations seated the same agents. Such games follow each other, on the same dice.
+    """
+    for _, same_dice in itertools.groupby(games, lambda game: (game.seed, game.slot, game.episode)):
+        seen: set[tuple[tuple[str, ...], bytes]] = set()
+        for game in same_dice:
+            key = tuple(game.players), game.actions.tobytes()
+            yield game, key in seen
+            seen.add(key)
+
+
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, except for blank lines and comments."""
     with path.open("rb") as file:
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek()), errors="replace")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
@@ -152,7 +176,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, line
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str) -> dict[str, object]:
     try:
         line = json.loads(text, object_pairs_hook=lower_keys)
     except json.JSONDecodeError as error:
@@ -164,7 +188,7 @@ def _parse(text: str) -> Any:
     return {key: value if key == "players" else normalize(value) for key, value in line.items()}
 
 
-def _read_header(line: Any) -> Game:
+def _read_header(line: dict[str, object]) -> Game:
     if "format" not in line:
         raise InputError("it has no `format`, so this is not a record: --record makes one")
     if line["format"] != FORMAT:
@@ -175,7 +199,8 @@ def _read_header(line: Any) -> Game:
     return make_game(spec.id, **checks.mapping("rules", header["rules"]))
 
 
-def _replay(engine: Engine, line: Any) -> RecordedGame:
+def _replay(engine: Engine, line: dict[str, object]) -> RecordedGame:
+    """Play a line's actions from its seed, and check that they lead to its scores."""
     game, out = engine.game, engine.out
     seats = [f"player_{seat}" for seat in range(game.num_players)]
     defaults = {"slot": 0, "episode": 0, "players": seats}

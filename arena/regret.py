@@ -1,26 +1,30 @@
 """Regret in a solved solitaire game: the expected points that each decision gives away."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dicegym.agents.text_agent import ReplyCounts
-from dicegym.common.errors import InputError
+from dicegym.agents.text.counts import ReplyCounts
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.adapters.description import EnvDescription
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
+from dicegym.solvers.solve import solve
 from .intervals import Interval, mean_interval
-from .match import MatchResult, play_match, score_range
 from .mistakes import Blunder, Mistakes
+from .observers import Observer
+from .plan import MatchPlan
+from .play import play_match
+from .results import MatchResult, score_range
+from .unchanged_game import RequireUnchangedGame
 
 
 @dataclass(frozen=True)
 class RegretGrade:
-    """An agent against perfect play, in points a game. Intervals are at 95%.
+    """An agent against perfect play, in points per game. Intervals are at 95%.
 
     Attributes:
         agent: Its name.
@@ -34,7 +38,7 @@ class RegretGrade:
         mean_score_ci: Its interval.
         by_kind: The regret, split by the kind of mistake.
         blunders: Its costliest decisions, the worst first.
-        warnings: Those of this grade.
+        warnings: The warnings of this grade.
         replies: A `TextAgent`'s counts.
     """
 
@@ -56,31 +60,95 @@ class RegretGrade:
         return asdict(self)
 
 
-class GameChangedError(InputError):
-    """The solution is not that of the games that were played."""
+class Solution(Protocol):
+    """The exact solution of a solitaire game."""
+
+    @property
+    def value(self) -> float:
+        """The mean score of perfect play."""
+
+    def evaluate(self, game: Game, observations: Array, masks: Array) -> Array:
+        """Return the mean final score after each action, with perfect play from there on."""
+
+
+def solution_of(game: Game) -> Solution:
+    solution: Solution = solve(game.spec.id, progress=True, **game.rules)
+    return solution
+
+
+class _RegretCounter(Observer):
+    """Adds up, for each game, what its moves cost by the solution's values."""
+
+    def __init__(self, game: Game, solution: Solution, sorted_slots: Array) -> None:
+        self._solution, self._slots = solution, sorted_slots
+        self.by_game, self.mistakes = np.zeros(len(sorted_slots)), Mistakes(game)
+
+    def before_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+        seen = engine.out.observations[env_ids, 0], engine.out.masks[env_ids, 0]
+        values = self._solution.evaluate(engine.game, *seen)
+        costs = self.mistakes.add(engine, env_ids, np.zeros_like(env_ids), actions, values)
+        self.by_game[np.searchsorted(self._slots, engine.states["slot"][env_ids])] += costs
+
+
+class GradedMatch(NamedTuple):
+    grade: RegretGrade
+    match: MatchResult
+    regrets: Array
+    """The regret of each game."""
+
+
+def play_and_grade(
+    env: EnvDescription, solution: Solution, agent: BoundAgent, plan: MatchPlan
+) -> GradedMatch:
+    """Play the plan's games, whose slots must be sorted, and grade every move.
+
+    Raises:
+        GameChangedError: The env's wrappers make it another game than the solved one.
+    """
+    game, slots = env.own_config.game, np.arange(plan.games) if plan.slots is None else plan.slots
+    counter = _RegretCounter(game, solution, slots)
+    checks = [] if env.is_plain else [RequireUnchangedGame(plan.seed)]
+    match = play_match(env, [agent], plan, [*checks, counter])
+    result = match.agents[0]
+    grade = RegretGrade(
+        agent=agent.name,
+        num_players=1,
+        rules=game.rules,
+        games=plan.games,
+        optimum=solution.value,
+        regret=float(counter.by_game.mean()),
+        regret_ci=mean_interval(counter.by_game, (0, solution.value - game.score_range()[0])),
+        mean_score=result.mean_score,
+        mean_score_ci=result.mean_score_ci,
+        by_kind=counter.mistakes.by_kind(plan.games),
+        blunders=counter.mistakes.blunders,
+        replies=result.replies,
+    )
+    return GradedMatch(grade, match, counter.by_game)
 
 
 def regret_on_variations(
-    config: EnvConfig, solve: Callable[[Game], Any], agent: Any, games: int, seed: int
+    env: EnvDescription, agent: BoundAgent, plan: MatchPlan
 ) -> tuple[float, dict[str, tuple[float, Interval]]]:
-    """Grade the games that `play_match` would play, each against its own rules' optimum.
+    """Grade the games that `play_match` would play, each against the optimum of its own rules.
 
     The sets of rules are played one after the other, so that one solution is in memory at a time.
-    The intervals hold for these variations, not for others.
+    The intervals hold for these variations, and not for others.
 
     Returns:
-        The mean optimum, and the mean and interval of `regret` and of `share_of_optimum`. That is
-        the optimum less the regret, over the optimum: the expected score as a share.
+        The mean optimum, and the mean and the interval of `regret` and of `share_of_optimum`. The
+        latter is the expected score, which is the optimum minus the regret, over the optimum.
     """
+    config = env.own_config
     slots_of: dict[str, list[int]] = {}
-    for slot in range(games):
+    for slot in range(plan.games):
         slots_of.setdefault(config.game.variation(slot).rules_key, []).append(slot)
-    optima, regrets = np.zeros((2, games))
+    optima, regrets = np.zeros((2, plan.games))
     for slots in slots_of.values():
         game = config.game.variation(slots[0])
-        grade, _, regrets[slots] = play_and_grade(
-            replace(config, game=game), solve(game), agent, "", slots, seed
-        )
+        one_set = EnvDescription.of_config(replace(config, game=game))
+        part = replace(plan, games=len(slots), slots=np.array(slots))
+        grade, _, regrets[slots] = play_and_grade(one_set, solution_of(game), agent, part)
         optima[slots] = grade.optimum
     lowest, _ = score_range(config.game)
     samples = {"regret": (regrets, (0, optima.max() - lowest))}
@@ -92,71 +160,3 @@ def regret_on_variations(
         name: (float(values.mean()), mean_interval(values, possible))
         for name, (values, possible) in samples.items()
     }
-
-
-def play_and_grade(
-    config: EnvConfig,
-    solution: Any,
-    agent: Any,
-    name: str,
-    sorted_slots: Sequence[int],
-    seed: int,
-    progress: bool = False,
-    make_env: Callable[[], Any] | None = None,
-    allow_illegal: bool = False,
-) -> tuple[RegretGrade, MatchResult, Array]:
-    """Play a game in each of the seed's slots. Return the grade, the match and the regrets."""
-    games, slots = len(sorted_slots), np.array(sorted_slots)
-    by_game, mistakes = np.zeros(games), Mistakes(config.game)
-    plain, started = Engine(config, 1), set[int]()
-
-    def check_start(engine: Engine, slot: int) -> None:
-        plain.reset(seed, {"slot": slot})
-        if slot in started or plain.position(0) != engine.position(0):
-            raise GameChangedError("the wrappers change how a game starts")
-        started.add(slot)
-
-    def check_ends(backend: Any, policy_map: Array) -> None:
-        if not all(each.out.terminated[0] for each in backend.engines[: len(policy_map)]):
-            raise GameChangedError("the wrappers end games early")
-        if len(started) < min(games, backend.num_games):
-            raise GameChangedError("the wrappers change how a game starts")
-
-    def add_up(engine: Engine, env_ids: Array, actions: Array) -> None:
-        states = engine.states.take(env_ids)
-        if make_env and states["steps"][0] == 0:
-            check_start(engine, int(states["slot"][0]))
-        seen = engine.out.observations[env_ids, 0], engine.out.masks[env_ids, 0]
-        values = solution.evaluate(engine.game, *seen)
-        costs = mistakes.add(engine, env_ids, np.zeros_like(env_ids), actions, values)
-        by_game[np.searchsorted(slots, states["slot"])] += costs
-
-    hooks = add_up, check_ends if make_env else None
-    match = play_match(
-        config,
-        [agent],
-        [name],
-        games,
-        seed,
-        progress,
-        *hooks,
-        make_env,
-        slots,
-        allow_illegal=allow_illegal,
-    )
-    result = match.agents[0]
-    grade = RegretGrade(
-        agent=name,
-        num_players=1,
-        rules=config.game.rules,
-        games=games,
-        optimum=solution.value,
-        regret=float(by_game.mean()),
-        regret_ci=mean_interval(by_game, (0, solution.value - config.game.score_range()[0])),
-        mean_score=result.mean_score,
-        mean_score_ci=result.mean_score_ci,
-        by_kind=mistakes.by_kind(games),
-        blunders=mistakes.blunders,
-        replies=result.replies,
-    )
-    return grade, match, by_game

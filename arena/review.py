@@ -1,16 +1,17 @@
-"""A look back at one game with company: what each move cost, and how much was luck."""
+"""A look back at one multiplayer game: what each move cost, and how much was luck."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from dicegym.common.jit import Array
 from dicegym.envs.core.engine import Engine
-from .estimate import judge_of, judged_choices
+from .estimate import judge_of
 
 
-class Move(NamedTuple):
-    clock: dict[str, Any]
+class ReviewedMove(NamedTuple):
+    clock: Mapping[str, object]
     played: str
     best: str
     cost: float
@@ -21,14 +22,14 @@ class Review:
 
     def __init__(self, engine: Engine, seat: int) -> None:
         self._engine, self._seat, self._judge = engine, seat, judge_of(engine.game)
-        self.moves: list[Move] = []
+        self.moves: list[ReviewedMove] = []
         self.gifts = 0.0
-        """What the others' mistakes gave the player, if each is shared out evenly."""
+        """What the player gained from the rivals' mistakes, if each benefits all others equally."""
         engine.watch(self._judge_step)
 
     def _judge_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
         game, seats = engine.game, np.arange(engine.num_players)
-        _, seats, values = judged_choices(self._judge, engine, np.zeros_like(seats), seats)
+        _, seats, values = self._judge.judge_choices(engine, np.zeros_like(seats), seats)
         for seat, own in zip(seats.tolist(), values, strict=True):
             chosen, best = int(actions[0, seat]), int(np.nanargmax(own))
             played = game.idle_action if np.isnan(own[chosen]) else chosen
@@ -36,7 +37,7 @@ class Review:
             if seat == self._seat:
                 names = game.action_names
                 self.moves.append(
-                    Move(game.clock(engine.states[0]), names[played], names[best], cost)
+                    ReviewedMove(game.clock(engine.states[0]), names[played], names[best], cost)
                 )
             else:
                 self.gifts += cost / (engine.num_players - 1)

@@ -3,24 +3,24 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from dicegym.common.jit import Array
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import NOBODY, Policy, PolicyDispatcher
+from dicegym.envs.core.dispatch import NOBODY, PolicyDispatcher
 from dicegym.envs.core.engine import Engine
 from .records import RecordedGame, Recorder
 
 
 class GameSession:
-    """A seat whose player is `None` gets its actions from the caller."""
+    """One game in play. A seat whose player is `None` gets its actions from the caller."""
 
     def __init__(
         self,
         config: EnvConfig,
-        players: Sequence[Policy | None],
+        players: Sequence[BoundAgent | None],
         names: Sequence[str],
         seed: int,
         **options: int,
@@ -42,14 +42,14 @@ class GameSession:
             config, [None] * len(recorded.players), recorded.players, recorded.seed, **options
         )
 
-    def _seat(self, players: Sequence[Policy | None]) -> PolicyDispatcher:
+    def _seat(self, players: Sequence[BoundAgent | None]) -> PolicyDispatcher:
         agents = [player for player in players if player is not None]
         taken = np.array([player is not None for player in players])
         dispatcher = PolicyDispatcher(
             self.engine, agents, np.where(taken, taken.cumsum() - 1, NOBODY)[None]
         )
         dispatcher.seed(self.seed)
-        dispatcher.reset_states(self.engine.all_env_ids)
+        dispatcher.restart(self.engine.all_env_ids)
         return dispatcher
 
     @property
@@ -57,18 +57,19 @@ class GameSession:
         return bool(self.engine.out.terminated[0] or self.engine.out.truncated[0])
 
     def options(self, seat: int) -> dict[int, str]:
-        """The legal actions, each in words."""
+        """Describe each legal action in words."""
         legal = np.flatnonzero(self.engine.out.masks[0, seat]).tolist()
         return {a: self.game.describe_action(self.engine.states[0], seat, a) for a in legal}
 
-    def advice(self, adviser: Policy, seat: int) -> int:
+    def advice(self, adviser: BoundAgent, seat: int) -> int:
+        """Return the action that the adviser would now play in this seat."""
         actions = np.zeros((1, len(self.names)), np.int64)
         players = [adviser if other == seat else None for other in range(len(self.names))]
         self._seat(players).compute_actions(actions, self.engine.all_env_ids)
         return int(actions[0, seat])
 
-    def step(self, given: Any = 0) -> list[str]:
-        """Play a step with the caller's actions. Returns what those who had a choice did."""
+    def step(self, given: int | Array = 0) -> list[str]:
+        """Play a step with the caller's actions. Describe each move, except for forced passes."""
         engine = self.engine
         actions = np.full((1, len(self.names)), given, np.int64)
         self._dispatcher.compute_actions(actions, engine.all_env_ids)
@@ -82,12 +83,12 @@ class GameSession:
                 illegal = f"{self.game.action_names[action]} (illegal)"
                 done.append(f"{self.names[seat]}: {options.get(action, illegal)}")
         if self._recorder:
-            self._recorder(engine, engine.all_env_ids, actions)
+            self._recorder.before_step(engine, engine.all_env_ids, actions)
         engine.step(actions, engine.all_env_ids)
         return done
 
     def steps(self, script: Array | None = None) -> Iterator[list[str]]:
-        """Yields at the start and after each step, to the end of the game or of the script."""
+        """Yield at the start and after each step, until the game or the scripted actions end."""
         yield []
         if script is not None:
             yield from map(self.step, script)
@@ -96,7 +97,7 @@ class GameSession:
 
     @contextlib.contextmanager
     def recording(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
-        """A game that is broken off is recorded as far as it came."""
+        """Record the game if a path is given. One that is broken off is kept as far as it came."""
         if path is None:
             yield
             return

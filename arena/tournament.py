@@ -4,38 +4,29 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Unpack
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from dicegym.agents.text_agent import ReplyCounts
-from dicegym.common import checks
+from dicegym.agents.text.counts import ReplyCounts
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import keeps_warnings, warn
 from dicegym.common.progress import progress_bar
 from dicegym.envs.adapters.description import EnvDescription, GameSource, is_a_function
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import Policy
-from dicegym.envs.kwargs import AnyKwargs
-from .entrants import (
-    Agents,
-    Entrant,
-    Wrappers,
-    games_or_default,
-    load_players,
-    named,
-    with_histories,
-)
+from dicegym.envs.core.bound_agent import BoundAgent
+from .entrants import Agents, Entrant, Wrappers, bind_entrants, describe_game, named, with_histories
 from .intervals import Interval
-from .match import MAX_GAMES, allows_illegal, play_match, warn_of_cut_off_games
-from .other_games import warn_of_repeats
+from .plan import MatchKwargs, MatchPlan
+from .play import play_match
 from .ratings import CrossTable, cycles
+from .results import warn_of_cut_off_games, warn_of_repeats
 
 MAX_TABLES = 1000
-"""Of three or more players, whose number grows much faster than that of pairs."""
-_BLOCKS = 500  # Episode seeds are resampled in this many blocks, or singly if there are fewer.
+"""The limit on line-ups of three or more players, whose number grows much faster than pairs."""
+_BLOCKS = 500
+"""The bootstrap resamples the episode seeds in this many blocks, or singly if there are fewer."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +37,7 @@ class Rating:
     rating: float
     rating_ci: Interval
     replies: ReplyCounts | None = None
-    """A `TextAgent`'s, over all its tables."""
+    """A `TextAgent`'s counts, over all its matches."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +48,13 @@ class TournamentResult:
         game: The game's name.
         rules: The rules that it was played by.
         seed: The seed of the dice.
-        games: How many each table played.
+        games: The number of games in each match.
         agents: Their ratings.
-        win_shares: `[i][j]` is agent i's against agent j. With three or more players it is i's part
-            of what the two won at the tables that they shared, and `None` if that is nothing.
+        win_shares: `[i][j]` is agent i's win share against agent j. With three or more players, it
+            is i's part of what the two won in their shared matches, or `None` if they won nothing.
         win_shares_ci: Their 95% intervals.
-        warnings: Those of this tournament.
-        num_players: The seats at a table.
+        warnings: The warnings of this tournament.
+        num_players: The number of players in each game.
         cycles: Triples of names: each beats the next beyond chance, and the last the first.
         regressions: Pairs of names: an agent of a run's history, and an earlier one that beats it
             beyond chance. `None` if no history was given.
@@ -86,7 +77,7 @@ class TournamentResult:
 
 
 def _warn_of_clean_sweeps(won: Array, names: Sequence[str]) -> None:
-    """Where some agents took nothing from the others, the games put no limit on the gap."""
+    """Warn if some agents won nothing from the others, since the gap in Elo then has no bound."""
     reaches = np.linalg.matrix_power((won > 0) | np.eye(len(won), dtype=bool), len(won))
     if not reaches.all():
         weakest = itertools.compress(names, reaches[reaches.sum(1).argmin()])
@@ -106,40 +97,36 @@ def tournament(
     transfer: bool = False,
     progress: bool = False,
     wrappers: Wrappers | None = None,
-    **kwargs: Unpack[AnyKwargs],
+    **kwargs: Unpack[MatchKwargs],
 ) -> TournamentResult:
-    """Play a match for each way to fill a table, all on the same dice, and rate the agents.
+    """Play a match for each line-up of agents, all on the same dice, and rate the agents.
 
     Args:
         game: As for `match`.
         agents: In any form that `load_agent` takes: a list, or a mapping from names. A run's
             `history` folder, among them or alone, stands for all its agents.
-        games: For each table, as for `match`.
+        games: For each line-up, as for `match`.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
         progress: Show a progress bar on stderr.
-        wrappers: By the name of an agent or a history, those that it plays behind.
-        **kwargs: As for `match`. In our games, a table has two seats unless `num_players` says so.
+        wrappers: Maps the name of an agent or a history to the wrappers that it plays behind.
+        **kwargs: As for `match`. Our games have two players unless you give `num_players`.
 
     Returns:
         Each pair's win shares, Bradley-Terry ratings on the Elo scale, and the cycles. The
-        ratings' 95% intervals come from resampling the episode seeds, the same for all tables.
+        ratings' 95% intervals come from resampling the episode seeds, for all matches at once.
 
     Raises:
-        InputError: An agent does not fit the game, or there are too few agents or too many tables.
+        InputError: An agent does not fit the game, or there are too few or too many agents.
     """
     listed = [agents] if isinstance(agents, str | os.PathLike) else agents
     entrants = with_histories(named(listed, wrappers))
     env = _env_for(game, len(entrants), kwargs)
-    players, names = load_players(entrants, env, kwargs, transfer)
-    seats = env.num_players
-    games = (
-        -(-checks.integer("games", games_or_default(games, players), 1, MAX_GAMES) // seats) * seats
-    )
-    cross, of_matches, replies = _play(
-        env, players, names, games, seed, progress, allows_illegal(kwargs)
-    )
-    (lows, highs), share_bounds = cross.intervals(seed)
+    bound = bind_entrants(entrants, env, kwargs, transfer)
+    plan = MatchPlan.of(bound, games, seed, progress, kwargs)
+    names, seats = [agent.name for agent in bound], env.num_players
+    cross, of_matches, replies = _play_all(env, bound, plan)
+    (lows, highs), share_bounds = cross.intervals(plan.seed)
     wins, parts = cross.won.sum(2), cross.shares()
     _warn_of_clean_sweeps(wins, names)
     repeating = (
@@ -152,8 +139,8 @@ def tournament(
             names, cross.ratings(), lows, highs, replies, strict=True
         )
     ]
-    shares: list[list[Any]] = [[None] * len(names) for _ in names]
-    intervals: list[list[Any]] = [[None] * len(names) for _ in names]
+    shares: list[list[float | None]] = [[None] * len(names) for _ in names]
+    intervals: list[list[Interval | None]] = [[None] * len(names) for _ in names]
     for i, j in itertools.permutations(range(len(names)), 2):
         if seats == 2:
             shares[i][j], intervals[i][j] = of_matches[i, j]
@@ -162,20 +149,18 @@ def tournament(
             intervals[i][j] = _around(parts[i, j], *share_bounds[:, i, j])
     beats = cross.beats()
     return TournamentResult(
-        *(env.name, env.rules or {}, seed, games, rated, shares, intervals),
+        *(env.name, env.rules or {}, plan.seed, plan.games_played(seats), rated, shares, intervals),
         num_players=seats,
         cycles=[[names[i] for i in triple] for triple in cycles(beats)],
         regressions=_regressions(entrants, beats),
     )
 
 
-def _env_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> EnvDescription:
+def _env_for(game: GameSource, count: int, kwargs: Mapping[str, object]) -> EnvDescription:
+    """Describe the env, and check that `count` agents can play a tournament in it."""
     if count < 2:
         raise InputError(f"a tournament needs two agents or more, not {count}")
-    if is_a_function(game):
-        env = EnvDescription.of_function(game, kwargs)
-    else:
-        env = EnvDescription.of_config(EnvConfig.from_kwargs(game, {"num_players": 2, **kwargs}))
+    env = describe_game(game, kwargs if is_a_function(game) else {"num_players": 2, **kwargs})
     seats = env.num_players
     if seats < 2:
         raise InputError("a tournament needs rivals at each table: num_players must be 2 or more")
@@ -189,51 +174,40 @@ def _env_for(game: Any, count: int, kwargs: Mapping[str, Any]) -> EnvDescription
     return env
 
 
-def _play(
-    env: EnvDescription,
-    players: Sequence[Policy],
-    names: Sequence[str],
-    games: int,
-    seed: int,
-    progress: bool,
-    allow_illegal: bool,
-) -> tuple[CrossTable, dict[tuple[int, int], tuple[float, Interval]], list[ReplyCounts | None]]:
-    """Also gives each agent's win share in its last match with each other, and its replies."""
-    count, seats = len(players), env.num_players
+class _Played(NamedTuple):
+    cross: CrossTable
+    of_matches: dict[tuple[int, int], tuple[float, Interval]]
+    """For agents i and j, the win share of i in their last match, with its interval."""
+    replies: list[ReplyCounts | None]
+
+
+def _play_all(env: EnvDescription, agents: Sequence[BoundAgent], plan: MatchPlan) -> _Played:
+    """Play a match for each line-up of different agents."""
+    count, seats, games = len(agents), env.num_players, plan.games_played(env.num_players)
     lineups = list(itertools.combinations(range(count), seats))
     block_of = np.arange(games) // seats % _BLOCKS
     sizes = np.bincount(block_of)
     won, distinct_share = np.zeros((count, count, len(sizes))), np.ones((count, count))
     of_matches = {}
-    replies: list[list[ReplyCounts]] = [[] for _ in players]
-    with progress_bar("tournament", len(lineups), progress) as advance:
+    replies: list[ReplyCounts | None] = [None] * count
+    with progress_bar("tournament", len(lineups), plan.progress) as advance:
         for done, lineup in enumerate(lineups, 1):
-            seated = [players[i] for i in lineup], [names[i] for i in lineup]
-            result = play_match(
-                env.config,
-                *seated,
-                games,
-                seed,
-                make_env=env.make_env,
-                allow_illegal=allow_illegal,
-            )
-            if env.config:  # Other games are scored as they stand.
-                warn_of_cut_off_games(result)
+            result = play_match(env, [agents[i] for i in lineup], replace(plan, progress=False))
+            warn_of_cut_off_games(result)
+            distinct = result.distinct_seeds * seats / games if result.distinct_seeds else 1
             for (side, i), (_, j) in itertools.permutations(enumerate(lineup), 2):
                 won[i, j] += np.bincount(block_of, np.nan_to_num(result.win_shares[:, side]))
                 of_matches[i, j] = result.agents[side].win_share, result.agents[side].win_share_ci
-                if result.distinct_seeds:
-                    distinct_share[i, j] = min(
-                        distinct_share[i, j], result.distinct_seeds * seats / games
-                    )
+                distinct_share[i, j] = min(distinct_share[i, j], distinct)
             for i, agent in zip(lineup, result.agents, strict=True):
-                replies[i] += [agent.replies] if agent.replies else []
+                before = replies[i]
+                replies[i] = before + agent.replies if before and agent.replies else agent.replies
             advance(done)
-    totals = [ReplyCounts.sum(each) if each else None for each in replies]
-    return CrossTable(won, sizes, distinct_share, seats), of_matches, totals
+    return _Played(CrossTable(won, sizes, distinct_share, seats), of_matches, replies)
 
 
 def _around(value: float, low: float, high: float) -> Interval:
+    """Widen an interval, if necessary, to contain its estimate."""
     return [float(min(low, value)), float(max(high, value))]
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import dicegym
 from dicegym.common.errors import InputError
-from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_rules
+from .options import AGENT_HELP, GameName, Games, Json, Rules, Seed, Transfer, read_match_rules
 from .printing import number, print_json, say
 
 Agent = Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)]
@@ -16,7 +16,9 @@ Agent = Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=F
 def compare(
     game: GameName,
     agent: Agent,
-    other: Annotated[str, Argument(metavar="OTHER", help="Likewise.", show_default=False)],
+    other: Annotated[
+        str, Argument(metavar="OTHER", help="The agent to compare it with.", show_default=False)
+    ],
     against: Annotated[
         list[str] | None,
         Option(
@@ -34,7 +36,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Tell whether one agent is better than another, on the same dice against the same rivals."""
-    rules = read_rules(game, rule, "features", "illegal")
+    rules = read_match_rules(game, rule)
     rivals = against[0] if against and len(against) == 1 else against
     result = dicegym.compare(
         game, agent, other, games, seed, against=rivals, transfer=transfer, progress=True, **rules
@@ -71,7 +73,7 @@ def exploit(
     as_json: Json = False,
 ) -> None:
     """Find what a responder can gain against an agent: a lower bound on its exploitability."""
-    rules, file = read_rules(game, rule, "features"), save and save.expanduser()
+    rules, file = read_match_rules(game, rule), save and save.expanduser()
     if file and file.exists():
         raise InputError(f"{file} exists already: give --save a new name")
     if file and (file.suffix.lower() != ".npz" or not file.parent.is_dir()):
@@ -82,13 +84,14 @@ def exploit(
         game, agent, seed=seed, transfer=transfer, progress=True, **sizes, **rules
     )
     if file:
-        dicegym.save_agent(found.trained, file, game, **rules)
+        features = {key: rules[key] for key in rules if key == "features"}
+        dicegym.save_agent(found.trained, file, game, **found.rules, **features)
     if as_json:
         return print_json(found.to_dict())
     say(f"Gain against {agent}: {number(found.gain, found.gain_ci, 3)}, by {found.responder_name}")
     say("An even share gains 0, and winning every game 1. A better responder may gain more.")
     tried = ", ".join(f"{name} {gain:z.3f}" for name, gain in found.candidates.items())
-    say(f"\nOn other dice, the candidates gained: {tried}.")
+    say(f"\nOn other seeds, the candidates gained: {tried}.")
     if file:
         rank = "" if found.responder is found.trained else ", which was not the best"
         say(f"{file} holds the trained responder{rank}.")

@@ -1,6 +1,6 @@
 """The `match` and `tournament` commands."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dicegym
 from dicegym.common.errors import InputError
@@ -19,12 +19,15 @@ from .options import (
 )
 from .printing import number, percent, print_json, print_table, say
 
+if TYPE_CHECKING:
+    from dicegym.envs.adapters.description import Wrapper
+
 
 def _read(
     game: str, agents: list[str], rule: list[str] | None, wrapper: list[str] | None
-) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+) -> tuple[dict[str, Any], dict[str, list["Wrapper"]]]:
     for_wrappers = ("mask_in", "reward") if wrapper else ()
-    rules = read_keywords(game, rule, "features", "illegal", *for_wrappers)
+    rules = read_keywords(game, rule, *for_wrappers)
     taken = {"game", "agents", "games", "seed", "transfer", "record", "progress", "wrappers"}
     if clashes := sorted(taken & {*rules}):
         raise InputError(f"--rule cannot pass {clashes[0]} on: set it in a function of your own")
@@ -83,7 +86,7 @@ def tournament(
     wrapper: Wrappers = None,
     as_json: Json = False,
 ) -> None:
-    """Play a round robin and rate the agents. A run's history folder stands for all in it."""
+    """Play a round robin and rate the agents. A run's history folder stands for all its agents."""
     rules, wrappers = _read(game, agents, rule, wrapper)
     result = dicegym.tournament(
         game, agents, games, seed, transfer=transfer, progress=True, wrappers=wrappers, **rules
@@ -91,7 +94,7 @@ def tournament(
     if as_json:
         return print_json(result.to_dict())
     ranked = list(enumerate(result.agents))
-    if result.regressions is None:  # A history keeps its order.
+    if result.regressions is None:  # The agents of a history stay in their order.
         ranked.sort(key=lambda entry: -entry[1].rating)
     rows = [
         [agent.name, number(agent.rating, agent.rating_ci, 0)]

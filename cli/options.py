@@ -4,7 +4,7 @@ import ast
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,6 +14,9 @@ from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting
 from dicegym.envs.core.registry import GAMES, find_spec
+
+if TYPE_CHECKING:
+    from dicegym.envs.adapters.description import Wrapper
 
 GameName = Annotated[str, Argument(metavar="GAME", help=" or ".join(GAMES), show_default=False)]
 AnyGame = Annotated[
@@ -55,7 +58,7 @@ Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to 
 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """`also` names the env arguments that the command takes as well."""
+    """Read the values of `--rule`. `also` names the keys that it takes beside the game's rules."""
     from dicegym.envs.core.game import game_class
 
     spec = find_spec(game)
@@ -64,10 +67,17 @@ def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, A
     return dict(rules)
 
 
+def read_match_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
+    """Read `--rule` for a command that plays matches, which takes the match options there too."""
+    from dicegym.arena.plan import MATCH_OPTIONS
+
+    return read_rules(game, settings, "features", *MATCH_OPTIONS, *also)
+
+
 def read_keywords(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """As `read_rules`, but a function that makes an env gets its keywords as they are spelled."""
+    """Read a game's rules and match options, or give an env function its keywords as spelled."""
     if not IMPORT_PATH.fullmatch(game):
-        return read_rules(game, settings, *also)
+        return read_match_rules(game, settings, *also)
     pairs = [read_setting(setting, "--rule") for setting in settings or ()]
     keys = [key for key, _ in pairs]
     if twice := [key for key in keys if keys.count(key) > 1]:
@@ -75,9 +85,9 @@ def read_keywords(game: str, settings: list[str] | None, *also: str) -> dict[str
     return dict(interpret(dict(pairs)))
 
 
-def read_wrappers(agents: list[str], settings: list[str] | None) -> dict[str, list[Any]]:
-    """Each agent's wrappers. Where there is only one agent, it need not be named."""
-    wrappers: dict[str, list[Any]] = {}
+def read_wrappers(agents: list[str], settings: list[str] | None) -> dict[str, list["Wrapper"]]:
+    """Read the values of `--wrapper`. If there is only one agent, it need not be named."""
+    wrappers: dict[str, list[Wrapper]] = {}
     for setting in settings or ():
         found = re.fullmatch(rf"(?:(.+?)=)??({IMPORT_PATH.pattern})(\(.*\))?", setting)
         if not found or not (found[1] or len(agents) == 1):
@@ -89,7 +99,8 @@ def read_wrappers(agents: list[str], settings: list[str] | None) -> dict[str, li
     return wrappers
 
 
-def _read_arguments(text: str) -> dict[str, Any]:
+def _read_arguments(text: str) -> dict[str, object]:
+    """Read `(key=value, ...)` without running any code."""
     try:
         call = ast.parse(f"wrapper{text}", mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:

@@ -1,7 +1,9 @@
 """The `play` command."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from typer import Argument, Option
@@ -16,11 +18,13 @@ from .watch import fresh_seed
 if TYPE_CHECKING:
     from dicegym.arena.review import Review
     from dicegym.arena.session import GameSession
+    from dicegym.envs.core.bound_agent import BoundAgent
 
 YOU = 0
 _WORTH_A_MENTION, _SHARE_WORTH_A_MENTION = 0.05, 0.005
-Decision = tuple[dict[str, Any], dict[str, Any], int]
-"""When it was made, in which position, and the action."""
+"""A review lists the moves that cost at least this much, in points or in win share."""
+Decision = tuple[Mapping[str, object], Mapping[str, object], int]
+"""The game's clock and its position at one of the player's decisions, and the action."""
 
 
 def play(
@@ -38,11 +42,10 @@ def play(
     transfer: Transfer = False,
 ) -> None:
     """Play in the terminal. With no opponents: solitaire, or against heuristic."""
-    from dicegym.agents.loading import bind
-    from dicegym.arena.match import config_for_agents
+    from dicegym.agents.binding import bind
+    from dicegym.arena.entrants import env_with_seats
     from dicegym.arena.review import Review
     from dicegym.arena.session import GameSession
-    from dicegym.envs.adapters.description import EnvDescription
     from dicegym.envs.core.game import make_game
 
     spec, rules = find_spec(game), read_rules(game, rule, "features")
@@ -50,18 +53,16 @@ def play(
         size = rules.get("num_players", spec.solver.num_players if spec.solver else 2)
         agents = [spec.default_opponent] * (make_game(game, num_players=size).num_players - 1)
     names = ["you", *agents]
-    config = config_for_agents(game, names, rules)
-    env = EnvDescription.of_config(config)
+    env = env_with_seats(game, len(names), rules)
     players = [None, *(bind(agent, env, transfer=transfer) for agent in agents)]
-    advisers = [spec.solver.agent] if spec.solver and not agents else []
-    advisers = [hint] if hint else [*advisers, spec.default_opponent]
-    if hint:
-        bind(hint, env, transfer=transfer)
-    session = GameSession(config, players, names, fresh_seed(seed))
+    adviser = bind(hint, env, transfer=transfer) if hint else None
+    session = GameSession(env.own_config, players, names, fresh_seed(seed))
     review = _start_review(session) if agents and spec.estimator else None
-    if isinstance(review, Review) and not hint:
-        advisers = [spec.estimator]
-    person = _Person(session, advisers, transfer)
+    advisers = [spec.solver.agent] if spec.solver and not agents else []
+    advisers = (
+        [spec.estimator] if isinstance(review, Review) else [*advisers, spec.default_opponent]
+    )
+    person = _Person(session, adviser, advisers, partial(bind, env=env, transfer=transfer))
     say(f"Seed {session.seed}. Type a move or its number, 'hint' or 'quit'.")
     try:
         with session.recording(record):
@@ -102,12 +103,22 @@ def _print_estimates(review: "Review", judge: str, players: int) -> None:
 
 
 class _Person:
-    def __init__(self, session: "GameSession", advisers: list[str], transfer: bool) -> None:
-        """Hints come from the first of `advisers` that can play these rules."""
+    """The player at the keyboard.
+
+    Without an `adviser`, hints come from the first of `candidates` that can play these rules. It is
+    loaded at the first hint, since it may have to solve the game.
+    """
+
+    def __init__(
+        self,
+        session: "GameSession",
+        adviser: "BoundAgent | None",
+        candidates: list[str],
+        load: Callable[[str], "BoundAgent"],
+    ) -> None:
         self.decisions: list[Decision] = []
         self._session = session
-        self._advisers, self._transfer = advisers, transfer
-        self._adviser: Any = None
+        self._adviser, self._candidates, self._load = adviser, candidates, load
 
     def choose(self) -> int:
         session = self._session
@@ -146,23 +157,19 @@ class _Person:
             say(f"{typed!r} {problem}. Type a move or its number, 'hint' or 'quit'.")
 
     def _give_hint(self, options: dict[int, str]) -> None:
-        from dicegym.agents.loading import bind
-        from dicegym.envs.adapters.description import EnvDescription
-
-        while self._advisers and not self._adviser:
-            name = self._advisers[0]
+        while self._candidates and not self._adviser:
+            name = self._candidates.pop(0)
             try:
-                env = EnvDescription.of_game(self._session.game)
-                self._adviser = bind(name, env, transfer=self._transfer)
+                self._adviser = self._load(name)
             except InputError as error:
-                say(f"No hint from {self._advisers.pop(0)}: {error}")
+                say(f"No hint from {name}: {error}")
         if self._adviser:
             action = self._session.advice(self._adviser, YOU)
-            say(f"{self._advisers[0]} would play: {options.get(action, 'an illegal move')}")
+            say(f"{self._adviser.name} would play: {options.get(action, 'an illegal move')}")
 
 
 def _matching(typed: str, names: dict[int, str], verb: str | None) -> list[int]:
-    """The actions that a short form could mean: 'r7' for 'red 7', 'r31' for 'reroll 1 3'."""
+    """List the actions that a short form may mean: 'r7' for 'red 7', 'r31' for 'reroll 1 3'."""
     words = re.findall(r"[a-z]+|[0-9]+", typed)
     readings = [words]
     if words and verb and verb.startswith(words[0]):

@@ -1,8 +1,7 @@
 """Results as text for people."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -13,7 +12,7 @@ _WIDTH_OF_A_PIPE = 200
 
 
 def plain(text: str) -> str:
-    """Names come from users and from files, and must not steer the terminal."""
+    """Replace control characters, so that a name from a file cannot steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
 
 
@@ -21,7 +20,7 @@ def say(text: str = "") -> None:
     print(plain(text), flush=True)
 
 
-def print_json(data: dict[str, Any]) -> None:
+def print_json(data: Mapping[str, object]) -> None:
     print(json.dumps(data, allow_nan=False))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,10 +14,16 @@ from .options import (
     Rules,
     Transfer,
     Wrappers,
+    read_match_rules,
     read_rules,
     read_wrappers,
 )
 from .printing import number, percent, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from dicegym.arena.estimate import EstimatedGrade
+    from dicegym.arena.regret import RegretGrade
+    from dicegym.envs.core.game import Game
 
 
 def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
@@ -37,7 +43,7 @@ def grade(
     game: GameName,
     agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
     games: Annotated[
-        int | None, Option(help="How many. Default: 10,000 in solitaire, and else 1,000.")
+        int | None, Option(help="How many. Default: 10,000 in solitaire, and otherwise 1,000.")
     ] = None,
     seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
     rule: Rules = None,
@@ -56,17 +62,17 @@ def grade(
     from dicegym.arena.estimate import EstimatedGrade
     from dicegym.arena.exploitability import TOLERANCE, ExploitabilityGrade
     from dicegym.arena.grade import graded_game
+    from dicegym.arena.plan import rules_in
 
     for_wrappers = ("mask_in", "reward") if wrapper else ()
-    given = read_rules(game, rule, "features", *for_wrappers)
+    given = read_match_rules(game, rule, *for_wrappers)
     options = {key: given[key] for key in ("features", *for_wrappers) if key in given}
     rules = {key: given[key] for key in given if key not in for_wrappers}
-    graded = graded_game(
-        game, {key: given[key] for key in given if key not in options}, agent, transfer
-    )
-    player: Any = agent
+    game_rules = {key: value for key, value in rules_in(given).items() if key not in options}
+    graded = graded_game(game, game_rules, agent, transfer)
+    player: object = agent
     if wrappers := read_wrappers([agent], wrapper).get(agent):
-        keywords = graded.rules | options
+        keywords, rules = graded.rules | options, rules | graded.rules
         player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
     rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
@@ -97,14 +103,20 @@ def grade(
         _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")
 
 
-def _print_mistakes(result: Any, game: Any, unit: str, spell: Callable[[float], str]) -> None:
+def _print_mistakes(
+    result: "RegretGrade | EstimatedGrade",
+    game: "Game",
+    unit: str,
+    format_cost: Callable[[float], str],
+) -> None:
     from dicegym.envs.core.engine import Engine
 
     say(f"{result.games:,} games. Intervals are at 95%.\n")
     kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
-    print_table(["mistake", f"{unit} a game"], [(kind, spell(cost)) for kind, cost in kinds])
+    print_table(["mistake", f"{unit} a game"], [(kind, format_cost(cost)) for kind, cost in kinds])
     for blunder in result.blunders:
-        say(f"\nIt lost {spell(blunder.cost)} {unit} by {blunder.played}. Best was {blunder.best}:")
+        cost = format_cost(blunder.cost)
+        say(f"\nIt lost {cost} {unit} by {blunder.played}. Best was {blunder.best}:")
         names = [f"seat {seat}" for seat in range(game.num_players)]
         names[blunder.seat] = result.agent
         say(game.text(Engine.at(game, blunder.position).states[0], names))

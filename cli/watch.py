@@ -39,18 +39,16 @@ def watch(
     transfer: Transfer = False,
 ) -> None:
     """Watch agents play one game, one agent for each seat."""
-    from dicegym.agents.loading import bind
-    from dicegym.arena.match import config_for_agents
+    from dicegym.agents.binding import bind
+    from dicegym.arena.entrants import env_with_seats
     from dicegym.arena.session import GameSession
-    from dicegym.envs.adapters.description import EnvDescription
 
-    config = config_for_agents(game, agents, read_rules(game, rule, "features"))
-    env = EnvDescription.of_config(config)
+    env = env_with_seats(game, len(agents), read_rules(game, rule, "features"))
     players = [bind(agent, env, transfer=transfer) for agent in agents]
-    session = GameSession(config, players, agents, fresh_seed(seed))
+    session = GameSession(env.own_config, players, agents, fresh_seed(seed))
     _check_view(session, window, gif)
     with session.recording(record):
-        _show(session, session.steps(), window, gif, fps or config.game.render_fps)
+        _show(session, session.steps(), window, gif, fps or session.game.render_fps)
     say(f"The seed was {session.seed}.")
 
 
@@ -75,7 +73,7 @@ def replay(
 
 
 def _check_view(session: "GameSession", window: bool, gif: Path | None) -> None:
-    """Fail before a record is begun."""
+    """Check the display options now, so that a mistake in them leaves no empty record behind."""
     if gif is not None and not gif.expanduser().parent.is_dir():
         raise InputError(f"--gif {gif}: there is no folder {gif.parent}")
     if gif is not None and gif.suffix.lower() != ".gif":

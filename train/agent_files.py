@@ -151,8 +151,8 @@ def _probe_for_model(
     go into the facts, so the user need not repeat them.
     """
     agent, game = sb3_agent(model, env.game), env.game
-    trained, facts, wrappers = agent.made_for, dict(probe.facts), env.provenance["wrappers"]
-    (size,) = agent.sizes or probe.observations.shape[1:]
+    trained, facts, wrappers = agent.needs.env, dict(probe.facts), env.provenance["wrappers"]
+    (size,) = agent.needs.sizes or probe.observations.shape[1:]
     if trained and not wrappers_given:
         wrappers = trained["wrappers"]
         facts |= {"wrappers": wrappers, "altered": trained["altered"]}
@@ -160,8 +160,8 @@ def _probe_for_model(
         facts |= {"rules": trained["rules"], "rule_variations": trained["rule_variations"]}
         varied = {name for changes in trained["rule_variations"] for name in changes}
         game = game.with_rules(**{name: trained["rules"][name] for name in varied})
-    if game and (agent.features or (trained and not wrappers_given)):
-        facts["features"] = agent.features
+    if game and (agent.needs.features or (trained and not wrappers_given)):
+        facts["features"] = agent.needs.features
     training_env = replace(
         env,
         config=EnvConfig.of(game) if game else None,
@@ -169,7 +169,7 @@ def _probe_for_model(
         provenance={**env.provenance, "wrappers": wrappers},
     )
     try:
-        check_fit(agent, name_of(model), training_env, transfer=False)
+        check_fit(agent.needs, name_of(model), training_env)
     except InputError as error:
         advice = "Give the keywords and wrappers of its training"
         raise InputError(*error.args).with_advice(advice) from None

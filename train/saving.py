@@ -79,7 +79,7 @@ def save_agent(
     if not isinstance(network, Network):
         network = _network_of(network, env, activation, plays_greedily(env.game, greedy))
     try:
-        check_fit(network, "the network", env, transfer=False)
+        check_fit(network.needs, "the network", env)
     except FitError as error:
         raise error.with_advice("Give save_agent the rules that it was trained with") from None
     plays_best = network.greedy if greedy is None else checks.flag("greedy", greedy)

@@ -1,16 +1,16 @@
 """JAX functions as agents, and our networks as JAX functions. JAX is imported on first use."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 
-from dicegym.agents.snapshots import snapshot_if_allowed
+from dicegym.agents.fit import Needs
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
 from dicegym.common.jit import Array
-from dicegym.envs.core.dispatch import Places
 from dicegym.envs.core.game import FEATURES, make_game
 from dicegym.envs.kwargs import AnyRules
 from .architectures import Architecture
@@ -106,15 +106,14 @@ class JaxAgent(LogitAgent):
         from .jax_tracing import TracedPolicy
 
         self.greedy = checks.flag("greedy", plays_greedily(played, greedy))
-        self.features = checks.choice("features", features, FEATURES)
-        self.made_for = played.provenance()
-        size = played.size(self.features)
-        self.sizes, self.num_actions = (size,), played.num_actions
-        self._policy = TracedPolicy(policy, size, played.num_actions)
+        features = checks.choice("features", features, FEATURES)
+        size, actions = played.size(features), played.num_actions
+        self.needs = Needs(played.provenance(), features, (size,), actions, verb="trained")
+        self._policy = TracedPolicy(policy, size, actions)
 
-    def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
+    def _snapshot(self) -> "JaxAgent":
         # Finding the current weights takes a trace of the policy, so a match does that only once.
-        return LogitAgent.act_in_games(snapshot_if_allowed(self), observations, masks, places)
+        return copy.deepcopy(self)
 
     def _logits(self, observations: Array, masks: Array) -> Array:
         return self._policy(observations, masks)

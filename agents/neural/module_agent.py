@@ -1,4 +1,4 @@
-"""A live torch module as an agent. Whoever has one has imported torch, so this does not."""
+"""A live torch module as an agent. Its owner has imported torch, so this module need not."""
 
 import contextlib
 import inspect
@@ -19,7 +19,11 @@ def is_module(network: object) -> bool:
 
 
 def plays_greedily(game: Game | None, greedy: bool | None) -> bool:
-    """Where good play mixes, logits must be sampled. Action values must not, and look the same."""
+    """Decide whether a bare network plays its best action. The default is that it does.
+
+    A game that needs mixed strategies has no default: logits must be sampled there and action
+    values must not, and the outputs do not show which of the two they are.
+    """
     if greedy is None and game and game.needs_mixed_play:
         raise InputError(
             f"in {game.name}, a bare network needs greedy=False if it gives logits, which are "
@@ -29,8 +33,8 @@ def plays_greedily(game: Game | None, greedy: bool | None) -> bool:
     return greedy is None or greedy
 
 
-def call_module(module: Any, observations: Any, masks: Any) -> Any:
-    """It takes observations and perhaps masks. It gives logits, alone or first in a tuple."""
+def call_module(module: Any, observations: object, masks: object) -> Any:
+    """Return a module's logits, which may come first in a tuple. Pass masks if it takes them."""
     if schema := getattr(module.forward, "schema", None):  # TorchScript has no signature.
         takes_masks = len(schema.arguments) > 2
     else:
@@ -44,6 +48,7 @@ def call_module(module: Any, observations: Any, masks: Any) -> Any:
 
 @contextlib.contextmanager
 def in_eval_mode(module: Any) -> Iterator[None]:
+    """Turn off dropout and gradients for a while. A frozen TorchScript module has no mode."""
     modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
     module.eval()
     try:
@@ -55,6 +60,8 @@ def in_eval_mode(module: Any) -> Iterator[None]:
 
 
 class ModuleAgent(LogitAgent):
+    """Follows the module's weights as it trains."""
+
     def __init__(self, module: Any, greedy: bool) -> None:
         self.module, self.greedy = module, greedy
 

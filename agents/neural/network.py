@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dicegym.agents.fit import check_fit
 from dicegym.common.bitsets import lowest, mask_bits, without_lowest
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
-from dicegym.common.imports import import_object
+from dicegym.common.imports import import_object, require
 from dicegym.common.jit import Array, kernel
 from dicegym.common.schema import validate
 from dicegym.envs.adapters.description import EnvDescription
@@ -26,10 +26,14 @@ from .jax_agent import JaxPolicy, as_jax_policy
 from .metadata import AgentMetadata, Size, check_format
 from .trained import LogitAgent
 
-_CHUNK = 512  # Rows at a time: the layers' outputs then stay in the processor's cache.
-_CLOSE_CALL = 1e-3  # Between two logits. Rounding in float32 moves one by far less.
-_MOST_BITS = 63  # In a set of actions.
-_TIE = 1e-9  # The same in float64.
+_CHUNK = 512
+"""Rows for each pass through NumPy, so few that the layers' outputs stay in the CPU's cache."""
+_CLOSE_CALL = 1e-3
+"""Logits this close are compared again in float64. Rounding in float32 moves them by far less."""
+_TIE = 1e-9
+"""Logits this close in float64 count as equal."""
+_MOST_ACTIONS = 63
+"""The kernels hold a mask as the bits of one integer."""
 
 
 class Metadata(AgentMetadata):
@@ -71,6 +75,8 @@ def _mark_best(logits: Array, masks: Array, is_best: Array, is_close: Array) -> 
 
 
 class Network(LogitAgent):
+    """One of dicegym's architectures with its weights. Small ReLU networks run compiled."""
+
     thread_safe = True
 
     def __init__(self, metadata: Metadata, weights: Mapping[str, Array]) -> None:
@@ -82,7 +88,8 @@ class Network(LogitAgent):
         )
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any], weights: Mapping[str, Array]) -> "Network":
+    def of(cls, stored: Mapping[str, object], weights: Mapping[str, Array]) -> "Network":
+        """Make a network of a file's contents, and run it once to see that the weights fit."""
         metadata = validate(Metadata, stored)
         if any(not 0 <= a < b <= 1000 for a, b in metadata.observation_layout.values()):
             raise InputError("its observation_layout is not one of dicegym's")
@@ -114,13 +121,16 @@ class Network(LogitAgent):
         activation, size = self.metadata.activation, self.metadata.observation_size
         if env is not None:
             description = EnvDescription.of_instance(env)
-            check_fit(self, "the network", description, transfer=False)
+            check_fit(self.needs, "the network", description)
             if description.observation_size != size:
                 raise InputError(
                     f"the network takes observations of {size} numbers, and the env gives "
-                    f"{description.observation_size}: make it with features={self.features!r}"
+                    f"{description.observation_size}: make it with features={self.needs.features!r}"
                 )
-        return as_jax_policy(self._forward, self.weights, activation, self.masked, size)
+        policy = as_jax_policy(self._forward, self.weights, activation, self.masked, size)
+        # A GPU multiplies with fewer bits by default, which changes close calls between moves.
+        precise: JaxPolicy = require("jax", "jax").default_matmul_precision("highest")(policy)
+        return precise
 
     def scores(self, observations: Array) -> Array:
         """Give the logits, or a DQN's action values."""
@@ -147,7 +157,7 @@ class Network(LogitAgent):
         return self.scores(observations)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        if not self.masked or masks.shape[1] > _MOST_BITS:
+        if not self.masked or masks.shape[1] > _MOST_ACTIONS:
             return super()._weights(observations, masks)
         if self.greedy:
             is_best, is_close = np.zeros(masks.shape, bool), np.empty(len(masks), bool)
@@ -160,7 +170,7 @@ class Network(LogitAgent):
         return weights
 
     def _best_actions(self, observations: Array, logits: Array) -> Array:
-        """The same on every processor: float64 decides close calls, and ties go to the first."""
+        """Pick the same on every processor: float64 decides close calls, and the first tie wins."""
         best: Array = logits.argmax(1)
         top = logits[np.arange(len(best)), best, None]
         close = np.flatnonzero(np.count_nonzero(logits >= top - _CLOSE_CALL, axis=1) > 1)
@@ -172,7 +182,7 @@ class Network(LogitAgent):
 
 
 def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:
-    """The agent in a file, after a trial run of its network."""
+    """Read the agent in an `.npz` file. Some kinds, such as a search agent, need the `game`."""
     stored, arrays = read_arrays(path, MAX_AGENT_BYTES)
     check_format(path, stored)
     try:

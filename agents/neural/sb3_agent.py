@@ -1,130 +1,140 @@
-"""A live Stable-Baselines3 model as an agent. It is known by its methods, not by an import."""
+"""A live Stable-Baselines3 model as an agent.
+
+This layer must work without SB3, so a model is recognized by its methods, and has no static type.
+"""
 
 import inspect
 import math
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from dicegym.agents.base import Agent, finite, one_hot
+from dicegym.agents.base import Agent, AgentWithMemory, finite, one_hot
+from dicegym.agents.fit import Needs
+from dicegym.agents.other_rules import is_distorted
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.game import FEATURES, Game
-from dicegym.envs.core.provenance import Provenance, provenance_of
+from dicegym.envs.core.provenance import Provenance, WrapperEffect, provenance_of, wrapper_effect
 from .module_agent import is_module
 from .vec_pipeline import VecPipeline
 
 
-def is_model(network: Any) -> bool:
-    """A torch module may have a `predict` of another kind than SB3's."""
+def is_model(network: object) -> bool:
+    """Tell whether this is an SB3 model or policy. A torch module may have another `predict`."""
     if not callable(getattr(network, "predict", None)):
         return False
-    return not is_module(network) or _predict_names(network, "deterministic")
+    return not is_module(network) or _predict_has(network, "deterministic")
 
 
-def _predict_names(model: Any, keyword: str) -> bool:
-    """Tell whether the model's `predict`, or one that it overrides, has this parameter."""
+def _predict_has(model: Any, parameter: str) -> bool:
+    """Tell whether the model's `predict`, or a method that it overrides, has this parameter."""
     inherited = (vars(base)["predict"] for base in type(model).__mro__ if "predict" in vars(base))
     methods = filter(callable, [model.predict, *inherited])
-    return any(keyword in inspect.signature(method).parameters for method in methods)
+    return any(parameter in inspect.signature(method).parameters for method in methods)
 
 
-def takes_masks(model: Any) -> bool:
-    """Tell whether the model, or the policy that it hands `predict` on to, plays with masks."""
-    policy = getattr(model, "policy", None)
-    return _predict_names(model, "action_masks") or (is_model(policy) and takes_masks(policy))
+def _policy_of(model: object) -> Any:
+    """Return a model's policy. A policy is its own."""
+    return getattr(model, "policy", model)
 
 
-def _check_accepts_masks(model: Any) -> None:
-    try:
-        inspect.signature(model.predict).bind_partial(action_masks=None)
-    except TypeError:
-        raise InputError(
-            f"{type(model).__name__} was trained with masks, but its predict() does not accept "
-            "action_masks: add that parameter or **kwargs, and pass it on"
-        ) from None
+def takes_masks(model: object) -> bool:
+    """Tell whether the model, or the policy that its `predict` calls, plays with masks."""
+    return any(_predict_has(m, "action_masks") for m in (model, _policy_of(model)) if is_model(m))
 
 
-def is_recurrent(model: Any) -> bool:
-    return hasattr(getattr(model, "policy", model), "lstm_hidden_state_shape")
+def is_recurrent(model: object) -> bool:
+    return hasattr(_policy_of(model), "lstm_hidden_state_shape")
 
 
-def sb3_agent(model: Any, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
-    """`model` may also be a policy alone. The default `pipeline` is that of the model's env."""
+def sb3_agent(model: object, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
+    """Make an agent of a model or a policy. The default `pipeline` is that of the model's env."""
     if pipeline is None:
         pipeline = VecPipeline.of(model)
-        if game is not None and (lost := _lost_preprocessing(model, pipeline)):
-            warn(f"the {type(model).__name__} may not see what it saw in training: {lost}")
+        if game is not None and (doubt := _doubt_about_wrappers(model, pipeline)):
+            warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
     kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
     return kind(model, game, pipeline)
 
 
-def _lost_preprocessing(model: Any, pipeline: VecPipeline) -> str | None:
-    """Name a wrapper that the model may have lost, since SB3 does not keep it with the weights."""
+def _doubt_about_wrappers(model: Any, pipeline: VecPipeline) -> str | None:
+    """Name a wrapper that the model may have lost, since SB3 does not save it with the weights."""
     if unknown := [name for name in pipeline.unknown if name not in pipeline.altering]:
         return f"it plays without {', '.join(unknown)}"
-    if getattr(model, "env", None) is not None:
+    if pipeline.has_env:
         reloaded = getattr(model, "num_timesteps", 0) and model._last_obs is None
         fitted = any(isinstance(step, int) or step.obs_rms.count >= 1 for step in pipeline.steps)
         if reloaded and not fitted:
             return "if it was trained under a VecNormalize, attach that, with its statistics"
-        return None
-    if hasattr(model, "obs_to_tensor"):
+    elif hasattr(model, "obs_to_tensor"):
         return "a policy alone does not know of a VecNormalize, so pass the model"
     return None
 
 
-class SB3Agent(Agent):
-    """A model that was trained without masks plays without them."""
+def _needs_of(model: object, game: Game | None, pipeline: VecPipeline) -> Needs:
+    venv = getattr(model, "env", None)
+    has_the_space = venv.unwrapped if pipeline.stacks and venv else model
+    space = getattr(has_the_space, "observation_space", None)
+    made = provenance_of(space if venv is None else pipeline.plain_space)
+    shape = space.shape if space is not None else None
+    if made is None and game is not None:
+        if any(ours.shape == shape and ours != space for ours in map(game.space, FEATURES)):
+            made = _behind(game.provenance(), ["one that gave it another observation space"])
+    elif made is not None and (lost := _lost_wrappers(model, space, game, made, pipeline)):
+        made = _behind(made, lost)
+    features = None
+    if game is not None and (made is None or wrapper_effect(made) is WrapperEffect.UNCHANGED):
+        features = next((each for each in FEATURES if (game.size(each),) == shape), None)
+    sizes = (math.prod(shape),) if shape else None
+    actions = getattr(model, "action_space", None)
+    num_actions = int(actions.n) if isinstance(actions, spaces.Discrete) else None
+    return Needs(made, features, sizes, num_actions, verb="trained")
 
-    verb = "trained"
+
+def _lost_wrappers(
+    model: object, space: Any, game: Game | None, made: Provenance, pipeline: VecPipeline
+) -> list[str]:
+    """Name the wrappers that changed what the model saw in training, and cannot be applied here."""
+    venv, last = getattr(model, "env", None), getattr(model, "_last_obs", None)
+    if venv is None:
+        is_plain = last is None or space.contains(last[0])
+        return [] if is_plain else ["a VecNormalize, or another, that is not attached to it"]
+    view = vars(venv.unwrapped).get("view")
+    if pipeline.stacks and view and not view.skip_forced:
+        return ["a VecFrameStack that took in forced moves, which an agent is not shown"]
+    # What a wrapper of unknown kind did shows in the last observation of the model's training.
+    is_comparable = game and not pipeline.steps and wrapper_effect(made) is WrapperEffect.UNCHANGED
+    if game and is_comparable and pipeline.unknown and last is not None:
+        is_this_game = made["game"] == game.name and not game.rules_unlike(made["rules"])
+        if is_this_game and is_distorted(game, np.ravel(last[0]).astype(np.float32)):
+            return pipeline.unknown
+    return pipeline.altering
+
+
+def _behind(made: Provenance, wrappers: list[str]) -> Provenance:
+    return {**made, "wrappers": wrappers, "altered": WrapperEffect.CHANGED.value}
+
+
+class SB3Agent(Agent):
+    """Follows the model's weights as it trains. A model trained without masks plays without."""
 
     def __init__(self, model: Any, game: Game | None, pipeline: VecPipeline) -> None:
-        self._model = model
-        self._policy = getattr(model, "policy", model)
-        self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample()
-        self.pipeline = pipeline
+        self._model, self._policy, self.pipeline = model, _policy_of(model), pipeline
+        self._can_sample = hasattr(self._policy, "get_distribution")
+        self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample
         self.masked = takes_masks(model)
+        self.needs = _needs_of(model, game, pipeline)
         if self.masked:
-            _check_accepts_masks(model)
-        self.num_actions = getattr(getattr(model, "action_space", None), "n", None)
-        venv = getattr(model, "env", None)
-        space = getattr(
-            venv.unwrapped if pipeline.stacks and venv else model, "observation_space", None
-        )
-        self._trace(venv, space, game)
-        if shape := getattr(space, "shape", None):
-            self.sizes = (math.prod(shape),)
-            if game is not None and (self.made_for is None or self.made_for["altered"] is False):
-                self.features = next((f for f in FEATURES if (game.size(f),) == shape), None)
-
-    def _trace(self, venv: Any, space: Any, game: Game | None) -> None:
-        """Find out what it was trained on: from its env, or else from the space that it keeps."""
-        made = self.made_for = provenance_of(space if venv is None else self.pipeline.plain_space)
-        if made is None and game is not None:
-            shape = getattr(space, "shape", None)
-            if any(ours.shape == shape and ours != space for ours in map(game.space, FEATURES)):
-                self._needs(game.provenance(), ["one that gave it another observation space"])
-        elif made is not None and (lost := self._lost_wrappers(venv, space)):
-            self._needs(made, lost)
-
-    def _lost_wrappers(self, venv: Any, space: Any) -> list[str]:
-        """Those that changed what it saw in training, and that cannot be applied here."""
-        if venv is None:
-            last = getattr(self._model, "_last_obs", None)
-            is_plain = last is None or space.contains(last[0])
-            return [] if is_plain else ["a VecNormalize, or another, that is not attached to it"]
-        view = vars(venv.unwrapped).get("view")
-        if self.pipeline.stacks and not getattr(view, "skip_forced", True):
-            return ["a VecFrameStack that took in forced moves, which an agent is not shown"]
-        return self.pipeline.altering
-
-    def _needs(self, made: Provenance, wrappers: list[str]) -> None:
-        self.made_for = {**made, "wrappers": wrappers, "altered": True}
-
-    def _can_sample(self) -> bool:
-        return hasattr(self._policy, "get_distribution")
+            try:
+                inspect.signature(model.predict).bind_partial(action_masks=None)
+            except TypeError:
+                raise InputError(
+                    f"{type(model).__name__} was trained with masks, but its predict() does not "
+                    "accept action_masks: add that parameter or **kwargs, and pass it on"
+                ) from None
 
     @property
     def greedy(self) -> bool:
@@ -132,7 +142,7 @@ class SB3Agent(Agent):
 
     @greedy.setter
     def greedy(self, greedy: bool) -> None:
-        if not (greedy or self._can_sample()):
+        if not (greedy or self._can_sample):
             kind = type(self._model).__name__
             raise InputError(f"greedy=False: a {kind} has no distribution to sample from")
         self._greedy = greedy
@@ -141,20 +151,19 @@ class SB3Agent(Agent):
         observations = self.pipeline(observations, masks)
         kwargs = {"action_masks": masks} if self.masked else {}
         if self.greedy:
-            return one_hot(
-                self._model.predict(observations, deterministic=True, **kwargs)[0], masks
-            )
+            actions, _ = self._model.predict(observations, deterministic=True, **kwargs)
+            return one_hot(actions, masks)
         self._policy.set_training_mode(False)  # As `predict` does, to turn dropout off.
         tensor, _ = self._policy.obs_to_tensor(observations)
         distribution = self._policy.get_distribution(tensor, **kwargs).distribution
         return finite(np.asarray(distribution.probs.detach().cpu()))
 
 
-class SB3AgentWithMemory(SB3Agent):
-    """Keeps an LSTM state or stacked frames for each row. Only a real choice moves them on."""
+class SB3AgentWithMemory(SB3Agent, AgentWithMemory):
+    """Keeps an LSTM state or stacked frames for each row. Only a real choice advances them."""
 
     _lstm: Array = np.zeros((2, 0, 0, 0), np.float32)
-    """Shaped (hidden and cell, layers, rows, units)."""
+    """Shaped (2, layers, rows, units), with the hidden state first and then the cell state."""
 
     def reset(self, where: Array) -> None:
         self.pipeline.reset(where)

@@ -1,14 +1,16 @@
 """What the trained agents share, whatever holds their network."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dicegym.agents.base import SELF, Agent, finite, one_hot
+from dicegym.agents.base import SELF, Agent, Observation, finite, one_hot
+from dicegym.agents.fit import SOME_WRAPPERS, Needs
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.envs.core.provenance import Provenance
+from dicegym.envs.core.provenance import Provenance, WrapperEffect, set_wrapper_effect
 
 if TYPE_CHECKING:
     from .metadata import AgentMetadata
@@ -17,14 +19,12 @@ if TYPE_CHECKING:
 class LogitAgent(Agent):
     """Plays by a network's logits."""
 
-    verb = "trained"
-
-    def logits(self, observation: Any, mask: Any) -> Array:
+    def logits(self, observation: Observation, mask: ArrayLike) -> Array:
         """Give the network's outputs, before the mask is applied.
 
         Args:
-            observation: One, or a batch along the first axis.
-            mask: The legal actions, likewise.
+            observation: One observation, or a batch along the first axis.
+            mask: The legal actions, in the same form.
 
         Returns:
             Logits, or a DQN's action values, shaped like the mask.
@@ -54,14 +54,29 @@ class LogitAgent(Agent):
         return best
 
     def _describe(self, metadata: "AgentMetadata") -> None:
-        self.greedy, self.masked, self.features = (
-            metadata.greedy,
-            metadata.masked,
-            metadata.features,
+        """Take the agent's way of playing, and its needs, from the metadata of its file."""
+        self.greedy, self.masked = metadata.greedy, metadata.masked
+        config = metadata.training.get("config", {})
+        wrapper_names = [str(wrapper["name"]) for wrapper in config.get("wrappers", [])]
+        is_ours = metadata.env_version is not None
+        self.needs = Needs(
+            env=None if metadata.game == SELF else _provenance(metadata, bool(wrapper_names)),
+            features=metadata.features,
+            sizes=(metadata.observation_size,),
+            num_actions=metadata.num_actions,
+            keywords=config.get("rules") if is_ours else metadata.rules,
+            verb="trained",
+            wrapper_names=wrapper_names,
         )
-        self.sizes, self.num_actions = (metadata.observation_size,), metadata.num_actions
-        if metadata.game != SELF:
-            told = metadata.model_dump(include={*Provenance.__annotations__})
-            self.made_for = cast(Provenance, told | ({"altered": False} if self.features else {}))
-            wrappers = metadata.training.get("config", {}).get("wrappers", [])
-            self.wrapper_names = [str(wrapper["name"]) for wrapper in wrappers]
+
+
+def _provenance(metadata: "AgentMetadata", config_has_wrappers: bool) -> Provenance:
+    """Return the env that a file records. The earliest files do not list their wrappers."""
+    provenance = cast(Provenance, metadata.model_dump(include={*Provenance.__annotations__}))
+    if metadata.features:  # A file names its features only if no wrapper changed them.
+        set_wrapper_effect(provenance, WrapperEffect.UNCHANGED)
+    elif not metadata.wrappers and (config_has_wrappers or metadata.env_version is not None):
+        provenance["wrappers"] = [SOME_WRAPPERS]
+    elif "wrappers" not in metadata.model_fields_set:  # Its function may have had any wrappers.
+        set_wrapper_effect(provenance, WrapperEffect.UNCHANGED)
+    return provenance

@@ -1,4 +1,4 @@
-"""What SB3's `VecNormalize` and `VecFrameStack` do to a learner's observations, for other seats."""
+"""Applying SB3's `VecNormalize` and `VecFrameStack` to the observations of a model as an agent."""
 
 from typing import Any
 
@@ -11,15 +11,19 @@ _HARMLESS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "ScaledRewards")
 
 
 class VecPipeline:
-    """Follows the wrappers around `venv`, which may be `None`. They are known without an import."""
+    """Does to observations what the wrappers of `venv` do. `venv` may be `None`.
+
+    This layer must work without SB3, so the wrappers are recognized by their attributes.
+    """
 
     def __init__(self, venv: Any) -> None:
+        self.has_env = venv is not None
         self.steps: list[Any] = []
         """From the innermost out: a `VecNormalize`, or the number of frames in a stack."""
         self.unknown: list[str] = []
-        """The other wrappers that may change what the learner sees or does."""
+        """The names of other wrappers, which may change what the learner sees or does."""
         self.altering: list[str] = []
-        """Those of them that surely do."""
+        """The names in `unknown` of the wrappers that certainly make such a change."""
         while venv is not None and venv is not venv.unwrapped:
             if "stacked_obs" in vars(venv):
                 self.steps.insert(0, venv.stacked_obs.n_stack)
@@ -35,13 +39,13 @@ class VecPipeline:
                 self.altering.insert(0, type(env).__name__)
             env = env.env
         self.plain_space = getattr(env or venv, "observation_space", None)
-        """That of the env within all these wrappers."""
+        """The observation space of the env inside all these wrappers."""
         self.stacks = any(isinstance(step, int) for step in self.steps)
         self._frames: dict[int, Array] = {}
 
     @classmethod
-    def of(cls, network: Any) -> "VecPipeline":
-        """That of a model's env. A policy or a module has none."""
+    def of(cls, network: object) -> "VecPipeline":
+        """Return the pipeline of a model's env. It is empty for a network without an env."""
         return cls(getattr(network, "env", None))
 
     def reset(self, where: Array) -> None:
@@ -52,7 +56,7 @@ class VecPipeline:
             frames[where] = 0
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        """As for the learner, a stack takes an observation only where there is a choice."""
+        """Transform observations. As in training, only a real choice adds a frame to a stack."""
         for index, step in enumerate(self.steps):
             if not isinstance(step, int):
                 observations = step.normalize_obs(observations)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.arena.records import RecordedGame, count_games, read_record
+from dicegym.arena.records import RecordedGame, count_games, mark_repeats, read_record
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
@@ -17,13 +17,13 @@ from dicegym.envs.core.game import FEATURES, make_game
 
 
 class Episode(NamedTuple):
-    """What the Gymnasium env would give a seat: its decisions, and what it earns up to the next.
+    """One seat's decisions, each with the rewards up to the next, as in the Gymnasium env.
 
     `observations` and `masks` have one more row than the steps, for the end.
     """
 
     number: int
-    """Of its game in the record."""
+    """The index of its game in the record."""
     game: RecordedGame
     seat: int
     observations: Array
@@ -39,7 +39,7 @@ class Episode(NamedTuple):
 
 
 class Episodes:
-    """Reads a game at a time, and counts what it has given."""
+    """The episodes of a record, read one game at a time. It counts the episodes and their steps."""
 
     def __init__(self, record: Path, reward: str | None, features: str, progress: bool) -> None:
         self._record, self._progress = record, progress
@@ -54,20 +54,19 @@ class Episodes:
     def __iter__(self) -> Iterator[Episode]:
         games = read_record(self._record, reward=self.config.reward, features=self.config.features)
         empty = illegal = repeats = 0
-        same_dice: list[RecordedGame] = []
         with progress_bar("export", count_games(self._record), self._progress) as advance:
-            for index, game in enumerate(games):
-                same_dice = [other for other in same_dice if _dice(other) == _dice(game)]
-                if any(_is_played_alike(other, game) for other in same_dice):
+            for index, (game, is_repeat) in enumerate(mark_repeats(games)):
+                if is_repeat:
                     repeats += 1
                     continue
-                same_dice.append(game)
                 empty += not len(game.actions)
                 for seat in range(len(game.players) if len(game.actions) else 0):
                     is_legal = game.masks[np.arange(len(game.actions)), seat, game.actions[:, seat]]
                     illegal += int(np.count_nonzero(~is_legal))
                     episode = _episode(index, game, seat, is_legal)
-                    if self.config.reward == "score":  # House rules may not start it at 0.
+                    if (
+                        self.config.reward == "score"
+                    ):  # Under house rules, a score may not start at 0.
                         episode.rewards[0] += game.scores[seat] - episode.rewards.sum()
                     self.count, self.steps = self.count + 1, self.steps + len(episode.actions)
                     yield episode
@@ -79,15 +78,7 @@ class Episodes:
         if repeats:
             warn(f"games that only repeat an earlier one have no episodes: {repeats:,}")
         if illegal:
-            warn(f"actions that their masks forbid, and that counted as the idle one: {illegal:,}")
-
-
-def _dice(game: RecordedGame) -> tuple[int, int, int]:
-    return game.seed, game.slot, game.episode
-
-
-def _is_played_alike(one: RecordedGame, other: RecordedGame) -> bool:
-    return one.players == other.players and np.array_equal(one.actions, other.actions)
+            warn(f"actions that their masks forbid, which counted as a pass: {illegal:,}")
 
 
 def _episode(index: int, game: RecordedGame, seat: int, is_legal: Array) -> Episode:
@@ -102,8 +93,8 @@ def _episode(index: int, game: RecordedGame, seat: int, is_legal: Array) -> Epis
         observations=np.vstack([game.observations[steps, seat], game.final_observations[seat]]),
         masks=np.vstack([game.masks[steps, seat], game.final_masks[seat]]),
         actions=game.actions[steps, seat],
-        # What comes before the first decision is paid with it.
+        # Rewards from before the first decision are added to that of the first decision.
         rewards=np.add.reduceat(game.rewards[:, seat], [0, *steps[1:]]),
         terminated=last & game.terminated,
-        truncated=last & (not game.terminated),  # By the time limit, or since it was left.
+        truncated=last & (not game.terminated),  # By a time limit, or by a player who quit.
     )

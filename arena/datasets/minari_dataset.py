@@ -4,15 +4,19 @@ import itertools
 import os
 import tempfile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from dicegym.agents.base import Random
-from dicegym.arena.match import play_match
+from dicegym.agents.binding import bind
+from dicegym.arena.plan import MatchPlan
+from dicegym.arena.play import play_match
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.solvers.solve import check_solvable, solve, solved_game
 from .episodes import Episode, Episodes
@@ -22,14 +26,14 @@ _REFERENCE_GAMES = 100_000
 
 
 def write_minari(episodes: Episodes, dataset_id: str) -> Path:
-    """Minari's own functions write in place, where a part of a dataset would pass for all of it.
+    """Write the dataset into a hidden folder, and move it into place once it is complete.
 
-    So this one is built in a hidden folder, and then moved.
+    Minari's own functions write in place, so an interrupted export would look like a whole dataset.
     """
     minari = require("minari", "h5py", "PIL", "minari")
     try:
         namespace = minari.dataset.minari_dataset.parse_dataset_id(dataset_id)[0]
-    except (ValueError, TypeError):  # The second is for one without a version.
+    except (ValueError, TypeError):  # An id without a version gives a TypeError.
         allowed = "like games-v0 or mine/games-v0, with a namespace of two letters or more"
         raise invalid_value("a Minari dataset id", dataset_id, allowed) from None
     # Minari cannot measure the size of a dataset by a relative path.
@@ -50,7 +54,7 @@ def _refuse_to_overwrite(path: Path) -> None:
         raise InputError(f"the dataset {path} exists already: export to a new name or version")
 
 
-def _store(minari: Any, episodes: Episodes, dataset_id: str, folder: Path) -> None:
+def _store(minari: ModuleType, episodes: Episodes, dataset_id: str, folder: Path) -> None:
     storage = minari.dataset.minari_storage.MinariStorage.new(
         folder, env_spec=_env_spec(episodes.config), data_format="hdf5"
     )
@@ -73,8 +77,8 @@ def _store(minari: Any, episodes: Episodes, dataset_id: str, folder: Path) -> No
     )
 
 
-def _reference_scores(config: EnvConfig) -> dict[str, Any]:
-    """For `minari.get_normalized_score`: random play and the optimum, in solved solitaire games."""
+def _reference_scores(config: EnvConfig) -> dict[str, float]:
+    """In solved solitaire, give Minari the scores of random and perfect play to normalize by."""
     game = config.game
     if game.num_players > 1:
         return {}
@@ -82,7 +86,8 @@ def _reference_scores(config: EnvConfig) -> dict[str, Any]:
         check_solvable(solved_game(game.spec.id, game.rules))
     except InputError:
         return {}
-    at_random = play_match(config, [Random(game)], ["random"], _REFERENCE_GAMES, seed=0)
+    env = EnvDescription.of_config(config)
+    at_random = play_match(env, [bind(Random(game), env)], MatchPlan(_REFERENCE_GAMES, seed=0))
     return {
         "ref_min_score": at_random.agents[0].mean_score,
         "ref_max_score": solve(game.spec.id, progress=True, **game.rules).value,
@@ -91,7 +96,7 @@ def _reference_scores(config: EnvConfig) -> dict[str, Any]:
 
 
 def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:
-    """It has the default opponents, since a record's names are text, and may be import paths."""
+    """Make a spec with the default opponents. A record's names may be import paths."""
     game = config.game
     ids = [
         id for id, fixed in game.spec.gymnasium_ids.items() if fixed.items() <= game.rules.items()
@@ -101,10 +106,10 @@ def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:
     return gymnasium.make(ids[-1], constant_info_keys=True, **kwargs).spec
 
 
-def _buffer(episode: Episode) -> dict[str, Any]:
+def _buffer(episode: Episode) -> dict[str, object]:
     game = episode.game
     return {
-        "seed": game.seed if game.seed < 2**64 else str(game.seed),  # Minari reads either.
+        "seed": game.seed if game.seed < 2**64 else str(game.seed),  # Minari reads both forms.
         "options": {"slot": game.slot, "episode": game.episode},
         "observations": episode.observations,
         "actions": episode.actions,
@@ -115,6 +120,6 @@ def _buffer(episode: Episode) -> dict[str, Any]:
     }
 
 
-def _facts(episode: Episode) -> dict[str, Any]:
+def _facts(episode: Episode) -> dict[str, object]:
     score = episode.game.scores[episode.seat]
     return {"game": episode.number, "seat": episode.seat, "player": episode.player, "score": score}

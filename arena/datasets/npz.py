@@ -22,7 +22,7 @@ KIND = "transitions"
 
 
 def write_npz(episodes: Episodes, path: Path) -> Path:
-    """Each array grows in a file of its own, since `np.savez` needs them all in memory."""
+    """Write the file. Each array grows in a temporary file, since they may not fit in memory."""
     path = path.expanduser()
     _refuse_to_overwrite(path)
     if not path.parent.is_dir():

@@ -1,4 +1,4 @@
-"""One description of an env, ours or anyone's, for all that must know what is played."""
+"""`EnvDescription`: what is played, for all code that must know that before it makes any game."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,26 +16,28 @@ from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import find_spec
 from .base import Adapter
+from .pettingzoo_backend import PettingZooEnv
 from .pettingzoo_inspect import engine_of, provenance_of_env, sizes_of
 
-GameSource = str | Callable[..., Any]
+MakeEnv = Callable[[], PettingZooEnv]
+GameSource = str | Callable[..., PettingZooEnv]
 """One of our games by name, or a function that makes a PettingZoo env, or its import path."""
-Wrapper = str | Callable[[Any], Any]
+Wrapper = str | Callable[[PettingZooEnv], PettingZooEnv]
 """A function from an env to an env, or its import path."""
 
 
 @runtime_checkable
 class _FunctionalEnv(Protocol):
-    """A JAX env. Its classes cannot be imported unless JAX is installed."""
+    """An env from `make_jax`. Its classes cannot be imported unless JAX is installed."""
 
-    config: EnvConfig
+    _config: EnvConfig
 
 
 def is_a_function(game: object) -> bool:
     return callable(game) or is_import_path(game)
 
 
-def name_of_function(function: Any) -> str:
+def name_of_function(function: object) -> str:
     if isinstance(function, partial):
         return name_of_function(function.func)
     if isinstance(function, str):
@@ -50,18 +52,18 @@ class EnvDescription:
 
     name: str
     config: EnvConfig | None
-    """`None` in a game that is not ours."""
+    """`None` for a third-party env."""
     rules: dict[str, Any] | None
-    """Those of our game, or else the keywords that made the env, if they are known."""
+    """The rules of our game. For a third-party env, the keywords that made it, if known."""
     num_players: int
     observation_size: int
     num_actions: int
     provenance: Provenance
     """What an agent that is trained here records of the env."""
-    make_env: Callable[[], Any] | None = None
+    make_env: MakeEnv | None = None
     """Makes the PettingZoo env, wrappers included. `None` if the game was given without one."""
     rules_vary: bool = False
-    """Whether `make_env` gives other rules from call to call. All else is then of the first."""
+    """Whether `make_env` gives other rules from call to call. `rules` is then the first env's."""
 
     @property
     def game(self) -> Game | None:
@@ -71,6 +73,12 @@ class EnvDescription:
     def is_plain(self) -> bool:
         """Whether it is one of our games with no wrapper, so that an `Engine` plays the same."""
         return self.config is not None and not (self.provenance["wrappers"] or self.rules_vary)
+
+    @property
+    def own_config(self) -> EnvConfig:
+        """The config, for a caller that has already made sure that the game is dicegym's."""
+        assert self.config is not None
+        return self.config
 
     @classmethod
     def of_game(cls, game: Game) -> "EnvDescription":
@@ -85,13 +93,14 @@ class EnvDescription:
     @classmethod
     def of_env(
         cls,
-        env: Any,
+        env: PettingZooEnv,
         name: str,
-        keywords: dict[str, Any] | None = None,
-        make_env: Callable[[], Any] | None = None,
+        keywords: Mapping[str, object] | None = None,
+        make_env: MakeEnv | None = None,
     ) -> "EnvDescription":
         sizes, engine = sizes_of(env), engine_of(env)
-        config, rules = (engine.config, engine.game.rules) if engine else (None, keywords)
+        config = engine.config if engine else None
+        rules = config.game.rules if config else None if keywords is None else dict(keywords)
         seats = len(env.possible_agents)
         return cls(name, config, rules, seats, *sizes, provenance_of_env(env), make_env)
 
@@ -104,19 +113,18 @@ class EnvDescription:
         if isinstance(inner, Adapter):
             return cls.of_config(inner._engine.config)
         if isinstance(inner, _FunctionalEnv):
-            return cls.of_config(inner.config)
+            return cls.of_config(inner._config)
         raise invalid_value("the game", env, "a name, a function that makes an env, or an env")
 
     @classmethod
     def of_function(
-        cls, source: GameSource, keywords: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()
+        cls, source: GameSource, keywords: Mapping[str, object], wrappers: Sequence[Wrapper] = ()
     ) -> "EnvDescription":
         """Make one env, and describe it. The name of one of our games means its Parallel env."""
         name = name_of_function(source)
         if not is_a_function(source):
-            source = (
-                f"{find_spec(source, 'game (unless it is an import path)').module}:parallel_env"
-            )
+            spec = find_spec(source, "game (unless it is an import path)")
+            source = f"{spec.module}:parallel_env"
         function = import_object(source) if isinstance(source, str) else source
         if not callable(function):
             raise invalid_value(name, function, "a function that makes a PettingZoo env")
@@ -124,16 +132,16 @@ class EnvDescription:
         try:
             env = make_env()
         except (TypeError, AssertionError) as error:
-            # Without keywords to blame, the fault is in the function, which keeps its traceback.
+            # With no keywords to blame, the fault is in the function, so keep its traceback.
             cause = None if keywords else error
             raise InputError(f"cannot make the env of {name}: {error}") from cause
         if wrappers:
-            env, make_env = wrap(env, wrappers), partial(_make_wrapped, make_env, wrappers)
+            env, make_env = wrap(env, wrappers), partial(make_wrapped, make_env, wrappers)
         with located(name):
-            return cls.of_env(env, name, dict(keywords), make_env)
+            return cls.of_env(env, name, keywords, make_env)
 
 
-def wrap(env: Any, wrappers: Sequence[Wrapper]) -> Any:
+def wrap(env: PettingZooEnv, wrappers: Sequence[Wrapper]) -> PettingZooEnv:
     """Put an env behind wrappers, from the innermost out."""
     for given in wrappers:
         with located("wrappers"):
@@ -147,5 +155,5 @@ def wrap(env: Any, wrappers: Sequence[Wrapper]) -> Any:
     return env
 
 
-def _make_wrapped(make_env: Callable[[], Any], wrappers: Sequence[Wrapper]) -> Any:
+def make_wrapped(make_env: MakeEnv, wrappers: Sequence[Wrapper]) -> PettingZooEnv:
     return wrap(make_env(), wrappers)

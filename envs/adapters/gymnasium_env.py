@@ -10,10 +10,11 @@ from gymnasium import spaces
 
 from dicegym.common import checks
 from dicegym.common.jit import Array
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import Policy
-from dicegym.envs.core.engine import Engine, Snapshot
+from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.single_agent import SingleAgentView
+from dicegym.envs.core.snapshots import Snapshot
 from .base import Keyword, SingleGameAdapter
 
 
@@ -25,14 +26,14 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
     def __init__(
         self,
         config: EnvConfig,
-        opponents: tuple[Sequence[Policy], Sequence[str]],
+        opponents: Sequence[BoundAgent],
         skip_forced: bool,
         constant_info_keys: bool,
     ) -> None:
         game = config.game
         self._engine = Engine(config, 1, all_features=True)
         self._view = SingleAgentView(self._engine, skip_forced)
-        self._view.set_opponents(*opponents)
+        self._view.set_opponents(opponents)
         self._over, self._size = False, game.size(config.features)
         self.metadata = {"render_modes": list(self._render_modes), "render_fps": game.render_fps}
         self._constant_info_keys = checks.flag("constant_info_keys", constant_info_keys)
@@ -51,7 +52,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         self._over = False
         return self._observe()
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._over:
             raise RuntimeError("the game is over: call reset() before step()")
         number = checks.integer("the action", action, 0, self._engine.game.num_actions - 1)
@@ -61,7 +62,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
             info["illegal"] = True
         if terminated or truncated:
             self._over = True
-            info |= self._standing()
+            info |= self._score_info()
             names = self._view.opponent_names(self._engine.all_env_ids)
             if names and not self._constant_info_keys:
                 info["opponents"] = names[0]
@@ -73,7 +74,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         return int(self._view.seats[0])
 
     def action_masks(self) -> Array:
-        """The legal actions as booleans, where MaskablePPO looks for them."""
+        """Return the legal actions as booleans. MaskablePPO looks for a method of this name."""
         self._engine.require_started("action_masks")
         mask: Array = self._engine.out.masks[0, self._view.seats.item()].copy()
         return mask
@@ -91,7 +92,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
             seed: Gives new dice from here on.
 
         Returns:
-            What `reset` does.
+            The observation and the info, as from `reset`.
         """
         self._engine.restore(snapshot, seed)
         self._view.restore(snapshot.unpaid, snapshot.seat)
@@ -103,9 +104,9 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
         out, seat = self._engine.out, self._view.seats.item()
         info: dict[str, Any] = {"action_mask": out.masks[0, seat].astype(np.int8)}
         if self._constant_info_keys:
-            info |= {"illegal": False, **self._standing()}
+            info |= {"illegal": False, **self._score_info()}
         return out.observations[0, seat, : self._size].copy(), info
 
-    def _standing(self) -> dict[str, Any]:
+    def _score_info(self) -> dict[str, float]:
         out, seat = self._engine.out, self.seat
         return {"score": out.scores.item(0, seat), "win_share": out.win_shares.item(0, seat)}

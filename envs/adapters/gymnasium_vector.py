@@ -11,8 +11,8 @@ from gymnasium.vector.utils import batch_space
 from dicegym.common import checks
 from dicegym.common.errors import invalid_value
 from dicegym.common.jit import Array
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import Policy
 from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.single_agent import SingleAgentView
 from .base import BatchAdapter, Keyword
@@ -28,7 +28,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         self,
         config: EnvConfig,
         num_envs: int,
-        opponents: tuple[Sequence[Policy], Sequence[str]],
+        opponents: Sequence[BoundAgent],
         skip_forced: bool,
         autoreset_mode: AutoresetMode | str,
         max_episode_steps: int | None,
@@ -47,7 +47,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             raise invalid_value("autoreset_mode", autoreset_mode, f"one of {modes}") from None
         self._engine = Engine(config, self.num_envs, all_features=True, threads=threads)
         self._view = SingleAgentView(self._engine, skip_forced)
-        self._view.set_opponents(*opponents)
+        self._view.set_opponents(opponents)
         self._over = np.zeros(self.num_envs, bool)
         self.render_mode = config.render_mode
         self.metadata = {
@@ -82,7 +82,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         self._over[started] = self._elapsed_steps[started] = 0
         return self._view.observations(), self._mask_infos()
 
-    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: object) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         learner, over = self._view, self._over
         if self.autoreset_mode == AutoresetMode.DISABLED and over.any():
             raise RuntimeError(
@@ -92,7 +92,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         rewards, terminated, truncated, illegal = learner.step(actions, np.flatnonzero(~over))
         terminated[over] = truncated[over] = False
         ended = terminated | truncated
-        outcome: dict[str, Any] = {}
+        outcome: dict[str, Array] = {}
         if illegal.any():
             outcome |= {"illegal": illegal, "_illegal": illegal.copy()}
         if ended.any():
@@ -107,14 +107,21 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             ended = terminated | truncated
             self._elapsed_steps[ended] = 0
 
+        infos: dict[str, object] = {**outcome}
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             if ended.any():
-                outcome = self._final_infos(outcome, ended)
+                infos = self._final_infos(outcome, ended)
             self._restart(ended)
         else:
             self._restart(over)
             self._over = ended
-        return learner.observations(), rewards, terminated, truncated, self._mask_infos() | outcome
+        return (
+            learner.observations(),
+            rewards,
+            terminated,
+            truncated,
+            {**self._mask_infos(), **infos},
+        )
 
     @property
     def opponent_names(self) -> list[list[str]]:
@@ -122,7 +129,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         return [list(names) for names in self._view.names]
 
     def action_masks(self) -> Array:
-        """The legal actions as booleans, shaped (envs, actions)."""
+        """Return the legal actions as booleans, shaped (envs, actions)."""
         return self._view.masks()
 
     def render(self) -> tuple[Any, ...] | None:
@@ -130,8 +137,11 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
             return None
         return tuple(self._engine.frame(i, self.render_mode) for i in range(self.num_envs))
 
-    def _reset_each(self, seeds: list[Any], options: dict[str, Any], env_ids: Array | None) -> None:
-        seeds = [None if seed is None else checks.integer("seed", seed, 0) for seed in seeds]
+    def _reset_each(
+        self, given: Sequence[object], options: dict[str, object], env_ids: Array | None
+    ) -> None:
+        """Reset the envs one by one, each with a seed of its own."""
+        seeds = [None if seed is None else checks.integer("seed", seed, 0) for seed in given]
         if env_ids is None and not self._view.started:
             self._view.reset(options=options)
         for i in range(self.num_envs) if env_ids is None else env_ids.tolist():
@@ -142,11 +152,11 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         if where.any():
             self._view.restart(np.flatnonzero(where))
 
-    def _mask_infos(self) -> dict[str, Any]:
+    def _mask_infos(self) -> dict[str, Array]:
         masks = self._view.masks().view(np.int8)
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
 
-    def _final_infos(self, outcome: dict[str, Any], ended: Array) -> dict[str, Any]:
+    def _final_infos(self, outcome: dict[str, Array], ended: Array) -> dict[str, object]:
         """Move the ended games' last observations and infos to where same-step mode has them."""
         last = np.full(self.num_envs, None, object)
         for i in np.flatnonzero(ended).tolist():

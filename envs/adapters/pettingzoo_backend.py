@@ -1,98 +1,87 @@
-"""Any PettingZoo envs, stepped one by one behind the engine's interface."""
+"""PettingZoo envs, stepped one by one behind the engine's interface."""
 
 import contextlib
 import copy
+from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import AECEnv
+from pettingzoo import AECEnv, ParallelEnv
 
-from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
-from dicegym.common.notices import warn
-from dicegym.envs.core.config import Watcher
-from dicegym.envs.core.engine import MAX_INDEX, Step
+from dicegym.envs.core.engine import Engine
+from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import EPISODE
-from dicegym.envs.core.provenance import labelled
+from dicegym.envs.core.numbering import number_episodes
+from dicegym.envs.core.outputs import Step
+from dicegym.envs.core.provenance import Provenance, labelled
 from dicegym.envs.core.rng import agent_noise, seating_lots, seed_bits
-from .pettingzoo_envs import DiceParallelEnv
-from .pettingzoo_inspect import engine_of, flat_spaces, provenance_of_env, sizes_of, split_mask
+from .pettingzoo_inspect import flat_spaces, split_mask
 
-_IN_ARRAYS = ("action_mask", "illegal", "score", "win_share")
-"""The info keys of our own envs, all of which a backend's arrays hold."""
-
-
-def _shape(env: Any) -> str:
-    """What the envs of one backend must have in common."""
-    (size, actions), engine = sizes_of(env), engine_of(env)
-    game = engine.game.spec.id if engine else "an env"
-    return f"{game} with {len(env.possible_agents)} agents, {size} features and {actions} actions"
+PettingZooEnv: TypeAlias = AECEnv | ParallelEnv
+AgentId: TypeAlias = Hashable
+Info: TypeAlias = dict[str, object]
 
 
-def _differ(one: Array, other: Array) -> bool:
-    """Bytes are much quicker to compare, and are nearly always the same."""
-    return one.tobytes() != other.tobytes() and not np.array_equal(one, other)
+def first_actions(env: PettingZooEnv) -> list[int]:
+    """Return each seat's lowest action, since a `Discrete` space need not start at 0."""
+    return [int(cast(spaces.Discrete, env.action_space(a)).start) for a in env.possible_agents]
 
 
-class PettingZooBackend:
-    """Plays whole games: one is over when its last agent is done, whoever left before.
+class PettingZooBackend(ABC):
+    """Plays whole games. A game is over when its last agent is done, even if others left earlier.
 
-    A seat has an empty mask while its agent is absent, waits or has left. It keeps the last
-    observation and info that its agent got, and when the game is over, that mask too.
+    A seat has an empty mask while its agent is absent, waits for its turn or has left. The seat
+    keeps the last observation and info of its agent, and once the game is over, the last mask too.
+    Subclasses say how episodes are seeded and scored.
     """
 
     lock = contextlib.nullcontext()
-    """Each of our envs has its own."""
+    """The backend needs no lock, since each of dicegym's envs has its own."""
+    game: Game | None = None
+    engines: Sequence[Engine] = ()
+    idle_action: int | None = None
+    _every_seat_plays: ClassVar[bool] = False
+    _numbering_options: ClassVar[tuple[str, ...]] = ()
+    """The options of `reset` that number the batch's games, and are not passed on as they are."""
+    _keys_in_arrays: ClassVar[tuple[str, ...]] = ()
+    """The info keys whose values are in `out`, and are left out of `infos`."""
 
-    def __init__(self, first: Any, make_env: Callable[[], Any], num_games: int) -> None:
-        self.space, self.num_actions = flat_spaces(first)
-        self.provenance = provenance_of_env(first)
-        self._unseen = bool(self.provenance["wrappers"] and engine_of(first))
-        if self._unseen:  # Only an observation can show whether the wrappers change it.
-            self.provenance["altered"] = None
-        labelled(self.space, self.provenance)
-        self.envs = [first, *(make_env() for _ in range(num_games - 1))]
-        first_shape, *others = dict.fromkeys(map(_shape, self.envs))
-        if others:
-            raise InputError(f"make_env made first {first_shape}, and then {others[0]}")
-        if len({id(env.unwrapped) for env in self.envs}) < num_games:
-            raise InputError("make_env must make a new env at each call")
-        self.num_games = num_games
-        self.all_env_ids = np.arange(num_games)
-        self.num_players = len(first.possible_agents)
-        self._seats = [{a: s for s, a in enumerate(env.possible_agents)} for env in self.envs]
+    def __init__(self, envs: list[PettingZooEnv], provenance: Provenance) -> None:
+        self.envs, self.provenance = envs, provenance
+        self.space, self.num_actions = flat_spaces(envs[0])
+        labelled(self.space, provenance)
+        self.num_games, self.num_players = len(envs), len(envs[0].possible_agents)
+        self.all_env_ids = np.arange(self.num_games)
+        self.rules_array = np.empty(0)
+        self._seats = [{a: seat for seat, a in enumerate(env.possible_agents)} for env in envs]
         self._spaces = [
             [split_mask(env.observation_space(agent))[0] for agent in env.possible_agents]
-            for env in self.envs
+            for env in envs
         ]
-        self._first_actions = np.array(
-            [[env.action_space(agent).start for agent in env.possible_agents] for env in self.envs]
-        )
-        self.engines = [engine for env in self.envs if (engine := engine_of(env))]
-        self.game = self.engines[0].game if self.engines else None
-        self.idle_action = self.game.idle_action if self.game else None
-        self.read_rules()
-        self._episodes = np.zeros(num_games, EPISODE)
-        self.reset_arguments: list[dict[str, Any]] = [{} for _ in self.envs]
-        self.history = [array("i") for _ in self.envs]
-        """For each game, all seats' actions at each step so far, packed: games may be long."""
-        self._started = self._drops_options = False
-        out = Step.empty(num_games, self.num_players, self.space.shape[0], self.num_actions)
-        out.observations.fill(0)
-        self.out = out if self.game else out._replace(scores=out.scores.astype(float))
-        self._last_masks = np.ones_like(out.masks)
-        self.infos: list[list[dict[str, Any]]] = [[] for _ in self.envs]
+        self._first_actions = np.array([first_actions(env) for env in envs])
+        self._episodes = np.zeros(self.num_games, EPISODE)
+        self._started = False
+        self.reset_arguments: list[dict[str, Any]] = [{} for _ in envs]
+        """For each game, the keywords of the `reset` that started its episode."""
+        self.history = [array("i") for _ in envs]
+        """For each game, all seats' actions at each step so far. Packed, as games may be long."""
+        shape = self.num_games, self.num_players
+        self.out = Step.empty(*shape, self.space.shape[0], self.num_actions)
+        self.out.observations.fill(0)
+        self._last_masks = np.ones_like(self.out.masks)
+        self.infos: list[list[Info]] = [[] for _ in envs]
         """For each game and seat, the env's own info."""
-        self.joined = np.zeros((num_games, self.num_players), bool)
-        """Whose agent has been in the game so far."""
-        self.left = self.joined.copy()
-        """Whose agent is done."""
-        self.truncated = self.joined.copy()
-        """Whose agent is done without having terminated."""
+        self.joined = np.zeros(shape, bool)
+        """Whether a seat's agent has been in the game so far."""
+        self.left = np.zeros(shape, bool)
+        """Whether a seat's agent is done."""
+        self.truncated = np.zeros(shape, bool)
+        """Whether a seat's agent is done without having terminated."""
 
     @property
     def observations(self) -> Array:
@@ -102,90 +91,59 @@ class PettingZooBackend:
     def episodes(self) -> Array:
         return self._episodes["episode"]
 
-    def read_rules(self) -> None:
-        """Take up each env's rules, which may differ and may change."""
-        rules = [engine.rules_array for engine in self.engines]
-        self.rules_array = np.concatenate(rules) if rules else np.empty(0)
+    @abstractmethod
+    def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array: ...
 
-    def watch(self, watcher: Watcher | None) -> None:
-        for engine in self.engines:
-            engine.watch(watcher)
-
-    def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
-        if not self.engines:
-            raise InputError("an agent of dicegym's own games cannot play another env")
-        return np.stack(
-            [
-                self.engines[game].observe(features)[0, seat]
-                for game, seat in zip(env_ids, seats, strict=True)
-            ]
-        )
+    def read_rules(self) -> None:  # noqa: B027
+        """Read the envs' rules again, after an attribute such as the time limit was set."""
 
     def noise(self, env_ids: Array, seats: Array) -> Array:
         noise = np.empty(len(env_ids))
         agent_noise(self._episodes, env_ids, seats, noise)
         return noise
 
-    def was_truncated(self, env_ids: Array, seats: Array) -> Array:
-        truncated: Array = self.truncated[env_ids, seats]
-        return truncated
-
-    def infos_of(self, env_ids: Array, seats: Array) -> list[dict[str, Any]]:
-        places = zip(env_ids.tolist(), seats.tolist(), strict=True)
-        return [dict(self.infos[i][seat]) for i, seat in places]
-
     def lots(self, env_ids: Array) -> Array:
         lots = np.empty((len(env_ids), self.num_players))
         seating_lots(self._episodes, env_ids, lots)
         return lots
 
-    def check_legal(self, actions: Array, env_ids: Array) -> None:
-        """Left to each env."""
+    def was_truncated(self, env_ids: Array, seats: Array) -> Array:
+        truncated: Array = self.truncated[env_ids, seats]
+        return truncated
+
+    def infos_of(self, env_ids: Array, seats: Array) -> list[Info]:
+        places = zip(env_ids.tolist(), seats.tolist(), strict=True)
+        return [dict(self.infos[i][seat]) for i, seat in places]
+
+    def check_legal(self, actions: Array, env_ids: Array) -> None:  # noqa: B027
+        """Do nothing, since each env deals with illegal actions itself."""
 
     def reset(
         self,
         seed: int | None = None,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, object] | None = None,
         env_ids: Array | None = None,
         slots: Array | None = None,
     ) -> None:
         env_ids = self.all_env_ids if env_ids is None else env_ids
-        episodes, options = self._episodes, dict(options or {})
-        if seed is not None or not self._started:
-            episodes["seed"][env_ids], episodes["slot"][env_ids] = seed_bits(seed), env_ids
-            episodes["episode"][env_ids] = -1
-        if slots is not None:
-            episodes["slot"][env_ids] = slots
-        # As in an engine, these two number the batch's games, and those that follow them.
-        if self.game and "slot" in options:
-            first = checks.integer("slot", options.pop("slot"), 0, MAX_INDEX)
-            episodes["slot"][env_ids] = first + np.arange(len(env_ids))
-        if self.game and "episode" in options:
-            first = checks.integer("episode", options.pop("episode"), 0, MAX_INDEX)
-            episodes["episode"][env_ids] = first - 1
-        self._started = True
+        options = dict(options or {})
+        numbers = {key: options.pop(key) for key in self._numbering_options if key in options}
+        new_seed = seed_bits(seed) if seed is not None or not self._started else None
+        records = self._episodes[env_ids]
+        number_episodes(records, env_ids, new_seed, numbers, slots)
+        records["episode"] += 1
+        self._episodes[env_ids], self._started = records, True
         for i in env_ids.tolist():
-            episodes["episode"][i] += 1
-            self._start(i, options)
-            if self.game and not self._drops_options and not self._is_numbered(i):
-                self._drops_options = True
-                warn(
-                    "a wrapper does not pass on reset's options, so its dice are not the env's own"
-                )
-                self._start(i, options)
+            self._start_episode(i, options)
 
-    def _start(self, i: int, options: dict[str, Any]) -> None:
-        """Our games tell their episodes apart by two options, and others only by the seed."""
+    @abstractmethod
+    def _start_episode(self, i: int, options: dict[str, object]) -> None:
+        """Set the `reset_arguments` of game `i` from its numbers, and `replay` it."""
+
+    def _episode_seed(self, i: int) -> int:
+        """Make one seed of a game's seed, slot and episode, for an env that takes only a seed."""
         seed, slot, episode, _ = self._episodes[i].item()
-        if not self.game or (self._drops_options and (slot or episode)):
-            seed = int(np.random.SeedSequence([seed, slot, episode]).generate_state(1)[0] >> 1)
-        numbers = {"slot": slot, "episode": episode} if self.game else {}
-        self.reset_arguments[i] = {"seed": seed, "options": numbers | options or None}
-        self.replay(i)
-
-    def _is_numbered(self, i: int) -> bool:
-        state, wanted = self.engines[i].states[0], self._episodes[i]
-        return bool(state["slot"] == wanted["slot"] and state["episode"] == wanted["episode"])
+        return int(np.random.SeedSequence([seed, slot, episode]).generate_state(1)[0] >> 1)
 
     def replay(self, i: int) -> None:
         """Put game `i` at the start of its current episode."""
@@ -197,14 +155,12 @@ class PettingZooBackend:
         del self.history[i][:]
         result = env.reset(**copy.deepcopy(self.reset_arguments[i]))
         infos = env.infos if isinstance(env, AECEnv) else result[1]
-        self.infos[i] = [self._own_info(infos.get(agent, {})) for agent in self._seats[i]]
+        self.infos[i] = [self._copied_info(infos.get(agent, {})) for agent in self._seats[i]]
         if isinstance(env, AECEnv):
             self._read_turn(i)
         else:
             self._read_all(i, result[0], {}, {}, infos)
-        if not (self.game or self.joined[i].any()):
-            raise InputError("the env has no agent in play after reset")
-        self._keep_score(i)
+        self._finish_step(i)
 
     def step(self, actions: Array, env_ids: Array) -> None:
         out = self.out
@@ -219,63 +175,55 @@ class PettingZooBackend:
             chosen = dict(zip(self._seats[i], numbers, strict=True))
             if isinstance(env, AECEnv):
                 env.step(chosen[env.agent_selection])
-                self._pay(i, env.rewards)
+                self._add_rewards(i, env.rewards)
                 self._read_turn(i)
             else:
                 seen, rewards, *rest = env.step({agent: chosen[agent] for agent in env.agents})
-                inner = env.unwrapped
-                if type(inner) is DiceParallelEnv and inner._actions[0].tolist() != numbers:
-                    self._note_changed_mask_or_action()
-                self._pay(i, rewards)
+                self._after_parallel_step(i, numbers)
+                self._add_rewards(i, rewards)
                 self._read_all(i, seen, *rest)
-            self._keep_score(i)
+            self._finish_step(i)
 
     def cut_off(self, i: int) -> None:
         """End game `i` as a time limit would."""
         env, playing = self.envs[i], self.joined[i] & ~self.left[i]
         for agent, seat in self._seats[i].items():
             if playing[seat] and isinstance(env, AECEnv):
-                self._read(i, seat, env.observe(agent), env.infos[agent])
+                self._read_seat(i, seat, env.observe(agent), env.infos[agent])
         self.truncated[i] |= playing
         self.left[i] |= playing
-        self._end(i)
+        self._end_game(i)
 
-    def flat(self, i: int, seat: int, observation: Any) -> Array:
-        """One of the env's observations, as `out` would hold it."""
-        return np.asarray(
-            spaces.flatten(self._spaces[i][seat], split_mask(observation)[0]), np.float32
-        )
+    def flatten(self, i: int, seat: int, observation: object) -> Array:
+        """Turn one of the env's observations into the vector that `out` would hold."""
+        vector = spaces.flatten(self._spaces[i][seat], split_mask(observation)[0])
+        return np.asarray(vector, np.float32)
 
-    def _pay(self, i: int, rewards: Mapping[Any, Any]) -> None:
+    def _after_parallel_step(self, i: int, actions: list[int]) -> None:  # noqa: B027
+        """Inspect a Parallel env that was just given these actions."""
+
+    def _add_rewards(self, i: int, rewards: Mapping[AgentId, float]) -> None:
         self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
 
-    def _keep_score(self, i: int) -> None:
-        out = self.out
-        if self.engines:
-            engine = self.engines[i]
-            out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
-            self._episodes["steps"][i] = engine.states["steps"][0]
-        else:
-            out.scores[i] += out.rewards[i]
+    def _finish_step(self, i: int) -> None:
+        self._update_scores(i)
         if not (self.joined[i] & ~self.left[i]).any():
-            self._end(i)
+            self._end_game(i)
 
-    def _end(self, i: int) -> None:
-        """In other people's games, the score is the return, and the highest that took part wins."""
+    @abstractmethod
+    def _update_scores(self, i: int) -> None:
+        """Bring game `i`'s scores in `out` up to date, after a reset or a step."""
+
+    def _end_game(self, i: int) -> None:
         out = self.out
         out.truncated[i] = self.truncated[i].any()
         out.terminated[i] = not out.truncated[i]
         out.masks[i] = self._last_masks[i]
-        if not self.game:
-            # The same rewards in another order must still be a tie.
-            top = np.isclose(out.scores[i], out.scores[i, self.joined[i]].max(), 1e-12, 1e-12)
-            best = top & self.joined[i]
-            out.win_shares[i] = best / best.sum()
 
-    def _note_who_plays(
-        self, i: int, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]
-    ) -> tuple[list[Any], list[Any]]:
-        """The agents that are in play, and those that have just left."""
+    def _update_presence(
+        self, i: int, terminations: Mapping[AgentId, bool], truncations: Mapping[AgentId, bool]
+    ) -> tuple[list[AgentId], list[AgentId]]:
+        """Note who has joined or left. Return the agents in play, and those that have just left."""
         present, seats = set(self.envs[i].agents), self._seats[i]
         if unknown := present - seats.keys():
             raise InputError(f"the env's agent {unknown.pop()} is not among its possible_agents")
@@ -287,7 +235,7 @@ class PettingZooBackend:
                 self.joined[i, seat] = True
                 self.left[i, seat] = self.truncated[i, seat] = False
                 playing.append(agent)
-            elif not self.left[i, seat] and (self.joined[i, seat] or self.game):
+            elif not self.left[i, seat] and (self.joined[i, seat] or self._every_seat_plays):
                 self.left[i, seat], self.truncated[i, seat] = True, truncated and not terminated
                 leaving.append(agent)
         return playing, leaving
@@ -295,74 +243,61 @@ class PettingZooBackend:
     def _read_all(
         self,
         i: int,
-        observations: Mapping[Any, Any],
-        terminations: Mapping[Any, Any],
-        truncations: Mapping[Any, Any],
-        infos: Mapping[Any, Any],
+        observations: Mapping[AgentId, object],
+        terminations: Mapping[AgentId, bool],
+        truncations: Mapping[AgentId, bool],
+        infos: Mapping[AgentId, Info],
     ) -> None:
-        playing, leaving = self._note_who_plays(i, terminations, truncations)
+        """Read what a Parallel env has returned."""
+        playing, leaving = self._update_presence(i, terminations, truncations)
         self.out.masks[i] = False
         for agent in playing + leaving:
-            self._read(i, self._seats[i][agent], observations.get(agent), infos.get(agent, {}))
+            seat = self._seats[i][agent]
+            self._read_seat(i, seat, observations.get(agent), infos.get(agent, {}))
 
     def _read_turn(self, i: int) -> None:
-        """Take the last steps of the agents that are done, up to one that has a move."""
+        """Read an AEC env, and step its finished agents out until some agent has a move."""
         env, seats = self.envs[i], self._seats[i]
         self.out.masks[i] = False
         while True:
-            playing, _ = self._note_who_plays(i, env.terminations, env.truncations)
+            playing, _ = self._update_presence(i, env.terminations, env.truncations)
             for agent in [env.agent_selection] if playing else env.agents:
-                self._read(i, seats[agent], env.observe(agent), env.infos[agent])
+                self._read_seat(i, seats[agent], env.observe(agent), env.infos[agent])
             if not playing or (agent := env.agent_selection) in playing:
                 return
             env.step(None)
             if agent in env.agents:
                 raise InputError(f"{agent} is done, but stays among the agents after step(None)")
-            self._pay(i, env.rewards)
+            self._add_rewards(i, env.rewards)
 
-    def _read(self, i: int, seat: int, observation: Any, info: Mapping[str, Any]) -> None:
-        self.infos[i][seat] = self._own_info(info)
+    def _read_seat(self, i: int, seat: int, observation: object, info: Info) -> None:
+        self.infos[i][seat] = self._copied_info(info)
         playing = self.joined[i, seat] and not self.left[i, seat]
         if observation is None:
             if playing:
                 raise InputError(f"the env gives {[*self._seats[i]][seat]} no observation")
             return
         vector, mask = split_mask(observation)
-        mask = info.get("action_mask") if mask is None else mask
-        if mask is None and self.engines:
-            mask = self._games_own_mask(i, seat)
-        if mask is not None and np.size(mask) != self.num_actions:
-            raise invalid_value("the action_mask", mask, f"{self.num_actions} flags")
+        given = info.get("action_mask") if mask is None else mask
+        mask = self._default_mask(i, seat) if given is None else np.asarray(given)
+        if mask.size != self.num_actions:
+            raise invalid_value("the action_mask", given, f"{self.num_actions} flags")
         self.out.observations[i, seat] = spaces.flatten(self._spaces[i][seat], vector)
-        self._last_masks[i, seat] = True if mask is None else mask
-        if not playing:
-            return
-        self.out.masks[i, seat] = self._last_masks[i, seat]
-        if self.engines:
-            engine = self.engines[i]
-            if self._unseen:
-                self._unseen, self.provenance["altered"] = False, False
-            if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
-                self.provenance["altered"] = True
-            elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
-                self._note_changed_mask_or_action()
+        self._last_masks[i, seat] = mask
+        if playing:
+            self.out.masks[i, seat] = self._last_masks[i, seat]
+            self._after_observing(i, seat)
 
-    def _games_own_mask(self, i: int, seat: int) -> Array:
-        """For one of our games, behind a wrapper that has dropped the mask."""
-        mask: Array = self.engines[i].out.masks[0, seat]
-        if len(mask) != self.num_actions:
-            raise InputError(
-                f'a wrapper gives the game {self.num_actions} actions, but no "action_mask" for '
-                "them: put one into the observation or the info"
-            )
-        return mask
+    @abstractmethod
+    def _default_mask(self, i: int, seat: int) -> Array:
+        """Return the mask of a seat for which the env gives none."""
 
-    def _own_info(self, info: Mapping[str, Any]) -> dict[str, Any]:
-        own = {key: info[key] for key in info if not (self.game and key in _IN_ARRAYS)}
+    def _after_observing(self, i: int, seat: int) -> None:  # noqa: B027
+        """Inspect the observation and the mask that `out` now holds for a seat in play."""
+
+    def _copied_info(self, info: Info) -> Info:
+        """Copy an info deeply where that is possible, since an env may go on changing it."""
+        own = {key: info[key] for key in info if key not in self._keys_in_arrays}
         with contextlib.suppress(TypeError):  # It may hold a lock or a file.
-            own = copy.deepcopy(own) if own else own  # Envs may go on changing theirs.
+            own = copy.deepcopy(own) if own else own
         return own
-
-    def _note_changed_mask_or_action(self) -> None:
-        """An agent may or may not come to rely on such a change, so `altered` becomes unknown."""
-        self.provenance["altered"] = self.provenance["altered"] or None

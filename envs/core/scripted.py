@@ -6,7 +6,7 @@ action. `allowed` is a bit set of the legal actions, and `scratch` holds `SCRATC
 which the agent may try moves.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -48,18 +48,6 @@ def choose_at_random(state: Record, rules: Record, seat: int, allowed: int, scra
     for _ in range(int(noise_of(state, seat) * count)):
         allowed = without_lowest(allowed)
     return lowest(allowed)
-
-
-def shared_choice(opponents: Sequence[object]) -> Choice | None:
-    """Return the `compiled_choice` that all opponents share, or `None` if they do not share one.
-
-    An inherited `compiled_choice` does not count, since the subclass may play differently.
-    """
-    found = {vars(type(agent)).get("compiled_choice") for agent in opponents}
-    if not found:
-        return choose_at_random  # Solitaire has no opponents, so this is never called.
-    choice, *others = found
-    return None if others or choice is None else choice.__func__
 
 
 @kernel

@@ -4,78 +4,95 @@ The Gymnasium, Gymnasium vector and SB3 adapters all use this.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dicegym.common import checks
 from dicegym.common.jit import Array, kernel
 from dicegym.common.recycling import Recycler
-from .dispatch import BatchBackend, count_options
+from .backend import BatchBackend
+from .bound_agent import BoundAgent
+from .dispatch import count_options
 from .engine import Engine
 from .learner_view import LearnerView, Outcome
-from .scripted import PLAY_ON, RESTART, ScriptedOpponents, first_forbidden, shared_choice
+from .scripted import PLAY_ON, RESTART, Choice, ScriptedOpponents, choose_at_random, first_forbidden
 
 
 @kernel
-def _collect(env_ids: Array, seats: Array, rewards: Array, earned: Array) -> None:
+def _add_rewards(env_ids: Array, seats: Array, rewards: Array, earned: Array) -> None:
     for i in env_ids:
         earned[i] += rewards[i, seats[i]]
 
 
 @kernel
-def _without_a_choice(
+def _find_forced_moves(
     env_ids: Array,
     seats: Array,
     masks: Array,
     terminated: Array,
     truncated: Array,
-    most: int,
+    most_options: int,
     actions: Array,
     found: Array,
 ) -> int:
-    """List the games in which the learner has `most` legal actions or fewer, and pick for it."""
+    """Write the learner's action where it has at most `most_options`, and list those games."""
     count = 0
     for i in env_ids:
         options, last = count_options(masks[i, seats[i]])
-        if options <= most and not (terminated[i] or truncated[i]):
+        if options <= most_options and not (terminated[i] or truncated[i]):
             actions[i, seats[i]] = last
             found[count] = i
             count += 1
     return count
 
 
+def _shared_choice(opponents: Sequence[BoundAgent | None]) -> Choice | None:
+    """Return the compiled function that all opponents play by, if there is such a function."""
+    choices = {agent.compiled_choice if agent else None for agent in opponents}
+    if not choices:
+        return choose_at_random  # Solitaire has no opponents, so it is never called.
+    return choices.pop() if len(choices) == 1 else None
+
+
 class SingleAgentView(LearnerView):
     """Plays each game on to the learner's next decision, and adds up what it earns on the way.
 
-    If all opponents are one scripted bot, a kernel does it all. Else the dispatcher asks them.
+    If every opponent is the same scripted bot, one kernel plays all their moves. Otherwise the
+    dispatcher asks the opponents at each step.
     """
 
-    slots_per_game = 1
+    rows_per_game = 1
 
     def __init__(self, backend: BatchBackend, skip_forced: bool) -> None:
         super().__init__(backend)
-        self.learns = np.ones(backend.num_games, bool)
+        self._everywhere = np.ones(backend.num_games, bool)
         self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
         self._scripted: ScriptedOpponents | None = None
         self._memory = Recycler()
 
-    def set_opponents(self, agents: Sequence[Any], names: Sequence[str]) -> None:
-        super().set_opponents(agents, names)
+    @property
+    def learns(self) -> Array:
+        return self._everywhere
+
+    def count_decisions(self) -> int:
+        return self.backend.num_games
+
+    def set_opponents(self, agents: Sequence[BoundAgent | None]) -> None:
+        super().set_opponents(agents)
         engine = self.backend
         if not isinstance(engine, Engine):
             return
-        if self._scripted and self.started:
+        if self._scripted and self.started:  # The kernel wrote only the learner's observations.
             engine.write_observations(engine.all_env_ids)
         self._scripted = None
-        is_seeded = any(getattr(agent, "own_seed", None) is not None for agent in agents)
-        if not is_seeded and (choice := shared_choice(agents)):
+        if choice := _shared_choice(agents):
             arrays = self.seats, self._earned
             self._scripted = ScriptedOpponents(engine, choice, self.skip_forced, *arrays)
 
     def _in_a_kernel(self) -> ScriptedOpponents | None:
+        """Return the kernel that plays the opponents, or `None` if the dispatcher must ask them."""
         return self._scripted if self._scripted and self._scripted.can_play else None
 
     def _begin(self, env_ids: Array) -> None:
@@ -90,7 +107,7 @@ class SingleAgentView(LearnerView):
             return scripted.advance(env_ids)
 
     def restart_all(self) -> None:
-        """Do what `reset()` does, but quicker."""
+        """Do what `reset()` does, but faster."""
         engine = self.backend
         if isinstance(engine, Engine) and self.started and self._in_a_kernel():
             engine.renew_seed()
@@ -98,8 +115,8 @@ class SingleAgentView(LearnerView):
         else:
             self.reset()
 
-    def step(self, actions: Any, env_ids: Array | None = None) -> Outcome:
-        """Take the learner's decision in `env_ids`. A game that ended during `reset` ignores it."""
+    def step(self, actions: object, env_ids: Array | None = None) -> Outcome:
+        """Play the learner's actions in `env_ids`. A game that ended in `reset` ignores them."""
         backend = self.backend
         self._check_started("step()")
         everywhere = backend.all_env_ids
@@ -151,8 +168,8 @@ class SingleAgentView(LearnerView):
         ended: Array = self.backend.out.terminated | self.backend.out.truncated
         return ended
 
-    def places(self, slots: Array) -> tuple[Array, Array]:
-        return slots, self.seats[slots]
+    def places(self, rows: Array) -> tuple[Array, Array]:
+        return rows, self.seats[rows]
 
     def own(self, values: Array, name: str = "") -> Array:
         """Copy the learner's part of an array that has a column for each seat."""
@@ -172,6 +189,7 @@ class SingleAgentView(LearnerView):
         return self.own(self.backend.out.masks, "masks")
 
     def snapshot(self) -> Array:
+        """Copy the rewards that the learner has earned and not yet been given."""
         return self._earned.copy()
 
     def restore(self, earned: Array | None, seat: int) -> None:
@@ -181,16 +199,18 @@ class SingleAgentView(LearnerView):
         if self._draws_its_seat:
             self.seats[:] = seat
         self._seat_opponents(self.backend.all_env_ids)
-        self.dispatcher.reset_states(self.backend.all_env_ids)
+        self.dispatcher.restart(self.backend.all_env_ids)
         self._play_on(self.backend.all_env_ids)
 
     def _play(self, env_ids: Array) -> None:
+        """Play one step of these games. The learner's actions are in `_actions` already."""
         self.dispatcher.compute_actions(self._actions, env_ids)
         self.backend.check_legal(self._actions, env_ids)
         self.backend.step(self._actions, env_ids)
-        _collect(env_ids, self.seats, self.backend.out.rewards, self._earned)
+        _add_rewards(env_ids, self.seats, self.backend.out.rewards, self._earned)
 
     def _play_on(self, env_ids: Array) -> None:
+        """Play these games until the learner has a decision to make, or they end."""
         if scripted := self._in_a_kernel():
             scripted.actions[env_ids] = PLAY_ON
             with self.backend.lock:
@@ -198,7 +218,7 @@ class SingleAgentView(LearnerView):
             return
         out = self.backend.out
         found = np.empty_like(env_ids)
-        while count := _without_a_choice(
+        while count := _find_forced_moves(
             env_ids,
             self.seats,
             out.masks,

@@ -49,7 +49,7 @@ def test_a_jax_policy_plays_as_its_saved_arrays_do_and_compiles_for_few_sizes(tm
         dicegym.match("qwixx", [agent, "heuristic"], 600).scores
         for agent in (dicegym.JaxAgent(policy, "qwixx"), file)
     )
-    assert np.array_equal(live, saved) and len(set(sizes)) <= 3
+    assert np.array_equal(live, saved) and len(sizes) <= 3
 
 
 @pytest.fixture

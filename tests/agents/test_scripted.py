@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.match import play_match
+from dicegym.agents.binding import bind
+from dicegym.arena.observers import Observer
+from dicegym.arena.plan import MatchPlan
+from dicegym.arena.play import play_match
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from tabletop import (
     BUILD_WILD,
@@ -40,13 +44,12 @@ def test_genetic_plays_the_recorded_moves():
 def test_genetic_has_the_published_figures():
     rolls = []
 
-    def count_rolls(engine, policy_map):
-        rolls.extend(engine.states["turn"][: len(policy_map)] + 1)
+    class RollCounter(Observer):
+        def after_batch(self, batch):
+            rolls.extend(batch.engines[0].states["turn"][: len(batch.seating)] + 1)
 
-    bots = [dicegym.load_agent("genetic", "qwixx")] * 2
-    result = play_match(
-        EnvConfig.from_kwargs("qwixx", {}), bots, "ab", 40_000, 0, after_batch=count_rolls
-    )
+    env = EnvDescription.of_config(EnvConfig.from_kwargs("qwixx", {}))
+    result = play_match(env, [bind("genetic", env)] * 2, MatchPlan(40_000, 0), [RollCounter()])
     assert result.scores.mean() == pytest.approx(66.5, abs=0.5)
     assert result.agents[0].ties / result.games == pytest.approx(0.02, abs=0.004)
     assert np.mean(rolls) == pytest.approx(23.5, abs=0.2)

@@ -15,7 +15,7 @@ import pytest
 
 import dicegym
 from dicegym import InputError, TextAgent
-from dicegym.agents.text_agent import ReplyCounts
+from dicegym.agents.text.counts import ReplyCounts
 from dicegym.envs import qwixx_v0
 from dicegym.envs.qwixx.variants import VARIANTS
 from tabletop import ROOT, SHORT, SMALL, WHOLE, player, qwixx_at, sheet, snowman_at

@@ -10,8 +10,8 @@ from pettingzoo.classic.tictactoe import tictactoe
 
 import dicegym
 from dicegym import ResultWarning
-from dicegym.arena import other_games
 from dicegym.envs import qwixx_v0
+from dicegym.envs.adapters import endless_games
 from harness import EVALUATION_SEED
 
 pytestmark = pytest.mark.filterwarnings(
@@ -133,7 +133,7 @@ def test_an_agent_is_not_scored_in_games_that_it_had_no_part_in():
 
 
 def test_a_game_with_no_end_is_cut_off(monkeypatch):
-    monkeypatch.setattr(other_games, "MOST_CYCLES", 5)
+    monkeypatch.setattr(endless_games, "MOST_CYCLES", 5)
     with pytest.warns(ResultWarning, match="cut off"):
         assert dicegym.match(Bids, [Always(2), Always(0)], 2, rounds=-1).agents[0].wins == 2
 

@@ -121,7 +121,7 @@ def test_the_same_wrapper_with_other_attributes_needs_transfer(tmp_path):
     other = [partial(Fading, keep=0.25)]
     with pytest.raises(dicegym.InputError, match=r"Fading with other attributes.*transfer"):
         dicegym.load_agent(tmp_path, "qwixx", wrappers=other)
-    with pytest.raises(dicegym.InputError, match="the env here has Fading, Reversed"):
+    with pytest.raises(dicegym.InputError, match="the env has Fading, Reversed"):
         dicegym.load_agent(tmp_path, "qwixx", wrappers=[Fading, Reversed])
     with pytest.warns(dicegym.ResultWarning, match="other attributes"):
         dicegym.load_agent(tmp_path, "qwixx", wrappers=other, transfer=True)

@@ -1,19 +1,19 @@
 """Training a best response to a frozen agent."""
 
-from typing import Any
-
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.neural.network import Network
 from dicegym.common.parallel import thread_count
 from dicegym.common.progress import Advance, progress_bar
+from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
 from dicegym.train.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from dicegym.train.sb3.global_rngs import keeping_rngs
 from .algorithms import build_model
 from .config import Config
+from .defaults import resolve
 from .init_from import start_from
 from .task import Task, training_seed
 
@@ -24,14 +24,16 @@ _HYPERPARAMETERS = {
     # An agent's weaknesses are small beside the luck of the dice, so rely on the critic.
     "gae_lambda": 0.3,
     "vf_coef": 5.0,
-    # With less, the responder drops moves whose gain shows only once it plays well after them.
+    # With less entropy, the responder drops moves that pay off only if it plays well afterwards.
     "ent_coef": 0.2,
     "final_ent_share": 0.1,
 }
-_START, _WARM = "ippo", {"learning_rate": 1e-3, "ent_coef": 0.01}
+_START = "ippo"
+"""The shipped agent whose weights the responder starts from, where it can."""
+_FINE_TUNING = {"learning_rate": 1e-3, "ent_coef": 0.01}
 _LATE_ENTROPY = 0.01
-"""From scratch, the last third of the steps starts the schedules again, with this weight. Much
-entropy finds an agent's weakness, and little makes the most of it."""
+"""When training from scratch, the last third of the steps restarts the schedules with this entropy
+weight. High entropy finds an agent's weakness, and low entropy then makes the most of it."""
 _MOST_GAMES = 2048
 
 
@@ -48,27 +50,28 @@ class _Progress(BaseCallback):
         self.steps += self.num_timesteps
 
 
-def train_responder(env: EnvConfig, agent: Any, steps: int, seed: int, progress: bool) -> Network:
+def train_responder(
+    env: EnvConfig, agent: BoundAgent, steps: int, seed: int, progress: bool
+) -> Network:
     """Train `ippo` in one seat. A best response need not mix, so it plays its best action."""
-    games = min(max(steps // 4000, 32), _MOST_GAMES)  # A short run needs its updates too.
+    games = min(max(steps // 4000, 32), _MOST_GAMES)  # Fewer games give a short run more updates.
     # The shipped agent has had far more steps than a responder gets, but only on its own rules.
     is_warm = (
         env.features == "full" and not env.game.changed_rules() and _START in env.game.spec.agents
     )
-    task = Task(
-        Config(
-            game=env.game.spec.id,
-            rules=env.game.rules | {"features": env.features},
-            algorithm="ippo",
-            hyperparameters=_HYPERPARAMETERS
-            | (_WARM if is_warm else {})
-            | {"batch_size": 2 * games},
-            init_from=_START if is_warm else None,
-            num_envs=games,
-            steps=steps,
-            seed=seed,
-        )
+    config = Config(
+        game=env.game.spec.id,
+        rules=env.game.rules | {"features": env.features},
+        algorithm="ippo",
+        hyperparameters=_HYPERPARAMETERS
+        | (_FINE_TUNING if is_warm else {})
+        | {"batch_size": 2 * games},
+        init_from=_START if is_warm else None,
+        num_envs=games,
+        steps=steps,
+        seed=seed,
     )
+    task = Task(resolve(config))
     venv = task.make_venv(games, "random")
     venv.set_opponents([agent] * (env.game.num_players - 1))
     threads = torch.get_num_threads()
@@ -81,7 +84,7 @@ def train_responder(env: EnvConfig, agent: Any, steps: int, seed: int, progress:
             counter = _Progress(advance)
             if is_warm:
                 start_from(model, _START, task.env, task.probe)
-                model.learn(steps, [CriticWarmup(task.config.critic_warmup or 0), counter])
+                model.learn(steps, [CriticWarmup(task.config.critic_warmup), counter])
             else:
                 model.learn(steps - steps // 3, counter)
                 model.ent_coef = _LATE_ENTROPY

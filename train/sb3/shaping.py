@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array
-from dicegym.envs.core.dispatch import BatchBackend
+from dicegym.envs.core.backend import BatchBackend
 from dicegym.envs.core.game import Game
 
 ArrayOrTensor = TypeVar("ArrayOrTensor", Array, Tensor)

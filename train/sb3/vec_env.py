@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,44 +11,44 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import bind, names_of_opponents
 from dicegym.agents.mixture import Mixture
+from dicegym.agents.opponents import bind_opponent, for_each_seat
+from dicegym.agents.sources import AgentSource, name_of
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value, located
+from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.envs.adapters.pettingzoo_inspect import unwrapped_config
-from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
-from dicegym.envs.core.all_seats import AllSeatsView
-from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import MAX_GAMES
+from dicegym.envs.adapters.backends import Follows, OpenEnvs, learner_view, open_envs
+from dicegym.envs.adapters.description import EnvDescription, MakeEnv
+from dicegym.envs.adapters.pettingzoo_backend import Info
+from dicegym.envs.core.bound_agent import BoundAgent
+from dicegym.envs.core.engine import MAX_GAMES, Engine
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
-from dicegym.envs.core.single_agent import SingleAgentView
+from dicegym.envs.core.start_states import StartStates, set_start_states
 from dicegym.envs.kwargs import RuleVariations
 from dicegym.train.step_counter import count_as_one_learner
+from .env_access import EnvAccess
+from .game_envs import GameEnvs, with_variations
 from .shaping import Shaping
-from .slot_access import SlotAccess
-from .slots import Slots, make_slots, with_variations
 
 ENGINES = ("auto", "pettingzoo")
 LEARNERS = ("one", "all")
 
 
 def to_sb3(
-    make_env: Callable[[], Any],
+    make_env: MakeEnv,
     num_envs: int = 256,
-    opponents: Any = None,
+    opponents: AgentSource = None,
     seed: int | None = None,
     *,
     engine: str = "auto",
     skip_forced: bool | None = None,
     rule_variations: RuleVariations | None = None,
     learners: str = "one",
+    start_states: StartStates | None = None,
 ) -> "SeatVecEnv":
-    """Make an SB3 `VecEnv` in which each slot is one seat of a PettingZoo game.
+    """Make an SB3 `VecEnv` in which each row is one seat of a PettingZoo game.
 
     Args:
         make_env: Makes a PettingZoo env with discrete actions, AEC or Parallel, wrapped as you
@@ -64,9 +64,11 @@ def to_sb3(
             with one learner. Where all seats learn, no step is skipped.
         rule_variations: Rules that differ between the games, as for `make_batch`, on top of those
             of `make_env`. It must make one of our envs, unwrapped.
-        learners: With `"one"`, each game has one slot. With `"all"`, each of its seats is one: slot
+        learners: With `"one"`, each game has one row. With `"all"`, each of its seats is one: row
             `game * players + seat`. A seat that is not to move, as all but one are in an AEC env,
             or that an opponent holds, has one legal action, which is ignored.
+        start_states: States that episodes start from instead of the opening, as for `make_batch`.
+            The env must be one of our games, and may be wrapped.
 
     Returns:
         The `VecEnv`, with `action_masks` for `MaskablePPO`.
@@ -83,10 +85,12 @@ def to_sb3(
     skips = not all_seats if skip_forced is None else checks.flag("skip_forced", skip_forced)
     if all_seats and skips:
         raise InputError('learners="all" skips no step. IPPO itself leaves out the forced moves')
-    slots = make_slots(make_env, count, may_batch, skips, all_seats)
+    follows: Follows = "turns" if all_seats else "choices" if skips else "own steps"
+    opened = open_envs(make_env, count, follows if may_batch else "envs")
     if rule_variations is not None:
-        slots = with_variations(slots, rule_variations)
-    venv = SeatVecEnv(slots, make_env, skips, all_seats)
+        opened = with_variations(opened, rule_variations)
+    venv = SeatVecEnv(opened, make_env if rule_variations is None else None, skips, all_seats)
+    venv.set_start_states(start_states)
     backend = venv.backend
     default = backend.game.spec.default_opponent if backend.game else "random"
     default = SELF if all_seats else default
@@ -95,51 +99,47 @@ def to_sb3(
     venv.set_opponents(default if opponents is None else opponents)
     venv._opponents, venv.opponents_replaced = opponents, False
     if skips:
-        count_as_one_learner(venv, slots.envs)
+        count_as_one_learner(venv, opened.envs)
     if seed is not None:
         venv.seed(seed)
     return venv
 
 
-class SeatVecEnv(SlotAccess):
-    """Made by `to_sb3`. `env_seconds` adds up its time, less that of opponents' networks."""
+class SeatVecEnv(EnvAccess):
+    """The `VecEnv` that `to_sb3` makes."""
 
     def __init__(
-        self, slots: Slots, make_env: Callable[[], Any], skip_forced: bool, all_seats: bool
+        self, opened: OpenEnvs, make_env: MakeEnv | None, skip_forced: bool, all_seats: bool
     ) -> None:
-        self._slots = slots
-        self.backend = backend = slots.backend
+        self._envs = GameEnvs.of(opened)
+        self.backend = backend = opened.backend
         self.steps_taken = self.games_played = 0
         self.seed_offset = 0
-        """Is added to an everyday seed, to keep a run off the dice of matches."""
+        """Added to a user's seed, so that training games never overlap with evaluation games."""
         self.env_seconds = 0.0
-        self.render_mode = getattr(slots.envs[0], "render_mode", None)
+        """The time spent in `step`, without the time that the opponents' networks took."""
+        first = opened.envs[0]
+        self.render_mode = getattr(first, "render_mode", None)
         self.all_seats_learn = all_seats
-        self.view: SingleAgentView | AllSeatsView
-        if isinstance(backend, PettingZooBackend):
-            space = backend.space
-            self.view = (
-                PettingZooAllSeatsView(backend)
-                if all_seats
-                else PettingZooView(backend, skip_forced)
-            )
-        else:
-            space = backend.game.space(backend.config.features)
-            self.view = (
-                AllSeatsView(backend) if all_seats else SingleAgentView(backend, skip_forced)
-            )
-        wrapped = unwrapped_config(slots.envs[0]) is None
-        env = EnvDescription.of_env(slots.envs[0], "the env", None, make_env if wrapped else None)
-        if env.config and backend.game:
-            env = replace(env, config=replace(env.config, game=backend.game))
+        self.view = learner_view(backend, all_seats, skip_forced)
+        is_engine = isinstance(backend, Engine)
+        space = (
+            backend.game.space(backend.config.features)
+            if isinstance(backend, Engine)
+            else backend.space
+        )
+        env = EnvDescription.of_env(first, "the env", None, None if is_engine else make_env)
+        if env.config and (game := backend.game):
+            rules_vary = bool(make_env and game.variations)
+            env = replace(env, config=replace(env.config, game=game), rules_vary=rules_vary)
         self.description = replace(env, provenance=provenance_of(space) or env.provenance)
-        """That of all the slots' envs together, with their variations."""
-        self._width = self.view.slots_per_game
-        count = backend.num_games * self._width
+        """Describes all the games together, with every set of rules that they have."""
+        self._rows_per_game = self.view.rows_per_game
+        count = backend.num_games * self._rows_per_game
         self._shaping: Shaping | None = None
         self._next_seed: int | None = None
         self._awaits_self = False
-        self._opponents: Any = None
+        self._opponents: AgentSource = None
         self.opponents_replaced = False
         """Whether `set_opponents` was called after `to_sb3` made this env."""
         self._returns = np.zeros(count)
@@ -147,20 +147,21 @@ class SeatVecEnv(SlotAccess):
         self._illegal = self._decisions = 0
         self._first_masks = np.zeros((count, backend.out.masks.shape[2]), np.int8)
         self._unread = np.zeros(count, bool)
+        """The rows whose first mask has not been put into `reset_infos` yet."""
         self._created = time.time()
         super().__init__(count, space, spaces.Discrete(backend.out.masks.shape[2]))
-        self.metadata = {**self.metadata, **getattr(slots.envs[0], "metadata", {})}
+        self.metadata = {**self.metadata, **getattr(first, "metadata", {})}
 
     @property
-    def opponents(self) -> Any:
-        """As `to_sb3` was given them."""
+    def opponents(self) -> AgentSource:
+        """The opponents as they were given to `to_sb3`."""
         return self._opponents
 
     @opponents.setter
-    def opponents(self, opponents: Any) -> None:
+    def opponents(self, opponents: AgentSource) -> None:
         raise InputError("opponents cannot be set: call set_opponents")
 
-    def set_opponents(self, opponents: Any) -> None:
+    def set_opponents(self, opponents: AgentSource) -> None:
         """Change who sits in the other seats, also in the games under way.
 
         Args:
@@ -170,32 +171,34 @@ class SeatVecEnv(SlotAccess):
         Raises:
             InputError: An agent does not fit the game.
         """
-        env, seats = self.description, self.backend.num_players - 1
-        given = Mixture(opponents) if isinstance(opponents, Mapping) else opponents
-        is_list = isinstance(given, list | tuple)
-        listed = (
-            checks.items("opponents, one for each other seat,", given, seats)
-            if is_list
-            else [given]
-        )
-        agents = [self._bound(agent, env) for agent in listed]
-        for other in self._slots.other_games if seats else ():
-            with located("make_env gives several sets of rules"):
-                for agent in listed:
-                    self._bound(agent, replace(env, config=EnvConfig.of(other)))
-        self.view.set_opponents(
-            agents * (1 if is_list else seats), names_of_opponents(given, seats)
-        )
+        seats = self.backend.num_players - 1
+        self.view.set_opponents(for_each_seat(opponents, seats, self._bind))
         self.opponents_replaced = True
-        self._awaits_self = seats > 0 and not self.all_seats_learn and any(map(has_self, listed))
+        wants_self = any(for_each_seat(opponents, seats, has_self))
+        self._awaits_self = wants_self and not self.all_seats_learn
 
-    def _bound(self, agent: Any, env: EnvDescription) -> Any:
-        """A single learner's `"self"` is a stand-in, until `SelfPlay` seats a policy."""
+    def _bind(self, agent: AgentSource, name: str | None = None) -> BoundAgent | None:
+        """Bind an opponent. With one learner, `"self"` plays at random until `SelfPlay` starts."""
+        name = name or name_of(agent)
         if isinstance(agent, Mixture):
-            return agent._loaded(lambda member: self._bound(member, env))
+            return agent._bind_members(name, self._bind)
         if is_self(agent) and self.all_seats_learn:
             return None
-        return bind("random" if is_self(agent) else agent, env, as_opponent=True)
+        return bind_opponent("random" if is_self(agent) else agent, self.description, name=name)
+
+    def set_start_states(self, start_states: StartStates | None) -> None:
+        """Replace the states that episodes start from. Games in play go on as they are.
+
+        Args:
+            start_states: A simulator's states, or a list of positions. `None` goes back to the
+                game's opening.
+
+        Raises:
+            InputError: The list is empty, or a state is invalid, finished or has other rules.
+        """
+        backend = self.backend
+        engines = [backend] if isinstance(backend, Engine) else backend.engines
+        set_start_states(engines, start_states)
 
     def shape_rewards(self, scale: float, gamma: float) -> None:
         """Add the game's `Shaping` to the rewards, but not to the episodes' returns."""
@@ -213,14 +216,14 @@ class SeatVecEnv(SlotAccess):
         return [self._next_seed] * self.num_envs
 
     def set_options(self, options: Any = None) -> None:
-        """Give the next `reset` one dict of options, or a list with one for each slot."""
+        """Give the next `reset` one dict of options, or a list with one for each row."""
         listed = isinstance(options, list | tuple)
         each = options if listed else [options] * self.num_envs
         if len(each) != self.num_envs or not all(isinstance(o, Mapping | None) for o in each):
             raise invalid_value("options", options, f"a dict, or a list of {self.num_envs}")
-        width = self._width
+        width = self._rows_per_game
         if any(not _same(o, each[i - i % width]) for i, o in enumerate(each)):
-            raise InputError("the slots of one game must have the same options")
+            raise InputError("the rows of one game must have the same options")
         super().set_options([dict(o or {}) for o in each] if listed else dict(options or {}))
 
     def reset(self) -> Array:
@@ -228,10 +231,10 @@ class SeatVecEnv(SlotAccess):
         if not any(self._options) or all(o is self._options[0] for o in self._options):
             self.view.reset(seed, self._options[0])
         else:
-            if not self.view.started:  # Games start all together before any does alone.
+            if not self.view.started:  # An engine must start all games before it resets some.
                 seed = seed_bits(seed)
-                self._slots.start(seed)
-            for i, options in enumerate(self._options[:: self._width]):
+                self._envs.start(seed)
+            for i, options in enumerate(self._options[:: self._rows_per_game]):
                 self.view.reset(seed, options, env_ids[i : i + 1])
         self._next_seed = None
         self._reset_options()
@@ -249,8 +252,8 @@ class SeatVecEnv(SlotAccess):
                 "callback=dicegym.train.SelfPlay() to learn(), or call set_opponents"
             )
         view = self.view
-        started = time.perf_counter() - view.dispatcher.network_seconds
-        steps = view.count_choices() if isinstance(view, AllSeatsView) else self.num_envs
+        started = time.perf_counter() - view.dispatcher.table.network_seconds
+        steps = view.count_decisions()
         rewards, terminated, truncated, illegal = view.step(self._actions)
         self._returns += rewards
         self._lengths += 1
@@ -267,14 +270,15 @@ class SeatVecEnv(SlotAccess):
         if dones.any():
             self._restart(np.flatnonzero(dones), infos)
         observations = view.observations()
-        self.env_seconds += time.perf_counter() - view.dispatcher.network_seconds - started
+        self.env_seconds += time.perf_counter() - view.dispatcher.table.network_seconds - started
         return observations, rewards.astype(np.float32), dones, infos
 
-    def _restart(self, slots: Array, infos: list[dict[str, Any]]) -> None:
-        out, places = self.backend.out, self.view.places(slots)
+    def _restart(self, rows: Array, infos: list[dict[str, Any]]) -> None:
+        """Add the results of these finished rows to their infos, and start their next games."""
+        out, places = self.backend.out, self.view.places(rows)
         elapsed = round(time.time() - self._created, 6)
-        cut_short = self.view.cut_short(slots)
-        columns = (slots, self._returns[slots], self._lengths[slots], cut_short)
+        were_truncated = self.view.was_truncated(rows)
+        columns = (rows, self._returns[rows], self._lengths[rows], were_truncated)
         for i, total, length, truncated, score, share, last, mask in zip(
             *(column.tolist() for column in (*columns, out.scores[places], out.win_shares[places])),
             self.backend.observations[places],
@@ -282,7 +286,7 @@ class SeatVecEnv(SlotAccess):
             strict=True,
         ):
             if infos[i] and infos[i].get("score", score) != score:
-                warn("the last info's \"score\" is the return, in the place of the env's own")
+                warn("the last info's \"score\" is the return, and replaces the env's own")
             infos[i] |= {
                 "terminal_observation": last,
                 "TimeLimit.truncated": truncated,
@@ -290,42 +294,36 @@ class SeatVecEnv(SlotAccess):
                 "score": score,
                 "win_share": share,
             }
-            if truncated:  # A masked value target needs it.
+            if truncated:  # The value target of a masked algorithm needs the last mask.
                 infos[i]["terminal_action_mask"] = mask if mask.any() else ~mask
-        games = places[0][:: self._width].copy()
+        games = places[0][:: self._rows_per_game].copy()
         if opponents := self.view.opponent_names(games):
-            learners = games * self._width + self.view.seats[games] % self._width
-            for slot, names in zip(learners.tolist(), opponents, strict=True):
-                infos[slot]["opponents"] = names
-        held = self._is_the_learners(slots).reshape(-1, self._width)
+            learners = games * self._rows_per_game + self.view.seats[games] % self._rows_per_game
+            for row, names in zip(learners.tolist(), opponents, strict=True):
+                infos[row]["opponents"] = names
+        held = self.view.learner_took_part(rows).reshape(-1, self._rows_per_game)
         for game, seat in np.argwhere(~held).tolist():
-            # SB3 waits for an episode from every slot, and averages them: so give the learner's.
-            other, own = slots[game * self._width + np.array([seat, held[game].argmax()])]
+            # SB3 expects an episode from every row, and averages them. So a row that the learner
+            # did not hold repeats the learner's episode.
+            other, own = rows[game * self._rows_per_game + np.array([seat, held[game].argmax()])]
             infos[other]["episode"] = infos[own]["episode"].copy()
-        self._returns[slots] = self._lengths[slots] = 0
+        self._returns[rows] = self._lengths[rows] = 0
         self.games_played += len(held)
         self.view.restart(games)
-        self._note_starts(slots)
+        self._note_starts(rows)
 
-    def _is_the_learners(self, slots: Array) -> Array:
-        held: Array = self.view.learns[slots]
-        if isinstance(self.view, PettingZooAllSeatsView):
-            held = held & self.view.backend.joined.ravel()[slots]
-        return held
-
-    def _note_starts(self, slots: Array) -> None:
-        if isinstance(self.view, PettingZooView | PettingZooAllSeatsView):
-            for i in slots.tolist():
-                self._reset_infos[i] = self.view.reset_info(i)
+    def _note_starts(self, rows: Array) -> None:
+        for row, info in self.view.reset_infos(rows).items():
+            self._reset_infos[row] = info
         if self.backend.game:
-            self._first_masks[slots] = self.backend.out.masks[self.view.places(slots)]
-            self._unread[slots] = True
+            self._first_masks[rows] = self.backend.out.masks[self.view.places(rows)]
+            self._unread[rows] = True
         if self._shaping:
-            self._shaping.start(slots)
+            self._shaping.start(rows)
 
     @property
-    def reset_infos(self) -> list[dict[str, Any]]:
-        """Each slot's first info. Our games' masks are put in on demand, to keep steps quick."""
+    def reset_infos(self) -> list[Info]:
+        """Each row's first info. Our games' masks are added on demand, to keep steps fast."""
         for i in np.flatnonzero(self._unread).tolist():
             mask = {"action_mask": self._first_masks[i].copy()}
             self._reset_infos[i] = self._reset_infos[i] | mask
@@ -333,29 +331,29 @@ class SeatVecEnv(SlotAccess):
         return self._reset_infos
 
     @reset_infos.setter
-    def reset_infos(self, infos: list[dict[str, Any]]) -> None:
+    def reset_infos(self, infos: list[Info]) -> None:
         self._reset_infos = infos
 
     def illegal_rate(self) -> float:
-        """The share of the learner's actions that were illegal, since this was last asked."""
+        """Return the share of the learner's actions since the last call that were illegal."""
         rate = self._illegal / max(self._decisions, 1)
         self._illegal = self._decisions = 0
         return rate
 
     def action_masks(self) -> Array:
-        """The learner's legal actions, shaped (envs, actions)."""
+        """Return the learner's legal actions, shaped (envs, actions)."""
         return self.view.masks()
 
 
-def _same(options: Any, others: Any) -> bool:
+def _same(options: object, others: object) -> bool:
     return options is others or repr(options or {}) == repr(others or {})
 
 
-def is_self(agent: Any) -> bool:
+def is_self(agent: AgentSource) -> bool:
     return isinstance(agent, str) and agent.lower() == SELF
 
 
-def has_self(agent: Any) -> bool:
+def has_self(agent: AgentSource) -> bool:
     if isinstance(agent, Mixture):
         return any(map(has_self, itertools.compress(agent.members, agent.weights)))
     return is_self(agent)

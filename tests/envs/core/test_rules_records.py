@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import dicegym
+from dicegym.agents.binding import bind
 from dicegym.envs import qwixx_v0
+from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.dispatch import PolicyDispatcher
 from dicegym.envs.core.engine import Engine
@@ -24,7 +26,9 @@ def heuristic_play(game, *rule_sets):
     """Each step's outputs of six games, which take turns at the rule sets."""
     engine = Engine(EnvConfig.of(make_game(game), reward="score"), 6)
     engine.rules_array = np.concatenate([make_game(game, **r).rules_array for r in rule_sets])
-    bots = PolicyDispatcher(engine, [dicegym.load_agent("heuristic", game)], np.zeros((6, 2), int))
+    bots = PolicyDispatcher(
+        engine, [bind("heuristic", EnvDescription.of_config(engine.config))], np.zeros((6, 2), int)
+    )
     engine.reset(seed=0)
     actions, course = np.zeros((6, 2), np.int64), []
     for _ in range(150):

@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 
 import dicegym
 from dicegym import InputError, ResultWarning
-from dicegym.envs.adapters import pettingzoo_view
+from dicegym.envs.adapters import endless_games
 from toy_games.scripted import InTurn, Script, Together
 
 
@@ -148,7 +148,7 @@ class EndlessAndForced(Endless):
     ids=["absent", "left", "no choice"],
 )
 def test_a_game_that_goes_on_without_the_learner_is_cut_off(monkeypatch, joins, leaves, kind):
-    monkeypatch.setattr(pettingzoo_view, "MOST_CYCLES", 150)
+    monkeypatch.setattr(endless_games, "MOST_CYCLES", 150)
     venv = dicegym.to_sb3(fixed(joins, leaves, kind), 2, seed=0)
     with pytest.warns(ResultWarning, match="time limit"):
         venv.reset()

@@ -116,7 +116,7 @@ def test_self_play_seats_the_current_policy_and_past_selves():
     callback = SelfPlay(refresh_every=1, snapshot_every=256, pool_size=3)
     model.learn(1500, callback=callback)
     callback.on_rollout_start()
-    seated, seen = venv.view.dispatcher._agents, venv.reset()
+    seated, seen = [agent.source for agent in venv.view.dispatcher.table.agents], venv.reset()
     current = export(model, game="qwixx", greedy=False).scores(seen)
     assert (len(callback.pool), len(seated)) == (3, 3)
     assert [np.array_equal(agent.scores(seen), current) for agent in seated] == [True, False, False]

@@ -11,7 +11,7 @@ Finder = Callable[[str], Iterable[Mention]]
 _THOUGHTS = "(?:think|thinking|thought|reasoning)"
 _REASONING = re.compile(
     rf"""\A.*(?:</{_THOUGHTS}>|assistantfinal|<\|channel\|>final<\|message\|>)
-    | (?:<{_THOUGHTS}>|\Aanalysis(?=\w)|<\|channel\|>analysis).*  # It was cut off.
+    | (?:<{_THOUGHTS}>|\Aanalysis(?=\w)|<\|channel\|>analysis).*  # Reasoning that was cut off.
     """,
     re.DOTALL | re.VERBOSE,
 )
@@ -34,9 +34,10 @@ _ALTERNATIVE = re.compile(r"\A\W*\d|\bor\b|\band (?:die )?\d|\?")
 
 
 def named_actions(reply: str, listed: Mapping[str, int], find: Finder) -> set[int]:
-    """The actions that the reply's answer could mean: none, if it has no answer or several.
+    """Return the actions that the reply's answer could mean, or none if it has no single answer.
 
-    `listed` has the legal actions by their lines in the prompt, which may name other moves too.
+    `listed` maps each line of the prompt's list of moves to its action. An answer that repeats such
+    a line counts as that action, even if the line's remarks mention other moves.
     """
     text = _REASONING.sub("", unicodedata.normalize("NFKC", reply).casefold().strip())
     labelled = [found[found.lastgroup or 0] for found in _LABELLED.finditer(text)]

@@ -11,7 +11,6 @@ from stable_baselines3.common.vec_env import VecCheckNan
 
 import dicegym
 from dicegym import InputError
-from dicegym.arena.match import play_match
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
 from dicegym.envs.core.engine import Engine
@@ -158,9 +157,8 @@ def test_a_match_counts_illegal_actions_behind_a_wrapper_too():
         def act(self, observations, masks):
             return np.zeros(len(masks), int)
 
-    config, players = unwrapped_config(qwixx_v0.env()), [Stubborn(), Stubborn()]
     bare, wrapped = (
-        play_match(config, players, ["a", "b"], 4, 0, make_env=make_env).agents[0].illegal
-        for make_env in (None, lambda: BaseParallelWrapper(qwixx_v0.parallel_env()))
+        dicegym.match(game, [Stubborn(), Stubborn()], 4).agents[0].illegal
+        for game in ("qwixx", lambda: BaseParallelWrapper(qwixx_v0.parallel_env()))
     )
     assert bare == wrapped > 0

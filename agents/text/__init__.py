@@ -1,0 +1,1 @@
+"""Language models as agents. The rest of the code sees a `BoundAgent`."""

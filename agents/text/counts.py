@@ -1,0 +1,69 @@
+"""What a language model was asked, and how often its replies named a legal move."""
+
+import operator
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Literal, NamedTuple
+
+from dicegym.common.errors import InputError
+
+QUOTED = 200
+"""The most characters of a reply that a prompt or a message repeats."""
+Problem = Literal["unreadable", "illegal"]
+
+
+class Exchange(NamedTuple):
+    """One prompt and its reply."""
+
+    prompt: str
+    reply: str
+    attempt: int
+    """0 for the first prompt of a decision."""
+    move: str | None
+    """The legal move that the reply named, if any."""
+    problem: Problem | None
+
+
+@dataclass(frozen=True)
+class ReplyCounts:
+    """How often a model's replies named a legal move.
+
+    Attributes:
+        total: All replies, including the replies to retries.
+        unreadable: Replies that did not name exactly one move.
+        illegal: Replies that named an illegal move.
+        decisions: How often the agent had to choose.
+        failed: Decisions that got no legal move in any reply.
+    """
+
+    total: int
+    unreadable: int
+    illegal: int
+    decisions: int
+    failed: int
+
+    @classmethod
+    def of(cls, exchanges: Sequence[Exchange]) -> "ReplyCounts":
+        problems = Counter(exchange.problem for exchange in exchanges)
+        decisions = sum(exchange.attempt == 0 for exchange in exchanges)
+        failed = decisions - problems[None]
+        return cls(len(exchanges), problems["unreadable"], problems["illegal"], decisions, failed)
+
+    def __add__(self, other: "ReplyCounts") -> "ReplyCounts":
+        return ReplyCounts(*map(operator.add, astuple(self), astuple(other)))
+
+    def __str__(self) -> str:
+        return (
+            f"{self.unreadable:,} of {self.total:,} replies were unreadable and {self.illegal:,} "
+            f"illegal; {self.failed:,} of {self.decisions:,} decisions got no legal move"
+        )
+
+
+def no_score(exchanges: Sequence[Exchange]) -> InputError:
+    """Make the error for a model whose decisions mostly fail."""
+    last = next(exchange for exchange in reversed(exchanges) if exchange.problem)
+    return InputError(
+        f"the model gets no score, as most of its decisions failed: {ReplyCounts.of(exchanges)}. "
+        f"Its last bad reply ended with {last.reply[-QUOTED:]!r}, and `transcript` has them all"
+    )

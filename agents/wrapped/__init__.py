@@ -1,0 +1,1 @@
+"""Agents that play behind env wrappers of their own. The rest of the code sees a `BoundAgent`."""
