@@ -27,7 +27,7 @@ def decisions(game, player, count=30):
 
 def assert_same_policy(agent, theirs, game, player):
     states = decisions(game, player)
-    size = agent.sizes[0]  # The turn-based game puts more in front.
+    size = agent.needs.sizes[0]  # The turn-based game puts more in front.
     observations = [state.observation_tensor(player)[-size:] for state in states]
     masks = [state.legal_actions_mask(player) for state in states]
     expected = np.zeros(np.shape(masks))

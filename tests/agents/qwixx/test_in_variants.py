@@ -19,7 +19,7 @@ class ClassicMinded:
         self.bot = dicegym.load_agent("heuristic", "qwixx", transfer=True)
 
     def act(self, observation, mask):
-        return self.bot.act(observation[..., : min(self.bot.sizes)], mask)
+        return self.bot.act(observation[..., : min(self.bot.needs.sizes)], mask)
 
 
 @pytest.mark.parametrize("variant", WITH_NEW_RULES[:3])
@@ -75,7 +75,7 @@ def test_observed_rules_do_not_change_how_a_bot_plays(name):
 def test_the_heuristic_plays_legally_whatever_it_is_shown(variant):
     bot, rng = dicegym.load_agent("heuristic", "qwixx", variant=variant), np.random.default_rng(0)
     masks = rng.random((3000, 45)) < 0.5
-    actions = bot.act(rng.uniform(-0.3, 1.3, (3000, min(bot.sizes))), masks)
+    actions = bot.act(rng.uniform(-0.3, 1.3, (3000, min(bot.needs.sizes))), masks)
     assert masks[np.arange(3000), actions].all()
 
 
