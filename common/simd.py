@@ -1,7 +1,7 @@
-"""Functions for compiled code that write a short slice of an array with vector instructions.
+"""Functions for compiled code that write short slices with vector instructions, and prefetch.
 
 Writing observations and masks one number at a time takes two thirds of a step. Numba does not
-vectorize loops this short, so these functions emit LLVM's vector operations directly. Their
+vectorize loops this short, so the writers emit LLVM's vector operations directly. Their
 argument `count` must be a compile-time constant.
 """
 
@@ -15,6 +15,8 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from .jit import Array, Lowering, Values
+
+CACHE_LINE = 64
 
 
 def vector_at(
@@ -72,7 +74,32 @@ def _write_scaled(
     return types.none(out, types.int64, counts, scale, count), generate
 
 
+def _prefetch(typing_context: Context, array: types.Array, row: types.Integer) -> Lowering:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> None:
+        fields = context.make_array(array)(context, builder, values[0])
+        size = builder.extract_value(fields.strides, 0)
+        data = builder.bitcast(fields.data, cgutils.voidptr_t)
+        start = builder.gep(data, [builder.mul(values[1], size)])
+        int32 = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [start.type, int32, int32, int32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # The row need not start on a cache line, so its last byte gets a hint as well.
+        last, line = builder.sub(size, size.type(1)), size.type(CACHE_LINE)
+        with cgutils.for_range_slice(builder, line.type(0), builder.add(last, line), line) as (
+            at,
+            _,
+        ):
+            inside = builder.select(builder.icmp_signed("<", at, last), at, last)
+            # The constants mean: for reading, into all levels of the cache, as data.
+            builder.call(hint, [builder.gep(start, [inside]), int32(0), int32(3), int32(1)])
+
+    return types.none(array, types.int64), generate
+
+
 if TYPE_CHECKING:
+
+    def prefetch(array: Array, row: int) -> None:
+        """Ask the processor to start loading `array[row]` into its cache, without waiting."""
 
     def write_bits(out: Array, start: int, bits: int, count: int) -> None:
         """Set `out[start + i] = bits >> i & 1`, for i below `count`."""
@@ -81,5 +108,6 @@ if TYPE_CHECKING:
         """Set `out[start + i] = counts[i] / scale`, for i below `count`. `scale` is a constant."""
 
 else:
+    prefetch = intrinsic(_prefetch)
     write_bits = intrinsic(prefer_literal=True)(_write_bits)
     write_scaled = intrinsic(prefer_literal=True)(_write_scaled)

@@ -18,18 +18,17 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .jit import Array, Lowering, Values
-from .simd import vector_at
+from .simd import CACHE_LINE, vector_at
 
 SIMD_WIDTH = 16
 """The width of the vectors that `load` and `broadcast` make."""
-_CACHE_LINE = 64
 
 
 def aligned_zeros(*shape: int) -> Array:
     """Make a float32 array that starts on a cache line, so that no vector spans two lines."""
     size = math.prod(shape)
-    memory = np.zeros(size + _CACHE_LINE, np.float32)
-    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    memory = np.zeros(size + CACHE_LINE, np.float32)
+    start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
     return memory[start : start + size].reshape(shape)
 
 

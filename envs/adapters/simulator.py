@@ -21,7 +21,7 @@ from dicegym.envs.core.game import FEATURES, Game, make_game
 from dicegym.envs.core.kernels import PLAYING, REWARDS
 from dicegym.envs.core.outcomes import list_chance, merge_equal_states
 from dicegym.envs.core.positions import Position, read_position, rules_of_position
-from dicegym.envs.core.states import States, new_records, record_at, without_seeds
+from dicegym.envs.core.states import States, new_records, record_at, set_position, without_seeds
 from dicegym.envs.kwargs import AnyKwargs
 from .base import Adapter
 
@@ -99,10 +99,10 @@ class Simulator:
             InputError: A position is not one of a game in play under these rules.
         """
         listed = checks.items("positions", positions)
-        records = np.zeros(len(listed), self._game.state_dtype)
+        records = new_records(self._game, len(listed))
         for row, given in enumerate(listed):
             with located(f"positions[{row}]"):
-                records[row] = record_at(self._game, read_position(given))[0]
+                set_position(self._game, records[row], read_position(given))
         return without_seeds(self._game, records)
 
     def from_env(self, env: object) -> States:

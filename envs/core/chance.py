@@ -1,5 +1,6 @@
 """A game's randomness made explicit, for the simulator and for OpenSpiel's chance nodes."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -117,6 +118,7 @@ class Chance(ABC):
         """
 
 
+@functools.lru_cache(8)  # It is asked for each position of a long list.
 def chance_of(game: Game) -> Chance:
     if game.chance is None:
         raise InputError(f"{game.spec.id} has no simulator, as its chance is not explicit")

@@ -7,8 +7,8 @@ import numpy as np
 
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, assume, jit_inline, kernel, unaliased_kernel
-from dicegym.common.simd import write_bits
-from .rng import game_key, start_state_index
+from dicegym.common.simd import prefetch, write_bits
+from .rng import Bits, game_key, start_state_index
 
 PLAYING, TERMINATED, TRUNCATED = range(3)
 REWARDS = ("win", "score", "margin")
@@ -56,13 +56,18 @@ def next_episode(state: Record) -> None:
 
 
 @jit_inline
+def _start_row(pool: StartPool, env_id: int, key: Bits) -> int:
+    """Draw the row of `pool.records` from which the episode with this key starts."""
+    variation = np.uint32(env_id) % np.uint32(len(pool.ranges))
+    return int(pool.ranges[variation, 0] + start_state_index(key, pool.ranges[variation, 1]))
+
+
+@jit_inline
 def load_start_state(states: Array, row: int, env_id: int, pool: StartPool) -> None:
     """Overwrite `states[row]` with a start state, but keep the numbers that decide its dice."""
     state = states[row]
-    variation = np.uint32(env_id) % np.uint32(len(pool.ranges))
-    drawn = pool.ranges[variation, 0] + start_state_index(state, pool.ranges[variation, 1])
     numbers = state.seed, state.slot, state.episode, state.key
-    states[row] = pool.records[drawn]
+    states[row] = pool.records[_start_row(pool, env_id, state.key)]
     state.seed, state.slot, state.episode, state.key = numbers
 
 
@@ -227,7 +232,7 @@ class GameKernels:
             """Play one step in each of `env_ids`, and fill their outputs.
 
             Numba compiles this once for `pool=None` and once for a pool, and drops the unused
-            branch. `played` is scratch space for one number for each seat.
+            branches. `played` is scratch space for one number for each seat.
             """
             for index in env_ids:
                 i = np.uintp(index)  # An unsigned index needs no check for a negative one.
@@ -252,14 +257,15 @@ class GameKernels:
                 terminated[i] = state.status == TERMINATED
                 truncated[i] = state.status == TRUNCATED
                 if autoreset and state.status != PLAYING:
-                    for seat in range(rules.num_players):
-                        observe(state, rules, seat, final_observations[i, seat])
-                    next_episode(state)
                     if pool is None:
+                        for seat in range(rules.num_players):
+                            observe(state, rules, seat, final_observations[i, seat])
+                        next_episode(state)
                         start(state, rules)
-                    else:
-                        load_start_state(states, index, index, pool)
-                        roll_if_due(state, rules)
+                    else:  # The second loop restarts the game, once this memory has arrived.
+                        next_key = game_key(state.seed, state.slot, state.episode + 1)
+                        prefetch(pool.records, _start_row(pool, index, next_key))
+                        prefetch(final_observations, index)
                 # `state.legal` is written last. As long as the state is only read, the compiler
                 # computes the values that all seats have in common only once.
                 if is_for_two:  # LLVM does not unroll so long a loop by itself.
@@ -276,5 +282,27 @@ class GameKernels:
                     observe(state, rules, seat, observations[i, seat])
                 for seat in range(rules.num_players):
                     state.legal[seat] = played[seat]
+
+            # Episodes from start states are short, and their pool seldom fits into the processor's
+            # cache. Restarting them in the loop above would wait for memory, and cost a tenth more.
+            if pool is not None and autoreset:
+                for index in env_ids:
+                    i = np.uintp(index)
+                    if not (terminated[i] | truncated[i]):
+                        continue
+                    state, rules = states[i], rules_of(rules_array, index)
+                    if is_for_two:
+                        assume(rules.num_players == 2)
+                    for seat in range(rules.num_players):
+                        for column in range(observations.shape[2]):
+                            final_observations[i, seat, column] = observations[i, seat, column]
+                    next_episode(state)
+                    load_start_state(states, index, index, pool)
+                    roll_if_due(state, rules)
+                    for seat in range(rules.num_players):
+                        legal = legal_actions(state, rules, seat)
+                        write_bits(masks[i, seat], 0, legal, num_actions)
+                        observe(state, rules, seat, observations[i, seat])
+                        state.legal[seat] = legal
 
         return step

@@ -84,21 +84,22 @@ def agent_noise(episodes: Array, env_ids: Array, seats: Array, noise: Array) -> 
 
 
 @jit_inline
-def _set_up_draw(episode: Record, stream: int, index: int) -> float:
+def _set_up_draw(key: Bits, stream: int, index: int) -> float:
     """Draw a number in [0, 1) that is fixed for the whole episode and independent of its dice."""
-    key = _mix(game_key(episode.seed, episode.slot, episode.episode))
-    return uniform(draw(key, stream, index))
+    return uniform(draw(_mix(key), stream, index))
 
 
 @jit_inline
-def start_state_index(episode: Record, count: int) -> int:
-    """Draw which of `count` start states an episode starts from."""
-    return int(_set_up_draw(episode, _START_STATE, 0) * count)
+def start_state_index(key: Bits, count: int) -> int:
+    """Draw which of `count` start states the episode with this key starts from."""
+    return int(_set_up_draw(key, _START_STATE, 0) * count)
 
 
 @kernel
 def seating_lots(episodes: Array, env_ids: Array, lots: Array) -> None:
     """Fill a row of `lots` for each game, with the random numbers that decide who sits where."""
     for i in range(len(env_ids)):
+        episode = episodes[env_ids[i]]
+        key = game_key(episode.seed, episode.slot, episode.episode)
         for index in range(lots.shape[1]):
-            lots[i, index] = _set_up_draw(episodes[env_ids[i]], _SEATING, index)
+            lots[i, index] = _set_up_draw(key, _SEATING, index)

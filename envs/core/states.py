@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
+from dicegym.common.jit import Array, Record
 from .chance import chance_of
 from .game import Game
 from .kernels import SEED_FIELDS, TERMINATED, TRUNCATED, win_shares_of
@@ -92,15 +92,20 @@ def new_records(game: Game, count: int, rng: np.random.Generator | None = None) 
     return records
 
 
-def record_at(game: Game, position: dict[str, object]) -> Array:
-    """Make an array of one state, from a position as `read_position` returns it.
+def set_position(game: Game, record: Record, position: dict[str, object]) -> None:
+    """Write a position, as `read_position` returns it, into one of `new_records`.
 
     If the position leaves out the dice, the state stands before the roll.
     """
-    records = new_records(game, 1)
-    game.set_up(records[0], {"position": position})
+    game.set_up(record, {"position": position})
     if game.chance:
-        chance_of(game).settle_position(records[0], position)
+        chance_of(game).settle_position(record, position)
+
+
+def record_at(game: Game, position: dict[str, object]) -> Array:
+    """Make an array with the one state of a position, as `set_position` does."""
+    records = new_records(game, 1)
+    set_position(game, records[0], position)
     return records
 
 

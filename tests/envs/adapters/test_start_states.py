@@ -101,12 +101,15 @@ def test_an_episode_is_the_one_that_a_single_env_plays_from_that_position(game, 
             assert env.position() == batch.position(2)
             actions = random_actions(rng, step.masks)
             step = batch.step(actions)
-            _, rewards, terminated, truncated, _ = env.step(
+            seen, rewards, terminated, truncated, _ = env.step(
                 dict(zip(env.agents, actions[2], strict=True))
             )
             assert list(rewards.values()) == step.rewards[2].tolist()
             assert terminated["player_0"] == step.terminated[2]
             assert truncated["player_0"] == step.truncated[2]
+        assert np.array_equal(
+            [each["observation"] for each in seen.values()], step.final_observations[2]
+        )
 
 
 def test_states_are_drawn_evenly_and_the_draw_depends_on_seed_slot_and_episode_alone():
