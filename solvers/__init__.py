@@ -1,1 +1,1 @@
-"""Solvers that compute exact values and strategies. The `agents` layer turns those into players."""
+"""Solvers that compute exact values and strategies, from which `agents` builds optimal players."""

@@ -41,14 +41,16 @@ class Solution(ABC):
         self._game_by_size = {each.size(kind): each for each in games for kind in FEATURES}
 
     def state_values(self, observations: ArrayLike) -> Array:
-        """Give the exact value of each observation, for the player who sees it.
+        """Return the exact value of each observation, from the observing player's point of view.
 
         Args:
-            observations: Shaped (n, features): raw or full, with or without `observe_rules`.
+            observations: An array of shape (n, features). It may have raw or full features, and may
+                be made with or without `observe_rules`.
 
         Returns:
-            Shaped (n,). In Qwixx, mean final scores, the points so far included. In Snowman,
-            expected results from -1 to 1. For a finished game, its result.
+            An array of shape (n,). In Qwixx, a value is the expected final score, including the
+            points scored so far. In Snowman, it is the expected result, from -1 for a loss to 1 for
+            a win. The value of a finished game is its actual score or result.
 
         Raises:
             InputError: The shape is wrong, or a row cannot occur under the solved rules.
@@ -60,17 +62,17 @@ class Solution(ABC):
         return values
 
     def q_values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
-        """Give the exact value of each action, if perfect play follows it.
+        """Return the exact value of taking each action and playing optimally afterwards.
 
         In Snowman, the opponent's simultaneous action is drawn from the equilibrium strategy.
 
         Args:
             observations: As for `state_values`.
-            masks: Shaped (n, actions): the legal actions, or some of them.
+            masks: Action masks of shape (n, actions), which allow all or some of the legal actions.
 
         Returns:
-            Shaped like `masks`, and NaN where they forbid an action. In a finished game, an
-            action changes nothing, and is worth the result.
+            An array with the shape of `masks`, with NaN for each action that its mask forbids. In a
+            finished game, an action changes nothing, so its value is the game's result.
 
         Raises:
             InputError: As for `state_values`, or a mask allows an action that the rules do not.

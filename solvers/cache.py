@@ -35,7 +35,8 @@ def as_solved(game: Game) -> Game:
 def refuse_other_rules(game: Game, followed: Collection[str]) -> None:
     """Raise an error if the game changes a rule that is not among the `followed` rules.
 
-    A solver has its own copy of the rules, so it would silently ignore a newly added rule keyword.
+    `followed` names the rule keywords that the solver implements. A solver has its own
+    implementation of the rules, so it would otherwise silently ignore a newly added keyword.
     """
     if unknown := [name for name in as_solved(game).changed_rules() if name not in followed]:
         raise InputError(f"{game.name}'s solver does not follow the rule {unknown[0]}")
@@ -66,7 +67,9 @@ def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
         return read_arrays(path, MAX_BYTES)[1]
     except (InputError, OSError):
         reason = "its solution is damaged" if os.access(path, os.F_OK) else "not solved yet"
-    logging.getLogger(__name__).warning("Solving %s (%s), for %s", game.name, reason, path)
+    logging.getLogger(__name__).warning(
+        "Solving %s (%s), to be cached in %s", game.name, reason, path
+    )
     arrays = solve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -54,7 +54,8 @@ def solve(game: str, *, progress: bool = ..., **rules: Unpack[AnyRules]) -> Any:
 def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
     """Solve solitaire Qwixx or two-player Snowman, or read the solution from the cache.
 
-    The cache is the folder `DICEGYM_CACHE`, or else the user's cache folder.
+    The cache is the folder that the environment variable `DICEGYM_CACHE` names. If that variable is
+    not set, the user's cache folder is used.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
@@ -62,8 +63,9 @@ def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
         **rules: The game's rules.
 
     Returns:
-        The solution, with `value`; `position_value` and `action_values` for a position; and
-        `state_values` and `q_values` for a batch of observations.
+        The solution. Its `value` is the value at the start of the game. Its methods
+        `position_value` and `action_values` evaluate a position, and `state_values` and `q_values`
+        evaluate a batch of observations.
 
     Raises:
         InputError: The game has no solver, or is too large to solve under these rules.

@@ -12,10 +12,11 @@ from dicegym.envs.kwargs import QwixxRules
 def afterstates(
     position: Position, seat: int | None = None, **rules: Unpack[QwixxRules]
 ) -> dict[int, dict[str, Any]]:
-    """List where each legal action in a Qwixx position leads, if the others pass.
+    """List the position that each legal Qwixx action leads to, if all other players pass.
 
-    Where the turn ends, the result has no `dice`: `reset` rolls them, and a solution's
-    `position_value` averages over them. Where the game ends, its phase is `"over"`.
+    If an action ends the turn, the resulting position has no `dice`. Given such a position, `reset`
+    rolls the dice, and a solution's `position_value` averages over all rolls. If an action ends the
+    game, the resulting position has the phase `"over"`.
 
     Args:
         position: A position, as an env's `position()` returns it.

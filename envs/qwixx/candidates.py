@@ -61,8 +61,9 @@ class _Lanes:
         sets = longs(None)
         for index, cells in enumerate([*cgutils.unpack_tuple(builder, values[1]), values[2]]):
             sets = builder.insert_element(sets, cells, _WORD(index))
-        # A lane has 32 bits, and a set has 44. The low 32 bits of a set include its first two rows,
-        # and the low 32 bits of the shifted set include its last two.
+        # A lane has 32 bits, but a set has 44 (four rows of 11 cells). So the first two rows are
+        # taken from the low 32 bits of the set, and the last two rows from the low 32 bits of a
+        # copy that is shifted right by two rows.
         halves = ir.VectorType(_WORD, 2 * longs.count)
         shifted = builder.lshr(sets, longs(2 * COLUMNS))
         pairs = builder.shuffle_vector(
@@ -79,7 +80,7 @@ class _Lanes:
         return self._builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(lanes))(lanes))
 
     def of_extra_set(self, vector: ir.Value) -> ir.Value:
-        """Give each lane the value that `vector` has for the same row of the extra set."""
+        """Return a vector in which each lane has the extra set's value in `vector` for its row."""
         return self._pick(vector, [ALL_CANDIDATES + row for row, _ in _LANES])
 
     def write(self, start: ir.Value, numbers: ir.Value, where: ir.Value) -> None:

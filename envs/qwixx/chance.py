@@ -1,7 +1,7 @@
-"""The randomness of Qwixx made explicit, for the simulator and for OpenSpiel's chance nodes.
+"""Exposes the random events of Qwixx to the simulator and to OpenSpiel's chance nodes.
 
-The only random part of a step is the next roll, so a step's chance is a row of six dice. A state
-whose dice have not been rolled yet has 0 for every die.
+The only random event of a step is the next roll. So the `chance` array, which holds a step's random
+outcome, consists of six dice. A state whose dice have not been rolled yet has 0 for every die.
 """
 
 import itertools
@@ -45,7 +45,7 @@ def _rolls(removed: int) -> tuple[Array, Array]:
     """List the distinct rolls and their probabilities, given the bit set of `removed` colors.
 
     A removed die always shows 1. Rolls that differ only in the order of the white dice count as
-    one.
+    the same roll.
     """
     colored = [[1] if (removed >> color) & 1 else _PIPS for color in range(len(COLORS))]
     rolls = np.array(
@@ -93,7 +93,7 @@ class QwixxChance(Chance):
             record["dice"] = 0
 
     def kinds(self, before: Array, actions: Array, after: Array) -> Array:
-        """Describe each step by its set of removed dice, or by `NO_CHANCE` if no roll follows."""
+        """Return the bit set of removed dice after each step, or `NO_CHANCE` if no roll follows."""
         removed = self.game.rules_record["removed_dice"][after["closed"]].astype(np.int64)
         return np.where(self.unrolled(after), removed, NO_CHANCE)[:, None]
 

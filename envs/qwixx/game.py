@@ -48,7 +48,7 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
 
 
 class Qwixx(Game):
-    """Qwixx under one set of rules. `Game` describes the attributes and methods that it overrides.
+    """Qwixx under one set of rules. See `Game` for the inherited attributes and methods.
 
     `kind` is the index of the variant in `variants.KINDS`, and is 0 for the classic rules.
     `shuffled` says whether each episode is dealt its own sheet.
@@ -217,7 +217,10 @@ class Qwixx(Game):
         return (*range(active, self.num_players), *range(active))
 
     def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:
-        """Return each decision's index into `mistakes`, from the played and the best action."""
+        """For each decision, return which entry of `mistakes` describes the played action.
+
+        The entry is chosen by comparing the `played` action with the `best` action.
+        """
         color = states["phase"] == rules.COLOR
         costs_a_penalty = color & (states["active_marked"] == 0)
         kind = np.where(played == rules.PASS, 1, np.where(best == rules.PASS, 2, 0))

@@ -1,8 +1,10 @@
 """Encodes a Qwixx state as one player's observation vector, and decodes that vector again.
 
-The *raw* fields describe the state. The *derived* fields follow them, and are written only if the
-output array is long enough. Players are listed from the observer onwards. `rules.at` holds the
-index at which each field starts. In a field's description, "over 11" means divided by 11.
+The *raw* fields describe the state. The *derived* fields are features computed from the state. They
+come after the raw fields, and are written only if the output array is long enough. Players are
+listed in turn order, starting with the observer. `rules.at` holds the index at which each field
+starts. In a field's description, "over 11" means divided by 11, and a "candidate" is a cell that
+the dice offer (see `candidates`).
 """
 
 import numpy as np

@@ -123,7 +123,11 @@ def _row(
     seat: int,
     row: int,
 ) -> None:
-    """Draw one row: its cells (crossed, lost, legal now or still open), its lock and its points."""
+    """Draw one row's cells, lock and points.
+
+    A cell is drawn in one of four styles: crossed, no longer available, legal to cross now, or
+    still available later.
+    """
     x, y = corner
     crossed = crossed_columns(state, seat, row)
     closed = (state["closed"] >> row) & 1
@@ -208,8 +212,8 @@ def _badge(canvas: Canvas, centre: Point, pair: int, ink: Color) -> None:
 def _lock(canvas: Canvas, centre: Point, closed: bool, earned: bool) -> None:
     """Draw a row's padlock.
 
-    It is open and pale while the row is open, and shut once the row is closed. For a player who
-    locked the row, it stands on a dark disc.
+    The padlock is open and pale while the row is open, and shut once the row is closed. On the
+    sheet of a player who locked the row, the padlock is drawn on a dark disc.
     """
     x, y = centre
     ink = WHITE if earned else INK if closed else blend(MUTED, WHITE, 0.5)

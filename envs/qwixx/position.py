@@ -17,7 +17,9 @@ from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
 from .variants import BONUS_A, CLASSIC
 
 PHASES = ("white", "color")
-NEEDS_SHEET = "the position needs its sheet, because the variant shuffled deals one per episode"
+NEEDS_SHEET = (
+    "the position needs its sheet, because the variant shuffled deals a new sheet for each episode"
+)
 
 
 def crossed_columns(state: Record, seat: int, row: int) -> tuple[int, ...]:
@@ -124,7 +126,10 @@ def _has_crosses(player: dict[str, Any]) -> bool:
 def _read_sheet(
     state: Record, seat: int, sheet: Sheet, rules: Record, player: dict[str, Any]
 ) -> None:
-    """Validate one player's crosses and penalties, and write them and the classic score."""
+    """Validate one player's crosses and penalties, and write them into `state`.
+
+    The score that this function writes follows the classic rules, without any variant's bonus.
+    """
     name = f"sheets[{seat}]"
     penalties = checks.integer(f"{name}.penalties", player["penalties"], 0)
     if penalties > int(rules["penalties_to_end"]):
@@ -155,6 +160,6 @@ def _columns(name: str, numbers: object, cells: list[Cell], marks_to_lock: int) 
     if LAST in columns and len(columns) <= marks_to_lock:
         raise InputError(
             f"{name} has its last cell crossed after {len(columns) - 1} crosses, "
-            f"but that needs {marks_to_lock}"
+            f"but that needs {marks_to_lock} earlier crosses (marks_to_lock)"
         )
     return columns

@@ -1,6 +1,7 @@
 """Decodes a user's Qwixx observation, and checks that it shows a state that a game can reach.
 
-The simulator and the solver use this check to reject observations of other rules or altered ones.
+The simulator and the solver use this check to reject observations that were made under other rules,
+or that were modified.
 """
 
 from dicegym.common.bitsets import has, lowest, without_lowest
@@ -33,10 +34,10 @@ def _rows_are_possible(state: Record, rules: Record) -> bool:
 
 @jit_inline
 def _special_cells_fit(state: Record, rules: Record, seat: int) -> bool:
-    """Check a player's steps or pairs against the last cross of each row.
+    """Check that a player's crossed steps or pair cells agree with each row's rightmost cross.
 
-    A special cell at a row's last cross must be crossed, and one to the right of that cross cannot
-    be.
+    If a row's rightmost cross is on a special cell, the state must count that cell as crossed. A
+    special cell further to the right cannot have been crossed.
     """
     cells, fewest, most = special_cells(state, rules, seat), 0, 0
     while cells:

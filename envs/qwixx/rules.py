@@ -2,8 +2,8 @@
 
 Cells are numbered `11 * row + column`, and the action with a cell's number crosses that cell. Sets
 of cells, rows and actions are *bit sets*: bit i of an integer says whether i is a member. The sheet
-is stored as such sets, one for each number and one for each color. So the legal moves follow from a
-few bitwise operations.
+is stored as bit sets of cells: one set for each number, and one set for each color. So the legal
+moves follow from a few bitwise operations.
 
 A function with the decorator `@in_variants(f)` is compiled only for the larger state that variants
 use. In the classic game, a call to that function runs `f` instead.
@@ -50,7 +50,8 @@ VARIANT_STATE = np.dtype(
 )
 
 RULES = [
-    # By row and column: how many of the 36 rolls of two dice hit a cell from that column on.
+    # Indexed by row and column: how many of the 36 rolls of two dice match a cell of the row at or
+    # after that column.
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),
     ("cells_of_number", "i8", 13),
     ("cells_of_color", "i8", 4),
@@ -100,7 +101,7 @@ def _roll(state: Record) -> None:
 
 @jit_inline
 def roll_if_due(state: Record, rules: Record) -> None:
-    """Roll the dice of a start state that stands before the roll, and so has dice of 0."""
+    """Roll the dice if they have not been rolled yet, which a start state shows by dice of 0."""
     if state.dice[0] == 0:
         _roll(state)
 
@@ -219,7 +220,7 @@ def _mark(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 @jit_inline
 def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
-    """Return the cell that a free cross takes in a row, or `PASS` if the row allows none."""
+    """Return the cell that a free (bonus) cross marks in a row, or `PASS` if none is allowed."""
     free = int(state.free[seat, row])
     allowed = has(open_columns(rules, free, state.crosses[seat, row]), free)
     return COLUMNS * row + free if allowed and not has(state.closed, row) else PASS
@@ -229,10 +230,11 @@ def _free_cell(state: Record, rules: Record, seat: int, row: int) -> int:
 def _follow_chain(state: Record, rules: Record, seat: int, cell: int) -> None:
     """Trigger the special cell that was just crossed, and make the free crosses that result.
 
-    A free cross may land on another special cell. That cell's bonus is paid before any other
-    pending free cross.
+    A free cross may land on another special cell. That cell's bonus is applied before any other
+    pending free cross is made.
     """
-    # With a literal 0, Numba would compile `trigger` a second time.
+    # Pass the empty stack as an int64. For a literal 0, Numba would compile a second version of
+    # `trigger`.
     due = trigger(state, rules, seat, cell, int(np.int64(0)))
     while due:
         due, row = pop(due)

@@ -50,7 +50,11 @@ class Cell(NamedTuple):
 
 
 def checked_sheet(sheet: object) -> str | list[str]:
-    """Validate the `sheet` keyword. Return a known sheet's name if it has one, or else its rows."""
+    """Validate the `sheet` keyword, and return it in canonical form.
+
+    That form is the name of a built-in sheet if the rows match one, and the four row strings
+    otherwise.
+    """
     if isinstance(sheet, str):
         return checks.choice("sheet (unless it is a list of four rows)", sheet, [*SHEETS, SHUFFLED])
     rows = checks.items("sheet (unless it is a sheet's name)", sheet, ROWS)

@@ -11,7 +11,7 @@ from .variant_rules import shuffle_numbers
 
 @kernel
 def _deal(seed: Bits, numbers: Array) -> None:
-    """Fill `numbers` with the sheet of this seed's first game (slot 0, episode 0)."""
+    """Fill `numbers` with the sheet that this seed deals in the first episode of the first env."""
     shuffle_numbers(game_key(seed, 0, 0), numbers)
 
 

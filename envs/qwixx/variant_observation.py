@@ -1,7 +1,8 @@
 """Encodes and decodes the observation fields that Qwixx variants and `observe_rules` add.
 
 A cell's *ways* are the rolls of two dice, out of 36, that give its number. A *special* cell is a
-step, a boxed cell or a cell of a pair (see `variants`). `candidates` explains the candidates.
+step, a boxed cell or a cell of a pair (see `variants`). A *candidate* is a cell that the dice
+offer (see `candidates`). In a field's description, "over 36" means divided by 36.
 """
 
 from collections.abc import Mapping
@@ -32,7 +33,7 @@ PAIR_CELLS = 2 * len(PAIRS)
 WAYS = 36
 SPECIAL_SCALE = 4  # No row has more than four special cells.
 _CELLS_IN = np.array([columns.bit_count() for columns in range(WHOLE_ROW + 1)], np.uint8)
-"""For each bit set of columns, its number of members."""
+"""A lookup table of how many columns each bit set of columns contains."""
 RULE_SCALES = {
     "marks_to_lock": LAST,
     "locks_to_end": ROWS,
@@ -42,7 +43,7 @@ RULE_SCALES = {
 }
 """The numeric rules that `observe_rules` shows, and the number that each is divided by."""
 RULE_VALUES = 17
-"""How many numbers those rules take: four single values and 13 `row_points`."""
+"""The number of observed values for the rules in `RULE_SCALES`: 4 scalars and 13 `row_points`."""
 RULES = [("observed_rules", "f4", RULE_VALUES)]
 
 

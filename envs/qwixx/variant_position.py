@@ -1,9 +1,10 @@
 """Reads the parts of a Qwixx position that only variants have, and checks that they can occur.
 
-A position lists a player's crosses. The state also needs the player's *tallies*: the steps crossed,
-the place on the track, and the crossed cells of pairs. Free crosses are compulsory, so some sets of
-crosses can never occur, and the tallies can depend on the order of the crosses. This module
-searches for an order that produces the given crosses, and takes the tallies from the result.
+A position lists a player's crosses. The state also needs the player's *tallies*: the number of
+steps crossed, the number of track fields used up, and the crossed cells of pairs. Free crosses are
+compulsory, so some sets of crosses can never occur, and the tallies can depend on the order of the
+crosses. This module searches for an order that produces the given crosses, and takes the tallies
+from the resulting state.
 """
 
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ def read_dealt_sheet(state: Record, given: object) -> Sheet:
     if any(cell.color != row for row in range(ROWS) for cell in sheet[row]):
         raise InputError(
             "the position's sheet is never dealt by the variant shuffled, "
-            f"whose rows have the colors {', '.join(LETTERS)} from the top"
+            f"whose rows have the colors {', '.join(LETTERS)} from top to bottom"
         )
     state["numbers"] = [cell.number for row in sheet for cell in row]
     _index_numbers(state)
@@ -109,9 +110,10 @@ def _copy(states: Array) -> Array:
 def _tallies(
     rules: bytes, step_sheet: int, goal: int, closed: int, track: int | None
 ) -> dict[int, list[int]]:
-    """Map each place on the track that a sheet can have to the values of its `_TALLIES`.
+    """Find the tallies that are possible for a player who has crossed the cells of `goal`.
 
-    The search stops early when it finds `track` or, if `track` is not given, a second place.
+    The result maps each possible value of the track to the values of the fields in `_TALLIES`. The
+    search stops early when it finds the value `track` or, if `track` is `None`, a second value.
     `rules` is the rules record as bytes, which the cache can hash.
     """
     record = np.frombuffer(bytearray(rules), RULES_DTYPE)[0]
@@ -131,8 +133,8 @@ def restore_tallies(state: Record, rules: Record, seat: int, track: int | None) 
     `track` is what the position gives for the player's track, or `None`.
 
     Raises:
-        InputError: No game leads to these crosses, or `track` is wrong, or it is needed and
-            missing.
+        InputError: No game leads to these crosses, or `track` does not fit them, or `track` is
+            `None` although the crosses allow several values.
     """
     name, others = f"sheets[{seat}]", 0
     for other in range(rules["num_players"]):
@@ -149,7 +151,8 @@ def restore_tallies(state: Record, rules: Record, seat: int, track: int | None) 
     places = " or ".join(map(str, sorted(found)))
     if track is None and len(found) > 1:
         raise InputError(
-            f"{name} needs its track, which the closed rows leave open: it could be {places}"
+            f"{name} needs its track, because with rows closed the crosses do not determine it: "
+            f"it could be {places}"
         )
     track = min(found) if track is None else track
     if track not in found:

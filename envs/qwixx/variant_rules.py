@@ -35,13 +35,15 @@ _SHEET = 2  # The id of the random stream that deals sheets. rules.py uses 0 and
 _BITS_PER_ROW = 3
 
 STATE = [
-    # Which layout of `STEPS` a player has. It is the player's real seat, which differs from the
-    # index in a state that was decoded from an observation.
+    # The index of each player's layout in `STEPS`, which equals the player's seat in the real game.
+    # A state that was decoded from an observation puts the observer in seat 0, so there the layout
+    # can differ from the seat.
     ("step_sheet", "i1", SEATS),
     ("steps_crossed", "i1", SEATS),
     ("track", "i1", SEATS),  # How many fields of the track are used up or skipped.
     ("pairs", "i2", SEATS),  # The bit set of crossed pair cells. Bits 2k and 2k + 1 are pair k.
-    # This episode's sheet if it is shuffled. A fixed sheet has these fields in the rules record.
+    # The next three fields describe this episode's sheet, if the sheet is shuffled. For a fixed
+    # sheet, the rules record has fields with the same names.
     ("numbers", "i1", ROWS * COLUMNS),
     ("ways_left", "i1", (ROWS, COLUMNS + 1)),
     ("cells_of_number", "i8", 13),
@@ -145,7 +147,10 @@ def _shortest_open_row(state: Record, seat: int) -> int:
 
 @jit_function
 def trigger(state: Record, rules: Record, seat: int, cell: int, due: int) -> int:
-    """Record a special cell that was just crossed. Return `due` with its free crosses pushed."""
+    """Update the state for a special cell that was just crossed.
+
+    Return the stack `due`, with the rows of the free crosses that the cell earns pushed onto it.
+    """
     if rules.kind == CONNECTED:
         state.steps_crossed[seat] = min(state.steps_crossed[seat] + 1, COLUMNS)
     elif rules.kind == BONUS_A:

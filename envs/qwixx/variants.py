@@ -79,7 +79,7 @@ def check_shorthand(variant: str | None, rules: Mapping[str, Any]) -> None:
         if rules[name] != value:
             raise InputError(
                 f"variant={variant!r} means {name}={value!r}, "
-                f"which {name}={rules[name]!r} contradicts: leave one of them out"
+                f"which {name}={rules[name]!r} contradicts: pass only one of the two keywords"
             )
 
 

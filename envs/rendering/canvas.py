@@ -110,7 +110,7 @@ class Canvas:
         """Draw one line of text.
 
         `anchor` says which point of the text is placed at `at`: "center", "midleft" or "midright".
-        Text that is wider than `room` pixels loses its middle to an ellipsis.
+        Text that is wider than `room` pixels is shortened by replacing its middle with an ellipsis.
         """
         if size not in self._fonts:
             self._fonts[size] = self._pygame.font.Font(None, size * _SUPERSAMPLING)

@@ -15,7 +15,7 @@ def load_pygame() -> ModuleType:
 
 
 def _has_real_display(pygame: ModuleType) -> bool:
-    """Return whether anyone can see the window. Without a display, there is no need to wait."""
+    """Return whether the window is on a real screen, so that waiting for a viewer makes sense."""
     return pygame.display.get_driver() not in ("dummy", "offscreen")
 
 

@@ -1,8 +1,9 @@
-"""The randomness of Snowman Dice made explicit, for the simulator and OpenSpiel's chance nodes.
+"""Exposes the random events of Snowman Dice to the simulator and to OpenSpiel's chance nodes.
 
-A step's chance has one row for each seat: five faces for the dice that it may throw, and two
-uniform numbers. The first number decides the action's own random event, such as a hit or a fumble.
-The second decides whether a die falls off the table.
+The `chance` array holds the random outcomes of one step, with one row for each seat. A row has five
+faces, for the dice that the seat may throw, and then two uniform random numbers. The first number
+decides the action's own random event, such as a hit or a fumble. The second number decides whether
+a die falls off the table.
 """
 
 import itertools
@@ -24,7 +25,10 @@ from .game import Snowman
 from .observation import read_observation
 
 _UNIFORM = {True: 0.0, False: np.nextafter(1, 0)}
-"""The uniform number that forces an event to happen or not, if its probability allows that."""
+"""The uniform numbers that make an event happen (`True`) or not happen (`False`).
+
+They cannot override a probability of exactly 0 or 1.
+"""
 
 
 @cache
@@ -47,19 +51,22 @@ def _throw_node(seat: int, dice: int) -> ChanceNode:
 
 
 def _thrown_places(action: int, drops_one: bool) -> list[int]:
-    """List the loose dice that get a new face. If a die is dropped, it is the first one picked."""
+    """List the indices of the loose dice that get a new face from this action.
+
+    If `drops_one` is true, the first die that the action picks falls off the table and is left out.
+    """
     picked = action if action <= r.REROLL_ALL else 0
     return [place for place in range(r.DICE) if (picked >> place) & 1][drops_one:]
 
 
 def _either(prob: float) -> list[tuple[bool, float]]:
-    """List whether an event happens, with the probability, leaving out an impossible case."""
+    """List the pairs (whether the event happens, probability), except any of probability 0."""
     return [(happens, p) for happens, p in ((False, 1 - prob), (True, prob)) if p > 0]
 
 
 @cache
 def _seats_outcomes(action: int, success: float, off_table: float) -> tuple[Array, Array]:
-    """List one seat's distinct rows of chance for an action, and their probabilities."""
+    """List the distinct rows of `chance` that one seat's action can get, with probabilities."""
     rows, probabilities = [], []
     for (succeeds, p), (drops, q) in itertools.product(_either(success), _either(off_table)):
         places = _thrown_places(action, drops)
@@ -113,7 +120,7 @@ class SnowmanChance(Chance):
         return np.hstack([actions, before["height"][:, : actions.shape[1]] > 0])
 
     def _by_seat(self, kind: list[int]) -> list[tuple[Array, Array]]:
-        """Return each seat's rows of chance and their probabilities, for one row of `kinds`."""
+        """For one row of `kinds`, list each seat's rows of `chance` and their probabilities."""
         actions, heights = kind[: len(kind) // 2], kind[len(kind) // 2 :]
         return [
             _seats_outcomes(action, *self._risks(actions, seat, heights[seat])[1:])
@@ -137,9 +144,10 @@ class SnowmanChance(Chance):
         return {"players": [{"loose": ["spent"] * r.DICE}] * self.game.num_players}
 
     def step_by_nodes(self, record: Record, actions: Sequence[int], outcomes: Outcomes) -> Array:
-        """Build a tick's chance from chance nodes, in the order in which the rules resolve it.
+        """Build one tick's `chance` array from the outcomes of chance nodes.
 
-        Flicks come first. The other actions follow, except for those of players who were hit.
+        The nodes are visited in the order in which the rules resolve the actions: first the flicks,
+        and then the other actions of the players who were not hit.
         """
         chance, was_hit = self.blank.copy(), set()
 

@@ -2,8 +2,8 @@
 
 The rules get their randomness from an argument called `draws`. In an env, `draws` is the state
 itself, and the random numbers are hashed from its key and its step count. In the simulator, `draws`
-can be an array of chance that the caller supplies, with one row for each seat. Numba picks the
-matching form of `happens` and `throw` from the type of `draws`.
+can be a `chance` array: random outcomes that the caller supplies, with one row for each seat. Numba
+picks the matching form of `happens` and `throw` from the type of `draws`.
 """
 
 import numpy as np
@@ -16,13 +16,15 @@ THROW, SUCCESS, OFF_TABLE = range(3)
 """The ids of each seat's random streams: for the faces of a throw, for an action's own event (a
 hit, a fumble, a topple or a fetch), and for a die that falls off the table."""
 CHANCE_COLUMNS = _DICE + 2
-"""The length of a seat's row of chance: five faces, then uniform numbers for `SUCCESS` and
-`OFF_TABLE`."""
+"""The number of columns of a `chance` array.
+
+A seat's row has five faces, and then the uniform numbers for `SUCCESS` and for `OFF_TABLE`.
+"""
 
 
 @jit_inline
 def column_of(purpose: int) -> int:
-    """Return the column of a row of chance that holds the uniform number for this stream."""
+    """Return the column of a `chance` array that holds the number for the stream `purpose`."""
     return _DICE + purpose - SUCCESS
 
 
@@ -45,5 +47,5 @@ def _throw_as_given(draws: Array, seat: int) -> int:
 
 @jit_by_field("key", _throw_as_given)
 def throw(draws: Record, seat: int) -> int:
-    """Return a number whose base-6 digits are the five dice's faces, the first die lowest."""
+    """Return the faces of five dice as the digits of a base-6 number, lowest digit first."""
     return below(draw(draws.key, 4 * seat + THROW, draws.steps), 6**_DICE)

@@ -1,7 +1,7 @@
 """Encodes a Snowman Dice state as one player's observation vector, and decodes that vector again.
 
-Players are listed from the observer onwards. `rules.at` holds the index at which each field starts.
-In a field's description, "over 5" means divided by 5.
+Players are listed in seat order, starting with the observer. `rules.at` holds the index at which
+each field starts. In a field's description, "over 5" means divided by 5.
 """
 
 from collections.abc import Mapping
@@ -57,8 +57,8 @@ def fields(players: int = 2, observe_rules: bool = True) -> list[Field]:
 def observed_rules(rules: Mapping[str, Any]) -> list[float]:
     """Return the values of the field `rules`.
 
-    The two counts are given as reciprocals. That keeps every value within [0, 1], so that all rules
-    have the same observation space.
+    `distance` and `points_to_win` are given as reciprocals. That keeps every value within [0, 1],
+    so that the observation space is the same whatever values the rules have.
     """
     counts = [1 / rules["distance"], 1 / rules["points_to_win"]]
     return [*counts, *rules["topple"], *(rules[name] for name in PROBABILITIES)]
@@ -66,7 +66,7 @@ def observed_rules(rules: Mapping[str, Any]) -> list[float]:
 
 @jit_inline
 def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
-    """Write the observation of `seat` into `out`, with the derived field if it fits."""
+    """Write the observation of `seat` into `out`, including `threats` if `out` has room for it."""
     at = rules.at
     faces, one_hot = loose_faces(state, seat), 0
     for place in range(DICE):

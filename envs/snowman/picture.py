@@ -1,6 +1,7 @@
 """Draws a game of Snowman Dice as an image, for the `rgb_array` and `human` render modes.
 
-Each face of a die has its own shape, so no face is told by color alone. All sizes are in pixels.
+Each face of a die has its own shape, so that color-blind viewers can tell the faces apart. All
+sizes are in pixels.
 """
 
 import math
@@ -130,7 +131,10 @@ def _panel(
 
 
 def _die(canvas: Canvas, centre: Point, size: float, face: str, edge: Color) -> None:
-    """Draw a die with the picture of its face. Coordinates are given for a die of 38 pixels."""
+    """Draw a die with the picture of its face.
+
+    The coordinates below are for a die that is 38 pixels wide, and are scaled to `size`.
+    """
     unit = size / 38
 
     def at(dx: float, dy: float) -> Point:

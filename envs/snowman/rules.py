@@ -93,7 +93,8 @@ def loose_faces(state: Record, seat: int) -> int:
     """Return a player's loose faces in sorted order, packed into four bits each for `face_at`."""
     faces = passed = 0
     for face in range(NUM_FACES):
-        # The dice after those counted so far show a later face, so add one to each of their digits.
+        # `passed` counts the dice that show this face or an earlier face. Each remaining die shows
+        # a later face, so add 1 to its four-bit digit.
         passed += state.loose[seat, face]
         faces += 0x11111 << (4 * passed)
     return faces
@@ -152,7 +153,7 @@ def _reroll(state: Record, rules: Record, draws: Record | Array, seat: int, pick
     faces = loose_faces(state, seat)
     dropped = 0
     if happens(draws, seat, OFF_TABLE, rules.throw_off):
-        # Drop the first picked die. Which one falls makes no difference.
+        # Drop the first picked die. All picked dice are thrown, so the choice does not matter.
         dropped = picked & -picked
         _drop_a_die(state, seat)
     digits = np.uint32(throw(draws, seat))

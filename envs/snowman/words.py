@@ -34,7 +34,7 @@ _MOVE = re.compile(
     | (?P<plain>build|fetch|unstack|wait(?!,\ (?!because|since)))\b)""",
     re.VERBOSE,
 )
-"""Matches the usual ways to write a move. The named groups tell which move it is."""
+"""Matches the usual ways to write a move. The named groups identify the move."""
 
 _RULES = """\
 You are one of {num_players} players in the dice game Snowman Dice. \

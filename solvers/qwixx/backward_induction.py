@@ -1,8 +1,9 @@
 """Computes the optimal value of every state of solitaire Qwixx by backward induction.
 
-Every turn either uses up columns or takes a penalty, so no state can repeat and one pass is enough.
-A sheet's *level* is its total number of used-up columns. Sheets are solved from the highest level
-down to the empty sheet, and each sheet from its most penalties down to none. Sheets of one level
+A column of a row is *used up* once its cell has been crossed or skipped. Every turn either uses up
+columns or takes a penalty, so no state can repeat and one pass is enough. A sheet's *level* is its
+total number of used-up columns. Sheets are solved from the highest level down to the empty sheet,
+and each sheet is solved from the highest number of penalties down to zero. Sheets of one level
 cannot lead to each other, so they are solved in parallel.
 """
 
@@ -61,8 +62,9 @@ def check_solvable(game: Qwixx) -> None:
     cache.refuse_other_rules(game, FOLLOWED_RULES)
     if game.shuffled:
         raise InputError(
-            "shuffled is too large to solve: each of its 11!^4 sheets needs "
-            f"{bytes_needed(game) / 2**30:.2f} GiB of memory. Solve one of them, given as sheet"
+            "the variant shuffled is too large to solve: each of its 11!^4 sheets needs "
+            f"{bytes_needed(game) / 2**30:.2f} GiB of memory. To solve a single sheet, pass its "
+            "rows as the keyword sheet"
         )
     cache.refuse_if_large(game, bytes_needed(game))
 
@@ -128,10 +130,11 @@ def _solve_level(
     tallies: Array,
     waiting: Array,
 ) -> None:
-    """Solve the sheets of one level whose last row's state is in `lasts`.
+    """Solve those sheets of one level whose fourth row is in one of the row states `lasts`.
 
-    `used` has the fewest used-up columns of each row. `tallies` and `waiting` are work arrays.
-    `waiting` collects (sheet, tally) pairs until there are enough to fill the SIMD lanes.
+    A sheet is skipped if one of its first three rows has fewer used-up columns than `used` gives
+    for that row. `tallies` and `waiting` are work arrays. `waiting` collects (sheet, tally) pairs
+    until there are enough to fill the SIMD lanes.
     """
     count = 0
     for last in lasts:
@@ -162,8 +165,8 @@ def solve(game: Qwixx, progress: bool, used: Sequence[int] = (0, 0, 0, 0)) -> Va
     """Return the table of optimal values.
 
     `used` restricts the solver to sheets on which each row has used up at least that many columns.
-    Tests use it to solve only the end of a game. Rows that a symmetry swaps must get the same
-    number.
+    Tests use it to solve only the end of a game. Rows that a symmetry swaps must have equal entries
+    in `used`.
     """
     table, symmetries = empty_table(game), symmetries_of(game)
 

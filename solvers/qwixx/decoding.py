@@ -12,7 +12,7 @@ from .table import ValueTable
 
 @jit_inline
 def sheet_of(state: Record) -> int:
-    """Return the solver's integer for the sheet of seat 0 in an env's state."""
+    """Return the sheet of seat 0 in an env's state, packed into an integer (see `sheets`)."""
     sheet = 0
     for row in range(ROWS):
         index = row_state(state.free[0, row], state.crosses[0, row])
@@ -37,7 +37,11 @@ def _has_a_value(state: Record, rules: Record, table: ValueTable) -> bool:
 def decode_all(
     observations: Array, rules: Record, table: ValueTable, states: Array, reachable: Array
 ) -> None:
-    """Decode each observation into `states`, and set `reachable` if it is possible and has dice."""
+    """Decode each observation into `states`, and record in `reachable` whether it is valid.
+
+    An observation is valid if its state can occur, its dice are rolled, and the table has its
+    value.
+    """
     for i, state in enumerate(states):
         possible = read_observation(observations[i], rules, state) and state.dice[0] > 0
         reachable[i] = possible and _has_a_value(state, rules, table)

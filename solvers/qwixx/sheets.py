@@ -104,7 +104,10 @@ def permuted(sheet: int, order: Array) -> int:
 
 @jit_inline
 def is_canonical(sheet: int, symmetries: Array) -> bool:
-    """Return whether a sheet is the lowest of its symmetric copies, which is the one to solve."""
+    """Return whether a sheet is the smallest integer among its symmetric copies.
+
+    Only these *canonical* sheets are solved. The other copies have the same values.
+    """
     for order in symmetries:  # noqa: SIM110 (Numba cannot compile a generator here.)
         if permuted(sheet, order) < sheet:
             return False

@@ -106,7 +106,7 @@ class QwixxSolution(Solution):
             position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
-            The mean final score under optimal play. For a finished game, its score.
+            The expected final score under optimal play, or the actual score if the game is over.
         """
         position = read_position(position)
         try:
@@ -124,7 +124,7 @@ class QwixxSolution(Solution):
             position: A position from an env's `position()`, or the path of its JSON file.
 
         Returns:
-            45 mean final scores, NaN for the illegal actions.
+            The expected final score after each of the 45 actions, with NaN for an illegal action.
         """
         position = read_position(position)
         out = Engine.at(self._game, position).out

@@ -1,10 +1,11 @@
 """The table of state values for solitaire Qwixx: its layout in memory, and its form in the cache.
 
-A state is a sheet, a tally and a number of penalties. Each (sheet, tally) pair has one row of the
-table, called its *place*, with a column for each number of penalties. The classic game has no
-tallies, so a sheet is its own place. In a variant, a place for every tally of every sheet would not
-fit in memory. So each sheet gets consecutive places only for the tallies that can occur with it and
-that affect its value.
+A state consists of a sheet (see `sheets`), a tally (see `tallies`) and a number of penalties. Each
+(sheet, tally) pair has one row of the table, with a column for each number of penalties. The index
+of that row is called the pair's *place*. The classic game has no tallies, so the sheet's integer is
+used as the place. In a variant, a row for every tally of every sheet would not fit in memory. So
+each sheet gets consecutive places only for the tallies that can occur with that sheet and that
+affect its value.
 """
 
 from typing import NamedTuple
@@ -38,7 +39,7 @@ them.
 class ValueTable(NamedTuple):
     """The expected points still to come in each state, before the roll and under optimal play.
 
-    These points include the final value of `points_at_the_end`.
+    These points include everything that `points_at_the_end` will count when the game ends.
     """
 
     values: Array
@@ -53,8 +54,8 @@ class ValueTable(NamedTuple):
 def place_of(table: ValueTable, sheet: int, tally: int) -> int:
     """Return the row of `table.values` for a sheet and a tally.
 
-    A tally that cannot occur with the sheet is mapped to one that can, so the result is always in
-    bounds.
+    A tally that cannot occur with the sheet is replaced by a tally that can, so the result is
+    always in bounds.
     """
     if not len(table.layout):
         return sheet

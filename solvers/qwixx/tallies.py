@@ -1,8 +1,8 @@
-"""The solver's own copy of the variants' rules, which works on the smallest state that they need.
+"""The rules of the Qwixx variants, implemented again for the solver's compact state.
 
-The future of a game depends little on exactly which special cells were crossed. So the solver adds
-just one integer to a sheet, its *tally*. The tally's low five bits are a set of pairs, and its
-higher bits are a count:
+The rest of a game depends only on a summary of which special cells were crossed. The solver keeps
+that summary in one integer beside the sheet, called the *tally*. The tally's low five bits are a
+bit set of the pairs of `bonus-b`, and its higher bits are a count:
 
 | variant | the count | the set of pairs |
 |---|---|---|
@@ -48,7 +48,7 @@ _LASTING = (1 << DOUBLE) | (1 << NO_PENALTIES)
 _ROW_FACTS = np.dtype(
     [
         ("fewest", "i1"),  # The fewest special cells that can have been crossed.
-        ("most", "i1"),  # The most that can have been crossed.
+        ("most", "i1"),  # The most special cells that can have been crossed.
         ("passed", "i1"),  # The bit set of pairs that have a passed cell in this row.
         ("skipped", "i1"),  # The pairs whose passed cell was certainly skipped.
         ("in_doubt", "i1"),  # The pairs whose passed cell may have been crossed or skipped.
@@ -186,7 +186,8 @@ def cross(rules: Record, pairs: Array, sheet: int, tally: int, cell: int) -> tup
 def points_at_the_end(rules: Record, pairs: Array, sheet: int, tally: int, penalties: int) -> int:
     """Return what the steps, the doubled row and the penalties score if the game ends here.
 
-    One pair cancels all penalties, earlier ones too, so variants count penalties only at the end.
+    One bonus of `bonus-b` cancels all penalties, including those taken before the bonus was earned.
+    So the variants subtract their penalties only at the end of the game.
     The classic game subtracts each penalty when it is taken, and so gets 0 here.
     """
     if rules.kind == CLASSIC:
@@ -209,7 +210,7 @@ def _no_tally(state: Record, rules: Record, pairs: Array, sheet: int) -> int:
 def tally_of(state: Record, rules: Record, pairs: Array, sheet: int) -> int:
     """Return the tally of seat 0 in an env's state. `sheet` is the result of `sheet_of(state)`."""
     if rules.kind != BONUS_B:
-        # A variant uses only one of the two, and the other is 0.
+        # A variant uses either `steps_crossed` or `track`, and the other field is 0.
         return int(state.steps_crossed[0] + state.track[0]) << NUM_PAIRS
     alive, fewest = ALL_PAIRS, _FULL_ROW
     for place in range(len(pairs)):
@@ -250,7 +251,8 @@ def possible_tallies(rules: Record, facts: Array, sheet: int) -> tuple[int, int,
         The lowest count, the highest count, the set of pairs that may be alive or dead, and the set
         of pairs that are certainly alive. Both sets leave out pairs that no longer matter.
     """
-    # `once` and `twice` are the sets of pairs with at least one passed cell, and with both.
+    # `once` is the set of pairs with at least one passed cell. `twice` is the set of pairs whose
+    # cells are both passed.
     low = high = once = twice = skipped = in_doubt = 0
     reach = _FULL_ROW  # The most crosses that the shortest open row can end the game with.
     for row in range(ROWS):

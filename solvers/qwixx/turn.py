@@ -48,10 +48,13 @@ class Scratch(NamedTuple):
     """One thread's working memory. The float32 arrays are flat, with one SIMD vector per entry."""
 
     turns: Array
-    """The value of the best turn, by the white cross's number and the color cross's color and
-    number."""
+    """The value of the best turn for each combination of crosses.
+
+    It is indexed by the number of the white cross, the color of the color cross, and the number of
+    the color cross.
+    """
     offers: Array
-    """The value of the best turn that uses a colored die, by white pair, colored die and face."""
+    """The value of each offer, indexed by pair of white dice, colored die and face."""
     ways: Array
     """For each offer, the number of rolls of the other colored dice in which it is the highest."""
     floors: Array
@@ -124,9 +127,9 @@ def list_turns(
 ) -> None:
     """Write the value of every turn that a sheet allows into `scratch.turns`.
 
-    This fills the four lanes from `lane` on, for `penalties` and the next three penalty counts. A
-    count that would end the game has no column in the table. Its lane gets unrelated values from
-    the next place, and is never read.
+    This fills the four lanes from `lane` on, for `penalties` and the next three numbers of
+    penalties. A number of penalties that would end the game has no column in the table. The lane
+    for such a number gets unrelated values from the table's next row, and is never read.
     """
     width = table.values.shape[1]
     whites = open_cells(rules, sheet)

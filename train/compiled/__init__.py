@@ -1,1 +1,1 @@
-"""Small networks, traced once and then run by compiled code, forward and backward."""
+"""Runs the forward and backward passes of small actor-critic networks as compiled code."""

@@ -1,8 +1,8 @@
 """A small masked actor-critic as compiled code, which torch can differentiate.
 
-On networks this small, torch spends most of its time between operations, and on moving each
-operation's result through memory. The compiled code reads the weights from the policy's own layers
-at every call, so all other code sees an ordinary SB3 model.
+On networks this small, torch spends most of its time on the overhead of each operation, and on
+moving each operation's result through memory. The compiled code reads the weights from the policy's
+own layers at every call, so all other code sees an ordinary SB3 model.
 """
 
 import contextlib
@@ -27,8 +27,11 @@ from .softmax_head import ENTROPY, LOG_PROB, VALUE, Scratch, differentiate, eval
 
 MOST_THREADS = 8
 _SHARD = 512
-"""The number of rows in a unit of work. Gradients are summed shard by shard, in a fixed order, so
-that they do not depend on the number of threads."""
+"""The number of rows in a *shard*, which is the part of a batch that one kernel call handles.
+
+Gradients are summed shard by shard, in a fixed order, so that they do not depend on the number of
+threads.
+"""
 _threads = ContextVar("threads", default=1)
 
 
@@ -49,14 +52,14 @@ def using_torchs_threads() -> Iterator[None]:
 
 
 class Evaluation(NamedTuple):
-    """What a network makes of a minibatch. All of it has gradients."""
+    """The outputs of an actor-critic for a minibatch. Every tensor is differentiable."""
 
     values: Tensor
     log_probs: Tensor
     """The log-probabilities of the actions that were taken."""
     entropies: Tensor
     all_log_probs: Tensor | None = None
-    """The log-probabilities of all actions, if they were computed along with the rest."""
+    """The log-probabilities of all actions, or `None` if they were not computed."""
 
 
 class TracedActorCritic:
@@ -73,7 +76,11 @@ class TracedActorCritic:
     def run(
         self, function: Callable[..., None], weights: Array, rows: list[Array], *per_shard: Array
     ) -> None:
-        """Call a kernel on each shard of `rows`, and with that shard's entry of `per_shard`."""
+        """Split the arrays in `rows` into shards, and call the kernel `function` on each shard.
+
+        Each array in `per_shard` has one entry for each shard, which is passed to that shard's
+        call.
+        """
         shards = math.ceil(len(rows[0]) / _SHARD)
         available = _threads.get()
         threads = max(min(available, shards), 1)
@@ -98,7 +105,11 @@ class TracedActorCritic:
 
 
 class CompiledActorCritic:
-    """A traced program with a policy's parameters, which are in the order of its layers."""
+    """A traced program together with one policy's parameters.
+
+    `parameters` must list each layer's weight and then its bias, in the order of
+    `traced.layer_shapes`.
+    """
 
     def __init__(self, traced: TracedActorCritic, parameters: Sequence[Tensor]) -> None:
         self._traced, self._parameters = traced, parameters
@@ -161,7 +172,10 @@ class CompiledActorCritic:
         result_grads: Tensor | None,
         log_prob_grads: Tensor | None,
     ) -> list[Tensor]:
-        """Return the parameters' gradients. An output that the loss did not use has `None`."""
+        """Return the parameters' gradients, given the gradients of the two outputs of `_forward`.
+
+        The gradient of an output that the loss did not use is `None`.
+        """
         count, actions = len(inputs[0]), self._traced.sizes[1]
         output_grads = (
             torch.zeros(count, 3, dtype=torch.float32) if result_grads is None else result_grads,
@@ -177,14 +191,18 @@ class CompiledActorCritic:
 
 
 class _Differentiable(torch.autograd.Function):
-    """Connects the kernels to autograd. The tensors are the three inputs, then the parameters."""
+    """Connects the kernels to autograd.
+
+    `tensors` holds the observations, the masks and the actions, followed by the parameters.
+    """
 
     @staticmethod
     def forward(
         ctx: Any, network: CompiledActorCritic, all_actions: bool, *tensors: Tensor
     ) -> tuple[Tensor, Tensor]:
         ctx.network, ctx.weights = network, network._weights()
-        ctx.save_for_backward(*tensors[:3])  # So torch notices if a loss changes them in place.
+        # Saving the inputs lets torch detect if a loss function modifies them in place.
+        ctx.save_for_backward(*tensors[:3])
         ctx.set_materialize_grads(False)
         return network._forward(ctx.weights, tensors[:3], all_actions)
 

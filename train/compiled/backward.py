@@ -51,7 +51,8 @@ def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, su
         for row in range(op.rows):
             bias = bias + load(grads, op.out + row * op.width + unit)
         sums[bias_at(op, unit)] += totals(bias, bias, bias, bias)[0]
-    # The loop over the inputs is outermost, so that its four registers stay in the L1 cache.
+    # The loop over the inputs is outermost, so that the registers of the four current inputs stay
+    # in the L1 cache.
     for first in range(0, op.count, 4):
         i, j, k, m = four_indices(first, op.count)
         for unit in range(op.width):

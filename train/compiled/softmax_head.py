@@ -15,9 +15,9 @@ from dicegym.common.jit import Array, jit_function, kernel
 from .backward import backward
 
 LOG_PROB, ENTROPY, VALUE = range(3)
-"""The columns of the results. `LOG_PROB` is that of the action that was taken."""
+"""The columns of `results`. `LOG_PROB` is the log-probability of the action that was taken."""
 ILLEGAL_LOG_PROB = -1e8
-"""The log-probability of an illegal action. It is finite, so 0 times it is not NaN."""
+"""The log-probability of an illegal action. It is finite, because `0 * -inf` would be NaN."""
 
 
 class Scratch(NamedTuple):
@@ -28,7 +28,7 @@ class Scratch(NamedTuple):
     grads: Array
     """The gradient of each of those registers."""
     legal: Array
-    """The legal actions of one observation. It has room for one more than all actions."""
+    """The legal actions of one observation. Its length is the number of actions plus one."""
     probs: Array
     """The probabilities of those legal actions."""
 
@@ -71,10 +71,12 @@ def evaluate(
     results: Array,
     all_log_probs: Array,
 ) -> None:
-    """Write the `results` for the `actions`, and the log-probabilities of all actions.
+    """Run the actor-critic on a batch, and write `results` and `all_log_probs`.
 
-    If `noise` has a number in [0, 1) for each row, the actions are first sampled with it. An empty
-    `noise` leaves them as they are. An empty `all_log_probs` is not written.
+    Each row of `results` gets the log-probability of that row's action, the entropy and the value.
+    If `noise` has a uniform number in [0, 1) for each row, actions are first sampled with those
+    numbers and written into `actions`. If `noise` is empty, the given `actions` are used. If
+    `all_log_probs` is empty, it is not written.
     """
     values, _, legal, probs = scratch
     outputs = program.outputs
@@ -127,8 +129,9 @@ def differentiate(
         for i in range(start, min(start + TILE, len(observations))):
             column = i - start
             count, log_sum, entropy = _softmax(outputs, values, column, masks[i], legal, probs)
-            # The derivative of log p(a) by the logit of b is (a == b) - p(b). That of the entropy
-            # is p(b) * (-log p(b) - entropy). `factor` collects all that is multiplied by p(b).
+            # With respect to the logit of action b, the derivative of log p(a) is (a == b) - p(b),
+            # and the derivative of the entropy is p(b) * (-log p(b) - entropy). `factor` is the sum
+            # of all terms that are multiplied by p(b).
             total = result_grads[i, LOG_PROB]
             if len(log_prob_grads):
                 for n in range(count):

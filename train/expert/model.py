@@ -14,9 +14,10 @@ from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
 
 DIFFERENCES = 4
-"""The weight of the loss on the difference between the two positions of a pair.
+"""The weight of the loss term for the difference in value between a pair's two positions.
 
-The agent chooses between similar outcomes, so errors in their differences matter most.
+`self_play` generates such pairs. The agent chooses between similar outcomes, so errors in the
+differences between their values matter most.
 """
 
 
@@ -93,7 +94,8 @@ class Model(nn.Module):
     def forward(self, inputs: Array) -> Tensor:
         """Return the log-odds that the next roller wins.
 
-        To save time, only the pairs of row states that occur in the batch are encoded.
+        A row's input is an index for both players' states of that row. To save time, embeddings are
+        computed only for the indices that occur in the batch.
         """
         occurs = np.bincount(inputs[:, :ROWS].ravel()) > 0
         inputs = inputs.copy()

@@ -23,9 +23,10 @@ from .pruning import pruned_outcomes
 _GAMES_AT_A_TIME = 128
 _WORK = np.dtype(
     [
-        # By reply and color action: the roller's value with the best white action.
+        # Indexed by reply and color action: the roller's value with the best white action.
         ("best", "f4", (CHOICES, PASS + 1)),
-        # By colored die: the number of groups of faces. All useless faces form one group.
+        # Indexed by colored die: the number of groups of faces. All faces that never beat passing
+        # form one group, and every other face is a group of its own.
         ("faces", "i8", ROWS),
         ("ways", "i8", (ROWS, 8)),  # By colored die and group: the number of faces.
         # By colored die, group and reply: the roller's best value using that die.

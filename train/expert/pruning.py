@@ -1,8 +1,9 @@
 """Lists the promising outcomes of a two-player Qwixx turn whose dice are not rolled yet.
 
-Over all possible rolls, a turn has about two thousand outcomes, and most of them are poor. So each
-single cross is evaluated first, which gives its *gain*. An outcome is kept only if the gains of its
-crosses add up to nearly the best sum. Outcomes that lock a row are always kept.
+Over all possible rolls, a turn has about two thousand outcomes, and most of them are poor. So the
+network first evaluates each cross on its own. The change in value that a cross causes is its
+*gain*. An outcome is kept only if the gains of its crosses add up to nearly the best such sum.
+Outcomes that lock a row are always kept.
 """
 
 import numpy as np
@@ -41,8 +42,9 @@ def pruned_outcomes(
 ) -> tuple[Array, Array]:
     """Return the outcomes that are kept, and the index at which each state's outcomes end.
 
-    They are sorted by state, white sum and the other player's white action. `slack` is how far an
-    outcome's gain may be behind the best, as a fraction of what a penalty costs.
+    The outcomes are sorted by state, white sum and the other player's white action. `slack` is how
+    far an outcome's gain may be below the best gain, as a fraction of the value that a penalty
+    loses.
     """
     rules, scratch, work = game.rules_record, np.zeros(3, game.state_dtype), np.zeros(1, _WORK)
     outcomes, ends = np.empty(len(states) * _MAX_OUTCOMES, OUTCOME), np.empty(len(states), np.int64)
@@ -53,10 +55,10 @@ def pruned_outcomes(
 
 @kernel
 def _list_singles(states: Array, rules: Record, scratch: Array, outcomes: Array) -> int:
-    """Write the outcomes that measure single crosses, and return their number.
+    """Write the outcomes from which the gains are computed, and return their number.
 
-    For each state, they are: a penalty, no change, each cross of the roller, and each cross of the
-    other player.
+    For each state, these outcomes are, in order: a penalty, the unchanged state, each single cross
+    of the roller, and each single cross of the other player.
     """
     count = 0
     for state in states:
@@ -110,8 +112,8 @@ def _gain(state: Record, work: Record, white: int, color: int, penalty: float) -
         return penalty
     row, column = row_and_column(white)
     if color != PASS and row == row_and_column(color)[0]:
-        # Both crosses are in one row. Use the gain of the single cross that skips as many cells as
-        # the color cross skips after the white one.
+        # Both crosses are in one row, so the color cross skips only the cells between the two.
+        # Estimate its gain by that of a single cross that skips the same number of cells.
         color -= column + 1 - state.free[state.active, row]
     return float(work.gains[_ROLLER, white] + work.gains[_ROLLER, color])
 
@@ -152,8 +154,9 @@ def _survives(
 ) -> bool:
     """Return whether to keep the outcomes with these two actions of the roller.
 
-    The gain must be near the best for the same color action, and near the best without a color
-    cross.
+    Their combined gain must be within `margin` of both the best gain with the same color action and
+    the best gain without a color cross. A color cross that locks a row is always kept, and so is
+    passing in both phases.
     """
     needed = max(work.best_gain[color], work.best_gain[PASS]) - margin
     always = row_and_column(color)[1] == LAST or white == color == PASS
@@ -175,8 +178,8 @@ def _list_unpruned(
     work, count, read = works[0], 0, 0
     for i, state in enumerate(states):
         scratch[NOW] = state
-        # A final penalty may win the game. It still counts as a loss here, because the other
-        # player's cross could turn that win into a loss.
+        # The gain of a penalty is always taken as negative. A penalty that ends the game can win it
+        # for the roller, but the other player's cross could turn that win into a loss.
         penalty = -abs(singles[read] - singles[read + 1])
         read = _read_gains(state, rules, work, singles, read)
         for white_sum in range(2, 13):

@@ -1,7 +1,8 @@
 """Generates training data for the two-player network by self-play.
 
-Each turn gives a pair of positions: the one after the best outcome, and one after an alternative of
-similar value. Training on such pairs teaches the small differences that decide the agent's moves.
+Each turn gives a pair of positions: the position after the best outcome of the turn, and the
+position after an *alternative*, which is a sampled outcome of similar value. Training on such pairs
+teaches the small differences in value that decide the agent's moves.
 """
 
 from typing import NamedTuple
@@ -81,9 +82,10 @@ class SelfPlayGames:
         return both["inputs"], after
 
     def _alternatives(self, outcomes: Array, ends: Array, values: Array, best: Array) -> Array:
-        """Sample an outcome for each game in which just one player deviates from `best`.
+        """For each game, sample an outcome that differs from `best` in only one player's actions.
 
-        It uses the Gumbel-max trick. A game without such an outcome gets its best one.
+        Outcomes are more likely the closer their value is to that of `best`, and are sampled with
+        the Gumbel-max trick. A game without such an outcome gets its `best` outcome.
         """
         counts = np.diff(ends, prepend=0)
         starts, own_best = ends - counts, np.repeat(best, counts)

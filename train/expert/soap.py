@@ -25,7 +25,7 @@ class Soap(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         self._steps += 1
         (group,) = self.param_groups
-        # The gradient of one unusual position could otherwise undo minutes of learning.
+        # Clip the gradients, because one unusual position could otherwise undo minutes of learning.
         limit = 2 * self._usual_norm
         norm = torch.nn.utils.clip_grad_norm_(group["params"], limit).item()
         self._usual_norm += (1 - group["betas"][0]) * (min(norm, limit) - self._usual_norm)

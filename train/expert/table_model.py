@@ -18,9 +18,10 @@ from dicegym.train.sb3.policies import TorchOps
 ABSENT = -1
 """The value that pads the inputs of games with fewer than five players."""
 DIFFERENCES = 10
-"""The weight of the loss on the difference between the two positions of a pair.
+"""The weight of the loss term for the difference in value between a pair's two positions.
 
-The agent chooses between similar outcomes, so errors in their differences matter most.
+`table_self_play` generates such pairs. The agent chooses between similar outcomes, so errors in the
+differences between their values matter most.
 """
 
 
@@ -52,7 +53,10 @@ def _pool(table: Array, inputs: Array, sums: Array, pooled: Array) -> None:
 
 @jit_inline
 def _spread(inputs: Array, players: int, half: int, sums_grad: Array, table_grad: Array) -> None:
-    """Do the backward pass of `first_layer`: add each sum's gradient to those of its embeddings."""
+    """Do the backward pass of `first_layer`.
+
+    The gradient of each sum is added to the gradient of every embedding in that sum.
+    """
     everyone = broadcast(0)
     for row in range(ROWS):
         color = broadcast(0)
@@ -130,7 +134,10 @@ class TableModel(nn.Module):
                 weight.mul_(0.6)
 
     def forward(self, inputs: Array) -> Tensor:
-        """Return the log of each player's win share, in turn order from the next roller."""
+        """Return the log of each player's win share, in turn order from the next roller.
+
+        A win share is the probability of winning, with a tie split equally among the winners.
+        """
         present = torch.from_numpy(inputs[:, :, 0] != ABSENT)
         weights = (present / present.sum(1, keepdim=True))[:, :, None]
         x = _Pool.apply(inputs, net.embeddings(self.ops))  # type: ignore[no-untyped-call]

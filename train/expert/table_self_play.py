@@ -1,7 +1,8 @@
-"""Generates training data for the network for three to five players by self-play.
+"""Generates self-play training data for the network that plays with three to five players.
 
-As in `self_play`, each turn gives a pair of positions: the one after the planned turn, and one
-after an alternative in which a single player deviates.
+As in `self_play`, each turn gives a pair of positions. The first follows from the actions that
+`plan_turns` chooses. The second follows from an *alternative*, in which a single player deviates
+from those actions.
 """
 
 import numpy as np
@@ -24,10 +25,12 @@ also learns the positions that poor play leads to.
 EXPLORATION, WILD_EXPLORATION = 0.3, 0.8
 """The share of turns that continue with the alternative, at the temperatures `CLOSE` and `WILD`."""
 BIASES = -0.08, 0.12
-"""The range of the bias that seat 0 adds to the value of passing, in another quarter of the games.
+"""The range of the bias that seat 0 adds to the value of passing.
 
-Such a player consistently passes too rarely or too often. Grading a similar agent adds up many
-small errors of the network on that agent's positions, so the network must be trained on them.
+A quarter of the games have such a bias, and none of those games has a raised temperature. A biased
+player consistently passes too rarely or too often. When the network grades an agent that plays like
+this, many small errors on that agent's positions add up. So the network must also be trained on
+such positions.
 """
 ROLLS = 6
 """The number of rolls that a target is averaged over. Both positions of a pair get the same rolls.

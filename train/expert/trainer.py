@@ -2,7 +2,7 @@
 
 The target for a position is the network's own value after the next turn, averaged over the dice.
 One thread generates positions and targets by self-play, while the main thread fits the network to
-those of the previous rounds.
+the data of the previous rounds.
 """
 
 from collections import deque
@@ -33,9 +33,10 @@ from .table_model import TableModel
 from .table_self_play import TableGames
 
 MOST_ROUNDS_KEPT = 80
-"""The cap on the replay buffer, which holds the latest tenth of the rounds.
+"""The maximum size of the replay buffer, in rounds.
 
-Older targets come from a weaker network, and would slow learning down.
+Below that size, the buffer holds about the latest tenth of the rounds so far. Older targets come
+from a weaker network, and would slow learning down.
 """
 LEARNING_RATE, DECAY = 3e-3, 1e-2
 WARM_UP_TURNS = 60

@@ -1,1 +1,1 @@
-"""A small network as compiled code: tracing it into a program, and running that."""
+"""Traces a small network into a list of instructions, and runs them with compiled code."""

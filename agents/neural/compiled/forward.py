@@ -20,9 +20,9 @@ Index = int | np.uint32
 
 @jit_inline
 def four_indices(first: int, count: int) -> tuple[np.uint32, np.uint32, np.uint32, np.uint32]:
-    """Return four indices from `first` on, none beyond `count - 1`.
+    """Return four consecutive indices that start at `first`, each capped at `count - 1`.
 
-    They are unsigned, so that Numba does not check for negative indices.
+    The indices are unsigned, so that Numba does not check for negative indices.
     """
     second, third, fourth = (
         min(first + 1, count - 1),
@@ -66,7 +66,10 @@ def _dense(op: Record, inputs: Array, parameters: Array, values: Array) -> None:
 
 @jit_function
 def forward(program: Program, parameters: Array, observations: Array, values: Array) -> None:
-    """Compute all registers. If the tile is not full, the last observation fills its rest."""
+    """Run the program on one tile of observations, and write every register into `values`.
+
+    If there are fewer than `TILE` observations, the last observation is repeated to fill the tile.
+    """
     for column in range(TILE):
         observation = observations[min(column, len(observations) - 1)]
         for feature in range(len(observation)):

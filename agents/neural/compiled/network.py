@@ -1,4 +1,7 @@
-"""A trained network as compiled code. It gives the scores of the NumPy code, up to rounding."""
+"""Runs a trained network as compiled code.
+
+Up to rounding, the action scores are the same as those of the network's NumPy implementation.
+"""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -28,7 +31,10 @@ def _traced(
 
 
 class CompiledNetwork:
-    """A network with ReLUs. `sizes` has the size of an observation and the number of actions."""
+    """A trained ReLU network that maps a batch of observations to action scores.
+
+    `sizes` is the pair (observation size, number of actions).
+    """
 
     def __init__(
         self,
@@ -41,7 +47,7 @@ class CompiledNetwork:
         fields = tuple((name, tuple(place)) for name, place in layout.items())
         self._program, layers, self._registers = _traced(architecture, fields, tuple(widths), sizes)
         self._sizes, parts = sizes, []
-        for name, shape in layers.items():  # The kernel trusts these shapes.
+        for name, shape in layers.items():  # The kernel does not check the shapes itself.
             parts.append(weights[f"{name}.weight"].reshape(shape))
             parts.append(np.broadcast_to(weights[f"{name}.bias"], shape[0]))
         self._parameters = np.concatenate(parts, None, dtype=np.float32)

@@ -16,9 +16,10 @@ from dicegym.common.jit import Array, jit_inline
 from dicegym.common.vectors import Vector
 
 _NATIVE, TILE = (16, 64) if binding.get_host_cpu_features().get("avx512f") else (8, 16)
-"""The number of floats in one SIMD register of the processor, and of observations in a tile.
+"""`_NATIVE` is the number of floats in one SIMD register of the processor.
 
-A tile is small enough that four of its vectors fit into the processor's registers at once.
+`TILE` is the number of observations that are computed together. It is small enough that four
+vectors of `TILE` floats fit into the processor's registers at once.
 """
 _load_tile, broadcast = vectors.constructors(TILE)
 

@@ -1,8 +1,8 @@
 """Turning a network into a `Program`, by running it once on symbols instead of numbers.
 
 The symbols are held in NumPy arrays of objects. So reshaping, slicing and broadcasting happen while
-tracing, and add no instruction to the program. The zeros of a constant matrix, such as that of a
-thermometer code, add none either.
+tracing, and add no instruction to the program. Multiplying by the zeros of a constant matrix, such
+as the matrix of a thermometer encoding, adds no instruction either.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,17 @@ import numpy as np
 from dicegym.common.jit import Array
 
 MOST_PARAMETERS = 100_000
-"""Larger networks are not compiled: the fast matrix products of NumPy and torch then outweigh the
-overhead of those libraries."""
+"""A network with more parameters than this is not compiled.
+
+At that size, the fast matrix products of NumPy and torch outweigh those libraries' overhead.
+"""
 # Kernels read these constants.
 SUM, PRODUCT, DENSE = range(3)
 INSTRUCTION = np.dtype(
     [
         ("kind", "i4"),
-        ("out", "i4"),  # The register to write. A dense layer writes `rows * width` from here on.
+        # The register to write. A dense layer writes `rows * width` registers, starting here.
+        ("out", "i4"),
         ("first", "i4"),  # Where the instruction's inputs start in `operands`.
         ("count", "i4"),  # The number of inputs. For a dense layer, the number in each row.
         ("rows", "i4"),  # How often a dense layer is applied, with the same weights.
@@ -85,7 +88,7 @@ class _Symbol:
         return self * (1 / other)
 
     def register(self) -> int:
-        """Return a register that holds this sum, and add an instruction for it if none does yet."""
+        """Return the register that holds this sum. If there is none, emit a sum to compute it."""
         if self.constant or [*self.terms.values()] != [1]:
             self.terms, self.constant = self.clipped(-np.inf, np.inf).terms, 0.0
         return next(iter(self.terms))
@@ -114,15 +117,15 @@ class _Symbols(np.ndarray[tuple[int, ...], np.dtype[np.object_]]):
 
 
 class Tracer:
-    """The `Ops` that record an architecture with ReLUs as a program.
+    """An implementation of `Ops` that records a ReLU network's operations as a program.
 
-    Run the architecture on `observations`, a symbolic batch of one, and pass its results to
-    `program`.
+    Run the architecture on `observations`, which is a batch with one symbolic observation, and pass
+    the architecture's results to `program`.
     """
 
     def __init__(self, features: int) -> None:
         self.layers: dict[str, tuple[int, int]] = {}
-        """The shape of each layer's weights, in the layers' order among the parameters."""
+        """The shape of each layer's weights, in the order of the flat array of parameters."""
         self.registers = features
         self._starts: dict[str, int] = {}
         self._parameters = 0
