@@ -23,7 +23,7 @@ def benchmark(
     out: Out = None,
     jobs: Annotated[
         int | None,
-        Option(metavar="N", help="How many runs train at once. The default fills the cores."),
+        Option(metavar="N", help="How many runs train at once. The default uses all cores."),
     ] = None,
     ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS.")] = False,
     numbered: Annotated[
@@ -31,7 +31,9 @@ def benchmark(
     ] = False,
     only: Annotated[
         int | None,
-        Option(metavar="INDEX", help="Train just this run of --list, as in a job array."),
+        Option(
+            metavar="INDEX", help="Train only the run with this index in --list. For job arrays."
+        ),
     ] = None,
     accept_changes: AcceptChanges = False,
     as_json: Json = False,
@@ -48,7 +50,8 @@ def benchmark(
     if as_json:
         printing.print_json(result.to_dict())
     else:
-        for warning in result.warnings:  # Repeated, as hours may have passed since it was shown.
+        # Print the warnings again, since hours may have passed since they were first shown.
+        for warning in result.warnings:
             printing.say(f"Warning: {warning}")
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")

@@ -23,10 +23,18 @@ def evaluate(
         Option(metavar="KEY=VALUE", help="Change a rule. Each value of a key gets a column."),
     ] = None,
     opponent: Annotated[
-        list[str] | None, Option(metavar="AGENT", help="Another opponent. Each gets a column.")
+        list[str] | None,
+        Option(
+            metavar="AGENT", help="An opponent to evaluate against. Each opponent gets a column."
+        ),
     ] = None,
-    games: Annotated[int | None, Option(help="For each run. The default is its config's.")] = None,
-    seed: Annotated[int | None, Option(help="Of the games. The default is the config's.")] = None,
+    games: Annotated[
+        int | None,
+        Option(help="Evaluation games for each run. The default is in the run's config."),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="The seed of those games. The default is in the run's config.")
+    ] = None,
     as_json: Json = False,
     accept_changes: AcceptChanges = False,
 ) -> None:

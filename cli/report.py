@@ -29,7 +29,7 @@ def report(
     ] = None,
     algorithms: Annotated[
         list[str] | None,
-        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable too."),
+        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable."),
     ] = None,
     accept_changes: AcceptChanges = False,
 ) -> None:

@@ -43,7 +43,10 @@ Outcomes = Generator[tuple[Path, Failure | None], None, None]
 
 
 def attempt(config: ResolvedConfig, folder: Path, script: bytes = b"") -> Failure | None:
-    """Start or resume a run, and return its failure, if any. `script` is from `pack_script`."""
+    """Start or resume a run, and return its failure, or `None` if the run has finished.
+
+    `script` holds the calling script's functions and classes, as `pack_script` pickled them.
+    """
     try:
         unpack_script(script)
         clear_failure(folder)

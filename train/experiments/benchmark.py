@@ -29,7 +29,9 @@ from .scripts import pack_script
 from .suite import SuitePlan, SuiteSource, plan_suite, with_seeds
 from .try_out import resolve_and_check
 
-_ARRAY_WAIT_SECONDS = 300  # The jobs of an array take turns at holding the benchmark's lock.
+# How long a job of a cluster's job array (a call with `only`) waits for the benchmark's lock. The
+# jobs hold that lock one after another.
+_ARRAY_WAIT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -90,11 +92,12 @@ def benchmark(
             may hold functions and classes, also those of the calling script or notebook.
         out: The folder for the runs. The default is `runs/NAME` for a name or a file, and a new
             folder in `runs/` for a mapping.
-        jobs: How many runs train at once. The default fills this machine's cores.
+        jobs: How many runs train at once. The default is as many as this machine has cores for.
         ray: Train on the Ray cluster at `RAY_ADDRESS`.
         progress: Show a progress bar on stderr.
-        only: Train just the run with this index, as `dicegym benchmark --list` counts them from 0.
-            Many such calls may work in one `out` at once. The result is then of that run alone.
+        only: Train just the run with this index, which `dicegym benchmark --list` shows. Many such
+            calls may share one `out` at once, as in a cluster's job array. The result then
+            describes only that run. The first index is 0.
         accept_changes: Keep the results in `out` although your code or an agent file has changed
             since they were made. A report then says which seeds came before the change.
 
@@ -105,7 +108,7 @@ def benchmark(
         InputError: The suite is wrong, `jobs` is given with `ray`, `out` is in use, or it holds
             results of another config or of other code. Nothing is trained then.
         KeyboardInterrupt: After Ctrl-C, once the runs in progress have saved.
-        SystemExit: After SIGTERM, likewise.
+        SystemExit: After SIGTERM, once the runs in progress have saved.
     """
     options = _Options(
         jobs=None if jobs is None else checks.integer("jobs", jobs, 1),
@@ -146,14 +149,16 @@ def _check_and_train(
 ) -> SortedRuns:
     """Check the whole suite against `out`, and then train the runs with the `chosen` folders."""
     own = {folder.parent: plan.experiments[folder.parent].config for folder in chosen}
-    # The script is taken as it is now, before trying its code out can change its variables.
+    # Digest and pickle the calling script first. Checking the configs runs the script's code, which
+    # can change the script's variables.
     of_script = script_digests(own.values())
     script = pack_script(of_script)
     configs = resolve_and_check(plan.experiments, own)
     digests = {folder: current_digests(configs[folder], of_script) for folder in own}
     runs = with_seeds(configs, plan.seeds)
-    # A job of an array also refuses a change to the other jobs' finished runs. Reading those takes
-    # seconds in a large suite, so it happens before taking the lock, for which all the jobs queue.
+    # Called only to raise an error if the suite has changed the config of another array job's
+    # finished run. Reading those runs takes seconds in a large suite, so it is done before taking
+    # the lock that all the jobs wait for.
     sort_runs({folder: config for folder, config in runs.items() if folder not in chosen})
     with contextlib.ExitStack() as lock:
         lock.enter_context(
@@ -181,7 +186,11 @@ def _check_and_train(
 def _check_code(
     runs: Mapping[Path, ResolvedConfig], digests: Mapping[Path, Digests], accept_changes: bool
 ) -> None:
-    """Compare each experiment's `digests` with those of its runs. A refusal changes no file."""
+    """Check that each experiment's current `digests` match the digests that its runs have stored.
+
+    The runs' records are updated only after all experiments have passed, so an error changes no
+    file.
+    """
     updates: dict[Path, RunDigests] = {}
     for experiment, today in digests.items():
         seeds = [folder for folder in runs if folder.parent == experiment] if today else []
@@ -202,7 +211,10 @@ def _list_runs(out: Path, planned: list[Path]) -> None:
 
 
 def _train(runs: Mapping[Path, ResolvedConfig], script: bytes, options: _Options) -> Outcomes:
-    """Train the runs. A run that has begun is finished here, where its checkpoints are."""
+    """Train the runs, on Ray if that was asked for, and yield each outcome.
+
+    A run that has already begun is always resumed on this machine, where its checkpoints are.
+    """
     remote = {k: config for k, config in runs.items() if options.ray and not holds_work(k)}
     if remote:
         yield from on_ray(remote, script)

@@ -23,7 +23,12 @@ def check_changes(
     adds_results: bool,
     accept_changes: bool,
 ) -> None:
-    """Refuse to go on from results whose code has changed, or to add to those of unknown code."""
+    """Raise an error if the user's code or files have changed since the results in `folder`.
+
+    If the caller `adds_results`, it is also an error that the stored results do not record which
+    code made them. `accept_changes` allows both cases, unless the file of the evaluation opponent
+    has changed.
+    """
     changed, unknown = stored.changed(today), stored.unknown(today) if adds_results else []
     anew = f"To start anew, delete {folder} or choose another --out"
     if not can_be_accepted(changed, config):
@@ -82,7 +87,8 @@ def digest_updates(
 def store_digests(updates: Mapping[Path, RunDigests]) -> None:
     """Replace the digests in the runs' records, and leave all else in those files as it is."""
     for folder, digests in updates.items():
-        # A run in progress would overwrite the change. The next call asks for it again.
+        # Skip a run that is in progress, since it would overwrite the new digests. The next call of
+        # `benchmark` then asks the user to accept the change again.
         with contextlib.suppress(FolderInUseError), locked(folder, patience=0):
             record = read_json(folder / RECORD_FILE, FORMAT)
             record |= {"digests": digests.own, "accepted_digests": digests.accepted}

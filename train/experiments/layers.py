@@ -1,4 +1,4 @@
-"""The layers from which a suite builds each config, and the settings that get lost between them."""
+"""The layers that a suite merges into each config, and a check that no setting is lost there."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -47,7 +47,7 @@ def as_part(given: object) -> object:
 def refuse_lost_settings(
     stacks: Iterable[Sequence[Layer]], per_game: Sequence[Layer], has_published_tasks: bool
 ) -> None:
-    """Refuse a setting that no run gets, or that some runs lose in a way that looks like a mistake.
+    """Raise an error for a setting that reaches no run, or that is probably overridden by mistake.
 
     A general setting may be overridden by a more specific one, as long as some run still gets it.
 

@@ -23,7 +23,8 @@ _START_SUPERVISOR = (
     "import sys; sys.path[:] = sys.argv[1:]; "
     f"from {supervise.__module__} import supervise; supervise()"
 )
-_PRELOAD = [__name__, "torch._dynamo"]  # Each run's optimizer imports the second.
+# Every run imports `torch._dynamo` when it creates its optimizer.
+_PRELOAD = [__name__, "torch._dynamo"]
 
 
 def default_jobs(configs: Collection[ResolvedConfig]) -> int:
@@ -32,10 +33,10 @@ def default_jobs(configs: Collection[ResolvedConfig]) -> int:
 
 
 def locally(runs: Mapping[Path, ResolvedConfig], script: bytes, jobs: int | None) -> Outcomes:
-    """Train the runs, `jobs` at a time, and yield each outcome. `script` is from `pack_script`.
+    """Train the runs on this machine, `jobs` at a time, and yield each outcome.
 
-    After SIGINT or SIGTERM, the runs in progress save and stop, and then this function raises
-    `KeyboardInterrupt` or `SystemExit`.
+    `script` is the result of `pack_script`. After SIGINT or SIGTERM, the runs in progress save and
+    stop, and then this function raises `KeyboardInterrupt` or `SystemExit`.
     """
     if not runs:
         return
@@ -71,8 +72,9 @@ def locally(runs: Mapping[Path, ResolvedConfig], script: bytes, jobs: int | None
 def _start_method() -> str:
     """Return the start method that the calling program has set, or else the platform's default.
 
-    Under `forkserver`, the supervisor itself is the server that forks. Python's own server would
-    die of a scheduler's SIGTERM, and the runs would then seem to have ended before they had saved.
+    `forkserver` is replaced by `fork`, so that the supervisor forks the workers itself. Python's
+    fork server would be killed by a cluster scheduler's SIGTERM, and the runs would then seem to
+    have ended before they had saved.
     """
     default = multiprocessing.get_all_start_methods()[0]
     method = multiprocessing.get_start_method(allow_none=True) or default

@@ -36,7 +36,11 @@ def inherited_settings(written: Mapping[str, object], task: str) -> dict[str, ob
 def without_reference(
     data: Mapping[str, object], inherited: Mapping[str, object]
 ) -> dict[str, object]:
-    """Turn an experiment's merged keys into a config's, which cannot name a published algorithm."""
+    """Turn an experiment's merged keys into those of a config, which has no `SUITE/ALGORITHM`.
+
+    `settings_from` is dropped, and an `algorithm` such as `standard-v1/ippo` is replaced by the
+    algorithm that it stands for.
+    """
     config = {key: value for key, value in data.items() if key != SETTINGS_FROM}
     if _is_reference(config.get("algorithm")):
         config["algorithm"] = inherited["algorithm"]
@@ -62,7 +66,8 @@ def _settings_of(reference: object, task: str) -> dict[str, object]:
         )
     task = checks.choice(f"a task of {name}", tuned_on[0] if tuned_on else task, suite.tasks)
     parts = (layer.part for layer in suite.layers(task, arm))
-    # Validating spells out the defaults of the published suite's format, which may be an older one.
+    # A published suite may have an older config format. Validation writes out the defaults of that
+    # format, so that today's defaults do not replace them.
     stated = validate(Config, merged(suite_defaults(suite.format), *parts)).stated()
     settings = {key: value for key, value in stated.items() if role_of(key) == Role.LEARNER}
     return settings | {"inherit_defaults": True}

@@ -24,7 +24,7 @@ from .attempt import Failure, Outcomes, attempt, clear_failure
 if TYPE_CHECKING:
     from ray.actor import ActorHandle
 
-_RETRIES = 5  # How often a run starts again after its worker has died.
+_RETRIES = 5  # How many times a run is restarted after its worker has died.
 _POLL_SECONDS = 1.0
 Packed = tuple[dict[str, bytes], Failure | None]
 """What a worker sends back: the files of a run's folder by their names, and the run's failure."""
@@ -52,7 +52,7 @@ class _Switch:
 def _cluster() -> Iterator[ModuleType]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = require("ray", "ray")
-    with contextlib.redirect_stdout(sys.stderr):  # Ray prints there when a node dies.
+    with contextlib.redirect_stdout(sys.stderr):  # Ray prints to stdout when a node dies.
         try:
             ray.init(address=os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False)
         except (ConnectionError, ray.exceptions.RayError) as error:
@@ -100,7 +100,7 @@ def on_ray(runs: Mapping[Path, ResolvedConfig], script: bytes) -> Outcomes:
             before, nodes = nodes, _live_nodes(ray)
             if before.keys() - nodes.keys() and not signals:
                 logging.getLogger(__name__).warning(
-                    "The Ray cluster has lost a node. The runs that it had start again."
+                    "The Ray cluster has lost a node. That node's runs will be restarted."
                 )
                 for folder in pending.values():  # This warns if no node fits the run now.
                     resources(runs[folder], nodes.values())
@@ -112,12 +112,12 @@ def _live_nodes(ray: ModuleType) -> dict[str, Mapping[str, float]]:
 
 
 def resources(config: ResolvedConfig, nodes: Collection[Mapping[str, float]]) -> dict[str, int]:
-    """Choose what a run asks Ray for. Ray gives a run a GPU of its own only if it asks."""
+    """Return the CPUs and GPUs to request for a run. Ray only assigns a GPU that is requested."""
     any_gpu = any(node.get("GPU") for node in nodes)
     gpus = int(config.device.startswith("cuda") or (config.device == "auto" and any_gpu))
     cpus = config.threads
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
-        warn(  # This is not refused, since a cluster may grow.
+        warn(  # This is only a warning, since a cluster may grow.
             f"no node of the Ray cluster can take a run with threads: {cpus} and "
             f"device: {config.device}: such runs wait until one joins"
         )
@@ -132,11 +132,13 @@ def _run_and_pack(
     stopped = Failure.of(KeyboardInterrupt())
 
     def may_run() -> bool:
-        # During `ray.get`, Ray would give this run's CPU to another run, which then keeps it.
+        # Wait on a future and not with `ray.get`. While a task blocks in `ray.get`, Ray gives its
+        # CPU to another run, which then keeps that CPU.
         return bool(switch.may_run.remote(folder).future().result())
 
     def stop_when_told() -> None:
-        with contextlib.suppress(ray.exceptions.RayError):  # The benchmark cannot be reached.
+        # Stop polling if the process that runs the benchmark cannot be reached.
+        with contextlib.suppress(ray.exceptions.RayError):
             while not ended.wait(_POLL_SECONDS):
                 if not may_run() and not ended.is_set():
                     _thread.interrupt_main()  # Ray blocks the real SIGINT in its workers.
@@ -156,7 +158,11 @@ def _run_and_pack(
 
 
 def _unpack(files: dict[str, bytes], folder: Path) -> None:
-    """Write the files in the order that a run does, so that the run can resume after a kill."""
+    """Write the files that a worker has sent back into the run's folder.
+
+    As in a local run, `config.yaml` is written first and `run.json` last, so that the run can be
+    resumed if this process is killed in between.
+    """
     with locked(folder):
         for name in sorted(files, key=lambda name: (name != "config.yaml", name == "run.json")):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -16,9 +16,10 @@ Row = dict[str, object]
 
 
 def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Path:
-    """Choose `out`, or else a folder in `runs/` that is named after a preset or a file.
+    """Return `out` if it is given, or else a folder in `runs/` that is named after `source`.
 
-    A mapping has no name, so it gets a new folder: `runs/UNNAMED`, with a number if that exists.
+    For a preset or a file, the folder's name is `prefix` followed by the source's name. A mapping
+    has no name, so it gets a new folder called `unnamed`, with a number added if that one exists.
     """
     if isinstance(out, str | os.PathLike):
         return Path(out).expanduser()
@@ -31,7 +32,7 @@ def results_folder(out: object, source: object, prefix: str, unnamed: str) -> Pa
 
 
 def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row]:
-    """Make a row for each run, all with the same keys. Only a finished run shows figures."""
+    """Make a row for each run, all with the same keys. Only a finished run's row has results."""
     rows = []
     for folder, config in runs.items():
         labels, status = config.labels, "failed" if str(folder) in failed else run_status(folder)
@@ -54,7 +55,10 @@ def as_cells(settings: Mapping[str, object]) -> Row:
 
 
 def _figures(result: EvaluationResult) -> Row:
-    """List an evaluation's figures under their names in metrics.csv, with opponents and optima."""
+    """Return an evaluation's results under their column names in metrics.csv.
+
+    The opponent and the optimal score of the main evaluation and of each extra one are added.
+    """
     row: Row = {}
     for prefix, each in {"": result, **{f"{k}/": v for k, v in result.extra.items()}}.items():
         row[f"{prefix}opponent"] = each.opponent

@@ -1,4 +1,4 @@
-"""How far each run of a benchmark has come, going by its folder."""
+"""The status of each run of a benchmark, as read from the run's folder."""
 
 import contextlib
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ def is_in_progress(folder: Path) -> bool:
 
 @dataclass
 class SortedRuns:
-    """A suite's runs by what has become of them. A benchmark updates this as its runs end."""
+    """A suite's runs, grouped by their status. A benchmark updates the groups as its runs end."""
 
     finished: list[Path] = field(default_factory=list)
     pending: list[Path] = field(default_factory=list)
@@ -58,7 +58,7 @@ def sort_runs(runs: Mapping[Path, ResolvedConfig]) -> SortedRuns:
     """Sort the runs by the state of their folders.
 
     Raises:
-        InputError: A finished run has another config than the suite now gives it.
+        InputError: A finished run's config differs from the config that the suite now gives it.
     """
     result = SortedRuns()
     for folder, config in runs.items():

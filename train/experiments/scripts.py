@@ -1,7 +1,8 @@
 """Sending the functions and classes of the calling script or notebook to worker processes.
 
-A config holds only import paths. Those of the script's own objects start with `__main__:`, which
-another process could import only by running the script again. So the objects are sent by value.
+A config holds only import paths. The paths of the script's own objects start with `__main__:`, and
+another process could import them only by running the script again. So the objects are pickled
+with their code.
 """
 
 import io
@@ -31,7 +32,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pack_script(digests: Digests) -> bytes:
-    """Pickle the objects that `script_digests` has digested, with all that they use."""
+    """Pickle the script's objects that `digests` names, together with everything that they use.
+
+    `digests` is the result of `script_digests`.
+    """
     objects = {}
     for path in digests:
         name = path.partition(":")[2].partition(".")[0]
@@ -40,8 +44,8 @@ def pack_script(digests: Digests) -> bytes:
             (pickler := _Pickler(io.BytesIO())).dump(objects[name])
         except Exception as error:  # An object's own pickling method may raise anything.
             raise InputError(
-                f"{path} cannot be sent to the runs' processes ({error}). Make such an object "
-                "inside the function that uses it, or move the code to a module"
+                f"{path} cannot be sent to the runs' processes ({error}). Create the "
+                "unpicklable object inside the function that uses it, or move the code to a module"
             ) from None
         # `pickle` and `torch.save` look a class up by its name, so a run needs those names too.
         objects |= pickler.definitions

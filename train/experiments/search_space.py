@@ -29,7 +29,7 @@ class Range(TypedDict):
 Values = list[object] | Range
 """What a search tries for one key: a list of choices, or a range."""
 Space = dict[str, Values]
-"""A search: the values for each of its dotted keys."""
+"""A search space: the values to try for each dotted config key."""
 
 _DISCOUNT: Space = {"hyperparameters.gamma": [0.95, 0.98, 1.0]}
 _ON_POLICY: Space = {
@@ -79,7 +79,7 @@ def search_space(
         config: The config whose keys are searched.
         given: The user's search. It is empty if the user gave none.
         held: The keys that `--set` holds fixed. They are left out of the default search.
-        begun: The search of the study that is being continued, or `None` for a new study.
+        begun: The search space of the study that is being continued, or `None` for a new study.
     """
     space: dict[str, object] = dict(given or _default_space(config))
     for key in [key for key in space if any(overlap(key, other) for other in held)]:
@@ -129,7 +129,7 @@ def is_whole(values: Values) -> bool:
 def _check_searchable(key: str) -> None:
     role = role_of(key)
     if role == Role.TASK or overlap(key, "evaluation"):
-        reason = "it changes how trials are scored, so the best would be the easiest"
+        reason = "it changes how trials are scored, so the easiest value would win"
         raise InputError(f"{key} cannot be searched: {reason}")
     if role in (Role.IDENTITY, Role.MACHINE):
         raise InputError(f"{key} cannot be searched: it would make no difference to a trial")
@@ -170,10 +170,10 @@ def _has_point(given_range: object) -> bool:
 
 
 def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> bool:
-    """Tell whether a range with whole ends also means the fractions between them.
+    """Tell whether a range whose ends are whole numbers is a range of floats, and not of integers.
 
-    The key's type decides. For a key that takes both types, as the keys of a user's algorithm do,
-    the way in which the user wrote the ends decides.
+    The key's type decides. If the key accepts both types, as the keys of a user's algorithm do, the
+    range is one of floats if the user wrote an end with a decimal point.
     """
 
     def resolved(value: float) -> dict[str, object]:
@@ -188,13 +188,14 @@ def _wants_fractions(config: Config, key: str, low: int, has_point: bool) -> boo
 
 
 def _refuse_pointless_search(config: Config, space: Space) -> None:
-    """Refuse keys without effect, whose best value would be chosen by luck."""
+    """Refuse to search a key that has no effect, since its best value would be chosen by luck."""
     refuse_unused_keys(config)
     for key, values in space.items():
         if is_whole(values) and samples(values) == [0, 1]:
             raise InputError(f"for {key}, write 0.0 and 1.0 to search a range, or else list [0, 1]")
-    # A key is refused if one of its values has no effect, both when the other keys have their first
-    # values and when they have their last.
+    # Whether a key has an effect can depend on the other keys. So each value is tested twice: with
+    # all other keys at their first values, and at their last values. The key is refused if one of
+    # its values has no effect in both tests.
     corners = [{key: samples(values)[end] for key, values in space.items()} for end in (0, -1)]
     for key, values in space.items():
         for value in samples(values):

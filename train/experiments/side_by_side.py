@@ -22,7 +22,10 @@ _POLL_SECONDS = 1.0
 def run_side_by_side(
     runs: dict[Path, ResolvedConfig], resume: bool, jobs: int | None
 ) -> list[dict[str, Any]]:
-    """Train the runs, and return what `run` would for each. By default they fill the cores."""
+    """Train the runs, `jobs` at a time, and return each run's result as `run` returns it.
+
+    By default, as many runs train at once as this machine has cores for.
+    """
     jobs = min(jobs or default_jobs(runs.values()), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
     for out, config in runs.items() if len(runs) > 1 else ():  # Check all before any starts.

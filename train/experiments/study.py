@@ -29,7 +29,10 @@ _UNPRUNED_TRIALS = 5
 
 
 class _NoLock:
-    """Replaces Optuna's lock, which a killed process leaves behind. We lock the whole folder."""
+    """A dummy in place of Optuna's lock file, which a killed process would leave behind.
+
+    That lock is not needed, because `tune` locks the study's whole folder.
+    """
 
     def acquire(self) -> bool:
         return True
@@ -64,12 +67,14 @@ class Study:
             ),
             load_if_exists=True,
         )
-        # A running trial was killed. If it stayed so, the sampler would avoid its settings.
+        # A trial that is still marked as running was killed. Mark it as failed, since the sampler
+        # may avoid the settings of running trials.
         for trial in self._in_state(TrialState.RUNNING):
             self.optuna.tell(trial.number, state=TrialState.FAIL)
         seed = (config.seed + len(self.optuna.trials)) % 2**32
         self.optuna.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
-        # If every trial failed, the cause was probably the code and not the sampled values.
+        # If no trial is complete, the cause was probably the code and not the sampled values. So
+        # the failed trials so far do not count towards the study's size.
         if not self.complete():
             self.optuna.set_user_attr("first_counted", len(self.optuna.trials))
 
@@ -80,7 +85,10 @@ class Study:
         return self._in_state(TrialState.PRUNED)
 
     def errors(self) -> dict[int, str]:
-        """List the error of each failed trial that counts. An interrupted trial has no error."""
+        """Return the error of each failed trial by its number. An interrupted trial has no error.
+
+        Failures before `first_counted` are left out: see the constructor.
+        """
         trials = self.optuna.trials[self.optuna.user_attrs.get("first_counted", 0) :]
         return {t.number: t.user_attrs["error"] for t in trials if "error" in t.user_attrs}
 

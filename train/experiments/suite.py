@@ -51,7 +51,7 @@ class SuitePlan(NamedTuple):
 
 
 def with_seeds(experiments: Mapping[Path, _Config], seeds: int) -> dict[Path, _Config]:
-    """List each run's config by its folder. All the experiments' first seeds come first."""
+    """List each run's config by its folder, with seed 0 of all experiments before any seed 1."""
     return {
         folder / f"seed-{seed}": config.model_copy(update={"seed": seed}, deep=True)
         for seed in range(seeds)
@@ -65,7 +65,10 @@ def load_suite(source: SuiteSource) -> dict[Path, Config]:
 
 
 def plan_suite(source: SuiteSource, out: Path | None = None) -> SuitePlan:
-    """Read a suite whose results go into `out`. Refuse it if a run would lose a setting."""
+    """Read a suite whose results go into `out`, and build the config of each experiment.
+
+    A suite is refused if one of its settings has no effect, or is probably overridden by mistake.
+    """
     place: object = source
     if isinstance(source, str | os.PathLike):
         data = read_yaml(find(source, suites()), source)
@@ -74,7 +77,9 @@ def plan_suite(source: SuiteSource, out: Path | None = None) -> SuitePlan:
     else:
         raise invalid_value("suite", source, "a name, a file or a mapping")
     with located(place):
-        as_paths(data)  # This refuses a function or a class without an import path, by its key.
+        # Called only to raise an error that names the key of any function or class that has no
+        # import path.
+        as_paths(data)
         suite = validate(Suite, data)
         published = {task.name: task for task in picked_tasks(keyed(data)["tasks"])}
         arms = suite.arms()
@@ -95,10 +100,12 @@ def plan_suite(source: SuiteSource, out: Path | None = None) -> SuitePlan:
 def _format_defaults(
     suite: Suite, arms: Sequence[Arm], out: Path | None
 ) -> dict[str, dict[str, object]]:
-    """For each algorithm, return the keys that give its configs the defaults of the right format.
+    """For each algorithm, return the base keys that select the defaults of a config format.
 
-    If the suite states no format, an algorithm with results in `out` keeps the format of those
-    results. A new algorithm gets today's defaults, on the tasks as the stored results had them.
+    Defaults differ between versions of the config format. If the suite states no `format`, an
+    algorithm that has results in `out` keeps the format of those results. A new algorithm gets
+    today's defaults for its own settings, but the task defaults of the oldest stored results, so
+    that all algorithms play the same tasks.
     """
     if out is None or "format" in suite.model_fields_set:
         return {name: suite_defaults(suite.format) for name in suite.algorithms}
@@ -117,7 +124,7 @@ def _experiment(
     task: str,
     arm: Arm,
 ) -> Experiment:
-    """Merge an experiment's config. What the user has written lies on top of what is inherited."""
+    """Merge an experiment's config. The user's own settings override the inherited settings."""
     parts = [layer.part for layer in layers]
     own = keyed(merged({}, *parts))
     tuned = inherited_settings(own, task)
@@ -135,7 +142,10 @@ def _experiment(
 def _warn_of_changed_tasks(
     experiments: Mapping[Path, Experiment], published: Mapping[str, BuiltInTask]
 ) -> None:
-    """Warn of each published task that an algorithm changes, except in the `steps` of a pilot."""
+    """Warn if an algorithm's settings change a task of a built-in suite.
+
+    A different `steps` gives no warning, since short trial runs are common.
+    """
     tasks = defaultdict(list)
     for folder, (config, _) in experiments.items():
         if task := published.get(folder.parent.name):

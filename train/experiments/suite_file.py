@@ -39,7 +39,7 @@ class BuiltInTask(NamedTuple):
     suite: str
     name: str
     part: dict[str, object]
-    """The task's keys on top of its suite's `common`, so that they include the budget."""
+    """The task's keys merged over its suite's `common`, so that they include the step budget."""
 
     def config(self) -> Config:
         return validate(Config, self.part)
@@ -66,7 +66,11 @@ def built_in_tasks(name: str) -> dict[str, BuiltInTask]:
 
 
 def picked_tasks(given: object) -> Iterator[BuiltInTask]:
-    """Yield the tasks that `SUITE`, `SUITE/TASK` or a list of those names. A mapping names none."""
+    """Yield the built-in tasks that a suite's `tasks` selects.
+
+    `given` is `SUITE`, `SUITE/TASK`, or a list of such names. If `given` is a mapping, the suite
+    defines its own tasks, and nothing is yielded.
+    """
     for entry in [given] if isinstance(given, str) else given if checks.is_list(given) else []:
         if not isinstance(entry, str):
             raise invalid_value("a task in a list", entry, "written as SUITE/TASK")
@@ -87,7 +91,11 @@ def _read_named_parts(parts: object) -> object:
 
 
 def _read_tasks(given: object) -> object:
-    """Read `tasks`. A built-in task gets only its defining keys, which nothing can override."""
+    """Read a suite's `tasks`.
+
+    Of a built-in task, only the keys that define what is played and scored are kept. Tasks are the
+    top layer of a config, so nothing can override those keys.
+    """
     if not (picked := [(task.name, task.split()[0]) for task in picked_tasks(given)]):
         return _read_named_parts(given)
     with located("tasks"):
@@ -105,7 +113,7 @@ class Suite(Section):
     algorithms: Annotated[dict[str, Part], BeforeValidator(_read_named_parts)]
 
     def arms(self) -> list[Arm]:
-        """List the algorithms. An algorithm with a `sweep` appears once for each of its values."""
+        """List the arms: one for each algorithm, or for each combination of its swept values."""
         arms = [arm for name, part in self.algorithms.items() for arm in arms_of(name, part)]
         with located("algorithms"):
             lower_keys((arm.name, arm) for arm in arms)  # This refuses two arms with one folder.

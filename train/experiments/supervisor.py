@@ -55,7 +55,11 @@ class Ended(NamedTuple):
 
 
 def ask_to_stop(process: BaseProcess | subprocess.Popen[bytes]) -> None:
-    """Send SIGTERM, except on Windows, where it kills and where Ctrl-C reaches every process."""
+    """Ask a process to stop, by sending it SIGTERM.
+
+    On Windows this does nothing: `terminate` would kill the process at once, and Ctrl-C reaches
+    every process there anyway.
+    """
     if os.name == "posix":
         process.terminate()
 
@@ -121,7 +125,10 @@ class _Worker:
         return has_exited or (self._is_ready and bool(wait([self.connection], 0)))
 
     def stop(self) -> None:
-        """Signal the worker once. Before it is ready, a forked worker would miss the signal."""
+        """Ask the worker to stop, unless it has been asked already or is not ready yet.
+
+        A forked worker would miss a signal that came before it was ready.
+        """
         if self._is_ready and not self._was_asked_to_stop:
             self._was_asked_to_stop = True
             ask_to_stop(self.process)

@@ -20,7 +20,7 @@ from dicegym.train.runs.settings import WEIGHTS, overlap
 from .layers import Layer
 
 MAX_RUNS = 100_000
-"""The most runs in a suite. This only stops a slip that would exhaust the memory."""
+"""The maximum number of runs in a suite. It only keeps a typo from exhausting the memory."""
 SETTINGS_FROM = "settings_from"
 """A key that only a suite's configs have. It names a published algorithm."""
 _LONGEST_NAME = 80
@@ -28,7 +28,10 @@ _SWEEPABLE = [key for key in Config.model_fields if role_of(key) != Role.IDENTIT
 
 
 class Arm(NamedTuple):
-    """What the results count as one algorithm: a suite's algorithm, with one value of its sweep."""
+    """A suite's algorithm with one combination of its swept values.
+
+    The results treat each arm as an algorithm of its own. An algorithm without a sweep is one arm.
+    """
 
     name: str
     """The arm's label, which is also its folder's name."""

@@ -50,12 +50,14 @@ def _objective(study: Study, trial: Trial) -> float:
     settings = {key: _suggest(trial, key, values) for key, values in study.space.items()}
     own = {"seed": _FIRST_SEED + trial.number, "evaluation.dice": _EVALUATION_DICE}
     if config.evaluation.exploitability == "every" and config.evaluation.times == 1:
-        own["evaluation.exploitability"] = True  # Grading the untrained agent would be wasted.
+        # Compute the exploitability only at the end: it is of no use for the untrained agent.
+        own["evaluation.exploitability"] = True
     reported = set()
 
     def prune_if_hopeless(budget: int, steps: int, result: EvaluationResult) -> None:
-        # The pruner compares trials only at equal steps, but their rollouts end at different steps.
-        # So each evaluation is reported at the share of the budget at which it was due.
+        # The pruner compares trials only at equal steps, but different trials are evaluated at
+        # slightly different steps, where their rollouts end. So each evaluation is reported at the
+        # step for which it was scheduled, scaled to the budget of the base config.
         times = config.evaluation.times
         step = steps * times // budget * config.steps // times
         if _objective_measure(result, config).name in result.figures and step not in reported:

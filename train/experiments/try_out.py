@@ -29,17 +29,18 @@ class _Built(NamedTuple):
 def resolve_and_check(
     experiments: Mapping[Path, Experiment], own: Collection[Path]
 ) -> dict[Path, ResolvedConfig]:
-    """Resolve each experiment's config, and refuse what its runs or its report would refuse.
+    """Resolve each experiment's config, and raise the errors that its runs or its report would.
 
-    A model is built only for the new ones among the `own` experiments, which this call will train.
-    A suite in which every experiment has begun is not held to the checks across experiments, so
-    that it can always be finished.
+    `own` holds the folders of the experiments that this call will train. A model is built, as a
+    test, only for those of them that have not begun. If every experiment of the suite has begun,
+    the checks that compare experiments are skipped, so that the suite can always be finished.
     """
     new = {folder for folder in experiments if not any(folder.glob(f"seed-*/{RECORD_FILE}"))}
     built = {}
     for folder, experiment in experiments.items():
         with located(_name(folder)):
-            # A fresh context keeps the suite from collecting each warning without its folder.
+            # Build in a fresh context, so that the suite's collector of warnings does not see them.
+            # They are raised again below, with the experiment's folder in front.
             with_model = folder in new and folder in own
             built[folder] = contextvars.Context().run(_build, experiment.config, with_model)
         for message in built[folder].warnings:
@@ -58,7 +59,9 @@ def _name(experiment: Path) -> str:
 def _build(given: Config, with_model: bool) -> _Built:
     with collecting() as messages, warnings.catch_warnings(action="ignore"), keeping_rngs():
         config = resolve(given)
-        if with_model:  # The GPU may be another machine's, and this check needs no solved game.
+        # Check on the CPU, since the run may use another machine's GPU. The regret is turned off,
+        # since it would need the game to be solved first.
+        if with_model:
             on_cpu = {"device": "cpu"} if config.device != "cpu" else {}
             check_config(config.with_settings(on_cpu | {"evaluation.regret": False}))
         return _Built(config, unused_keys(given), messages)
@@ -75,7 +78,8 @@ def _refuse_unused_settings(
                 key not in unused[other] and value_of(each.config) == value_of(config)
                 for other, each in experiments.items()
             )
-            # Inherited hyperparameters are still refused if the run would end before it learns.
+            # A key that is inherited from a published algorithm may be unused. The exception is
+            # `hyperparameters`, which are unused if the run would end before its first update.
             is_only_inherited = key in inherited and key != "hyperparameters"
             if not (acts_elsewhere or is_only_inherited):
                 raise InputError(f"{_name(folder)}: {key} can have no effect: {reason}")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class WithSettings(NamedTuple):
-    """A config with the command line's `--set` settings, which the default search leaves alone."""
+    """A config with the command line's `--set` settings. The default search skips their keys."""
 
     config: str
     settings: Sequence[str]
@@ -35,16 +35,17 @@ class WithSettings(NamedTuple):
 
 @dataclass(frozen=True)
 class TuneResult:
-    """A study so far, with the trials of earlier calls.
+    """The results of a study so far, including the trials of earlier calls.
 
     Attributes:
         out: The study's folder.
-        config: Its `best.yaml`, which `train.run` takes.
+        config: The path of `best.yaml`, the best trial's config, which `train.run` takes.
         trials: How many trials are complete, pruned or failed.
         pruned: How many of them were stopped early.
         failed: The error of each trial that failed, by its number.
-        best_value: The best trial's win share; in solitaire, minus its regret, or else its score.
-            With `evaluation.exploitability`, minus its exploitability.
+        best_value: The best trial's objective, where higher is better. This is the win share in a
+            multiplayer game. In solitaire it is the negative regret, or the mean score if no regret
+            is computed. With `evaluation.exploitability`, it is the negative exploitability.
         best_settings: That trial's values of the searched keys.
         rows: A flat dict for each trial, as `pandas.DataFrame` takes them: `trial`, `status`,
             `value`, the searched keys and `error`. Only a complete trial has a `value`.
@@ -110,7 +111,8 @@ def tune(
     out = results_folder(out, source, "tune-", "tune")
     base, given = load(source, settings, out), _as_stored(search)
     held = flattened(dict(read_setting(text, "--set") for text in settings))
-    # The script is taken as it is now, before trying its code out can change its variables.
+    # Digest the calling script first. Checking the search runs the script's code, which can change
+    # the script's variables.
     of_script = script_digests([base])
     with keeping_rngs():
         space = search_space(base, given, held, stored_space(out))
@@ -131,7 +133,8 @@ def _as_stored(search: Mapping[str, object] | None) -> dict[str, object]:
     if not (given := checks.mapping("search", search)):
         raise InputError("search is empty: give keys to search, or None for the default search")
     for key, values in given.items():
-        if isinstance(values, tuple):  # It is ambiguous, as other libraries read a pair as a range.
+        # A tuple is ambiguous: it could list choices, but other libraries read a pair as a range.
+        if isinstance(values, tuple):
             raise invalid_value(f"the search of {key}", values, "a list, or have low and high")
         if checks.is_list(values):
             given[key] = [

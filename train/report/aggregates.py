@@ -18,7 +18,7 @@ from dicegym.train.runs.pooling import SEEDS_AGREE, interval_over_seeds
 Scores = Sequence[Array]
 """An algorithm's scores: for each task, an array with the score of each seed."""
 _Statistic = Callable[..., Array]
-"""It takes an array for each task, and reduces the arrays' last axes."""
+"""A function that takes one array of scores for each task, and reduces over their last axes."""
 _RESAMPLES = 2000
 _RESAMPLES_OF_ONE_TASK = 200
 BOOTSTRAP_SEEDS = 5
@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 
 
 def over_seeds(values: Array, possible: tuple[float, float]) -> Estimate:
-    """Take the seeds' mean, with Student's interval cut to the values that are `possible`."""
+    """Return the mean over seeds, with Student's t interval clipped to the `possible` range."""
     return Estimate(float(values.mean()), *interval_over_seeds(values, possible) or ())
 
 
@@ -43,8 +43,8 @@ def difference(one: Array, other: Array) -> Estimate:
 
     The algorithms' variances may differ. With equally many seeds, the interval is Welch's. With
     unequal numbers, Welch's interval is too narrow if the algorithm with fewer seeds varies more:
-    for two seeds against ten, it covers only 89%. The interval is then Banerjee's, in which each
-    mean's error gets the t quantile of its own number of seeds.
+    for two seeds against ten, its coverage is only 89%. Banerjee's interval is used instead, in
+    which each mean's standard error is multiplied by the t quantile for its own number of seeds.
     """
     value, degrees = float(one.mean() - other.mean()), np.array([len(one), len(other)]) - 1
     if degrees.min() == 0 or max(np.ptp(one), np.ptp(other)) <= SEEDS_AGREE:
@@ -88,10 +88,11 @@ def _bootstrap(
 
 
 def _widening(scores: Scores, statistic: _Statistic) -> Array:
-    """Return the factor by which a percentile interval of so few seeds must grow to cover 95%.
+    """Return the factor that widens a percentile interval over few seeds to 95% coverage.
 
-    Resampling n seeds reproduces only (n - 1) / n of their variance, and ignores that the variance
-    is itself an estimate. Student's t allows for the latter.
+    The bootstrap is too narrow for two reasons. Resampling n seeds reproduces only (n - 1) / n of
+    their variance. It also ignores that the variance is itself an estimate, which Student's t
+    corrects.
     """
     rng, counts = np.random.default_rng(0), np.array([len(task) for task in scores])
     fixed = [np.broadcast_to(task, (_RESAMPLES_OF_ONE_TASK, len(task))) for task in scores]
@@ -136,7 +137,7 @@ def profile(scores: Scores, thresholds: Array) -> Array:
 
 
 def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
-    """Estimate how often a run of one algorithm beats one of the other. A tie counts half."""
+    """Estimate how often a run in `scores` beats a run in `others`. A tie counts half."""
 
     def chance(*both: Array) -> Array:
         pairs = zip(both[: len(scores)], both[len(scores) :], strict=True)

@@ -26,11 +26,11 @@ class TaskComparison:
 
     name: str
     experiments: dict[str, Seeds]
-    """By algorithm."""
+    """Each algorithm's runs on this task, by the algorithm's name."""
     measure: Measure
     """The measure that ranks the algorithms on this task."""
     groups: list[list[str]]
-    """The algorithms that have all their seeds, in groups that trained on the same terms."""
+    """The algorithms whose seeds have all finished, in groups of mutually comparable ones."""
     not_ranked: dict[str, str]
     """Each algorithm outside the group that is ranked, with the reason."""
 
@@ -52,18 +52,26 @@ class TaskComparison:
 
     @property
     def title(self) -> str:
-        """The title of the measure that ranks, with the opponent if the measure has one."""
+        """The title of the ranking measure, with the opponent's name if the measure has one."""
         return next(curve.title for curve in self.all_curves() if curve.column == self.measure.name)
 
     def remark(self, algorithm: str, seeds: int) -> str:
-        """Say what a legend must add to a result of so many seeds. It is mostly empty."""
+        """Return the legend's remark on a result that is based on `seeds` seeds.
+
+        An example is "2 of 5 seeds, not ranked". The remark is empty if the algorithm is ranked and
+        no seed is missing.
+        """
         experiment = self.experiments[algorithm]
         remarks = [f"{experiment.seeds_text(seeds)} seeds"] if seeds < experiment.planned else []
         return ", ".join(remarks + ["not ranked"] * (algorithm in self.not_ranked))
 
     @property
     def scale(self) -> str | None:
-        """Describe a run's score, which lies between 0 and 1. A mean score has no such scale."""
+        """Describe the normalized score, from 0 to 1, that this task adds to the overall ranking.
+
+        The result is `None` for a task that is measured in mean game points, which cannot be
+        normalized.
+        """
         first = self.runs[0]
         if self.measure.name in FURTHER_MEASURES:
             return "1 less the " * self.measure.lower_is_better + self.measure.title
@@ -72,7 +80,7 @@ class TaskComparison:
         return first.measure if first.optimum is None else "share of the optimum"
 
     def scores(self, algorithm: str) -> Array:
-        """Return the score of each of an algorithm's seeds."""
+        """Return the normalized score of each of an algorithm's seeds."""
         runs = self.experiments[algorithm].runs
         if self.measure.name not in FURTHER_MEASURES:
             return np.array([run.score for run in runs])
@@ -83,7 +91,7 @@ class TaskComparison:
 @dataclass(frozen=True)
 class Comparison:
     experiments: list[Seeds]
-    """All of them in the order to show, including those of which no seed has finished."""
+    """All experiments in display order, including those in which no seed has finished."""
     tasks: dict[str, TaskComparison]
     """The tasks that have a finished run."""
     algorithms: list[str]
@@ -137,7 +145,8 @@ def _lacks_seeds(experiment: Seeds) -> str:
 
 
 def _compare_on(task: str, experiments: dict[str, Seeds]) -> TaskComparison:
-    # Seeds that diverge are not a random sample, so the survivors would flatter their algorithm.
+    # An algorithm with missing seeds is not ranked. Seeds that fail are not a random sample, so the
+    # mean of the remaining seeds would be too good.
     not_ranked = {name: _lacks_seeds(e) for name, e in experiments.items() if e.missing_seeds}
     groups = _comparable_groups([each for each in experiments.values() if not each.missing_seeds])
     ranked = _group_to_rank(groups)
@@ -181,9 +190,11 @@ def _comparable_groups(experiments: list[Seeds]) -> list[list[Seeds]]:
 
 
 def _group_to_rank(groups: list[list[Seeds]]) -> list[Seeds]:
-    """Pick the published group, or else the largest one that trained as the task says.
+    """Pick the group of comparable experiments that is ranked.
 
-    If two groups have an equal claim, neither is picked, and the result is empty.
+    A group with published results is preferred, then a group without fine-tuned runs and without
+    runs that chose their own training opponents, and then the largest group. If two groups tie,
+    neither is picked, and the result is empty.
     """
 
     def claim(group: list[Seeds]) -> tuple[bool, bool, int]:
@@ -212,7 +223,8 @@ def _why_not_comparable(one: Seeds, other: Seeds) -> str | None:
         if differ_in_steps(run, rival):
             ends = f"{run.steps[-1]:,.0f} and {rival.steps[-1]:,.0f}"
             return f"{differ} the steps that they took ({ends})"
-    # A run that lacks the measure of a published task must not change the published scores.
+    # If `one` lacks the measure that ranks a published task, it is not comparable. Otherwise the
+    # task would be ranked by another measure, which would change the published scores.
     measure = _measure_that_ranks(other.runs)
     if suite and measure.priority > _measure_that_ranks(one.runs).priority:
         return f"{differ} whether the {measure.title} was graded"

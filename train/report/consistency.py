@@ -1,4 +1,4 @@
-"""Checks on what runs have measured. `pool` has already compared their configs."""
+"""Checks that the measured results of runs fit together. `pool` has compared their configs."""
 
 import itertools
 import math
@@ -14,13 +14,16 @@ _OPTIMUM_TOLERANCE = 0.001  # People who write a run.json by hand round the opti
 
 
 def differ_in_steps(one: ReportedRun, other: ReportedRun) -> bool:
-    """Compare the steps that two runs really took."""
+    """Tell whether the numbers of steps that two runs really took differ by over the tolerance."""
     fewer, more = sorted(map(_length, (one, other)))
     return more > fewer * (1 + _STEPS_TOLERANCE)
 
 
 def _length(run: ReportedRun) -> float:
-    """Count a run as long as its budget if it kept to that. It may overshoot by one rollout."""
+    """Return the run's budget if the run ended close to it, and otherwise the steps that it took.
+
+    Close means within the tolerance, or up to one more rollout beyond the budget.
+    """
     steps, budget = run.steps[-1], run.budget or 0
     slack = budget * _STEPS_TOLERANCE
     return budget if budget and budget - slack <= steps <= budget + slack + run.rollout else steps
@@ -50,19 +53,20 @@ def _check_one_measure(task: str, runs: list[ReportedRun]) -> None:
     if not math.isclose(low.optimum or 0, high.optimum or 0, rel_tol=_OPTIMUM_TOLERANCE):
         raise InputError(
             f"one label is one task, but on {task} the runs of {low.algorithm} and of "
-            f"{high.algorithm} differ in optimum ({low.optimum} and {high.optimum}): give only "
-            "one kind, or change labels.task in run.json"
+            f"{high.algorithm} differ in optimum ({low.optimum} and {high.optimum}): leave out "
+            "the runs with one of the two optima, or change labels.task in their run.json"
         )
 
 
 def _check_one_length(experiment: Seeds) -> None:
-    """Compare the seeds' last steps, where their configs do not state a budget."""
+    """Refuse seeds that took different numbers of steps, if their configs state no budget."""
     for one, other in itertools.combinations(experiment.runs, 2):
         if not (one.budget and other.budget) and differ_in_steps(one, other):
             raise InputError(
                 f"seeds {one.seed} and {other.seed} of {one.algorithm} on {one.task} differ in "
                 f"steps ({one.steps[-1]:.0f} and {other.steps[-1]:.0f}), so they are not one "
-                "experiment: give only one kind, or tell them apart by the labels in run.json"
+                "experiment: leave out the runs of one length, or give them other labels in their "
+                "run.json"
             )
 
 

@@ -71,7 +71,7 @@ def write_report(
         *sections.details(comparison, csv_tables),
     ]
     exported = {"format": FORMAT, "tasks": list(comparison.scales), "scores": scores}
-    # Times hold for one machine only, so they are not passed on.
+    # Wall-clock times are only valid for one machine, so runs.json leaves them out.
     passed_on = (run.as_json() | {"seconds": None} for run in comparison.runs)
     texts = {
         "report.html": page.as_html(shown),
@@ -79,7 +79,8 @@ def write_report(
         **{f"{name}.csv": table.as_csv() for name, table in csv_tables.items()},
         "tasks.tex": latex.tasks_by_algorithms(comparison, csv_tables["tasks"], warnings),
         "scores.json": json.dumps(exported | {"warnings": warnings}),
-        # The other warnings are about this comparison, and the next report works out its own.
+        # Only the warnings about single runs are stored. The others concern this comparison, and a
+        # report that reads this file makes its own comparison.
         "runs.json": as_runs_json(passed_on, about_runs, planned),
     }
     files = {name: text.encode() for name, text in texts.items()}

@@ -32,7 +32,7 @@ def draw_figure(panels: Sequence[Panel], clock: str) -> paper.Image:
             axes.locator_params("x", nbins=4, min_n_ticks=2)
             for line in axes.lines:
                 line.set_markersize(_SMALL_MARKERS)
-        if place <= len(panels) - across:  # The panel below names the same clock.
+        if place <= len(panels) - across:  # The panel below this one has the same x label.
             axes.set_xlabel("")
         title_height = max(title_height, paper.height_of(title))
     return paper.finish(figure, down * (height + title_height), legend_of(panels))
@@ -87,7 +87,11 @@ def _draw_line(axes: Axes, line: Line, clock: str) -> None:
 
 
 def _marked(curve: MeanCurve, shift: int) -> Array:
-    """Mark the measurements. Of many, mark every n-th, starting at another one for each line."""
+    """Choose the points of a curve that get a marker.
+
+    Only measured points do. If there are many, every n-th point is marked. `shift` varies the first
+    marked point from line to line, so that the lines' markers do not overlap.
+    """
     places = np.flatnonzero(curve.measured)
     stride = math.ceil(len(places) / _MOST_MARKERS)
     marked = np.zeros_like(curve.measured)

@@ -19,7 +19,7 @@ class Final(NamedTuple):
     title: str
     possible: tuple[float, float]
     values: dict[int, float]
-    """By seed, for the seeds that have this measure."""
+    """Each seed's final value, for the seeds that have this measure."""
 
     @property
     def estimate(self) -> Estimate:
@@ -52,7 +52,7 @@ def _title(curve: Curve) -> str:
 
 
 def estimate_text(estimate: Estimate) -> tuple[str, str]:
-    """Write a value and its interval with three decimals, or up to five if all are small."""
+    """Format a value and its interval with three decimals, or up to five for tiny numbers."""
     if math.isnan(estimate.value):
         return "", ""
     largest = np.nanmax(np.abs(estimate))

@@ -1,4 +1,4 @@
-"""The table of tasks by algorithms for a paper. Users' names stay text."""
+"""A LaTeX table of tasks by algorithms for a paper. Names from the user are escaped."""
 
 import re
 import unicodedata
@@ -28,9 +28,8 @@ _MATH = {
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        **{
-            mark: f"{{{mark}}}" for mark in "[]*"
-        },  # After `\\`, these would be read as its options.
+        # LaTeX would read these characters after a line break as options of that break.
+        **{mark: f"{{{mark}}}" for mark in "[]*"},
         **{letter: rf"\ensuremath{{\{name}}}" for letter, name in _MATH.items()},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -45,7 +44,7 @@ _ESCAPES = str.maketrans(
 
 
 def latex_text(words: str) -> str:
-    """Escape a name, including the brackets, quotes and Greek letters that pandas would leave."""
+    """Escape a name for LaTeX. Unlike pandas, this handles brackets, quotes and Greek letters."""
     escaped = unicodedata.normalize("NFC", _one_line(words)).translate(_ESCAPES)
     return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)  # LaTeX would join `--` into a dash.
 

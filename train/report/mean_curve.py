@@ -10,10 +10,12 @@ from dicegym.train.runs.pooling import interval_over_seeds
 from .series import Curve
 
 _SAME_EVALUATION = 0.25
-"""Seeds evaluate at slightly different steps, since each finishes its rollout first. Their
-evaluations count as the same one if they lie within this share of the gap to the next one."""
+"""Seeds are evaluated at slightly different steps, since each finishes its rollout first. Their
+evaluations count as the same evaluation if their steps differ by at most this fraction of the gap
+to the nearest other evaluation.
+"""
 _SAME_END = 0.1
-"""The seeds' last evaluations count as the same one if they lie within this share of the steps."""
+"""The seeds' last evaluations count as the same if their steps differ by at most this fraction."""
 
 
 class MeanCurve(NamedTuple):
@@ -26,7 +28,9 @@ class MeanCurve(NamedTuple):
 
 
 def mean_curve(seeds: Sequence[Curve], clock: str) -> MeanCurve:
-    """Average the seeds evaluation by evaluation, both their values and their place on the clock.
+    """Average the seeds at each evaluation: both their values and their x coordinates.
+
+    `clock` names the x axis, and is one of `CLOCKS`.
 
     Averaging at fixed times instead would mix a fast seed's later evaluation with a slow seed's
     earlier one, and the band would then mostly show the machine's speed.
@@ -47,7 +51,10 @@ def mean_curve(seeds: Sequence[Curve], clock: str) -> MeanCurve:
 
 
 def _at(grid: Array, curve: Curve, clock: str) -> tuple[Array, Array, Array]:
-    """Return a seed's clock and values at the steps in `grid`, and whether each was measured."""
+    """Return a seed's x and y values at the steps in `grid`, and a mask of the measured points.
+
+    The other points are interpolated.
+    """
     steps = curve.clocks["steps"]
     nearest = np.interp(grid, steps, np.arange(len(steps))).round().astype(int)
     gaps = np.diff(grid, prepend=-np.inf, append=np.inf)

@@ -15,7 +15,7 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s'\u2019])\d{3}(?:\1\d{3})*(?:\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s'\u2019])\d{3}(?:\1\d{3})*(?:,\d*)?"),
 }
-"""Patterns of numbers whose digits are grouped in threes, by the numbers' decimal mark."""
+"""For each decimal mark, a pattern of numbers with thousands separators, such as 1,000.5."""
 _NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
 """How R, spreadsheets and other programs write a cell that has no value."""
 _NAN = {"nan", "-nan"}
@@ -56,7 +56,8 @@ class MetricsFile:
         # If rows without an evaluation say NaN, then NaN is this file's way to leave a cell empty.
         if self._filled(main_column).str.lower().isin(_NAN).any():
             self._no_value = _NO_VALUE | _NAN
-        # The decimal mark must fit the times and the main measure. Plain CSV has a point.
+        # Infer the decimal mark from the times and the main measure: all their cells must parse
+        # with it. A comma-separated file uses a point, unless those cells contain commas.
         known = [
             *(self._filled("seconds") if self.has("seconds") else ()),
             *self._filled(main_column),
@@ -69,10 +70,10 @@ class MetricsFile:
         return name.lower() in self._cells.columns.str.lower()
 
     def steps(self) -> pd.Series:
-        """Read the steps, trying both decimal marks.
+        """Read the `steps` column, and raise an error if its values depend on the decimal mark.
 
-        Nobody writes a count with three decimals, so `250.000` stays ambiguous even if the other
-        columns use a decimal point.
+        Nobody writes a count with three decimals, so `250.000` may mean 250,000 even if the other
+        columns use a decimal point. It is therefore refused as ambiguous.
         """
         return self._read("steps", list(_GROUPED))
 
@@ -81,7 +82,10 @@ class MetricsFile:
         return self._read(name, self._marks)
 
     def _filled(self, name: str) -> pd.Series:
-        """Return a column's cells that have a value. Letter case counts only if names need it."""
+        """Return the cells of a column that have a value.
+
+        The name's letter case is ignored, unless a column matches the name exactly.
+        """
         names = self._cells.columns
         picked = names == name if name in names else names.str.lower() == name.lower()
         if picked.sum() != 1:
@@ -100,7 +104,8 @@ class MetricsFile:
             if repr(one) != repr(other):
                 raise InputError(
                     f"{name} in line {line} of metrics.csv may be {one:g} or {other:g}: write it "
-                    "without separators, and with a point in a file with commas between its cells"
+                    "without thousands separators, and use a comma-separated file with decimal "
+                    "points"
                 )
         return pd.Series(fitting[0], cells.index, float)
 

@@ -1,4 +1,4 @@
-"""Writing a report's sections as one HTML page, and as Markdown. Users' names stay text."""
+"""Writing a report's sections as one HTML page, and as Markdown. All text is escaped."""
 
 import base64
 import re
@@ -31,7 +31,7 @@ class Section(NamedTuple):
     title: str
     parts: Sequence[Table | Picture] = ()
     note: str = ""
-    """It stands below the parts."""
+    """A paragraph that is shown below the tables and pictures."""
     warnings: Sequence[str] = ()
 
 

@@ -14,7 +14,8 @@ class Line(NamedTuple):
     algorithm: str
     label: str
     style: int
-    """Its place among the report's algorithms, which are followed by all extra agents."""
+    """The index of the line's color and marker. All algorithms come first, and then extra agents.
+    """
     remark: str
     """Why the line cannot simply be compared with the others. It is empty for most lines."""
     seeds: list[Curve]
@@ -60,7 +61,7 @@ def panel_of(comparison: Comparison, task: str, column: str, clock: str = "steps
 
 
 def _has_clock(curve: Curve, clock: str) -> bool:
-    """Tell whether a run kept this clock. A count of games that stays at 0 gives no curve."""
+    """Tell whether a run recorded this x axis. A count of games that stays at 0 does not count."""
     return clock == "steps" or bool((curve.clocks[clock] > 0).any())
 
 
@@ -71,13 +72,17 @@ def _conditions(curve: Curve) -> str:
 
 
 def learning_column(task: TaskComparison) -> str:
-    """Pick the measure that ranks, or the main one if the former was graded only at the end."""
+    """Pick the measure that a task's learning curves show.
+
+    It is the ranking measure, unless that was computed only at the end of training. The task's main
+    measure is then used instead.
+    """
     ranking = task.measure.name
     return ranking if _has_a_curve(task, ranking) else task.runs[0].main_measure.name
 
 
 def panels_by_figure(comparison: Comparison) -> dict[str, tuple[str, list[Panel]]]:
-    """List the figures of curves by the names of their files, each with its clock and panels."""
+    """Return each figure's x axis and panels, by the figure's file name. Empty ones are dropped."""
 
     def panels(columns: Callable[[TaskComparison], Iterable[str]], clock: str) -> list[Panel]:
         return [
@@ -131,7 +136,7 @@ def _panels_of_extra_agents(comparison: Comparison) -> list[Panel]:
     panels = []
     for name, task in comparison.tasks.items():
         extras = _columns(task, Source.EXTRA_AGENT).values()
-        # An expected score has the regret's curve upside down, so it gets no panel.
+        # The expected score gets no panel, since its curve is the regret's curve upside down.
         measures = {curve.measure.name: curve.measure for curve in extras if curve.optimum is None}
         for measure in sorted(measures.values(), key=lambda each: -each.priority):
             columns = [curve.column for curve in extras if curve.measure == measure]
@@ -145,7 +150,10 @@ def _panels_of_extra_agents(comparison: Comparison) -> list[Panel]:
 
 
 def legend_of(panels: Iterable[Panel]) -> dict[str, paper.Look]:
-    """List a figure's labels with their looks. A remark names its panels, unless it fits all."""
+    """Return each label of a figure's legend, with its line's look.
+
+    If a line's remark applies to only some of the panels, the label names those panels.
+    """
     lines: dict[int, Line] = {}
     titles: dict[int, dict[str, dict[str, None]]] = {}  # By a line's style, and then by remark.
     for panel in panels:

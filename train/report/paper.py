@@ -54,9 +54,9 @@ _STYLE: Any = {
     "svg.hashsalt": "dicegym",  # With this salt and no dates, equal runs give equal files.
 }
 _METADATA: Any = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-# These are Okabe and Ito's colors, without their yellow, which is hard to see on white. The three
-# lists' lengths have no common factor, so a pair of color and line repeats only after 35
-# algorithms, and a whole look after 315.
+# These are Okabe and Ito's colors, without their yellow, which is hard to see on white. The numbers
+# of colors, line styles and markers have no common factor. So a pair of color and line style
+# repeats only after 35 algorithms, and a combination of all three after 315.
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _LINES: tuple[LineStyleType, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "os^Dv<P>X"
@@ -105,8 +105,8 @@ def warn_of_missing_glyphs(words: Iterable[str]) -> None:
     letters = {letter for word in words for letter in word if letter.isprintable()}
     if missing := sorted(letter for letter in letters if ord(letter) not in known):
         warn(
-            f"The plots' font lacks {' '.join(missing)}, which are boxes in PNG and PDF. "
-            "SVG has them as text."
+            f"The plots' font lacks {' '.join(missing)}, so the PNG and PDF files show boxes "
+            "instead. The SVG files keep these characters as text."
         )
 
 

@@ -41,7 +41,8 @@ def plot(comparison: Comparison, task: str, measure: str | None, x: str, axes: A
     clock, of_task = checks.choice("x", x, CLOCKS), comparison.tasks[task]
     columns = dict.fromkeys(curve.column for curve in of_task.all_curves())
     column = learning_column(of_task) if measure is None else measure
-    if column not in columns:  # `seed_rows` and SB3's logger put this in front of a metric's name.
+    # `seed_rows` and SB3's logger put "metrics/" in front of a metric's name.
+    if column not in columns:
         column = column.removeprefix("metrics/")
     checks.known_keys(f"measure of {task}", [column], columns)
     if not (panel := panel_of(comparison, task, column, clock)).lines:

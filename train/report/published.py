@@ -1,4 +1,4 @@
-"""The results that ship with the built-in suites, and how they meet the user's own runs."""
+"""The results that ship with the built-in suites, and combining them with the user's runs."""
 
 import functools
 import itertools
@@ -18,7 +18,7 @@ def published_files() -> dict[str, Path]:
 
 @functools.cache
 def published_configs(suite: str) -> dict[tuple[str, str], Config]:
-    """List a suite's configs by task and algorithm, with every key counting as stated."""
+    """List a suite's configs by task and algorithm. Their defaults count as explicitly set."""
     return {
         (folder.parts[0], folder.parts[1]): config.with_settings({})
         for folder, config in load_suite(suite).items()
@@ -27,18 +27,24 @@ def published_configs(suite: str) -> dict[tuple[str, str], Config]:
 
 
 def without_foreign_times(runs: list[ReportedRun]) -> list[ReportedRun]:
-    """Drop the published runs' times if other runs have times, which are of another machine."""
+    """Drop the published runs' wall-clock times if the report also has times from elsewhere.
+
+    Times that were measured on different machines are not comparable.
+    """
     if len({run.published for run in runs if run.seconds}) < 2:
         return runs
     return [run.model_copy(update={"seconds": None}) if run.published else run for run in runs]
 
 
 def check_one_suite_for_each_task(runs: list[ReportedRun]) -> None:
-    """Versions of a suite share their tasks' names, but not their budgets or their seeds."""
+    """Refuse a task name that has published runs from two suites.
+
+    The versions of a suite use the same task names, but differ in their budgets and seeds.
+    """
     pairs = sorted({(run.task, str(run.published)) for run in runs if run.published})
     for (task, suite), (next_task, next_suite) in itertools.pairwise(pairs):
         if task == next_task:
             raise InputError(
                 f"{task} has runs of {suite} and of {next_suite}, which are different tasks: "
-                "report them apart"
+                "make a separate report for each suite"
             )

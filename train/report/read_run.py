@@ -83,7 +83,7 @@ class _Reader:
                     raise InputError(f"{name} in line {line} of metrics.csv must be a number")
         steps, curve = self._steps[values.index].tolist(), values.tolist()
         if record.steps and record.steps > steps[-1]:
-            # A spreadsheet that has the file open keeps a run from writing to it.
+            # metrics.csv can end early: a run cannot write to it while a spreadsheet has it open.
             caveat = f"metrics.csv ends at step {steps[-1]:,.0f} of {record.steps:,}"
             if last := record.evaluation.figures.get(self._main):
                 self.caveats.append(f"{caveat}, so the last evaluation is taken from run.json.")
@@ -97,7 +97,8 @@ class _Reader:
         if len(times) < len(steps):  # The last evaluation is from run.json.
             last = self._record.seconds
             times.append(last and max(filter(None, [*times, last])))
-        start = (steps[0] == 0 and times[0]) or 0  # Compiling and loading differ from run to run.
+        # The time before the first evaluation goes to compiling and loading, and varies by run.
+        start = (steps[0] == 0 and times[0]) or 0
         return _unless_all_missing([None if time is None else time - start for time in times])
 
     def games(self, steps: list[float]) -> list[float | None] | None:
@@ -157,7 +158,10 @@ class _Reader:
         return found
 
     def _series(self, name: str, keep_gaps: bool) -> Series | None:
-        """Read a column's filled cells. NaN and infinity become gaps, or else are skipped."""
+        """Read a column's filled cells.
+
+        NaN and infinity become `None` if `keep_gaps` is true, and are skipped otherwise.
+        """
         cells = self._file.column(name).items()
         values = {line: x if math.isfinite(x) else None for line, x in cells}
         values = {line: x for line, x in values.items() if keep_gaps or x is not None}

@@ -38,7 +38,8 @@ def report(
 
     Raises:
         InputError: A source, task or algorithm has no finished run, a run's files are faulty,
-            one label stands for two tasks or experiments, or `out` holds other files and no report.
+            runs with the same labels differ in their task or their settings, or `out` holds other
+            files and no report.
         MissingExtraError: The extra `report` is not installed.
     """
     require("report", "matplotlib", "pandas")

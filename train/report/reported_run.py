@@ -17,7 +17,7 @@ from dicegym.train.runs.record import Sentences, StoredConfig, StoredResult
 
 FORMAT = 1
 EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
-"""The optimum less the regret. `runs.json` stores this in the place of the regret."""
+"""The optimal score minus the regret. `runs.json` stores this instead of the regret."""
 ILLEGAL_RATE = Measure("illegal_rate", "illegal rate", (0.0, 1.0))
 """The share of illegal moves. It is counted in training, and not in an evaluation."""
 FURTHER_MEASURES = {name: each for name, each in MEASURES.items() if each.always_reported}
@@ -26,7 +26,7 @@ _ROUNDING = 1e-3  # A solver's exploitability of a perfect agent may be just bel
 
 
 def measure_called(title: str) -> Measure:
-    """Find a main measure by its title, which may go on with the opponent's name."""
+    """Find a main measure by its title, which may be followed by the opponent's name."""
     return next((m for m in MEASURES.values() if title.startswith(m.title)), EXPECTED_SCORE)
 
 
@@ -66,7 +66,7 @@ class Series(StoredResult):
 
     @classmethod
     def ending_in(cls, series: "Series | None", step: float, value: float) -> "Series":
-        """Make a series end in the final result that run.json states."""
+        """Return `series`, ending with the run's final `value` from `run.json` at `step`."""
         points = zip(series.steps, series.values, strict=True) if series else ()
         earlier = {at: each for at, each in points if at < step}
         return cls(steps=[*earlier, step], values=[*earlier.values(), value])
@@ -85,7 +85,7 @@ class ExtraSeries(Series):
     optimum: float | None = None
     is_agent: bool = False
     curves: dict[str, Series] = {}
-    """Its other measures, by their names."""
+    """The curves of this agent's or evaluation's other measures, by the measures' names."""
 
     @property
     def main_measure(self) -> Measure:
@@ -122,9 +122,9 @@ class ReportedRun(StoredResult):
     digests: dict[str, str] = {}
     accepted_digests: dict[str, str] = {}
     own_opponents: bool = False
-    """Whether it chose its own opponents in training, in the place of the task's."""
+    """Whether the algorithm chose its own training opponents, instead of using the task's."""
     published: str | None = None
-    """The built-in suite whose published results it belongs to."""
+    """For a published run, the name of the built-in suite that it ships with."""
 
     @classmethod
     def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -158,7 +158,7 @@ class ReportedRun(StoredResult):
 
     @property
     def main_measure(self) -> Measure:
-        """The measure of `curve`. For a regret, `curve` holds the optimum less that regret."""
+        """The task's main measure. If that is the regret, `curve` holds the optimum minus it."""
         return _main_measure(self.measure, self.optimum)
 
     @property
@@ -171,7 +171,7 @@ class ReportedRun(StoredResult):
 
     @property
     def budget(self) -> int | None:
-        """The steps that its config states."""
+        """The number of training steps in the run's config, or `None` if that is not known."""
         return self.config.steps if self.config and self.settings.knows("steps") else None
 
     @property
@@ -185,7 +185,10 @@ class ReportedRun(StoredResult):
 
     @property
     def score(self) -> float | None:
-        """The end of `curve` as a share of the best possible result, if there is such a result."""
+        """The normalized score: the last value of `curve` divided by the best possible value.
+
+        It is `None` if the best possible value is not a known, positive number.
+        """
         best = _possible(self.measure, self.optimum)[1]
         return self.curve[-1] / best if 0 < best < math.inf else None
 
@@ -201,7 +204,7 @@ class MissingRun(StoredResult):
 
 
 class RunsFile(StoredResult):
-    """A `runs.json`, by which a report passes its runs on."""
+    """The contents of `runs.json`, which a report writes so that later reports can use its runs."""
 
     warnings: Sentences = []
     missing: list[MissingRun] = []

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .comparison import Comparison
 
 Row = dict[str, Any]
-"""Its values are names and numbers. A number that is not known is NaN."""
+"""One row of a table. Its values are names and numbers, and an unknown number is NaN."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class ReportResult:
         out: The folder with the report's files.
         runs: How many finished runs the report has.
         rows: For each task and algorithm: `seeds` out of `planned_seeds`, `steps`, the `measure`
-            with its `mean` and its 95% interval from `low` to `high`, the mean `score` in the
-            overall ranking, and the measure that the task is `ranked_by`.
+            with its `mean` and its 95% interval from `low` to `high`, the mean normalized `score`
+            that the overall ranking uses, and the measure that the task is `ranked_by`.
         seed_rows: For each run: `seed`, `steps`, `seconds`, the `measure`'s `value`, and `score`.
         overall: For each ranked algorithm, the best first: `interquartile_mean`, `low`, `high`.
         improvement: The `probability` that a run of `algorithm` beats a run of `against`.
         differences: For each `task` and each pair of algorithms that are comparable on it: the
-            mean of `algorithm` less that of `against`, as `difference`, with its 95% interval
+            mean of `algorithm` minus that of `against`, as `difference`, with its 95% interval
             from `low` to `high`. It is in the measure that the task is ranked by, and `algorithm`
             is the one with the better mean.
         curves: For each value that a run measured or logged: `task`, `algorithm`, `seed`,

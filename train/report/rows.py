@@ -116,7 +116,7 @@ def _columns(name: str, estimate: Estimate, prefix: str = "") -> Row:
 
 
 def _scores(comparison: Comparison, task: TaskComparison, algorithm: str) -> list[float]:
-    """Return what the overall ranking counts for each seed, or NaN if it leaves the seeds out."""
+    """Return each seed's normalized score, or NaN if the overall ranking leaves the seeds out."""
     if task.name in comparison.scales and algorithm in comparison.scores:
         return [float(score) for score in task.scores(algorithm)]
     return [math.nan] * len(task.experiments[algorithm].runs)

@@ -73,7 +73,10 @@ def _cell(estimate: Estimate, *details: str, is_bold: bool = False) -> Cell:
 
 
 def _results_on(comparison: Comparison, name: str) -> dict[tuple[str, str], Cell]:
-    """Make a task's cells, by algorithm and extra agent. An algorithm's own agent is ""."""
+    """Make a task's cells, keyed by the algorithm's name and the extra agent's name.
+
+    The algorithm's own agent has the empty string as its name.
+    """
     cells = {}
     task = comparison.tasks.get(name)
     best = _best_first(task)[0] if task and len(task.ranked) > 1 else None

@@ -9,7 +9,7 @@ from .reported_run import ReportedRun, Seeds
 
 
 class _Names:
-    """The names of either tasks or algorithms that the user picked, and that the sources have."""
+    """The names of tasks, or of algorithms: those the user picked, and those in the sources."""
 
     def __init__(self, kind: str, picked: object) -> None:
         self.kind = kind
@@ -22,7 +22,10 @@ class _Names:
             self.picked = [str(name) for name in names]
 
     def check_known(self) -> None:
-        """Refuse a picked name that no source has. Letter case counts only if two names need it."""
+        """Refuse a picked name that no source has.
+
+        Letter case is ignored, unless two of the sources' names differ only in case.
+        """
         for place, name in enumerate(self.picked):
             alike = [known for known in self.known if known.lower() == name.lower()]
             self.picked[place] = alike[0] if len(alike) == 1 else name
@@ -40,7 +43,10 @@ def _is_several(names: object) -> TypeGuard[Iterable[object]]:
 
 
 class Selection:
-    """The user's choice of names. Without a choice, all are shown in the order that `meet` saw."""
+    """The tasks and algorithms that the user has picked for a report.
+
+    If the user has picked none, all are shown, in the order in which they were passed to `meet`.
+    """
 
     def __init__(self, tasks: object = None, algorithms: object = None) -> None:
         self._tasks, self._algorithms = _Names("task", tasks), _Names("algorithm", algorithms)
@@ -52,9 +58,8 @@ class Selection:
         return self._tasks.wants(task) and self._algorithms.wants(algorithm)
 
     def check_known(self) -> None:
-        if (
-            self._tasks.known
-        ):  # With no finished run at all, `check_finished` gives a clearer error.
+        # With no finished run at all, `check_finished` gives a clearer error.
+        if self._tasks.known:
             self._tasks.check_known()
             self._algorithms.check_known()
 

@@ -12,7 +12,7 @@ from dicegym.train.runs.measures import MEASURES, Measure
 from .reported_run import EXPECTED_SCORE, ReportedRun, Series, measure_called
 
 CLOCKS = ("steps", "games", "seconds")
-"""What a curve can be drawn against."""
+"""The quantities that can be a curve's x axis. The report's code calls them clocks."""
 
 
 class Source(enum.Enum):
@@ -48,7 +48,7 @@ class Curve:
 
     @property
     def column(self) -> str:
-        """Its name in `metrics.csv` and in `ReportResult.curves`."""
+        """The curve's name in `metrics.csv` and in `ReportResult.curves`."""
         return f"{self.extra}/{self.measure.name}" if self.extra else self.measure.name
 
     @property

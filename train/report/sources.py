@@ -25,7 +25,7 @@ from .selection import Selection
 
 
 class Sources(NamedTuple):
-    """What a report's sources hold of the tasks and algorithms that were asked for."""
+    """The runs in a report's sources, limited to the tasks and algorithms that were asked for."""
 
     finished: list[ReportedRun]
     planned: list[RunName]
@@ -39,14 +39,14 @@ class _Entry(NamedTuple):
 
     folder: Path
     name: RunName | None
-    """`None` for an unfinished run that does not show what it was meant to be."""
+    """`None` for an unfinished run whose task, algorithm and seed cannot be worked out."""
     run: ReportedRun | None = None
-    """`None` if it has not finished."""
+    """`None` if the run has not finished."""
     remarks: tuple[str, ...] = ()
 
 
 def read_sources(sources: Iterable[Path], selection: Selection) -> Sources:
-    """Read the runs that `selection` wants, and tell it in which order the sources name them."""
+    """Read the runs that `selection` wants, and record in it the order of their names."""
     with collecting() as warnings:
         reader = _Reader()
         for source in sources:
@@ -59,7 +59,7 @@ def read_sources(sources: Iterable[Path], selection: Selection) -> Sources:
         finished = [each.run for each in entries if each.run]
         planned = [each.name for each in entries if each.name and not each.run]
 
-        folders_by_remark = defaultdict(list)  # So that a hundred seeds share one warning.
+        folders_by_remark = defaultdict(list)  # Runs with the same remark share one warning.
         for entry in entries:
             for remark in entry.remarks:
                 folders_by_remark[remark].append(str(entry.folder))
@@ -133,8 +133,8 @@ class _Reader:
 def _with_published_runs_apart(entries: list[_Entry]) -> list[_Entry]:
     """Keep each published run once, and never pool it with the user's runs.
 
-    If the user's runs have the name of a published algorithm, as a pilot or a repeat of the suite
-    may, the published algorithm is called `SUITE/NAME`.
+    If the user's runs have the name of a published algorithm, for example because the user has run
+    the suite again, the published algorithm is renamed to `SUITE/NAME`.
     """
     own = {e.name.algorithm for e in entries if e.name and not (e.run and e.run.published)}
     kept, seen = [], set()

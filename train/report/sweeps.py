@@ -29,7 +29,10 @@ class SweepPanel(NamedTuple):
 
 
 def sweep_panels(comparison: Comparison) -> list[SweepPanel]:
-    """Make a panel for each task and key. Of several swept keys, take that with most values."""
+    """Make a panel for each task and swept key.
+
+    If a sweep has several keys, the key with the most values is on the x axis.
+    """
     panels = []
     for task in comparison.tasks.values():
         swept = {name: s for name, each in task.experiments.items() if (s := each.runs[0].sweep)}
@@ -59,7 +62,8 @@ def _panel(task: TaskComparison, key: str, arms: dict[str, SweepLabel]) -> Sweep
         label = ", ".join([sweep.algorithm, *others])
         if text in panel.lines.get(label, ()):  # Two suites have this arm, under two names.
             label = f"{label} ({name})"
-        # An arm that lacks seeds stands apart, so that no line leads through its survivors' mean.
+        # The remark gives an arm with missing seeds a line of its own. The mean of its remaining
+        # seeds is biased, so it must not be joined to the other arms' points.
         label = with_remark(label, task.remark(name, len(final.values)))
         panel.values[text] = sweep.values[key]
         panel.lines.setdefault(label, {})[text] = final.estimate

@@ -1,8 +1,8 @@
 """Telling whether the user's code and agent files are still those that made a run's results.
 
-A config holds only their names, so each run stores a digest for each of those names in `run.json`.
-When the user accepts a change, the run also stores the new digest. A report can then pool that run
-with later seeds, and say that it came before the change.
+A config holds only the names of code and files, so each run stores a digest (a hash) for each of
+those names in `run.json`. When the user accepts a change, the run also stores the new digest. A
+report can then pool that run with later seeds, and say that the run came before the change.
 """
 
 import hashlib
@@ -42,7 +42,11 @@ class RunDigests(NamedTuple):
 
     @classmethod
     def of(cls, record: RunRecord, today: Digests, experiment: Path | None = None) -> "RunDigests":
-        """Read a run's digests in today's form. `experiment` is the folder of all its seeds."""
+        """Read a run's digests, and convert any that version 0.3.0 stored.
+
+        `today` holds the digests of the code and files as they are now. `experiment` is the folder
+        that holds all seeds of the run's experiment.
+        """
         return cls(upgrade_digests(record.digests, today, experiment), record.accepted_digests)
 
     def unknown(self, today: Digests) -> list[str]:
@@ -50,7 +54,7 @@ class RunDigests(NamedTuple):
         return [name for name in today if name not in self.own and name not in self.accepted]
 
     def changed(self, today: Digests) -> list[str]:
-        """List the names that are now neither as the run began with them, nor as accepted."""
+        """List the names whose current digest is neither the original one nor an accepted one."""
         return [
             name
             for name, digest in today.items()
@@ -59,7 +63,7 @@ class RunDigests(NamedTuple):
         ]
 
     def accepting(self, today: Digests, but: Collection[str] = ()) -> "RunDigests":
-        """Return a copy in which today's version of each name is accepted, but for some names."""
+        """Return a copy that accepts the current version of every name that is not in `but`."""
         latest = self.accepted | {name: today[name] for name in today if name not in but}
         return RunDigests(self.own, {k: v for k, v in latest.items() if v != self.own.get(k)})
 
@@ -82,7 +86,8 @@ def check_resumed_code(
 ) -> None:
     """Refuse to resume a run with other agent files, or to extend a finished run with other code.
 
-    The code of an unfinished run may be fixed. `init_from` is not read again, so it may change too.
+    An unfinished run may be resumed with changed code, so that the user can fix a bug. The file
+    `init_from` is not read again, so it may change too.
     """
     today = current_digests(config, RECEIVED_SCRIPT)
     changed = [
@@ -97,7 +102,11 @@ def check_resumed_code(
 
 
 def can_be_accepted(names: Iterable[str], config: Config) -> bool:
-    """Tell whether results stay comparable. They do not if the opponent's file has changed."""
+    """Tell whether the user may accept changes to these names.
+
+    A change to the evaluation opponent's file cannot be accepted, since the results before and
+    after it would not be comparable.
+    """
     return all(is_import_path(name) or name != config.evaluation.opponent for name in names)
 
 

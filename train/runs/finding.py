@@ -48,7 +48,9 @@ def find_runs(source: Path) -> FoundRuns:
             benchmarks.append(folder)
     for benchmark in sorted(benchmarks):
         listed = [folder for folder in _listed_runs(benchmark) if folder.is_relative_to(root)]
-        if not listed:  # The source holds only runs that the suite has dropped, so keep them.
+        # The suite lists no run inside `source`. The user has asked for this folder, so keep its
+        # runs.
+        if not listed:
             continue
         in_place = {f for f in folders if benchmark in f.parents[_RUN_DEPTH - 1 : _RUN_DEPTH]}
         dropped = in_place.difference(listed)
@@ -69,7 +71,7 @@ def name_of_run(record: RunRecord) -> RunName | None:
 def planned_runs(
     records: Mapping[Path, RunRecord], listed: Collection[Path]
 ) -> dict[Path, RunName]:
-    """Work out which run each folder was meant to hold, as far as that can be told.
+    """Work out the task, algorithm and seed of each folder's run, where that is possible.
 
     Args:
         records: The record in each folder. It is empty if the run failed early or never started.
@@ -94,7 +96,7 @@ def planned_runs(
             config = record.config or _config_in(folder)
             name = names.get(folder) or (_name_by_config(config, finished) if config else None)
             if config and not (name and _is_seed_of(config, finished.get(name[:2], config))):
-                continue  # It is an abandoned try of other settings, and not a missing seed.
+                continue  # This is an abandoned run with other settings, and not a missing seed.
         if not name and (seed := _seed_in_name(folder)) is not None:
             if len(siblings := labels_in.get(folder.parent, set())) == 1:
                 name = RunName(*min(siblings), seed)
@@ -127,7 +129,11 @@ def _is_seed_of(config: Config, experiment: Config) -> bool:
 
 
 def _name_by_config(config: Config, finished: Mapping[tuple[str, str], Config]) -> RunName | None:
-    """Name a run that has no record after a finished seed of its config, or by its own labels."""
+    """Work out the name of a run that has no record.
+
+    The run takes the labels of a finished run whose config differs only in the seed. If there is no
+    such run, the labels in its own config are used.
+    """
     own = config.labels
     fitting = [
         labels

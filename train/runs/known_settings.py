@@ -1,7 +1,8 @@
 """What is known of a finished run's settings. Only this module handles partial configs.
 
-A run of this package stores a `ResolvedConfig`. Another program may state some keys or none, and a
-published suite states its configs without the defaults that need torch to be resolved.
+A run of this package stores a `ResolvedConfig`, which has every key. A run of another program may
+state only some keys, or none. The configs of a published suite lack the defaults that can only be
+worked out with torch installed.
 """
 
 from collections.abc import Collection, Hashable, Mapping
@@ -28,10 +29,12 @@ _CHOSEN_BY_RESOLVE = (
 @dataclass(frozen=True)
 class KnownSettings:
     values: Mapping[str, object]
-    """By dotted keys. It is empty for a run without a config."""
+    """The config's values by their dotted keys. This is empty for a run without a config."""
     task_key: Hashable
     experiment_key: Hashable
-    """Two runs that have equal keys are known to agree. Others must be compared by `difference`."""
+    """Runs with the same `task_key` have the same task, and runs with the same `experiment_key` are
+    seeds of one experiment. Runs whose keys differ must be compared with `difference`.
+    """
     unknown: Collection[str] = ()
     """The keys whose value in `values` is a mere default, which the run may not have used."""
 
@@ -41,11 +44,13 @@ class KnownSettings:
             return cls({}, None, None)
         values, stated = settings_of(config), flattened(config.stated())
         if isinstance(config, ResolvedConfig):
-            # It leaves out the keys that have no effect, such as the network of a function.
+            # A resolved config omits the keys that have no effect, such as `network` if the
+            # algorithm is a plain function.
             sections = tuple(keys_with(Trait.SB3_ONLY))
             unused = {key for key in values if key.startswith(sections) and key not in stated}
             return cls(values, config.task_key, config.experiment_key, unused)
-        # An unstated number or name is unknown. An unstated option, such as wrappers, is off.
+        # If the config omits a key whose default is a number or a name, the run's value is unknown.
+        # If it omits an optional feature, such as wrappers, the feature is taken to be off.
         unknown = {key for key in _CHOSEN_BY_RESOLVE if values[key] is None} | {
             key
             for key, field in config_fields()
@@ -55,7 +60,7 @@ class KnownSettings:
         return cls(values, key, key, unknown)
 
     def knows(self, key: str) -> bool:
-        """Tell whether the run's value of a key is known, be it that the run lacks the key."""
+        """Tell whether the run's value of a key is known, or the run is known to lack the key."""
         return bool(self.values) and key not in self.unknown
 
     def difference(self, other: "KnownSettings", roles: Collection[Role]) -> Difference | None:

@@ -13,7 +13,9 @@ from filelock import FileLock, Timeout
 from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
 
-_SHORT_WAIT = 1.0  # In seconds. `is_locked` holds the lock for a moment, which must fail no run.
+# In seconds. `is_locked` takes the lock for a moment, and a run that starts at that moment must
+# wait instead of failing.
+_SHORT_WAIT = 1.0
 _LOCKS_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 

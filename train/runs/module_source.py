@@ -26,7 +26,7 @@ _Import = ast.Import | ast.ImportFrom
 
 
 class Name(NamedTuple):
-    """Something in a module. Without attributes, it is the whole module."""
+    """A reference to an object in a module. If `attributes` is empty, it means the whole module."""
 
     module: str
     attributes: Dotted = ()
@@ -36,7 +36,7 @@ class Name(NamedTuple):
 
 
 def canonical(node: object) -> str:
-    """Write a syntax tree as text, without docstrings and without what Python's versions vary in.
+    """Write a syntax tree as text that omits docstrings, and is the same in all Python versions.
 
     Unlike `ast.dump`, this skips empty fields, which newer versions of Python keep adding.
     """
@@ -74,7 +74,7 @@ def references(node: ast.AST) -> Iterator[Dotted]:
 
 
 class _Module:
-    """A module's top-level statements, sorted by when they matter."""
+    """A module's top-level statements, split into definitions, imports and side effects."""
 
     def __init__(self, name: str, package: str, statements: list[ast.stmt]) -> None:
         self.name, self.package = name, package
@@ -84,7 +84,7 @@ class _Module:
         """The statements that do more than define a name. They matter once the module is loaded."""
         self.import_statements: list[ast.stmt] = []
         self.imported: defaultdict[str, set[Name]] = defaultdict(set)
-        """For each name that any import in the module binds, and for `*`, what it stands for."""
+        """What each imported name refers to. The key `*` holds the modules of star imports."""
         for statement in statements:
             for alias, target, _ in _imports_in(statement, package):
                 self.imported[alias].add(target)
@@ -135,7 +135,11 @@ def _is_main_guard(statement: ast.stmt) -> bool:
 
 
 def _read_module(name: str, even_if_installed: bool) -> _Module | None:
-    """Parse a module's file, since a run imports it afresh. Libraries give `None`."""
+    """Parse a module's source file, or return `None` for a library or an unreadable module.
+
+    The file is read, and not the loaded module, because each run imports the file afresh. With
+    `even_if_installed`, a module in site-packages is parsed too.
+    """
     top_name = name.partition(".")[0]
     if not top_name or top_name in _NEVER_READ:
         return None
@@ -148,10 +152,12 @@ def _read_module(name: str, even_if_installed: bool) -> _Module | None:
             return None
         if (spec := importlib.util.find_spec(name)) is None:
             return None
-        source = Path(spec.origin).read_bytes() if spec.origin else b""  # A namespace package.
+        # A namespace package has no source file.
+        source = Path(spec.origin).read_bytes() if spec.origin else b""
         return _Module(name, spec.parent or "", ast.parse(source).body)
     except (ImportError, ValueError, SyntaxError, OSError):
-        return None  # It has no source, or its runs will say what is wrong with it.
+        # The module has no source, or has an error that the runs will report on importing it.
+        return None
 
 
 class UsedSource:
@@ -168,7 +174,7 @@ class UsedSource:
         self._waiting.append(name)
 
     def add_from_config(self, name: Name) -> None:
-        """Add what a config names. Its module is read even if that is an installed library."""
+        """Add an object that a config names. Its module is read even if it is a library."""
         self._modules[name.module] = _read_module(name.module, even_if_installed=True)
         if self._modules[name.module]:
             self._parts.add(name.module)
@@ -241,7 +247,11 @@ class UsedSource:
                 break
 
     def _registrations(self, module: _Module) -> list[ast.stmt]:
-        """List the definitions that have a decorator of the user's, which may register them."""
+        """List the definitions that have a decorator from the user's own code.
+
+        Such a decorator may put the definition into a registry, so that it is used without being
+        named.
+        """
 
         def is_users(name: str) -> bool:
             sources = (target.module for target in module.imported.get(name, ()))

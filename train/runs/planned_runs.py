@@ -12,7 +12,7 @@ from dicegym.common.files import read_json, write_json
 FORMAT = 1
 LIST_FILE = "suite.json"
 SPARE_LIST_FILE = "suite-runs.json"
-"""The list has this name in a folder where `suite.json` is a file of the user's own."""
+"""The list's file name in a folder where the user already has another file called `suite.json`."""
 
 
 def read_planned_runs(benchmark: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """Pooling runs as the seeds of experiments. `report` and `evaluate` both group their runs here.
 
-An experiment is one algorithm on one task. Runs are grouped by their labels, and a label that
-stands for two different things is refused.
+An experiment is one algorithm on one task. Runs are grouped by their task and algorithm labels.
+It is an error if runs with the same label differ in their task or their settings.
 """
 
 import itertools
@@ -23,15 +23,15 @@ from .roles import OF_AN_EXPERIMENT, Role
 
 SEEDS_AGREE = 1e-12
 """Results that differ by no more than this count as equal."""
-_GIVE_ONE_KIND = "give only one kind, or tell them apart by the labels in run.json"
+_GIVE_ONE_KIND = "leave out one of the two groups of runs, or relabel it in its run.json files"
 _ACCEPT = (
-    "Give only one kind. Or, if the change does not matter, add --accept-changes to this command "
-    "or to the benchmark (in Python, accept_changes=True)"
+    "Leave out the runs of one version. Or, if the change does not matter, add --accept-changes to "
+    "this command or to the benchmark (in Python, accept_changes=True)"
 )
 
 
 class RunName(NamedTuple):
-    """What tells a run from all others in a report."""
+    """The task, algorithm and seed, which identify a run within a report."""
 
     task: str
     algorithm: str
@@ -49,7 +49,7 @@ class Poolable(Protocol):
 
     @property
     def digests(self) -> Mapping[str, str]:
-        """The digests of the code and the agent files that its config names, as it ran."""
+        """The digests of the code and the agent files in the run's config, when the run began."""
 
     @property
     def accepted_digests(self) -> Mapping[str, str]:
@@ -76,7 +76,7 @@ class Experiment(Generic[_Run]):
 
     @cached_property
     def settings(self) -> list[KnownSettings]:
-        """The seeds' settings, once for each experiment key. Only partial configs give several."""
+        """The distinct settings among the seeds. Only partial configs can give several."""
         return list({run.settings.experiment_key: run.settings for run in self.runs}.values())
 
     def seeds_text(self, count: int | None = None) -> str:
@@ -136,7 +136,10 @@ def interval_over_seeds(values: Array, possible: tuple[float, float]) -> Interva
 
 
 def _pairs(kinds: Iterable[tuple[Hashable, Poolable]]) -> Iterable[tuple[Poolable, Poolable]]:
-    """Pair the first runs of different kinds. Runs of one kind need not be compared."""
+    """Group the runs by the key that comes with each, and pair up the groups' first runs.
+
+    Runs with equal keys are known to agree, so one run can stand for its group.
+    """
     firsts: dict[Hashable, Poolable] = {}
     for kind, run in kinds:
         firsts.setdefault(kind, run)
@@ -155,7 +158,8 @@ def _check_one_experiment(runs: Sequence[Poolable]) -> None:
 def _check_one_task(runs: Sequence[Poolable]) -> None:
     """Refuse runs that share a task's label, but play other games or meet other opponents."""
     for one, other in _pairs((run.settings.task_key, run) for run in runs):
-        # The task key also holds the budget. Another budget, as in a pilot, is the same task.
+        # Runs whose task keys differ may differ only in their step budgets, as a short trial run
+        # does. They still have the same task, so only the keys with the role `TASK` are compared.
         if difference := one.settings.difference(other.settings, [Role.TASK]):
             raise InputError(
                 f"one label is one task, but on {one.name.task} the runs of {one.name.algorithm} "
@@ -183,7 +187,9 @@ def _check_one_opponent(runs: Sequence[Poolable], accept_changes: bool) -> None:
     """Refuse runs whose evaluation opponents have one name, but were different agents."""
     for one, other in _pairs((repr((run.digests, run.accepted_digests)), run) for run in runs):
         opponent = str(one.settings.values.get("evaluation.opponent"))
-        is_code = is_import_path(opponent)  # An edit may leave its play as it was, unlike a file.
+        # An edit to an opponent's code may leave its play unchanged, so the user can accept the
+        # edit. A changed agent file is always a different opponent.
+        is_code = is_import_path(opponent)
         ours, theirs = (_latest_digests(run) if is_code else run.digests for run in (one, other))
         if opponent not in changed_between(ours, theirs):
             continue
@@ -192,7 +198,7 @@ def _check_one_opponent(runs: Sequence[Poolable], accept_changes: bool) -> None:
             warn(f"The opponent {opponent} had other code {runs_named}.")
             continue
         fault = f"{opponent} was another agent {runs_named}"
-        advice = _ACCEPT if is_code else "Give only one kind"
+        advice = _ACCEPT if is_code else "Leave out the runs against one of the two agents"
         raise InputError(f"runs of {one.name.task} measure different things: {fault}. {advice}")
 
 

@@ -27,7 +27,7 @@ FORMAT = 1
 
 
 class Condition(NamedTuple):
-    """What the runs are tested under: one column of the table."""
+    """The opponent and the changed rules of one evaluation, which is one column of the table."""
 
     name: str
     opponent: str | None
@@ -122,7 +122,10 @@ def evaluate(
 
 
 def _cell(experiment: Experiment[_Run], test: str, results: Sequence[EvaluationResult]) -> Cell:
-    """Average the win share or the mean score. A regret would need rules that can be solved."""
+    """Average the seeds' win shares, or their mean scores in solitaire.
+
+    The regret is not used, since it can only be computed under rules that the solver can handle.
+    """
     measure = ranking_measure(name for name in results[0].figures if MEASURES[name].of_match)
     values = np.array([result.figures[measure.name].value for result in results])
     return {
@@ -168,7 +171,7 @@ def _read_run(folder: Path, record: RunRecord, settings: Mapping[str, object]) -
     if record.config is None:
         raise InputError("the run has no config, so its task is not known")
     stored, labels = record.config, record.labels
-    # Resolving imports the algorithm, which a run that stored its whole config can do without.
+    # Resolve the config only if it is incomplete, because resolving imports the algorithm.
     config = stored if isinstance(stored, ResolvedConfig) else resolve(stored)
     config = config.with_settings(settings)
     if not labels.task:

@@ -36,7 +36,10 @@ class _Describer:
         self.modules = UsedSource()
         """What the script's code uses of the user's modules."""
         self._seen: dict[int, tuple[int, object]] = {}
-        """Each object so far by its id, with its number. Keeping it stops the id being reused."""
+        """The objects seen so far by their ids, each with its position in that order.
+
+        The object itself is kept so that Python cannot reuse its id.
+        """
 
     def describe(self, value: object) -> Iterator[str]:
         if isinstance(value, np.ndarray | np.generic):
@@ -49,7 +52,8 @@ class _Describer:
             yield f"{len(value)} items"
             for item in value:
                 yield from self.describe(item)
-        elif isinstance(value, set | frozenset):  # Its order changes from one process to the next.
+        # A set's order changes from one process to the next, so its items are sorted.
+        elif isinstance(value, set | frozenset):
             items = sorted(value, key=lambda item: _ADDRESS.sub("", repr(item)))
             yield from self.describe(tuple(items))
         elif id(value) in self._seen:
@@ -59,7 +63,11 @@ class _Describer:
             yield from self.describe(self._contents(value))
 
     def _contents(self, value: object) -> tuple[object, ...]:
-        """List what an object is made of. Of a library's object, only its name counts, if any."""
+        """List the parts of an object that go into its description.
+
+        A library's function or class is described only by its name. Apart from the types that are
+        handled here, an instance has parts only if its class is defined in the script.
+        """
         if isinstance(value, Mapping | list):
             return tuple(value.items() if isinstance(value, Mapping) else value)
         if isinstance(value, ModuleType):

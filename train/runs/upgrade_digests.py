@@ -35,8 +35,8 @@ def upgrade_digests(
 ) -> dict[str, str]:
     """Replace each old digest by today's, if the code is still what the old digest describes.
 
-    `folder` is that of an experiment or a study. Its `code.json` has the digests that `stored`
-    lacks: those of a study, and those of the code in a script.
+    `folder` is the folder of an experiment or a study. Version 0.3.0 kept a study's digests, and
+    the digests of a script's code, in `code.json` there, so `stored` lacks them.
     """
     digests = dict(stored)
     if folder and today.keys() - stored.keys() and (path := folder / "code.json").is_file():

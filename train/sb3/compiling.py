@@ -14,7 +14,7 @@ from .policies import FastMaskedCategorical, NetworkPolicy
 
 
 class TorchActorCritic:
-    """Has the methods of `CompiledActorCritic`, and calls the policy's own methods for them."""
+    """Runs a policy in torch, through its own methods, with `CompiledActorCritic`'s interface."""
 
     def __init__(self, policy: MaskableActorCriticPolicy) -> None:
         self._policy = policy
@@ -27,9 +27,13 @@ class TorchActorCritic:
     def evaluate(
         self, observations: Tensor, masks: Tensor, actions: Tensor, all_actions: bool
     ) -> Evaluation:
-        """The whole distribution is left out, since in torch it takes a second forward pass."""
+        """Return the values, the log-probabilities of `actions`, and the entropies.
+
+        `all_actions` is ignored, since the log-probabilities of all actions would take a second
+        forward pass in torch. `all_log_probs` computes them when they are needed.
+        """
         values, log_probs, entropies = self._policy.evaluate_actions(observations, actions, masks)
-        if entropies is None:  # SB3 allows that, and then estimates the entropy in this way.
+        if entropies is None:  # SB3 lets a policy return no entropy, and then uses this estimate.
             entropies = -log_probs
         return Evaluation(values.flatten(), log_probs.flatten(), entropies.flatten())
 
@@ -47,7 +51,10 @@ ActorCritic = CompiledActorCritic | TorchActorCritic
 
 
 def fastest_network(policy: MaskableActorCriticPolicy) -> ActorCritic:
-    """Choose how to run the policy as it is now. A change to its modules needs a new choice."""
+    """Return the compiled form of the policy if it has one, and otherwise a wrapper for torch.
+
+    Call this again after any change to the policy's modules.
+    """
     return compile_policy(policy) or TorchActorCritic(policy)
 
 
@@ -69,7 +76,8 @@ def compile_policy(policy: MaskableActorCriticPolicy) -> CompiledActorCritic | N
         return None
     sizes = policy.features_dim, policy.mlp_extractor.latent_dim_pi
     traced = _trace(policy.architecture, tuple(policy.layout.items()), tuple(policy.widths), sizes)
-    for name, (outputs, inputs) in traced.layer_shapes.items():  # The kernels trust these shapes.
+    # The compiled kernels do not check shapes, so they are checked here.
+    for name, (outputs, inputs) in traced.layer_shapes.items():
         if [p.shape for p in by_layer.get(name, [])] != [(outputs, inputs), (outputs,)]:
             return None
     return CompiledActorCritic(traced, [p for name in traced.layer_shapes for p in by_layer[name]])

@@ -37,20 +37,24 @@ from .rollout_tools import DecisionProgressBar, mask_reader
 from .shaping import ArrayOrTensor
 
 _STEPS_WITHOUT_A_CHOICE = 10_000
-"""A rollout fails after this many steps in which no slot had a choice, and does not run forever."""
+"""A rollout raises an error after this many steps in which no slot had a choice of action.
+
+Otherwise it would never end. A slot is one seat of one game in the `VecEnv`.
+"""
 
 
 class IPPO(PPOWithMethodState):
     """Masked PPO that learns from the decisions of all seats, and skips their forced moves.
 
     Give it `to_sb3(..., learners="all")`. One forward pass serves all the seats that have a
-    choice. A step, as `learn` and `num_timesteps` count them, is one such decision. It earns the
-    rewards up to its seat's next decision, and `gamma` and `gae_lambda` apply once between the two.
+    choice. A step, as `learn` and `num_timesteps` count them, is one such decision. A decision
+    earns the rewards up to its seat's next decision, and `gamma` and `gae_lambda` apply once
+    between the two.
 
-    It is a `MaskablePPO`. To write a new method, subclass it and override any of `after_setup`,
-    `extra_loss`, `after_update` and `extra_agents`. Saving and resuming keep the method's state:
-    its policy copies, its modules, optimizers, tensors and arrays, and the numbers, lists and dicts
-    that its hooks change.
+    `IPPO` is a `MaskablePPO`. To write a new method, subclass it and override any of the hooks
+    `after_setup`, `extra_loss`, `after_update` and `extra_agents`. Saving and resuming keep the
+    method's state: its policy copies, its modules, optimizers, tensors and arrays, and the numbers,
+    lists and dicts that its hooks change.
 
     Args:
         policy: `"MlpPolicy"`, `NetworkPolicy`, or another masked actor-critic.
@@ -88,7 +92,7 @@ class IPPO(PPOWithMethodState):
     clip_range: Schedule
     clip_range_vf: Schedule | None
     _buffer_ends_at: object
-    """The observations after the buffer's last step. A reset of the env gives other ones."""
+    """The observations after the buffer's last step. They are used to detect a reset of the env."""
 
     def __init__(
         self,
@@ -146,7 +150,9 @@ class IPPO(PPOWithMethodState):
         is_flat = isinstance(self.observation_space, spaces.Box)
         if not (is_flat and isinstance(self.action_space, spaces.Discrete)):
             raise InputError("IPPO needs Box observations and Discrete actions, as to_sb3 gives")
-        given = self.policy_kwargs  # They are put back, since `load` compares them to the caller's.
+        # The caller's `policy_kwargs` are restored below, since SB3's `load` compares the stored
+        # ones with those that it is given.
+        given = self.policy_kwargs
         self.policy_kwargs = {"optimizer_class": Muon, **given}
         super()._setup_model()
         self.policy_kwargs = given
@@ -237,7 +243,8 @@ class IPPO(PPOWithMethodState):
     ) -> bool:
         """Step the env and store its decisions. Return `False` if a callback stops the training."""
         if self._last_obs is not self._buffer_ends_at:
-            self._new_buffer()  # The env was reset, so the open decisions will get no outcome.
+            # The env was reset, so the decisions that still await their outcome will never get one.
+            self._new_buffer()
         rollout_buffer = self.rollout_buffer
         rollout_buffer.gamma, rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
         self.policy.set_training_mode(False)

@@ -47,7 +47,7 @@ class _MaskedTarget(nn.Module):
 
 
 class MaskedDQNPolicy(DQNPolicy):
-    """A DQN policy that also keeps to legal actions when it plays without its model."""
+    """A DQN policy whose own `predict` takes action masks, for use without the `DQN` object."""
 
     def predict(  # type: ignore[override]
         self,
@@ -64,7 +64,7 @@ class MaskedDQNPolicy(DQNPolicy):
 def _choose(
     policy: DQNPolicy, observation: Array, masks: Array | None, exploration_rate: float | None
 ) -> Array:
-    """Choose the best legal actions, or at the exploration rate random legal ones."""
+    """Choose the best legal action, or a random legal one with probability `exploration_rate`."""
     policy.set_training_mode(False)
     tensor, is_batch = policy.obs_to_tensor(observation)
     with torch.no_grad():

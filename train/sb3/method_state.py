@@ -1,7 +1,7 @@
 """Keeping the state of a method, which is a subclass of `IPPO`, in the model's files.
 
-SB3 restores a model in two ways. `load` unpickles all of its attributes. `set_parameters` reads
-only weights, into a model that exists, and that is how a run resumes. The state of a method has to
+SB3 restores a model in two ways. `load` unpickles all of its attributes. `set_parameters` loads
+only the weights into an existing model, and that is how a run resumes. The state of a method has to
 survive both, so it is stored as one more set of weights. A model without such state stores nothing
 extra, and `MaskablePPO` can load its files.
 """
@@ -178,7 +178,8 @@ class PPOWithMethodState(MaskablePPO):
     ) -> None:
         """Load weights as SB3 does, with the policy copies and the rest of the method's state.
 
-        If the file lacks a copy that still equals the policy, the copy gets the loaded weights too.
+        A policy copy that the file does not hold gets the loaded policy's weights, if it was equal
+        to the policy before loading.
         """
         parameters: dict[str, Any] = dict(
             load_path_or_dict
@@ -220,7 +221,7 @@ class PPOWithMethodState(MaskablePPO):
 
 @contextlib.contextmanager
 def replacing_weights(model: BaseAlgorithm) -> Iterator[None]:
-    """Give the weights that the block loads into the policy to the copies that equal the policy.
+    """Wrap the loading of a policy's weights, so that copies which equal the policy get them too.
 
     Otherwise, a copy that was made in `after_setup` would keep the random initial weights when a
     model starts from a trained agent. A copy that has other weights, such as a teacher, keeps them.

@@ -1,4 +1,4 @@
-"""Magnetic mirror descent (Sokota et al.), in the form of PPO that Rudolph et al. give it."""
+"""Magnetic mirror descent (Sokota et al.), written as a variant of PPO, as by Rudolph et al."""
 
 import math
 from numbers import Real
@@ -14,7 +14,7 @@ from .minibatch import Minibatch
 
 
 class MMD(IPPO):
-    """`IPPO` that approaches an equilibrium of a zero-sum game, where plain self-play cycles.
+    """`IPPO` that approaches an equilibrium in zero-sum games, in which plain self-play can cycle.
 
     The entropy bonus pulls the policy toward the magnet, which is the uniform policy. A penalty on
     the KL divergence from the previous policy makes each update a step of mirror descent. The fixed

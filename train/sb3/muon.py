@@ -30,7 +30,7 @@ def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
 
 
 def ignore_state_of_other_optimizer(optimizer: torch.optim.Optimizer) -> None:
-    """Make `optimizer` ignore a stored state if only one of the two is Muon's.
+    """Make a Muon `optimizer` ignore the stored state of other optimizers, and vice versa.
 
     That happens when `IPPO` loads a file of `MaskablePPO`, or the other way round.
     """

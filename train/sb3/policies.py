@@ -1,4 +1,4 @@
-"""SB3 policies for the networks that agent files can hold."""
+"""SB3 policies whose networks can be exported as dicegym's agent files."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -27,7 +27,10 @@ _MASKED_LOGIT = -1e8
 
 
 class TorchOps(nn.Module):
-    """The `Ops` that run an architecture in torch. Each layer is made when it is first used."""
+    """Runs an architecture in torch, by implementing the `Ops` that architectures are written in.
+
+    Each layer is created when it is first used.
+    """
 
     def __init__(self, activation: type[nn.Module], ortho_init: bool = True) -> None:
         super().__init__()

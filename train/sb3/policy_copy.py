@@ -16,12 +16,12 @@ from .compiling import fastest_network
 class PolicyCopy(MaskableActorCriticPolicy):
     """A frozen copy of a policy: it has the policy's class and methods, but no optimizer.
 
-    It is an agent. Its weights may be changed, in place through `parameters()` or with
-    `load_state_dict`, and it always computes and plays with its current weights.
+    The copy can be used wherever an agent is expected. Its weights may be changed, in place through
+    `parameters()` or with `load_state_dict`, and it always uses its current weights.
     """
 
     env: VecEnv | None = None
-    """The model's env. As an agent, the copy takes any `VecNormalize` from it, as a model does."""
+    """The model's env. When the copy plays as an agent, it applies this env's `VecNormalize`."""
 
     def log_probs(self, observations: Tensor | Array, masks: Tensor | Array) -> Tensor:
         """Give the log-probabilities of all actions, without gradients.
@@ -41,7 +41,7 @@ class PolicyCopy(MaskableActorCriticPolicy):
             )
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        """Pickle it by the policy's class, since its own class is made at run time."""
+        """Pickle the copy by the policy's class, since the copy's class is made at run time."""
         state = {name: value for name, value in vars(self).items() if name != "env"}
         return _empty_copy, (type(self).__bases__[-1],), state
 
