@@ -18,7 +18,7 @@ _NETWORKS = {
 """For each OpenSpiel class: the attribute that holds its network, and whether it is greedy."""
 
 
-def to_agent(policy: Any, game: Any) -> Agent:
+def to_agent(policy: Any, game: "pyspiel.Game") -> Agent:
     """Make an agent of an OpenSpiel policy, for `match`, `tournament` and `grade`.
 
     An agent is not told its seat, so one player's policy plays in all of them.
@@ -69,7 +69,7 @@ def to_agent(policy: Any, game: Any) -> Agent:
 class OpenSpielNetwork(ModuleAgent):
     """The network of an OpenSpiel agent. `prefix` is put in front of each observation."""
 
-    def __init__(self, module: Any, greedy: bool, prefix: Array) -> None:
+    def __init__(self, module: object, greedy: bool, prefix: Array) -> None:
         super().__init__(module, greedy)
         self._prefix = prefix
 

@@ -38,7 +38,7 @@ def is_actor(thing: object) -> TypeGuard[Actor]:
 
 
 def built_in_agents(spec: GameSpec | None) -> dict[str, BuiltInAgent]:
-    random = BuiltInAgent("dicegym.agents.base:Random", "uniform over the legal actions")
+    random = BuiltInAgent("dicegym.agents.bots:Random", "uniform over the legal actions")
     return {"random": random, **(spec.agents if spec else {})}
 
 

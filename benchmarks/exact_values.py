@@ -1,4 +1,4 @@
-"""Rows a second of `state_values` and `q_values`, in processor time on one core.
+"""Rows per second of `state_values` and `q_values`, in processor time on one core.
 
     python benchmarks/exact_values.py [NAME ...]
 
@@ -35,7 +35,7 @@ def seen_in_play(game, rules):
 
 
 def rate(function, size, *arrays):
-    function(*(array[0] for array in arrays))  # It compiles.
+    function(*(array[0] for array in arrays))  # The first call compiles.
     seconds = []
     for rows in zip(*arrays, strict=True):
         start = time.process_time()

@@ -50,8 +50,11 @@ def trust(*tables):
 
 
 def deeper(positions=200, rolls=1500):
-    """In the color phase an action's value is the network's own. Play each on through one more
-    turn, on the same rolls, and see how far the values move and what the better choice gains."""
+    """Compare the network's action values in the color phase with a search one turn deeper.
+
+    Every action is played on with the same rolls. The figures are how far the values move, and
+    what choosing by the deeper values gains.
+    """
     print("| players | root mean square difference | win share that it gains in a decision |")
     rng = np.random.default_rng(SEED)
     for players in TABLES:
@@ -81,7 +84,7 @@ def deeper(positions=200, rolls=1500):
             later = later.reshape(2, rolls)
             noise = later.var(1, ddof=1).mean() / rolls
             errors.append(((later.mean(1) - values[best_two]) ** 2).mean() - noise)
-            # One half of the rolls chooses, and the other half measures.
+            # Choose by one half of the rolls and measure on the other, to avoid selection bias.
             first, second = (half.mean() for half in np.split(later[1] - later[0], 2))
             gains.append(((first > 0) * second + (second > 0) * first) / 2)
         margin = 1.96 * np.std(gains) / len(gains) ** 0.5

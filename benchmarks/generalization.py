@@ -31,7 +31,7 @@ PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "generalization.png"
 
 
 def training_sheets(seed, count):
-    """Each seed has its own, so that the intervals cover the choice of them."""
+    """Give each seed its own training sheets, so that the intervals cover the choice of sheets."""
     return [{"sheet": dicegym.random_sheet(10_000 * seed + i)} for i in range(count)]
 
 
@@ -44,7 +44,7 @@ def train(arm, seed):
         "game": "qwixx",
         "algorithm": "ippo",
         "rules": {"num_players": 1, "observe_rules": observed},
-        # Those of `qwixx-solo`.
+        # The settings of the preset `qwixx-solo`.
         "hyperparameters": {"gae_lambda": 0.5, "ent_coef": 0.07, "n_steps": 32, "n_epochs": 1},
         "num_envs": NUM_ENVS,
         "steps": STEPS,

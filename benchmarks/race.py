@@ -25,7 +25,7 @@ from dicegym.train.runs.loading import load
 SEEDS = (201, 202, 203)
 GAMES = 10_000
 STRENGTHS = (0.3, 0.5, 0.535, 0.56)
-FIRST_SECONDS, GROWTH = 0.5, 1.4  # When evaluations are due.
+FIRST_SECONDS, GROWTH = 0.5, 1.4  # Evaluations follow each other in a geometric series.
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "race.png"
 
 
@@ -55,7 +55,7 @@ class Stopwatch(BaseCallback):
 
 
 class PlainVecEnv(VecEnv):
-    """What one writes for SB3 without `to_sb3`: each agent of each PettingZoo env is a slot."""
+    """What one writes for SB3 without `to_sb3`: each agent of each PettingZoo env is a row."""
 
     def __init__(self, games):
         self.envs = [qwixx_v0.parallel_env(reward="margin") for _ in range(games)]
@@ -90,7 +90,7 @@ class PlainVecEnv(VecEnv):
 
 
 def stock(seed, callback):
-    """The best of seven settings that were tried, for a million steps each, on another seed."""
+    """Its settings are the best of seven, each tried for a million steps on a held-out seed."""
     MaskablePPO(
         "MlpPolicy",
         PlainVecEnv(128),
@@ -126,7 +126,7 @@ def race(name, seed):
 
 
 def seconds_to(strength, curve):
-    """Where the line between two evaluations first gets there."""
+    """Return when the curve first reaches the target, interpolated between two evaluations."""
     points = np.vstack([[0, 0], curve])
     reached = np.flatnonzero(points[:, 1] >= strength)
     if not len(reached):
@@ -151,7 +151,7 @@ def draw(curves):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as warm_up:  # So that nobody's clock runs while it compiles.
+    with tempfile.TemporaryDirectory() as warm_up:  # Compile before any clock runs.
         dicegym.train.run(load("qwixx", ["steps=1", "evaluation.games=2"]), warm_up)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         runs = {name: [pool.submit(race, name, seed) for seed in SEEDS] for name in CONTESTANTS}

@@ -66,7 +66,7 @@ def with_package(folder):
 
 
 def first_step_seconds(rules, folder=None):
-    """With nothing compiled, and then with the cache that this leaves."""
+    """Time the first step with an empty cache of compiled code, and then with a full cache."""
     seconds = []
     with tempfile.TemporaryDirectory() as cache:
         env = with_package(folder) | {"NUMBA_CACHE_DIR": cache}
@@ -84,7 +84,7 @@ def print_rates(players, baseline):
         games["classic, in the baseline"] = Baseline(baseline, players)
     games |= {name: Recorded(num_players=players, variant=name) for name in VARIANTS}
     games["observe_rules"] = Recorded(num_players=players, observe_rules=True)
-    # Interleaved, so that a slow spell of the machine hits all alike.
+    # Interleave the variants, so that a slow spell of the machine affects them all alike.
     rounds = [{name: game.rate() for name, game in games.items()} for _ in range(ROUNDS)]
     print("| | million game steps a second | share of classic | quartiles |\n|---|---|---|---|")
     for name in games:

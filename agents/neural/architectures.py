@@ -19,11 +19,14 @@ from dicegym.common.jit import Array
 from dicegym.envs.core.registry import GAMES
 
 Tensor = Any
+"""An array of whichever library the `Ops` belong to: NumPy, torch, JAX, or the tracer's symbols."""
 Layout = Mapping[str, Sequence[int]]
 """For each field of the observation, its start and stop."""
 
 
 class Ops(Protocol):
+    """The operations that an architecture is written in."""
+
     def linear(self, name: str, x: Tensor, width: int) -> Tensor: ...
     def activate(self, x: Tensor) -> Tensor: ...
     def concat(self, parts: Sequence[Tensor]) -> Tensor:
@@ -33,14 +36,17 @@ class Ops(Protocol):
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """For NumPy's products. At these sizes its threads gain little, and on a busy machine they
-    spend most of their time waiting for each other."""
-    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
+def one_thread() -> AbstractContextManager[object]:
+    """Limit NumPy's matrix products to one thread.
+
+    At these sizes more threads gain little, and on a busy machine they spend most of their time
+    waiting for each other.
+    """
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
     return limit
 
 
@@ -67,6 +73,7 @@ class NumpyOps:
 
 
 def layers(ops: Ops, name: str, x: Tensor, widths: Sequence[int]) -> Tensor:
+    """Apply a dense layer and the activation for each width."""
     for depth, width in enumerate(widths):
         x = ops.activate(ops.linear(f"{name}{depth}", x, width))
     return x
@@ -83,7 +90,11 @@ class ThermometerEncoder:
         self._columns: list[Array] = []
 
     def add(self, terms: Mapping[int, float], steps: int = 1, start: float = 0) -> None:
-        """Add `steps` inputs, which rise as the sum goes from `start` to `start + 1`, and so on."""
+        """Encode the sum of `terms`, which maps an index of the observation to its weight.
+
+        This adds `steps` outputs. Output k rises from 0 to 1 as the sum goes from `start + k` to
+        `start + k + 1`.
+        """
         for step in range(steps):
             column = np.zeros(self._size + 1, np.float32)
             column[list(terms)], column[-1] = list(terms.values()), -start - step
@@ -107,7 +118,7 @@ class Architecture(ABC):
 
     @abstractmethod
     def __call__(self, ops: Ops, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The actions' scores, and a summary of the situation for a critic to build on."""
+        """Return the actions' scores, and hidden features for a critic to build on."""
 
 
 class Mlp(Architecture):

@@ -4,6 +4,7 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,16 @@ from .trained import LogitAgent
 METADATA_KEY = "dicegym"
 
 
-def import_onnxruntime() -> Any:
-    """It starts its telemetry as it is imported, unless this variable is set by then."""
+def import_onnxruntime() -> ModuleType:
+    """Import onnxruntime with its telemetry off, which must be asked for before the import."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    runtime = require("onnx", "onnxruntime")
+    runtime: ModuleType = require("onnx", "onnxruntime")
     runtime.disable_telemetry_events()  # For Windows, whose own tracing ignores the variable.
     return runtime
 
 
 class OnnxAgent(LogitAgent):
-    """Its graph takes `observations` and perhaps `masks`, and gives `logits`."""
+    """An ONNX graph that takes `observations` and perhaps `masks`, and gives `logits`."""
 
     def __init__(self, contents: bytes, name: object) -> None:
         self.contents = contents
@@ -60,10 +61,10 @@ class OnnxAgent(LogitAgent):
         runtime = import_onnxruntime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4  # Its errors are raised too.
+        options.log_severity_level = 4  # Do not log errors, since they are raised as well.
         return runtime.InferenceSession(self.contents, options, ["CPUExecutionProvider"])
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "_session"}
 
     def _logits(self, observations: Array, masks: Array) -> Array:

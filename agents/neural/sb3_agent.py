@@ -52,17 +52,18 @@ def is_recurrent(model: object) -> bool:
 
 def sb3_agent(model: object, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
     """Make an agent of a model or a policy. The default `pipeline` is that of the model's env."""
-    if pipeline is None:
-        pipeline = VecPipeline.of(model)
-        if game is not None and (doubt := _doubt_about_wrappers(model, pipeline)):
-            warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
-    kind = SB3AgentWithMemory if pipeline.stacks or is_recurrent(model) else SB3Agent
-    return kind(model, game, pipeline)
+    own = VecPipeline.of(model) if pipeline is None else pipeline
+    kind = SB3AgentWithMemory if own.stacks or is_recurrent(model) else SB3Agent
+    agent = kind(model, game, own)
+    if pipeline is None and game and (doubt := _doubt_about_wrappers(model, own, agent.needs)):
+        warn(f"the {type(model).__name__} may not see what it saw in training: {doubt}")
+    return agent
 
 
-def _doubt_about_wrappers(model: Any, pipeline: VecPipeline) -> str | None:
+def _doubt_about_wrappers(model: Any, pipeline: VecPipeline, needs: Needs) -> str | None:
     """Name a wrapper that the model may have lost, since SB3 does not save it with the weights."""
-    if unknown := [name for name in pipeline.unknown if name not in pipeline.altering]:
+    certain = [*pipeline.altering, *(needs.env["wrappers"] if needs.env else ())]
+    if unknown := [name for name in pipeline.unknown if name not in certain]:
         return f"it plays without {', '.join(unknown)}"
     if pipeline.has_env:
         reloaded = getattr(model, "num_timesteps", 0) and model._last_obs is None

@@ -9,7 +9,7 @@ such rule applies, it picks the option with the highest *worth*, a linear score 
 
 import numpy as np
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.bots import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.errors import InputError
 from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline

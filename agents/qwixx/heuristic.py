@@ -8,7 +8,7 @@ what it expects to gain from the steps, boxed cells and pairs that it can still 
 
 import numpy as np
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.bots import Scripted
 from dicegym.common.bitsets import has, lowest, without_lowest
 from dicegym.common.jit import Array, Record, as_int, assume, jit_function, jit_inline
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white

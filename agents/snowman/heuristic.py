@@ -10,7 +10,7 @@ It takes the first of these actions that applies:
 
 import math
 
-from dicegym.agents.base import Scripted
+from dicegym.agents.bots import Scripted
 from dicegym.common.bitsets import has
 from dicegym.common.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after

@@ -28,7 +28,7 @@ _LABELLED = re.compile(
     re.VERBOSE,
 )
 _MARKUP = re.compile(r"~~.*?~~|```\w*\n|\\(?:text|math)[a-z]*|<\|\w+\|>|[*_`#$\"'\[\]{}<>\\]")
-# What may follow a labelled move: a remark that is set off from it.
+# A labelled move may be followed by a remark, if punctuation or one of these words sets it off.
 _REMARK = re.compile(r" ?[.!] |,| \(| - | (?:skips|locks|topples|takes|because|since)\b")
 _ALTERNATIVE = re.compile(r"\A\W*\d|\bor\b|\band (?:die )?\d|\?")
 

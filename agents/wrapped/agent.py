@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from dicegym.agents.base import Agent, Bindable, Random
+from dicegym.agents.base import Agent, Bindable
 from dicegym.agents.binding import bind, loaded
+from dicegym.agents.bots import Random
 from dicegym.agents.fit import Needs
 from dicegym.agents.mixture import Mixture
 from dicegym.agents.sources import AgentSource, find_agent, name_of

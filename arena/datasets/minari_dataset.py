@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from dicegym.agents.base import Random
 from dicegym.agents.binding import bind
+from dicegym.agents.bots import Random
 from dicegym.arena.plan import MatchPlan
 from dicegym.arena.play import play_match
 from dicegym.common.errors import InputError, invalid_value

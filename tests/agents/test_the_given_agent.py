@@ -1,12 +1,14 @@
 """The agent that plays is the one that was given, and no option is dropped on the way to it."""
 
 import itertools
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
@@ -130,3 +132,41 @@ def test_compare_obeys_its_options_in_solitaire_and_for_the_rivals():
     assert alone.measure == "expected_score"
     rules = {"sheet": "mixx-a", "transfer": True}
     assert dicegym.compare("qwixx", "random", "heuristic", 4, against="ppo", **rules).games == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*illegal", "ignore:.*does not prove")
+def test_grade_and_exploit_take_the_options_of_a_match():
+    for call in (
+        partial(dicegym.grade, "qwixx", Stubborn(), 2, **SHORT),
+        partial(dicegym.grade, "qwixx", Stubborn(), 2, num_players=2),
+        partial(dicegym.exploit, "qwixx", Stubborn(), 256, 2),
+    ):
+        with pytest.raises(dicegym.InputError, match="which is illegal"):
+            call()
+        assert call(illegal="warn").games == 2
+    with pytest.raises(dicegym.InputError, match="leave out illegal"):
+        dicegym.grade("snowman", "heuristic", illegal="warn", **SMALL)
+
+
+class Scaled(VecEnvWrapper):
+    def __init__(self, venv, by):
+        super().__init__(venv)
+        self.by = by
+
+    def reset(self):
+        return self.venv.reset() * self.by
+
+    def step_wait(self):
+        observations, *rest = self.venv.step_wait()
+        return observations * self.by, *rest
+
+
+def test_a_model_whose_vec_env_wrapper_changed_its_observations_is_refused():
+    halved, unchanged = (
+        MaskablePPO("MlpPolicy", Scaled(dicegym.to_sb3(qwixx_v0.env, 2), by), n_steps=32).learn(1)
+        for by in (0.5, 1)
+    )
+    with pytest.warns(dicegym.ResultWarning, match="Scaled"):
+        assert dicegym.match("qwixx", [unchanged, "random"], 2).games == 2
+    with pytest.raises(dicegym.InputError, match=r"needs the wrappers .*: Scaled"):
+        dicegym.match("qwixx", [halved, "random"], 2)

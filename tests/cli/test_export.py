@@ -110,7 +110,7 @@ def test_games_that_were_left_are_truncated_and_nothing_is_dropped_in_silence(co
     assert steps["truncated"].all()
     assert not steps["terminated"].any()
     assert "left before their first step have no episodes: 1" in err
-    assert "their masks forbid, and that counted as the idle one: 1" in err
+    assert "their masks forbid, which counted as a pass: 1" in err
 
 
 def test_a_seat_that_never_had_a_choice_still_has_its_episode(command):

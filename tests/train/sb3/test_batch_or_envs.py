@@ -162,3 +162,17 @@ def test_a_match_counts_illegal_actions_behind_a_wrapper_too():
         for game in ("qwixx", lambda: BaseParallelWrapper(qwixx_v0.parallel_env()))
     )
     assert bare == wrapped > 0
+
+
+@pytest.mark.parametrize("make_env", [qwixx_v0.env, qwixx_v0.parallel_env])
+def test_a_match_lets_a_batch_stand_in_for_envs_that_are_alike(make_env, monkeypatch):
+    kept, agents = [], ["ppo", "random"]
+
+    def keeping():
+        kept.append(make_env())
+        return kept[-1]
+
+    singly = dicegym.match(keeping, agents, 6)
+    assert all(env.unwrapped.position() for env in kept[1:])  # Each of them was played.
+    monkeypatch.setattr(type(make_env().unwrapped), "step", None)  # No env is stepped now.
+    assert dicegym.match(lambda: make_env(), agents, 6).agents == singly.agents

@@ -1,0 +1,40 @@
+"""An evaluation notices wrappers that make its env another game."""
+
+import pytest
+from pettingzoo.utils import BaseParallelWrapper
+
+from dicegym.train.runs.evaluation import evaluator_of
+from dicegym.train.runs.task import Task
+from harness import load
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not pass on reset's options")
+
+
+class PlaysTheOpening(BaseParallelWrapper):
+    def reset(self, seed=None, options=None):
+        self.env.reset(seed=seed, options=options)
+        seen, *_, infos = self.env.step(dict.fromkeys(self.env.agents, 44))
+        return seen, infos
+
+
+class AlwaysTheSameDice(BaseParallelWrapper):
+    def reset(self, seed=None, options=None):
+        return self.env.reset(seed=7)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "changes_the_game"),
+    [
+        ("wrappers_for_tests:Handicap", True),
+        ("wrappers_for_tests:OneStep", True),
+        (f"{__name__}:PlaysTheOpening", True),
+        (f"{__name__}:AlwaysTheSameDice", True),
+        ("wrappers_for_tests:Reversed", False),
+        ("wrappers_for_tests:DropsOptions", False),
+    ],
+)
+def test_only_another_start_or_an_early_end_is_another_game(wrapper, changes_the_game):
+    task = Task(load({"game": "qwixx", "wrappers": [wrapper], "evaluation": {"games": 8}}))
+    evaluator = evaluator_of(task.config, task.env)
+    evaluator("random")
+    assert evaluator.game_changed == changes_the_game
