@@ -75,7 +75,7 @@ def test_a_run_measures_it_on_request_and_a_report_draws_its_curve(own, tmp_path
         first, last = (float(row["share_lost"]) for row in csv.DictReader(file))
     assert first > 0.4 and 0.03 < last < 0.2
     assert dicegym.report([tmp_path / "run"]).rows[0]["share_lost"] == pytest.approx(last)
-    assert "estimated win share lost" in (tmp_path / "run/report/steps.svg").read_text("utf-8")
+    assert "estimated win share lost" in (tmp_path / "run/report/measures.svg").read_text("utf-8")
     for rules, cause in (({"num_players": 1}, "regret"), ({"sheet": "mixx-a"}, "default rules")):
         with pytest.raises(dicegym.InputError, match=f"evaluation.grade.*{cause}"):
             dicegym.train.run(config | {"rules": rules}, tmp_path / "refused")
