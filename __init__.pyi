@@ -3,7 +3,7 @@ from . import train as train
 from .agents.loading import load_agent as load_agent
 from .agents.mixture import Mixture as Mixture
 from .agents.neural.jax_agent import JaxAgent as JaxAgent
-from .agents.text_agent import TextAgent as TextAgent
+from .agents.text.agent import TextAgent as TextAgent
 from .arena.compare import compare as compare
 from .arena.grade import grade as grade
 from .arena.match import match as match

@@ -10,8 +10,7 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import make_game
 from dicegym.envs.kwargs import AnyKwargs
 from .base import Agent
-from .binding import bind as _bind
-from .binding import loaded
+from .binding import bind, loaded
 from .sources import AgentSource, name_of
 from .wrapped.agent import behind_wrappers
 
@@ -54,7 +53,7 @@ def load_agent(
     env = _describe(game, rules, bool(wrappers))
     source = behind_wrappers(agent, wrappers, env, rules, greedy)
     result = loaded(source, name, env, greedy, checks.flag("transfer", transfer))
-    _bind(result, env, name=name)
+    bind(result, env, name=name)
     if seed is not None:
         if not callable(set_seed := getattr(result, "seed", None)):
             raise InputError(f"seed has no effect on {name}, which has no seed()")
@@ -75,7 +74,3 @@ def _describe(game: object, rules: Mapping[str, object], has_wrappers: bool) -> 
     if has_wrappers and not env.is_plain:
         raise InputError("wrappers need the game's name, or the function that makes the env")
     return env
-
-
-def bind(source: AgentSource, env: EnvDescription, transfer: bool) -> object:  # TRANSITIONAL
-    return _bind(source, env, transfer=transfer).source

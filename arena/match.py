@@ -11,8 +11,7 @@ from .entrants import Agents, Wrappers, bind_entrants, env_with_seats, identitie
 from .plan import MatchKwargs, MatchPlan
 from .play import play_match
 from .records import Recorder
-from .results import MatchResult as MatchResult
-from .results import warn_of_weak_intervals
+from .results import MatchResult, warn_of_weak_intervals
 
 
 @keeps_warnings

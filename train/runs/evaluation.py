@@ -184,9 +184,6 @@ class Evaluator:
             return {}
         return {"exploitability": Figure(grade.exploitability)}
 
-    def asks_a_model(self, agent: object) -> bool:  # TRANSITIONAL
-        return False
-
 
 def _judge_for(env: EnvDescription) -> Judge:
     if not (env.game and env.is_plain):

@@ -9,7 +9,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from dicegym.agents.base import SELF
-from dicegym.agents.loading import bind
+from dicegym.agents.binding import bind
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.trained import LogitAgent
 from dicegym.agents.sources import AGENT_FILES, built_in_agents, find_agent
@@ -56,7 +56,7 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
     folder, built_in = Path(name).expanduser(), built_in_agents(env.game.spec if env.game else None)
     checkpoints = [] if name.lower() in built_in else Checkpoints(folder / "checkpoints").paths()
     has_agent = not checkpoints or any((folder / file).is_file() for file in AGENT_FILES)
-    source = bind(name, env, transfer=True) if has_agent else None
+    source = bind(name, env, transfer=True).source if has_agent else None
     if checkpoints:
         stored = load_from_zip_file(checkpoints[0], load_data=False, device="cpu")[1]
         weights: Any = stored.get("policy", {})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dicegym.arena.intervals import Interval
-from dicegym.arena.match import MatchResult
+from dicegym.arena.results import MatchResult
 
 
 class Figure(NamedTuple):

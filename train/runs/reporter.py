@@ -163,9 +163,6 @@ class Reporter:
 
     def _measure(self, agent: object, skip_grades: bool) -> EvaluationResult:
         config, evaluator = self._task.config, self._evaluator
-        evaluators = evaluator, *self._extra_evaluators.values()
-        if not config.evaluation.games_given and any(e.asks_a_model(agent) for e in evaluators):
-            raise InputError("give evaluation.games, since each game calls a language model")
         result = self._play(evaluator, agent)
         if config.evaluation.exploitability == "every" and not skip_grades:
             with self._clock_stopped():
