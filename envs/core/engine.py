@@ -18,14 +18,12 @@ from dicegym.common.recycling import Recycler
 from . import kernels
 from .config import EnvConfig, Watcher
 from .game import Game, Script
-from .numbering import MAX_INDEX, number_episodes
+from .numbering import number_episodes
 from .outputs import Step
 from .positions import read_position
 from .reset_options import apply_options, checked_options
 from .rng import agent_noise, seating_lots, seed_bits
 from .snapshots import Snapshot, saved_states
-
-__all__ = ["MAX_GAMES", "MAX_INDEX", "Engine", "Snapshot", "Step"]
 
 MAX_GAMES = 10_000_000
 MAX_THREADS = 256

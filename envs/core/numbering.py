@@ -13,7 +13,7 @@ from dicegym.common.jit import Array
 
 NUMBERING_OPTIONS = ("slot", "episode")
 """The options of `reset` that `number_episodes` reads."""
-MAX_INDEX = 2**62
+_MAX_INDEX = 2**62
 
 
 def number_episodes(
@@ -46,7 +46,7 @@ def number_episodes(
     if episodes is not None:
         records["episode"] = episodes - 1
     if "slot" in options:
-        first = checks.integer("slot", options["slot"], 0, MAX_INDEX)
+        first = checks.integer("slot", options["slot"], 0, _MAX_INDEX)
         records["slot"] = first + np.arange(len(records), dtype=np.int64)
     if "episode" in options:
-        records["episode"] = checks.integer("episode", options["episode"], 0, MAX_INDEX) - 1
+        records["episode"] = checks.integer("episode", options["episode"], 0, _MAX_INDEX) - 1
