@@ -16,8 +16,11 @@ from dicegym.agents.neural.network import Network
 from dicegym.agents.sources import AGENT_FILES
 from dicegym.common import checks
 from dicegym.common.errors import FitError, InputError
+from dicegym.common.files import MAX_RESULT_BYTES
 from dicegym.common.imports import TRAIN_MODULES, require
 from dicegym.common.jit import Array
+from dicegym.common.schema import keyed
+from dicegym.common.text import read_text
 from dicegym.envs.adapters.description import EnvDescription, Wrapper
 from dicegym.envs.core.provenance import WrapperEffect
 from dicegym.envs.kwargs import AnyKwargs
@@ -105,13 +108,13 @@ def _is_a_finished_run(folder: Path) -> bool:
     if not (record_file := folder / "run.json").is_file():
         return False
     try:
-        record = json.loads(record_file.read_bytes())
-    except ValueError:
+        record = keyed(json.loads(read_text(record_file, MAX_RESULT_BYTES)))
+    except (ValueError, RecursionError):
         raise InputError(
-            f"{record_file} is not JSON, so its run may have finished: choose another path"
+            f"{record_file} cannot be read, so its run may have finished: choose another path"
         ) from None
     # Other programs write files of this name too, with contents of their own.
-    return isinstance(record, dict) and str(record.get("status")).lower() == "finished"
+    return isinstance(record, dict) and str(record.get("status")).strip().lower() == "finished"
 
 
 def _network_of(

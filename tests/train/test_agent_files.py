@@ -394,7 +394,7 @@ def test_no_agent_of_a_finished_run_is_replaced(tmp_path, stored, target):
         folder.mkdir(parents=True, exist_ok=True)
     (tmp_path / "link").symlink_to(run / "history")
     (run / stored).write_text("the run's agent")
-    for record in ('{"status": "finished"}', '{"status": "fini'):
+    for record in ('{"status": "finished"}', '{"Status": "Finished"}', '{"status": "fini'):
         (run / "run.json").write_text(record)
         with pytest.raises(dicegym.InputError, match="finished"):
             dicegym.save_agent(layers, run / target, "qwixx")
