@@ -6,7 +6,7 @@ three places:
 
 1. here, as a key of `MatchOptions` and a field of `MatchPlan` with the same name;
 2. in `play.py`, where it acts;
-3. for runs, as a key of that name in the config's `evaluation` section.
+3. for runs, as a field of that name in `EvaluationSettings` (train/runs/config.py), with its role.
 """
 
 from collections.abc import Mapping, Sequence

@@ -157,10 +157,10 @@ class PettingZooBackend(ABC):
         infos = env.infos if isinstance(env, AECEnv) else result[1]
         self.infos[i] = [self._copied_info(infos.get(agent, {})) for agent in self._seats[i]]
         if isinstance(env, AECEnv):
-            self._read_turn(i)
+            goes_on = self._read_turn(i)
         else:
-            self._read_all(i, result[0], {}, {}, infos)
-        self._finish_step(i)
+            goes_on = self._read_all(i, result[0], {}, {}, infos)
+        self._finish_step(i, goes_on)
 
     def step(self, actions: Array, env_ids: Array) -> None:
         out = self.out
@@ -176,13 +176,13 @@ class PettingZooBackend(ABC):
             if isinstance(env, AECEnv):
                 env.step(chosen[env.agent_selection])
                 self._add_rewards(i, env.rewards)
-                self._read_turn(i)
+                goes_on = self._read_turn(i)
             else:
                 seen, rewards, *rest = env.step({agent: chosen[agent] for agent in env.agents})
                 self._after_parallel_step(i, numbers)
                 self._add_rewards(i, rewards)
-                self._read_all(i, seen, *rest)
-            self._finish_step(i)
+                goes_on = self._read_all(i, seen, *rest)
+            self._finish_step(i, goes_on)
 
     def cut_off(self, i: int) -> None:
         """End game `i` as a time limit would."""
@@ -205,9 +205,9 @@ class PettingZooBackend(ABC):
     def _add_rewards(self, i: int, rewards: Mapping[AgentId, float]) -> None:
         self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
 
-    def _finish_step(self, i: int) -> None:
+    def _finish_step(self, i: int, goes_on: bool) -> None:
         self._update_scores(i)
-        if not (self.joined[i] & ~self.left[i]).any():
+        if not goes_on:
             self._end_game(i)
 
     @abstractmethod
@@ -247,16 +247,17 @@ class PettingZooBackend(ABC):
         terminations: Mapping[AgentId, bool],
         truncations: Mapping[AgentId, bool],
         infos: Mapping[AgentId, Info],
-    ) -> None:
-        """Read what a Parallel env has returned."""
+    ) -> bool:
+        """Read what a Parallel env has returned, and tell whether any agent is still in play."""
         playing, leaving = self._update_presence(i, terminations, truncations)
         self.out.masks[i] = False
         for agent in playing + leaving:
             seat = self._seats[i][agent]
             self._read_seat(i, seat, observations.get(agent), infos.get(agent, {}))
+        return bool(playing)
 
-    def _read_turn(self, i: int) -> None:
-        """Read an AEC env, and step its finished agents out until some agent has a move."""
+    def _read_turn(self, i: int) -> bool:
+        """Read an AEC env, stepping finished agents out. Tell whether some agent has a move."""
         env, seats = self.envs[i], self._seats[i]
         self.out.masks[i] = False
         while True:
@@ -264,7 +265,7 @@ class PettingZooBackend(ABC):
             for agent in [env.agent_selection] if playing else env.agents:
                 self._read_seat(i, seats[agent], env.observe(agent), env.infos[agent])
             if not playing or (agent := env.agent_selection) in playing:
-                return
+                return bool(playing)
             env.step(None)
             if agent in env.agents:
                 raise InputError(f"{agent} is done, but stays among the agents after step(None)")
