@@ -55,7 +55,8 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "read_record": "path, *, reward=None, features='full'",
         "solve": "game, *, progress=False, **",
         "to_sb3": "make_env, num_envs=256, opponents=None, seed=None, *, "
-        "engine='auto', skip_forced=None, rule_variations=None, learners='one'",
+        "engine='auto', skip_forced=None, rule_variations=None, learners='one', "
+        "start_states=None",
         "tournament": match.format(""),
         "transitions": "position, actions, **",
         "run": "config, out=None, *, resume=False, progress=False, callback=None",

@@ -9,7 +9,7 @@ import pytest
 
 import dicegym
 from dicegym.train.runs.runner import run_config
-from harness import load
+from harness import completed, load
 from plain_rules import LEGAL, VARIANTS, qwixx_scores
 from tabletop import MODULES
 
@@ -81,7 +81,9 @@ def test_a_long_training_run_keeps_its_memory_flat(tmp_path):
     settings = ["steps=10_000_000", "evaluation.times=40", "hyperparameters.n_epochs=1"]
     settings += ["network={architecture: mlp, widths: [32]}", "evaluation.games=200"]
     memory = []
-    run_config(load("qwixx", settings), tmp_path, watch=lambda _: memory.append(megabytes()))
+    run_config(
+        completed(load("qwixx", settings)), tmp_path, watch=lambda _: memory.append(megabytes())
+    )
     second, *_, last = (max(memory[start : start + 10]) for start in (10, 20, 30))
     print(f"\ntraining: at most {second:.0f} MiB in its second quarter, and {last:.0f} in its last")
     assert last - second < 20

@@ -128,7 +128,7 @@ def is_whole(values: Values) -> bool:
 
 def _check_searchable(key: str) -> None:
     role = role_of(key)
-    if role == Role.TASK or overlap(key, "evaluation"):
+    if role == Role.TASK or overlap(key, "evaluation") or overlap(key, "wrappers"):
         reason = "it changes how trials are scored, so the easiest value would win"
         raise InputError(f"{key} cannot be searched: {reason}")
     if role in (Role.IDENTITY, Role.MACHINE):

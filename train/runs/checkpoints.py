@@ -44,6 +44,8 @@ class RunState(BaseModel):
     own_metrics: list[str] = []
     """The columns that the algorithm itself logged."""
     own_opponents: bool = False
+    game_changed: bool = False
+    """Whether an evaluation has shown that the wrappers change how a game starts or ends."""
     warnings: list[str] = []
     normalization: dict[str, dict[str, Any]] = {}
     """The running statistics of a `VecNormalize`, which SB3 leaves out of its archive."""

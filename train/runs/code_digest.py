@@ -77,10 +77,6 @@ def run_digests(config: Config, earlier: RunRecord | None = None) -> RunDigests:
     return stored.accepting(today, but=stored.unknown(today))
 
 
-def digests_of_a_run(config: Config) -> Digests:
-    return run_digests(config).own
-
-
 def check_resumed_code(
     folder: Path, config: Config, record: RunRecord, accept_changes: bool = False
 ) -> None:

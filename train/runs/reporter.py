@@ -151,6 +151,7 @@ class Reporter:
                 with located(f"the extra agent {name}"):
                     self._results[name] = self._measure(agents[name], skip_grades)
         figures = self.last_result.columns() | own
+        state.game_changed |= self._evaluator.game_changed
 
         state.steps, state.seconds = steps, round(time.perf_counter() - self._started, 3)
         state.env_seconds = usage.env_seconds and round(usage.env_seconds, 3)
@@ -223,7 +224,7 @@ class Reporter:
             game=config.game,
             algorithm=config.algorithm,
             seed=config.seed,
-            labels=labels_of(config, self._task.env),
+            labels=labels_of(config, self._task.env, state.game_changed),
             **state.clock(),
             resumes=state.resumes,
             evaluation=result,

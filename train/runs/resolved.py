@@ -77,7 +77,9 @@ class ResolvedConfig(Config):
 
     def with_settings(self, settings: Mapping[str, object]) -> Self:
         """Return a copy with other values for some keys. No default is chosen again."""
-        return validate(type(self), merged(self.model_dump(exclude_unset=True), settings))
+        data = self.model_dump(exclude_unset=True) | {"threads_given": self.threads_given}
+        data["evaluation"]["games_given"] = self.evaluation.games_given
+        return validate(type(self), merged(data, settings))
 
 
 def read_stored_config(data: object) -> Config:

@@ -15,14 +15,20 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
-
-import numpy as np
+from typing import Protocol, runtime_checkable
 
 from dicegym.common.imports import MAIN
 from .module_source import Dotted, Name, UsedSource, canonical, references
 
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+@runtime_checkable
+class _Array(Protocol):
+    """An array or a scalar of NumPy, torch or JAX."""
+
+    def tolist(self) -> object: ...
 
 
 def describe_script_object(value: object) -> list[str]:
@@ -42,7 +48,7 @@ class _Describer:
         """
 
     def describe(self, value: object) -> Iterator[str]:
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, _Array) and not isinstance(value, type):
             yield ascii(value.tolist())
         elif isinstance(value, str | bytes | int | float | complex | range | None):
             yield ascii(value)
@@ -66,7 +72,7 @@ class _Describer:
         """List the parts of an object that go into its description.
 
         A library's function or class is described only by its name. Apart from the types that are
-        handled here, an instance has parts only if its class is defined in the script.
+        handled here, an instance has parts only if the script defines its class.
         """
         if isinstance(value, Mapping | list):
             return tuple(value.items() if isinstance(value, Mapping) else value)
@@ -92,8 +98,9 @@ class _Describer:
         if isinstance(value, (type, FunctionType, BuiltinFunctionType)):
             self.modules.add(Name(value.__module__ or "", tuple(value.__qualname__.split("."))))
             return (value.__qualname__,)
-        has_attributes = type(value).__module__ == MAIN and hasattr(value, "__dict__")
-        return (type(value), vars(value)) if has_attributes else ()
+        if dataclasses.is_dataclass(value):
+            return type(value), [getattr(value, each.name) for each in dataclasses.fields(value)]
+        return (type(value), _attributes_of(value)) if type(value).__module__ == MAIN else ()
 
     def _function_contents(self, function: FunctionType) -> tuple[object, ...]:
         code, script = function.__code__, function.__globals__
@@ -112,10 +119,17 @@ class _Describer:
                 self.modules.add(Name(value.__name__, tuple(attributes)))
                 value = value.__name__
             variables[name] = value
+            # Of another module's object, such as parsed arguments, the attributes in use count.
+            if attributes and attributes[0] in (fields := _attributes_of(value)):
+                variables[f"{name}.{attributes[0]}"] = fields[attributes[0]]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The enclosing function has not set it.
                 variables[name] = cell.cell_contents
         return text, function.__defaults__, function.__kwdefaults__, sorted(variables.items())
+
+
+def _attributes_of(value: object) -> Mapping[str, object]:
+    return {} if isinstance(value, type) else getattr(value, "__dict__", {})
 
 
 def _class_contents(cls: type) -> tuple[object, ...]:

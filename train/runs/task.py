@@ -9,8 +9,7 @@ from dicegym.train.agent_files import Probe
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.shaping import Potential
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
-from .config import Config, Opponents
-from .defaults import resolve
+from .config import Opponents
 from .resolved import ResolvedConfig
 from .task_env import describe_env, with_variations
 
@@ -28,8 +27,8 @@ def training_seed(seed: int, stream: int = 0) -> int:
 class Task:
     """A config with its env. Making a task builds one env, and no model."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config if isinstance(config, ResolvedConfig) else resolve(config)
+    def __init__(self, config: ResolvedConfig) -> None:
+        self.config = config
         self.single_env = describe_env(config)
         """Describes the env that `make_env` returns, which has no rule variations."""
         self.env = with_variations(self.single_env, config)

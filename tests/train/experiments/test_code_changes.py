@@ -240,3 +240,32 @@ except dicegym.InputError as error:
     assert output() == "0\n"
     edit(script, '"random"', '"heuristic"')
     assert "__main__:learn changed" in output()
+
+
+@pytest.mark.slow
+def test_a_scripts_parsed_arguments_and_tensors_count_where_they_are_used(tmp_path):
+    (script := tmp_path / "script.py").write_text(f"""
+import argparse, dicegym, torch
+
+args = argparse.Namespace(agent="random", verbose=1)
+WEIGHTS = torch.ones(2)
+
+def learn(task, seed, steps, report):
+    report(args.agent, steps, total=WEIGHTS.sum())
+
+suite = dict(seeds=1, common={COMMON}, tasks=dict(duel=dict(game="qwixx")))
+try:
+    print(dicegym.benchmark(suite | dict(algorithms=dict(a=dict(algorithm=learn))), "out").ran)
+except dicegym.InputError as error:
+    print(error)
+""")
+
+    def output_after(old, new):
+        edit(script, old, new)
+        return subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
+
+    assert output_after("verbose=1", "verbose=2") == "1\n"
+    assert output_after("verbose=2", "verbose=3") == "0\n"
+    assert "__main__:learn changed" in output_after('"random"', '"heuristic"')
+    edit(script, '"heuristic"', '"random"')
+    assert "__main__:learn changed" in output_after("ones", "zeros")

@@ -6,7 +6,7 @@ import pytest
 
 import dicegym
 from dicegym.train.runs.task import Task
-from harness import load_suite, read_runs
+from harness import completed, load_suite, read_runs
 
 RUNS = load_suite("standard-v1").values()
 TASKS = {config.labels.task: config for config in RUNS}
@@ -15,7 +15,7 @@ TASKS = {config.labels.task: config for config in RUNS}
 @pytest.mark.filterwarnings("ignore:opponents have no effect")
 @pytest.mark.parametrize("name", TASKS)
 def test_a_games_rewards_add_up_to_what_the_task_is_scored_by(name):
-    task = Task(TASKS[name])
+    task = Task(completed(TASKS[name]))
     venv, players = task.make_venv(16, "heuristic", seed=0), task.env.num_players
     task.shape_rewards(venv, gamma=1.0)
     agent = dicegym.load_agent("heuristic", task.config.game, **task.env.rules)

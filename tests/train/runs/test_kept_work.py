@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from pettingzoo.utils import BaseParallelWrapper
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
@@ -360,3 +361,25 @@ def test_the_interval_of_a_regret_holds_its_estimate():
     for seed in range(4):
         result = dicegym.grade("qwixx", passing, 50, seed, **SHORT)
         assert result.regret_ci[0] <= result.regret <= result.regret_ci[1]
+
+
+def test_a_run_whose_wrapper_changes_the_game_is_a_task_of_its_own(tmp_path, own):
+    config = own(lambda task, seed, steps, report: report("heuristic", steps))
+    for name in ("Passing", "LateStart", "OneStep"):
+        labels = {"task": "duel", "algorithm": name}
+        wrappers = [f"{__name__ if name == 'LateStart' else 'wrappers_for_tests'}:{name}"]
+        dicegym.train.run(config | {"wrappers": wrappers, "labels": labels}, tmp_path / name)
+    with pytest.warns(dicegym.ResultWarning, match="not ranked|cut off"):
+        result = dicegym.report(tmp_path)
+    assert {row["algorithm"]: row["task"] for row in result.rows} == {
+        "Passing": "duel",
+        "LateStart": "duel changed by LateStart",
+        "OneStep": "duel changed by OneStep",
+    }
+    assert result.overall == result.differences == []
+
+
+class LateStart(BaseParallelWrapper):
+    def reset(self, seed=None, options=None):
+        position = {"sheets": [{"rows": [[2, 3], [], [], []], "penalties": 3}] * 2}
+        return self.env.reset(seed, (options or {}) | {"position": position})
