@@ -113,7 +113,7 @@ def test_presets_suites_and_configs_of_format_1_keep_every_effective_setting():
     for name, settings in stored.items():
         complete = completed(configs[name]).model_dump(mode="json", exclude={"format", "labels"})
         later_keys = {"critic_warmup": 0, "evaluation": settings["evaluation"] | {"grade": False}}
-        later_keys |= {"inherit_defaults": True}
+        later_keys |= {"inherit_defaults": True, "start_states": None}
         assert complete == settings | later_keys, name
 
 

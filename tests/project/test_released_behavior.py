@@ -134,6 +134,7 @@ def test_an_aec_env_gives_the_same_episode_from_a_snapshot(game):
 
 @pytest.mark.parametrize("kind", ["aec", "parallel"])
 @pytest.mark.parametrize("game", MODULES)
+@pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="PettingZoo 1.26 has no registry.")
 def test_pettingzoo_makes_an_env_from_its_id(kind, game):
     env = pettingzoo.make(kind, f"dicegym/{game}-v0", num_players=3)
     assert (env.metadata["name"], len(env.possible_agents)) == (f"{game}_v0", 3)

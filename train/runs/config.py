@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from dicegym.agents.base import SELF
 from dicegym.common import checks
-from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import as_paths
 from dicegym.common.schema import (
     Amount,
@@ -27,6 +27,7 @@ from dicegym.common.schema import (
 )
 from dicegym.common.text import interpret, leaves
 from dicegym.envs.core.config import OPTIONS
+from dicegym.envs.core.positions import read_position
 from .roles import Role, Trait
 from .settings import merged
 from .upgrade import upgrade_config
@@ -91,6 +92,18 @@ def _read_variations(given: object) -> object:
     ]
 
 
+def _read_start_states(given: object) -> object:
+    if given is None or isinstance(given, str | os.PathLike):
+        return None if interpret(given) is None else str(given)
+    if not (isinstance(given, Mapping) or checks.is_list(given)):
+        raise invalid_value("start_states", given, "a list of positions, or the file of a record")
+    positions = []
+    for index, each in enumerate([given] if isinstance(given, Mapping) else given):
+        with located(f"start_states[{index}]"):  # The contents of a position's file are stored.
+            positions.append(read_position(each))
+    return positions
+
+
 def _read_when_to_grade(given: object) -> bool | str:
     if isinstance(given, str) and given.strip().lower() == "every":
         return "every"
@@ -109,6 +122,7 @@ def _path_as_text(given: object) -> object:
 
 
 Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_variations)]
+StartPositions = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_start_states)]
 WhenToGrade = Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)]
 Schedule = Annotated[Literal["linear", "constant"] | None, Lowercase]
 FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
@@ -181,6 +195,7 @@ class Config(Section):
     game: Annotated[str, Paths, Role.TASK]
     rules: Annotated[Kwargs, Role.TASK] = {}
     rule_variations: Annotated[Variations, Role.TASK] = None
+    start_states: Annotated[StartPositions, Role.SETUP] = None
     wrappers: Annotated[list[Call], Role.SETUP] = []
     engine: Annotated[Literal["auto", "pettingzoo"], Lowercase, Role.MACHINE] = "auto"
     opponents: Annotated[Opponents | None, BeforeValidator(read_opponents), Role.SETUP] = None

@@ -10,7 +10,9 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.notices import note
 from dicegym.envs.adapters.batch import Batch
+from dicegym.envs.adapters.pettingzoo_inspect import engine_of
 from dicegym.envs.core.engine import MAX_GAMES
+from dicegym.envs.core.start_states import set_start_states
 from dicegym.envs.functional.make import jax_env_of
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.shaping import ArrayOrTensor
@@ -122,6 +124,8 @@ class TaskEnvs:
             raise InputError("a single env has no rule_variations: use make_venv or make_batch")
         self._made_other_envs = True
         self.counter.follow(env := self.task.make_env())
+        engine = engine_of(env)
+        set_start_states([engine] if engine else [], self.task.start_states)
         return env
 
     def make_batch(self, num_games: int, copy: bool, autoreset: bool) -> Batch:
@@ -133,6 +137,7 @@ class TaskEnvs:
             count = checks.integer("num_games", num_games, 1, MAX_GAMES)
             env_config = env_config.varied(variations, count)
         batch = Batch(replace(env_config, watcher=self.counter), num_games, copy, autoreset)
+        batch.set_start_states(self.task.start_states)
         batch.reset(seed=next(self._seeds))
         self._made_other_envs = True
         return batch
@@ -141,6 +146,8 @@ class TaskEnvs:
         env = self.task.single_env
         if not (env.config and env.is_plain) or self.task.config.rule_variations is not None:
             raise InputError("make_jax is for our games without wrappers or rule_variations")
+        if self.task.start_states is not None:
+            raise InputError("the JAX envs take no start_states: use make_venv or make_batch")
         made = jax_env_of(env.config, api)
         self._made_other_envs = self._made_jax = True
         note("its steps are the algorithm's own count, since none under JAX's jit can be counted")

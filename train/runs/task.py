@@ -11,6 +11,7 @@ from dicegym.train.sb3.shaping import Potential
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
 from .config import Opponents
 from .resolved import ResolvedConfig
+from .start_states import start_states_of
 from .task_env import describe_env, with_variations
 
 # Evaluation and training use seeds far above those that people pass to a match, so that the games
@@ -33,6 +34,8 @@ class Task:
         """Describes the env that `make_env` returns, which has no rule variations."""
         self.env = with_variations(self.single_env, config)
         """Describes all the games in training, with their rule variations."""
+        self.start_states = start_states_of(config)
+        """Where training episodes start, or `None` for the opening. No evaluation uses them."""
         assert self.env.make_env
         self.make_env = self.env.make_env
 
@@ -47,6 +50,7 @@ class Task:
             engine=self.config.engine,
             rule_variations=self.config.rule_variations,
             learners=learners,
+            start_states=self.start_states,
         )
 
     def shape_rewards(self, venv: SeatVecEnv, gamma: float) -> None:

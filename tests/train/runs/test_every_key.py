@@ -47,6 +47,7 @@ CHANGES = {
     "game": "snowman",
     "rules": {"marks_to_lock": 0},
     "rule_variations": [{}, {"marks_to_lock": 0}],
+    "start_states": [{"sheets": [{"penalties": 3}, {}]}],
     "wrappers": ["wrappers_for_tests:Reversed"],
     "engine": "pettingzoo",
     "opponents": "random",
