@@ -25,6 +25,8 @@ TINY = ["steps=1024", "num_envs=32", "evaluation.games=20", "evaluation.times=1"
 NEEDS_ITS_COMMANDS = {"offline"}
 SMALLER = {
     r"\.learn\([\d_]+": ".learn(1000",
+    r'"steps": 600_000': '"steps": 8000, "evaluation": {"games": 20, "times": 1}',
+    r'"seeds": 3': '"seeds": 2',
     r"trials=\d+": "trials=1",
     r'tune\(("[\w-]+")': r"tune(tiny(\1)",
     r"^dicegym train .*": r"\g<0> --set " + " --set ".join(TINY),
