@@ -235,7 +235,6 @@ def evaluator_under(
             "evaluation.regret": config.evaluation.regret if regret is None else regret,
             "evaluation.exploitability": False,
             "evaluation.grade": False,
-            "evaluation.games_given": config.evaluation.games_given,
         }
     )
     other = with_variations(describe_env(config), config)
