@@ -74,7 +74,7 @@ compat-slow: .venv/has-dev
 	$(PYTEST) -m slow
 
 OLDEST_TESTS := tests/envs tests/agents tests/solvers tests/common tests/arena tests/cli tests/train \
-	tests/project/test_released_behavior.py tests/project/test_promises.py
+	tests/experiments tests/project/test_released_behavior.py tests/project/test_promises.py
 
 # NumPy 1 cannot unpickle the SB3 checkpoints in tests/data, which NumPy 2 wrote.
 compat-oldest: .venvs/oldest/ready

@@ -13,7 +13,7 @@ from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 if TYPE_CHECKING:  # Importing these at run time would load Numba.
     from dicegym.envs.adapters.gymnasium_env import DiceGymEnv
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
-    from dicegym.envs.core.start_states import StartStates
+    from dicegym.envs.stepping.start_states import StartStates
 
 _HAS_REGISTRY = hasattr(pettingzoo, "register")  # PettingZoo has had a registry since 1.27.
 
@@ -66,7 +66,7 @@ def make_vector_env(
 ) -> "DiceVectorEnv":
     """The entry point of `gymnasium.make_vec`."""
     from dicegym.envs.adapters.gymnasium_vector import DiceVectorEnv
-    from dicegym.envs.core.engine import MAX_GAMES
+    from dicegym.envs.stepping.engine import MAX_GAMES
 
     count = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
     own = "autoreset_mode", "max_episode_steps", "rule_variations", "start_states", "threads"

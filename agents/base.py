@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array, kernel
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, kernel
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.backend import Places
-from dicegym.envs.core.bound_agent import BoundAgent, ExactPolicy
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.population import mixed_with_seed
-from dicegym.envs.core.scripted import Choice
+from dicegym.envs.seating.bound_agent import BoundAgent, ExactPolicy
+from dicegym.envs.seating.population import mixed_with_seed
+from dicegym.envs.seating.scripted import Choice
+from dicegym.envs.stepping.backend import Places
 from .fit import Needs, OtherRules, check_fit, check_rules
 from .other_rules import check_observation
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.backend import Places
-from dicegym.envs.core.bound_agent import BoundAgent, ExactPolicy
 from dicegym.envs.core.game import FEATURES
+from dicegym.envs.seating.bound_agent import BoundAgent, ExactPolicy
+from dicegym.envs.stepping.backend import Places
 from .base import Bindable
 from .sources import Actor, AgentSource, find_agent, name_of
 

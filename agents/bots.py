@@ -6,12 +6,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from dicegym.common.bitsets import mask_bits
-from dicegym.common.jit import Array, as_int, kernel
-from dicegym.envs.core.backend import Places
+from dicegym.common.compiled.bitsets import mask_bits
+from dicegym.common.compiled.jit import Array, as_int, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import rules_of
-from dicegym.envs.core.scripted import SCRATCH, Choice, choose_at_random
+from dicegym.envs.seating.scripted import SCRATCH, Choice, choose_at_random
+from dicegym.envs.stepping.backend import Places
 from .base import Agent, one_hot
 from .fit import Needs, OtherRules
 

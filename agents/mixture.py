@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.bound_agent import BoundAgent, BoundMixture
-from dicegym.envs.core.population import Population
+from dicegym.envs.seating.bound_agent import BoundAgent, BoundMixture
+from dicegym.envs.seating.population import Population
 from .base import Bindable, Observation
 from .binding import bind, loaded
 from .sources import AgentSource, is_actor, name_of

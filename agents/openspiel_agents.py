@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dicegym.agents.neural.module_agent import ModuleAgent
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.envs.adapters.openspiel_game import PREFIX, DiceGame, load, pyspiel
 from .base import Agent, one_hot
 

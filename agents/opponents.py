@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from dicegym.common import checks
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.bound_agent import BoundAgent
+from dicegym.envs.seating.bound_agent import BoundAgent
 from .binding import bind
 from .mixture import Mixture
 from .sources import AgentSource, find_agent, name_of

@@ -5,8 +5,8 @@ Envs and matches compare the rules themselves. A user's own loop hands over only
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.words import narrator_of
 

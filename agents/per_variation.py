@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
-from dicegym.envs.core.backend import Places
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.population import mixed_with_seed
+from dicegym.envs.seating.population import mixed_with_seed
+from dicegym.envs.stepping.backend import Places
 from .base import Agent
 
 MOST_SOLUTIONS = 6

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeAlias, TypeGuard
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value, suggestion
 from dicegym.common.files import packaged
 from dicegym.common.imports import import_object, is_import_path
-from dicegym.common.jit import Array
-from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance, provenance_of
 from dicegym.envs.core.registry import BuiltInAgent, GameSpec
+from dicegym.envs.seating.bound_agent import BoundAgent
 from .base import Agent, Bindable
 from .neural.module_agent import ModuleAgent, is_module, plays_greedily
 from .neural.sb3_agent import is_model, sb3_agent

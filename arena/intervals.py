@@ -3,7 +3,7 @@
 import math
 from typing import overload
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 
 Interval = list[float]
 Z = 1.959964

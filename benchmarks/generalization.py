@@ -15,7 +15,7 @@ import numpy as np
 from scipy import stats
 
 import dicegym
-from dicegym.common.parallel import core_count
+from dicegym.common.compiled.parallel import core_count
 
 SEEDS = (1, 2, 3)
 NUM_ENVS, STEPS, GAMES = 1024, 3_000_000, 3000

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import dicegym
 from dicegym.common.files import write_text
-from dicegym.train.experiments.processes import locally
-from dicegym.train.experiments.suite import load_suite, suites
-from dicegym.train.report.reported_run import as_runs_json
-from dicegym.train.report.sources import read_runs
-from dicegym.train.runs.defaults import resolve
+from dicegym.experiments.report.reading.reported_run import as_runs_json
+from dicegym.experiments.report.reading.sources import read_runs
+from dicegym.experiments.suites.suite import load_suite, suites
+from dicegym.experiments.workers.processes import locally
+from dicegym.train.config.defaults import resolve
 
 SUITE = "standard-v1"
 RESULTS = suites()[SUITE].with_suffix(".json")

@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 import dicegym
 from dicegym.envs import qwixx_v0
-from dicegym.train.runs.loading import load
+from dicegym.train.config.loading import load
 
 SEEDS = (201, 202, 203)
 GAMES = 10_000

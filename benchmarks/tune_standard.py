@@ -14,8 +14,8 @@ from pathlib import Path
 
 import dicegym
 from dicegym.common import checks
-from dicegym.common.parallel import core_count
-from dicegym.train.experiments.suite import load_suite
+from dicegym.common.compiled.parallel import core_count
+from dicegym.experiments.suites.suite import load_suite
 
 TRIALS, STEPS = 24, 500_000
 # Each task with its number of evaluations in a trial. Computing the exploitability takes a third of

@@ -11,23 +11,23 @@ from typing import Annotated, Any
 import typer
 
 import dicegym
+from dicegym.cli.commands.advise import advise
+from dicegym.cli.commands.benchmark import benchmark
+from dicegym.cli.commands.compare import compare, exploit
+from dicegym.cli.commands.evaluate import evaluate
+from dicegym.cli.commands.export import export
+from dicegym.cli.commands.list import list_all
+from dicegym.cli.commands.match import match, tournament
+from dicegym.cli.commands.play import play
+from dicegym.cli.commands.report import report
+from dicegym.cli.commands.solve import grade, solve
+from dicegym.cli.commands.train import train
+from dicegym.cli.commands.tune import tune
+from dicegym.cli.commands.watch import replay, watch
 from dicegym.common.errors import FitError, InputError, MissingExtraError
 from dicegym.common.imports import USER_PACKAGES
 from dicegym.common.notices import ResultWarning
-from .advise import advise
-from .benchmark import benchmark
-from .compare import compare, exploit
-from .evaluate import evaluate
-from .export import export
-from .list import list_all
-from .match import match, tournament
-from .play import play
 from .printing import plain
-from .report import report
-from .solve import grade, solve
-from .train import train
-from .tune import tune
-from .watch import replay, watch
 
 USER_ERROR = 2
 

@@ -69,7 +69,7 @@ def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, A
 
 def read_match_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
     """Read `--rule` for a command that plays matches, which takes the match options there too."""
-    from dicegym.arena.plan import MATCH_OPTIONS
+    from dicegym.arena.matches.plan import MATCH_OPTIONS
 
     return read_rules(game, settings, "features", *MATCH_OPTIONS, *also)
 

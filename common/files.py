@@ -15,9 +15,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from . import checks
 from .errors import InputError, invalid_value, located
-from .jit import Array
 from .text import lower_keys, normalize, read_text
 
 MAX_AGENT_BYTES = 256 * 2**20

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.envs.core.decoding import check_decoded
 from dicegym.envs.core.game import FEATURES, Game
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import platformdirs
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.files import read_arrays, write_arrays
-from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 
 Strategy = TypeVar("Strategy")
 

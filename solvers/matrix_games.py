@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dicegym.common.jit import Record, jit_function
+from dicegym.common.compiled.jit import Record, jit_function
 
 MAX_SIZE = 36
 _TINY = 1e-12

@@ -6,10 +6,10 @@ All else goes through public names, so a refactoring of the harness changes this
 import warnings
 
 import dicegym
-from dicegym.train.experiments.suite import load_suite
-from dicegym.train.report.sources import read_runs
-from dicegym.train.runs.defaults import resolve
-from dicegym.train.runs.loading import load, presets
+from dicegym.experiments.report.reading.sources import read_runs
+from dicegym.experiments.suites.suite import load_suite
+from dicegym.train.config.defaults import resolve
+from dicegym.train.config.loading import load, presets
 
 __all__ = ["EVALUATION_SEED", "completed", "load", "load_suite", "presets", "read_runs"]
 

@@ -14,8 +14,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.imports import import_object
-from dicegym.common.jit import Array
 from dicegym.envs.core.registry import GAMES
 
 Tensor = Any

@@ -8,9 +8,9 @@ import numpy as np
 
 from dicegym.agents.fit import Needs
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
-from dicegym.common.jit import Array
 from dicegym.envs.core.game import FEATURES, make_game
 from dicegym.envs.kwargs import AnyRules
 from .architectures import Architecture

@@ -15,8 +15,8 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 
 _BATCH_SIZES = (8, 128, 1024)
 """Each batch is padded to one of these sizes, since every size is compiled separately."""

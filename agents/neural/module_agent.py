@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
 from .trained import LogitAgent
 

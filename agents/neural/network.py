@@ -10,11 +10,11 @@ import numpy as np
 
 from dicegym.agents.base import Agent, finite
 from dicegym.agents.fit import check_fit
-from dicegym.common.bitsets import lowest, mask_bits, without_lowest
+from dicegym.common.compiled.bitsets import lowest, mask_bits, without_lowest
+from dicegym.common.compiled.jit import Array, kernel
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.imports import import_object, require
-from dicegym.common.jit import Array, kernel
 from dicegym.common.schema import validate
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game

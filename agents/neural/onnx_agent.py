@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, MissingExtraError
 from dicegym.common.files import MAX_AGENT_BYTES, write_bytes
 from dicegym.common.imports import require
-from dicegym.common.jit import Array
 from dicegym.common.schema import validate
 from .metadata import AgentMetadata, check_format
 from .trained import LogitAgent

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from dicegym.agents.base import Agent, AgentWithMemory, finite, one_hot
 from dicegym.agents.fit import Needs
 from dicegym.agents.other_rules import is_distorted
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.core.game import FEATURES, Game
 from dicegym.envs.core.provenance import Provenance, WrapperEffect, provenance_of, wrapper_effect

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from dicegym.agents.base import SELF, Agent, Observation, finite, one_hot
 from dicegym.agents.fit import SOME_WRAPPERS, Needs
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.envs.core.provenance import Provenance, WrapperEffect, set_wrapper_effect
 
 if TYPE_CHECKING:

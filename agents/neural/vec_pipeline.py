@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 
 _HARMLESS = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "ScaledRewards")
 

@@ -10,9 +10,9 @@ such rule applies, it picks the option with the highest *worth*, a linear score 
 import numpy as np
 
 from dicegym.agents.bots import Scripted
-from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, as_int, jit_function, jit_inline
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white

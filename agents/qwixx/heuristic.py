@@ -9,20 +9,13 @@ what it expects to gain from the steps, boxed cells and pairs that it can still 
 import numpy as np
 
 from dicegym.agents.bots import Scripted
-from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, as_int, assume, jit_function, jit_inline
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, as_int, assume, jit_function, jit_inline
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, LAST, PASS, color_crosses, is_over, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variant_rules import (
-    TRACK_LENGTH,
-    has_pair,
-    in_variants,
-    special_cells,
-    ways_left,
-)
-from dicegym.envs.qwixx.variants import (
+from dicegym.envs.qwixx.variants.catalog import (
     BONUS_A,
     BONUS_B,
     CONNECTED,
@@ -32,6 +25,13 @@ from dicegym.envs.qwixx.variants import (
     PAIR_POINTS,
     POINTS,
     TWO_CROSSES,
+)
+from dicegym.envs.qwixx.variants.variant_rules import (
+    TRACK_LENGTH,
+    has_pair,
+    in_variants,
+    special_cells,
+    ways_left,
 )
 
 SHARE_ALONE, SHARE_WITH_OTHERS = 0.45, 0.3

@@ -14,8 +14,8 @@ from dicegym.agents.neural.architectures import Layout, Ops, Tensor, Thermometer
 from dicegym.envs.qwixx.candidates import CANDIDATES, SKIP_SCALE
 from dicegym.envs.qwixx.observation import MOST_CROSSES, SCORE_SCALE
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variant_observation import RULE_SCALES, SPECIAL_SCALE, WAYS
-from dicegym.envs.qwixx.variant_rules import TRACK_LENGTH
+from dicegym.envs.qwixx.variants.variant_observation import RULE_SCALES, SPECIAL_SCALE, WAYS
+from dicegym.envs.qwixx.variants.variant_rules import TRACK_LENGTH
 
 Encoder = Callable[[Ops, Tensor], Tensor]
 Starts = Mapping[str, int]

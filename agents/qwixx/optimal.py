@@ -3,7 +3,7 @@
 import numpy as np
 
 from dicegym.agents.base import Agent, one_hot
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.solvers.qwixx.solution import QwixxSolution
 

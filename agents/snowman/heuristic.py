@@ -11,8 +11,8 @@ It takes the first of these actions that applies:
 import math
 
 from dicegym.agents.bots import Scripted
-from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.bitsets import has
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.snowman import rules as r
 from dicegym.envs.snowman.observation import decode_observation

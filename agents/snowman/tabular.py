@@ -6,7 +6,7 @@
 import numpy as np
 
 from dicegym.agents.base import Agent, one_hot
-from dicegym.common.jit import Array, Record, kernel
+from dicegym.common.compiled.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.observation import decode_observation
 from dicegym.solvers.cache import Arrays

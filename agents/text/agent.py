@@ -13,15 +13,15 @@ import numpy as np
 from dicegym.agents.base import Agent, BoundOwnAgent, one_hot
 from dicegym.agents.fit import OtherRules
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import invalid_value
-from dicegym.common.jit import Array
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.backend import Places
-from dicegym.envs.core.bound_agent import BoundAgent, ExactPolicy
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.words import narrator_of
 from dicegym.envs.kwargs import AnyRules
+from dicegym.envs.seating.bound_agent import BoundAgent, ExactPolicy
+from dicegym.envs.stepping.backend import Places
 from .counts import QUOTED, Exchange, Problem, ReplyCounts, no_score
 from .replies import named_actions
 

@@ -14,14 +14,20 @@ from dicegym.agents.bots import Random
 from dicegym.agents.fit import Needs
 from dicegym.agents.mixture import Mixture
 from dicegym.agents.sources import AgentSource, find_agent, name_of
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, located
-from dicegym.common.jit import Array
 from dicegym.envs.adapters.description import EnvDescription, Wrapper, make_wrapped
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
-from dicegym.envs.core.backend import Places
-from dicegym.envs.core.bound_agent import BoundAgent, ExactPolicy, Player, PlayerWithMemory, Table
 from dicegym.envs.core.config import OPTIONS, EnvConfig
 from dicegym.envs.core.game import Game
+from dicegym.envs.seating.bound_agent import (
+    BoundAgent,
+    ExactPolicy,
+    Player,
+    PlayerWithMemory,
+    Table,
+)
+from dicegym.envs.stepping.backend import Places
 from .shadows import Shadow, Wrapping
 
 _FORWARDED = ("act", "probabilities", "logits", "seed", "reset", "greedy", "metadata")

@@ -15,22 +15,22 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
-from dicegym.envs.adapters.backends import backend_of
 from dicegym.envs.adapters.description import EnvDescription, Wrapper, name_of_function, wrap
-from dicegym.envs.adapters.pettingzoo_backend import (
+from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
+from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
+from dicegym.envs.backends.open_envs import backend_of
+from dicegym.envs.backends.pettingzoo_backend import (
     AgentId,
     PettingZooBackend,
     PettingZooEnv,
     first_actions,
 )
-from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
-from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
-from dicegym.envs.core.backend import BatchBackend
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.provenance import WrapperEffect, wrapper_effect
-from dicegym.envs.core.snapshots import Snapshot
+from dicegym.envs.stepping.backend import BatchBackend
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.snapshots import Snapshot
 
 Options = Mapping[str, object] | None
 Resolve = Callable[[int | None], Array]

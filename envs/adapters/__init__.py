@@ -1,1 +1,1 @@
-"""The engine behind the PettingZoo, Gymnasium and batch APIs."""
+"""The engine behind the PettingZoo, Gymnasium, OpenSpiel and batch APIs."""

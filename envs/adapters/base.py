@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.start_states import StartStates, set_start_states
 from dicegym.envs.kwargs import RENDER_MODES, AnyKwargs
 from dicegym.envs.rendering.window import Window
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.start_states import StartStates, set_start_states
 
 _Answer = TypeVar("_Answer")
 _Class = TypeVar("_Class", bound=type)

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import MAX_GAMES, Engine
-from dicegym.envs.core.outputs import Step
-from dicegym.envs.core.snapshots import Snapshot
-from dicegym.envs.core.start_states import StartStates
 from dicegym.envs.kwargs import AnyKwargs, RuleVariations
+from dicegym.envs.stepping.engine import MAX_GAMES, Engine
+from dicegym.envs.stepping.outputs import Step
+from dicegym.envs.stepping.snapshots import Snapshot
+from dicegym.envs.stepping.start_states import StartStates
 from .base import BatchAdapter
 
 

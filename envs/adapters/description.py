@@ -11,12 +11,12 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object, is_import_path
+from dicegym.envs.backends.pettingzoo_backend import PettingZooEnv
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance
 from dicegym.envs.core.registry import find_spec
 from .base import Adapter
-from .pettingzoo_backend import PettingZooEnv
 from .pettingzoo_inspect import engine_of, provenance_of_env, sizes_of
 
 MakeEnv = Callable[[], PettingZooEnv]

@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from dicegym.common import checks
-from dicegym.common.jit import Array
-from dicegym.envs.core.bound_agent import BoundAgent
+from dicegym.common.compiled.jit import Array
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
-from dicegym.envs.core.single_agent import SingleAgentView
-from dicegym.envs.core.snapshots import Snapshot
+from dicegym.envs.seating.bound_agent import BoundAgent
+from dicegym.envs.seating.single_agent import SingleAgentView
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.snapshots import Snapshot
 from .base import Keyword, SingleGameAdapter
 
 

@@ -9,12 +9,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import invalid_value
-from dicegym.common.jit import Array
-from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import MAX_GAMES, Engine
-from dicegym.envs.core.single_agent import SingleAgentView
+from dicegym.envs.seating.bound_agent import BoundAgent
+from dicegym.envs.seating.single_agent import SingleAgentView
+from dicegym.envs.stepping.engine import MAX_GAMES, Engine
 from .base import BatchAdapter, Keyword
 
 

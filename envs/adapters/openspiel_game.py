@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.imports import require
-from dicegym.common.jit import Array, Record
-from dicegym.envs.core.chance import ChanceNode, Outcomes, UndecidedError
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.core.registry import GameSpec, find_spec
-from dicegym.envs.core.states import States
 from dicegym.envs.core.words import narrator_of
+from dicegym.envs.search.chance import ChanceNode, Outcomes, UndecidedError
+from dicegym.envs.search.simulator import Simulator
+from dicegym.envs.search.states import States
 from .openspiel_rules import FINAL, default_parameters, parameters_of, read_parameters
-from .simulator import Simulator
 
 pyspiel: Any = require("openspiel", "pyspiel")
 PREFIX = "dicegym_"

@@ -14,13 +14,13 @@ from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.wrappers.order_enforcing import AECOrderEnforcingIterable
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.envs.core.config import OPTIONS, EnvConfig
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import game_class
 from dicegym.envs.core.registry import find_spec
-from dicegym.envs.core.snapshots import AECTurn, Snapshot
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.snapshots import AECTurn, Snapshot
 from .base import SingleGameAdapter, with_fixed_keywords
 
 Infos = dict[str, dict[str, Any]]

@@ -9,8 +9,8 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.provenance import Provenance, WrapperEffect, wrapper_label
+from dicegym.envs.stepping.engine import Engine
 from .pettingzoo_envs import DiceAECEnv, DiceParallelEnv, OrderEnforcing, PettingZooAdapter
 
 PettingZooEnv: TypeAlias = AECEnv | ParallelEnv

@@ -1,1 +1,1 @@
-"""What every game runs on: its definition, the engine, the step kernel and the RNG."""
+"""What defines a game: the `Game` class, its rules and options, the step kernel and the RNG."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, located
-from dicegym.common.jit import Array
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 from .game import FEATURES, Game, game_class, make_game
 from .kernels import REWARDS

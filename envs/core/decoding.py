@@ -6,8 +6,8 @@ rules can produce comes back unchanged.
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
 from .game import Game
 
 _ROUNDING = 1e-5

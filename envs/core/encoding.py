@@ -1,6 +1,6 @@
 """Arithmetic that the games' observations share."""
 
-from dicegym.common.jit import jit_inline
+from dicegym.common.compiled.jit import jit_inline
 
 
 @jit_inline

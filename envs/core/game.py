@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.common.errors import InputError, suggestion
 from dicegym.common.imports import import_object
-from dicegym.common.jit import Array, Record
 from .kernels import SEED_FIELDS, GameKernels
 from .provenance import Provenance, labelled
 from .registry import GameSpec, find_spec

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, assume, jit_inline, kernel, unaliased_kernel
-from dicegym.common.simd import prefetch, write_bits
+from dicegym.common.compiled.bitsets import has
+from dicegym.common.compiled.jit import Array, Record, assume, jit_inline, kernel, unaliased_kernel
+from dicegym.common.compiled.simd import prefetch, write_bits
 from .rng import Bits, game_key, start_state_index
 
 PLAYING, TERMINATED, TRUNCATED = range(3)

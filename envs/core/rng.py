@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dicegym.common.checks import integer
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 
 Bits: TypeAlias = Any
 """64 random bits, as an unsigned integer."""

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object
-from dicegym.common.jit import Array, Record
 from .game import Game
 
 NO_SUCH_ACTION = -1

@@ -4,10 +4,10 @@ from hashlib import blake2b
 
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.endless_games import EndlessGames
-from dicegym.envs.adapters.match_games import GamesInEnvs
+from dicegym.envs.backends.endless_games import EndlessGames
+from dicegym.envs.backends.match_games import GamesInEnvs
 from .backend import ExternalBackend
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dicegym.common.jit import Array
-from dicegym.envs.adapters.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
+from dicegym.common.compiled.jit import Array
+from dicegym.envs.backends.pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 from .backend import ExternalBackend
 
 

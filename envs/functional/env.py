@@ -7,9 +7,9 @@ from jax import Array
 
 from dicegym.common.errors import InputError
 from dicegym.common.imports import import_object
-from dicegym.envs.adapters.simulator import Simulator
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.positions import Position
+from dicegym.envs.search.simulator import Simulator
 from .rules import AnyBoard, JaxRules, barrier, select_tree, unpack
 
 _MOST_STEPS = 2**31 - 2  # One more step still fits into an int32.

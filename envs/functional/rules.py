@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from dicegym.common.jit import Record
+from dicegym.common.compiled.jit import Record
 from dicegym.envs.core.game import Game
 
 Scalar: TypeAlias = Array | int

@@ -4,9 +4,9 @@ from typing import Any, Unpack
 
 from dicegym.common import checks
 from dicegym.common.errors import InputError
-from dicegym.envs.adapters.simulator import simulator_at
 from dicegym.envs.core.positions import Position, read_position
 from dicegym.envs.kwargs import QwixxRules
+from dicegym.envs.search.simulator import simulator_at
 
 
 def afterstates(

@@ -22,8 +22,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from dicegym.common.jit import Array
-from dicegym.common.simd import vector_at
+from dicegym.common.compiled.jit import Array
+from dicegym.common.compiled.simd import vector_at
 from .rules import WHOLE_ROW
 from .sheets import COLUMNS, ROWS
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array, Record, jit_inline
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_inline
-from dicegym.envs.core.chance import NO_CHANCE, Chance, ChanceNode, Outcomes, refuse_outside
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import PLAYING
-from dicegym.envs.core.simulator_kernels import SimulatorKernels
+from dicegym.envs.search.chance import NO_CHANCE, Chance, ChanceNode, Outcomes, refuse_outside
+from dicegym.envs.search.simulator_kernels import SimulatorKernels
 from .game import Qwixx
 from .position import NEEDS_SHEET
 from .possible import read_observation

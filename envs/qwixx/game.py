@@ -11,14 +11,24 @@ from typing import Any
 import numpy as np
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record
 from dicegym.envs.core.game import Field, Game, Script
 from dicegym.envs.core.kernels import GameKernels
 from dicegym.envs.core.registry import GameSpec
-from . import observation, picture, position, rules, text, variant_observation, variants
+from dicegym.envs.qwixx.variants.catalog import (
+    BONUS_A,
+    BONUS_B,
+    CONNECTED,
+    KINDS,
+    PAIR_POINTS,
+    VARIANTS,
+)
+from . import observation, position, rules
+from .display import picture, text
 from .sheets import COLORS, COLUMNS, ROWS, SHUFFLED, Sheet, checked_sheet, spell_rows
-from .variants import BONUS_A, BONUS_B, CONNECTED, KINDS, PAIR_POINTS, VARIANTS
+from .variants import catalog as variants
+from .variants import variant_observation
 
 MAX_POINTS = 10_000
 
@@ -96,7 +106,7 @@ class Qwixx(Game):
         "color: took a penalty, but should cross",
         "color: crossed, but should take a penalty",
     )
-    narrator = "dicegym.envs.qwixx.words:QwixxNarrator"
+    narrator = "dicegym.envs.qwixx.display.words:QwixxNarrator"
     chance = "dicegym.envs.qwixx.chance:QwixxChance"
     jax_rules = "dicegym.envs.qwixx.jax_rules:QwixxInJax"
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dicegym.common.compiled.jit import Record
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Record
 from dicegym.envs.functional.rules import Digits, JaxRules, Scalar, digit, faces_of, pack, pick
 from .candidates import SKIP_SCALE
 from .game import Qwixx

@@ -5,8 +5,8 @@ puts the current state into `scratch[NOW]`. Each helper overwrites its own entry
 entry, so a result is valid only until the next call of the same helper.
 """
 
-from dicegym.common.bitsets import mask_bits
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.compiled.bitsets import mask_bits
+from dicegym.common.compiled.jit import Array, Record, jit_inline
 from .rules import PASS, cross, legal_actions, play_color
 
 NOW, AFTER_WHITE, AFTER_COLOR = range(3)

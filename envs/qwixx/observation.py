@@ -9,23 +9,23 @@ the dice offer (see `candidates`).
 
 import numpy as np
 
-from dicegym.common.bitsets import has, only_if
-from dicegym.common.jit import Array, Record, jit_inline
-from dicegym.common.simd import write_bits, write_scaled
+from dicegym.common.compiled.bitsets import has, only_if
+from dicegym.common.compiled.jit import Array, Record, jit_inline
+from dicegym.common.compiled.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field, make_rules_dtype
 from dicegym.envs.core.kernels import PLAYING
-from . import variant_observation
-from .candidates import ALL_CANDIDATES, SKIP_SCALE, Sets, write_skips
-from .rules import COLOR, RULES, WHITE, color_cells, open_cells, white_cells
-from .sheets import COLUMNS, ROWS
-from .variant_observation import (
+from dicegym.envs.qwixx.variants.variant_observation import (
     decode,
     observe_candidates,
     observe_raw,
     observe_rows,
 )
-from .variant_rules import in_variants
+from dicegym.envs.qwixx.variants.variant_rules import in_variants
+from .candidates import ALL_CANDIDATES, SKIP_SCALE, Sets, write_skips
+from .rules import COLOR, RULES, WHITE, color_cells, open_cells, white_cells
+from .sheets import COLUMNS, ROWS
+from .variants import variant_observation
 
 MOST_CROSSES = COLUMNS + 1
 SCORE_SCALE = 100

@@ -7,14 +7,14 @@ import functools
 from typing import Any
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Record
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Record
 from dicegym.envs.core.game import FinishedGameError
 from dicegym.envs.core.kernels import PLAYING
-from . import variant_position
+from dicegym.envs.qwixx.variants.catalog import BONUS_A, CLASSIC
 from .rules import LAST, UNKNOWN_CELLS, WHITE, WHOLE_ROW
 from .sheets import COLUMNS, ROWS, Cell, Sheet, spell_rows
-from .variants import BONUS_A, CLASSIC
+from .variants import variant_position
 
 PHASES = ("white", "color")
 NEEDS_SHEET = (

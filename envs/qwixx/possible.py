@@ -4,13 +4,13 @@ The simulator and the solver use this check to reject observations that were mad
 or that were modified.
 """
 
-from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_inline
+from dicegym.envs.qwixx.variants.catalog import BONUS_B, CONNECTED
+from dicegym.envs.qwixx.variants.variant_rules import in_variants, special_cells
 from .observation import decode_observation
 from .rules import UNKNOWN_CELLS, WHITE, WHOLE_ROW, end, is_over, row_and_column
 from .sheets import COLUMNS, ROWS
-from .variant_rules import in_variants, special_cells
-from .variants import BONUS_B, CONNECTED
 
 
 @jit_inline

@@ -11,13 +11,20 @@ use. In the classic game, a call to that function runs `f` instead.
 
 import numpy as np
 
-from dicegym.common.bitsets import has, only_if
-from dicegym.common.jit import Array, Record, assume, jit_function, jit_inline
+from dicegym.common.compiled.bitsets import has, only_if
+from dicegym.common.compiled.jit import Array, Record, assume, jit_function, jit_inline
 from dicegym.envs.core.kernels import TERMINATED, header
 from dicegym.envs.core.rng import below, draw
-from . import variant_rules
+from dicegym.envs.qwixx.variants.variant_rules import (
+    in_variants,
+    pop,
+    sheet_score,
+    special_cells,
+    start_variant,
+    trigger,
+)
 from .sheets import COLUMNS, ROWS
-from .variant_rules import in_variants, pop, sheet_score, special_cells, start_variant, trigger
+from .variants import variant_rules
 
 MAX_PLAYERS = 5
 LAST = COLUMNS - 1

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from .window import load_pygame
 
 if TYPE_CHECKING:

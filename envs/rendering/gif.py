@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.files import atomically
 from dicegym.common.imports import require
-from dicegym.common.jit import Array
 
 _COLORS = 64
 _PALETTE_FRAMES = 8

@@ -4,8 +4,8 @@ import os
 import time
 from types import ModuleType
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.imports import require
-from dicegym.common.jit import Array
 
 
 def load_pygame() -> ModuleType:

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record
-from dicegym.envs.core.chance import Chance, ChanceNode, Outcomes, refuse_outside
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.envs.core.game import Game
-from dicegym.envs.core.simulator_kernels import SimulatorKernels
+from dicegym.envs.search.chance import Chance, ChanceNode, Outcomes, refuse_outside
+from dicegym.envs.search.simulator_kernels import SimulatorKernels
 from . import rules as r
 from .draws import CHANCE_COLUMNS, OFF_TABLE, SUCCESS, column_of
 from .game import Snowman

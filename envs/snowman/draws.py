@@ -8,7 +8,7 @@ picks the matching form of `happens` and `throw` from the type of `draws`.
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_by_field, jit_inline
+from dicegym.common.compiled.jit import Array, Record, jit_by_field, jit_inline
 from dicegym.envs.core.rng import below, draw, uniform
 
 _DICE = 5

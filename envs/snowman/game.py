@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from dicegym.common import checks
-from dicegym.common.jit import Array, Record
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.envs.core.game import Field, Game, make_rules_dtype
 from dicegym.envs.core.kernels import GameKernels
 from dicegym.envs.core.registry import GameSpec

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dicegym.common.jit import Record
+from dicegym.common.compiled.jit import Record
 from dicegym.envs.functional.rules import (
     Digits,
     JaxRules,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_inline
-from dicegym.common.simd import write_bits, write_scaled
+from dicegym.common.compiled.jit import Array, Record, jit_inline
+from dicegym.common.compiled.simd import write_bits, write_scaled
 from dicegym.envs.core.encoding import count_of, seat_after
 from dicegym.envs.core.game import Field
 from dicegym.envs.core.kernels import PLAYING, TERMINATED

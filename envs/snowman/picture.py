@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dicegym.common.jit import Array, Record
+from dicegym.common.compiled.jit import Array, Record
 from dicegym.envs.rendering.canvas import INK, MUTED, PAPER, WHITE, Canvas, Color, Point, blend
 from .position import loose_of, stack_of
 from .rules import FUMBLED, HIT, SCORED, TOPPLED, WAS_HIT, flick_target, is_flick

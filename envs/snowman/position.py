@@ -6,8 +6,8 @@ docs/snowman.md describes the format. Positions come from users, so `read` valid
 from typing import Any
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Record
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Record
 from dicegym.envs.core.game import FinishedGameError
 from .rules import DICE, FACES, SPENT, WHOLE, WILD
 

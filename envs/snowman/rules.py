@@ -14,8 +14,8 @@ The state's `score` holds each player's points.
 
 import numpy as np
 
-from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.bitsets import has
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.kernels import TERMINATED, header
 from .draws import OFF_TABLE, SUCCESS, happens, throw

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dicegym.common.jit import Record
+from dicegym.common.compiled.jit import Record
 from dicegym.envs.core.kernels import PLAYING, TRUNCATED
 from . import rules as r
 from .position import loose_of, stack_of

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, kernel
+from dicegym.common.compiled.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.words import NO_SUCH_ACTION, Mention, Narrator, counted, seat_name
 from . import rules as r

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.common.compiled.parallel import all_cores
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
-from dicegym.common.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import enough_locks
 from dicegym.envs.qwixx.sheets import COLUMNS
-from dicegym.envs.qwixx.variants import CLASSIC
+from dicegym.envs.qwixx.variants.catalog import CLASSIC
 from dicegym.solvers import cache
 from .sheets import (
     BITS,

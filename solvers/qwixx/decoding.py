@@ -1,11 +1,11 @@
 """Decodes a user's observations of solitaire Qwixx, and checks that the solver has their values."""
 
-from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.bitsets import has
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.possible import read_observation
 from dicegym.envs.qwixx.sheets import ROWS
-from dicegym.envs.qwixx.variant_rules import in_variants
-from dicegym.envs.qwixx.variants import BONUS_B, CLASSIC
+from dicegym.envs.qwixx.variants.catalog import BONUS_B, CLASSIC
+from dicegym.envs.qwixx.variants.variant_rules import in_variants
 from .sheets import BITS, CLOSED, row_state
 from .table import ValueTable
 

@@ -9,11 +9,11 @@ import itertools
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.compiled.jit import Array, Record, jit_inline
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import LAST, open_columns, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variants import CLASSIC
+from dicegym.envs.qwixx.variants.catalog import CLASSIC
 
 BITS = 6
 CLOSED = 56

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dicegym.common.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.kernels import PLAYING
 from dicegym.envs.core.positions import Position, read_position
@@ -19,7 +18,8 @@ from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white, choices
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, color_crosses, enough_locks
-from dicegym.envs.qwixx.variants import CONNECTED
+from dicegym.envs.qwixx.variants.catalog import CONNECTED
+from dicegym.envs.stepping.engine import Engine
 from dicegym.solvers import cache
 from dicegym.solvers.batched import Decoded, Solution
 from . import backward_induction

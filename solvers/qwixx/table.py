@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import enough_locks
-from dicegym.envs.qwixx.variants import CLASSIC
+from dicegym.envs.qwixx.variants.catalog import CLASSIC
 from dicegym.solvers.cache import cache_folder
 from .sheets import SHEETS, closed_rows, exists, is_canonical, permuted, symmetries_of
 from .tallies import ALL_PAIRS, NUM_PAIRS, pair_cells, possible_tallies, row_facts

@@ -18,13 +18,12 @@ sheet does not keep the crosses of closed rows.
 
 import numpy as np
 
-from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
 from dicegym.envs.qwixx.game import Qwixx
 from dicegym.envs.qwixx.rules import LAST, PASS, open_columns, row_and_column
 from dicegym.envs.qwixx.sheets import COLUMNS, ROWS
-from dicegym.envs.qwixx.variant_rules import NO_ROW, TRACK_LENGTH, in_variants, pop, push
-from dicegym.envs.qwixx.variants import (
+from dicegym.envs.qwixx.variants.catalog import (
     BONUS_A,
     BONUS_B,
     CLASSIC,
@@ -37,6 +36,7 @@ from dicegym.envs.qwixx.variants import (
     POINTS,
     TWO_CROSSES,
 )
+from dicegym.envs.qwixx.variants.variant_rules import NO_ROW, TRACK_LENGTH, in_variants, pop, push
 from .sheets import CLOSED, CROSSES, FREE, ROW_STATES, closed_rows, mark, row_of
 
 NUM_PAIRS = len(PAIRS)

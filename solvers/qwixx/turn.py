@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
-from dicegym.common.vectors import (
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.vectors import (
     SIMD_WIDTH,
     aligned_zeros,
     broadcast,

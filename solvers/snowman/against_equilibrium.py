@@ -6,7 +6,7 @@ value is a one-step expectation over the opponent's actions and both players' ne
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.solvers.cache import Arrays
 from .states import MAX_OPTIONS, Moves, PlayerStates
 from .strategy import MIXED

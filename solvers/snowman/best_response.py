@@ -12,8 +12,8 @@ allows no such loop.
 
 from collections.abc import Callable
 
+from dicegym.common.compiled.parallel import all_cores, thread_count
 from dicegym.common.errors import NotConvergedError
-from dicegym.common.parallel import all_cores, thread_count
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
 from dicegym.solvers import cache

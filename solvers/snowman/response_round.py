@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from dicegym.common.jit import Array
-from dicegym.common.parallel import ParallelMap, run_together
-from dicegym.common.vectors import SIMD_WIDTH
+from dicegym.common.compiled.jit import Array
+from dicegym.common.compiled.parallel import ParallelMap, run_together
+from dicegym.common.compiled.vectors import SIMD_WIDTH
 from dicegym.solvers.grading import Request
 from . import sweeps, transitions
 from .response_sweep import STALL, Scratch, update_tiles

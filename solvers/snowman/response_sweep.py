@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.common.jit import Array, jit_function, jit_inline, kernel
-from dicegym.common.vectors import (
+from dicegym.common.compiled.jit import Array, jit_function, jit_inline, kernel
+from dicegym.common.compiled.vectors import (
     SIMD_WIDTH,
     Vector,
     aligned_zeros,

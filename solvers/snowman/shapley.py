@@ -14,8 +14,8 @@ the stand-off.
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
-from dicegym.common.parallel import all_cores
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.common.compiled.parallel import all_cores
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman.rules import WAIT

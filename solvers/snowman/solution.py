@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from dicegym.common.compiled.jit import Array, Record, kernel
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array, Record, kernel
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import FinishedGameError, Game
 from dicegym.envs.core.positions import Position
 from dicegym.envs.snowman.observation import decode_observation
+from dicegym.envs.stepping.engine import Engine
 from dicegym.solvers import cache
 from dicegym.solvers.batched import Decoded, Solution
 from . import against_equilibrium, shapley, transitions

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.common.bitsets import lowest
-from dicegym.common.jit import Array, Record, jit_inline
+from dicegym.common.compiled.bitsets import lowest
+from dicegym.common.compiled.jit import Array, Record, jit_inline
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import Game
 from dicegym.envs.snowman import rules as r
+from dicegym.envs.stepping.engine import Engine
 from . import transitions
 from .transitions import Distribution, Player
 

@@ -8,7 +8,7 @@ actions, and `odds` has the probabilities of those actions.
 
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from dicegym.solvers.cache import Arrays
 from .sweeps import Score
 

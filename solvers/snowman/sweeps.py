@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_inline, kernel
-from dicegym.common.parallel import ParallelMap
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.parallel import ParallelMap
 from .states import Moves, PlayerStates
 
 Score = tuple[int, int]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicegym.common.jit import Array, kernel
-from dicegym.common.vectors import SIMD_WIDTH
+from dicegym.common.compiled.jit import Array, kernel
+from dicegym.common.compiled.vectors import SIMD_WIDTH
 from dicegym.envs.snowman import rules as r
 from .states import MAX_OPTIONS, OPTION, Moves, PlayerStates
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from dicegym.envs.snowman import rules as r
 from dicegym.envs.snowman.chance import throws
 

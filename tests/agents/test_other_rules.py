@@ -6,7 +6,7 @@ import pytest
 
 import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
-from dicegym.envs.qwixx.variants import VARIANTS
+from dicegym.envs.qwixx.variants.catalog import VARIANTS
 from tabletop import SMALL
 
 

@@ -5,9 +5,9 @@ import pytest
 
 import dicegym
 from dicegym.agents.binding import bind
-from dicegym.arena.observers import Observer
-from dicegym.arena.plan import MatchPlan
-from dicegym.arena.play import play_match
+from dicegym.arena.matches.observers import Observer
+from dicegym.arena.matches.plan import MatchPlan
+from dicegym.arena.matches.play import play_match
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from tabletop import (

@@ -17,7 +17,7 @@ import dicegym
 from dicegym import InputError, TextAgent
 from dicegym.agents.text.counts import ReplyCounts
 from dicegym.envs import qwixx_v0
-from dicegym.envs.qwixx.variants import VARIANTS
+from dicegym.envs.qwixx.variants.catalog import VARIANTS
 from tabletop import ROOT, SHORT, SMALL, WHOLE, player, qwixx_at, sheet, snowman_at
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(replies were|is illegal for|lost every game)")

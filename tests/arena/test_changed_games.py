@@ -3,7 +3,7 @@
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
-from dicegym.train.runs.evaluation import evaluator_of
+from dicegym.train.results.evaluation import evaluator_of
 from dicegym.train.runs.task import Task
 from harness import load
 

@@ -4,7 +4,7 @@ import pytest
 
 import dicegym
 from dicegym.arena.intervals import rate_interval
-from dicegym.arena.ratings import elo_ratings
+from dicegym.arena.matches.ratings import elo_ratings
 from tabletop import SMALL
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lost every game")

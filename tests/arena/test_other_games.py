@@ -11,7 +11,7 @@ from pettingzoo.classic.tictactoe import tictactoe
 import dicegym
 from dicegym import ResultWarning
 from dicegym.envs import qwixx_v0
-from dicegym.envs.adapters import endless_games
+from dicegym.envs.backends import endless_games
 from harness import EVALUATION_SEED
 
 pytestmark = pytest.mark.filterwarnings(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.ratings import CrossTable, cycles
+from dicegym.arena.matches.ratings import CrossTable, cycles
 from dicegym.cli.main import main
 from tabletop import ROOT
 

@@ -11,7 +11,7 @@ from PIL import Image
 import dicegym
 from dicegym.cli.printing import number
 from dicegym.envs import qwixx_v0
-from dicegym.train.runs.algorithms import ALGORITHMS
+from dicegym.train.config.algorithms import ALGORITHMS
 from tabletop import SHORT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lost every game")

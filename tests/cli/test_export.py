@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.arena.datasets import episodes
+from dicegym.arena.records import episodes
 from tabletop import DATA, PASS, SHORT
 
 pytestmark = pytest.mark.filterwarnings(

@@ -9,11 +9,11 @@ from unittest import mock
 import numba
 import pytest
 
-from dicegym.common import jit
+from dicegym.common.compiled import jit
 from tabletop import ROOT, run_python
 
 HELPER = """
-from dicegym.common.jit import jit_inline
+from dicegym.common.compiled.jit import jit_inline
 
 @jit_inline
 def number():
@@ -22,7 +22,7 @@ def number():
 KERNEL = """
 from dicegym.agents import same_layer
 from dicegym.envs import lower_layer
-from dicegym.common.jit import kernel
+from dicegym.common.compiled.jit import kernel
 
 @kernel
 def total():
@@ -51,7 +51,7 @@ def test_a_cached_kernel_is_compiled_anew_when_a_helper_in_another_folder_change
 
 
 PROBE = """
-from dicegym.common.jit import kernel
+from dicegym.common.compiled.jit import kernel
 
 @kernel
 def double(number):

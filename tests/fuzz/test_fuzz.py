@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import dicegym
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
+from dicegym.envs.stepping.engine import Engine
 from harness import load, load_suite, read_runs
 from tabletop import DATA, MODULES, ROOT
 

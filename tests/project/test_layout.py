@@ -7,13 +7,13 @@ import tomllib
 
 import pytest
 
-from dicegym.common import jit
+from dicegym.common.compiled import jit
 from dicegym.envs.core.game import make_game
-from dicegym.train.runs.config import config_fields
-from dicegym.train.runs.measures import MEASURES
+from dicegym.train.config.config import config_fields
+from dicegym.train.results.measures import MEASURES
 from tabletop import MODULES, ROOT, run_python
 
-LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "cli"]
+LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "experiments", "cli"]
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 
 
@@ -50,7 +50,7 @@ def test_no_modules_import_each_other_even_for_their_types():
         module: {".".join(name[:n]) for name in imports_of(path) for n in (-1, None)} & {*modules}
         for module, path in modules.items()
     }
-    assert "dicegym.envs.core.kernels" in graph["dicegym.envs.core.engine"]
+    assert "dicegym.envs.core.kernels" in graph["dicegym.envs.stepping.engine"]
     graphlib.TopologicalSorter(graph).prepare()  # It raises on a cycle.
 
 

@@ -10,7 +10,7 @@ import yaml
 
 import dicegym
 from dicegym import tune
-from dicegym.train.runs.config import ALGORITHM_SUMMARIES
+from dicegym.train.config.config import ALGORITHM_SUMMARIES
 from harness import completed, load, load_suite, presets
 from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 

@@ -20,9 +20,9 @@ from torch.autograd.function import once_differentiable
 
 from dicegym.agents.neural.compiled.registers import TILE
 from dicegym.agents.neural.compiled.tracing import Program, Tracer
-from dicegym.common.jit import Array
-from dicegym.common.parallel import run_together
-from dicegym.common.vectors import aligned_zeros
+from dicegym.common.compiled.jit import Array
+from dicegym.common.compiled.parallel import run_together
+from dicegym.common.compiled.vectors import aligned_zeros
 from .softmax_head import ENTROPY, LOG_PROB, VALUE, Scratch, differentiate, evaluate
 
 MOST_THREADS = 8

@@ -9,8 +9,8 @@ import numpy as np
 from dicegym.agents.neural.compiled.forward import bias_at, four_indices, weight_at
 from dicegym.agents.neural.compiled.registers import broadcast, load, store, totals
 from dicegym.agents.neural.compiled.tracing import DENSE, SUM, Program
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
-from dicegym.common.vectors import where_below
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.vectors import where_below
 
 
 @jit_inline

@@ -11,7 +11,7 @@ import numpy as np
 from dicegym.agents.neural.compiled.forward import forward
 from dicegym.agents.neural.compiled.registers import TILE
 from dicegym.agents.neural.compiled.tracing import Program
-from dicegym.common.jit import Array, jit_function, kernel
+from dicegym.common.compiled.jit import Array, jit_function, kernel
 from .backward import backward
 
 LOG_PROB, ENTROPY, VALUE = range(3)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from dicegym.agents.qwixx.expert import value_network as net
 from dicegym.agents.qwixx.expert.outcomes import INPUTS
-from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import SIMD_WIDTH, Vector, load, store
+from dicegym.common.compiled.jit import Array, jit_inline, kernel
+from dicegym.common.compiled.vectors import SIMD_WIDTH, Vector, load, store
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from dicegym.agents.qwixx.expert.outcomes import CHOICES
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork, sigmoid
-from dicegym.common.bitsets import lowest
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.bitsets import lowest
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.rules import PASS
 from dicegym.envs.qwixx.sheets import ROWS

@@ -17,8 +17,8 @@ from dicegym.agents.qwixx.expert.outcomes import (
     write_outcome,
 )
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
-from dicegym.common.bitsets import lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.bitsets import lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.lookahead import NOW, after_color
 from dicegym.envs.qwixx.rules import LAST, PASS, is_over, open_cells, row_and_column

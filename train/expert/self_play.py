@@ -12,11 +12,11 @@ import numpy as np
 from dicegym.agents.qwixx.expert.agent import all_actions, evaluate_outcomes, maximin_outcomes
 from dicegym.agents.qwixx.expert.outcomes import INPUTS, after_whites
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
-from dicegym.common.jit import Array, Record, kernel
+from dicegym.common.compiled.jit import Array, Record, kernel
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.qwixx.lookahead import NOW, after_color
 from dicegym.envs.qwixx.rules import PASS
+from dicegym.envs.stepping.engine import Engine
 from .next_roll import expected_win_probs
 
 CLOSE, WILD = 0.08, 1.5

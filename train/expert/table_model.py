@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from dicegym.agents.qwixx.expert import table_network as net
 from dicegym.agents.qwixx.expert.table_network import broadcast, load, start_of
 from dicegym.agents.qwixx.expert.value_network import LEAK
-from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import Vector, aligned_zeros, store
+from dicegym.common.compiled.jit import Array, jit_inline, kernel
+from dicegym.common.compiled.vectors import Vector, aligned_zeros, store
 from dicegym.envs.qwixx.rules import MAX_PLAYERS
 from dicegym.envs.qwixx.sheets import ROWS
 from dicegym.train.sb3.policies import TorchOps

@@ -9,10 +9,10 @@ import numpy as np
 
 from dicegym.agents.qwixx.expert.table_network import FEWEST_PLAYERS, INPUTS, TableNetwork, describe
 from dicegym.agents.qwixx.expert.turn_search import plan_turns
-from dicegym.common.jit import Array, kernel
-from dicegym.envs.adapters.simulator import make_simulator
-from dicegym.envs.core.states import States
+from dicegym.common.compiled.jit import Array, kernel
 from dicegym.envs.qwixx.rules import MAX_PLAYERS, PASS
+from dicegym.envs.search.simulator import make_simulator
+from dicegym.envs.search.states import States
 from .self_play import Pairs
 from .table_model import ABSENT
 

@@ -20,9 +20,9 @@ from dicegym.agents.qwixx.expert.agent import KIND
 from dicegym.agents.qwixx.expert.table_agent import TABLE_KIND
 from dicegym.agents.qwixx.expert.table_network import TableNetwork
 from dicegym.agents.qwixx.expert.value_network import ValueNetwork
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
-from dicegym.common.jit import Array
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.game import make_game
 from dicegym.train.runs.task import training_seed

@@ -1,1 +1,1 @@
-"""One training run, from its config to its folder."""
+"""One training run, from its resolved config to its finished folder."""

@@ -11,14 +11,14 @@ from dicegym.common.errors import InputError
 from dicegym.common.notices import note
 from dicegym.envs.adapters.batch import Batch
 from dicegym.envs.adapters.pettingzoo_inspect import engine_of
-from dicegym.envs.core.engine import MAX_GAMES
-from dicegym.envs.core.start_states import set_start_states
 from dicegym.envs.functional.make import jax_env_of
+from dicegym.envs.stepping.engine import MAX_GAMES
+from dicegym.envs.stepping.start_states import set_start_states
+from dicegym.train.results.checkpoints import Usage
+from dicegym.train.sb3.envs.step_counter import StepCounter
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.shaping import ArrayOrTensor
 from dicegym.train.sb3.vec_env import SeatVecEnv
-from dicegym.train.step_counter import StepCounter
-from .checkpoints import Usage
 from .task import Task, training_seed
 
 

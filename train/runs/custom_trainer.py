@@ -11,11 +11,11 @@ from dicegym.common.errors import InputError
 from dicegym.common.notices import note, warn
 from dicegym.common.progress import Advance
 from dicegym.common.text import interpret, normalize
-from .algorithms import find_algorithm
-from .checkpoints import RunState, Usage
+from dicegym.train.config.algorithms import find_algorithm
+from dicegym.train.results.checkpoints import RunState, Usage
+from dicegym.train.results.metrics_file import read_metrics
+from dicegym.train.results.record import RunRecord
 from .custom_task import CustomTask, TaskEnvs
-from .metrics_file import read_metrics
-from .record import RunRecord
 from .reporter import Agents, Reporter
 from .run_folder import RunFolder
 from .signals import exception_for, stop_requests

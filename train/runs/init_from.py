@@ -16,11 +16,11 @@ from dicegym.agents.sources import AGENT_FILES, built_in_agents, find_agent
 from dicegym.common.errors import InputError, located
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
-from dicegym.train.agent_files import Probe, predicts_alike
-from dicegym.train.sb3.export import export, weight_tensors
-from dicegym.train.sb3.method_state import replacing_weights
-from .checkpoints import Checkpoints
-from .config import Config
+from dicegym.train.config.config import Config
+from dicegym.train.export.agent_files import Probe, predicts_alike
+from dicegym.train.export.sb3_weights import export, weight_tensors
+from dicegym.train.results.checkpoints import Checkpoints
+from dicegym.train.sb3.methods.method_state import replacing_weights
 
 
 def with_its_network(config: Config, game: Game | None) -> Config:

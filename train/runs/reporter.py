@@ -13,18 +13,18 @@ from dicegym.common import checks
 from dicegym.common.errors import InputError, MissingExtraError, invalid_value, located
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
-from dicegym.train.agent_files import as_file
-from .checkpoints import RunState, Usage
-from .code_digest import run_digests
-from .config import EXTRA_NAME
-from .evaluation import Evaluator, evaluator_of, evaluator_under
-from .measures import MEASURES, ranking_measure
-from .metrics_file import MetricsWriter, Row, read_metrics
-from .record import RECORD_FILE, EvaluationResult, RunRecord
+from dicegym.train.config.config import EXTRA_NAME
+from dicegym.train.config.task_env import labels_of
+from dicegym.train.digests.code_digest import run_digests
+from dicegym.train.export.agent_files import as_file
+from dicegym.train.results.checkpoints import RunState, Usage
+from dicegym.train.results.evaluation import Evaluator, evaluator_of, evaluator_under
+from dicegym.train.results.measures import MEASURES, ranking_measure
+from dicegym.train.results.metrics_file import MetricsWriter, Row, read_metrics
+from dicegym.train.results.record import RECORD_FILE, EvaluationResult, RunRecord
+from dicegym.train.results.saved_agents import MAIN, AgentFile, SavedAgents
 from .run_folder import RunFolder
-from .saved_agents import MAIN, AgentFile, SavedAgents
 from .task import Task
-from .task_env import labels_of
 
 Watch = Callable[[int, EvaluationResult], None]
 """Is called with the steps and the result of each evaluation but the last."""

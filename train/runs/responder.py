@@ -4,16 +4,16 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.neural.network import Network
-from dicegym.common.parallel import thread_count
+from dicegym.common.compiled.parallel import thread_count
 from dicegym.common.progress import Advance, progress_bar
-from dicegym.envs.core.bound_agent import BoundAgent
 from dicegym.envs.core.config import EnvConfig
-from dicegym.train.agent_files import as_network
+from dicegym.envs.seating.bound_agent import BoundAgent
+from dicegym.train.config.algorithms import build_model
+from dicegym.train.config.config import Config
+from dicegym.train.config.defaults import resolve
+from dicegym.train.export.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from dicegym.train.sb3.global_rngs import keeping_rngs
-from .algorithms import build_model
-from .config import Config
-from .defaults import resolve
 from .init_from import start_from
 from .task import Task, training_seed
 

@@ -12,16 +12,16 @@ from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK, is_unused, write_text
 from dicegym.common.notices import warn
 from dicegym.common.yaml import as_yaml
-from .algorithms import find_algorithm, is_sb3
-from .checkpoints import Checkpoints
-from .code_digest import check_resumed_code
-from .config import Config
-from .defaults import resolve
-from .loading import ConfigSource, find, load
+from dicegym.train.config.algorithms import find_algorithm, is_sb3
+from dicegym.train.config.config import Config
+from dicegym.train.config.defaults import resolve
+from dicegym.train.config.loading import ConfigSource, find, load
+from dicegym.train.config.resolved import ResolvedConfig
+from dicegym.train.config.roles import OF_A_RUN
+from dicegym.train.digests.code_digest import check_resumed_code
+from dicegym.train.results.checkpoints import Checkpoints
+from dicegym.train.results.record import RECORD_FILE, RunRecord
 from .locks import locked
-from .record import RECORD_FILE, RunRecord
-from .resolved import ResolvedConfig
-from .roles import OF_A_RUN
 
 
 def default_path(

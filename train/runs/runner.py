@@ -16,17 +16,17 @@ from dicegym.common.errors import InputError, located
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
-from .algorithms import find_algorithm, is_sb3
-from .config import Labels
+from dicegym.train.config.algorithms import find_algorithm, is_sb3
+from dicegym.train.config.config import Labels
+from dicegym.train.config.defaults import resolve
+from dicegym.train.config.loading import ConfigSource, find, load
+from dicegym.train.config.resolved import ResolvedConfig
+from dicegym.train.config.unused_keys import refuse_unused_keys
 from .custom_trainer import CustomTrainer
-from .defaults import resolve
-from .loading import ConfigSource, find, load
 from .reporter import Reporter, Watch
-from .resolved import ResolvedConfig
 from .run_folder import RunFolder, default_path
 from .sb3_trainer import Callbacks, SB3Trainer
 from .task import Task
-from .unused_keys import refuse_unused_keys
 
 
 def run(

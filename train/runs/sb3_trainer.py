@@ -21,11 +21,16 @@ from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.notices import note, warn
 from dicegym.common.outputs import back_up
 from dicegym.common.progress import Advance
-from dicegym.train.agent_files import as_network
+from dicegym.train.config.algorithms import (
+    build_callbacks,
+    build_model,
+    find_algorithm,
+    learns_all_seats,
+)
+from dicegym.train.export.agent_files import as_network
+from dicegym.train.results.checkpoints import RunState, Usage
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from dicegym.train.sb3.ippo import IPPO
-from .algorithms import build_callbacks, build_model, find_algorithm, learns_all_seats
-from .checkpoints import RunState, Usage
 from .init_from import start_from
 from .reporter import Agents, Reporter, checked_metrics
 from .run_folder import RunFolder

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from dicegym.arena.records import read_record
+from dicegym.arena.records.record_file import read_record
 from dicegym.common.errors import InputError, located
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import make_game
-from dicegym.envs.core.start_states import StartStates
-from dicegym.envs.core.states import States
-from .config import Config
+from dicegym.envs.search.states import States
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.start_states import StartStates
+from dicegym.train.config.config import Config
 
 
 def start_states_of(config: Config) -> StartStates | None:

@@ -5,14 +5,14 @@ from typing import Any
 
 from dicegym.agents.neural.metadata import agent_facts
 from dicegym.common.errors import InputError
-from dicegym.train.agent_files import Probe
+from dicegym.train.config.config import Opponents
+from dicegym.train.config.resolved import ResolvedConfig
+from dicegym.train.config.task_env import describe_env, with_variations
+from dicegym.train.export.agent_files import Probe
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.shaping import Potential
 from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
-from .config import Opponents
-from .resolved import ResolvedConfig
 from .start_states import start_states_of
-from .task_env import describe_env, with_variations
 
 # Evaluation and training use seeds far above those that people pass to a match, so that the games
 # of all three never overlap.

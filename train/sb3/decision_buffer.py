@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicegym.common.jit import Array, kernel
-from dicegym.envs.core.dispatch import count_options
+from dicegym.common.compiled.jit import Array, kernel
+from dicegym.envs.seating.dispatch import count_options
 
 OPEN, ENDED = -1, -2
 """Stand in for the index of the next decision, if it has not come yet or the episode is over."""

@@ -23,16 +23,16 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.train.compiled.actor_critic import using_torchs_threads
-from .compiling import ActorCritic, compile_policy, fastest_network
+from dicegym.train.compiled.compiling import ActorCritic, compile_policy, fastest_network
+from dicegym.train.sb3.methods.method_state import PPOWithMethodState
+from dicegym.train.sb3.methods.minibatch import Minibatch
+from dicegym.train.sb3.methods.policy_copy import PolicyCopy
 from .decision_buffer import DecisionBuffer, Decisions, find_choices
-from .method_state import PPOWithMethodState
-from .minibatch import Minibatch
 from .muon import Muon
 from .policies import MaskedMlpPolicy
-from .policy_copy import PolicyCopy
 from .rollout_tools import DecisionProgressBar, mask_reader
 from .shaping import ArrayOrTensor
 

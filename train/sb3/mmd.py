@@ -9,8 +9,8 @@ from stable_baselines3.common.type_aliases import GymEnv
 from torch import Tensor
 
 from dicegym.common.errors import invalid_value
+from dicegym.train.sb3.methods.minibatch import Minibatch
 from .ippo import IPPO
-from .minibatch import Minibatch
 
 
 class MMD(IPPO):

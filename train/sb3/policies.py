@@ -17,10 +17,10 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from dicegym.agents.neural.architectures import find_architecture
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 from dicegym.common.notices import warn
+from dicegym.train.export.overrides import computes_like
 from .muon import ignore_state_of_other_optimizer
-from .overrides import computes_like
 
 _MASKED_LOGIT = -1e8
 """The logit of an illegal action, as in sb3-contrib."""

@@ -16,10 +16,10 @@ from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.agents.opponents import bind_opponent
 from dicegym.agents.sources import AgentSource, is_actor, name_of
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.envs.core.game import Game
-from .export import export
+from dicegym.train.export.sb3_weights import export
 from .vec_env import SeatVecEnv, is_self
 
 _SNAPSHOTS_AT_ONCE = 2

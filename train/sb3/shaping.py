@@ -5,10 +5,10 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.common.jit import Array
-from dicegym.envs.core.backend import BatchBackend
 from dicegym.envs.core.game import Game
+from dicegym.envs.stepping.backend import BatchBackend
 
 ArrayOrTensor = TypeVar("ArrayOrTensor", Array, Tensor)
 

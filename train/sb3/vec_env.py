@@ -15,21 +15,21 @@ from dicegym.agents.mixture import Mixture
 from dicegym.agents.opponents import bind_opponent, for_each_seat
 from dicegym.agents.sources import AgentSource, name_of
 from dicegym.common import checks
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.common.jit import Array
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.backends import Follows, OpenEnvs, learner_view, open_envs
 from dicegym.envs.adapters.description import EnvDescription, MakeEnv
-from dicegym.envs.adapters.pettingzoo_backend import Info
-from dicegym.envs.core.bound_agent import BoundAgent
-from dicegym.envs.core.engine import MAX_GAMES, Engine
+from dicegym.envs.backends.open_envs import Follows, OpenEnvs, learner_view, open_envs
+from dicegym.envs.backends.pettingzoo_backend import Info
 from dicegym.envs.core.provenance import provenance_of
 from dicegym.envs.core.rng import seed_bits
-from dicegym.envs.core.start_states import StartStates, set_start_states
 from dicegym.envs.kwargs import RuleVariations
-from dicegym.train.step_counter import count_as_one_learner
-from .env_access import EnvAccess
-from .game_envs import GameEnvs, with_variations
+from dicegym.envs.seating.bound_agent import BoundAgent
+from dicegym.envs.stepping.engine import MAX_GAMES, Engine
+from dicegym.envs.stepping.start_states import StartStates, set_start_states
+from dicegym.train.sb3.envs.env_access import EnvAccess
+from dicegym.train.sb3.envs.game_envs import GameEnvs, with_variations
+from dicegym.train.sb3.envs.step_counter import count_as_one_learner
 from .shaping import Shaping
 
 ENGINES = ("auto", "pettingzoo")

@@ -10,8 +10,8 @@ fewer than four units are left, the last unit is computed more than once.
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_function, jit_inline, kernel
-from dicegym.common.vectors import clip
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
+from dicegym.common.compiled.vectors import clip
 from .registers import TILE, broadcast, load, store
 from .tracing import DENSE, SUM, Program
 

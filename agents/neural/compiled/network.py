@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from dicegym.agents.neural.architectures import Layout, find_architecture
-from dicegym.common.jit import Array
-from dicegym.common.vectors import aligned_zeros
+from dicegym.common.compiled.jit import Array
+from dicegym.common.compiled.vectors import aligned_zeros
 from .forward import run_program
 from .registers import TILE
 from .tracing import Program, Tracer

@@ -11,9 +11,9 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from dicegym.common import vectors
-from dicegym.common.jit import Array, jit_inline
-from dicegym.common.vectors import Vector
+from dicegym.common.compiled import vectors
+from dicegym.common.compiled.jit import Array, jit_inline
+from dicegym.common.compiled.vectors import Vector
 
 _NATIVE, TILE = (16, 64) if binding.get_host_cpu_features().get("avx512f") else (8, 16)
 """`_NATIVE` is the number of floats in one SIMD register of the processor.

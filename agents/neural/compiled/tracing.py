@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dicegym.common.jit import Array
+from dicegym.common.compiled.jit import Array
 
 MOST_PARAMETERS = 100_000
 """A network with more parameters than this is not compiled.

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from dicegym.agents.base import Agent, one_hot
+from dicegym.common.compiled.jit import Array, Record, kernel
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, packaged, read_arrays
-from dicegym.common.jit import Array, Record, kernel
 from dicegym.envs.core.game import Game
 from dicegym.envs.qwixx.observation import decode_observation
 from dicegym.envs.qwixx.rules import COLOR, PASS, white_crosses

@@ -7,8 +7,8 @@ position before the next roll, which the value network evaluates.
 
 import numpy as np
 
-from dicegym.common.bitsets import has, lowest, without_lowest
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.bitsets import has, lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.lookahead import NOW, after_color, after_white
 from dicegym.envs.qwixx.rules import (
     COLOR,

@@ -19,10 +19,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
-from dicegym.common import vectors
-from dicegym.common.bitsets import has
-from dicegym.common.jit import Array, Record, jit_function, jit_inline
-from dicegym.common.vectors import Vector, aligned_zeros, if_positive, rounded_product, store
+from dicegym.common.compiled import vectors
+from dicegym.common.compiled.bitsets import has
+from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.vectors import (
+    Vector,
+    aligned_zeros,
+    if_positive,
+    rounded_product,
+    store,
+)
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.qwixx.rules import MAX_PLAYERS
 from dicegym.envs.qwixx.sheets import ROWS

@@ -12,8 +12,8 @@ player at a time switch to the best response:
 
 import numpy as np
 
-from dicegym.common.bitsets import lowest, without_lowest
-from dicegym.common.jit import Array, Record, as_int, jit_function, jit_inline, kernel
+from dicegym.common.compiled.bitsets import lowest, without_lowest
+from dicegym.common.compiled.jit import Array, Record, as_int, jit_function, jit_inline, kernel
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import PLAYING, write_win_shares

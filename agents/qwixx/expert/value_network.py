@@ -22,8 +22,8 @@ from functools import cache
 import numpy as np
 
 from dicegym.agents.neural.architectures import NumpyOps, Ops, Tensor, one_thread
-from dicegym.common.jit import Array, jit_inline, kernel
-from dicegym.common.vectors import (
+from dicegym.common.compiled.jit import Array, jit_inline, kernel
+from dicegym.common.compiled.vectors import (
     SIMD_WIDTH,
     Vector,
     aligned_zeros,

@@ -7,7 +7,7 @@ roller's.
 
 import numpy as np
 
-from dicegym.common.jit import Array, Record, jit_inline, kernel
+from dicegym.common.compiled.jit import Array, Record, jit_inline, kernel
 from dicegym.envs.qwixx.rules import COLOR
 from dicegym.solvers.matrix_games import MATRIX_GAME, solve_matrix
 from .outcomes import CHOICES

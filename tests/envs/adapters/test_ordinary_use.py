@@ -79,7 +79,7 @@ def test_variations_with_equal_rules_are_built_once(monkeypatch):
 
 
 def test_a_finished_position_of_bonus_a_is_refused_without_a_search(monkeypatch):
-    from dicegym.envs.qwixx import variant_position
+    from dicegym.envs.qwixx.variants import variant_position
 
     monkeypatch.setattr(variant_position, "MAX_SEARCHED", 3)
     env, up = qwixx_v0.parallel_env(variant="bonus-a", num_players=1), [*range(2, 13)]

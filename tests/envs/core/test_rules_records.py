@@ -11,10 +11,10 @@ from dicegym.agents.binding import bind
 from dicegym.envs import qwixx_v0
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
-from dicegym.envs.core.dispatch import PolicyDispatcher
-from dicegym.envs.core.engine import Engine
 from dicegym.envs.core.game import make_game
 from dicegym.envs.qwixx.game import Qwixx
+from dicegym.envs.seating.dispatch import PolicyDispatcher
+from dicegym.envs.stepping.engine import Engine
 from dicegym.solvers.cache import cached
 from harness import load
 from tabletop import DATA, SHORT, qwixx_at, sheet

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dicegym
-from dicegym.common.jit import kernel
+from dicegym.common.compiled.jit import kernel
 from dicegym.envs import qwixx_v0
 from dicegym.envs.core.game import make_game
 from dicegym.envs.qwixx.observation import decode_observation

@@ -3,7 +3,7 @@ from types import MappingProxyType
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.jit import jit_inline
+from dicegym.common.compiled.jit import jit_inline
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.game import Field, Game, make_rules_dtype
 from dicegym.envs.core.kernels import TERMINATED, GameKernels, header

@@ -9,7 +9,7 @@ from torch import nn
 
 import dicegym
 from dicegym.train import NetworkPolicy
-from dicegym.train.sb3.compiling import TorchActorCritic, compile_policy
+from dicegym.train.compiled.compiling import TorchActorCritic, compile_policy
 from tabletop import MODULES, random_actions
 
 ARCHITECTURES = {"qwixx": "qwixx-rows", "snowman": "snowman-dice"}

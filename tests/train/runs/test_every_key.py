@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from stable_baselines3.common.callbacks import BaseCallback
 
 import dicegym
-from dicegym.envs.adapters.pettingzoo_backend import PettingZooBackend
-from dicegym.train.runs.config import Config
-from dicegym.train.runs.hyperparameters import Hyperparameters
+from dicegym.envs.backends.pettingzoo_backend import PettingZooBackend
+from dicegym.train.config.config import Config
+from dicegym.train.config.hyperparameters import Hyperparameters
 from dicegym.train.runs.runner import run_config
 from harness import completed, load
 from tabletop import SHORT

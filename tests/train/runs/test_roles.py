@@ -6,9 +6,9 @@ from typing import Annotated
 import pytest
 
 import dicegym
-from dicegym.train.runs import config as module
-from dicegym.train.runs.config import Config, keys_with
-from dicegym.train.runs.roles import Role
+from dicegym.train.config import config as module
+from dicegym.train.config.config import Config, keys_with
+from dicegym.train.config.roles import Role
 from harness import completed, load
 
 DUEL = {"game": "qwixx", "steps": 1000}
@@ -37,7 +37,7 @@ def write_run(folder, algorithm, seed=0, **settings):
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    monkeypatch.setattr("dicegym.train.report.plots.draw_all", lambda *_: {})
+    monkeypatch.setattr("dicegym.experiments.report.figures.plots.draw_all", lambda *_: {})
 
 
 @pytest.mark.parametrize("key", keys_with(Role.TASK))

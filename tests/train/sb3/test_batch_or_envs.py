@@ -13,7 +13,7 @@ import dicegym
 from dicegym import InputError
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
-from dicegym.envs.core.engine import Engine
+from dicegym.envs.stepping.engine import Engine
 
 ENGINES = ("auto", "pettingzoo")
 either_engine = pytest.mark.parametrize("engine", ENGINES)

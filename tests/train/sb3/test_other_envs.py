@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 
 import dicegym
 from dicegym import InputError, ResultWarning
-from dicegym.envs.adapters import endless_games
+from dicegym.envs.backends import endless_games
 from toy_games.scripted import InTurn, Script, Together
 
 

@@ -15,9 +15,9 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor, VecNorma
 import dicegym
 from dicegym.agents.neural.network import read_agent
 from dicegym.envs import qwixx_v0
-from dicegym.envs.core.engine import Engine
+from dicegym.envs.stepping.engine import Engine
 from dicegym.train import NetworkPolicy, SelfPlay
-from dicegym.train.sb3.export import export
+from dicegym.train.export.sb3_weights import export
 from tabletop import GYMNASIUM, MODULES, PLAYER_COUNTS, SMALL, fixed_choice
 from wrappers_for_tests import Doubled
 

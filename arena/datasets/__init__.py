@@ -1,1 +1,0 @@
-"""Records as datasets for offline RL."""

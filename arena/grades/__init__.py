@@ -1,0 +1,1 @@
+"""How far an agent is from perfect play, and advice on single moves."""

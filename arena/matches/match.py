@@ -1,0 +1,71 @@
+"""`match`: agents against each other, one in each seat."""
+
+import os
+from dataclasses import replace
+from typing import Unpack
+
+from dicegym.arena.records.record_file import Recorder
+from dicegym.common.errors import InputError
+from dicegym.common.notices import keeps_warnings
+from dicegym.envs.adapters.description import GameSource, is_a_function
+from .entrants import Agents, Wrappers, bind_entrants, env_with_seats, identities, named
+from .plan import MatchKwargs, MatchPlan
+from .play import play_match
+from .results import MatchResult, warn_of_weak_intervals
+
+
+@keeps_warnings
+def match(
+    game: GameSource,
+    agents: Agents,
+    games: int | None = None,
+    seed: int = 0,
+    *,
+    transfer: bool = False,
+    record: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    wrappers: Wrappers | None = None,
+    **kwargs: Unpack[MatchKwargs],
+) -> MatchResult:
+    """Play agents against each other, on the same dice in every rotation of the seats.
+
+    With n agents, game `i` is episode 0 of slot `i // n` of the seed. A record must not hold a
+    game twice, so with `record`, a rotation that seats the same agents as an earlier rotation
+    plays the slot's next episode.
+
+    Args:
+        game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
+            import path.
+        agents: One for each seat, in any form that `load_agent` takes: a list, or a mapping
+            from names.
+        games: Rounded up to a multiple of the number of agents. The default is 10,000, but with a
+            `TextAgent` it must be given.
+        seed: Decides the dice, and the choices of built-in agents.
+        transfer: Accept agents that were trained with other rules.
+        record: A new file to write every game to, for `read_record` and `dicegym replay`.
+        progress: Show a progress bar on stderr.
+        wrappers: Maps an agent's name to the wrappers that it plays behind, as for `load_agent`.
+        **kwargs: The game's rules; `features`, for your own agents; `illegal="warn"`, to play an
+            illegal action as a pass. If `game` is a function, its keywords.
+
+    Returns:
+        Each agent's wins and scores with 95% intervals, and arrays with a row for each game.
+
+    Raises:
+        InputError: An agent does not fit the game or chooses an illegal action, or `record`
+            exists already.
+    """
+    entrants = named(agents, wrappers)
+    if record is not None and is_a_function(game):
+        raise InputError("record needs one of dicegym's games by name, not a function's env")
+    env = env_with_seats(game, len(entrants), kwargs)
+    bound = bind_entrants(entrants, env, kwargs, transfer)
+    plan = MatchPlan.of(bound, games, seed, progress, kwargs)
+    if record is None:
+        result = play_match(env, bound, plan)
+    else:
+        with Recorder(record, env.own_config.game, plan.seed) as recorder:
+            plan = replace(plan, identities=identities(entrants))
+            result = play_match(env, bound, plan, [recorder])
+    warn_of_weak_intervals(result)
+    return result

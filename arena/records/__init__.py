@@ -1,0 +1,1 @@
+"""Recorded games: their files, interactive play, and datasets for offline RL."""

@@ -1,0 +1,1 @@
+"""The commands. Each module parses its arguments, calls the layers below, and prints."""

@@ -1,0 +1,53 @@
+"""The `report` command."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dicegym
+from dicegym.cli import printing
+from dicegym.cli.options import Json, Out
+from dicegym.common.notices import ResultWarning
+
+AcceptChanges = Annotated[
+    bool, Option("--accept-changes", help="Pool runs even though your code changed between them.")
+]
+
+
+def report(
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="DIR", help="Folders of runs, a report's runs.json, or a suite's name."),
+    ],
+    out: Out = None,
+    as_json: Json = False,
+    tasks: Annotated[
+        list[str] | None,
+        Option("--task", metavar="NAME", help="Only this task. Repeatable, in the order to show."),
+    ] = None,
+    algorithms: Annotated[
+        list[str] | None,
+        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable."),
+    ] = None,
+    accept_changes: AcceptChanges = False,
+) -> None:
+    """Write a page of plots and tables from runs, by default into the first folder's report/."""
+    with warnings.catch_warnings():
+        if not as_json:  # Warnings are printed below the table, so that a saved table keeps them.
+            warnings.simplefilter("ignore", ResultWarning)
+        result = dicegym.report(
+            sources,
+            out,
+            tasks=tasks or None,
+            algorithms=algorithms or None,
+            accept_changes=accept_changes,
+        )
+    if as_json:
+        printing.print_json(result.to_dict())
+    else:
+        printing.print_table(result.table[0], result.table[1:])
+        for warning in result.warnings:
+            printing.say(f"\nWarning: {warning}")
+        printing.say(f"\nWrote {result.page}")

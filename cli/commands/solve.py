@@ -1,0 +1,122 @@
+"""The `solve` and `grade` commands."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dicegym
+from dicegym.cli.options import (
+    AGENT_HELP,
+    GameName,
+    Json,
+    Rules,
+    Transfer,
+    Wrappers,
+    read_match_rules,
+    read_rules,
+    read_wrappers,
+)
+from dicegym.cli.printing import number, percent, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from dicegym.arena.grades.estimate import EstimatedGrade
+    from dicegym.arena.grades.regret import RegretGrade
+    from dicegym.envs.core.game import Game
+
+
+def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
+    """Solve a game exactly, and keep the result in the cache."""
+    solution = dicegym.solve(game, progress=True, **read_rules(game, rule))
+    if as_json:
+        print_json(solution.to_dict())
+    elif solution.rules["num_players"] == 1:
+        say(f"Best possible mean score in solitaire: {solution.value:.4f}")
+    else:
+        values = [(score, f"{value:+z.4f}") for score, value in solution.round_values.items()]
+        print_table(["score", "value at the start of a round"], values)
+        say(f"\nLargest change in the last sweep: {solution.residual:.1e}")
+
+
+def grade(
+    game: GameName,
+    agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
+    games: Annotated[
+        int | None, Option(help="How many. Default: 10,000 in solitaire, and otherwise 1,000.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
+    rule: Rules = None,
+    transfer: Transfer = False,
+    wrapper: Wrappers = None,
+    tolerance: Annotated[
+        float | None,
+        Option(help="About how far an exploitability may fall short. Default: 0.00001."),
+    ] = None,
+    upper_bound: Annotated[
+        bool, Option("--upper-bound", help="Also bound an exploitability from above.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure the distance from perfect play. A run is graded under its own rules by default."""
+    from dicegym.arena.grades.estimate import EstimatedGrade
+    from dicegym.arena.grades.exploitability import TOLERANCE, ExploitabilityGrade
+    from dicegym.arena.grades.grade import graded_game
+    from dicegym.arena.matches.plan import rules_in
+
+    for_wrappers = ("mask_in", "reward") if wrapper else ()
+    given = read_match_rules(game, rule, *for_wrappers)
+    options = {key: given[key] for key in ("features", *for_wrappers) if key in given}
+    rules = {key: given[key] for key in given if key not in for_wrappers}
+    game_rules = {key: value for key, value in rules_in(given).items() if key not in options}
+    graded = graded_game(game, game_rules, agent, transfer)
+    player: object = agent
+    if wrappers := read_wrappers([agent], wrapper).get(agent):
+        keywords, rules = graded.rules | options, rules | graded.rules
+        player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
+    rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
+    result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
+    changed = "".join(f", {key}={value}" for key, value in graded.changed_rules().items())
+    players = f"a game of {result.num_players}" if result.num_players > 1 else "solitaire"
+    in_game = f" in {players}{changed}"
+    if as_json:
+        print_json(result.to_dict())
+    elif isinstance(result, ExploitabilityGrade):
+        digits = max(math.floor(-math.log10(2 * (tolerance or TOLERANCE))), 1)
+        say(f"Exploitability of {agent}{in_game}: {result.exploitability:z.{digits}f}")
+        say("That is what a best response earns, at +1 for a win and -1 for a loss.")
+        if result.upper_bound is not None:
+            rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
+            say(f"No strategy earns more than {rounded_up:z.{digits}f}.")
+        say(f"Largest change in the last sweep: {result.residual:.1e}")
+    elif isinstance(result, EstimatedGrade):
+        lost = percent(result.share_lost, result.share_lost_ci)
+        say(f"Win share that {agent} gives away{in_game}: {lost}")
+        say(f"That is an estimate, by the values of {result.estimated_by}, against whom it played.")
+        won = percent(result.win_share, result.win_share_ci)
+        say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
+        _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
+    else:
+        say(f"Regret of {agent}{in_game}: {number(result.regret, result.regret_ci)} points a game")
+        score = number(result.mean_score, result.mean_score_ci)
+        say(f"Optimum {result.optimum:.2f}, mean score {score}")
+        _print_mistakes(result, graded, "points", lambda cost: f"{cost:z.2f}")
+
+
+def _print_mistakes(
+    result: "RegretGrade | EstimatedGrade",
+    game: "Game",
+    unit: str,
+    format_cost: Callable[[float], str],
+) -> None:
+    from dicegym.envs.stepping.engine import Engine
+
+    say(f"{result.games:,} games. Intervals are at 95%.\n")
+    kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
+    print_table(["mistake", f"{unit} a game"], [(kind, format_cost(cost)) for kind, cost in kinds])
+    for blunder in result.blunders:
+        cost = format_cost(blunder.cost)
+        say(f"\nIt lost {cost} {unit} by {blunder.played}. Best was {blunder.best}:")
+        names = [f"seat {seat}" for seat in range(game.num_players)]
+        names[blunder.seat] = result.agent
+        say(game.text(Engine.at(game, blunder.position).states[0], names))

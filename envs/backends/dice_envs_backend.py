@@ -1,0 +1,103 @@
+"""dicegym's own PettingZoo envs, stepped one by one, as they must be behind wrappers."""
+
+import numpy as np
+
+from dicegym.common.compiled.jit import Array
+from dicegym.common.errors import InputError
+from dicegym.common.notices import warn
+from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
+from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env
+from dicegym.envs.core.game import Game
+from dicegym.envs.core.provenance import WrapperEffect, set_wrapper_effect, wrapper_effect
+from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.numbering import NUMBERING_OPTIONS
+from .pettingzoo_backend import PettingZooBackend, PettingZooEnv
+
+
+def _differ(one: Array, other: Array) -> bool:
+    """Compare the bytes first, which is much faster, and nearly always shows them equal."""
+    return one.tobytes() != other.tobytes() and not np.array_equal(one, other)
+
+
+class DiceEnvsBackend(PettingZooBackend):
+    """Takes the scores from each env's engine, and notes whether wrappers change what is seen."""
+
+    game: Game
+    _every_seat_plays = True
+    _numbering_options = NUMBERING_OPTIONS
+    _keys_in_arrays = ("action_mask", "illegal", "score", "win_share")
+
+    def __init__(self, envs: list[PettingZooEnv], engines: list[Engine]) -> None:
+        self.engines = engines
+        self.game = Game.in_turn([engine.game for engine in engines])
+        self.idle_action = self.game.idle_action
+        provenance = self.game.provenance()
+        provenance["wrappers"] = provenance_of_env(envs[0])["wrappers"]
+        self._awaits_observation = bool(provenance["wrappers"])
+        if self._awaits_observation:  # Only an observation can show what the wrappers do.
+            set_wrapper_effect(provenance, WrapperEffect.UNKNOWN)
+        super().__init__(envs, provenance)
+        self._drops_options = False
+        self.read_rules()
+
+    def read_rules(self) -> None:
+        self.rules_array = np.concatenate([engine.rules_array for engine in self.engines])
+
+    def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
+        places = zip(env_ids, seats, strict=True)
+        return np.stack([self.engines[i].observe(features)[0, seat] for i, seat in places])
+
+    def _start_episode(self, i: int, options: dict[str, object]) -> None:
+        self._start(i, options)
+        if not self._drops_options and not self._has_its_numbers(i):
+            self._drops_options = True
+            warn("a wrapper does not pass on reset's options, so its dice are not the env's own")
+            self._start(i, options)
+
+    def _start(self, i: int, options: dict[str, object]) -> None:
+        """Start game `i` by its seed, slot and episode, or by a seed alone if options are lost."""
+        seed, slot, episode, _ = self._episodes[i].item()
+        if self._drops_options and (slot or episode):
+            seed = self._episode_seed(i)
+        numbers: dict[str, object] = {"slot": slot, "episode": episode}
+        self.reset_arguments[i] = {"seed": seed, "options": numbers | options}
+        self.replay(i)
+
+    def _has_its_numbers(self, i: int) -> bool:
+        state, wanted = self.engines[i].states[0], self._episodes[i]
+        return bool(state["slot"] == wanted["slot"] and state["episode"] == wanted["episode"])
+
+    def _update_scores(self, i: int) -> None:
+        engine, out = self.engines[i], self.out
+        out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
+        self._episodes["steps"][i] = engine.states["steps"][0]
+
+    def _default_mask(self, i: int, seat: int) -> Array:
+        """Return the game's own mask, for a wrapper that has dropped it."""
+        mask: Array = self.engines[i].out.masks[0, seat]
+        if len(mask) != self.num_actions:
+            raise InputError(
+                f'a wrapper gives the game {self.num_actions} actions, but no "action_mask" for '
+                "them: put one into the observation or the info"
+            )
+        return mask
+
+    def _after_parallel_step(self, i: int, actions: list[int]) -> None:
+        inner = self.envs[i].unwrapped
+        if type(inner) is DiceParallelEnv and inner._actions[0].tolist() != actions:
+            self._note_changed_mask_or_action()
+
+    def _after_observing(self, i: int, seat: int) -> None:
+        engine = self.engines[i]
+        if self._awaits_observation:
+            self._awaits_observation = False
+            set_wrapper_effect(self.provenance, WrapperEffect.UNCHANGED)
+        if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
+            set_wrapper_effect(self.provenance, WrapperEffect.CHANGED)
+        elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
+            self._note_changed_mask_or_action()
+
+    def _note_changed_mask_or_action(self) -> None:
+        """Record that an agent which trains here may come to rely on the wrappers."""
+        if wrapper_effect(self.provenance) is WrapperEffect.UNCHANGED:
+            set_wrapper_effect(self.provenance, WrapperEffect.UNKNOWN)

@@ -1,0 +1,1 @@
+"""The variants of Qwixx, and random sheets."""

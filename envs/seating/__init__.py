@@ -1,0 +1,1 @@
+"""Who plays which seat: bound agents, their dispatcher, and a learner's view of the games."""

@@ -1,0 +1,1 @@
+"""Benchmark suites: from a suite's file to a folder of runs."""

@@ -1,0 +1,1 @@
+"""Training several runs at once, in local processes or on Ray."""

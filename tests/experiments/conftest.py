@@ -1,0 +1,14 @@
+import pytest
+
+from dicegym.experiments.suites import benchmark
+from dicegym.experiments.workers.attempt import attempt
+
+
+@pytest.fixture
+def runs_in_this_process(monkeypatch):
+    """Train a benchmark's runs without worker processes, which is much quicker."""
+
+    def locally(runs, script, jobs):
+        return ((folder, attempt(config, folder)) for folder, config in runs.items())
+
+    monkeypatch.setattr(benchmark, "locally", locally)

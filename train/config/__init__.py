@@ -1,0 +1,1 @@
+"""A run's config: reading it, upgrading it, and filling in its defaults."""

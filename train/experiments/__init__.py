@@ -1,1 +1,0 @@
-"""Many runs: benchmark suites and hyperparameter search."""

@@ -1,0 +1,1 @@
+"""Writing a trained model or a torch module as an agent file."""

@@ -1,0 +1,1 @@
+"""Support for the `VecEnv`: access to its single envs, and counting their steps."""
