@@ -5,7 +5,7 @@ import lazy_loader
 from . import games  # noqa: F401 (Importing it registers them.)
 from .common.imports import TRAIN_MODULES, can_train, require
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The names in __init__.pyi load on first use, so importing dicegym costs neither Numba nor torch.
 _load, _, __all__ = lazy_loader.attach_stub(__name__, __file__)

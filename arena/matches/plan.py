@@ -6,7 +6,7 @@ three places:
 
 1. here, as a key of `MatchOptions` and a field of `MatchPlan` with the same name;
 2. in `play.py`, where it acts;
-3. for runs, as a field of that name in `EvaluationSettings` (train/config/config.py), with its role.
+3. for runs, as a field of that name in `EvaluationSettings` (train/config/config.py).
 """
 
 from collections.abc import Mapping, Sequence

@@ -51,10 +51,10 @@ def difference(one: Array, other: Array) -> Estimate:
         return Estimate(value)
     variances = np.array([seeds.var(ddof=1) / len(seeds) for seeds in (one, other)])
     if len(one) == len(other):
-        margin = student(_satterthwaite(variances, degrees)) * math.sqrt(variances.sum())
+        margin = float(student(_satterthwaite(variances, degrees))) * math.sqrt(variances.sum())
     else:
         margin = math.sqrt((student(degrees) ** 2 * variances).sum())
-    return Estimate(value, value - float(margin), value + float(margin))
+    return Estimate(value, value - margin, value + margin)
 
 
 def _satterthwaite(variances: Array, degrees: Array) -> Array:

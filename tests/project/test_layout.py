@@ -15,6 +15,7 @@ from tabletop import MODULES, ROOT, run_python
 
 LAYERS = ["common", "envs", "solvers", "agents", "arena", "train", "experiments", "cli"]
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+EXAMPLE_SCRIPTS = [ROOT / "train" / f"{game}.py" for game in MODULES]
 
 
 def imports_of(path):
@@ -37,7 +38,7 @@ def test_imports_go_one_way_and_only_training_needs_torch():
     assert tuple(LAYERS) == jit.LAYERS
     for path in SOURCES:
         layer = path.relative_to(ROOT).parts[0]
-        uses_the_public_api = layer == "cli" or path.parent.name == "train"
+        uses_the_public_api = layer == "cli" or path in EXAMPLE_SCRIPTS
         for name in imports_of(path):
             if name[0] == "dicegym" and not uses_the_public_api:
                 assert name[1] in LAYERS[: LAYERS.index(layer) + 1], (path, name)
@@ -130,3 +131,18 @@ def test_the_docs_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_main_path_has_one_way_into_each_side_feature():
+    """Third-party envs, agents behind their own wrappers, and language models are leaves."""
+    imported = {"envs/external": set(), "agents/wrapped": set(), "agents/text": set()}
+    for path in SOURCES:
+        for name in imports_of(path):
+            leaf = "/".join(name[1:3])
+            if leaf in imported and not path.is_relative_to(ROOT / leaf):
+                imported[leaf].add(name[-1])
+    assert imported == {
+        "envs/external": {"ExternalBackend", "ExternalMatchGames"},
+        "agents/wrapped": {"behind_wrappers"},
+        "agents/text": {"ReplyCounts"},  # It is the type of a field in the results.
+    }

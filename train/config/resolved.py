@@ -77,7 +77,8 @@ class ResolvedConfig(Config):
 
     def with_settings(self, settings: Mapping[str, object]) -> Self:
         """Return a copy with other values for some keys. No default is chosen again."""
-        data = self.model_dump(exclude_unset=True) | {"threads_given": self.threads_given}
+        data = self.model_dump(exclude_unset=True)
+        data["threads_given"] = self.threads_given
         data["evaluation"]["games_given"] = self.evaluation.games_given
         return validate(type(self), merged(data, settings))
 

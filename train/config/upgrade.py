@@ -146,7 +146,7 @@ def with_format(data: Mapping[str, Any], results: Path | None) -> dict[str, Any]
     It then keeps the defaults that those results had. `results` is the folder of a run, of an
     experiment's seeds, of a benchmark or of a study. Without results, it gets the current format.
     """
-    return {"format": format_of_results(results) if results else CONFIG_FORMAT} | keyed(data)
+    return {"format": format_of_results(results) if results else CONFIG_FORMAT, **keyed(data)}
 
 
 def format_of_results(folder: Path) -> int:

@@ -99,7 +99,7 @@ class Checkpoints:
             if path != paths[0]:
                 warn(f"{paths[0].name} is damaged, so the run resumed from {path.name}")
             model.set_parameters(str(path), device=model.device)
-            return RunState(**state), pool
+            return RunState(**state), [each for each in pool if isinstance(each, Network)]
         if paths:
             raise InputError(f"every checkpoint in {self.folder} is damaged")
         return None

@@ -69,8 +69,9 @@ class _LoggedMetrics(KVWriter):
 
 def _is_one_number(value: object) -> bool:
     """Tell a number from text, a histogram or a picture, which only TensorBoard can show."""
-    is_array = isinstance(value, np.ndarray | torch.Tensor)
-    return isinstance(value, Real | np.number) or (is_array and math.prod(np.shape(value)) == 1)
+    if isinstance(value, np.ndarray | torch.Tensor):
+        return math.prod(value.shape) == 1
+    return isinstance(value, Real | np.number)
 
 
 class SB3Trainer(BaseCallback):
