@@ -142,7 +142,12 @@ def test_the_main_path_has_one_way_into_each_side_feature():
             if leaf in imported and not path.is_relative_to(ROOT / leaf):
                 imported[leaf].add(name[-1])
     assert imported == {
-        "envs/external": {"ExternalBackend", "ExternalMatchGames"},
+        "envs/external": {
+            "ExternalBackend",
+            "ExternalGames",
+            "ExternalAllSeatsView",
+            "ExternalView",
+        },
         "agents/wrapped": {"behind_wrappers"},
         "agents/text": {"ReplyCounts"},  # It is the type of a field in the results.
     }
