@@ -1,1 +1,1 @@
-"""Whatever plays: scripted bots, solved policies and trained networks."""
+"""The agents: scripted bots, solved policies and trained networks."""

@@ -68,20 +68,20 @@ class Bindable(ABC):
 
     @abstractmethod
     def _loaded(self, name: str, env: EnvDescription, greedy: bool | None, transfer: bool) -> Self:
-        """Return a copy that keeps the arguments of `load_agent`, for the user to hold."""
+        """Return what `load_agent` gives the user: a copy with `greedy` and `transfer` applied."""
 
 
 class Agent(Bindable):
-    """Chooses from an observation and a mask."""
+    """The base class of agents that choose an action from an observation and an action mask."""
 
     other_rules: ClassVar[OtherRules] = "transfers"
-    """What `_fit` puts into the `needs` of this class's agents."""
+    """Whether this class's agents can play under other rules. `_fit` copies it into `needs`."""
     greedy = True
     """Whether it plays its most likely action, or samples."""
     greedy_choices: tuple[bool, ...] = (True, False)
     """The values of `greedy` that it supports."""
     masked = True
-    """Whether it keeps to the mask. An agent that was trained without masks does not."""
+    """Whether the agent obeys the action mask. An agent that was trained without masks does not."""
     thread_safe = False
     """Whether several threads may ask for its `action_weights` at once."""
     _own_seed: int | None = None
@@ -128,13 +128,13 @@ class Agent(Bindable):
         return self.sample(observations, masks, mixed_with_seed(places.noise(), self._own_seed))
 
     def sample(self, observations: Array, masks: Array, noise: Array) -> Array:
-        """Draw from `action_weights`. A number in [0, 1) from `noise` decides each row."""
+        """Sample from `action_weights`. `noise` has one uniform number in [0, 1) for each row."""
         actions = np.empty(len(masks), np.int64)
         _sample(self.action_weights(observations, masks), noise, actions)
         return actions
 
     def action_weights(self, observations: Array, masks: Array) -> Array:
-        """Give `probabilities` up to a factor for each row. Only the arrays' sizes are checked."""
+        """Give unnormalized action probabilities. Only the sizes of the arrays are checked."""
         self._check_sizes(observations, masks)
         return self._weights(observations, masks)
 
@@ -143,7 +143,11 @@ class Agent(Bindable):
         """Return unnormalized action probabilities, shaped like `masks`."""
 
     def _fit(self, game: Game) -> None:
-        """Make this an agent of `game` that reads raw observations, or the start of full ones."""
+        """Set the agent's game and its `needs`.
+
+        The agent reads raw observations. It also accepts full ones, which start with the raw
+        fields.
+        """
         self._game = game.variation(0)
         sizes = game.size("full"), game.size("raw")
         self.needs = Needs(
@@ -151,7 +155,7 @@ class Agent(Bindable):
         )
 
     def _adapted_to(self, game: Game | None) -> Self:
-        """Return the agent, or one like it if it adapts to the rules of the game that it is in."""
+        """Return a version of this agent for the rules of `game`. By default, it is unchanged."""
         return self
 
     def _should_adapt_to(self, game: Game) -> bool:
@@ -160,11 +164,15 @@ class Agent(Bindable):
         return is_same_game and self.other_rules == "plays" and own.rules != game.rules
 
     def _snapshot(self) -> "Agent":
-        """Return the agent for the length of one match, during which nobody trains it."""
+        """Return the agent to use in one match. It may assume that its weights stay fixed."""
         return self
 
     def _compiled_choice(self) -> Choice | None:
-        """Return the class's own compiled choice. A subclass may play otherwise, and has none."""
+        """Return the compiled function that chooses this agent's moves, if there is one.
+
+        An inherited function does not count, because a subclass may play differently. An agent with
+        a seed of its own has none either.
+        """
         own = vars(type(self)).get("compiled_choice")
         return own.__func__ if own and self._own_seed is None else None
 
@@ -192,7 +200,7 @@ class Agent(Bindable):
         if greedy is not None:
             if checks.flag("greedy", greedy) not in self.greedy_choices:
                 raise InputError(
-                    f"greedy={greedy} has no effect on {name}, which plays in one way only"
+                    f"greedy={greedy} has no effect on {name}, which has only one mode of play"
                 )
             agent.greedy = bool(greedy)
         return agent
@@ -233,7 +241,8 @@ class Agent(Bindable):
         if not masks.any(1).all():
             raise InputError("a mask allows no action")
         observations, masks = np.ascontiguousarray(observations), np.ascontiguousarray(masks)
-        # Checking one row at each call costs little, and soon finds a forgotten rule.
+        # Check one row at each call. That costs little, and soon notices an env whose rules the
+        # user forgot to give to `load_agent`.
         if self.needs.observed_game and len(masks):
             row, self._calls = self._calls % len(masks), self._calls + 1
             check_observation(self.needs.observed_game, observations[row], masks[row])
@@ -241,7 +250,7 @@ class Agent(Bindable):
 
 
 class AgentWithMemory(Agent):
-    """Keeps a memory for each row, so each game must stay in its row from call to call."""
+    """An agent with a state for each row of the batch, so each game must keep the same row."""
 
     @abstractmethod
     def reset(self, where: Array) -> None:

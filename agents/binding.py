@@ -1,4 +1,4 @@
-"""`bind`: the one way by which an agent, in any form, gets into a game."""
+"""`bind` checks an agent of any form against an env. Every agent enters a game through it."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ def bind(
 def loaded(
     source: AgentSource, name: str, env: EnvDescription, greedy: bool | None, transfer: bool
 ) -> AgentSource:
-    """Find an agent and apply `greedy` and `transfer` to it. Its fit is not checked yet."""
+    """Find an agent and apply `greedy` and `transfer`, without checking that it fits the env."""
     found = find_agent(source, env.game, greedy)
     if isinstance(found, Bindable):
         return found._loaded(name, env, greedy, transfer)

@@ -43,7 +43,10 @@ def _choice_kernel(
 
 
 class Scripted(Agent):
-    """A bot whose `compiled_choice` picks a move in a state, which `decode` reads from a vector."""
+    """A scripted bot.
+
+    `decode` turns an observation into a game state, and `compiled_choice` picks the move there.
+    """
 
     thread_safe = True
     greedy_choices = (True,)

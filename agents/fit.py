@@ -1,4 +1,4 @@
-"""What an agent needs of an env, and the one check that an env provides it."""
+"""What an agent needs of an env, and the check that an env meets those needs."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,10 @@ from dicegym.envs.core.provenance import Provenance, WrapperEffect, wrapper_effe
 OtherRules = Literal["plays", "transfers", "refuses"]
 """Whether an agent plays under other rules freely, only with `transfer=True`, or not at all."""
 SOME_WRAPPERS = "wrappers that are not listed"
-"""In a provenance, stands for wrappers of which nothing is known. Any wrappers are accepted."""
+"""Stands for unknown wrappers in the record of an agent's training env (its `Provenance`).
+
+Such an agent is accepted in any env that has wrappers.
+"""
 
 _TO_TRY = "To try it anyway, load it with load_agent(..., transfer=True)"
 _TO_WRAP = "Give them to load_agent as wrappers=[...]"
@@ -42,13 +45,13 @@ class Needs:
     num_actions: int | None = None
     other_rules: OtherRules = "transfers"
     keywords: Mapping[str, object] | None = None
-    """The keywords that made the env of its training."""
+    """The keyword arguments of the env that the agent was trained in."""
     observed_game: Game | None = None
     """The game that the observations must come from when the user calls `act` directly."""
     verb: str = "loaded"
-    """For messages: how it came by its env, as in "it was trained with other rules"."""
+    """The verb for error messages, such as "trained" in "it was trained with other rules"."""
     wrapper_names: Sequence[str] = ()
-    """For messages: its wrappers as its config named them."""
+    """For error messages: the names of the agent's wrappers in its training config."""
 
     def with_transfer(self) -> "Needs":
         """Return the needs of an agent that the user allows to play other rules and wrappers."""
@@ -73,7 +76,7 @@ def check_fit(needs: Needs, name: str, env: EnvDescription) -> None:
 
 
 def check_rules(needs: Needs, name: str, game: Game) -> None:
-    """Check only the rules, for the `game` of all envs that a function has made."""
+    """Check only the rules. `game` holds the rules of all envs that an env function has made."""
     if needs.env is not None:
         with located(f"{name} does not fit this game"):
             _check_rules(needs, needs.env, game, of_a_function=True)
@@ -106,7 +109,8 @@ def _check_players(needs: Needs, made: Provenance, game: Game) -> None:
 
 def _check_rules(needs: Needs, made: Provenance, game: Game, of_a_function: bool) -> None:
     rules = game.default_rules | made["rules"]
-    # All variations of a batch share one layout, but the envs of a function need not.
+    # All rule variations of a batch share one observation layout, but the envs that an env function
+    # makes may each have their own.
     for each in (game.rule_sets if of_a_function else [game]) if needs.features else ():
         _check_fields(needs, rules, each)
     if needs.other_rules == "plays":
@@ -131,7 +135,7 @@ def _check_rules(needs: Needs, made: Provenance, game: Game, of_a_function: bool
 
 
 def _check_fields(needs: Needs, rules: Mapping[str, object], game: Game) -> None:
-    """Refuse another layout even with `transfer`, as the agent would misread the observation."""
+    """Refuse another observation layout, even with `transfer`, as the agent would misread it."""
     unlike = game.rules_unlike(rules)
     own = {key: rules[key] for key in unlike}
     if own and game.variation(0).with_rules(**own).layout("raw") != game.layout("raw"):

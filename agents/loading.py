@@ -1,4 +1,4 @@
-"""`load_agent`: an agent for the user to hold, and to call directly."""
+"""`load_agent`, which returns an agent that users can call in their own code."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
@@ -33,12 +33,12 @@ def load_agent(
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its import
             path; or the env or batch that the agent will play in, whose rules it then takes.
         seed: Seeds the agent's own choices.
-        greedy: Whether a trained agent plays its best action or samples. The default is what
-            its file says: best in Qwixx, sampled in Snowman. A bare torch module needs it in
-            Snowman: `True` for action values, `False` for logits.
+        greedy: Whether a trained agent plays its best action or samples. The default is stored in
+            its file: the best action in Qwixx, and a sample in Snowman. For a bare torch module in
+            Snowman, this argument is required: `True` for action values, `False` for logits.
         transfer: Accept an agent that was trained with other rules or behind other wrappers.
-        wrappers: Functions of the env, or their import paths, from the innermost out. This
-            agent alone plays behind them, and its `act` takes what they give.
+        wrappers: Functions that wrap an env, or their import paths, from the innermost out. They
+            apply to this agent only, and its `act` takes the wrapped env's observations.
         **rules: `num_players` and the game's rules, or the keywords of the function. With
             `wrappers`, also the options of the env that they wrap, such as `mask_in`.
 

@@ -19,11 +19,14 @@ from .binding import bind, loaded
 from .sources import AgentSource, is_actor, name_of
 
 _ROUNDING_NOISE = 1e-7
-"""A negative weight counts as 0 up to this share of the largest, since solvers leave such noise."""
+"""A negative weight counts as 0 if its size is at most this share of the largest weight.
+
+Solvers often return such weights through rounding.
+"""
 
 
 class Mixture(Bindable, Population[Any]):
-    """An agent for which one member plays each whole game, drawn for each seat on its own.
+    """A weighted set of agents. One member is sampled for each seat, and plays the whole game.
 
     Envs and matches draw the member from each game's own seed. In a loop of your own, get the
     mixture from `load_agent`, keep each game in its row, and call `reset` when games start.

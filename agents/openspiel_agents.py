@@ -24,9 +24,9 @@ def to_agent(policy: Any, game: "pyspiel.Game") -> Agent:
     An agent is not told its seat, so one player's policy plays in all of them.
 
     Args:
-        policy: OpenSpiel's PyTorch `NFSP`, which plays its average policy, or its `DQN`. Their
-            networks are asked in batches. Or any `Policy`, which is asked state by state, as
-            player 0.
+        policy: OpenSpiel's PyTorch `NFSP`, its `DQN`, or any `Policy`. An `NFSP` plays its average
+            policy. The two networks are evaluated in batches, and a `Policy` is queried one state
+            at a time, as player 0.
         game: The `pyspiel` game that it was made for, or the turn-based form of that game.
 
     Returns:

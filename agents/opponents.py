@@ -1,4 +1,4 @@
-"""The forms in which an env takes its opponents."""
+"""Turning an env's `opponents` argument into one bound agent for each other seat."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -16,7 +16,7 @@ Seated = TypeVar("Seated")
 def bind_opponent(
     source: AgentSource, env: EnvDescription, transfer: bool = False, name: str | None = None
 ) -> BoundAgent:
-    """Do what `bind` does, but let a live model in a third-party game sample its actions."""
+    """Bind an opponent. Unlike with `bind`, an SB3 model in a third-party env samples actions."""
     if isinstance(source, BoundAgent):
         return source
     found, name = find_agent(source, env.game, as_opponent=True), name or name_of(source)

@@ -1,6 +1,7 @@
 """Noticing from an observation that it comes from other rules, or has been changed by a wrapper.
 
-Envs and matches compare the rules themselves. A user's own loop hands over only observations.
+Envs and matches can compare the rules directly. When users call an agent in their own loop, the
+agent gets only observations, so the rules must be checked from those.
 """
 
 import numpy as np
@@ -25,18 +26,19 @@ def _differing_fields(game: Game, observation: Array) -> list[str]:
 
 
 def is_distorted(game: Game, observation: Array) -> bool:
-    """Tell whether an observation of the game's size shows no position under any rules."""
+    """Tell whether an observation has the right size, but is not valid under any rules."""
     return not _DEPEND_ON_THE_RULES.issuperset(_differing_fields(game, observation))
 
 
 def check_observation(game: Game, observation: Array, mask: Array) -> None:
-    """Refuse an observation that shows a true position, but under other rules than the game's.
+    """Refuse an observation that is valid, but was made under other rules than those of `game`.
 
-    An observation that is no position at all, such as one with noise, is the user's own choice.
+    An observation that is not valid under any rules, such as one with added noise, is accepted,
+    because the user probably changed it on purpose.
     """
     fields = _differing_fields(game, observation) if mask.sum() > 1 else []
     if fields and _DEPEND_ON_THE_RULES.issuperset(fields):
         raise InputError(
-            f"this observation has other `{fields[0]}` than the agent's rules give its position: "
+            f"this observation has the wrong `{fields[0]}` for its position by the agent's rules: "
             "load the agent with the env's rules, or with transfer=True if that is intended"
         )

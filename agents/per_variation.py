@@ -25,7 +25,7 @@ class OnePerVariation(Agent):
         if len(game.rule_sets) > MOST_SOLUTIONS:
             raise InputError(
                 f"{name} holds a solution for each set of rules, {MOST_SOLUTIONS} at most, and "
-                f"rule_variations has {len(game.rule_sets):,}: heuristic plays any number"
+                f"rule_variations has {len(game.rule_sets):,}. Use heuristic for any number"
             )
         self._fit(game)
         self.needs = replace(self.needs, env=game.provenance())

@@ -1,4 +1,4 @@
-"""Finding the object that plays, from a name, a path, an import path, a model or a module."""
+"""Making an agent from a name, a path, an import path, a model or a module."""
 
 import contextlib
 import inspect
@@ -28,7 +28,7 @@ _OWN_AGENT = "an object with act(observations, masks)"
 
 
 class Actor(Protocol):
-    """The least that a user's own agent has."""
+    """The minimal interface of a user's own agent."""
 
     def act(self, observations: Array, masks: Array, /) -> object: ...
 
@@ -71,8 +71,8 @@ def find_agent(
         raise InputError(f"{source.__name__} is a class: call it, to make the agent")
     if is_model(source):
         agent = sb3_agent(source, game)
-        # In a third-party game, a live model samples only as an opponent. Where it is scored, it
-        # plays its best action, as its agent file would.
+        # In a third-party env, an SB3 model samples its actions only when it is an opponent. When
+        # the model itself is evaluated, it plays its best action, as its agent file would.
         agent.greedy |= game is None and not as_opponent
         return agent
     if is_module(source):
@@ -95,7 +95,10 @@ def built_in_agent(name: str, game: Game | None) -> Agent:
 
 
 def trained_on(source: AgentSource, spec: GameSpec) -> Provenance | None:
-    """Tell which env a run, a file, a model or a loaded agent is tied to, if it records that."""
+    """Return the env that an agent was trained or loaded for.
+
+    The result is `None` if the agent does not record an env, or can play under any rules.
+    """
     if isinstance(source, str) and source.lower() in built_in_agents(spec):
         return None
     if isinstance(source, str | os.PathLike):

@@ -25,7 +25,9 @@ def student(degrees: float | Array) -> float | Array:
 def mean_interval(
     values: Array, possible: tuple[float, float], effective_size: int | None = None
 ) -> Interval:
-    """Return Student's interval, clipped to the `possible` range. One value gives that range.
+    """Return Student's t interval for the mean, clipped to the `possible` range.
+
+    With fewer than two samples, the interval is the whole `possible` range.
 
     `effective_size` is the number of independent samples, if some values only repeat others.
     """
@@ -47,8 +49,8 @@ def mean_interval(
 def rate_interval(values: Array, effective_size: int | None = None) -> Interval:
     """Return Agresti and Coull's interval for values in [0, 1].
 
-    It adds two pseudo-counts at each end. Without them, an agent that won all its games would be
-    called certain to win the next.
+    It adds about two pseudo-wins and two pseudo-losses. Without them, an agent that won all its
+    games would seem certain to win the next.
     """
     added = Z**2 / 2
     weight = min((effective_size or len(values)) / len(values), 1)

@@ -46,7 +46,9 @@ Settings = Annotated[
 ]
 Games = Annotated[
     int | None,
-    Option(help="How many, rounded up to whole rotations of the seats. Default: 10,000."),
+    Option(
+        help="The number of games, rounded up to whole rotations of the seats. Default: 10,000."
+    ),
 ]
 Seed = Annotated[int, Option(help="Decides the dice.")]
 FreshSeed = Annotated[int | None, Option("--seed", help="Decides the dice. The default is random.")]
@@ -58,7 +60,7 @@ Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to 
 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """Read the values of `--rule`. `also` names the keys that it takes beside the game's rules."""
+    """Read the values of `--rule`. `also` names further keys to accept beside the game's rules."""
     from dicegym.envs.core.game import game_class
 
     spec = find_spec(game)
@@ -68,14 +70,17 @@ def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, A
 
 
 def read_match_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """Read `--rule` for a command that plays matches, which takes the match options there too."""
+    """Read `--rule` for a command that plays matches. There it also accepts match options."""
     from dicegym.arena.matches.plan import MATCH_OPTIONS
 
     return read_rules(game, settings, "features", *MATCH_OPTIONS, *also)
 
 
 def read_keywords(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
-    """Read a game's rules and match options, or give an env function its keywords as spelled."""
+    """Read `--rule` as rules and match options, or as the keywords of an env function.
+
+    An env function's keywords keep their upper and lower case.
+    """
     if not IMPORT_PATH.fullmatch(game):
         return read_match_rules(game, settings, *also)
     pairs = [read_setting(setting, "--rule") for setting in settings or ()]

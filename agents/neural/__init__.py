@@ -1,1 +1,1 @@
-"""Neural-network agents: agent files, and SB3 models."""
+"""Neural-network agents: agent files, SB3 models, torch modules and JAX functions."""

@@ -1,7 +1,7 @@
-"""Building blocks for the networks in agent files, each written once for NumPy and torch.
+"""Building blocks for the networks in agent files, written once for NumPy, torch and JAX.
 
 An architecture maps observations to a score for each action, and gets its weights by name from
-`Ops`. Changing what one computes breaks stored agents: add a new one instead.
+`Ops`. Changing what an architecture computes breaks stored agents, so add a new one instead.
 """
 
 from abc import ABC, abstractmethod
@@ -82,7 +82,8 @@ def layers(ops: Ops, name: str, x: Tensor, widths: Sequence[int]) -> Tensor:
 class ThermometerEncoder:
     """Thermometer codes of weighted sums of the observation, as one clipped linear layer.
 
-    A network learns a count's effect far sooner from such a code than from the count itself.
+    A thermometer code turns a count n into a vector whose first n entries are 1. A network learns a
+    count's effect far sooner from such a code than from the count itself.
     """
 
     def __init__(self, size: int) -> None:

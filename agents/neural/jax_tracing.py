@@ -39,7 +39,7 @@ class TracedPolicy:
         compiled = _compile(_Program(_structure_of(trace.jaxpr), trace.jaxpr))
         for start in range(0, len(masks), size):
             count = min(len(masks) - start, size)
-            rows = start + np.arange(size).clip(max=count - 1)  # The last row is the padding.
+            rows = start + np.arange(size).clip(max=count - 1)  # Pad with the last row.
             (logits,) = compiled(trace.consts, observations[rows], masks[rows])
             parts.append(np.asarray(logits, np.float32)[:count])
         return np.concatenate(parts)
@@ -114,7 +114,8 @@ def _structure_of(jaxpr: Jaxpr) -> Hashable:
 
 def _describe_parameter(value: object) -> Hashable:
     """Describe an operation's parameter, which may hold jaxprs, such as the body of a loop."""
-    if isinstance(value, ClosedJaxpr) and not value.consts:  # Else its arrays are compiled in.
+    # A jaxpr with constants has them compiled in, so its structure does not identify it.
+    if isinstance(value, ClosedJaxpr) and not value.consts:
         return _structure_of(value.jaxpr)
     if isinstance(value, Jaxpr):
         return _structure_of(value)

@@ -20,7 +20,10 @@ Size = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class AgentMetadata(BaseModel):
-    """What both kinds of agent file store. The fields that `Provenance` also has mean the same."""
+    """The metadata of `.npz` and `.onnx` agent files.
+
+    The fields that `Provenance` also has mean the same here.
+    """
 
     format: int = FORMAT
     game: str

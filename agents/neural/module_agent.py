@@ -1,4 +1,7 @@
-"""A live torch module as an agent. Its owner has imported torch, so this module need not."""
+"""A torch module in memory as an agent.
+
+This file does not import torch: if the user has a module, torch is in `sys.modules` already.
+"""
 
 import contextlib
 import inspect
@@ -34,7 +37,10 @@ def plays_greedily(game: Game | None, greedy: bool | None) -> bool:
 
 
 def call_module(module: Any, observations: object, masks: object) -> Any:
-    """Return a module's logits, which may come first in a tuple. Pass masks if it takes them."""
+    """Call a module, with the masks if it accepts them, and return its logits.
+
+    If the module returns a tuple, the logits are the first entry.
+    """
     if schema := getattr(module.forward, "schema", None):  # TorchScript has no signature.
         takes_masks = len(schema.arguments) > 2
     else:
@@ -60,7 +66,7 @@ def in_eval_mode(module: Any) -> Iterator[None]:
 
 
 class ModuleAgent(LogitAgent):
-    """Follows the module's weights as it trains."""
+    """Plays with the module's current weights, also while the module is being trained."""
 
     def __init__(self, module: Any, greedy: bool) -> None:
         self.module, self.greedy = module, greedy

@@ -27,7 +27,7 @@ from .metadata import AgentMetadata, Size, check_format
 from .trained import LogitAgent
 
 _CHUNK = 512
-"""Rows for each pass through NumPy, so few that the layers' outputs stay in the CPU's cache."""
+"""The rows in one NumPy forward pass. With so few, the layers' outputs stay in the CPU cache."""
 _CLOSE_CALL = 1e-3
 """Logits this close are compared again in float64. Rounding in float32 moves them by far less."""
 _TIE = 1e-9
@@ -45,7 +45,10 @@ class Metadata(AgentMetadata):
 
 @kernel
 def _exponentiate(logits: Array, masks: Array, weights: Array) -> float:
-    """Write the legal actions' softmax, up to a factor. Return the sum of their logits."""
+    """Write the unnormalized softmax over the legal actions into `weights`.
+
+    Return the sum of all legal logits, in which the caller can detect NaN or infinity.
+    """
     total = 0.0
     for i in range(len(logits)):
         legal, top = mask_bits(masks[i]), np.float32(-np.inf)
@@ -61,7 +64,10 @@ def _exponentiate(logits: Array, masks: Array, weights: Array) -> float:
 
 @kernel
 def _mark_best(logits: Array, masks: Array, is_best: Array, is_close: Array) -> float:
-    """Mark each row's best legal action, and the close calls. Return the legal logits' sum."""
+    """Mark each row's best legal action, and the rows in which the second best nearly ties.
+
+    Return the sum of all legal logits, in which the caller can detect NaN or infinity.
+    """
     total = 0.0
     for i in range(len(logits)):
         legal, best, top, second = mask_bits(masks[i]), 0, -np.inf, -np.inf
@@ -128,7 +134,7 @@ class Network(LogitAgent):
                     f"{description.observation_size}: make it with features={self.needs.features!r}"
                 )
         policy = as_jax_policy(self._forward, self.weights, activation, self.masked, size)
-        # A GPU multiplies with fewer bits by default, which changes close calls between moves.
+        # A GPU multiplies with fewer bits by default, which can reorder nearly equal logits.
         precise: JaxPolicy = require("jax", "jax").default_matmul_precision("highest")(policy)
         return precise
 
@@ -170,7 +176,10 @@ class Network(LogitAgent):
         return weights
 
     def _best_actions(self, observations: Array, logits: Array) -> Array:
-        """Pick the same on every processor: float64 decides close calls, and the first tie wins."""
+        """Return each row's best action, with the same result on every processor.
+
+        Nearly equal logits are computed again in float64, and a tie goes to the lowest action.
+        """
         best: Array = logits.argmax(1)
         top = logits[np.arange(len(best)), best, None]
         close = np.flatnonzero(np.count_nonzero(logits >= top - _CLOSE_CALL, axis=1) > 1)

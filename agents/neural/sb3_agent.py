@@ -37,7 +37,7 @@ def _predict_has(model: Any, parameter: str) -> bool:
 
 
 def _policy_of(model: object) -> Any:
-    """Return a model's policy. A policy is its own."""
+    """Return a model's policy. If given a policy, return it unchanged."""
     return getattr(model, "policy", model)
 
 
@@ -106,7 +106,7 @@ def _lost_wrappers(
     view = vars(venv.unwrapped).get("view")
     if pipeline.stacks and view and not view.skip_forced:
         return ["a VecFrameStack that took in forced moves, which an agent is not shown"]
-    # What a wrapper of unknown kind did shows in the last observation of the model's training.
+    # The last observation of the training shows whether an unknown wrapper changed observations.
     is_comparable = game and not pipeline.steps and wrapper_effect(made) is WrapperEffect.UNCHANGED
     if game and is_comparable and pipeline.unknown and last is not None:
         is_this_game = made["game"] == game.name and not game.rules_unlike(made["rules"])
@@ -120,7 +120,10 @@ def _behind(made: Provenance, wrappers: list[str]) -> Provenance:
 
 
 class SB3Agent(Agent):
-    """Follows the model's weights as it trains. A model trained without masks plays without."""
+    """Plays with the model's current weights, also while the model is being trained.
+
+    A model that was trained without action masks also plays without them.
+    """
 
     def __init__(self, model: Any, game: Game | None, pipeline: VecPipeline) -> None:
         self._model, self._policy, self.pipeline = model, _policy_of(model), pipeline
@@ -161,7 +164,7 @@ class SB3Agent(Agent):
 
 
 class SB3AgentWithMemory(SB3Agent, AgentWithMemory):
-    """Keeps an LSTM state or stacked frames for each row. Only a real choice advances them."""
+    """Keeps an LSTM state or stacked frames for each row. Forced moves do not update them."""
 
     _lstm: Array = np.zeros((2, 0, 0, 0), np.float32)
     """Shaped (2, layers, rows, units), with the hidden state first and then the cell state."""

@@ -1,4 +1,4 @@
-"""What the trained agents share, whatever holds their network."""
+"""The base class of agents whose network gives logits, in any file format or library."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING, cast
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class LogitAgent(Agent):
-    """Plays by a network's logits."""
+    """An agent that samples from a network's logits, or takes the highest if it is greedy."""
 
     def logits(self, observation: Observation, mask: ArrayLike) -> Array:
         """Give the network's outputs, before the mask is applied.
@@ -54,7 +54,7 @@ class LogitAgent(Agent):
         return best
 
     def _describe(self, metadata: "AgentMetadata") -> None:
-        """Take the agent's way of playing, and its needs, from the metadata of its file."""
+        """Set `greedy`, `masked` and `needs` from the metadata of the agent's file."""
         self.greedy, self.masked = metadata.greedy, metadata.masked
         config = metadata.training.get("config", {})
         wrapper_names = [str(wrapper["name"]) for wrapper in config.get("wrappers", [])]
@@ -77,6 +77,7 @@ def _provenance(metadata: "AgentMetadata", config_has_wrappers: bool) -> Provena
         set_wrapper_effect(provenance, WrapperEffect.UNCHANGED)
     elif not metadata.wrappers and (config_has_wrappers or metadata.env_version is not None):
         provenance["wrappers"] = [SOME_WRAPPERS]
-    elif "wrappers" not in metadata.model_fields_set:  # Its function may have had any wrappers.
+    # The file does not say which wrappers its env function added, so accept any.
+    elif "wrappers" not in metadata.model_fields_set:
         set_wrapper_effect(provenance, WrapperEffect.UNCHANGED)
     return provenance

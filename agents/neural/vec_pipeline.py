@@ -1,4 +1,4 @@
-"""Applying SB3's `VecNormalize` and `VecFrameStack` to the observations of a model as an agent."""
+"""Applying SB3's `VecNormalize` and `VecFrameStack` to observations outside of a `VecEnv`."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ class VecPipeline:
             frames[where] = 0
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        """Transform observations. As in training, only a real choice adds a frame to a stack."""
+        """Transform observations. As in training, a forced move adds no frame to a stack."""
         for index, step in enumerate(self.steps):
             if not isinstance(step, int):
                 observations = step.normalize_obs(observations)

@@ -52,7 +52,10 @@ _CROSSES_FROM = np.array([[SHARE_ALONE], [SHARE_WITH_OTHERS]]) * COLUMNS * np.ar
 
 @jit_inline
 def _crosses_from(rules: Record, ways: int) -> float:
-    """Return the expected crosses among cells that `ways` of the 36 rolls of two dice hit."""
+    """Return the number of crosses that the bot expects to make in a set of cells.
+
+    `ways` is how many of the 36 rolls of two dice give one of those cells' numbers.
+    """
     return float(_CROSSES_FROM[np.uint8(rules.num_players > 1), np.uint8(ways)])
 
 

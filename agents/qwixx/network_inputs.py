@@ -24,7 +24,7 @@ _LEAD_STEPS, _POINTS_PER_STEP = 12, 6
 
 
 def input_encoders(layout: Layout) -> tuple[Encoder, Encoder]:
-    """Return the encoders for an observation with full features: of the rows, and of all else.
+    """Return two encoders of full observations: for each row's inputs, and for shared inputs.
 
     Their outputs have the shapes (observations, 4, inputs) and (observations, inputs).
     """
@@ -69,7 +69,10 @@ def _encode_rows(thermometers: Encoder, layout: Layout, ops: Ops, x: Tensor) -> 
 
 
 def _candidates(row: int) -> range:
-    """Return the indices of a row's three candidates within the fields `legal` and `skips`."""
+    """Return the indices of a row's three candidates within the fields `legal` and `skips`.
+
+    A *candidate* is a cell that the current dice offer in that row.
+    """
     return range(CANDIDATES * row, CANDIDATES * (row + 1))
 
 

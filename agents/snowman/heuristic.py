@@ -60,7 +60,7 @@ def _speed(state: Record, rules: Record, seat: int, opponent_ticks: float) -> in
 
 @jit_inline
 def _takes_wilds(state: Record, rules: Record, seat: int, behind: bool) -> bool:
-    """Return whether the bot is willing to build with a wild.
+    """Return whether the bot is willing to build with a die that shows the wild face.
 
     A wild makes the round worth 1 point instead of 2. That costs no extra round if an odd number of
     points is missing, or if the stack has a wild already. A bot that is behind accepts the cost.

@@ -75,7 +75,7 @@ class TextAgent(Agent):
         self._fit(make_game(game, **rules))
         self.transcript: list[Exchange] = []
         self._in_match: list[Exchange] | None = None
-        """In the copy that holds one seat of a match, the exchanges of that seat."""
+        """A match copies the agent for each seat. In such a copy, this lists its exchanges."""
         self._decisions = Counter[str]()
 
     def _fit(self, game: Game) -> None:
@@ -108,7 +108,7 @@ class TextAgent(Agent):
         except _MostlyFailingError:
             so_far = self.transcript if self._in_match is None else self._in_match
             raise no_score([*so_far, *(exchange for log in logs for exchange in log)]) from None
-        finally:  # Replies cost time and money, so an error in one game loses none of the others.
+        finally:  # Replies cost time and money, so keep them all even if one game raises.
             exchanges = [exchange for log in logs for exchange in log]
             self.transcript += exchanges
             if self._in_match is not None:

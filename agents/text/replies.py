@@ -1,4 +1,8 @@
-"""Finding the move in a language model's reply. Only a labelled answer counts, never prose."""
+"""Finding the move in a language model's reply.
+
+The move must follow a label such as "Move:", or be the whole reply. A move that is only mentioned
+in prose does not count.
+"""
 
 import re
 import unicodedata

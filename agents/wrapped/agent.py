@@ -1,4 +1,4 @@
-"""An agent together with the env wrappers that it alone plays behind."""
+"""An agent together with env wrappers that apply only to it, and not to the other players."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -75,7 +75,10 @@ def _needs_when_wrapped(agent: Agent) -> Needs:
 
 
 class WrappedAgent(Bindable):
-    """Matches and envs put the agent behind its wrappers. Its own `act` takes what those give."""
+    """An agent with wrappers of its own, which matches and envs apply for it.
+
+    A direct call of `act` applies no wrappers, so it takes observations from the wrapped env.
+    """
 
     def __init__(
         self, agent: AgentSource, name: str, wrappers: Sequence[Wrapper], env: EnvDescription
@@ -127,7 +130,7 @@ class WrappedAgent(Bindable):
 
 
 class BoundWrapped(BoundAgent):
-    """Passes every question on to the bound agent inside, and plays through a `ShadowPlayer`."""
+    """A bound `WrappedAgent`. It delegates to the inner agent, and plays as a `ShadowPlayer`."""
 
     depends_on_call_order = True  # Its copies of the games must take the same steps as the envs.
     most_games_at_once = 256  # Each game needs an env of its own.
@@ -174,7 +177,10 @@ class BoundWrapped(BoundAgent):
 
 
 class ShadowPlayer(PlayerWithMemory):
-    """Shows its agent a `Shadow` of each game, and plays what the wrappers make of the actions."""
+    """Lets its agent play in a wrapped copy of each game, which is called a `Shadow`.
+
+    The action that comes out of the wrappers is then played in the real game.
+    """
 
     def __init__(self, table: Table, index: int, wrapped: WrappedAgent) -> None:
         super().__init__(table, index)
@@ -203,7 +209,7 @@ class ShadowPlayer(PlayerWithMemory):
         actions[envs[live], seats[live]] = answers[live]
 
     def before_step(self, actions: Array, env_ids: Array) -> None:
-        """Step the shadows. Those of one game must step together, so one player steps them all."""
+        """Step the shadows. A game's shadows must step together, so one player steps them all."""
         players = {p.index: p for p in self.table.players if isinstance(p, ShadowPlayer)}
         for i in env_ids.tolist() if self.index == min(players) else ():
             seated = enumerate(self.table.seating[i].tolist())

@@ -128,7 +128,7 @@ class Shadow:
         self._pending_step: Resolve | None = None
 
     def start(self) -> None:
-        """Join the real game where it stands."""
+        """Bring the shadow to the current state of the real game."""
         real = self._real
         if self._source:
             state = self._source[0].states[self._source[1]]
@@ -165,7 +165,10 @@ class Shadow:
         return self._env.restore(Snapshot(rules, state, engine.script))
 
     def keep_observations(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Copy a Parallel env's observations, which it gives once, before wrappers edit them."""
+        """Save a copy of a Parallel env's observations, before wrappers can modify them.
+
+        Unlike an AEC env, a Parallel env cannot be asked for them again.
+        """
         if not self._source:
             self._last_observations = copy.deepcopy(result[0])
         return result
@@ -177,8 +180,8 @@ class Shadow:
             raise self._changes_the_game("they end it early")
         if not self._agrees_with_the_real_game():
             raise self._changes_the_game(
-                "behind them it takes another course. The cause may also be the env here, if it "
-                "has other rules or wrappers, or does not repeat a game from its seed"
+                "the wrapped game diverges from the real one. The cause may also be the env here, "
+                "if it has other rules or wrappers, or does not repeat a game from its seed"
             )
         mask = seen.masks[_ONLY, self._seat]
         if mask.any() != real.masks[self._i, self._seat].any():
@@ -229,7 +232,8 @@ class Shadow:
         self._step(actions, resolve, actions[self._seat])
 
     def _step(self, actions: Array, resolve: Resolve, own: int | None = None) -> None:
-        # The rivals chose outside these wrappers, which may not know or allow their actions.
+        # The other players chose outside these wrappers, which may reject their actions. So show
+        # the wrappers a legal substitute for such an action. `on_step` puts the real one back.
         masks = self._seen.out.masks[_ONLY]
         shown = [
             action if action < len(mask) and mask[action] else mask.argmax()

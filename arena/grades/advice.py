@@ -1,4 +1,4 @@
-"""The legal moves of a position, best first, by the best judge that its game has."""
+"""Ranking the legal moves of a position, by exact values if possible and else by estimates."""
 
 import os
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from .estimate import Judge
 _TIE = 1e-4
 """Values this close are equal, as far as an iterative solver or a network can tell."""
 _COPIES = 8
-"""A position is opened this many times, to find what it leaves to chance."""
+"""A position is loaded this many times, to detect omitted fields that are filled at random."""
 Kind = Literal["exact", "estimate", "none"]
 
 
@@ -32,7 +32,7 @@ class AdvisedMove:
     description: str
     value: float | None
     probability: float
-    """The probability that the advice's agent plays it."""
+    """The probability that the agent named in `Advice.agent` plays this move."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Judgement(NamedTuple):
 
 
 def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, object]) -> Engine:
-    """Open a file's position under its own rules and number of players, with `rules` on top."""
+    """Load the position in a file. `rules` overrides the file's rules and number of players."""
     spec, position = find_spec(name), read_position(file)
     with located(file):
         checks.choice("the position's game", position.get("game", spec.id), [spec.id])
@@ -74,7 +74,10 @@ def open_position(name: str, file: str | os.PathLike[str], rules: Mapping[str, o
 
 
 def advise(engine: Engine, seat: int | None = None) -> Advice:
-    """Advise on the engine's first game. The default seat is the first that an AEC env asks."""
+    """Advise on the engine's first game.
+
+    The default seat is the one that would move first in an AEC env.
+    """
     game, state = engine.game, engine.states[0]
     seat = game.asked_seats(engine.states[:1])[0] if seat is None else seat
     seat = checks.integer("seat", seat, 0, game.num_players - 1)
@@ -96,7 +99,7 @@ def advise(engine: Engine, seat: int | None = None) -> Advice:
 
 
 def _best_first(judged: _Judgement, legal: Array) -> list[int]:
-    """Sort moves by value, and equal moves by how likely the judge is to play them.
+    """Sort moves by value, and equal moves by how likely the advising agent is to play them.
 
     Waiting can have the same value as the best move, but a player who always waits never wins.
     """

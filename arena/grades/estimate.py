@@ -1,4 +1,7 @@
-"""A grade where no solution is known: the win share given away, by a strong agent's values."""
+"""Grading an agent in an unsolved game, by the action values of a strong agent (the judge).
+
+The grade is the win share that the agent's moves lose, compared with the judge's best moves.
+"""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, cast
@@ -25,22 +28,22 @@ ESTIMATED_GAMES = 1000
 
 @dataclass(frozen=True)
 class EstimatedGrade:
-    """An agent against its judge in all other seats. Intervals are at 95%.
+    """An agent's grade from games with the judge in all other seats. Intervals are at 95%.
 
     Attributes:
-        agent: Its name.
-        estimated_by: The judge, whose values are not exact.
+        agent: The graded agent's name.
+        estimated_by: The name of the judge, a strong agent whose action values are estimates.
         num_players: The number of players.
         rules: The rules that it was graded under.
-        games: How many it played.
+        games: The number of games that the agent played.
         share_lost: The win share that its decisions gave away in a game, from 0 to 1.
-        share_lost_ci: Its interval, which covers the dice and not the judge's errors.
-        win_share: What it won in these games. That is near an even share minus `share_lost`.
+        share_lost_ci: Its interval, which covers sampling error but not the judge's errors.
+        win_share: The agent's win share in these games. It is near `1 / num_players - share_lost`.
         win_share_ci: Its interval.
         by_kind: `share_lost`, split by the kind of mistake.
-        blunders: Its costliest decisions, the worst first.
+        blunders: The agent's costliest decisions, the worst first.
         warnings: The warnings of this grade.
-        replies: A `TextAgent`'s counts.
+        replies: For a `TextAgent`, the counts of its usable and unusable replies.
     """
 
     agent: str

@@ -24,22 +24,22 @@ from .mistakes import Blunder, Mistakes
 
 @dataclass(frozen=True)
 class RegretGrade:
-    """An agent against perfect play, in points per game. Intervals are at 95%.
+    """An agent's grade relative to perfect play, in points per game. Intervals are at 95%.
 
     Attributes:
-        agent: Its name.
+        agent: The graded agent's name.
         num_players: The number of players.
         rules: The rules that it was graded under.
-        games: How many it played.
+        games: The number of games that the agent played.
         optimum: The mean score of perfect play.
         regret: The expected points that its decisions gave away.
         regret_ci: Its interval.
-        mean_score: The mean of its final scores.
+        mean_score: The mean of the agent's final scores.
         mean_score_ci: Its interval.
         by_kind: The regret, split by the kind of mistake.
-        blunders: Its costliest decisions, the worst first.
+        blunders: The agent's costliest decisions, the worst first.
         warnings: The warnings of this grade.
-        replies: A `TextAgent`'s counts.
+        replies: For a `TextAgent`, the counts of its usable and unusable replies.
     """
 
     agent: str
@@ -136,8 +136,8 @@ def regret_on_variations(
     The intervals hold for these variations, and not for others.
 
     Returns:
-        The mean optimum, and the mean and the interval of `regret` and of `share_of_optimum`. The
-        latter is the expected score, which is the optimum minus the regret, over the optimum.
+        The mean optimum, and the mean and the interval of `regret` and of `share_of_optimum`.
+        `share_of_optimum` is `(optimum - regret) / optimum`.
     """
     config = env.own_config
     slots_of: dict[str, list[int]] = {}

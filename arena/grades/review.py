@@ -18,13 +18,13 @@ class ReviewedMove(NamedTuple):
 
 
 class Review:
-    """Watches an engine of one game, for the player in `seat`. All figures are win shares."""
+    """Rates the moves of one game as it is played, for the player in `seat`, in win shares."""
 
     def __init__(self, engine: Engine, seat: int) -> None:
         self._engine, self._seat, self._judge = engine, seat, judge_of(engine.game)
         self.moves: list[ReviewedMove] = []
         self.gifts = 0.0
-        """What the player gained from the rivals' mistakes, if each benefits all others equally."""
+        """The player's gain from rivals' mistakes. Each loss is split evenly among the others."""
         engine.watch(self._judge_step)
 
     def _judge_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:

@@ -1,4 +1,4 @@
-"""Two agents on the same dice against the same rivals: is one really better?"""
+"""A paired comparison of two agents, with common random numbers and the same rivals."""
 
 import math
 from dataclasses import asdict, dataclass, field
@@ -33,14 +33,14 @@ class Comparison:
         game: The game's name.
         rules: The rules that it was played by.
         seed: The seed of the dice.
-        games: How many each agent played.
-        agents: Their names.
+        games: The number of games that each agent played.
+        agents: The names of the two agents.
         against: The names of their rivals, seat by seat.
         measure: `"win_share"`. In solitaire `"expected_score"`, which is the optimum minus the
             regret, or `"mean_score"` under rules that are too large to solve.
         values: Each agent's value of that measure.
         difference: The first value minus the second.
-        difference_ci: Its interval, over the episode seeds that they shared.
+        difference_ci: Its interval, from the paired differences on each episode seed.
         variance: The variance of `difference`, times `games`.
         warnings: The warnings of this comparison.
     """
@@ -59,12 +59,12 @@ class Comparison:
     warnings: list[str] = field(default_factory=list)
 
     def games_needed(self, gain: float) -> int:
-        """Count the games that such a comparison needs to show a true gain.
+        """Estimate how many games such a comparison needs to detect a difference of `gain`.
 
-        A comparison of a few hundred games gives too high a count.
+        If this comparison had only a few hundred games, the estimate is too high.
 
         Args:
-            gain: In the units of `difference`.
+            gain: The true difference to detect, in the units of `difference`.
 
         Returns:
             The games of each agent, for a power of 80% in a two-sided test at 5%.
@@ -99,13 +99,13 @@ def compare(
     progress: bool = False,
     **kwargs: Unpack[MatchKwargs],
 ) -> Comparison:
-    """Play two agents on the same dice against the same rivals, and give their difference.
+    """Play two agents with the same seeds against the same rivals, and give their difference.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
         agent: In any form that `load_agent` takes.
         other: The agent that it is compared with.
-        games: For each of the two, as for `match`.
+        games: The number of games for each of the two agents, as for `match`.
         seed: Decides the dice, and the choices of built-in agents.
         against: The rival in all other seats, or a list with one for each. The default is
             `heuristic`.

@@ -1,4 +1,4 @@
-"""The arguments that the functions which play matches share: the game, and who plays in it."""
+"""Reading the `game` and `agents` arguments of `match`, `tournament` and similar functions."""
 
 import os
 import re
@@ -29,7 +29,7 @@ class Entrant(NamedTuple):
     agent: AgentSource
     wrappers: Sequence[Wrapper]
     history: int | None = None
-    """A number that the agents from one run's history folder share."""
+    """Identifies the history folder that the agent came from, or is `None` for any other agent."""
 
 
 def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
@@ -50,7 +50,7 @@ def named(agents: Agents, wrappers: Wrappers | None) -> list[Entrant]:
 
 
 def _with_distinct_names(entrants: Sequence[Entrant]) -> list[Entrant]:
-    """Number different agents that have the same name, as two objects of one class do."""
+    """Append a number to tell apart agents of the same name, such as two objects of one class."""
     numbers: dict[str, dict[int, int]] = {}
     renamed = []
     for entrant, first in zip(entrants, identities(entrants), strict=True):

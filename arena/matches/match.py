@@ -27,17 +27,17 @@ def match(
     wrappers: Wrappers | None = None,
     **kwargs: Unpack[MatchKwargs],
 ) -> MatchResult:
-    """Play agents against each other, on the same dice in every rotation of the seats.
+    """Play agents against each other, with the same dice rolls in every rotation of the seats.
 
-    With n agents, game `i` is episode 0 of slot `i // n` of the seed. A record must not hold a
-    game twice, so with `record`, a rotation that seats the same agents as an earlier rotation
-    plays the slot's next episode.
+    A seed gives many independent streams of dice rolls, called slots. With n agents, game `i` is
+    episode 0 of slot `i // n`. A record must not hold a game twice, so with `record`, a rotation
+    that seats the same agents as an earlier rotation plays the slot's next episode.
 
     Args:
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
             import path.
-        agents: One for each seat, in any form that `load_agent` takes: a list, or a mapping
-            from names.
+        agents: One for each seat, in any form that `load_agent` takes: a list, or a mapping from
+            names to agents.
         games: Rounded up to a multiple of the number of agents. The default is 10,000, but with a
             `TextAgent` it must be given.
         seed: Decides the dice, and the choices of built-in agents.

@@ -11,9 +11,9 @@ class MatchBatch(NamedTuple):
     """The games that a match plays at the same time. They are the first games of the engines."""
 
     engines: Sequence[Engine]
-    """One engine for all games, or one for each game if they are envs of their own."""
+    """One engine for all games, or one for each game if the games are separate envs."""
     slots: Array
-    """The slot of each game."""
+    """The slot of each game, which is the index of its stream of dice rolls within the seed."""
     seating: Array
     """For each game and seat, an index into `names`."""
     names: Sequence[str]

@@ -22,16 +22,18 @@ MAX_LINEUPS = 1000
 
 @dataclass(frozen=True)
 class PayoffTable:
-    """Win shares. `payoffs[p, a, b, ...]` is player p's, where the players are agents a, b, ...
+    """The win shares of every line-up, which is an assignment of agents to the players.
+
+    `payoffs[p, a, b, ...]` is the win share of player p when the players are agents a, b, ...
 
     Attributes:
         game: The game's name.
         rules: The rules that it was played by.
         seed: The seed of the dice.
-        games: How many each line-up played.
-        agents: Their names, in the order of the axes.
+        games: The number of games that each line-up played.
+        agents: The agents' names, in the order of the axes.
         payoffs: Shaped (players, agents, agents, ...), with an axis for each player.
-        payoffs_ci: Their 95% intervals, along one more axis at the end.
+        payoffs_ci: The payoffs' 95% intervals, along one more axis at the end.
         warnings: The warnings of this table.
     """
 
@@ -59,10 +61,10 @@ def payoff_table(
     progress: bool = False,
     **kwargs: Unpack[MatchKwargs],
 ) -> PayoffTable:
-    """Play every line-up of the agents, repeats included, all on the same dice.
+    """Play every line-up of the agents, repeats included, all with the same seeds.
 
     A match varies the order of the seats, so line-ups that differ only in their order are played
-    once. An agent among its own copies has an even share, and needs no match.
+    once. A line-up of copies of one agent is not played, since each copy has an equal win share.
 
     Args:
         game: `"qwixx"` or `"snowman"`.
@@ -112,7 +114,7 @@ def payoff_table(
 
 
 def _figures(shares: Array, seats: int) -> list[float]:
-    """Return the mean win share of one agent's copies, which are the columns, and its interval."""
-    # The copies together win at most 1, so their sum has the interval of a rate.
+    """Return an agent's mean win share and its interval. `shares` has a column for each copy."""
+    # The win shares of the copies add up to at most 1, so `rate_interval` applies to their sum.
     copies, by_seed = shares.shape[1], shares.sum(1).reshape(-1, seats).mean(1)
     return [value / copies for value in (by_seed.mean(), *rate_interval(by_seed))]

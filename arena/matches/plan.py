@@ -73,7 +73,7 @@ class MatchPlan:
         kwargs: Mapping[str, Any],
         default_games: int = DEFAULT_GAMES,
     ) -> "MatchPlan":
-        """Check a user's arguments. Keys of `kwargs` that are no match options are ignored."""
+        """Check a user's arguments. Keys of `kwargs` other than match options are ignored."""
         for agent in agents if games is None else ():
             if agent.expense:
                 raise InputError(
@@ -86,7 +86,7 @@ class MatchPlan:
 
     @property
     def allows_illegal(self) -> bool:
-        """Whether the user asked for `"warn"`. The envs' own default is not enough for a match."""
+        """Whether the user passed `illegal="warn"`. A match does not use the envs' default."""
         return str(self.illegal).lower() == "warn"
 
     def episodes(self, seats: int) -> int:

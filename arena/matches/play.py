@@ -19,7 +19,7 @@ from .plan import MatchPlan
 from .results import MatchResult, Outcomes, summarize
 
 _MOST_ENVS = 256
-"""A limit on the batch size where a function makes the envs."""
+"""The largest batch size of a match whose envs come from a user's env function."""
 
 
 def play_match(
@@ -58,7 +58,7 @@ def play_match(
 def seat_assignments(episodes: int, players: int) -> Array:
     """Return the agent in each seat, shaped (episodes, rotations, seats).
 
-    With three or more players, the order round the table changes from episode to episode.
+    With three or more players, the agents' seating order changes from episode to episode.
     """
     orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
     rotations = np.stack([np.roll(orders, shift, axis=1) for shift in range(players)], axis=1)
@@ -67,7 +67,7 @@ def seat_assignments(episodes: int, players: int) -> Array:
 
 
 def _open_games(env: EnvDescription, agents: Sequence[BoundAgent], episodes: int) -> MatchGames:
-    """Make a batch that holds whole episode seeds, with all their rotations."""
+    """Make a batch of games whose size is a multiple of the number of seat rotations."""
     seats, most = len(agents), min(agent.most_games_at_once for agent in agents)
     most = min(most, _MOST_ENVS) if env.make_env else most
     size = min(episodes, max(most // seats, 1)) * seats

@@ -1,4 +1,4 @@
-"""Bradley-Terry ratings, and what else follows from who beat whom on which seeds."""
+"""Bradley-Terry ratings, their bootstrap intervals, and significance tests between agents."""
 
 import itertools
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class CrossTable:
     seats: int
 
     def shares(self) -> Array:
-        """Return each agent's part of what a pair won, or 0.5 if neither agent won anything."""
+        """Return, for each pair (i, j), i's fraction of the pair's wins, or 0.5 if neither won."""
         wins = self.won.sum(2)
         both = self.sizes.sum() if self.seats == 2 else wins + wins.T
         shares: Array = np.divide(wins, both, out=np.full_like(wins, 0.5), where=both > 0)
@@ -86,7 +86,7 @@ class CrossTable:
         return np.percentile(ratings, [2.5, 97.5], 0), np.percentile(shares, [2.5, 97.5], 0)
 
     def beats(self) -> Array:
-        """Tell who beats whom significantly, at 95% for all pairs together by Bonferroni."""
+        """Tell for each pair (i, j) whether i beats j, at 95% with a Bonferroni correction."""
         leads = self.won - self.won.transpose(1, 0, 2)
         lead, seeds = leads.sum(2), self.sizes.sum() / self.seats
         scatter = ((leads - lead[..., None] * self.sizes / self.sizes.sum()) ** 2).sum(2)

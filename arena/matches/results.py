@@ -31,10 +31,10 @@ class AgentResult:
         win_rate_ci: Its interval.
         win_share: `win_rate`, plus 1/k for each win that k agents shared.
         win_share_ci: Its interval.
-        mean_score: The mean of its final scores.
+        mean_score: The mean of the agent's final scores.
         mean_score_ci: Its interval.
-        illegal: How many of its actions the mask forbade.
-        replies: A `TextAgent`'s counts.
+        illegal: How many of the agent's actions the mask forbade.
+        replies: For a `TextAgent`, the counts of its usable and unusable replies.
     """
 
     name: str
@@ -198,7 +198,7 @@ def share_tied_by_cut_off(result: MatchResult) -> float:
 
 
 def warn_of_cut_off_games(result: MatchResult) -> None:
-    """Warn on behalf of a caller whose own result has no field for `truncated`."""
+    """Warn if truncated games counted as ties, for callers whose result does not report them."""
     if share := share_tied_by_cut_off(result):
         names = " v ".join(agent.name for agent in result.agents)
         warn(f"games that were cut off count as ties: {share:.1%} of {names}")

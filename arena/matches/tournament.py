@@ -1,4 +1,4 @@
-"""A round robin of matches over the same dice, with Bradley-Terry ratings."""
+"""A round robin of matches with common random numbers, with Bradley-Terry ratings."""
 
 import itertools
 import math
@@ -37,27 +37,29 @@ class Rating:
     rating: float
     rating_ci: Interval
     replies: ReplyCounts | None = None
-    """A `TextAgent`'s counts, over all its matches."""
+    """For a `TextAgent`, the counts of its usable and unusable replies in all its matches."""
 
 
 @dataclass(frozen=True)
 class TournamentResult:
-    """A tournament. Agents are in the order given.
+    """The result of a tournament. Agents are in the order given.
 
     Attributes:
         game: The game's name.
         rules: The rules that it was played by.
         seed: The seed of the dice.
         games: The number of games in each match.
-        agents: Their ratings.
+        agents: Each agent's rating.
         win_shares: `[i][j]` is agent i's win share against agent j. With three or more players, it
-            is i's part of what the two won in their shared matches, or `None` if they won nothing.
+            is i's fraction of the two agents' wins in the matches that both played, or `None` if
+            neither won.
         win_shares_ci: Their 95% intervals.
         warnings: The warnings of this tournament.
         num_players: The number of players in each game.
-        cycles: Triples of names: each beats the next beyond chance, and the last the first.
-        regressions: Pairs of names: an agent of a run's history, and an earlier one that beats it
-            beyond chance. `None` if no history was given.
+        cycles: Triples of names: each agent significantly beats the next, and the last beats the
+            first.
+        regressions: Pairs of names: an agent of a run's history, and an earlier agent that
+            significantly beats it. `None` if no history was given.
     """
 
     game: str
@@ -99,12 +101,12 @@ def tournament(
     wrappers: Wrappers | None = None,
     **kwargs: Unpack[MatchKwargs],
 ) -> TournamentResult:
-    """Play a match for each line-up of agents, all on the same dice, and rate the agents.
+    """Play a match for each line-up of agents, all with the same seeds, and rate the agents.
 
     Args:
         game: As for `match`.
-        agents: In any form that `load_agent` takes: a list, or a mapping from names. A run's
-            `history` folder, among them or alone, stands for all its agents.
+        agents: In any form that `load_agent` takes: a list, or a mapping from names to agents. A
+            run's `history` folder stands for all the agents in it, and may also be given alone.
         games: For each line-up, as for `match`.
         seed: Decides the dice, and the choices of built-in agents.
         transfer: Accept agents that were trained with other rules.
@@ -163,12 +165,12 @@ def _env_for(game: GameSource, count: int, kwargs: Mapping[str, object]) -> EnvD
     env = describe_game(game, kwargs if is_a_function(game) else {"num_players": 2, **kwargs})
     seats = env.num_players
     if seats < 2:
-        raise InputError("a tournament needs rivals at each table: num_players must be 2 or more")
+        raise InputError("a tournament needs rivals in each game: num_players must be 2 or more")
     if count < seats:
-        raise InputError(f"num_players is {seats}, so {count} agents cannot fill a table")
+        raise InputError(f"num_players is {seats}, so {count} agents cannot fill the seats")
     if seats > 2 and (tables := math.comb(count, seats)) > MAX_TABLES:
         raise InputError(
-            f"{count} agents make {tables:,} tables of {seats}, and the limit is {MAX_TABLES:,}: "
+            f"{count} agents make {tables:,} line-ups of {seats}, and the limit is {MAX_TABLES:,}: "
             "enter fewer agents"
         )
     return env

@@ -21,7 +21,7 @@ def _numbers_of(engine: Engine) -> tuple[int, int, int]:
 
 
 class WatchForChangedGame(Observer):
-    """For a match behind wrappers, in which each game has an engine of its own."""
+    """Notes whether wrappers change how games start or end. Each game must have its own engine."""
 
     def __init__(self) -> None:
         self.change: str | None = None

@@ -19,7 +19,7 @@ from .record_file import RecordedGame, count_games, mark_repeats, read_record
 class Episode(NamedTuple):
     """One seat's decisions, each with the rewards up to the next, as in the Gymnasium env.
 
-    `observations` and `masks` have one more row than the steps, for the end.
+    `observations` and `masks` have one more row than there are steps, for the final state.
     """
 
     number: int

@@ -96,7 +96,10 @@ def _reference_scores(config: EnvConfig) -> dict[str, float]:
 
 
 def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:
-    """Make a spec with the default opponents. A record's names may be import paths."""
+    """Make the dataset's Gymnasium spec, with the default opponents.
+
+    The players' names in the record are not used, because loading an import path would run code.
+    """
     game = config.game
     ids = [
         id for id, fixed in game.spec.gymnasium_ids.items() if fixed.items() <= game.rules.items()

@@ -55,11 +55,14 @@ class Recorder(Observer):
         self.write_games(batch.engines[0], np.array(batch.names)[batch.seating].tolist())
 
     def after_error(self, batch: MatchBatch) -> None:
-        """Record the games as far as they came."""
+        """Record the steps that the unfinished games have taken so far."""
         self.after_batch(batch)
 
     def write_games(self, engine: Engine, players: Sequence[Sequence[str]]) -> None:
-        """Write the engine's first games, as far as they have come. `players` has their names."""
+        """Write the steps so far of the engine's first `len(players)` games.
+
+        `players` lists the names of each game's players.
+        """
         empty = np.zeros(0, int), np.zeros((0, engine.num_players), int)
         env_ids, actions = map(np.concatenate, zip(empty, *self._steps, strict=True))
         ends = np.cumsum(np.bincount(env_ids, minlength=len(players)))
@@ -78,22 +81,22 @@ class Recorder(Observer):
 
 @dataclass(frozen=True)
 class RecordedGame:
-    """A game of a record, played again. Arrays are shaped (steps, players, ...).
+    """A recorded game, replayed from its seed and actions. Arrays are shaped (steps, players, ...).
 
     Attributes:
         game: The game's name.
         rules: The rules that it was played by.
-        seed: With `slot` and `episode`, it gives the dice.
-        slot: The game's index among those of its seed.
+        seed: The seed. Together with `slot` and `episode`, it determines the dice rolls.
+        slot: Which of the seed's independent streams of games this game belongs to.
         episode: How many games that slot had before it.
         players: The name in each seat.
-        terminated: Whether it came to its end.
+        terminated: Whether the game ended by its rules.
         truncated: Whether it was cut off.
         scores: Each seat's last score.
         observations: Row t is what was seen before `actions[t]`.
         masks: The legal actions at each step.
         actions: The actions as they were chosen, illegal ones too.
-        rewards: What each step paid.
+        rewards: The rewards of each step.
         final_observations: What was seen after the last step, shaped (players, features).
         final_masks: The masks after the last step.
     """
@@ -122,7 +125,7 @@ def read_record(
 
     Args:
         path: A file that `match`, `play` or `watch` recorded.
-        reward: As for the envs. A record holds no rewards, so any kind will do.
+        reward: As for the envs. A record holds no rewards, so any kind of reward can be chosen.
         features: As for the envs.
 
     Yields:
@@ -153,8 +156,9 @@ def count_games(path: str | os.PathLike[str]) -> int:
 def mark_repeats(games: Iterable[RecordedGame]) -> Iterator[tuple[RecordedGame, bool]]:
     """Tell for each game whether it only repeats an earlier one.
 
-    A match of an earlier version recorded a game once for each rotation of the seats, even where
-    the rotations seated the same agents. Such games follow each other, on the same dice.
+    In earlier versions of dicegym, a match recorded a game once for each rotation of the seats,
+    even where the rotations seated the same agents. Such games follow each other, and have the same
+    dice rolls.
     """
     for _, same_dice in itertools.groupby(games, lambda game: (game.seed, game.slot, game.episode)):
         seen: set[tuple[tuple[str, ...], bytes]] = set()

@@ -97,7 +97,7 @@ class GameSession:
 
     @contextlib.contextmanager
     def recording(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
-        """Record the game if a path is given. One that is broken off is kept as far as it came."""
+        """Record the game if a path is given. An interrupted game is saved up to its last step."""
         if path is None:
             yield
             return

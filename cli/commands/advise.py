@@ -19,7 +19,7 @@ def advise(
     ],
     seat: Annotated[
         int | None,
-        Option(help="Whose moves, counted from 0. The default is the active player, or else 0."),
+        Option(help="The seat to advise, from 0. The default is the active player, or else 0."),
     ] = None,
     rule: Rules = None,
     as_json: Json = False,

@@ -32,7 +32,8 @@ def compare(
         list[str] | None,
         Option(
             metavar="AGENT",
-            help="The rival, or repeated, one for each other seat. Default: heuristic.",
+            help="The rival in all other seats, or repeat this to give one for each other seat. "
+            "Default: heuristic.",
         ),
     ] = None,
     games: Games = None,
@@ -40,11 +41,15 @@ def compare(
     rule: Rules = None,
     transfer: Transfer = False,
     gain: Annotated[
-        float | None, Option(help="The gain to plan games for. Default: 0.01, or 1 in solitaire.")
+        float | None,
+        Option(
+            help="Also report how many games it takes to detect a gain of this size. "
+            "Default: 0.01, or 1 in solitaire."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Tell whether one agent is better than another, on the same dice against the same rivals."""
+    """Tell whether one agent is better than another, with the same seeds and the same rivals."""
     rules = read_match_rules(game, rule)
     rivals = against[0] if against and len(against) == 1 else against
     result = dicegym.compare(
@@ -65,14 +70,16 @@ def compare(
     say(f"{better} is better, beyond chance." if low * high > 0 else "That may be chance.")
     say(f"\n{result.games:,} games each. The interval is at 95%.")
     wanted = f"A true gain of {scale * gain:g}{unit}"
-    return say(f"{wanted} shows four times in five with {needed:,} games each.")
+    return say(f"{wanted} is detected with 80% power by {needed:,} games each.")
 
 
 def exploit(
     game: GameName,
     agent: Agent,
-    steps: Annotated[int | None, Option(help="For the responder. Default: 24,000,000.")] = None,
-    games: Annotated[int | None, Option(help="For each match. Default: 30,000.")] = None,
+    steps: Annotated[
+        int | None, Option(help="The responder's training steps. Default: 24,000,000.")
+    ] = None,
+    games: Annotated[int | None, Option(help="Games in each match. Default: 30,000.")] = None,
     seed: Annotated[int, Option(help="Decides the training and the dice.")] = 0,
     rule: Rules = None,
     transfer: Transfer = False,

@@ -20,7 +20,7 @@ def export(
     ] = None,
     reward: Annotated[
         str | None,
-        Option(metavar="KIND", help="win, score or margin. The default is win; score if alone."),
+        Option(metavar="KIND", help="win, score or margin. Default: win, or score in solitaire."),
     ] = None,
     features: Annotated[str, Option(metavar="KIND", help="full or raw.")] = "full",
 ) -> None:

@@ -105,8 +105,8 @@ def tournament(
     if result.num_players == 2:
         say(f"\nWin shares over {result.games:,} games for each pair. Intervals are at 95%.")
     else:
-        tables = f"{result.games:,} games at each table of {result.num_players}"
-        say(f"\nThe row's part of what the two won, over {tables}. Intervals are at 95%.")
+        tables = f"{result.games:,} games for each line-up of {result.num_players}"
+        say(f"\nEach row's share of the pair's wins, over {tables}. Intervals are at 95%.")
     for a, b, c in result.cycles:
         say(f"A cycle: {a} beats {b}, which beats {c}, which beats {a}.")
     for later, earlier in result.regressions or ():

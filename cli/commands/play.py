@@ -24,7 +24,7 @@ YOU = 0
 _WORTH_A_MENTION, _SHARE_WORTH_A_MENTION = 0.05, 0.005
 """A review lists the moves that cost at least this much, in points or in win share."""
 Decision = tuple[Mapping[str, object], Mapping[str, object], int]
-"""The game's clock and its position at one of the player's decisions, and the action."""
+"""One of the player's decisions: the game's clock (such as the turn), position and action."""
 
 
 def play(
@@ -105,8 +105,8 @@ def _print_estimates(review: "Review", judge: str, players: int) -> None:
 class _Person:
     """The player at the keyboard.
 
-    Without an `adviser`, hints come from the first of `candidates` that can play these rules. It is
-    loaded at the first hint, since it may have to solve the game.
+    Without an `adviser`, hints come from the first of `candidates` that can play these rules. That
+    agent is loaded only at the first hint, since it may have to solve the game.
     """
 
     def __init__(

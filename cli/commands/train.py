@@ -28,7 +28,7 @@ def train(
     settings: Settings = None,
     rule: Rules = None,
     resume: Annotated[
-        bool, Option("--resume", help="Continue a run; with --set steps=N, further.")
+        bool, Option("--resume", help="Continue a run. Add --set steps=N to train for longer.")
     ] = False,
     jobs: Annotated[
         int | None,
@@ -81,7 +81,8 @@ def _next_command(folder: str) -> str | None:
     from dicegym.train.config.loading import load
 
     config = load(Path(folder, "config.yaml"))
-    folder = folder if os.sep in folder else f".{os.sep}{folder}"  # It may be named as an agent is.
+    # Prefix a bare name with "./", since the folder may have the name of a built-in agent.
+    folder = folder if os.sep in folder else f".{os.sep}{folder}"
     plain = config.game in GAMES and not (config.wrappers or config.rule_variations)
     if not (plain and any(Path(folder).glob("agent.*"))):
         return None

@@ -59,7 +59,7 @@ def replay(
     gif: Gif = None,
     fps: Fps = None,
 ) -> None:
-    """Step through a recorded game: by Enter, or by itself with --fps."""
+    """Step through a recorded game by pressing Enter, or automatically with --fps."""
     from dicegym.arena.records.record_file import read_record
     from dicegym.arena.records.session import GameSession
 

@@ -15,7 +15,11 @@ from .pettingzoo_backend import PettingZooBackend, PettingZooEnv
 
 
 def _differ(one: Array, other: Array) -> bool:
-    """Compare the bytes first, which is much faster, and nearly always shows them equal."""
+    """Tell whether two arrays differ.
+
+    The bytes are compared first, which is much faster, and nearly always shows that the arrays are
+    equal.
+    """
     return one.tobytes() != other.tobytes() and not np.array_equal(one, other)
 
 
@@ -51,11 +55,17 @@ class DiceEnvsBackend(PettingZooBackend):
         self._start(i, options)
         if not self._drops_options and not self._has_its_numbers(i):
             self._drops_options = True
-            warn("a wrapper does not pass on reset's options, so its dice are not the env's own")
+            warn(
+                "a wrapper does not pass on reset's options, so the dice rolls differ from those "
+                "that the same seed gives without the wrapper"
+            )
             self._start(i, options)
 
     def _start(self, i: int, options: dict[str, object]) -> None:
-        """Start game `i` by its seed, slot and episode, or by a seed alone if options are lost."""
+        """Reset game `i` with its seed, slot and episode.
+
+        If a wrapper drops the options of `reset`, derive a single seed from those three numbers.
+        """
         seed, slot, episode, _ = self._episodes[i].item()
         if self._drops_options and (slot or episode):
             seed = self._episode_seed(i)

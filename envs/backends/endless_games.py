@@ -4,9 +4,12 @@ from dicegym.common.notices import warn
 from .pettingzoo_backend import PettingZooBackend
 
 MOST_CYCLES = 10_000
-"""How long a game may go on. A cycle has one step for each seat."""
+"""The most cycles that a game may take. A cycle has one step for each seat."""
 MOST_CYCLES_ONCE_OUT = 100
-"""After one game has been cut off, the limit for any game that a player has left or not joined."""
+"""A shorter limit on cycles, which applies once any game has been cut off.
+
+It limits how long a game may go on without a player who has left it or has not joined it.
+"""
 
 
 class EndlessGames:
@@ -17,7 +20,10 @@ class EndlessGames:
         self.has_cut_one_off = False
 
     def cut_off_if_overdue(self, i: int, steps: int, steps_while_out: int) -> None:
-        """Check game `i`, in which a player who is out has waited for `steps_while_out` steps."""
+        """Cut off game `i` if it has passed either limit.
+
+        `steps_while_out` is how long a player who has left, or has not joined, has been waiting.
+        """
         players = self._backend.num_players
         waited_in_vain = self.has_cut_one_off and steps_while_out >= MOST_CYCLES_ONCE_OUT * players
         if waited_in_vain or steps >= MOST_CYCLES * players:

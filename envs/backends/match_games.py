@@ -19,11 +19,11 @@ class MatchGames(ABC):
         self.backend, self.engines = backend, engines
         """`engines` holds one engine for the whole batch, or one for each env, or none."""
         self.game = backend.game
-        """Stands for every set of rules that the match is played under."""
+        """The game, with every rule variation of the match. `None` for a third-party env."""
 
     @abstractmethod
     def start(self, seed: int, slots: Array, episodes: Array | None) -> None:
-        """Start a game in each env, from the seed, a slot, and an episode number or else 0."""
+        """Start a game in each env, from the seed, its slot and its episode (0 by default)."""
 
     def step(self, actions: Array, env_ids: Array) -> None:
         self.backend.check_legal(actions, env_ids)
@@ -37,7 +37,7 @@ class MatchGames(ABC):
         return out.scores[env_ids], shares
 
     def distinct_seeds(self) -> int | None:
-        """Count the episode seeds that gave distinct games, if seeds may repeat a game."""
+        """Count the episode seeds that gave distinct games. Only third-party envs have a count."""
         return None
 
     def report_illegal_actions(self, name: str) -> None:

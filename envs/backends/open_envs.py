@@ -1,6 +1,7 @@
-"""Choosing what plays the envs of a function: one engine, or the envs themselves.
+"""Choosing the backend for a user's env function: one batched engine, or the envs one by one.
 
-This is also the only place that tells dicegym's games from third-party ones.
+This is also the only module that chooses between the classes for dicegym's games and the classes
+for third-party envs.
 """
 
 import weakref
@@ -33,23 +34,27 @@ from .pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 
 Backend = Engine | PettingZooBackend
 Follows = Literal["choices", "own steps", "turns", "envs"]
-"""How closely a caller follows its envs, which decides whether an engine can stand in for them.
+"""How much of its envs' stepping a caller sees. This decides whether an engine can replace them.
 
 An AEC env takes one seat's move at a time, and leaves out some forced moves. An engine moves all
-seats at once. A caller that sees only real `"choices"` cannot tell the two apart. One that sees its
-`"own steps"`, forced ones too, can tell in a game whose AEC env leaves some out. One that sees all
-`"turns"` can always tell. One that needs the `"envs"` themselves never gets an engine.
+seats at once. A caller that sees only `"choices"` among several legal actions cannot tell the two
+apart. A caller that sees all its `"own steps"`, forced moves included, notices the difference if
+the game's AEC env leaves some of them out. A caller that sees all players' `"turns"` always notices
+it. A caller that needs the `"envs"` themselves never gets an engine.
 """
 
 
 class OpenEnvs(NamedTuple):
     backend: Backend
     envs: list[PettingZooEnv]
-    """One for each game. Where an engine stands in for the envs, these are all one spare env."""
+    """One env for each game.
+
+    If an engine plays the games, all entries are the same unplayed env.
+    """
 
 
 def open_envs(make_env: Callable[[], PettingZooEnv], count: int, follows: Follows) -> OpenEnvs:
-    """Make `count` games of a function: as one engine if that plays exactly as its envs would."""
+    """Open `count` games of `make_env`, in one engine if it plays exactly as the envs would."""
 
     def one_by_one(*made: PettingZooEnv) -> OpenEnvs:
         envs = [*made, *(make_env() for _ in range(count - len(made)))]
@@ -100,7 +105,7 @@ def remade(env: PettingZooEnv, config: EnvConfig | None = None) -> PettingZooEnv
 
 
 def identity_of(env: PettingZooEnv) -> tuple[object, ...] | None:
-    """Collect all that tells one of our unwrapped envs from another. Other envs give `None`."""
+    """Return a key for comparing dicegym's unwrapped envs. For any other env, return `None`."""
     if (config := unwrapped_config(env)) is None:
         return None
     game, options = config.game, [getattr(config, key) for key in OPTIONS]

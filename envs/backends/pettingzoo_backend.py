@@ -47,7 +47,10 @@ class PettingZooBackend(ABC):
     idle_action: int | None = None
     _every_seat_plays: ClassVar[bool] = False
     _numbering_options: ClassVar[tuple[str, ...]] = ()
-    """The options of `reset` that number the batch's games, and are not passed on as they are."""
+    """The `reset` options that set the games' slots and episodes.
+
+    The backend reads these itself.
+    """
     _keys_in_arrays: ClassVar[tuple[str, ...]] = ()
     """The info keys whose values are in `out`, and are left out of `infos`."""
 
@@ -138,10 +141,10 @@ class PettingZooBackend(ABC):
 
     @abstractmethod
     def _start_episode(self, i: int, options: dict[str, object]) -> None:
-        """Set the `reset_arguments` of game `i` from its numbers, and `replay` it."""
+        """Set the `reset_arguments` of game `i` from its seed, slot and episode, and `replay`."""
 
     def _episode_seed(self, i: int) -> int:
-        """Make one seed of a game's seed, slot and episode, for an env that takes only a seed."""
+        """Hash a game's seed, slot and episode into one seed, for an env that takes only a seed."""
         seed, slot, episode, _ = self._episodes[i].item()
         return int(np.random.SeedSequence([seed, slot, episode]).generate_state(1)[0] >> 1)
 
@@ -257,7 +260,10 @@ class PettingZooBackend(ABC):
         return bool(playing)
 
     def _read_turn(self, i: int) -> bool:
-        """Read an AEC env, stepping finished agents out. Tell whether some agent has a move."""
+        """Read an AEC env, and tell whether some agent has a move.
+
+        Finished agents are removed on the way, with `step(None)`.
+        """
         env, seats = self.envs[i], self._seats[i]
         self.out.masks[i] = False
         while True:

@@ -48,7 +48,7 @@ class PettingZooView(SingleAgentView):
         self._sit_down(env_ids)
 
     def _sit_down(self, env_ids: Array) -> None:
-        """Seat the opponents around the learner, whose own seats are chosen already."""
+        """Seat the opponents around the learner, whose seat in each game is already chosen."""
         self._seat_opponents(env_ids)
         self._waited[env_ids] = 0
         for i in env_ids.tolist():

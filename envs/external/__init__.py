@@ -1,1 +1,1 @@
-"""Third-party PettingZoo games. `adapters/backends.py` is the only module that imports these."""
+"""Third-party PettingZoo games. Only `envs/backends/open_envs.py` imports these modules."""

@@ -10,7 +10,7 @@ from .backend import ExternalBackend
 
 
 class ExternalView(PettingZooView):
-    """One learner in each env. It moves on by one seat from env to env, and with each episode."""
+    """One learner in each env. Its seat advances by one from env to env, and with each episode."""
 
     def reset(
         self,

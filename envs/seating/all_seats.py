@@ -1,4 +1,4 @@
-"""Every seat of many games as a row of its own, for learners that share one policy."""
+"""A view with one row for each seat of each game, for learners that share one policy."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""`BoundAgent`: the one form in which envs, matches and grades know an agent.
+"""`BoundAgent`, the interface through which envs, matches and grades use every kind of agent.
 
 `agents.binding.bind` makes it from whatever the user gave, after checking that the agent fits.
 """
@@ -25,7 +25,7 @@ class ExactPolicy(NamedTuple):
     """An agent's action distribution as a function, for a solver that needs it in every state."""
 
     weights: Callable[[Array, Array], Array]
-    """Maps observations and masks to probabilities, up to a factor for each row."""
+    """Maps observations and masks to unnormalized action probabilities."""
     thread_safe: bool
 
 
@@ -35,13 +35,13 @@ class BoundAgent(ABC):
     features: str | None = None
     """`"full"` or `"raw"` if it needs the game's own observation, or `None` for the env's."""
     masked = True
-    """False if it ignores the mask by design. Any other agent's illegal action is refused."""
+    """False if the agent ignores the mask by design. If True, an illegal action raises an error."""
     has_memory = False
     """If True, it is asked about all its games at every step, and each game keeps its row."""
     compiled_choice: Choice | None = None
     """A compiled function that plays exactly as `act` does, which an env may run in its kernel."""
     depends_on_call_order = False
-    """Whether its play may change if the same decisions are grouped into other calls."""
+    """Whether the agent's actions may depend on how its decisions are batched and ordered."""
     most_games_at_once = 4096
     """A limit on the batch size of a match."""
     expense: str | None = None
@@ -78,7 +78,10 @@ class BoundAgent(ABC):
         return lenient
 
     def for_one_match(self) -> "BoundAgent":
-        """Return the agent for one seat of one match. It may fix its weights or start a tally."""
+        """Return the agent for one seat of one match.
+
+        It may freeze its weights or count replies.
+        """
         return self
 
     def tally(self, rivals: Sequence[str]) -> object:
@@ -113,7 +116,7 @@ class BoundMixture(BoundAgent, Population[BoundAgent | None]):
                 )
 
     def draw(self, uniforms: Array) -> Array:
-        """Return the index of a member for each of the games' uniform numbers."""
+        """Sample the index of a member for each of these uniform random numbers in [0, 1)."""
         return self._draw(mixed_with_seed(uniforms, self._own_seed))
 
     def act(self, observations: Array, masks: Array, places: Places) -> Array:
@@ -142,12 +145,12 @@ class BoundMixture(BoundAgent, Population[BoundAgent | None]):
 
 @dataclass
 class Table:
-    """What the players of one batch of games share."""
+    """The state that all `Player`s in one batch of games share."""
 
     backend: BatchBackend
     agents: list[BoundAgent]
     seating: Array
-    """For each game and seat, an index into `agents`, or a negative number for the caller."""
+    """For each game and seat, an index into `agents`, or `NOBODY` if the caller plays there."""
     draws_agents: bool
     """Whether a mixture is seated, so that who holds a seat changes from game to game."""
     players: list["Player"] = field(default_factory=list)
@@ -156,7 +159,7 @@ class Table:
 
 
 class Player:
-    """One agent at play in one batch. It shows the agent its rows, and checks the actions.
+    """Connects one agent to a batch of games: it passes observations, and checks the actions.
 
     This class is for an agent without memory, which is asked only where it has a choice.
     """
@@ -174,7 +177,7 @@ class Player:
     def choose(self, actions: Array, env_ids: Array, choices: Array) -> None:
         """Write the agent's actions for the games in `env_ids` into `actions`.
 
-        `choices` has two rows, the env ids and the seats where it has several legal actions.
+        `choices` has two rows, the env ids and the seats where the agent has several legal actions.
         """
         envs, seats = choices
         actions[envs, seats] = self._ask(envs, seats, self.backend.out.masks[envs, seats])
@@ -231,7 +234,7 @@ class PlayerWithMemory(Player):
     def _rows(self, env_ids: Array) -> tuple[Array, Array, Array]:
         """Return the env id and the seat of each row, and whether the agent now plays there.
 
-        With a mixture at the table the agent may come to hold any seat, so every seat is a row.
+        If a mixture is seated, the agent may come to hold any seat, so every seat is a row.
         """
         seated = self.table.seating == self.index
         envs, seats = map(np.ascontiguousarray, np.nonzero(seated | self.table.draws_agents))

@@ -81,8 +81,9 @@ class PolicyDispatcher:
     def reseat(self, env_ids: Array, seating: Array, first_seats: Array | None = None) -> None:
         """Seat the agents in games that have just started.
 
-        Each game has a random number for each seat, which draws a mixture's member. The numbers
-        are handed out from `first_seats` on, so that they follow the learner round the table.
+        Each game has a random number for each seat, which draws a mixture's member. The numbers are
+        assigned starting at `first_seats`, so that the same members are drawn for the seats after
+        the learner's, wherever the learner sits.
         """
         drawn = np.zeros_like(seating)
         if self._mixtures:
@@ -118,7 +119,7 @@ class PolicyDispatcher:
     def compute_actions(self, actions: Array, env_ids: Array) -> None:
         """Write the agents' actions for the games in `env_ids`, which must then be stepped.
 
-        The caller's own actions must be in `actions` already, since a player may follow them.
+        The caller's own actions must be in `actions` already, since a `Player` may read them.
         """
         table = self.table
         masks = self._backend.out.masks

@@ -1,4 +1,4 @@
-"""A batch of games as a learner sees it: who sits where, and what each row is told."""
+"""A batch of games as a learner sees it: the seating, and each row's observations and rewards."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -73,7 +73,7 @@ class LearnerView(ABC):
         return self.backend.was_truncated(*self.places(rows))
 
     def infos(self) -> list[dict[str, object]]:
-        """Copy what each row's env has told it, beyond the backend's arrays."""
+        """Copy each row's info dict, without the keys that the backend's arrays hold."""
         rows = np.arange(self.backend.num_games * self.rows_per_game)
         return self.backend.infos_of(*self.places(rows))
 
@@ -86,7 +86,7 @@ class LearnerView(ABC):
             raise RuntimeError(f"call reset() before {call}")
 
     def set_opponents(self, agents: Sequence[BoundAgent | None]) -> None:
-        """Give each seat after the learner's its agent. `None` stands for the learner itself."""
+        """Set the agents in the other seats, in order from the learner's. `None` is the learner."""
         is_opponent = np.array([agent is not None for agent in agents], bool)
         # Indexed by how far a seat is after the learner's.
         self._agent_at_offset = np.array(
@@ -106,7 +106,10 @@ class LearnerView(ABC):
             self.dispatcher.restart(self.backend.all_env_ids)
 
     def drawn_opponents(self, env_ids: Array) -> Array | None:
-        """Give each seat after the learner's an index into its `names`, if a mixture is seated."""
+        """Return which member was drawn for each other seat, as an index into that seat's `names`.
+
+        The seats are in order from the learner's. The result is `None` if no mixture is seated.
+        """
         if not self.dispatcher.table.draws_agents:
             return None
         players = self.backend.num_players
@@ -114,7 +117,7 @@ class LearnerView(ABC):
         return np.take_along_axis(self.dispatcher.drawn_members(env_ids), seats, axis=1)
 
     def opponent_names(self, env_ids: Array) -> list[tuple[str, ...]] | None:
-        """Name who sits after the learner in each of these games, if a mixture is seated."""
+        """Return the opponents' names in each of these games, or `None` if no mixture is seated."""
         if (drawn := self.drawn_opponents(env_ids)) is None:
             return None
         return [tuple(map(getitem, self.names, members)) for members in drawn.tolist()]
@@ -144,7 +147,7 @@ class LearnerView(ABC):
         """Prepare the first step of these new games, once everybody is seated."""
 
     def _take_seats(self, env_ids: Array, from_a_position: bool) -> None:
-        """Seat everybody in these new games. A position is written for a learner in seat 0."""
+        """Seat everybody in these new games. In a game from a position, the learner has seat 0."""
         if self._draws_its_seat:
             uniforms = self.backend.lots(env_ids)[:, 0]
             self.seats[env_ids] = 0 if from_a_position else uniforms * self.backend.num_players

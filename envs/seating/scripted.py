@@ -54,7 +54,7 @@ def choose_at_random(state: Record, rules: Record, seat: int, allowed: int, scra
 def first_forbidden(
     env_ids: Array, seats: Array, actions: Array, masks: Array, found: Array
 ) -> int:
-    """Mark in `found` where the learner's action is illegal. Returns the first env id, or -1."""
+    """Mark in `found` where the learner's action is illegal. Return the first such env, or -1."""
     first = -1
     for i in env_ids[::-1]:
         found[i] = not masks[i, seats[i], actions[i]]

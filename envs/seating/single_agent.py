@@ -35,7 +35,11 @@ def _find_forced_moves(
     actions: Array,
     found: Array,
 ) -> int:
-    """Write the learner's action where it has at most `most_options`, and list those games."""
+    """Find the unfinished games where the learner has at most `most_options` legal actions.
+
+    Write the learner's forced action into `actions` and the env ids into `found`. Return the number
+    of such games.
+    """
     count = 0
     for i in env_ids:
         options, last = count_options(masks[i, seats[i]])
@@ -55,7 +59,7 @@ def _shared_choice(opponents: Sequence[BoundAgent | None]) -> Choice | None:
 
 
 class SingleAgentView(LearnerView):
-    """Plays each game on to the learner's next decision, and adds up what it earns on the way.
+    """Plays each game on to the learner's next decision, and sums its rewards on the way.
 
     If every opponent is the same scripted bot, one kernel plays all their moves. Otherwise the
     dispatcher asks the opponents at each step.

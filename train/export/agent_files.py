@@ -1,4 +1,4 @@
-"""Converting SB3 models and torch modules to the agents that files hold.
+"""Converting SB3 models and torch modules to agents that can be saved as files.
 
 Our own architectures become a `Network` for an `.npz` file, and any other network becomes ONNX.
 """
@@ -80,7 +80,7 @@ def as_checked_file(
         greedy = plays_greedily(env.game, greedy)
     if greedy is not None:
         if _is_value_based(network) and not greedy:
-            raise InputError("greedy=False: action values are no distribution to sample from")
+            raise InputError("greedy=False: action values are not a distribution to sample from")
         probe.facts["greedy"] = checks.flag("greedy", greedy)
     agent = as_network(network, probe.facts) if ending == ".npz" else _as_onnx(network, probe)
     if agent is None:
@@ -251,7 +251,7 @@ def _as_onnx(network: object, probe: Probe) -> OnnxAgent:
 
 
 def _traced(module: nn.Module, probe: Probe, facts: Mapping[str, object]) -> OnnxAgent:
-    """Trace a module on a few rows of the probe, and compare the result with it on all rows."""
+    """Trace a module on a few rows of the probe, and check the ONNX graph on all rows."""
     import_onnxruntime()  # Otherwise torch's exporter would import it, with its telemetry on.
     onnx = require("onnx", "onnx")
     inputs = probe.observations, probe.masks

@@ -43,11 +43,11 @@ def save_agent(
     """Write a network as an agent file, which plays without torch and without pickle.
 
     Args:
-        network: One of four things, of which only the first two need torch. An SB3 model or its
-            policy. A torch module, scripted or not, that maps observations and optionally masks to
-            logits, or to a tuple that starts with the logits. A list with (weights, biases) for
-            each layer of a plain network, where weights are shaped (inputs, outputs) as in JAX.
-            Or an agent that was loaded from an `.npz` file.
+        network: One of four things, of which only the first two need torch: (1) an SB3 model or its
+            policy; (2) a torch module, scripted or not, that maps observations and optionally masks
+            to logits, or to a tuple that starts with the logits; (3) a list with (weights, biases)
+            for each layer of a plain network, where weights are shaped (inputs, outputs) as in JAX;
+            or (4) an agent that was loaded from an `.npz` file.
         path: Ends in `.onnx`, which needs the `onnx` extra, or in `.npz` for our architectures
             and for arrays. An existing file is replaced, unless it is an agent of a finished run.
         game: `"qwixx"`, `"snowman"`, or the import path of a function that makes a PettingZoo env.
@@ -95,7 +95,7 @@ def _refuse_to_replace_a_runs_agent(file: Path) -> None:
     # A run finds an agent under either ending, so a file with the other ending replaces it too.
     if not any(file.with_suffix(ending).exists() for ending in _ENDINGS):
         return
-    # A link can lead into a run or out of one, so look at the path with and without its links.
+    # A symlink can lead into or out of a run folder, so check the path both as given and resolved.
     for path in (Path(os.path.normpath(file.absolute())), file.resolve()):
         runs = [each.parent for each in path.parents if each.name.lower() in _FOLDERS_OF_AGENTS]
         if path.name.lower() in AGENT_FILES:

@@ -34,7 +34,9 @@ def _snapshot(learner: Any, game: Game | None, gets_stacked_frames: bool) -> Age
     if not is_model(learner):
         if not is_module(learner):
             raise invalid_value("the agent", learner, "a network, or an object with act()")
-        plays_greedily(game, None)  # Refuses a game in which logits and values must be told apart.
+        # This raises an error in a game that needs mixed strategies, because a bare module does not
+        # show whether it gives logits or action values.
+        plays_greedily(game, None)
         return ModuleAgent(copy.deepcopy(learner), greedy=False)
     pipeline = VecPipeline(None if gets_stacked_frames else learner.env)
     if not pipeline.steps and (network := export(learner, game=SELF, greedy=False)):
@@ -81,7 +83,8 @@ class SelfPlay(BaseCallback):
         refresh_every: Steps between copies of the current policy, and new draws from the pool.
         snapshot_every: Steps between additions to the pool, which happen at a refresh.
         pool_size: How many snapshots the pool keeps. The oldest is dropped first.
-        past_share: The share of the learner's own seats that snapshots from the pool take.
+        past_share: The share of the `"self"` opponents that are snapshots from the pool, and not
+            the current policy.
         opponents: Agents and their weights, with `"self"` among them, to mix in fixed opponents.
             The default is the opponents that `to_sb3` was given.
 
@@ -121,8 +124,9 @@ class SelfPlay(BaseCallback):
             learners = np.asarray(self.model._last_obs)
             if learners.shape != seen.shape or not np.allclose(learners, seen):
                 raise InputError(
-                    f"{' or '.join(pipeline.unknown)} changes the learner's observations, and past "
-                    "selves would not see the same: wrap the PettingZoo env instead"
+                    f"{' or '.join(pipeline.unknown)} changes the learner's observations, and its "
+                    "past selves (the snapshots in the opponent pool) would not get the same "
+                    "observations: wrap the PettingZoo env instead"
                 )
         seed, own_frames = self.model.seed or 0, VecPipeline(self.training_env)
         self._stack = _SharedFrameStack(own_frames, seed) if pipeline.stacks else None
@@ -132,7 +136,7 @@ class SelfPlay(BaseCallback):
         self.update(self.model, self.model.num_timesteps)
 
     def start(self, venv: SeatVecEnv, learner: AgentSource, steps: int, seed: int) -> None:
-        """Seat the first snapshot. An algorithm that is a function calls this and `update`."""
+        """Seat the first snapshot. Training loops without SB3 callbacks call this and `update`."""
         self._venv, self._seated = venv, False
         weights = self._opponent_weights(venv.opponents)
         self._own_weight = sum(weight for agent, weight in weights.items() if is_self(agent))

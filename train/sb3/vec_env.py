@@ -57,16 +57,17 @@ def to_sb3(
         opponents: See `SeatVecEnv.set_opponents`. The default is `"heuristic"` in our games and
             `"random"` in others, and `"self"` where all seats learn. With one learner,
             `"self"` needs the `SelfPlay` callback.
-        seed: Game `i` plays slot `i` of this seed. A model's own `seed` takes its place.
+        seed: Game `i` uses this seed's `i`-th stream of random numbers, called slot `i`. If the SB3
+            model has a `seed`, that seed is used instead.
         engine: `"auto"` runs our unwrapped envs as one batch if they are all alike, with the same
             trajectories. `"pettingzoo"` steps them one by one.
-        skip_forced: Play the learner's move for it where it has only one. That is the default
-            with one learner. Where all seats learn, no step is skipped.
+        skip_forced: Play the learner's move automatically where only one move is legal. That is the
+            default with one learner. Where all seats learn, no step is skipped.
         rule_variations: Rules that differ between the games, as for `make_batch`, on top of those
-            of `make_env`. It must make one of our envs, unwrapped.
-        learners: With `"one"`, each game has one row. With `"all"`, each of its seats is one: row
-            `game * players + seat`. A seat that is not to move, as all but one are in an AEC env,
-            or that an opponent holds, has one legal action, which is ignored.
+            of `make_env`. `make_env` must then make one of our envs, unwrapped.
+        learners: With `"one"`, each game has one row. With `"all"`, each seat has the row `game *
+            players + seat`. If a seat is held by an opponent, or is not to move, its row has one
+            legal action, which is ignored. In an AEC env, only one seat moves at each step.
         start_states: States that episodes start from instead of the opening, as for `make_batch`.
             The env must be one of our games, and may be wrapped.
 
@@ -209,7 +210,7 @@ class SeatVecEnv(EnvAccess):
         self._shaping = Shaping(self.backend, game, places, scale, gamma)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """From the next `reset`, game `i` plays slot `i` of this seed, or else of a new one."""
+        """Set the seed of the next `reset`, where game `i` plays slot `i`. `None` draws a seed."""
         drawn = np.random.randint(2**32, dtype=np.int64) if seed is None else seed  # noqa: NPY002
         drawn = checks.integer("seed", drawn, 0)
         self._next_seed = drawn + (self.seed_offset if drawn < 2**32 else 0)

@@ -160,7 +160,7 @@ class Expert(Agent):
         return states, try_shortcut
 
     def _write_equilibrium(self, observations: Array, probs: Array) -> None:
-        """Write the observer's equilibrium strategy for each turn into `probs`, which is zero."""
+        """Write the observer's equilibrium strategy for each turn into the zeroed `probs`."""
         states, solved = self._decode(observations)
         if len(tried := np.flatnonzero(solved)):
             actions, solved[tried] = self._find_saddle_points(states.take(tried))

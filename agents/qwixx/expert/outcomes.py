@@ -2,7 +2,8 @@
 
 An *outcome* of a turn consists of three actions: the roller's white action, the other player's
 white action, and the roller's color action. It leads either to the end of the game, or to a
-position before the next roll, which the value network evaluates.
+position before the next roll, which the value network evaluates. The *roller* is the active player.
+A white action uses the two white dice, and a color action uses one white and one colored die.
 """
 
 import numpy as np

@@ -189,7 +189,8 @@ class ValueNetwork:
     def evaluate(self, outcomes: Array) -> Array:
         """Return the current roller's log-odds of winning after each outcome.
 
-        Outcomes that end the game get their real result, which ranks beyond any estimate.
+        Outcomes that end the game get their real result. A win ranks above every estimate, a loss
+        ranks below every estimate, and a tie gets log-odds of 0.
         """
         results = outcomes["result"]
         unsettled = -self.log_odds(outcomes["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)

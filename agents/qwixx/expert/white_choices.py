@@ -15,7 +15,7 @@ from .outcomes import CHOICES
 WORK = np.dtype([*MATRIX_GAME, ("outcomes", "i8", (CHOICES, CHOICES))], align=True)
 """The record in which a matrix game is solved. `outcomes` has each entry's outcome index."""
 _TIE_BREAK = 1e-6
-"""The weight of an action's payoffs against all replies, which breaks ties.
+"""The weight of a tie-breaking term, which is the sum of an action's payoffs over all replies.
 
 Among actions that are equal against the best reply, it favors those that gain from a mistake.
 """
@@ -28,7 +28,7 @@ Equivalent positions, such as mirror images, differ by far less, and only throug
 
 @kernel
 def merge_near_ties(ends: Array, values: Array) -> None:
-    """Give each outcome the value of its state's first outcome with nearly the same value.
+    """Among the outcomes of each state, replace nearly equal values by the first of them.
 
     The lower action then wins a tie, whatever the rounding errors were.
     """

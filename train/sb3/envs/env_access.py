@@ -15,7 +15,7 @@ from dicegym.envs.backends.open_envs import Backend
 from .game_envs import GameEnvs
 
 _OF_THE_LEARNER = ("action_masks", "action_space", "observation_space", "render_mode")
-"""The `VecEnv` answers for these attributes itself, even if an env has one of the same name."""
+"""These attributes are read from the `VecEnv` itself, even if an env has one of the same name."""
 
 
 class EnvAccess(VecEnv):
@@ -50,7 +50,7 @@ class EnvAccess(VecEnv):
         return [self._envs.get(i // self._rows_per_game, attr_name) for i in env_ids]
 
     def _is_own(self, name: str) -> bool:
-        """Tell whether the `VecEnv` itself answers for this name, as for `set_opponents`."""
+        """Tell whether this attribute belongs to the `VecEnv` itself, as `set_opponents` does."""
         added = hasattr(self, name) and not hasattr(VecEnv, name)
         return name in _OF_THE_LEARNER or (added and not self._envs.has(name))
 
@@ -70,7 +70,11 @@ class EnvAccess(VecEnv):
         return [every[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        """Also claim a `Monitor`, since this env reports its episodes as a `Monitor` would."""
+        """Tell which rows have this wrapper.
+
+        For `Monitor` the answer is always True, since this env reports its episodes in the same
+        way.
+        """
         return [
             wrapper_class is Monitor
             or any(

@@ -22,11 +22,11 @@ _SINGLE_ENVS_ONLY = (
     *("agent_selection", "agent_iter", "last", "rewards", "infos", "snapshot"),
     *("env", "unwrapped"),
 )
-"""Attributes that an engine cannot answer for: whose turn it is within a step, and env objects."""
+"""Attributes that a batched engine cannot provide: the state within a step, and env objects."""
 
 
 class GameEnvs:
-    """Envs that are really played. Attributes are looked up from the outermost wrapper inwards."""
+    """Access to envs that are stepped directly. Look-ups start at the outermost wrapper."""
 
     def __init__(self, opened: OpenEnvs) -> None:
         self.backend, self.envs = opened
@@ -57,7 +57,10 @@ class GameEnvs:
 
 
 class _SpareEnvs(GameEnvs):
-    """An engine plays the games. To answer for a game, a spare env is put into its state."""
+    """Access to games that a batched engine plays, which have no envs of their own.
+
+    To read an attribute of a game, that game's state is loaded into a spare env.
+    """
 
     backend: Engine
 
@@ -78,7 +81,7 @@ class _SpareEnvs(GameEnvs):
         value = super().get(i, name)
         if name in _SINGLE_ENVS_ONLY or name.startswith("_"):
             raise InputError(f'{name} of single envs needs engine="pettingzoo"')
-        if callable(value):  # By the time it is called, the env may stand for another game.
+        if callable(value):  # By the time of the call, the env may hold another game's state.
             return lambda *args, **kwargs: getattr(self.env(i), name)(*args, **kwargs)
         return value
 

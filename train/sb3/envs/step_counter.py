@@ -84,7 +84,10 @@ class _CountedStep:
 
 
 def count_as_one_learner(venv: Any, envs: list[Any]) -> None:
-    """If `venv` was made of counted envs, count its steps instead, which omit the opponents'."""
+    """If a `StepCounter` follows the envs inside `venv`, make it count `venv`'s steps instead.
+
+    The steps of `venv` are the learner's decisions only, without the opponents' moves.
+    """
     counter = None
     for engine in getattr(venv.backend, "engines", [venv.backend]):
         if isinstance(engine.config.watcher, StepCounter):
