@@ -2,12 +2,12 @@
 
 import lazy_loader
 
-from . import games  # noqa: F401 (Importing it registers them.)
+from . import games  # noqa: F401 (Importing this module registers the games.)
 from .common.imports import TRAIN_MODULES, can_train, require
 
 __version__ = "0.4.0"
 
-# The names in __init__.pyi load on first use, so importing dicegym costs neither Numba nor torch.
+# The names in __init__.pyi load on first use, so importing dicegym loads neither Numba nor torch.
 _load, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 _NEED_TORCH = {"benchmark", "exploit", "to_sb3", "tune"}
 if not can_train():  # `help` and `import *` load every name that is listed.

@@ -1,4 +1,7 @@
-"""Env ids and their entry points. A stored `EnvSpec` names this module."""
+"""The env ids and their entry points.
+
+A stored Gymnasium `EnvSpec` refers to the entry points by this module's name.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -85,7 +88,7 @@ def pettingzoo_id(spec: GameSpec) -> str:
 
 
 def register(*specs: GameSpec) -> None:
-    """Make games known to every layer, to Gymnasium and to PettingZoo."""
+    """Add games to dicegym's registry, and register their envs with Gymnasium and PettingZoo."""
     for spec in specs:
         GAMES[spec.id] = spec
         for env_id in [each for each in spec.gymnasium_ids if each not in gymnasium.registry]:

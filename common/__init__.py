@@ -1,1 +1,1 @@
-"""Plumbing that knows no game."""
+"""General utilities that do not depend on any game."""

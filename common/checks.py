@@ -1,4 +1,7 @@
-"""Checks of what users pass in. Kernels check no bounds, so every input is checked here first."""
+"""Checks of the arguments that users pass in.
+
+Compiled code does not check array bounds, so every input is checked here first.
+"""
 
 import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -81,7 +84,7 @@ def known_keys(kind: str, keys: Iterable[object], allowed: Collection[str]) -> N
 def numbers(name: str, value: object) -> NDArray[Any]:
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last one.
+    except (TypeError, ValueError, RuntimeError) as error:  # torch raises RuntimeError.
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of numbers, not {type(value).__name__}")

@@ -22,11 +22,11 @@ class InputError(ValueError):
 
 
 class FitError(InputError):
-    """An agent was made for other rules or observations, and `transfer` would let it play."""
+    """An agent was made for other rules or observations. `transfer=True` would let it play."""
 
 
 class NotConvergedError(InputError):
-    """An iteration stopped before it reached the accuracy that was asked for."""
+    """An iterative solver stopped before it reached the requested accuracy."""
 
 
 class MissingExtraError(ImportError):
@@ -39,7 +39,7 @@ def invalid_value(name: str, value: object, allowed: str) -> InputError:
 
 @contextlib.contextmanager
 def located(place: object) -> Iterator[None]:
-    """Start the message of an `InputError` with the place that it is about, such as a file."""
+    """Prefix any `InputError` raised in the block with `place`, such as a file name or a key."""
     try:
         yield
     except InputError as error:

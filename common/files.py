@@ -41,7 +41,8 @@ def atomically(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         temporary.replace(path)
     except OSError as error:
-        # The error of a full disk names no file, and the temporary file's name would confuse.
+        # A "disk full" error names no file, and other errors name the temporary file, which the
+        # user does not know. So name the target file instead.
         if error.errno:
             error.filename = str(path)
             del error.filename2  # Set to None, it would show in the message as "-> None".
@@ -120,6 +121,6 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
 
 
 def packaged(pattern: str) -> dict[str, Path]:
-    """List the files that a glob finds below the package's root, by their stems."""
+    """Map the stem of each file in the package that matches the glob `pattern` to its path."""
     root = Path(str(resources.files("dicegym")))
     return {path.stem: path for path in sorted(root.glob(pattern))}

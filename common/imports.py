@@ -15,11 +15,17 @@ IMPORT_PATH = re.compile(r"[A-Za-z_](?:\w|\.[^\W\d])+:[A-Za-z_](?:\w|\.[^\W\d])*
 MAIN = "__main__"
 TRAIN_MODULES = ("torch", "sb3_contrib", "filelock")
 USER_PACKAGES: set[str] = set()
-"""The packages that users' import paths have named. An error in their code keeps its traceback."""
+"""The packages that users have named in import paths.
+
+An error that is raised in the code of such a package is shown with its traceback.
+"""
 
 
 def require(extra: str, *modules: str) -> ModuleType:
-    """Import the modules of an extra and return the last one, or say how to install them."""
+    """Import the modules of an optional extra, and return the last module.
+
+    If a module is missing, the error says how to install the extra.
+    """
     try:
         return [importlib.import_module(module) for module in modules][-1]
     except ModuleNotFoundError as error:
@@ -51,7 +57,7 @@ def import_object(path: str) -> Any:
 
 
 def as_paths(data: Any) -> Any:
-    """Replace each class or function in `data` by its import path, which a file can hold."""
+    """Replace each class or function in `data` by its import path, so that `data` can be saved."""
     if type(data) in (list, tuple):
         return [as_paths(item) for item in data]
     if type(data) is dict:

@@ -12,10 +12,10 @@ _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", defaul
 
 
 class ResultWarning(UserWarning):
-    """A notice about a result, such as a run that a report leaves out, or a doubt about a wrapper.
+    """A caveat about a result, for example that a report has left out a run.
 
-    Results keep these messages in their `warnings`, whatever the warning filters say. What is
-    known to make a result wrong raises `InputError` instead.
+    Results keep these messages in their `warnings`, whatever the warning filters say. A problem
+    that is known to make a result wrong raises `InputError` instead.
     """
 
 
@@ -34,7 +34,10 @@ def warn(message: str) -> None:
 
 @contextlib.contextmanager
 def collecting() -> Iterator[list[str]]:
-    """Yield a list that gets each distinct message of `warn`, whatever the warning filters say."""
+    """Yield a list that collects each distinct message passed to `warn` or `note` in the block.
+
+    The warning filters have no effect on this list.
+    """
     collected: list[str] = []
     token = _collectors.set((*_collectors.get(), collected))
     try:
@@ -44,7 +47,7 @@ def collecting() -> Iterator[list[str]]:
 
 
 def keeps_warnings(function: _Function) -> _Function:
-    """Decorate a function so that its result's list `warnings` gets the call's warnings."""
+    """Decorate a function so that the warnings of each call are added to `result.warnings`."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -22,7 +22,8 @@ def replace_outputs(folder: Path, files: Mapping[str, bytes], optional: Iterable
     Args:
         folder: Where the files go.
         files: Each file's name and contents.
-        optional: All other names that a call may have written.
+        optional: The names of other files that an earlier call may have written. Only these files
+            can be removed.
     """
     folder.mkdir(parents=True, exist_ok=True)
     digests = {name: _digest(contents) for name, contents in files.items()}

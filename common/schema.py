@@ -11,12 +11,15 @@ from .text import interpret, line_of, lower_keys, normalize
 
 
 def _number(value: object) -> object:
-    """Read a number or a flag, in any spelling that a file or a program may give it."""
+    """Read a number or a boolean, whether it is given as text, as a NumPy value or as it is."""
     return normalize(value if isinstance(value, str) else interpret(value))
 
 
 def keyed(value: object) -> Any:
-    """Put a mapping's keys in lower case. In YAML, an empty section is read as `None`."""
+    """Put a mapping's keys in lower case.
+
+    `None` becomes an empty mapping, because YAML reads an empty section as `None`.
+    """
     if value is None:
         return {}
     return lower_keys(value.items()) if isinstance(value, Mapping) else value
@@ -30,12 +33,15 @@ Amount = Annotated[float, Field(ge=0, strict=True), Number]
 Fraction = Annotated[Amount, Field(le=1)]
 Flag = Annotated[bool, Number]
 Untyped = Annotated[dict[str, Any], BeforeValidator(interpret)]
-"""Arguments for a user's own code. We do not know their types, so their spelling decides."""
+"""Arguments for a user's own code.
+
+Their types are unknown, so a value from a file becomes a number or a boolean if it looks like one.
+"""
 Kwargs = Annotated[Untyped, BeforeValidator(keyed)]
 
 
 class Section(BaseModel):
-    """A frozen section of a file. Its keys may be in any letter case, and none may be unknown."""
+    """An immutable section of a file. Keys may be in any letter case; unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
 

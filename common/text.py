@@ -1,4 +1,4 @@
-"""Reading text and data as people and their tools save them, and normalizing the spelling."""
+"""Reading users' text files in common encodings, and normalizing their keys and numbers."""
 
 import contextlib
 import re
@@ -19,7 +19,10 @@ _DEEPEST = 5  # The deepest value that needs normalizing is a number in a row of
 
 
 class Scalar(str):
-    """A key or value as a file spells it. Its reader decides whether it is a number."""
+    """A key or value as the text that a file contains.
+
+    The code that uses the value decides whether it is a number.
+    """
 
     line: int | None = None
 
@@ -45,10 +48,11 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def _read_scalar(word: str) -> bool | int | float | str:
-    """Return the flag or the number that a word spells, or else the word.
+    """Convert a word to a boolean or a number if it looks like one, or else return the word.
 
-    A whole number is an int, however it is written. The exception is `1.000`, which many people
-    read as a thousand. It stays a float, so that it is refused wherever a count is wanted.
+    A whole number becomes an int, however it is written. The exception is `1.000`, which many
+    people read as a thousand. It stays a float, so that it is refused wherever an integer is
+    required.
     """
     if WITH_COMMA.fullmatch(word) and isinstance(word, Scalar):
         hint = "write 0.5 or 1_000, and lists as [1, 2]"
@@ -67,7 +71,7 @@ def _int_if_whole(number: float) -> int | float:
 def interpret(data: Any) -> Any:
     """Convert data that may hold free text, such as a wrapper's arguments, to plain Python values.
 
-    Only scalars from a file are read as numbers or flags, and a name such as `007` stays text.
+    Only scalars from a file are read as numbers or booleans. A name such as `007` stays text.
     """
     if isinstance(data, Scalar):
         return str(data) if _ZERO_PADDED.fullmatch(data) else _read_scalar(data)
@@ -79,7 +83,11 @@ def interpret(data: Any) -> Any:
 
 
 def normalize(data: Any, depth: int = 0) -> Any:
-    """Normalize data that holds no free text: keys become lower case, and "2" and 2.0 become 2."""
+    """Put keys in lower case, and convert values such as "2" and 2.0 to 2.
+
+    Use this only for data without free text, since any string that looks like a number is
+    converted.
+    """
     if isinstance(data, str):
         return _read_scalar(data if isinstance(data, Scalar) else data.strip())
     if isinstance(data, float):
@@ -106,7 +114,10 @@ def lower_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def leaves(data: object, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each key and value in nested data, together with the dotted path of its parent."""
+    """Yield `(path, item)` for each key and each leaf value in nested data.
+
+    For a value, `path` is its dotted key. For a key, `path` is the dotted key of its mapping.
+    """
     if isinstance(data, Mapping):
         for name, value in data.items():
             yield key, name  # The keys of `opponents` may be import paths.

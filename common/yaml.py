@@ -22,7 +22,7 @@ _JSON_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|(?<!\S)//.*')
 
 
 def read_yaml(path: Path, name: object = None) -> Any:
-    """Read a YAML or JSON file. Error messages call it `name`, or else by its path."""
+    """Read a YAML or JSON file. Error messages refer to it by `name` if given, or else by path."""
     text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     if path.suffix.lower() in (".json", ".jsonc"):  # Without comments and tabs, JSON is YAML.
         text = _JSON_STRING_OR_COMMENT.sub(r"\1", text).replace("\t", " ")
@@ -56,7 +56,10 @@ def as_yaml(data: object) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    """A loader that keeps scalars as text. PyYAML would read `3e-4` as text, and `010` as eight."""
+    """A loader that keeps all scalars as text, to be converted later.
+
+    PyYAML's own conversion would surprise users: it reads `3e-4` as a string, and `010` as octal.
+    """
 
     yaml_implicit_resolvers = {"<": [(_MERGE, re.compile("<<$"))]}  # noqa: RUF012
     DEFAULT_SCALAR_TAG = "untagged"  # type: ignore[misc]
@@ -79,7 +82,8 @@ class _Loader(yaml.SafeLoader):
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
-        if is_alias:  # A node that has no size yet contains its own alias.
+        # If the aliased node has no size yet, then it contains itself, and is infinite.
+        if is_alias:
             self._values += getattr(node, "size", MAX_VALUES + 1)
         else:
             self._values += 1
@@ -91,7 +95,7 @@ class _Loader(yaml.SafeLoader):
     def _text(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode):
             raise InputError(f"line {node.start_mark.line + 1}: a key must be a word")
-        # JSON escapes a character beyond 16 bits as two halves, which PyYAML leaves apart.
+        # JSON escapes a character above U+FFFF as a surrogate pair, which PyYAML does not join.
         node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
         scalar = Scalar(node.value.strip())
         scalar.line = node.start_mark.line + 1 if self._numbered else None

@@ -1,4 +1,7 @@
-"""The envs' keyword arguments, for editors and type checkers. A test checks them."""
+"""The types of the envs' keyword arguments, for editors and type checkers.
+
+A test checks that these classes agree with the keywords that the games really take.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict

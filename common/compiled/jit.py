@@ -66,7 +66,11 @@ def jit_function(function: Function) -> Function:
 
 
 def jit_by_field(field: str, otherwise: Callable[..., object]) -> Callable[[Function], Function]:
-    """Like `jit_inline`, but compile `otherwise` instead if no argument has the field `field`."""
+    """Like `jit_inline`, with a choice between two implementations at compile time.
+
+    The decorated function is compiled if one of its arguments is a record that has the field
+    `field`. If no argument has that field, the function `otherwise` is compiled in its place.
+    """
 
     def register(function: Function) -> Function:
         def choose(*arguments: types.Type) -> Callable[..., object]:
@@ -135,7 +139,7 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
         # Numba's own method first imports everything that Numba can compile. That takes a third of
-        # the start-up time, and cached code needs only the runtime.
+        # the start-up time, and cached code needs only Numba's runtime to be initialized.
         rtsys.initialize(context)
         self._select_files(signature, context.codegen())
         try:

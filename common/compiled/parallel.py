@@ -17,7 +17,10 @@ from .jit import Array
 
 _Result = TypeVar("_Result")
 ParallelMap: TypeAlias = Callable[..., list[Any]]
-"""`parallel_map(kernel, items, *arguments)` calls `kernel(share, *arguments)` on each thread."""
+"""The type of a function `parallel_map(kernel, items, *arguments)`.
+
+It divides `items` among the threads, and each thread calls `kernel(its_items, *arguments)`.
+"""
 
 _MOST_THREADS = 16
 _SMALLEST_SLICE = 512  # Stepping fewer games takes less time than waking a thread.
@@ -49,7 +52,9 @@ class _Task(Generic[_Result]):
             self.result = self._call()
         except BaseException as error:
             self.error = error
-        del self._call  # Its arrays must be free for recycling by the time the caller goes on.
+        # Release the call's arrays, so that `Recycler` can reuse them as soon as the caller
+        # continues.
+        del self._call
         self.finished = True
         self._running.release()
 

@@ -15,7 +15,10 @@ from .jit import Array
 
 _FEWEST_BYTES = 2**17
 _BLOCKS_PER_NAME = 4
-"""A caller that holds on to fewer arrays of one name than this always gets recycled memory."""
+"""How many memory blocks are remembered for each array name.
+
+A caller that keeps fewer arrays of one name than this always gets recycled memory.
+"""
 
 
 class _Block(NamedTuple):

@@ -27,7 +27,10 @@ def vector_at(
     start: ir.Value,
     count: int,
 ) -> ir.Value:
-    """Emit a pointer to `array[start : start + count]` as one vector. `kind` is its type."""
+    """Emit a pointer to `array[start : start + count]` as one vector.
+
+    `kind` is the Numba type of `array`.
+    """
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         last = builder.add(start, start.type(count - 1))
@@ -83,7 +86,7 @@ def _prefetch(typing_context: Context, array: types.Array, row: types.Integer) -
         int32 = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [start.type, int32, int32, int32])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # The row need not start on a cache line, so its last byte gets a hint as well.
+        # The row need not start on a cache line, so its last byte is prefetched as well.
         last, line = builder.sub(size, size.type(1)), size.type(CACHE_LINE)
         with cgutils.for_range_slice(builder, line.type(0), builder.add(last, line), line) as (
             at,

@@ -67,7 +67,7 @@ _define(operator.truediv, "fdiv")
 
 
 def _is_flat_float32(array: types.Array) -> bool:
-    """Tell whether the array is contiguous and holds float32, so that it can be indexed flatly."""
+    """Tell whether the array is contiguous and holds float32, so that a flat index is valid."""
     return bool(array.dtype == types.float32 and array.layout == "C")
 
 

@@ -1,1 +1,1 @@
-"""The engine behind the PettingZoo, Gymnasium, OpenSpiel and batch APIs."""
+"""Adapters that present the engine through the PettingZoo, Gymnasium, OpenSpiel and batch APIs."""

@@ -1,4 +1,4 @@
-"""What the envs of every library have in common."""
+"""The base classes that the PettingZoo envs, the Gymnasium envs and the batch share."""
 
 import copy
 from collections.abc import Callable
@@ -51,7 +51,7 @@ def with_fixed_keywords(kind: _Class) -> _Class:
 
 @with_fixed_keywords
 class Adapter:
-    """Facts about the game behind an env or a batch."""
+    """The base class of every env and batch. It exposes the game's rules and action names."""
 
     _engine: Engine
     _render_modes: tuple[str, ...] = ()
@@ -98,14 +98,14 @@ class Adapter:
 
     @property
     def observation_layout(self) -> dict[str, slice]:
-        """Where each field stands in the observation vector."""
+        """The slice of the observation vector that each field takes."""
         return self._engine.game.layout(self._engine.config.features)
 
     def action_name(self, action: int) -> str:
-        """Put an action into words.
+        """Return the name of an action.
 
         Args:
-            action: Its number.
+            action: The action's number.
 
         Returns:
             A name such as `"red 7"` or `"push 2"`.
@@ -116,7 +116,7 @@ class Adapter:
         """The inverse of `action_name`.
 
         Args:
-            name: In any letter case.
+            name: The action's name, in any letter case.
 
         Returns:
             The action's number.
@@ -132,7 +132,7 @@ class BatchAdapter(Adapter):
 
         Args:
             start_states: A simulator's states, or a list of positions. Each episode starts from one
-                of them, which the game's own seed draws. `None` goes back to the game's opening.
+                of them, sampled with the game's own seed. `None` goes back to the game's opening.
 
         Raises:
             InputError: The list is empty, or a state is invalid, finished or has other rules.
@@ -144,7 +144,7 @@ class BatchAdapter(Adapter):
         """Give one game's rules.
 
         Args:
-            index: Which game.
+            index: The game's index in the batch.
 
         Returns:
             A copy of every rule's value.
@@ -152,11 +152,12 @@ class BatchAdapter(Adapter):
         return copy.deepcopy(self._engine.game_of(index).rules)
 
     def action_name(self, action: int, index: int | None = None) -> str:
-        """Put an action into words.
+        """Return the name of an action.
 
         Args:
-            action: Its number.
-            index: Which game. It is needed where `rule_variations` gives the action several names.
+            action: The action's number.
+            index: The game's index in the batch. It is needed only if the action's name differs
+                between the `rule_variations`.
 
         Returns:
             A name such as `"red 7"` or `"push 2"`.
@@ -167,7 +168,7 @@ class BatchAdapter(Adapter):
         """The inverse of `action_name`.
 
         Args:
-            name: In any letter case.
+            name: The action's name, in any letter case.
             index: As for `action_name`.
 
         Returns:
@@ -176,7 +177,7 @@ class BatchAdapter(Adapter):
         return self._agreed(lambda game: game.action_from_name(name), index, repr(name))
 
     def _agreed(self, ask: Callable[[Game], _Answer], index: int | None, what: str) -> _Answer:
-        """Ask game `index`. Without an index, ask all games, and require that they agree."""
+        """Return `ask(game)` for game `index`. Without an index, all games must give one answer."""
         engine = self._engine
         games = engine.game.rule_sets if index is None else [engine.game_of(index)]
         answer, *others = {ask(game) for game in games}
@@ -196,7 +197,7 @@ class SingleGameAdapter(Adapter):
         return self._engine.position(0)
 
     def state(self) -> Array:
-        """Return the whole game in a fixed order of seats, for centralized critics."""
+        """Return the global state for centralized critics, with the seats in a fixed order."""
         state: Array = self._engine.state()[0]
         return state
 

@@ -1,4 +1,4 @@
-"""Many games stepped as one, with no framework around them."""
+"""A batch of games that are stepped together, with plain NumPy arrays and no RL framework."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -40,10 +40,11 @@ class Batch(BatchAdapter):
         """Start new games.
 
         Args:
-            seed: Game `i` becomes episode 0 of slot `i` of this seed. Without a seed, each game
-                moves on to its slot's next episode.
+            seed: A game's dice are decided by a seed, a slot and an episode number. With a seed,
+                game `i` starts episode 0 of slot `i`. Without one, it starts its next episode.
             where: A boolean for each game: whether to start it. By default all games start.
-            options: `position`, `episode`, and `slot` (the first game's), as for an env.
+            options: `position`, `episode` and `slot`, as for an env. `slot` is the first game's
+                slot, and the other games count up from it.
 
         Returns:
             The first observations and masks.
@@ -79,14 +80,14 @@ class Batch(BatchAdapter):
             return self._result()
 
     def state(self) -> Array:
-        """Return every game in a fixed order of seats: float32, shaped (games, features)."""
+        """Return each game's global state: float32, (games, features), seats in a fixed order."""
         return self._engine.state()
 
     def position(self, index: int) -> dict[str, Any]:
         """Describe one game.
 
         Args:
-            index: Which game.
+            index: The game's index in the batch.
 
         Returns:
             Its position, as plain JSON data.
@@ -101,8 +102,8 @@ class Batch(BatchAdapter):
         """Go back to a snapshot.
 
         Args:
-            snapshot: A snapshot of this batch, or one of a single env, which every game copies.
-            seed: Gives each game new dice of its own from here on.
+            snapshot: A snapshot of this batch, or of a single env, to copy into every game.
+            seed: Reseeds the games, so that each rolls different dice from here on.
 
         Returns:
             The observations and masks, as from `reset`.
@@ -140,16 +141,16 @@ def make_batch(
         copy: With `False`, each step overwrites the arrays that the previous step returned.
         autoreset: Whether a game that ends restarts in the same step. Otherwise it waits,
             unchanged and with no rewards, for `reset(where=...)`.
-        rule_variations: Rules that differ between the games, on top of `kwargs`: a list of
-            mappings, of which game `i` plays number `i % len`; or a `function(i)` that gives
-            game `i`'s mapping, or its import path.
+        rule_variations: Rules that differ between the games, on top of `kwargs`. Give a list of
+            mappings, of which game `i` gets entry `i % len(list)`. Or give a function that
+            returns the mapping for game `i`, or that function's import path.
         start_states: A simulator's states, or a list of positions. Each episode starts from one of
-            them, which the game's own seed draws, instead of from the game's opening.
+            them, sampled with the game's own seed, instead of from the game's opening.
         threads: How many threads share each step. Any number gives the same games.
         **kwargs: The envs' keywords: `num_players`, the rules, `reward`, `illegal`, `features`.
 
     Returns:
-        The batch, to be `reset`.
+        The batch. Call its `reset` before the first step.
 
     Raises:
         InputError: A keyword is unknown, or its value is out of range. Or the variations'

@@ -1,4 +1,4 @@
-"""`EnvDescription`: what is played, for all code that must know that before it makes any game."""
+"""`EnvDescription`: an env's game, rules and sizes, for code that runs before any game starts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,11 @@ def name_of_function(function: object) -> str:
 
 @dataclass(frozen=True)
 class EnvDescription:
-    """Agents are bound to this, matches are played on it, and a run's defaults follow from it."""
+    """The facts about an env that do not depend on any game in play.
+
+    They are used to check that an agent fits the env, to set up matches, and to choose the defaults
+    of a training run.
+    """
 
     name: str
     config: EnvConfig | None
@@ -59,9 +63,9 @@ class EnvDescription:
     observation_size: int
     num_actions: int
     provenance: Provenance
-    """What an agent that is trained here records of the env."""
+    """The record of this env that is stored with an agent trained on it."""
     make_env: MakeEnv | None = None
-    """Makes the PettingZoo env, wrappers included. `None` if the game was given without one."""
+    """Makes the PettingZoo env, wrappers included. `None` if no such function is known."""
     rules_vary: bool = False
     """Whether `make_env` gives other rules from call to call. `rules` is then the first env's."""
 
@@ -71,7 +75,10 @@ class EnvDescription:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is one of our games with no wrapper, so that an `Engine` plays the same."""
+        """Whether this is one of our games with fixed rules and no wrappers.
+
+        If so, an `Engine` can be used in place of the env, and plays the same games.
+        """
         return self.config is not None and not (self.provenance["wrappers"] or self.rules_vary)
 
     @property
@@ -132,7 +139,7 @@ class EnvDescription:
         try:
             env = make_env()
         except (TypeError, AssertionError) as error:
-            # With no keywords to blame, the fault is in the function, so keep its traceback.
+            # If no keywords were given, the bug is in the function, so keep its traceback.
             cause = None if keywords else error
             raise InputError(f"cannot make the env of {name}: {error}") from cause
         if wrappers:
@@ -142,7 +149,7 @@ class EnvDescription:
 
 
 def wrap(env: PettingZooEnv, wrappers: Sequence[Wrapper]) -> PettingZooEnv:
-    """Put an env behind wrappers, from the innermost out."""
+    """Apply wrappers to an env. The first wrapper in the list is the innermost."""
     for given in wrappers:
         with located("wrappers"):
             wrapper = import_object(given) if isinstance(given, str) else given

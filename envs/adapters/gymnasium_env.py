@@ -70,7 +70,10 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
     @property
     def seat(self) -> int:
-        """The learner's seat in this game. It is 0 unless the seats differ, as in `connected`."""
+        """The learner's seat in this game.
+
+        It is 0, unless the seats have different rules, as in Qwixx's variant `connected`.
+        """
         return int(self._view.seats[0])
 
     def action_masks(self) -> Array:
@@ -89,7 +92,7 @@ class DiceGymEnv(SingleGameAdapter, gymnasium.Env[Array, Any]):
 
         Args:
             snapshot: From `snapshot()`, under the same rules.
-            seed: Gives new dice from here on.
+            seed: Reseeds the game, so that it rolls other dice from here on.
 
         Returns:
             The observation and the info, as from `reset`.

@@ -19,7 +19,11 @@ from .base import BatchAdapter, Keyword
 
 
 class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
-    """Env `i` plays slot `i` of the seed. With a list of seeds, each plays slot 0 of its own."""
+    """Many single-agent envs that are stepped together. Make it with `gymnasium.make_vec`.
+
+    A game's dice are decided by a seed, a slot and an episode number. With one seed, env `i` gets
+    slot `i`. With a list of seeds, each env gets slot 0 of its own seed.
+    """
 
     _render_modes = ("ansi", "rgb_array")
     opponents = Keyword("opponents")
@@ -37,7 +41,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         game = config.game
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_GAMES)
         self._max_episode_steps = None
-        if max_episode_steps not in (None, -1):  # `gymnasium.make` takes both for no limit.
+        if max_episode_steps not in (None, -1):  # As in `gymnasium.make`, both mean no limit.
             self._max_episode_steps = checks.integer("max_episode_steps", max_episode_steps, 1)
         self._elapsed_steps = np.zeros(self.num_envs, np.int64)
         try:
@@ -101,7 +105,8 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
                 outcome |= {key: learner.own(values) * ended, f"_{key}": ended.copy()}
             if (drawn := learner.drawn_opponents(self._engine.all_env_ids)) is not None:
                 outcome |= {"opponents": drawn * ended[:, None], "_opponents": ended.copy()}
-        if self._max_episode_steps is not None:  # As `TimeLimit`, which adds nothing to the info.
+        # Truncate as Gymnasium's `TimeLimit` does, without adding anything to the info.
+        if self._max_episode_steps is not None:
             self._elapsed_steps += ~over
             truncated |= self._elapsed_steps >= self._max_episode_steps
             ended = terminated | truncated
@@ -157,7 +162,7 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
 
     def _final_infos(self, outcome: dict[str, Array], ended: Array) -> dict[str, object]:
-        """Move the ended games' last observations and infos to where same-step mode has them."""
+        """Build the infos for same-step autoreset, with `final_obs` and `final_info`."""
         last = np.full(self.num_envs, None, object)
         for i in np.flatnonzero(ended).tolist():
             last[i] = self._engine.observations[i, self._view.seats[i]].copy()

@@ -31,7 +31,8 @@ class Node(NamedTuple):
     """The data of an OpenSpiel state. At a chance node, `actions` have not been applied yet."""
 
     record: bytes
-    """The bytes of the simulator's state. It is empty until the opening's chance nodes are over."""
+    """The bytes of the simulator's state. Empty until the game's initial chance nodes are played.
+    """
     observations: Array
     legal: tuple[tuple[int, ...], ...]
     rewards: list[float]
@@ -145,7 +146,7 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
         return Observer(self, kind or pyspiel.IIGObservationType(perfect_recall=False))
 
     def advance(self, node: Node, actions: tuple[int, ...], outcomes: tuple[int, ...]) -> Node:
-        """Play a step. If it needs more chance than `outcomes` holds, return a chance node."""
+        """Play a step. If it needs more random outcomes than were given, return a chance node."""
         try:
             state, rewards = self._played(node, actions, Outcomes(outcomes))
         except UndecidedError as undecided:
@@ -166,7 +167,8 @@ class DiceGame(pyspiel.Game):  # type: ignore[misc]
             state = simulator.from_positions([chance.start_by_nodes(outcomes)])
             return state, np.zeros((1, simulator.num_players))
         records, played = self._records_of(node), np.array([actions], np.int64)
-        if chance.rolls_first and node.chance is None:  # The step itself shows if a roll is due.
+        # Play the step without dice first, to find out whether it ends with a roll.
+        if chance.rolls_first and node.chance is None:
             state, rewards = simulator._transition(records, _FIRST, played, chance.blank[None])
             if not chance.unrolled(state._records)[0]:
                 return state, rewards
@@ -238,7 +240,10 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
         return actions
 
     def apply_action(self, action: int) -> None:
-        """Apply an action. As with `apply_actions`, the history gets each part of a joint one."""
+        """Apply an action.
+
+        For a joint action, the history records each player's action, as with `apply_actions`.
+        """
         if self.node.player == _SIMULTANEOUS:
             self.apply_actions(self._joint_action(action))
         else:
@@ -295,7 +300,10 @@ class DiceState(pyspiel.State):  # type: ignore[misc]
 
 
 class Observer:
-    """Gives the envs' observation. That is Markov, so it is the information state's tensor too."""
+    """Gives OpenSpiel the same observation vector that the envs give.
+
+    That observation is Markov, so it also serves as the information state tensor.
+    """
 
     def __init__(self, game: DiceGame, kind: Any) -> None:
         config = game.config

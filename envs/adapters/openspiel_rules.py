@@ -11,7 +11,10 @@ from dicegym.envs.core.kernels import REWARDS
 from dicegym.envs.core.registry import GameSpec
 
 FINAL = "final"
-"""A reward for OpenSpiel only: the whole score at the end, which its MCTS needs in solitaire."""
+"""A reward that only the OpenSpiel games have: the whole score, paid at the end of the game.
+
+OpenSpiel's MCTS needs such a terminal reward in solitaire.
+"""
 
 
 def default_parameters(spec: GameSpec) -> dict[str, object]:

@@ -163,7 +163,7 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
 
         Args:
             snapshot: From `snapshot()`, under the same rules.
-            seed: Gives new dice from here on.
+            seed: Reseeds the game, so that it rolls other dice from here on.
 
         Returns:
             The observations and infos, as from `reset`.
@@ -236,8 +236,9 @@ class DiceAECEnv(PettingZooAdapter, AECEnv):  # type: ignore[misc]
 
         Args:
             snapshot: From `snapshot()`, under the same rules.
-            seed: Gives new dice, and drops the choices that are still hidden, so that all
-                players are asked again for this step. A search can then peek at neither.
+            seed: Reseeds the game, and drops the choices that are still hidden, so that all
+                players are asked again for this step. A search can then exploit neither the real
+                game's future dice nor the other players' choices.
 
         Raises:
             InputError: The snapshot is of other rules.

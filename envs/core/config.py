@@ -59,7 +59,11 @@ class EnvConfig:
         rule_variations: RuleVariations | None = None,
         num_games: int = 1,
     ) -> "EnvConfig":
-        """Check an env's keywords. `also` lists the adapter's own keywords, for error messages."""
+        """Check an env's keywords, and make a config from them.
+
+        `also` lists further keywords that the caller handles itself. The error for an unknown
+        keyword lists them among the allowed keywords.
+        """
         defaults = game_class(spec := find_spec(name)).defaults
         checks.known_keys(f"{spec.name} keyword", kwargs, [*defaults, *OPTIONS, *also])
         rules = {key: kwargs[key] for key in kwargs if key not in OPTIONS}
@@ -70,16 +74,20 @@ class EnvConfig:
 
     @classmethod
     def for_states(cls, name: str, kwargs: Mapping[str, object], user: str) -> "EnvConfig":
-        """Check the keywords of something that holds no games, but steps the caller's states.
+        """Like `from_kwargs`, for a simulator or a JAX env, where the caller holds the states.
 
-        `user` names that thing in error messages, as in "a simulator".
+        Options that have no effect there are refused. `user` is what the error message calls the
+        object being made, such as "a simulator".
         """
         for key in {"illegal", "mask_in", "render_mode"}.intersection(kwargs):
             raise InputError(f"{key} has no effect on {user}")
         return cls.from_kwargs(name, kwargs)
 
     def varied(self, rule_variations: RuleVariations, num_games: int) -> "EnvConfig":
-        """Add variations for a batch that replaces envs of this config and keeps their spaces."""
+        """Return this config with `rule_variations` applied, for a batch of `num_games` games.
+
+        The batch stands in for envs of this config, so the variations must not change the spaces.
+        """
         game = vary(self.game, rule_variations, num_games)
         with located("rule_variations[0]"):
             check_same_spaces(game, self.game, "the env without variations")

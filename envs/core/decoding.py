@@ -1,4 +1,4 @@
-"""Checking that a user's observations are ones that a game can show.
+"""Checking that a user's observations are observations that the game can produce.
 
 Each observation is decoded into a state, which is then observed again. Only an observation that the
 rules can produce comes back unchanged.
@@ -19,8 +19,11 @@ def check_decoded(
 ) -> Array:
     """Check the `given` observations against the `states` that were decoded from them.
 
-    This raises for the first row that differs from its state's observation, or is not `possible`.
-    Error messages refer to the game as `called`. Returns the observer's masks.
+    This raises for the first row that differs from the observation of its state, or else for the
+    first row whose state the game cannot reach, as the boolean array `possible` says. In error
+    messages, `called` is the name of the game, and rows are numbered from `first_row`.
+
+    Returns the observer's action masks.
     """
     seen, masks = game.observe(states, given.shape[1])
     if not (same := np.abs(seen - given) <= _ROUNDING).all():

@@ -11,5 +11,8 @@ def seat_after(seat: int, offset: int, players: int) -> int:
 
 @jit_inline
 def count_of(fraction: float, scale: int) -> int:
-    """Recover a count from its observation, `count / scale`. Any input gives 0 to `scale`."""
+    """Recover a count from its observed value, `count / scale`.
+
+    The result lies between 0 and `scale`, whatever the input is.
+    """
     return int(min(fraction, 1.0) * scale + 0.5) if fraction > 0 else 0

@@ -26,7 +26,7 @@ Script: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class FinishedGameError(InputError):
-    """A position is valid, but its game is over. Solutions can still give it a value."""
+    """A position is valid, but its game is over. A solver can still give the position a value."""
 
     def __init__(self, message: str, scores: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -34,7 +34,11 @@ class FinishedGameError(InputError):
 
 
 class Field(NamedTuple):
-    """A slice of the observation. Derived fields come last."""
+    """A named slice of the observation vector.
+
+    A derived field is computed from the other fields. Derived fields come last, and the observation
+    with `features="raw"` leaves them out.
+    """
 
     name: str
     size: int
@@ -93,7 +97,7 @@ class Game(ABC):
     is_parallelizable: ClassVar[bool]
     """Whether the AEC env asks every seat at every step."""
     needs_mixed_play: ClassVar[bool]
-    """Whether good play is mixed, so that trained agents should sample their actions."""
+    """Whether good play needs a mixed strategy, so that trained agents sample their actions."""
     render_fps: ClassVar[int]
     subset_verb: ClassVar[str | None] = None
     """The first word in the names of actions that pick a subset of the dice.
@@ -101,16 +105,22 @@ class Game(ABC):
     There are too many such actions to list them in a menu.
     """
     mistakes: ClassVar[tuple[str, ...]] = ("mistake",)
-    """The categories into which a grade sorts mistakes."""
+    """The categories into which mistakes are sorted when an agent's moves are graded."""
     player_range: ClassVar[tuple[int, int]] = (1, 8)
     narrator: ClassVar[str | None] = None
     chance: ClassVar[str | None] = None
     jax_rules: ClassVar[str | None] = None
-    """The import paths of its `Narrator`, its `Chance` and its `JaxRules`, if it has them."""
+    """The import paths of the game's `Narrator`, `Chance` and `JaxRules` classes, or `None`."""
     variations: tuple["Game", ...] = ()
-    """The games that a batch's envs play in rotation. It is empty if all have the same rules."""
+    """The rule variations of a batch: env i plays `variations[i % len(variations)]`.
+
+    The tuple is empty if all envs have the same rules.
+    """
     set_by_variant: tuple[str, ...] = ()
-    """The rules that the user did not give directly, but through a shorthand `variant`."""
+    """The names of the rules that were set by a shorthand `variant`, and not given directly.
+
+    A shorthand variant is a name that only stands for values of other rules. See `expand`.
+    """
 
     def __init__(self, spec: GameSpec, /, **rules: object) -> None:
         self.spec, self.name = spec, spec.name
@@ -132,7 +142,10 @@ class Game(ABC):
 
     @staticmethod
     def in_turn(games: Sequence["Game"]) -> "Game":
-        """Combine games of one layout into a `Game` whose env i plays `games[i % len(games)]`."""
+        """Combine games into one `Game` for a batch, whose env i plays `games[i % len(games)]`.
+
+        The games must have the same observation layout.
+        """
         if len({game.rules_key for game in games}) == 1:
             return games[0]
         varied = copy.copy(games[0])
@@ -164,7 +177,7 @@ class Game(ABC):
 
     @property
     def rules_record(self) -> Record:
-        """The rules as kernels read them. Each keyword fills the field of its name, if any."""
+        """The rules as the record that kernels read. Each rule fills the field of the same name."""
         return self.rules_array[0]
 
     @cached_property
@@ -198,7 +211,10 @@ class Game(ABC):
         return self.rules_unlike({"num_players": self.num_players})
 
     def rules_unlike(self, stored: Mapping[str, object]) -> dict[str, Any]:
-        """Return the rules that differ from `stored`. The time limit does not count as a rule."""
+        """Return this game's rules that differ from `stored`, ignoring the time limit.
+
+        A rule that `stored` lacks is compared with its default.
+        """
         others = {**self.default_rules, **stored, "max_cycles": self.rules.get("max_cycles")}
         return {name: value for name, value in self.rules.items() if value != others[name]}
 
@@ -273,7 +289,7 @@ class Game(ABC):
             checks.integer("the position's format", body.pop("format", 1), 1, POSITION_FORMAT)
             rules = checks.mapping("the position's rules", body.pop("rules", {}))
             if rules and (unlike := self.rules_unlike(self.with_rules(**rules).rules)):
-                raise InputError(f"the position has the rules {rules}, and this game {unlike}")
+                raise InputError(f"the position has the rules {rules}, but this game has {unlike}")
             self._read_position(state, body)
         return ()
 
@@ -285,11 +301,14 @@ class Game(ABC):
         return False
 
     def asked_seats(self, states: Array) -> Sequence[int]:
-        """Return the seats that an AEC env asks for the next step. `states` has its one state."""
+        """Return the seats from which an AEC env needs an action for the next step, in order.
+
+        `states` is an array that holds the env's single state.
+        """
         return range(self.num_players)
 
     def clock(self, state: Record) -> dict[str, Any]:
-        """Describe for a person how far the game has come, such as by its turn and phase."""
+        """Describe the progress of the game for display, for example by its turn and phase."""
         return {"step": int(state["steps"]) + 1}
 
     def classify_mistakes(self, states: Array, played: Array, best: Array) -> Array:

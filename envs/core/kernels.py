@@ -20,19 +20,20 @@ SEED_FIELDS = ("seed", "slot", "episode", "key")
 
 
 class StartPool(NamedTuple):
-    """Start states in the form that kernels read. `start_states.py` makes it."""
+    """Start states in the form that kernels read. `stepping/start_states.py` makes it."""
 
     records: Array
     """The start states of all sets of rules, one set after the other."""
     ranges: Array
-    """For each of the game's variations, the first row of its start states and their number."""
+    """For each rule variation, its first row in `records` and its number of start states."""
 
 
 def header(seats: int) -> list[Any]:
     """List the fields that every game's state starts with.
 
     `winners` is a bit set of seats. `legal` holds a bit set of actions for each seat. The engine
-    stores it there to check the next actions quickly, and it is out of date in any other state.
+    stores the legal actions there to check the next actions quickly. In a state that no engine
+    holds, such as a simulator's state, `legal` may be out of date.
     """
     outcome = [("score", "i4", seats), ("status", "i1"), ("winners", "u1")]
     return [*EPISODE, ("key", "u8"), ("legal", "i8", seats), *outcome]
@@ -64,7 +65,7 @@ def _start_row(pool: StartPool, env_id: int, key: Bits) -> int:
 
 @jit_inline
 def load_start_state(states: Array, row: int, env_id: int, pool: StartPool) -> None:
-    """Overwrite `states[row]` with a start state, but keep the numbers that decide its dice."""
+    """Overwrite `states[row]` with a start state, but keep its seed, slot, episode and key."""
     state = states[row]
     numbers = state.seed, state.slot, state.episode, state.key
     states[row] = pool.records[_start_row(pool, env_id, state.key)]
@@ -73,7 +74,7 @@ def load_start_state(states: Array, row: int, env_id: int, pool: StartPool) -> N
 
 @jit_inline
 def _never_roll(state: Record, rules: Record) -> None:
-    """The `roll_if_due` of a game that has no states before a roll."""
+    """Do nothing. This is `roll_if_due` for a game whose states never wait for a roll."""
 
 
 @jit_inline
@@ -149,8 +150,8 @@ class GameKernels:
         observe: (state, rules, seat, out): write a seat's observation into all of `out`, which
             may end before the derived fields.
         num_actions: 63 at most.
-        roll_if_due: (state, rules): roll the dice from the state's key, if the state stands before
-            a roll. Only a game that has such states needs it, for its start states.
+        roll_if_due: (state, rules): roll the dice from the state's key, if they have not been
+            rolled yet. Only a game that has such states needs it, for its start states.
     """
 
     def __init__(
@@ -202,7 +203,7 @@ class GameKernels:
         self._steps = {is_for_two: self._step_kernel(is_for_two) for is_for_two in (False, True)}
 
     def step_for(self, players: int) -> Callable[..., None]:
-        """Return the `step` kernel. The one for two players has its loops over seats unrolled."""
+        """Return the `step` kernel. For two players, a version with unrolled seat loops is used."""
         return self._steps[players == 2]
 
     def _step_kernel(self, is_for_two: bool) -> Callable[..., None]:
@@ -232,10 +233,10 @@ class GameKernels:
             """Play one step in each of `env_ids`, and fill their outputs.
 
             Numba compiles this once for `pool=None` and once for a pool, and drops the unused
-            branches. `played` is scratch space for one number for each seat.
+            branches. `played` is a scratch array with an entry for each seat.
             """
             for index in env_ids:
-                i = np.uintp(index)  # An unsigned index needs no check for a negative one.
+                i = np.uintp(index)  # With an unsigned index, Numba omits its negative-index check.
                 state, rules = states[i], rules_of(rules_array, index)
                 if is_for_two:
                     assume(rules.num_players == 2)
@@ -262,7 +263,7 @@ class GameKernels:
                             observe(state, rules, seat, final_observations[i, seat])
                         next_episode(state)
                         start(state, rules)
-                    else:  # The second loop restarts the game, once this memory has arrived.
+                    else:  # Only prefetch the memory here. The second loop below restarts the game.
                         next_key = game_key(state.seed, state.slot, state.episode + 1)
                         prefetch(pool.records, _start_row(pool, index, next_key))
                         prefetch(final_observations, index)
@@ -283,8 +284,9 @@ class GameKernels:
                 for seat in range(rules.num_players):
                     state.legal[seat] = played[seat]
 
-            # Episodes from start states are short, and their pool seldom fits into the processor's
-            # cache. Restarting them in the loop above would wait for memory, and cost a tenth more.
+            # Episodes from start states are short, and the pool seldom fits into the processor's
+            # cache. Restarting them in the loop above would stall on cache misses, and take about
+            # 10% longer.
             if pool is not None and autoreset:
                 for index in env_ids:
                     i = np.uintp(index)

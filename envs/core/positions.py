@@ -1,4 +1,4 @@
-"""A user's position, as data or as a file."""
+"""Reading a position, which describes a game state as JSON data, from a mapping or a file."""
 
 import os
 from collections.abc import Mapping

@@ -14,7 +14,10 @@ from gymnasium import spaces
 
 
 class Provenance(TypedDict):
-    """Agent files and checkpoints store these keys, so they cannot be renamed."""
+    """The game, rules and wrappers of an env.
+
+    Agent files and checkpoints store these keys, so they cannot be renamed.
+    """
 
     game: str
     """The name of one of our games, or the class of a third-party env."""
@@ -63,7 +66,10 @@ def wrapper_label(class_name: str, attributes: Mapping[str, object]) -> str:
 
 
 def upgrade_wrapper_label(stored: str) -> str:
-    """Return the current label for a stored one, which may list values, as `Scale(by=2)` does."""
+    """Convert a stored wrapper label to the current form.
+
+    Older files list the attributes' values, as in `Scale(by=2)`, where a label now has a digest.
+    """
     with_values = re.fullmatch(r"([^(]+)\((?!sha256:)(.+)\)", stored)
     return _label(with_values[1], with_values[2]) if with_values else stored
 

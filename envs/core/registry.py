@@ -13,8 +13,11 @@ from dicegym.common import checks
 
 class BuiltInAgent(NamedTuple):
     source: str
-    """The import path of a class that takes the game, or an agent file in the package, with
-    `{num_players}` in its name."""
+    """Where the agent comes from.
+
+    This is either the import path of a class that takes the game, or the path of an agent file in
+    the package, with `{num_players}` in its name.
+    """
     summary: str
 
 
@@ -28,7 +31,10 @@ class Solver(NamedTuple):
     agent: str
     """The built-in agent that plays the solution."""
     best_response: str = ""
-    """For two players, the import path of a function like `snowman.tabular.best_response`."""
+    """For two players, the import path of a function that computes a best response.
+
+    `best_response` in `agents/snowman/tabular.py` is an example.
+    """
     check_best_response: str = ""
     """The import path of a function that takes the game, and raises if `best_response` would."""
 
@@ -51,13 +57,18 @@ class GameSpec:
     """For each `kind` of agent file, the import path of a class that takes game and weights."""
     solver: Solver | None = None
     estimator: str = ""
-    """The built-in agent whose `action_values` judge moves where there is no solution."""
+    """The built-in agent whose `action_values` are used to grade moves if no exact solver applies.
+    """
     players_key: str = "players"
     """The key under which its positions list the players."""
     reward_scale: float = 1.0
     """Training's default scale for rewards in points. It keeps the critic's targets near 1."""
     potential: Mapping[str, float] = field(default_factory=dict)
-    """The potential for reward shaping: the worth in wins of per-player observation fields."""
+    """The weights of the reward-shaping potential.
+
+    Each key names an observation field that has an entry for each player. Its weight is in the
+    units of the `win` reward.
+    """
     shaping_suffices: bool = True
     """Whether shaping gives enough signal to an agent that still loses every game."""
 

@@ -18,7 +18,8 @@ Bits: TypeAlias = Any
 
 _STREAMS = 64
 _FIRST_AGENT_STREAM = 32  # The rules of a game use the streams below this one.
-_SEATING, _START_STATE = range(2)  # The streams of `_set_up_draw`, which has a key of its own.
+# The streams of `_set_up_draw`. It hashes the key again, so they do not overlap the other streams.
+_SEATING, _START_STATE = range(2)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -42,7 +43,10 @@ def _mix(bits: Bits) -> Bits:
 
 @jit_inline
 def game_key(seed: Bits, slot: int, episode: int) -> Bits:
-    """Hash the three numbers of an episode into the key from which all its draws are made."""
+    """Hash a seed, a slot and an episode into the key from which the episode's draws are made.
+
+    The slot is the game's index among all games of that seed. See `stepping/numbering.py`.
+    """
     key = _mix(np.uint64(seed) + _GOLDEN)
     key = _mix(key + _GOLDEN * np.uint64(slot + 1))
     return _mix(key + _GOLDEN * np.uint64(episode + 1))
@@ -97,7 +101,7 @@ def start_state_index(key: Bits, count: int) -> int:
 
 @kernel
 def seating_lots(episodes: Array, env_ids: Array, lots: Array) -> None:
-    """Fill a row of `lots` for each game, with the random numbers that decide who sits where."""
+    """Fill a row of `lots` for each game with random numbers, used to assign agents to seats."""
     for i in range(len(env_ids)):
         episode = episodes[env_ids[i]]
         key = game_key(episode.seed, episode.slot, episode.episode)

@@ -14,7 +14,7 @@ from .game import Game
 
 
 def list_variations(given: RuleVariations, num_games: int) -> list[dict[str, Any]]:
-    """List the rule changes that the games play in rotation. A function is called for each game."""
+    """List the rule changes of each variation. If `given` is a function, call it for each game."""
     listed: object = given
     if isinstance(given, str):
         with located("rule_variations"):
@@ -27,7 +27,7 @@ def list_variations(given: RuleVariations, num_games: int) -> list[dict[str, Any
     if len(listed) > num_games:
         raise InputError(
             f"rule_variations has {len(listed):,} entries, and {num_games:,} games would leave "
-            "some unplayed: give at least one game for each"
+            "some entries unplayed: give at least one game for each entry"
         )
     return [checks.mapping(f"rule_variations[{i}]", each) for i, each in enumerate(listed)]
 
@@ -62,22 +62,23 @@ def _defaults(game: Game, names: Iterable[str]) -> dict[str, Any]:
 def overrides(game: Game, changes: Mapping[str, object]) -> dict[str, Any]:
     """Return the keywords that override a run's rules, to evaluate the run under `changes`.
 
-    A run stores a shorthand variant as the rules that it stands for. If those are the run's only
-    changed rules, a `variant` in `changes` replaces them. Otherwise we cannot tell the old variant
-    from house rules, which should stay, and so this raises an error.
+    A run does not store the name of a shorthand variant, but the rules that the name stands for. If
+    the run changed no other rules, a `variant` in `changes` resets these rules. Otherwise we cannot
+    tell whether they came from the old variant, or were set by the user and should stay, and so
+    this raises an error.
     """
     kept = _of_the_old_variant(game, changes)
     if len(kept) > 1 or (kept and not {*game.changed_rules()} <= {*kept, "observe_rules"}):
         listed = ", ".join(f"{name}={game.rules[name]!r}" for name in kept)
         raise InputError(
             f"it is unclear whether variant={changes['variant']!r} is to replace {listed}: "
-            f"give {' and '.join(kept)} beside it"
+            f"give {' and '.join(kept)} explicitly, together with the variant"
         )
     return _defaults(game, kept) | game.expand(changes)
 
 
 def _of_the_old_variant(game: Game, changes: Mapping[str, object]) -> list[str]:
-    """List the rules of `game` that its old variant may have set, and the new one does not set."""
+    """List the rules that the old variant of `game` may have set, and that `changes` leaves out."""
     if "variant" not in changes:
         return []
     expanded = game.expand(changes)

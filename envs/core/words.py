@@ -1,4 +1,4 @@
-"""A game in words, for readers who do not know it: its rules, a position, and the moves' names."""
+"""Describing a game's rules, positions and moves in text, for readers such as language models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class Narrator(ABC):
 
     @abstractmethod
     def mentions(self, state: Record, text: str) -> Iterator[Mention]:
-        """Find the moves, legal or not, that `text` names. It is lower case and has no markup."""
+        """Find the legal and illegal moves named in `text`, which is lower case without markup."""
 
 
 def narrator_of(game: Game) -> Narrator:

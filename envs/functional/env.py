@@ -92,7 +92,7 @@ class JaxEnv:
             key: The random key to draw from.
 
         Returns:
-            The random outcomes, in the form of one row of `chance` in the simulator's `step`.
+            The random outcomes, in the form of one state's `chance` in `Simulator.step`.
         """
         return self._rules.sample_chance(key)
 
@@ -117,7 +117,7 @@ class JaxEnv:
         Args:
             state: As for `step`.
             actions: As for `step`.
-            chance: A result of `sample_chance`. Its values are not checked, as `jit` hides them.
+            chance: A result of `sample_chance`. Its values cannot be checked under `jit`.
 
         Returns:
             The next state.
@@ -143,7 +143,7 @@ class JaxEnv:
         return after._replace(
             rewards=rewards,
             illegal=playing & ~legal,
-            # The flags of a finished game stay, even if the caller set them and the rules did not.
+            # A finished game keeps its flags, even if it was the caller who set them.
             terminated=after.terminated | state.terminated,
             truncated=jnp.where(playing, after.truncated, state.truncated),
         )

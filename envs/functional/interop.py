@@ -29,5 +29,5 @@ def check_replaceable(names: Iterable[str], replaceable: Sequence[str]) -> None:
 
 
 def like(old: Array, new: ArrayLike) -> Array:
-    """Give a field's new value the type and shape of the old one, so that `True` fits a batch."""
+    """Give a field's new value the old value's type and shape, so that a scalar fits a batch."""
     return jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape)

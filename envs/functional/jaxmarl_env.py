@@ -1,4 +1,4 @@
-"""A JAX env with the interface of JaxMARL's `MultiAgentEnv`. It needs no JaxMARL."""
+"""A JAX env with the interface of JaxMARL's `MultiAgentEnv`. JaxMARL need not be installed."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class JaxMarlState(JaxState):
         """Return a copy with another `step` or `done`. Setting `done` truncates the game.
 
         Raises:
-            InputError: Another field is given. The game could not follow a change to it.
+            InputError: Another field is given. The game would ignore a change to that field.
         """
         check_replaceable(changes, ("step", "done"))
         return self._replace(
@@ -74,7 +74,11 @@ class Box(NamedTuple):
 
 
 class JaxMarlEnv:
-    """Observations, actions, rewards and dones are dicts by agent, and `step` restarts a game."""
+    """A game with the interface of JaxMARL's `MultiAgentEnv`.
+
+    Observations, actions, rewards and dones are dicts by agent. `step` restarts a game that has
+    ended.
+    """
 
     def __init__(self, env: JaxEnv) -> None:
         self.env, self._config, self.num_agents = env, env._config, env.num_players

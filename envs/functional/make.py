@@ -41,7 +41,8 @@ def make_jax(
 
     Raises:
         InputError: A keyword is unknown or has no effect here, or its value is out of range. Or
-            it asks for `connected`, a bonus variant, `shuffled` or `observe_rules`.
+            the rules are not available in JAX: `observe_rules`, or Qwixx's `connected`,
+            `shuffled` or bonus variants.
     """
     return jax_env_of(EnvConfig.for_states(game, kwargs, "a JAX env"), api)
 

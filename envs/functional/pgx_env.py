@@ -1,4 +1,4 @@
-"""A JAX env with the interface of pgx, where one player moves at a time. It needs no pgx."""
+"""A JAX env with the interface of pgx, where one player moves at a time. It works without pgx."""
 
 import dataclasses
 
@@ -54,7 +54,7 @@ class PgxState:
         writes again. `_step_count` is the count that the next step adds to.
 
         Raises:
-            InputError: The game could not follow a change to that field.
+            InputError: Another field is given. The game would ignore a change to that field.
         """
         check_replaceable(changes, _REPLACEABLE)
         fields = dict(vars(self))

@@ -1,8 +1,9 @@
 """The interface of a game's rules in JAX, and the helpers that those rules share.
 
-On the CPU, XLA vectorizes over the batch only if an array has no small last axis. So a board holds
-only scalars, with a tuple for a field that each player has. Small numbers are packed as digits into
-int32 words, and observations are unpacked from a few such words.
+On the CPU, XLA vectorizes over the batch only if an array has no small last axis. So a game's
+state, called its board, holds only scalars, with a tuple for a field that each player has. Small
+numbers are packed as bit fields, called digits, into int32 words. Observations are unpacked from a
+few such words.
 """
 
 from abc import ABC, abstractmethod

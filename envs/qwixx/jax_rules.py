@@ -120,7 +120,10 @@ class QwixxInJax(JaxRules[Board]):
         return board.active, jnp.where(board.color_phase, 1, self.players)
 
     def _dice_left(self, board: Board) -> list[Array]:
-        """List the dice. Locking a row removes the die of its last cell's color, which shows 0."""
+        """List the values of the dice, with 0 for a removed die.
+
+        Locking a row removes the die that has the color of the row's last cell.
+        """
         dice = [digit(board.dice, die, 4) for die in range(6)]
         for row, cells in enumerate(self._sheet):
             dice[2 + cells[LAST].color] *= 1 - digit(board.closed, row)

@@ -1,1 +1,1 @@
-"""The simulator, which steps any given states, with sampled, given or listed chance outcomes."""
+"""The simulator for search. It steps any states, with sampled, given or enumerated chance."""

@@ -53,14 +53,18 @@ class Outcomes:
 class Chance(ABC):
     """Sets and lists the random events of one game.
 
-    Everything that is random in one step is written as one row of numbers, the row of chance.
+    All random outcomes of one step, such as the faces of the dice, are written as one array of
+    numbers. That array is called a row of chance.
     """
 
     kernels: ClassVar[SimulatorKernels]
     rolls_first: ClassVar[bool] = False
-    """Whether a turn starts with a roll, so that there are states before a roll."""
+    """Whether a turn starts with a roll, so that there are states whose dice are not rolled yet."""
     decorations: ClassVar[tuple[str, ...]] = ()
-    """The fields of a state that only rendering reads. Outcomes that differ only there merge."""
+    """The fields of a state that only rendering reads.
+
+    Outcomes that differ only in these fields are merged into one outcome.
+    """
     blank: Array
     """A placeholder row of chance. With it, a game that `rolls_first` stops before the roll."""
     max_outcomes: int
@@ -74,10 +78,13 @@ class Chance(ABC):
 
     @abstractmethod
     def check(self, chance: Array) -> None:
-        """Raise if a number in a user's rows of chance is out of range. The shape is right."""
+        """Raise if a number in a user's rows of chance is out of range.
+
+        The caller has already checked the shape.
+        """
 
     def unrolled(self, records: Array) -> Array:
-        """Tell which states stand before a roll. This is called only if `rolls_first`."""
+        """Tell which states still wait for their roll. This is called only if `rolls_first`."""
         raise NotImplementedError
 
     def roll(self, records: Array, rows: Array, chance: Array | np.random.Generator) -> None:
@@ -85,17 +92,19 @@ class Chance(ABC):
         raise NotImplementedError
 
     def settle_position(self, record: Record, position: dict[str, Any]) -> None:  # noqa: B027
-        """Handle the parts that a position leaves out, and that `record` has drawn at random.
+        """Handle the random parts of a state, such as the dice, that `position` does not specify.
 
-        Such a part is either marked as not rolled yet, or the position is refused.
+        `record` holds random values for them so far. This method either marks such a part as not
+        rolled yet, or refuses the position.
         """
 
     @abstractmethod
     def kinds(self, before: Array, actions: Array, after: Array) -> Array:
-        """Describe each step by its kind: a row of integers that decides its list of outcomes.
+        """Return a row of integers for each step, called its kind.
 
-        `after` has the states that the steps reach with the `blank` row of chance. The kind of a
-        step whose result is certain is all `NO_CHANCE`.
+        Steps of the same kind have the same list of outcomes. `after` has the states that the steps
+        reach with the `blank` row of chance. If a step's result is certain, every entry of its kind
+        is `NO_CHANCE`.
         """
 
     @abstractmethod
@@ -118,10 +127,10 @@ class Chance(ABC):
         """
 
 
-@functools.lru_cache(8)  # It is asked for each position of a long list.
+@functools.lru_cache(8)  # Cached, because this is called for each position of a long list.
 def chance_of(game: Game) -> Chance:
     if game.chance is None:
-        raise InputError(f"{game.spec.id} has no simulator, as its chance is not explicit")
+        raise InputError(f"{game.spec.id} has no simulator, as it defines no Chance class")
     chance: Chance = import_object(game.chance)(game)
     return chance
 

@@ -1,4 +1,4 @@
-"""Listing every outcome that chance can give a step, for `Simulator.outcomes`."""
+"""Enumerating all random outcomes of a step, for `Simulator.outcomes`."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ def list_chance(chance: Chance, kinds: Array) -> tuple[Array, Array, Array]:
 
 
 def _check_memory(chance: Chance, totals: Array) -> None:
-    """Refuse too many outcomes. `totals` is their running count, step by step."""
+    """Raise if the outcomes would need too much memory. `totals` is their cumulative count."""
     copies = 4 if chance.decorations else 1  # Merging equal states sorts them, which makes copies.
     row_bytes = copies * chance.game.state_dtype.itemsize + 2 * chance.blank.nbytes
     most = MAX_OUTCOME_BYTES // (row_bytes + 16 * chance.game.num_players + 32)
@@ -41,7 +41,7 @@ def _check_memory(chance: Chance, totals: Array) -> None:
         raise InputError(
             f"this step has {totals[-1]:,.0f} outcomes, and {most:,} fit into the limit of "
             f"{MAX_OUTCOME_BYTES // 2**30} GiB, which states[{(totals > most).argmax()}] "
-            "passes: take fewer states at a time, or sample with step"
+            "is the first to exceed: take fewer states at a time, or sample with step"
         )
 
 

@@ -38,7 +38,7 @@ class Simulator:
         self._game = game = config.game
         self.num_players, self.num_actions = game.num_players, game.num_actions
         self.observation_layout = game.layout(config.features)
-        """Where each field stands in the observation vector."""
+        """The slice of the observation vector that each field takes."""
         self._chance = chance_of(game)
         self._size, self._reward_kind = game.size(config.features), REWARDS.index(config.reward)
         self._memory = Recycler(_MOST_BYTES_RECYCLED)
@@ -65,10 +65,11 @@ class Simulator:
             observations: Shaped (n, features), raw or full.
 
         Returns:
-            The states. In Snowman they are at tick 0. In Qwixx they have no `position`.
+            The states. In Snowman, their step count is 0. In Qwixx, `position` cannot describe
+            them, because an observation does not show which cells are crossed.
 
         Raises:
-            InputError: A row is not one that a game with these rules can show.
+            InputError: A row is not an observation that these rules can produce.
         """
         game, given = self._game, checks.numbers("observations", observations)
         sizes = [game.size(kind) for kind in FEATURES]
@@ -90,13 +91,13 @@ class Simulator:
 
         Args:
             positions: Each as from `position`, or a file that holds one. A Qwixx position
-                without `dice` stands before the roll.
+                without `dice` gives a state whose dice are not rolled yet. See `roll`.
 
         Returns:
             The states.
 
         Raises:
-            InputError: A position is not one of a game in play under these rules.
+            InputError: A position is invalid under these rules, or its game is over.
         """
         listed = checks.items("positions", positions)
         records = new_records(self._game, len(listed))
@@ -116,7 +117,7 @@ class Simulator:
             A state for each of its games.
 
         Raises:
-            InputError: It is not ours, or has other rules.
+            InputError: The env is not one of dicegym's, or has other rules than the simulator.
         """
         inner = getattr(env, "unwrapped", env)
         if not isinstance(inner, Adapter):
@@ -159,7 +160,7 @@ class Simulator:
         return States(self._game, joined.view(self._game.state_dtype))
 
     def observe(self, states: States) -> tuple[Array, Array]:
-        """Show the states to every seat, as the envs do. Before a roll, the dice are 0.
+        """Return every seat's observation and mask. Dice that are not rolled yet show as 0.
 
         Args:
             states: Any states.
@@ -183,10 +184,10 @@ class Simulator:
         rng: np.random.Generator | None = None,
         chance: ArrayLike | None = None,
     ) -> tuple[States, Array]:
-        """Play one step, as the Parallel env does. A finished game stays, with rewards of 0.
+        """Play one step, as the Parallel env does. A finished game is unchanged, with reward 0.
 
         Args:
-            states: Any states, but none before a roll.
+            states: States whose dice have been rolled. See `roll`.
             actions: Integers, shaped (n, players).
             rng: Samples the chance, independently for each state.
             chance: Instead of `rng`, a row for each state. In Qwixx a row is the six dice of the
@@ -213,7 +214,7 @@ class Simulator:
         rng: np.random.Generator | None = None,
         chance: ArrayLike | None = None,
     ) -> States:
-        """Roll the dice of the states that stand before a roll. The others stay as they are.
+        """Roll the dice in the states that wait for a roll. The other states stay as they are.
 
         Args:
             states: Any states.
@@ -235,12 +236,12 @@ class Simulator:
         """In Qwixx, play each legal action of one seat while the others pass, but do not roll.
 
         Args:
-            states: Any states, but none before a roll. A finished game has no afterstates.
+            states: States whose dice have been rolled. A finished game has no afterstates.
             seat: One seat for all states, or one for each.
 
         Returns:
-            For each afterstate, the row of its parent in `states`, and the seat's action; and
-            the afterstates. They are in the order of their parents, and then of their actions.
+            `(parents, actions, afterstates)`: for each afterstate, the row of its parent in
+            `states`, the seat's action, and the state. They are sorted by parent, then by action.
 
         Raises:
             InputError: The game is Snowman, whose actions have no certain result.
@@ -263,7 +264,7 @@ class Simulator:
         return parents, moves, self._transition(records, parents, actions, self._blank(count))[0]
 
     def outcomes(self, states: States, actions: ArrayLike) -> tuple[Array, Array, States, Array]:
-        """List every outcome that chance can give one step, with exact probabilities.
+        """Enumerate all random outcomes of one step, with their exact probabilities.
 
         Outcomes that are the same state are listed once. So are two Qwixx rolls that differ only
         in the order of the white dice, or in a die that has left the game.
@@ -362,7 +363,10 @@ def _checked(rng: object) -> np.random.Generator:
 
 @dataclass(frozen=True)
 class _Keywords:
-    """Keywords as a cache key. It compares their text, as lists cannot be hashed and True == 1."""
+    """Keywords as a cache key.
+
+    Keys are compared by the keywords' `repr`, because lists cannot be hashed and `True == 1`.
+    """
 
     text: str
     values: dict[str, Any] = field(compare=False)
@@ -383,7 +387,7 @@ def simulator_at(
 
 
 def make_simulator(game: str, **kwargs: Unpack[AnyKwargs]) -> Simulator:
-    """Make a simulator for search, which steps any states with sampled, given or listed chance.
+    """Make a simulator for search, which steps any states and can enumerate their outcomes.
 
     Args:
         game: `"qwixx"` or `"snowman"`.

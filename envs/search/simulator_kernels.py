@@ -76,7 +76,11 @@ class SimulatorKernels:
         def list_moves(
             states: Array, rules_array: Array, seats: Array, parents: Array, moves: Array
         ) -> int:
-            """Count the legal actions of `seats`, and list as many as fit into `moves`."""
+            """Count the legal actions of seat `seats[i]` in each state i, and return the total.
+
+            As far as there is room, write each action into `moves`, and its state's row into
+            `parents`.
+            """
             count = 0
             for i, state in enumerate(states):
                 legal = legal_actions(state, rules_array[0], seats[i])

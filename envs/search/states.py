@@ -13,7 +13,7 @@ from .chance import chance_of
 
 
 class States:
-    """Any number of states of one game. They never change, and do not know the dice to come.
+    """Any number of states of one game. They are immutable, and hold no RNG state.
 
     `len(states)` counts them, and `states[rows]` takes a slice, indices or booleans.
 
@@ -93,9 +93,9 @@ def new_records(game: Game, count: int, rng: np.random.Generator | None = None) 
 
 
 def set_position(game: Game, record: Record, position: dict[str, object]) -> None:
-    """Write a position, as `read_position` returns it, into one of `new_records`.
+    """Write a position, as `read_position` returns it, into a record from `new_records`.
 
-    If the position leaves out the dice, the state stands before the roll.
+    If the position leaves out the dice, the state's dice are marked as not rolled yet.
     """
     game.set_up(record, {"position": position})
     if game.chance:
@@ -110,7 +110,7 @@ def record_at(game: Game, position: dict[str, object]) -> Array:
 
 
 def without_seeds(game: Game, records: Array) -> States:
-    """Erase from `records` all that decides the dice to come, and wrap them as `States`."""
+    """Set the RNG fields of `records` to 0, and wrap the records as `States`."""
     for name in SEED_FIELDS:
         records[name] = 0
     return States(game, records)

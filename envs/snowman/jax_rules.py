@@ -121,7 +121,7 @@ class SnowmanInJax(JaxRules[Board]):
         rules, (*thrown, success, off_table) = self.rules, chance
         loose, height, wilds, progress, fetching = player
 
-        # A reroll's action is the bit set of the dice that it picks, in their sorted order.
+        # The action number of a reroll is a bit set of the chosen dice, in their sorted order.
         picked = action * (action <= r.REROLL_ALL)
         dropped = (off_table < rules["throw_off"]) * (picked & -picked)
         for place, face in enumerate(player.faces()):

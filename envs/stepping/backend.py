@@ -1,4 +1,4 @@
-"""The interface of a batch of games in play, whatever steps them."""
+"""The interface of a batch of running games, shared by `Engine` and by lists of PettingZoo envs."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -10,7 +10,10 @@ from .outputs import Step
 
 
 class BatchBackend(Protocol):
-    """An `Engine`, or a list of PettingZoo envs. A seat with an empty mask is not to move."""
+    """A batch of running games: an `Engine`, or a list of PettingZoo envs.
+
+    A seat whose action mask is all false does not act in this step.
+    """
 
     num_games: int
     num_players: int
@@ -43,7 +46,7 @@ class BatchBackend(Protocol):
 
 
 class Places(NamedTuple):
-    """The game and the seat of each row that an agent is asked about."""
+    """For each row of the observations given to an agent, the game and the seat that it is from."""
 
     backend: BatchBackend
     env_ids: Array

@@ -95,7 +95,10 @@ class Engine:
         self._steps_when_unpickled = self.states["steps"].sum() if self.started else None
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Engine":
-        """Bypass `__setstate__` and its warning: a deep copy is meant to roll the same dice."""
+        """Copy without `__setstate__`, which would enable the warning about copies of a seed.
+
+        A deep copy is meant to roll the same dice as the original.
+        """
         memo[id(self)] = duplicate = object.__new__(type(self))
         vars(duplicate).update(copy.deepcopy(self.__getstate__(), memo))
         duplicate._prepare_for_threads()
@@ -107,7 +110,7 @@ class Engine:
 
     @classmethod
     def at(cls, game: Game, position: object, copies: int = 1) -> "Engine":
-        """Make an engine whose games stand at a user's position, and refuse illegal actions."""
+        """Make an engine whose games start at a user's position. It raises on illegal actions."""
         engine = cls(EnvConfig.of(game, illegal="raise"), copies)
         engine.reset(seed=0, options={"position": read_position(position)})
         return engine
@@ -147,7 +150,7 @@ class Engine:
         return [{} for _ in range(len(env_ids))]
 
     def lots(self, env_ids: Array) -> Array:
-        """Return a random number in [0, 1) for each game and seat, to draw who sits there."""
+        """Return a random number in [0, 1) for each game and seat, to sample that seat's agent."""
         draws = np.empty((len(env_ids), self.num_players))
         seating_lots(self.states, env_ids, draws)
         return draws
@@ -301,12 +304,13 @@ class Engine:
         if self.config.illegal == "raise":
             raise InputError(message)
         self._warned = True
-        # All envs share one warning, until `catch_warnings` installs a new list of filters.
+        # Warn only once for all envs together. `warnings.catch_warnings` installs a new list of
+        # filters, which allows the warning once more.
         if Engine._warned_under_filters is not warnings.filters:
             warnings.warn(
                 f"{message}. It counts as {names[self.game.idle_action]!r}, and so will later "
-                "ones, without a warning. With Stable-Baselines3, use sb3-contrib's MaskablePPO, "
-                "which follows the mask.",
+                "illegal actions, without a warning. With Stable-Baselines3, use sb3-contrib's "
+                "MaskablePPO, which follows the mask.",
                 stacklevel=3,
             )
             Engine._warned_under_filters = warnings.filters

@@ -24,7 +24,7 @@ class AECTurn(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A moment of play, for `restore`. To keep a game in a file, use its position instead."""
+    """A copy of running games, for `restore`. To save a game in a file, use its position."""
 
     rules: Mapping[str, object]
     states: Array
@@ -58,5 +58,5 @@ def saved_states(snapshot: object, game: Game, num_games: int) -> Array:
             raise InputError(f"the snapshot is of a game with other rules{which}: {rules}")
     saved = snapshot.states.reshape(-1, game.state_dtype.itemsize)
     if len(saved) not in (1, num_games):
-        raise InputError(f"a snapshot of {len(saved)} games does not fit {num_games}")
+        raise InputError(f"a snapshot of {len(saved)} games does not fit a batch of {num_games}")
     return saved

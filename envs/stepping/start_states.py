@@ -19,7 +19,7 @@ StartStates: TypeAlias = States | Sequence[Position | States]
 
 
 def set_start_states(engines: Sequence[Engine], given: StartStates | None) -> None:
-    """Give a user's `start_states` to all `engines`. If they do not fit one, no engine changes."""
+    """Give a user's `start_states` to all `engines`. If any engine refuses them, none changes."""
     if not engines and given is not None:
         raise InputError("start_states needs one of dicegym's games")
     # Engines with the same rules share a pool, since many single envs may stand behind one VecEnv.
@@ -34,8 +34,8 @@ def set_start_states(engines: Sequence[Engine], given: StartStates | None) -> No
 def make_start_pool(game: Game, given: StartStates | None) -> StartPool | None:
     """Check a user's `start_states`, and copy them into a pool for a batch of `game`.
 
-    Under `rule_variations`, a position serves every game, and must be valid under every set of
-    rules. A simulator's states serve the games that have that simulator's rules.
+    Under `rule_variations`, a position is used for every game, and must be valid under every set
+    of rules. A simulator's states are used only for the games that have that simulator's rules.
     """
     if given is None:
         return None
@@ -79,7 +79,7 @@ def _variations(game: Game) -> Sequence[Game]:
 
 
 def _records_by_rule_set(entry: object, rule_sets: list[Game]) -> list[tuple[Game, Array]]:
-    """Convert one position or one `States` to records, for each set of rules that it serves."""
+    """Convert one position or one `States` to records, for each set of rules that uses it."""
     if not isinstance(entry, States):
         position = read_position(entry)
         return [

@@ -76,7 +76,11 @@ class BuiltIn(NamedTuple):
     fine_tuning: dict[str, object]
     """Further defaults for a run that starts from a trained agent."""
     learns_slowly: bool = False
-    """If so, it trains by self-play in a game where it would hardly ever beat the scripted bot."""
+    """Whether the algorithm defaults to self-play in games where shaping gives too little signal.
+
+    In such a game, it would hardly ever beat the scripted opponent. See
+    `GameSpec.shaping_suffices`.
+    """
     past_share: float = DEFAULT_PAST_SHARE
     """The default of `self_play.past_share`."""
 
@@ -136,7 +140,10 @@ def built_in_of(config: Config) -> BuiltIn | None:
 
 
 def build_model(config: ResolvedConfig, game: Game | None, venv: VecEnv) -> Any:
-    """Build a config's SB3 model. A policy that the user chose or changed is called once."""
+    """Build a config's SB3 model.
+
+    If the user chose or changed the policy, it makes one trial prediction, so that errors show now.
+    """
     kind: Any = find_algorithm(config.algorithm)  # Each class has a constructor of its own.
     kwargs = _imported("hyperparameters", config.hyperparameters)
     if isinstance(kwargs.get("train_freq"), list):
@@ -177,7 +184,10 @@ def _imported(key: str, section: Mapping[str, object]) -> dict[str, Any]:
 def _policy(
     config: ResolvedConfig, kind: type[BaseAlgorithm], game: Game | None
 ) -> tuple[str | type[BasePolicy], dict[str, object]]:
-    """Choose the policy and its arguments: those that `network` implies, then `policy_kwargs`."""
+    """Choose the policy class and its arguments.
+
+    The arguments follow from the config's `network`, and `policy_kwargs` overrides them.
+    """
     network, own = config.network, _imported("policy_kwargs", config.policy_kwargs)
     aliases = list(kind.policy_aliases)
     if config.policy:
@@ -225,7 +235,7 @@ def build_callbacks(config: ResolvedConfig) -> list[BaseCallback]:
 def _without_a_batch_of_one(
     get: Callable[..., Any], batch_size: int | None = None
 ) -> Iterator[Any]:
-    """Yield a rollout's minibatches, and merge a last one of size 1 into the one before it.
+    """Yield a rollout's minibatches. A final minibatch of size 1 is merged into the previous one.
 
     Normalizing the advantage of a single sample would give NaN.
     """

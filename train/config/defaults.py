@@ -30,7 +30,7 @@ def resolve(config: Config) -> ResolvedConfig:
 
 
 def resolve_for(given: Config, env: EnvDescription) -> ResolvedConfig:
-    """Do what `resolve` does, if the config's env has been described already."""
+    """Like `resolve`, for a caller that already has the description of the config's env."""
     config = with_its_network(given, env.game)
     data = merged(config.model_dump(), _task_defaults(config, env), _learner_defaults(config, env))
     for key in overridden_keys(config):
@@ -49,7 +49,7 @@ def _task_defaults(config: Config, env: EnvDescription) -> dict[str, object]:
     spec, reward = (env.config.game.spec, env.config.reward) if env.config else (None, None)
     if config.shaping and not (spec and spec.potential):
         raise InputError("shaping needs one of dicegym's games")
-    # A beginner hardly ever wins, so the reward `win` alone would teach it little.
+    # An untrained agent hardly ever wins, so the reward `win` alone would teach it little.
     shaping = float(bool(spec and spec.potential and reward == "win"))
     scale = spec.reward_scale if spec and reward != "win" else 1.0
     opponent = spec.default_opponent if spec else "random"

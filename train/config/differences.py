@@ -32,10 +32,10 @@ def differences(
 
 
 def settings_of(config: Config) -> dict[str, object]:
-    """List a config's values by dotted keys, so that configs with equal meaning give equal lists.
+    """Flatten a config to a dict with dotted keys, in a canonical form for comparisons.
 
-    The game goes by its id and has all of its rules. A list of rule variations is replaced by a
-    short label of its contents.
+    Configs with the same meaning give equal dicts. The game is named by its id, and all of its
+    rules are listed. A list of rule variations is replaced by a short label of its contents.
     """
     data = config.model_dump(mode="json")
     with contextlib.suppress(InputError):  # A third-party env keeps its keywords as they are.

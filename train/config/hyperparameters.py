@@ -53,7 +53,11 @@ def _not_zero(gradient_steps: int) -> int:
 
 
 class Hyperparameters(Section):
-    """The allowed values of the built-in algorithms' numbers. These defaults are never used."""
+    """The valid ranges of the built-in algorithms' hyperparameters.
+
+    This class only validates values. The defaults of its fields are placeholders, and are never
+    used.
+    """
 
     learning_rate: Amount = 0
     n_steps: Annotated[_Steps, Field(ge=2)] = 0
@@ -84,7 +88,7 @@ class Hyperparameters(Section):
 def with_defaults(
     config: Config, kind: type[BaseAlgorithm], built_in: BuiltIn, env: EnvDescription
 ) -> dict[str, object]:
-    """Check a config's hyperparameters, and add every number that the class takes.
+    """Check a config's hyperparameters, and add the defaults of the numeric ones that it lacks.
 
     `kind` is the class of `built_in`, or a subclass of it. In rising priority, a value comes from
     the built-in class's signature, the built-in algorithm's defaults, the subclass's signature,
@@ -95,7 +99,9 @@ def with_defaults(
     inherited = _arguments(built_in.kind, MaskablePPO if built_in.kind is MaskableA2C else object)
     for key in given.keys() & _RL_ZOO_KEYS.keys() - own.named.keys():
         raise InputError(f"hyperparameters.{key} is RL Zoo's key: here, {_RL_ZOO_KEYS[key]}")
-    if kind is built_in.kind:  # A subclass may take any key out of its **kwargs.
+    # Unknown keys are refused only for a built-in class, since a subclass may read any key from its
+    # **kwargs.
+    if kind is built_in.kind:
         reserved = _SET_BY_THE_RUN | (_REPLAY_BUFFER_KEYS if kind is MaskableDQN else set())
         allowed = [key for key in inherited.named if key not in reserved]
         checks.known_keys("key in hyperparameters", given, allowed)
@@ -114,7 +120,9 @@ def with_defaults(
         if key not in _SET_BY_THE_RUN and isinstance(default, int | float | None)
     }
     values |= built_in.fine_tuning if config.init_from else {}
-    for key in numbers & own.named.keys():  # A default such as a schedule stays with the class.
+    # If the subclass's default is not a number, such as a schedule, pass nothing, so that this
+    # default applies.
+    for key in numbers & own.named.keys():
         if not isinstance(own.named[key], int | float | None):
             del values[key]
     own_given = {key: value for key, value in given.items() if key not in inherited.named}
@@ -165,8 +173,8 @@ def _set_by_the_subclass(
 ) -> set[str]:
     """Find the keywords that a subclass chooses itself, as in `super().__init__(ent_coef=0, ...)`.
 
-    A config must not pass a default for those. No signature shows them, so this calls the
-    subclass's constructor, and stops the call when it reaches the base class.
+    Passing a default for such a keyword would give it twice. No signature shows these keywords, so
+    this calls the subclass's constructor, and stops the call when it reaches the base class.
     """
     passed: set[str] = set()
 

@@ -28,7 +28,10 @@ def presets() -> dict[str, Path]:
 
 
 def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
-    """Find the file that a path or a name stands for. The names are `known`, or the presets."""
+    """Find the config file for a path, a run's folder or a name.
+
+    `known` maps the valid names to their files. By default, these are the presets.
+    """
     path, known = Path(source).expanduser(), known or presets()
     name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
     if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
@@ -51,8 +54,8 @@ def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None
 def load(source: ConfigSource, settings: Iterable[str] = (), results: Path | None = None) -> Config:
     """Read a preset, a file or a mapping, and apply `--set a.b=value` settings.
 
-    If the config continues the run or the study in the folder `results`, and states no format, it
-    gets the format of those results.
+    `results` is the folder of the run or study that this config resumes, if any. A config without a
+    `format` key then gets the format version of those results, and so keeps their defaults.
     """
     name, is_preset = "the config", False
     data: object = source.model_dump(exclude_unset=True) if isinstance(source, Config) else source

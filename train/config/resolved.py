@@ -25,14 +25,19 @@ class ResolvedSelfPlay(SelfPlaySettings):
 class ResolvedEvaluation(EvaluationSettings):
     opponent: str
     games_given: bool = Field(default=True, exclude=True)
-    """Whether the user chose `games`. The default is too many for an agent that costs money."""
+    """Whether the user chose `games`.
+
+    The default number of games would be too expensive for an agent that costs money to run.
+    """
 
 
 class ResolvedConfig(Config):
-    """What a run really does. Trainers, suites, `tune`, `evaluate` and reports all take this type.
+    """A config in which every default is filled in.
 
-    A run stores it in `config.yaml` and `run.json`. It states every key, except those that have no
-    effect with its algorithm, such as `network` for a function. Importing it needs no torch.
+    Trainers, suites, `tune`, `evaluate` and reports all take this type. A run stores it in
+    `config.yaml` and `run.json`. It states every key, except the keys that have no effect with its
+    algorithm, such as `network` if the algorithm is a function. Importing this class does not
+    import torch.
     """
 
     opponents: Annotated[Opponents, BeforeValidator(read_opponents)]
@@ -76,7 +81,7 @@ class ResolvedConfig(Config):
         return differences(self.settings, other.settings, roles)
 
     def with_settings(self, settings: Mapping[str, object]) -> Self:
-        """Return a copy with other values for some keys. No default is chosen again."""
+        """Return a copy with other values for some keys. Dependent defaults are not recomputed."""
         data = self.model_dump(exclude_unset=True)
         data["threads_given"] = self.threads_given
         data["evaluation"]["games_given"] = self.evaluation.games_given
@@ -86,8 +91,8 @@ class ResolvedConfig(Config):
 def read_stored_config(data: object) -> Config:
     """Read the config in a result file.
 
-    A run of this package stores a `ResolvedConfig`. Another program may state only some keys, and
-    gets a plain `Config`.
+    A run of this package stores a `ResolvedConfig`. A file from another program may state only some
+    keys, and then a plain `Config` is returned.
     """
     try:
         return validate(ResolvedConfig, data)

@@ -1,4 +1,4 @@
-"""The role of each config key. All code that compares or searches configs goes by these roles."""
+"""The role of each config key. The roles decide how configs are compared and what can be tuned."""
 
 from enum import Enum, auto
 
@@ -13,8 +13,11 @@ class Role(Enum):
     """Defines what a learner may spend. Runs that differ in such a key are never ranked
     together."""
     SETUP = auto()
-    """Defines how the task is presented to the learner. A user's algorithms may differ in such a
-    key, but a task of a published suite fixes it."""
+    """Defines how the task is presented to the learner, such as its reward shaping.
+
+    Algorithms that a user compares may differ in such a key. In a published suite, the task fixes
+    it.
+    """
     LEARNER = auto()
     """The algorithm and its settings. The seeds of one experiment must agree in such a key."""
     LOGGING = auto()

@@ -7,7 +7,7 @@ from dicegym.common.errors import InputError
 from dicegym.common.text import line_of
 
 WEIGHTS = "opponents"
-"""The one key whose mapping is a single value, and not a section of further keys."""
+"""The key of the opponents' weights. Its mapping counts as one value, and not as a section."""
 
 
 def merged(base: Mapping[Any, Any], *changes: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -39,7 +39,8 @@ def _overlaid(base: Any, changes: Any) -> Any:
         if old_key in by_old_key:
             raise InputError(f"{line_of(key)}{key} is given twice")
         by_old_key[old_key] = value
-    # A key from a file knows its line. A changed key must lose it, or an error would point there.
+    # A key from a file carries its line number. An overridden key must lose that number, or an
+    # error about the new value would point to the old line.
     kept = {str(key) if key in by_old_key else key: value for key, value in base.items()}
     return kept | {key: _overlaid(base.get(key), value) for key, value in by_old_key.items()}
 

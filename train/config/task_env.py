@@ -27,7 +27,8 @@ def describe_env(config: Config) -> EnvDescription:
         engines = (engine_of(env.make_env()) for _ in range(_ENVS_SAMPLED))
         if any(engine is None or engine.game.rules != env.rules for engine in engines):
             warn(
-                f"the rules of {env.name} vary: the run is labelled by the first, and has no regret"
+                f"the rules of {env.name} vary: the run is labelled by the first env's rules, "
+                "and has no regret"
             )
             return replace(env, rules_vary=True)
     return env
@@ -46,7 +47,7 @@ def with_variations(env: EnvDescription, config: Config) -> EnvDescription:
         if any("variant" in each for each in listed):
             raise InputError(
                 "both rules and rule_variations have a variant: give each variation its own, "
-                f"or give {' and '.join(spelled_out)} in rules if it is to hold in all"
+                f"or give {' and '.join(spelled_out)} in rules to apply it to all variations"
             )
     varied = env.config.varied(config.rule_variations, config.num_envs)
     return replace(env, config=varied, provenance=varied.game.provenance())

@@ -36,9 +36,11 @@ def unused_keys(given: Config) -> dict[str, str]:
     if asked and asked != config.learning_rate_schedule and "learning_rate_schedule" not in unused:
         unused["learning_rate_schedule"] = "it needs a number as hyperparameters.learning_rate"
     if config.self_play.snapshot_every < config.self_play.refresh_every:
-        unused["self_play.snapshot_every"] = "it is below refresh_every, at which the pool grows"
+        unused["self_play.snapshot_every"] = (
+            "it is below refresh_every, and the opponent pool grows only at a refresh"
+        )
     if config.critic_warmup >= config.steps:
-        unused["steps"] = "the policy would never change, since critic_warmup takes them all"
+        unused["steps"] = "the policy would never change, since critic_warmup takes all the steps"
     starts = config.hyperparameters.get("learning_starts")
     if built_in_of(config) and starts and starts >= config.steps:
         unused["hyperparameters"] = f"the run ends before learning_starts, which is {starts:,}"
@@ -52,7 +54,8 @@ def _without_effect(given: Config, config: ResolvedConfig, env: EnvDescription) 
     algorithm, reasons = find_algorithm(config.algorithm), overridden_keys(given)
     if not has_a_critic(algorithm):
         reasons["critic_warmup"] = f"{config.algorithm} has no critic that a run could train alone"
-    if config.self_play != ResolvedSelfPlay(past_share=0):  # That only turns the pool off.
+    # Setting only `past_share: 0` is always accepted, since it just turns the opponent pool off.
+    if config.self_play != ResolvedSelfPlay(past_share=0):
         if not config.self_play.past_share and learns_all_seats(algorithm):
             reasons["self_play"] = "its past_share is 0"
         if not config.self_play_weights or env.num_players == 1:
@@ -66,7 +69,9 @@ def _is_default(key: str, given: Config, env: EnvDescription) -> bool:
     """Tell whether a key is left out, or has the value that it would get if it were left out."""
     bare = Config(**given.model_dump(include={"game", "algorithm", "inherit_defaults"}))
     defaults = [bare, resolve_for(bare, env)]
-    if is_sb3(find_algorithm(given.algorithm)):  # With a policy of the user's, `auto` means `mlp`.
+    # If the user gives a policy, the architecture `auto` resolves to `mlp`, so `mlp` counts as a
+    # default too.
+    if is_sb3(find_algorithm(given.algorithm)):
         defaults.append(resolve_for(bare.with_settings({"network.architecture": "mlp"}), env))
     value, *default_values = (_leaves(attrgetter(key)(each)) for each in (given, *defaults))
     return all(any(each == other[name] for other in default_values) for name, each in value.items())

@@ -1,6 +1,6 @@
 """Upgrading stored files to the current formats as they are read.
 
-No other module of a run needs to know an older format.
+The rest of the training code can therefore assume the current formats.
 """
 
 import contextlib
@@ -63,7 +63,10 @@ _HYPERPARAMETERS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
 
 
 def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Spell out the defaults of a config's own format. Its keys must be in lower case."""
+    """Upgrade a config to the current format, by writing out the defaults of its older format.
+
+    The config's keys must be in lower case.
+    """
     upgraded = dict(config)
     for number, step in ((1, _from_format_1), (2, _from_format_2)):
         if normalize(upgraded.get("format")) == number:
@@ -72,7 +75,10 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
-    """In format 2, only the names of the built-in algorithms got our defaults and shaping."""
+    """Upgrade from format 2, in which a user's own algorithm got no defaults and no shaping.
+
+    Only a built-in algorithm that was given by its name got them.
+    """
     algorithm = config.get("algorithm")
     if not (callable(algorithm) or is_import_path(algorithm)):
         return config
@@ -105,7 +111,7 @@ def suite_defaults(suite_format: int) -> dict[str, Any]:
 
 
 def task_defaults(suite_format: int) -> dict[str, Any]:
-    """Return the keys that keep a suite's task the same when a newer suite takes it over."""
+    """Return the keys that keep a task unchanged when a suite of a newer format reuses it."""
     return {"shaping": 0} if suite_format == 1 else {}
 
 
@@ -131,7 +137,10 @@ def _is_ours(config: object) -> bool:
 
 
 def upgrade_study(study: dict[str, Any]) -> dict[str, Any]:
-    """Studies with a config of format 1 ranked by win share, even with `exploitability: true`."""
+    """Turn `exploitability` off in a study whose config has format 1.
+
+    Such a study ranked its trials by win share, even with `exploitability: true`.
+    """
     with contextlib.suppress(KeyError, TypeError):
         config = study["config"]
         if config["format"] == 1 and config["evaluation"]["exploitability"] is True:
@@ -141,10 +150,11 @@ def upgrade_study(study: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_format(data: Mapping[str, Any], results: Path | None) -> dict[str, Any]:
-    """Give a config or a suite that states no format that of the results which it continues.
+    """Add the key `format` to a config or a suite that lacks it.
 
-    It then keeps the defaults that those results had. `results` is the folder of a run, of an
-    experiment's seeds, of a benchmark or of a study. Without results, it gets the current format.
+    If the config resumes earlier results, it gets their format, and so keeps the defaults that they
+    had. Otherwise it gets the current format. `results` is the folder of a run, of an experiment's
+    seeds, of a benchmark or of a study.
     """
     return {"format": format_of_results(results) if results else CONFIG_FORMAT, **keyed(data)}
 

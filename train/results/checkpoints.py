@@ -21,7 +21,7 @@ _KEPT = 2
 
 
 class Usage(NamedTuple):
-    """What training has done on its envs. `None` means that the run could not measure it."""
+    """Statistics of the training envs. `None` means that the run could not measure the value."""
 
     env_seconds: float | None
     illegal_rate: float | None
@@ -51,7 +51,7 @@ class RunState(BaseModel):
     """The running statistics of a `VecNormalize`, which SB3 leaves out of its archive."""
 
     def clock(self) -> dict[str, Any]:
-        """Return the figures that both run.json and a row of metrics.csv start with."""
+        """Return the progress values that both run.json and each row of metrics.csv hold."""
         names = "steps", "seconds", "env_seconds", "illegal_rate"
         return {name: getattr(self, name) for name in names}
 

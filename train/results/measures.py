@@ -1,4 +1,4 @@
-"""What an evaluation measures. Runs, `tune`, `evaluate` and reports all go by this one table."""
+"""The table of evaluation metrics, which runs, `tune`, `evaluate` and reports all use."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -30,11 +30,13 @@ class Measure:
     on_request: bool = False
     """Whether it is measured only if the config's `evaluation` has a true key of the same name."""
     priority: int = 0
-    """Of a run's measures, the one with the highest priority ranks it. Apart from a task's main
-    measure, a report can rank only by a measure that lies between 0 and 1."""
+    """Runs are ranked by their measure with the highest priority, the task's main measure.
+
+    A report can also rank by another measure, but only if that measure lies between 0 and 1.
+    """
     lower_is_better: bool = False
     always_reported: bool = True
-    """If not, a report shows it only where it is a task's main measure."""
+    """Whether every report shows this measure. If not, only tasks that are ranked by it show it."""
     logarithmic: bool = False
     """Whether its curve is drawn on a log scale."""
     from_zero: bool = False

@@ -15,7 +15,7 @@ _FILE, _SPARE_FILE = "metrics.csv", "metrics-latest.csv"
 
 
 def read_metrics(run: Path) -> list[Row]:
-    """Read the rows that a stopped run wrote. A file that it cannot have written gives no rows."""
+    """Read the rows that a stopped run wrote. A missing or malformed file gives no rows."""
     path = run / (_SPARE_FILE if (run / _SPARE_FILE).exists() else _FILE)
     try:
         lines = path.read_text("utf-8-sig").splitlines()
@@ -27,7 +27,10 @@ def read_metrics(run: Path) -> list[Row]:
 
 
 class MetricsWriter:
-    """Rewrites the file at each evaluation. A file with other contents is backed up first."""
+    """Rewrites metrics.csv at each evaluation.
+
+    If the file is not what the run last wrote, as after a user's edit, it is backed up first.
+    """
 
     def __init__(self, run: Path) -> None:
         self._run = run
@@ -41,7 +44,8 @@ class MetricsWriter:
         """Write the rows. If they had to go to a spare file, return a notice that says so."""
         path, text = self._run / _FILE, _as_csv(rows)
         try:
-            # A run that was killed just after a checkpoint has not written that checkpoint's row.
+            # A prefix of the expected text is accepted too, since a run that was killed just after
+            # a checkpoint has not written that checkpoint's row.
             if path.exists() and not self._written.encode().startswith(path.read_bytes()):
                 back_up(self._run, [_FILE])
             write_text(path, text)

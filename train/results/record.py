@@ -34,7 +34,10 @@ StoredConfig = Annotated[Config, PlainValidator(read_stored_config)]
 
 
 class StoredResult(BaseModel):
-    """Other programs write these files too, so keys may be in any case, null, or left out."""
+    """The base of the models in run.json.
+
+    Other programs write these files too, so a key may be in any letter case, null, or left out.
+    """
 
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True
@@ -54,13 +57,13 @@ class StoredResult(BaseModel):
 
 
 class EvaluationResult(StoredResult):
-    """One evaluation. In JSON, each of its figures is a key of its own, beside `NAME_ci`."""
+    """One evaluation. In JSON, each measure has the key `NAME`, and its interval has `NAME_ci`."""
 
     opponent: str | None = None
     figures: dict[str, Figure] = {}
     """The measured values, by their names in `MEASURES`."""
     optimum: float | None = None
-    """The mean score of perfect play, where there is a regret."""
+    """The mean score of perfect play. It is set only if the evaluation measures regret."""
     extra: dict[str, "EvaluationResult"] = {}
     """The results of the extra evaluations and of the extra agents, by their names."""
 
@@ -79,14 +82,14 @@ class EvaluationResult(StoredResult):
 
     @property
     def main_measure(self) -> Measure:
-        """The measure that ranks highest among those that every evaluation of this task has."""
+        """The highest-priority measure among the measures that all evaluations of a task have."""
         names = ["mean_score"]
         names += ["win_share"] if self.opponent else []
         names += ["regret"] if self.optimum is not None else []
         return ranking_measure(names)
 
     def columns(self, prefix: str = "") -> dict[str, float]:
-        """List the figures by their columns in `metrics.csv`, those of extra evaluations too."""
+        """Return the values by their columns in `metrics.csv`, including the extra evaluations."""
         columns = {}
         for name, (value, interval) in self.figures.items():
             columns[prefix + name] = value

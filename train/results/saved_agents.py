@@ -1,7 +1,8 @@
 """The agent files of a run: the latest agent, and a history with the agent of each evaluation.
 
-A function algorithm may write files of its own into the run's folder. So a file here is replaced or
-deleted only if it is known to be the run's. Any other file that is in the way moves to a backup.
+A user's training function may write files of its own into the run's folder. So a file is replaced
+or deleted only if the run is known to have written it. Any other file with the same name is moved
+to a backup folder.
 """
 
 import re
@@ -15,7 +16,7 @@ from dicegym.common.outputs import back_up
 
 AgentFile = Network | OnnxAgent
 MAIN = ""
-"""The name of the run's own agent, beside the names of its extra agents."""
+"""The name of the run's main agent, in mappings that also hold its extra agents."""
 _EXTRA_HISTORY = "agents/history"
 _ENDINGS = (".npz", ".onnx")
 _HISTORY_FILE = re.compile(r"step-(\d{12})\.(npz|onnx)")
@@ -31,9 +32,10 @@ class SavedAgents:
         self._to_replace: list[Path] = []
 
     def resume(self, evaluated: set[int], kept: set[int]) -> None:
-        """Continue from the evaluations at the steps `kept`, out of all those `evaluated`.
+        """Prepare to resume a run that was evaluated at the steps `evaluated`.
 
-        The agents of the other evaluations stay in place until there is a new agent to write.
+        Only the evaluations at the steps `kept` stay part of the run. The agent files of the other
+        evaluations are moved to a backup, but not until there is a new agent to write.
         """
         self._evaluated = kept
         names = [MAIN, *(path.name for path in (self._run / _EXTRA_HISTORY).glob("*"))]
@@ -62,8 +64,8 @@ class _Files:
         """Make `agent` the latest agent, and add it to the history.
 
         Args:
-            agent: `None` if no file can hold it. The run's earlier agent is removed all the same,
-                so that nobody takes it for the latest one. The history still has it.
+            agent: The agent, or `None` if it cannot be saved. The previous latest-agent file is
+                then removed, so that nobody mistakes it for this agent. The history keeps its copy.
             steps: The step of this evaluation.
             evaluated: The steps of the earlier evaluations, whose history files are the run's.
         """

@@ -54,8 +54,8 @@ class CustomTask:
     def make_venv(self, num_envs: int, learners: str = "one") -> SeatVecEnv:
         """Make a `to_sb3` env with the task's opponents and shaping. Each call has a new seed.
 
-        With `learners="all"`, every seat is a slot, as in `to_sb3`. The function then plays all
-        the seats that the task gives to `self`.
+        With `learners="all"`, every seat is one env of the `VecEnv`, as in `to_sb3`. The training
+        function then plays all the seats that the task gives to the opponent `"self"`.
         """
         return self._envs.make_venv(num_envs, learners)
 
@@ -72,18 +72,19 @@ class CustomTask:
         return self._envs.make_jax(api)
 
     def self_play(self, venv: SeatVecEnv, agent: object, steps: int) -> None:
-        """Seat `agent` as the opponent `self`, as the `SelfPlay` callback does.
+        """Use `agent` as the opponent `"self"` in `venv`, as the `SelfPlay` callback does.
 
-        Call it before the first step and after each update, with the steps so far. It does nothing
-        if `self` is not among the task's opponents, so one function can serve all tasks.
+        Call this before the first step and after each update, with the steps so far. It does
+        nothing if `"self"` is not among the task's opponents, so one training function can serve
+        all tasks.
         """
         self._envs.self_play(venv, agent, steps)
 
     def potential(self, observations: ArrayOrTensor) -> ArrayOrTensor:
         """Return the shaping potential of each observation, for a NumPy array or a torch tensor.
 
-        Add it to the value of a critic that learned from shaped rewards times `reward_scale`, to
-        get the value of the game without shaping. It is zero if the config has no shaping.
+        If a critic learned from the shaped rewards times `reward_scale`, its value plus this
+        potential is the value without shaping. The potential is zero if the config has no shaping.
         """
         self._envs.potential_was_used = True
         return self._envs.task.potential(observations)
@@ -94,7 +95,7 @@ class CustomTask:
 
 
 class TaskEnvs:
-    """Makes the envs for a function, and keeps track of what the function does with them."""
+    """Makes the envs for a user's training function, and tracks how they are used."""
 
     def __init__(self, task: Task) -> None:
         config = task.config
@@ -150,7 +151,7 @@ class TaskEnvs:
             raise InputError("the JAX envs take no start_states: use make_venv or make_batch")
         made = jax_env_of(env.config, api)
         self._made_other_envs = self._made_jax = True
-        note("its steps are the algorithm's own count, since none under JAX's jit can be counted")
+        note("its steps are the algorithm's own count, since steps under jit cannot be counted")
         return made
 
     def self_play(self, venv: SeatVecEnv, agent: object, steps: int) -> None:
@@ -193,7 +194,8 @@ class TaskEnvs:
         if self.played_every_seat and not is_pure_self_play:
             return True
         default = env.game.spec.default_opponent if env.game else "random"
-        # Self-play replaces the opponents all the time, so only fixed ones must stay as they are.
+        # Self-play replaces the opponents all the time, so a replacement counts only if the task
+        # has no self-play.
         return any(
             (venv.opponents or default) != opponents or (venv.opponents_replaced and mix is None)
             for venv in self.counter.venvs

@@ -66,7 +66,10 @@ class CustomTrainer:
         extra_agents: Mapping[str, object] | None = None,
         **metrics: object,
     ) -> dict[str, Any]:
-        """Evaluate and save the agent, and return the evaluation. The function calls this."""
+        """Evaluate and save the agent, and return the evaluation.
+
+        This is the argument `report` of the user's function.
+        """
         reporter, envs = self._reporter, self._envs
         steps = checks.integer("steps", normalize(interpret(steps)), reporter.state.steps)
         self._check_count(steps)
@@ -75,7 +78,8 @@ class CustomTrainer:
             self._continue_curve(record, steps)
         reporter.state.own_opponents |= envs.chose_own_opponents
         figures = reporter.evaluate(agents, steps, self._usage(steps), metrics)
-        if steps >= self.config.steps:  # Later on, the function may have changed a live agent.
+        # Grade the final agents now, since the function may change them after this call.
+        if steps >= self.config.steps:
             reporter.grade_last_agents(agents)
         for name, value in figures.items():
             self._log.record(name if name in metrics else f"eval/{name}", value)
@@ -137,5 +141,5 @@ class CustomTrainer:
 
 
 def _stop_at_once(number: int) -> None:
-    """Handle a stop signal. The run has no checkpoint to save first."""
+    """Handle a stop signal. A user's function has no checkpoint that we could save first."""
     raise exception_for(number)

@@ -24,10 +24,11 @@ from dicegym.train.sb3.methods.method_state import replacing_weights
 
 
 def with_its_network(config: Config, game: Game | None) -> Config:
-    """Take the network settings that a config leaves open from the agent of `init_from`."""
+    """Fill in the network settings that a config leaves unset from the agent in `init_from`."""
     network = config.network
     if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
-        return config  # A stored config has all of them, so resuming does not need that agent.
+        # A stored config has all network settings, so a run can resume without that agent's file.
+        return config
     with located("init_from"):
         source = find_agent(config.init_from, game)
     if not isinstance(source, Network):
@@ -52,7 +53,11 @@ def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None
 
 
 def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
-    """Load a run's last checkpoint with its critic, if it fits. Else load an agent's actor."""
+    """Load weights into the model, and return the agent that they came from, if there is one.
+
+    If `name` is a run whose last checkpoint fits the policy, both actor and critic are loaded from
+    the checkpoint. Otherwise only the actor is loaded, from the agent's file.
+    """
     folder, built_in = Path(name).expanduser(), built_in_agents(env.game.spec if env.game else None)
     checkpoints = [] if name.lower() in built_in else Checkpoints(folder / "checkpoints").paths()
     has_agent = not checkpoints or any((folder / file).is_file() for file in AGENT_FILES)
@@ -67,7 +72,7 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
             return source
     if not isinstance(source, Network):
         raise InputError(
-            f"{name} has no weights for this policy. It takes an .npz agent, or the folder of a "
+            f"{name} has no weights for this policy. Give an .npz agent, or the folder of a "
             "run with the same policy"
         )
     own, tensors = export(model, game=SELF, greedy=False), weight_tensors(model.policy)
@@ -86,7 +91,7 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
 
 
 def _has_action_values(agent: Network) -> bool:
-    """Tell whether DQN or a subclass of it trained the agent, so that its outputs are no logits."""
+    """Tell whether DQN or a subclass of it trained the agent, whose outputs are then Q-values."""
     config = agent.metadata.training.get("config", {})
     by_name = "dqn" in config.get("algorithm", "").lower()
     return by_name or "target_update_interval" in config.get("hyperparameters", {})

@@ -27,7 +27,7 @@ from .run_folder import RunFolder
 from .task import Task
 
 Watch = Callable[[int, EvaluationResult], None]
-"""Is called with the steps and the result of each evaluation but the last."""
+"""A callback that gets the step count and the result of each evaluation except the last."""
 Agents = Mapping[str, object]
 """The agents of one evaluation: the run's own under the name `MAIN`, and any extra agents."""
 
@@ -44,7 +44,8 @@ def checked_metrics(metrics: Mapping[str, object]) -> dict[str, float]:
     for name, value in metrics.items():
         if name.lower().rpartition("/")[2] in _OUR_COLUMNS:
             raise InputError(f"the metric {name} is one of the run's own columns: rename it")
-        # No name can start as a spreadsheet's formula does.
+        # A name must start with a letter, a digit or _, so that no spreadsheet reads it as a
+        # formula.
         if not re.fullmatch(r"\w[\w ./+=-]{0,80}", name):
             raise invalid_value("a metric's name", name, "letters, digits and _ . / + = -")
         number: Any = value  # It may be an array or a tensor with one element.
@@ -88,9 +89,8 @@ class Reporter:
         """
         self.state = state.model_copy(update={"resumes": state.resumes + 1})
         self._started -= state.seconds
-        if any(
-            row["steps"] for row in state.metrics
-        ):  # Earlier code has done some of the training.
+        # If the run has already trained, keep the record of the code that it began with.
+        if any(row["steps"] for row in state.metrics):
             self._digests = self._digests_if_continued
         stored = read_metrics(self._folder.path)
         self._metrics_file.expect(state.metrics)
@@ -120,7 +120,10 @@ class Reporter:
         return main.model_copy(update={"extra": main.extra | others})
 
     def with_extra_agents(self, agent: object, extra_agents: object) -> Agents:
-        """Check the names of the extra agents, each of which names a file and some columns."""
+        """Return the main agent and the extra agents by name, after checking the names.
+
+        An extra agent's name is used in a file name and in the columns of metrics.csv.
+        """
         extra = checks.mapping("extra_agents", extra_agents)
         taken = {name.lower() for name in self._extra_evaluators}
         for name in extra:
@@ -146,7 +149,9 @@ class Reporter:
         state, own = self.state, checked_metrics(own_metrics)
         state.own_metrics = [*dict.fromkeys([*state.own_metrics, *own])]
         self._results = {MAIN: self._measure(agents[MAIN], skip_grades)}
-        with self._clock_stopped():  # A run with extra agents must not seem to learn more slowly.
+        # Evaluating extra agents does not count as training time, so that such a run does not seem
+        # to learn more slowly.
+        with self._clock_stopped():
             for name in _extra_names(agents):
                 with located(f"the extra agent {name}"):
                     self._results[name] = self._measure(agents[name], skip_grades)
@@ -167,7 +172,8 @@ class Reporter:
         result = self._play(evaluator, agent)
         if config.evaluation.exploitability == "every" and not skip_grades:
             with self._clock_stopped():
-                # More threads would slow down other runs on this machine, whose times count.
+                # Use only the run's own threads. More would slow down other runs on this machine,
+                # and distort their measured times.
                 result = result.with_figures(evaluator.exploitability(agent, config.threads))
         if config.evaluation.grade and not skip_grades:
             with self._clock_stopped():
@@ -207,7 +213,7 @@ class Reporter:
             return as_file(agent, facts, lambda: self._task.probe)
         except (InputError, MissingExtraError) as error:
             has_checkpoints = bool(self._folder.checkpoints.paths())
-            kept = "checkpoints/ has the model" if has_checkpoints else "it keeps the figures"
+            kept = "checkpoints/ has the model" if has_checkpoints else "only metrics are kept"
             whose = "" if name == MAIN else f" for {name}"
             warn(f"the run writes no agent file{whose} ({error}): {kept}")
             return None

@@ -29,7 +29,7 @@ _HYPERPARAMETERS = {
     "final_ent_share": 0.1,
 }
 _START = "ippo"
-"""The shipped agent whose weights the responder starts from, where it can."""
+"""The built-in agent whose weights initialize the responder, if the rules and features fit."""
 _FINE_TUNING = {"learning_rate": 1e-3, "ent_coef": 0.01}
 _LATE_ENTROPY = 0.01
 """When training from scratch, the last third of the steps restarts the schedules with this entropy
@@ -53,9 +53,13 @@ class _Progress(BaseCallback):
 def train_responder(
     env: EnvConfig, agent: BoundAgent, steps: int, seed: int, progress: bool
 ) -> Network:
-    """Train `ippo` in one seat. A best response need not mix, so it plays its best action."""
+    """Train an approximate best response to `agent`, with `ippo` learning in one seat.
+
+    A best response does not need a mixed strategy, so the returned network plays greedily.
+    """
     games = min(max(steps // 4000, 32), _MOST_GAMES)  # Fewer games give a short run more updates.
-    # The shipped agent has had far more steps than a responder gets, but only on its own rules.
+    # The built-in agent was trained for far more steps than a responder gets, so start from its
+    # weights if possible. It was trained only on the default rules.
     is_warm = (
         env.features == "full" and not env.game.changed_rules() and _START in env.game.spec.agents
     )

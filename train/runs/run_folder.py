@@ -27,7 +27,7 @@ from .locks import locked
 def default_path(
     source: ConfigSource, config: Config, resume: bool, taken: Collection[Path] = ()
 ) -> Path:
-    """Choose `runs/NAME-seedN`, with a further number if that is in use or `taken`.
+    """Choose the folder `runs/NAME-seedN`, with a number appended if it exists or is `taken`.
 
     To resume, choose the last such folder that exists.
     """
@@ -80,7 +80,8 @@ class RunFolder:
             if record.config and record.config.steps < config.steps:
                 warn(
                     f"the run of {record.config.steps:,} steps was trained further, on the "
-                    f"schedules of a run of {config.steps:,}: it is not the same as such a run"
+                    f"schedules of a run of {config.steps:,}: its results differ from those of "
+                    "a run that had that many steps from the start"
                 )
                 self.set_status("running", record.warnings)
             yield

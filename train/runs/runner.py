@@ -42,7 +42,8 @@ def run(
     Args:
         config: A preset's name, a YAML file, or a mapping with the same keys.
         out: The run's folder, which must be new or empty. The default is a new one in `runs/`.
-        resume: Continue from the last checkpoint in `out`. With more `steps`, a finished run too.
+        resume: Continue from the last checkpoint in `out`. A finished run is trained further if
+            the config has more `steps`.
         progress: Show a progress bar on stderr.
         callback: SB3 callbacks, called after those of the config.
 
@@ -51,7 +52,7 @@ def run(
 
     Raises:
         InputError: The config is wrong, or the folder is in use. Nothing is written then.
-            Also, with the last good agent kept, if the weights stop being finite.
+            It is also raised if the weights stop being finite. The last good agent is then kept.
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
         SystemExit: After SIGTERM, likewise.
     """
@@ -81,7 +82,10 @@ def plan(
 
 
 def _without_stale_labels(config: ResolvedConfig, source: ConfigSource) -> ResolvedConfig:
-    """Drop the labels that came from another run's config.yaml, unless this is a further seed."""
+    """Drop the labels that a config inherited from another run's config.yaml.
+
+    They are kept if the new run is another seed of the same experiment.
+    """
     if not (isinstance(source, str | os.PathLike) and find(source).name == "config.yaml"):
         return config
     earlier = RunFolder(find(source).parent).record().config

@@ -168,7 +168,7 @@ class SB3Trainer(BaseCallback):
                 statistics.count = stored["count"]
             else:
                 lost = f"its VecNormalize's {name}, {lost}"
-        warn(f"resumed at step {state.steps:,} without {lost}, so it is not the unbroken run")
+        warn(f"resumed at step {state.steps:,} without {lost}, so it differs from an unbroken run")
         return state
 
     def _running_statistics(self) -> dict[str, Any]:
@@ -238,9 +238,14 @@ class SB3Trainer(BaseCallback):
         return agents
 
     def _as_played(self, agent: object, facts: dict[str, Any]) -> object:
-        """Convert a model or a policy to the network of its agent file, if there can be one."""
+        """Convert a model or a policy to the `Network` that its agent file will hold.
+
+        An agent that cannot be converted is returned as it is, except that a policy is put into a
+        model.
+        """
         if isinstance(agent, BasePolicy):
-            # A copy of the policy needs the model's `VecNormalize`, as the policy itself does.
+            # Put the policy into a shallow copy of the model, because the policy needs the model's
+            # `VecNormalize`.
             policy, agent = agent, copy.copy(self.model)
             agent.policy = policy
         return as_network(agent, facts) or agent

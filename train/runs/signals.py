@@ -18,8 +18,7 @@ def stop_requests(on_first: Callable[[int], None] | None = None) -> Iterator[lis
 
     The block gets the list of the signals received so far, and `on_first` is called with the first
     signal. Later signals change nothing, since a terminal, a scheduler and a parent process may
-    each send one.
-    Only a second Ctrl-C raises at once.
+    each send one. Only a second Ctrl-C raises at once.
     """
     received: list[int] = []
 
@@ -30,7 +29,8 @@ def stop_requests(on_first: Callable[[int], None] | None = None) -> Iterator[lis
         if on_first and len(received) == 1:
             on_first(number)
 
-    is_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
+    # Only the main thread can set signal handlers.
+    is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, note) for number in STOP_SIGNALS if is_main}
     try:
         yield received

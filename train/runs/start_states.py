@@ -13,7 +13,11 @@ from dicegym.train.config.config import Config
 
 
 def start_states_of(config: Config) -> StartStates | None:
-    """Return the config's positions, or else every state in the games of its record."""
+    """Return the config's start states.
+
+    These are either the positions that it lists, or every state in the file of recorded games that
+    it names.
+    """
     if not isinstance(config.start_states, str):
         return config.start_states
     with located("start_states"):

@@ -21,7 +21,10 @@ _FIRST_TRAINING_SEED = 2**62
 
 
 def training_seed(seed: int, stream: int = 0) -> int:
-    """Return the env seed for a run's seed. Each `stream` has other games, as after a resume."""
+    """Return the seed of a run's training envs.
+
+    Each `stream` gives different games. For example, a run uses a new stream after each resume.
+    """
     return _FIRST_TRAINING_SEED + (stream << 32) + seed
 
 
@@ -64,7 +67,7 @@ class Task:
 
     @cached_property
     def potential(self) -> Potential:
-        """The shaping potential in the critic's units, as a function of plain observations."""
+        """The shaping potential in the critic's units, as a function of unwrapped observations."""
         env = self.single_env
         if env.config is None:
             raise InputError("only dicegym's games have a shaping potential")
