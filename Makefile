@@ -57,6 +57,7 @@ NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
 # AgileRL imports peft without declaring it.
 NEEDS_agilerl := -e . $(TORCH) agilerl==2.58.0 peft
 NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
+NEEDS_sbx := -e ".[train,jax]" $(TORCH) sbx-rl==0.28.0
 NEEDS_pgx := -e ".[jax]" pgx==2.6.0 flax
 NEEDS_jaxmarl := -e ".[jax]" jaxmarl==0.2.0
 NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" pytest hypothesis \
@@ -68,7 +69,7 @@ NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" py
 	touch $@
 
 compat: compat-slow compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib \
-	compat-agilerl compat-pgx compat-jaxmarl
+	compat-agilerl compat-sbx compat-pgx compat-jaxmarl
 
 compat-slow: .venv/has-dev
 	$(PYTEST) -m slow

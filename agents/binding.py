@@ -14,7 +14,10 @@ from dicegym.envs.stepping.backend import Places
 from .base import Bindable
 from .sources import Actor, AgentSource, find_agent, name_of
 
-_ROWS_TRIED, _SLACK = 256, 10
+_ROWS_TRIED = 256
+"""On how many observations an agent's `act` is compared with its `probabilities`."""
+_SLACK = 10
+"""By how many actions the two may differ, beyond what chance explains."""
 
 
 def bind(

@@ -111,8 +111,9 @@ def _check_rules(needs: Needs, made: Provenance, game: Game, of_a_function: bool
     rules = game.default_rules | made["rules"]
     # All rule variations of a batch share one observation layout, but the envs that an env function
     # makes may each have their own.
-    for each in (game.rule_sets if of_a_function else [game]) if needs.features else ():
-        _check_fields(needs, rules, each)
+    if needs.features:
+        for each in game.rule_sets if of_a_function else [game]:
+            _check_fields(needs, rules, each)
     if needs.other_rules == "plays":
         return
     known = [rules | changes for changes in made.get("rule_variations") or [{}]]

@@ -49,10 +49,15 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, data: object) -> object:
         data = keyed(data)
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                context = {"key": [key], "allowed": [*cls.model_fields], "in": cls.section_of(key)}
-                raise PydanticCustomError("unknown_key", "unknown key", context)
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.model_fields:
+                    context = {
+                        "key": [key],
+                        "allowed": [*cls.model_fields],
+                        "in": cls.section_of(key),
+                    }
+                    raise PydanticCustomError("unknown_key", "unknown key", context)
         return data
 
     @classmethod

@@ -14,8 +14,9 @@ from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
 from dicegym.train.config.defaults import resolve
 from dicegym.train.config.resolved import ResolvedConfig
-from dicegym.train.config.task_env import describe_env, labels_of, with_variations
+from dicegym.train.config.task_env import describe_env, with_variations
 from dicegym.train.results.evaluation import evaluator_under
+from dicegym.train.results.labels import labels_of
 from dicegym.train.results.measures import MEASURES, ranking_measure
 from dicegym.train.results.record import EvaluationResult, RunRecord
 from dicegym.train.runs.run_folder import RunFolder

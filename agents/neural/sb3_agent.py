@@ -36,18 +36,18 @@ def _predict_has(model: Any, parameter: str) -> bool:
     return any(parameter in inspect.signature(method).parameters for method in methods)
 
 
-def _policy_of(model: object) -> Any:
+def policy_of(model: object) -> Any:
     """Return a model's policy. If given a policy, return it unchanged."""
     return getattr(model, "policy", model)
 
 
 def takes_masks(model: object) -> bool:
     """Tell whether the model, or the policy that its `predict` calls, plays with masks."""
-    return any(_predict_has(m, "action_masks") for m in (model, _policy_of(model)) if is_model(m))
+    return any(_predict_has(m, "action_masks") for m in (model, policy_of(model)) if is_model(m))
 
 
 def is_recurrent(model: object) -> bool:
-    return hasattr(_policy_of(model), "lstm_hidden_state_shape")
+    return hasattr(policy_of(model), "lstm_hidden_state_shape")
 
 
 def sb3_agent(model: object, game: Game | None, pipeline: VecPipeline | None = None) -> "SB3Agent":
@@ -126,7 +126,7 @@ class SB3Agent(Agent):
     """
 
     def __init__(self, model: Any, game: Game | None, pipeline: VecPipeline) -> None:
-        self._model, self._policy, self.pipeline = model, _policy_of(model), pipeline
+        self._model, self._policy, self.pipeline = model, policy_of(model), pipeline
         self._can_sample = hasattr(self._policy, "get_distribution")
         self._greedy = not (game is None or game.needs_mixed_play) or not self._can_sample
         self.masked = takes_masks(model)

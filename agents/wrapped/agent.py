@@ -211,10 +211,13 @@ class ShadowPlayer(PlayerWithMemory):
     def before_step(self, actions: Array, env_ids: Array) -> None:
         """Step the shadows. A game's shadows must step together, so one player steps them all."""
         players = {p.index: p for p in self.table.players if isinstance(p, ShadowPlayer)}
-        for i in env_ids.tolist() if self.index == min(players) else ():
-            seated = enumerate(self.table.seating[i].tolist())
-            if shadows := [players[a]._shadow_at(i, seat) for seat, a in seated if a in players]:
-                shadows[0].play(actions[i], shadows[1:])
+        if self.index == min(players):
+            for i in env_ids.tolist():
+                seated = enumerate(self.table.seating[i].tolist())
+                if shadows := [
+                    players[a]._shadow_at(i, seat) for seat, a in seated if a in players
+                ]:
+                    shadows[0].play(actions[i], shadows[1:])
         envs, seats, live = self._rows(env_ids)
         places = envs[live], seats[live]
         self._check_legal(actions[places], self.backend.out.masks[places])

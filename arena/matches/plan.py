@@ -1,12 +1,7 @@
 """`MatchPlan`: how a match is played, apart from the env and the agents.
 
 `match`, `tournament`, `compare`, `payoff_table`, `grade`, `exploit`, their commands and a run's
-evaluation all get their plan from `MatchPlan.of`. So an option that they must all obey is added in
-three places:
-
-1. here, as a key of `MatchOptions` and a field of `MatchPlan` with the same name;
-2. in `play.py`, where it acts;
-3. for runs, as a field of that name in `EvaluationSettings` (train/config/config.py).
+evaluation all get their plan from `MatchPlan.of`. docs/architecture.md says how to add an option.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +11,7 @@ from typing import Any, TypedDict
 from dicegym.common import checks
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.envs.core.config import OPTIONS
+from dicegym.envs.core.config import OPTIONS as ENV_OPTIONS
 from dicegym.envs.kwargs import AnyKwargs, AnyRules
 from dicegym.envs.seating.bound_agent import BoundAgent
 
@@ -41,7 +36,7 @@ MATCH_OPTIONS = tuple(MatchOptions.__annotations__)
 
 def env_keywords(kwargs: Mapping[str, object]) -> dict[str, object]:
     """Leave out the match options, except those that the envs take as well."""
-    return {key: kwargs[key] for key in kwargs if key in OPTIONS or key not in MATCH_OPTIONS}
+    return {key: kwargs[key] for key in kwargs if key in ENV_OPTIONS or key not in MATCH_OPTIONS}
 
 
 def rules_in(kwargs: Mapping[str, object]) -> dict[str, object]:
@@ -74,12 +69,13 @@ class MatchPlan:
         default_games: int = DEFAULT_GAMES,
     ) -> "MatchPlan":
         """Check a user's arguments. Keys of `kwargs` other than match options are ignored."""
-        for agent in agents if games is None else ():
-            if agent.expense:
-                raise InputError(
-                    f"give the number of games: the default is {default_games:,}, and "
-                    f"{agent.name} {agent.expense}"
-                )
+        if games is None:
+            for agent in agents:
+                if agent.expense:
+                    raise InputError(
+                        f"give the number of games: the default is {default_games:,}, and "
+                        f"{agent.name} {agent.expense}"
+                    )
         games = checks.integer("games", default_games if games is None else games, 1, MAX_GAMES)
         options = {key: kwargs[key] for key in MATCH_OPTIONS if key in kwargs}
         return cls(games, checks.integer("seed", seed, 0), progress, **options)

@@ -112,7 +112,8 @@ def summarize(
 ) -> MatchResult:
     """Regroup the outcomes from seats to agents, and add each agent's means and intervals."""
     seats = np.argsort(seating, axis=1)
-    scores, shares, illegal = (np.take_along_axis(values, seats, 1) for values in outcomes[:3])
+    by_seat = outcomes.scores, outcomes.win_shares, outcomes.illegal
+    scores, shares, illegal = (np.take_along_axis(values, seats, 1) for values in by_seat)
     distinct, results = games.distinct_seeds(), []
     for column, agent in enumerate(agents):
         share, score = shares[:, column], scores[:, column]
@@ -192,9 +193,12 @@ def _score_interval(
 
 
 def share_tied_by_cut_off(result: MatchResult) -> float:
-    """Return the share of the games that count as ties because they were cut off."""
-    are_scored_as_they_stand = result.distinct_seeds is not None
-    return 0.0 if are_scored_as_they_stand else result.truncated / result.games
+    """Return the share of the games that count as ties because they were cut off.
+
+    A third-party env's games are scored as they stand instead. Only they have `distinct_seeds`.
+    """
+    is_third_party = result.distinct_seeds is not None
+    return 0.0 if is_third_party else result.truncated / result.games
 
 
 def warn_of_cut_off_games(result: MatchResult) -> None:

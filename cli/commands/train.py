@@ -40,7 +40,7 @@ def train(
     require("train", *TRAIN_MODULES)
     from dicegym.experiments.workers.side_by_side import run_side_by_side
     from dicegym.train.config.resolved import ResolvedConfig
-    from dicegym.train.runs.runner import plan
+    from dicegym.train.runs.runner import set_up_run
 
     if len(configs) > 1 and (out or as_json):
         raise InputError("--out and --json take one config at a time")
@@ -48,7 +48,7 @@ def train(
     overrides += [] if seed is None else [f"seed={seed}"]
     runs: dict[Path, ResolvedConfig] = {}
     for source in configs:
-        folder, config = plan(source, overrides, out, resume, runs)
+        folder, config = set_up_run(source, overrides, out, resume, runs)
         if runs.setdefault(folder, config) != config:
             raise InputError(f"two of the configs would resume {folder}: give one at a time")
     results = run_side_by_side(runs, resume, jobs)

@@ -74,6 +74,11 @@ class EnvDescription:
         return self.config.game if self.config else None
 
     @property
+    def default_opponent(self) -> str:
+        """The name of the agent that a learner meets unless the user names another."""
+        return self.game.spec.default_opponent if self.game else "random"
+
+    @property
     def is_plain(self) -> bool:
         """Whether this is one of our games with fixed rules and no wrappers.
 

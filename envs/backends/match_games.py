@@ -16,8 +16,9 @@ class MatchGames(ABC):
     """A match plays its games in this batch, as many at a time as the batch holds."""
 
     def __init__(self, backend: BatchBackend, engines: Sequence[Engine]) -> None:
-        self.backend, self.engines = backend, engines
-        """`engines` holds one engine for the whole batch, or one for each env, or none."""
+        self.backend = backend
+        self.engines = engines
+        """One engine for the whole batch, or one for each env, or none."""
         self.game = backend.game
         """The game, with every rule variation of the match. `None` for a third-party env."""
 

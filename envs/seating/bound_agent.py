@@ -108,6 +108,7 @@ class BoundMixture(BoundAgent, Population[BoundAgent | None]):
         self._own_seed = own_seed
         agents = [member for member in self.members if member]
         self.depends_on_call_order = any(agent.depends_on_call_order for agent in agents)
+        self.most_games_at_once = min(each.most_games_at_once for each in (self, *agents))
         for agent in agents:
             if agent.expense:
                 raise InputError(

@@ -178,8 +178,9 @@ class SnowmanInJax(JaxRules[Board]):
             *(Digits(score, 1, 10, rules["points_to_win"] + 1) for score in scores),
             *(Digits(each.fetching) for each in players),
         ]
-        for each, score in zip(players, scores, strict=True) if derived else ():
-            builds = (each.height < r.WHOLE) & (each.has(each.height) | each.has(r.WILD))
-            would_win = score + 1 + (each.wilds == 0) >= rules["points_to_win"]
-            fields += map(Digits, (builds, each.has(r.ARROW), each.has(r.SNOWBALL), would_win))
+        if derived:
+            for each, score in zip(players, scores, strict=True):
+                builds = (each.height < r.WHOLE) & (each.has(each.height) | each.has(r.WILD))
+                would_win = score + 1 + (each.wilds == 0) >= rules["points_to_win"]
+                fields += map(Digits, (builds, each.has(r.ARROW), each.has(r.SNOWBALL), would_win))
         return fields

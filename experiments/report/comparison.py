@@ -128,11 +128,12 @@ def compare(experiments: list[Seeds], algorithms: list[str]) -> Comparison:
         warn(f"Tasks left out of the ranking, as a mean score has no scale: {', '.join(unscaled)}.")
     planned = {(each.task, each.algorithm) for each in experiments}
     scores = {}
-    for algorithm in sorted(algorithms) if scales else ():
-        if lacking := [name for name in scales if (name, algorithm) not in planned]:
-            warn(f"{algorithm} is not ranked, as it has no run of {', '.join(lacking)}.")
-        elif all(algorithm in tasks[name].ranked for name in scales):
-            scores[algorithm] = [tasks[name].scores(algorithm) for name in scales]
+    if scales:
+        for algorithm in sorted(algorithms):
+            if lacking := [name for name in scales if (name, algorithm) not in planned]:
+                warn(f"{algorithm} is not ranked, as it has no run of {', '.join(lacking)}.")
+            elif all(algorithm in tasks[name].ranked for name in scales):
+                scores[algorithm] = [tasks[name].scores(algorithm) for name in scales]
     return Comparison(experiments, tasks, algorithms, scales if scores else {}, scores)
 
 

@@ -96,8 +96,9 @@ def search_space(
     for key, other in itertools.combinations(space, 2):
         if overlap(key, other):
             raise InputError(f"--search is given twice for {key}, the second time as {other}")
-    for key in space if begun is None else ():
-        _check_searchable(key)
+    if begun is None:
+        for key in space:
+            _check_searchable(key)
     checked = {key: _checked(config, key, values) for key, values in space.items()}
     if begun is None:
         _refuse_pointless_search(config, checked)

@@ -28,10 +28,11 @@ def run_side_by_side(
     """
     jobs = min(jobs or default_jobs(runs.values()), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
-    for out, config in runs.items() if len(runs) > 1 else ():  # Check all before any starts.
-        with located(out):
-            check_config(config)
-        RunFolder(out).check_free(config, resume)
+    if len(runs) > 1:  # Check all before any starts.
+        for out, config in runs.items():
+            with located(out):
+                check_config(config)
+            RunFolder(out).check_free(config, resume)
     if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
     with (

@@ -79,8 +79,9 @@ def supervise() -> None:
 
     with stop_requests() as signals:
         multiprocessing.set_start_method(orders.start_method)
-        for module in orders.preload if orders.start_method == "fork" else ():
-            importlib.import_module(module)
+        if orders.start_method == "fork":
+            for module in orders.preload:
+                importlib.import_module(module)
         _run_jobs(orders, signals, send)
         sys.exit(128 + signals[0] if signals else 0)
 

@@ -3,11 +3,11 @@
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
-from dicegym.train.results.evaluation import evaluator_of
-from dicegym.train.runs.task import Task
-from harness import load
+import dicegym
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*does not pass on reset's options")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*does not pass on reset's options", "ignore:.*writes no agent file", "ignore:.*cut off"
+)
 
 
 class PlaysTheOpening(BaseParallelWrapper):
@@ -33,8 +33,9 @@ class AlwaysTheSameDice(BaseParallelWrapper):
         ("wrappers_for_tests:DropsOptions", False),
     ],
 )
-def test_only_another_start_or_an_early_end_is_another_game(wrapper, changes_the_game):
-    task = Task(load({"game": "qwixx", "wrappers": [wrapper], "evaluation": {"games": 8}}))
-    evaluator = evaluator_of(task.config, task.env)
-    evaluator("random")
-    assert evaluator.game_changed == changes_the_game
+def test_only_another_start_or_an_early_end_is_another_game(
+    own, tmp_path, wrapper, changes_the_game
+):
+    config = own(lambda task, seed, steps, report: report("random", steps))
+    result = dicegym.train.run(config | {"wrappers": [wrapper]}, tmp_path)
+    assert ("changed by" in result["labels"]["task"]) == changes_the_game

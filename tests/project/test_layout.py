@@ -7,9 +7,11 @@ import tomllib
 
 import pytest
 
+from dicegym.arena.matches.plan import MATCH_OPTIONS, MatchPlan
 from dicegym.common.compiled import jit
+from dicegym.envs.core.config import OPTIONS
 from dicegym.envs.core.game import make_game
-from dicegym.train.config.config import config_fields
+from dicegym.train.config.config import EvaluationSettings, config_fields
 from dicegym.train.results.measures import MEASURES
 from tabletop import MODULES, ROOT, run_python
 
@@ -151,3 +153,10 @@ def test_the_main_path_has_one_way_into_each_side_feature():
         "agents/wrapped": {"behind_wrappers"},
         "agents/text": {"ReplyCounts"},  # It is the type of a field in the results.
     }
+
+
+def test_each_match_option_is_in_the_plan_and_reaches_a_runs_evaluation():
+    """An evaluation passes its options on by their names, from its own section or from `rules`."""
+    for option in MATCH_OPTIONS:
+        assert option in MatchPlan.__dataclass_fields__
+        assert (option in EvaluationSettings.model_fields) != (option in OPTIONS)

@@ -8,11 +8,13 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from dicegym.agents.base import SELF
 from dicegym.agents.neural.architectures import find_architecture
-from dicegym.common.errors import InputError
+from dicegym.agents.neural.network import Network
+from dicegym.agents.sources import find_agent
+from dicegym.common.errors import InputError, located
 from dicegym.common.imports import is_import_path
 from dicegym.common.schema import validate
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.train.runs.init_from import with_its_network
+from dicegym.envs.core.game import Game
 from .algorithms import Algorithm, built_in_of, find_algorithm, is_sb3, learns_all_seats
 from .config import Config, keys_with
 from .hyperparameters import with_defaults
@@ -31,17 +33,33 @@ def resolve(config: Config) -> ResolvedConfig:
 
 def resolve_for(given: Config, env: EnvDescription) -> ResolvedConfig:
     """Like `resolve`, for a caller that already has the description of the config's env."""
-    config = with_its_network(given, env.game)
+    config = _with_its_network(given, env.game)
     data = merged(config.model_dump(), _task_defaults(config, env), _learner_defaults(config, env))
     for key in overridden_keys(config):
         section, _, name = key.rpartition(".")
         del (data[section] if section else data)[name]
     if isinstance(given, ResolvedConfig):
-        chosen = given.threads_given, given.evaluation.games_given
+        data["threads_given"] = given.threads_given
+        data["evaluation"]["games_given"] = given.evaluation.games_given
     else:
-        chosen = "threads" in given.model_fields_set, "games" in given.evaluation.model_fields_set
-    data["threads_given"], data["evaluation"]["games_given"] = chosen
+        data["threads_given"] = "threads" in given.model_fields_set
+        data["evaluation"]["games_given"] = "games" in given.evaluation.model_fields_set
     return validate(ResolvedConfig, data)
+
+
+def _with_its_network(config: Config, game: Game | None) -> Config:
+    """Fill in the network settings that a config leaves unset from the agent in `init_from`."""
+    network = config.network
+    if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
+        # A stored config has all network settings, so a run can resume without that agent's file.
+        return config
+    with located("init_from"):
+        source = find_agent(config.init_from, game)
+    if not isinstance(source, Network):
+        return config
+    settings = source.metadata.model_dump(include={"architecture", "widths", "activation"})
+    given = network.model_dump(exclude_unset=True, exclude_defaults=True)
+    return config.with_settings({"network": settings | given})
 
 
 def _task_defaults(config: Config, env: EnvDescription) -> dict[str, object]:
@@ -52,9 +70,8 @@ def _task_defaults(config: Config, env: EnvDescription) -> dict[str, object]:
     # An untrained agent hardly ever wins, so the reward `win` alone would teach it little.
     shaping = float(bool(spec and spec.potential and reward == "win"))
     scale = spec.reward_scale if spec and reward != "win" else 1.0
-    opponent = spec.default_opponent if spec else "random"
     settings: dict[str, object] = {
-        "evaluation.opponent": config.evaluation.opponent or opponent,
+        "evaluation.opponent": config.evaluation.opponent or env.default_opponent,
         "reward_scale": config.reward_scale or scale,
         "shaping": shaping if config.shaping is None else config.shaping,
     }

@@ -69,7 +69,7 @@ def load(source: ConfigSource, settings: Iterable[str] = (), results: Path | Non
         if not isinstance(data, Mapping):
             raise invalid_value("a config", data, "a mapping of keys, with at least `game`")
         data = with_format(data, results)
-        changes.insert(0, _without_its_variant(data, changed))
+        changes.insert(0, _settings_that_undo_the_variant(data, changed))
         config = validate(Config, merged(data, *changes))
         if is_preset and not _is_based_on(config, data.get("algorithm", DEFAULT_ALGORITHM)):
             # The preset's hyperparameters were tuned for another algorithm.
@@ -92,7 +92,9 @@ def is_spelled_out(rules: Mapping[str, Any], game: Game) -> bool:
     return game.defaults.keys() <= {*rules, "variant", "observe_rules"}
 
 
-def _without_its_variant(data: Mapping[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
+def _settings_that_undo_the_variant(
+    data: Mapping[str, Any], changed: Mapping[str, Any]
+) -> dict[str, Any]:
     """Return the settings that undo a stored variant, if the command line sets a new variant.
 
     A run's config.yaml lists the rules that its variant implies, and those would otherwise stay.

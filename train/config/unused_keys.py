@@ -19,8 +19,9 @@ from .task_env import describe_env
 
 
 def refuse_unused_keys(given: Config) -> None:
-    for key, reason in unused_keys(given).items():
-        raise InputError(f"{key} can have no effect: {reason}")
+    if unused := unused_keys(given):
+        problems = (f"{key} can have no effect: {reason}" for key, reason in unused.items())
+        raise InputError("; ".join(problems))
 
 
 def unused_keys(given: Config) -> dict[str, str]:

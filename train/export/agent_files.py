@@ -18,7 +18,14 @@ from dicegym.agents.neural.metadata import AgentMetadata, agent_facts
 from dicegym.agents.neural.module_agent import ModuleAgent, call_module, plays_greedily
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.onnx_agent import METADATA_KEY, OnnxAgent, import_onnxruntime
-from dicegym.agents.neural.sb3_agent import SB3Agent, is_model, is_recurrent, sb3_agent, takes_masks
+from dicegym.agents.neural.sb3_agent import (
+    SB3Agent,
+    is_model,
+    is_recurrent,
+    policy_of,
+    sb3_agent,
+    takes_masks,
+)
 from dicegym.agents.neural.trained import LogitAgent
 from dicegym.agents.neural.vec_pipeline import VecPipeline
 from dicegym.agents.sources import name_of
@@ -30,7 +37,7 @@ from dicegym.common.notices import collecting
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.train.sb3.vec_env import to_sb3
-from .sb3_weights import export, policy_of
+from .sb3_weights import export
 from .traceable import trace_to_onnx
 
 _PROBE_GAMES, _PROBE_STEPS = 13, 50  # Enough steps for most of these games to reach their end.

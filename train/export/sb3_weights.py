@@ -1,7 +1,6 @@
 """Converting an SB3 policy to a `Network`, which plays without torch and fits in an `.npz` file."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -11,7 +10,7 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import Tensor, nn
 
 from dicegym.agents.neural.network import Metadata, Network
-from dicegym.agents.neural.sb3_agent import takes_masks
+from dicegym.agents.neural.sb3_agent import policy_of, takes_masks
 from dicegym.train.sb3.masked_dqn import MaskedDQNPolicy
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
 from .overrides import computes_like
@@ -25,11 +24,6 @@ _MLP_POLICIES = (
     DQNPolicy,
     MaskedDQNPolicy,
 )
-
-
-def policy_of(model: object) -> Any:
-    """Return an SB3 model's policy. A policy that is given on its own is returned as it is."""
-    return getattr(model, "policy", model)
 
 
 def weight_tensors(policy: object) -> dict[str, Tensor] | None:

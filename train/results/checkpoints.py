@@ -1,8 +1,10 @@
 """A run's checkpoints. Each is SB3's own archive, plus the run's state and its opponent pool."""
 
+import contextlib
 import io
 import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +66,13 @@ class Checkpoints:
         """List the checkpoints, the newest first."""
         return sorted(self.folder.glob(f"step-{'[0-9]' * 12}.zip"), reverse=True)
 
+    def undamaged(self) -> Iterator[Path]:
+        """Yield the checkpoints whose checksums are right, the newest first."""
+        for path in self.paths():
+            with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+                if archive.testzip() is None:
+                    yield path
+
     def save(self, model: BaseAlgorithm, state: RunState, pool: list[Network]) -> None:
         """Write a checkpoint, and delete all but the newest two."""
         self.folder.mkdir(exist_ok=True)
@@ -84,15 +93,13 @@ class Checkpoints:
         Only weights are read, so no pickled code runs.
         """
         paths = self.paths()
-        for path in paths:
+        for path in self.undamaged():
             try:
                 with zipfile.ZipFile(path) as archive:
-                    if archive.testzip() is not None:
-                        continue
                     state = json.loads(archive.read(_STATE))
                     names = sorted(name for name in archive.namelist() if name.startswith("pool/"))
                     pool = [read_agent(io.BytesIO(archive.read(name))) for name in names]
-            except (zipfile.BadZipFile, KeyError, InputError):
+            except (KeyError, InputError):
                 continue
             if state["format"] != FORMAT:
                 raise InputError(f"{path} was written by a newer version of dicegym")

@@ -193,11 +193,11 @@ class TaskEnvs:
         is_pure_self_play = mix is not None and sum(map(bool, mix.values())) == 1
         if self.played_every_seat and not is_pure_self_play:
             return True
-        default = env.game.spec.default_opponent if env.game else "random"
         # Self-play replaces the opponents all the time, so a replacement counts only if the task
         # has no self-play.
         return any(
-            (venv.opponents or default) != opponents or (venv.opponents_replaced and mix is None)
+            (venv.opponents or env.default_opponent) != opponents
+            or (venv.opponents_replaced and mix is None)
             for venv in self.counter.venvs
             if venv.steps_taken
         )

@@ -12,30 +12,13 @@ from dicegym.agents.base import SELF
 from dicegym.agents.binding import bind
 from dicegym.agents.neural.network import Network
 from dicegym.agents.neural.trained import LogitAgent
-from dicegym.agents.sources import AGENT_FILES, built_in_agents, find_agent
-from dicegym.common.errors import InputError, located
+from dicegym.agents.sources import AGENT_FILES, built_in_agents
+from dicegym.common.errors import InputError
 from dicegym.envs.adapters.description import EnvDescription
-from dicegym.envs.core.game import Game
-from dicegym.train.config.config import Config
 from dicegym.train.export.agent_files import Probe, predicts_alike
 from dicegym.train.export.sb3_weights import export, weight_tensors
 from dicegym.train.results.checkpoints import Checkpoints
 from dicegym.train.sb3.methods.method_state import replacing_weights
-
-
-def with_its_network(config: Config, game: Game | None) -> Config:
-    """Fill in the network settings that a config leaves unset from the agent in `init_from`."""
-    network = config.network
-    if config.policy or not config.init_from or (network.architecture != "auto" and network.widths):
-        # A stored config has all network settings, so a run can resume without that agent's file.
-        return config
-    with located("init_from"):
-        source = find_agent(config.init_from, game)
-    if not isinstance(source, Network):
-        return config
-    settings = source.metadata.model_dump(include={"architecture", "widths", "activation"})
-    given = network.model_dump(exclude_unset=True, exclude_defaults=True)
-    return config.with_settings({"network": settings | given})
 
 
 def start_from(model: Any, name: str, env: EnvDescription, probe: Probe) -> None:
@@ -59,11 +42,13 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
     the checkpoint. Otherwise only the actor is loaded, from the agent's file.
     """
     folder, built_in = Path(name).expanduser(), built_in_agents(env.game.spec if env.game else None)
-    checkpoints = [] if name.lower() in built_in else Checkpoints(folder / "checkpoints").paths()
-    has_agent = not checkpoints or any((folder / file).is_file() for file in AGENT_FILES)
+    checkpoints = Checkpoints(folder / "checkpoints")
+    is_a_run = name.lower() not in built_in and bool(checkpoints.paths())
+    has_agent = not is_a_run or any((folder / file).is_file() for file in AGENT_FILES)
     source = bind(name, env, transfer=True).source if has_agent else None
-    if checkpoints:
-        stored = load_from_zip_file(checkpoints[0], load_data=False, device="cpu")[1]
+    # An older checkpoint would not hold the weights of the run's agent, so only the last counts.
+    if is_a_run and (last := checkpoints.paths()[0]) == next(checkpoints.undamaged(), None):
+        stored = load_from_zip_file(last, load_data=False, device="cpu")[1]
         weights: Any = stored.get("policy", {})
         if _shapes(weights) == _shapes(model.policy.state_dict()) and _same_activation(
             model, source
@@ -77,9 +62,10 @@ def _load_weights(model: Any, name: str, env: EnvDescription) -> Any:
         )
     own, tensors = export(model, game=SELF, greedy=False), weight_tensors(model.policy)
     keys = ("architecture", "widths", "activation", "observation_size")
-    for key in keys if own else ():
-        if own and (wanted := getattr(source.metadata, key)) != getattr(own.metadata, key):
-            raise InputError(f"{name} has {key} {wanted}, not {getattr(own.metadata, key)}")
+    if own:
+        for key in keys:
+            if own and (wanted := getattr(source.metadata, key)) != getattr(own.metadata, key):
+                raise InputError(f"{name} has {key} {wanted}, not {getattr(own.metadata, key)}")
     if own is None or tensors is None or _has_action_values(source) != isinstance(model, DQN):
         raise InputError(f"the weights of {name} are not those of this algorithm's policy")
     with torch.no_grad():

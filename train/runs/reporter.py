@@ -14,11 +14,11 @@ from dicegym.common.errors import InputError, MissingExtraError, invalid_value, 
 from dicegym.common.notices import warn
 from dicegym.common.progress import Advance
 from dicegym.train.config.config import EXTRA_NAME
-from dicegym.train.config.task_env import labels_of
 from dicegym.train.digests.code_digest import run_digests
 from dicegym.train.export.agent_files import as_file
 from dicegym.train.results.checkpoints import RunState, Usage
 from dicegym.train.results.evaluation import Evaluator, evaluator_of, evaluator_under
+from dicegym.train.results.labels import labels_of
 from dicegym.train.results.measures import MEASURES, ranking_measure
 from dicegym.train.results.metrics_file import MetricsWriter, Row, read_metrics
 from dicegym.train.results.record import RECORD_FILE, EvaluationResult, RunRecord

@@ -56,11 +56,11 @@ def run(
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
         SystemExit: After SIGTERM, likewise.
     """
-    folder, resolved = plan(config, (), out, resume)
+    folder, resolved = set_up_run(config, (), out, resume)
     return run_config(resolved, folder, resume, progress, callback=callback)
 
 
-def plan(
+def set_up_run(
     source: ConfigSource,
     settings: Sequence[str],
     out: str | os.PathLike[str] | None,

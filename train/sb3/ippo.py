@@ -187,7 +187,7 @@ class IPPO(PPOWithMethodState):
         """Override this to have a run evaluate and save more agents than the policy.
 
         Returns:
-            The agents by their names, for example `{"average": self.policy_copy("average")}`.
+            The agents by their names. A `policy_copy` is such an agent.
         """
         return {}
 

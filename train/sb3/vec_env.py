@@ -93,8 +93,7 @@ def to_sb3(
     venv = SeatVecEnv(opened, make_env if rule_variations is None else None, skips, all_seats)
     venv.set_start_states(start_states)
     backend = venv.backend
-    default = backend.game.spec.default_opponent if backend.game else "random"
-    default = SELF if all_seats else default
+    default = SELF if all_seats else venv.description.default_opponent
     if backend.num_players == 1 and opponents not in (None, default, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     venv.set_opponents(default if opponents is None else opponents)

@@ -57,13 +57,17 @@ def test_a_methods_copy_gets_curves_and_a_file_and_survives_a_resume(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*writes no agent file")
-@pytest.mark.parametrize("when", [True, "every"])
+@pytest.mark.parametrize("when", [True, pytest.param("every", marks=pytest.mark.slow)])
 def test_a_functions_extra_agent_gets_every_measure_of_the_run(own, tmp_path, when):
     def train(task, seed, steps, report):
         report("random", steps, extra_agents={"bot": "heuristic"})
 
     evaluation = {"games": 4, "exploitability": when, "extra": {"easy": {"opponent": "random"}}}
-    config = own(train) | {"game": "snowman", "rules": SMALL, "evaluation": evaluation}
+    config = own(train) | {
+        "game": "snowman",
+        "rules": SMALL | {"distance": 1},
+        "evaluation": evaluation,
+    }
     result = dicegym.train.run(config, tmp_path)["evaluation"]
     assert 0 < result["extra"]["bot"]["exploitability"] < result["exploitability"]
     (row,) = rows_of(tmp_path)

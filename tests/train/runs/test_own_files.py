@@ -114,3 +114,15 @@ def test_a_copy_of_a_checkpoint_is_neither_deleted_nor_resumed_from(tmp_path):
     with pytest.warns(dicegym.ResultWarning, match="resumed at step 64|trained further"):
         dicegym.train.run(config | {"steps": 256}, tmp_path, resume=True)
     assert (copy.read_text(), [*tmp_path.glob("backup-*")]) == ("mine", [])
+
+
+def test_fine_tuning_takes_the_agent_file_of_a_run_whose_last_checkpoint_is_damaged(tmp_path):
+    config = {"game": "qwixx", "steps": 64, "num_envs": 2, "evaluation": {"games": 2, "times": 1}}
+    dicegym.train.run(config, tmp_path / "first")
+    max(tmp_path.glob("first/checkpoints/*")).write_text("damaged")
+    dicegym.train.run(config | {"init_from": tmp_path / "first"}, tmp_path / "second")
+    last, start = (
+        np.load(tmp_path / "first/agent.npz"),
+        np.load(min(tmp_path.glob("second/history/*"))),
+    )
+    assert all(np.array_equal(last[key], start[key]) for key in last if key != "metadata")
