@@ -99,12 +99,13 @@ def with_defaults(
     inherited = _arguments(built_in.kind, MaskablePPO if built_in.kind is MaskableA2C else object)
     for key in given.keys() & _RL_ZOO_KEYS.keys() - own.named.keys():
         raise InputError(f"hyperparameters.{key} is RL Zoo's key: here, {_RL_ZOO_KEYS[key]}")
-    # Unknown keys are refused only for a built-in class, since a subclass may read any key from its
-    # **kwargs.
-    if kind is built_in.kind:
-        reserved = _SET_BY_THE_RUN | (_REPLAY_BUFFER_KEYS if kind is MaskableDQN else set())
-        allowed = [key for key in inherited.named if key not in reserved]
-        checks.known_keys("key in hyperparameters", given, allowed)
+    unknown = {key: value for key, value in given.items() if key not in inherited.named}
+    # A subclass may take any key out of its **kwargs, so only those that it passes on are checked.
+    passed_on = _passed_to_the_base(kind, built_in.kind, env, unknown)
+    reserved = _SET_BY_THE_RUN | (_REPLAY_BUFFER_KEYS if built_in.kind is MaskableDQN else set())
+    allowed = [key for key in own.named | inherited.named if key not in reserved]
+    for_the_base = [key for key in given if key not in unknown or key in passed_on]
+    checks.known_keys("key in hyperparameters", for_the_base, allowed)
 
     numbers = Hyperparameters.model_fields.keys() & inherited.named.keys()
     numbers -= _REPLAY_BUFFER_KEYS if built_in.kind is MaskableDQN else set()
@@ -125,8 +126,8 @@ def with_defaults(
     for key in numbers & own.named.keys():
         if not isinstance(own.named[key], int | float | None):
             del values[key]
-    own_given = {key: value for key, value in given.items() if key not in inherited.named}
-    for key in _set_by_the_subclass(kind, built_in.kind, env, own_given) - own.named.keys():
+    # The subclass chooses these itself, as in `super().__init__(ent_coef=0, **kwargs)`.
+    for key in passed_on - own.named.keys():
         values.pop(key, None)
     if not own.takes_kwargs:
         if lost := [key for key in tuned if key in values and key not in own.named]:
@@ -168,26 +169,27 @@ def _arguments(kind: type, above: type) -> _Arguments:
     return _Arguments(named, takes_kwargs=True)
 
 
-def _set_by_the_subclass(
+def _passed_to_the_base(
     kind: type, base: type, env: EnvDescription, arguments: dict[str, object]
 ) -> set[str]:
-    """Find the keywords that a subclass chooses itself, as in `super().__init__(ent_coef=0, ...)`.
+    """Find the keywords that reach the constructor of `base` if `kind` is given `arguments`.
 
-    Passing a default for such a keyword would give it twice. No signature shows these keywords, so
-    this calls the subclass's constructor, and stops the call when it reaches the base class.
+    No signature shows the keywords that a subclass adds or removes. So this calls the subclass's
+    constructor, and stops the call when it reaches the base class.
     """
+    if not any("__init__" in vars(each) for each in kind.__mro__[: kind.__mro__.index(base)]):
+        return set(arguments)
     passed: set[str] = set()
 
     def stop(self: object, *args: object, **kwargs: object) -> None:
         passed.update(kwargs)
         raise StopIteration
 
-    if any("__init__" in vars(each) for each in kind.__mro__[: kind.__mro__.index(base)]):
-        assert env.make_env
-        venv = to_sb3(env.make_env, 1, seed=0)
-        # If the constructor fails earlier, building the real model will report that.
-        with contextlib.closing(venv), keeping_rngs(), contextlib.suppress(Exception):
-            recorder = type(base)(base.__name__, (base,), {"__init__": stop})
-            subclass = type(kind)(kind.__name__, (kind, recorder), {})
-            subclass("MlpPolicy", venv, policy_kwargs={}, seed=0, **as_objects(arguments))
+    assert env.make_env
+    venv = to_sb3(env.make_env, 1, seed=0)
+    # If the constructor fails earlier, building the real model will report that.
+    with contextlib.closing(venv), keeping_rngs(), contextlib.suppress(Exception):
+        recorder = type(base)(base.__name__, (base,), {"__init__": stop})
+        subclass = type(kind)(kind.__name__, (kind, recorder), {})
+        subclass("MlpPolicy", venv, policy_kwargs={}, seed=0, **as_objects(arguments))
     return passed

@@ -107,7 +107,7 @@ class SB3Trainer(BaseCallback):
         self._warmup = CriticWarmup(config.critic_warmup) if is_warmed else None
         self._logged = _LoggedMetrics()
         self._signals: list[int] = []
-        self._updates_from = 0
+        self._rollout_start = self._updates_from = 0
         self._paused_gradient_steps: int | None = None
         self._earlier_games: int | None = 0
 
@@ -130,7 +130,7 @@ class SB3Trainer(BaseCallback):
                 agents = self._save("interrupted" if self._signals else "running", watch=False)
                 if self._signals:
                     log = logging.getLogger(__name__)
-                    log.warning("Saved in %s: --resume continues.", folder.path)
+                    log.warning("Saved in %s, from where the run can be resumed.", folder.path)
             if model.num_timesteps < self.config.steps:
                 warn(f"a callback ended the run at step {model.num_timesteps:,}")
             # Grading can take minutes, so it is outside the block that delays stop signals.
@@ -178,6 +178,9 @@ class SB3Trainer(BaseCallback):
         return {name: getattr(normalizer, name) for name in names if hasattr(normalizer, name)}
 
     def _on_step(self) -> bool:
+        if self._signals and isinstance(self.model, OnPolicyAlgorithm):
+            # The model never learns from an unfinished rollout, so those steps do not count.
+            self.model.num_timesteps = self._rollout_start
         return not self._signals
 
     def _check_weights(self) -> None:
@@ -185,9 +188,10 @@ class SB3Trainer(BaseCallback):
             problem = f"the weights are not finite at step {self.model.num_timesteps:,}"
             self._folder.set_status("failed", [*self._reporter.warnings(), problem])
             kept = f"{self._folder.path} keeps the agent of step {self._reporter.state.steps:,}"
-            raise InputError(
-                f"training diverged: {problem}. {kept}. Try a lower learning_rate or reward_scale"
-            )
+            advice = "Try a lower learning_rate or reward_scale"
+            if isinstance(self.model, IPPO) and type(self.model).extra_loss is not IPPO.extra_loss:
+                advice += ", and check that extra_loss is always finite"
+            raise InputError(f"training diverged: {problem}. {kept}. {advice}")
 
     def _on_rollout_end(self) -> None:
         # After a resume, an off-policy model refills its replay buffer by playing its policy, and
@@ -204,6 +208,7 @@ class SB3Trainer(BaseCallback):
             )
 
     def _on_rollout_start(self) -> None:
+        self._rollout_start = self.model.num_timesteps
         self._resume_updates()
         if isinstance(self.model, OnPolicyAlgorithm) or self.n_calls % _CHECK_EVERY == 0:
             self._check_weights()

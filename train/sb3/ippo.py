@@ -6,7 +6,6 @@ and learning from that rollout.
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from types import MethodType
 from typing import Any, ClassVar, Self
 
@@ -24,13 +23,14 @@ from torch import Tensor
 
 from dicegym.common import checks
 from dicegym.common.compiled.jit import Array
-from dicegym.common.errors import InputError, invalid_value
+from dicegym.common.errors import InputError
 from dicegym.train.compiled.actor_critic import using_torchs_threads
 from dicegym.train.compiled.compiling import ActorCritic, compile_policy, fastest_network
 from dicegym.train.sb3.methods.method_state import PPOWithMethodState
 from dicegym.train.sb3.methods.minibatch import Minibatch
 from dicegym.train.sb3.methods.policy_copy import PolicyCopy
 from .decision_buffer import DecisionBuffer, Decisions, find_choices
+from .methods.hook_checks import checked_extra_loss, refuse_misspelt_hooks
 from .muon import Muon
 from .policies import MaskedMlpPolicy
 from .rollout_tools import DecisionProgressBar, mask_reader
@@ -157,6 +157,7 @@ class IPPO(PPOWithMethodState):
         super()._setup_model()
         self.policy_kwargs = given
         self._new_buffer()
+        refuse_misspelt_hooks(type(self), IPPO)
         self.after_setup()
 
     # The hooks for a new method, and what they can use.
@@ -176,7 +177,7 @@ class IPPO(PPOWithMethodState):
             batch: The decisions of one gradient step, with the policy's outputs for them.
 
         Returns:
-            One number, usually a mean over the batch.
+            One number with gradients, usually a mean over the batch. `0.0` adds nothing.
         """
         return 0.0
 
@@ -208,7 +209,7 @@ class IPPO(PPOWithMethodState):
 
     @property
     def progress_remaining(self) -> float:
-        """The share of training that is left, from 1 down to 0, for annealing a coefficient."""
+        """The share of training that is left, for annealing. It is 0 at the last update."""
         return max(self._current_progress_remaining, 0.0)
 
     def potential(self, observations: ArrayOrTensor) -> ArrayOrTensor:
@@ -397,7 +398,7 @@ class IPPO(PPOWithMethodState):
                 log_ratios=log_ratios,
                 _compute_log_probs=all_log_probs,
             )
-            loss = loss + _one_number(self.extra_loss(batch))
+            loss = loss + checked_extra_loss(self.extra_loss(batch), self.policy)
 
         with torch.no_grad():
             statistics = {
@@ -438,17 +439,3 @@ class IPPO(PPOWithMethodState):
         if not progress_bar:
             return given
         return super()._init_callback(CallbackList([given, DecisionProgressBar()]))
-
-
-def _one_number(term: object) -> Tensor | float:
-    """Check what `extra_loss` returned."""
-    if isinstance(term, Real):
-        return float(term)
-    if not isinstance(term, Tensor):
-        raise invalid_value("the result of extra_loss", term, "a tensor of one number, or 0.0")
-    if term.numel() != 1:
-        shape = tuple(term.shape)
-        raise InputError(
-            f"extra_loss must return one number, such as a mean, not the shape {shape}"
-        )
-    return term.reshape(())

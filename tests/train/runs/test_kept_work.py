@@ -15,6 +15,7 @@ import yaml
 from pettingzoo.utils import BaseParallelWrapper
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
 import dicegym
@@ -83,11 +84,11 @@ def test_sigterm_saves_as_ctrl_c_does(tmp_path, request):
     earlier = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's test leaves Ray's handler.
     request.addfinalizer(lambda: signal.signal(signal.SIGTERM, earlier))
     assert stop_half_way(TINY, tmp_path, signal.SIGTERM).code == 143
-    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("interrupted", 528)
+    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("interrupted", 512)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     result = dicegym.train.run(TINY, tmp_path, resume=True)
     assert result["status"] == "finished"
-    assert "resumed at step 528" in result["warnings"][0]
+    assert "resumed at step 512" in result["warnings"][0]
 
 
 def test_a_run_whose_checkpoints_are_gone_is_not_started_again(tmp_path):
@@ -383,3 +384,15 @@ class LateStart(BaseParallelWrapper):
     def reset(self, seed=None, options=None):
         position = {"sheets": [{"rows": [[2, 3], [], [], []], "penalties": 3}] * 2}
         return self.env.reset(seed, (options or {}) | {"position": position})
+
+
+def test_the_steps_of_a_rollout_that_a_signal_cuts_short_do_not_count(tmp_path):
+    class Interrupt(BaseCallback):
+        def _on_step(self):
+            if self.n_calls == 20:  # The second rollout has begun.
+                signal.raise_signal(signal.SIGINT)
+            return True
+
+    with pytest.raises(KeyboardInterrupt):
+        dicegym.train.run(TINY, tmp_path, callback=Interrupt())
+    assert summary(tmp_path)["steps"] == 16 * TINY["num_envs"]

@@ -130,9 +130,9 @@ def test_ctrl_c_saves_and_resume_carries_on_with_optimiser_schedule_and_pool(tmp
     monkeypatch.setattr(SB3Trainer, "_on_rollout_start", look)
     assert dicegym.train.run(TINY, tmp_path, resume=True)["status"] == "finished"
     (steps, (updates, _, pool)), (_, (_, rate, _)) = list(resumed.items())[:2]
-    assert (steps, updates, pool) == (1312, 5 * 2 * 2, 3)
-    assert rate == pytest.approx(3e-3 * (1 - 0.99 * 1568 / 2048))
-    assert [int(row["steps"]) for row in metrics(tmp_path)][:4] == [0, 512, 1024, 1312]
+    assert (steps, updates, pool) == (1280, 5 * 2 * 2, 3)
+    assert rate == pytest.approx(3e-3 * (1 - 0.99 * 1536 / 2048))
+    assert [int(row["steps"]) for row in metrics(tmp_path)][:4] == [0, 512, 1024, 1280]
 
 
 def test_a_used_folder_is_left_alone(tmp_path):

@@ -90,7 +90,7 @@ def test_a_subclass_that_cannot_take_its_bases_defaults_is_told_so(tmp_path):
 
 
 def test_a_misspelt_hyperparameter_of_a_subclass_is_refused(tmp_path):
-    with pytest.raises(dicegym.InputError, match="pul"):
+    with pytest.raises(dicegym.InputError, match=r"'pul' \(did you mean 'pull'"):
         trained(tmp_path, algorithm=Pulled, hyperparameters={"pul": 1})
 
 
@@ -113,3 +113,42 @@ def test_fine_tuning_knows_the_weights_of_a_subclass_of_dqn_as_action_values(tmp
 def test_the_default_shaping_depends_on_the_task_alone(own, algorithm, reward, shaping):
     config = own(print) | {"algorithm": algorithm, "rules": {"reward": reward}}
     assert completed(config).shaping == shaping
+
+
+class Detached(IPPO):
+    def extra_loss(self, batch):
+        return batch.log_probs.exp().square().mean().item()
+
+
+class OnlyTheCopy(IPPO):
+    def extra_loss(self, batch):
+        return self.policy_copy("old").log_probs(batch.observations, batch.masks).exp().mean()
+
+
+class Misspelt(IPPO):
+    def after_updates(self):
+        raise AssertionError
+
+
+class Popping(IPPO):
+    def __init__(self, *args, **kwargs):
+        self.pull = kwargs.pop("pull")
+        super().__init__(*args, **kwargs)
+
+    def extra_loss(self, batch):
+        return self.pull * batch.log_probs.exp().square().mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [(Detached, "no gradients"), (OnlyTheCopy, "no gradients"), (Misspelt, "hook is after_update")],
+)
+def test_a_method_that_would_train_plain_ippo_by_mistake_is_refused(tmp_path, kind, cause):
+    with pytest.raises(dicegym.InputError, match=cause):
+        trained(tmp_path, algorithm=kind)
+
+
+def test_a_method_may_take_a_key_from_its_kwargs_and_fine_tune_with_a_frozen_actor(tmp_path):
+    settings = {"hyperparameters": {"pull": 0.1, "n_steps": 4}, "network": {"architecture": "mlp"}}
+    ran, _ = trained(tmp_path, algorithm=Popping, critic_warmup=100, **settings)
+    assert ran["hyperparameters"]["pull"] == 0.1
