@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dicegym.common.compiled.jit import Array
+from dicegym.envs.stepping.backend import BatchBackend
 from dicegym.envs.stepping.engine import Engine
 
 
@@ -24,6 +25,9 @@ class Observer:
 
     def after_start(self, batch: MatchBatch) -> None:
         """Look at games that have just been reset."""
+
+    def after_choices(self, backend: BatchBackend, env_ids: Array, actions: Array) -> None:
+        """Look at the actions that the agents have chosen, before any wrapper can change them."""
 
     def before_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
         """Look at the actions that an engine is about to play in its games `env_ids`."""

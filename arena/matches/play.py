@@ -118,6 +118,8 @@ def _play_batch(
         dispatcher.restart(backend.all_env_ids)
         while len(live):
             dispatcher.compute_actions(actions, live)
+            for observer in observers:
+                observer.after_choices(backend, live, actions)
             games.step(actions, live)
             if out.illegal.any():
                 illegal[live] += out.illegal[live]

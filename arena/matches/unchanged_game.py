@@ -1,9 +1,16 @@
-"""Noticing wrappers that make an env another game, by changing its start or ending it early."""
+"""Noticing wrappers that turn an env into another game.
+
+They may change how a game starts, end it early, or interfere with the opponents' moves.
+"""
 
 from collections import Counter
 
+import numpy as np
+
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.envs.core.rng import seed_bits
+from dicegym.envs.stepping.backend import BatchBackend
 from dicegym.envs.stepping.engine import Engine
 from .observers import MatchBatch, Observer
 
@@ -70,3 +77,40 @@ class RequireUnchangedGame(WatchForChangedGame):
 
     def _notice(self, change: str) -> None:
         raise GameChangedError(change)
+
+
+class WatchForChangedOpponents(Observer):
+    """Notes whether wrappers change the masks or the actions of any agent but agent 0.
+
+    One env serves all seats, so a wrapper that is meant for the learner, such as one that explores
+    or forbids actions, would also weaken its opponents. Each game must have its own engine.
+    """
+
+    def __init__(self) -> None:
+        self.has_changed = False
+        self._game_of: dict[int, int] = {}
+        """The index of each game in play, by the `id` of its engine."""
+
+    def after_start(self, batch: MatchBatch) -> None:
+        self._engines = batch.engines[: len(batch.seating)]
+        self._game_of = {id(engine): game for game, engine in enumerate(self._engines)}
+        self._is_opponent = batch.seating != 0
+        self._chosen = np.full(batch.seating.shape, -1)
+        """Each opponent's action since its engine last stepped, or -1 if it was not asked."""
+
+    def after_choices(self, backend: BatchBackend, env_ids: Array, actions: Array) -> None:
+        for game in env_ids.tolist():
+            masks, real_masks = backend.out.masks[game], self._engines[game].out.masks[0]
+            asked = self._is_opponent[game] & (masks.sum(1) > 1)
+            self._chosen[game, asked] = actions[game, asked]
+            self.has_changed |= not np.array_equal(masks[asked], real_masks[asked])
+
+    def before_step(self, engine: Engine, env_ids: Array, actions: Array) -> None:
+        if (game := self._game_of.get(id(engine))) is None:  # A wrapper moves within `reset`.
+            return
+        has_a_choice = self._is_opponent[game] & (engine.out.masks[0].sum(1) > 1)
+        self.has_changed |= bool((self._chosen[game] != actions[0])[has_a_choice].any())
+        self._chosen[game] = -1
+
+    def after_batch(self, batch: MatchBatch) -> None:
+        self._game_of = {}

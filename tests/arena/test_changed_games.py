@@ -1,5 +1,6 @@
 """An evaluation notices wrappers that make its env another game."""
 
+import numpy as np
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
@@ -22,6 +23,25 @@ class AlwaysTheSameDice(BaseParallelWrapper):
         return self.env.reset(seed=7)
 
 
+class AlwaysPasses(BaseParallelWrapper):
+    def step(self, actions):
+        return self.env.step(dict.fromkeys(actions, 44))
+
+
+class RepeatsActions(BaseParallelWrapper):
+    def step(self, actions):
+        result = self.env.step(actions)
+        return self.env.step(dict.fromkeys(actions, 44)) if self.env.agents else result
+
+
+class ForbidsRed(BaseParallelWrapper):
+    def step(self, actions):
+        seen, *rest, infos = self.env.step(actions)
+        for each in (*seen.values(), *infos.values()):
+            each["action_mask"] = each["action_mask"] * (np.arange(45) >= 11).astype(np.int8)
+        return seen, *rest, infos
+
+
 @pytest.mark.parametrize(
     ("wrapper", "changes_the_game"),
     [
@@ -29,11 +49,15 @@ class AlwaysTheSameDice(BaseParallelWrapper):
         ("wrappers_for_tests:OneStep", True),
         (f"{__name__}:PlaysTheOpening", True),
         (f"{__name__}:AlwaysTheSameDice", True),
+        (f"{__name__}:AlwaysPasses", True),
+        (f"{__name__}:RepeatsActions", True),
+        (f"{__name__}:ForbidsRed", True),
+        ("pettingzoo.utils:parallel_to_aec", False),
         ("wrappers_for_tests:Reversed", False),
         ("wrappers_for_tests:DropsOptions", False),
     ],
 )
-def test_only_another_start_or_an_early_end_is_another_game(
+def test_only_another_start_end_or_opponent_is_another_game(
     own, tmp_path, wrapper, changes_the_game
 ):
     config = own(lambda task, seed, steps, report: report("random", steps))

@@ -47,7 +47,7 @@ class RunState(BaseModel):
     """The columns that the algorithm itself logged."""
     own_opponents: bool = False
     game_changed: bool = False
-    """Whether an evaluation has shown that the wrappers change how a game starts or ends."""
+    """Whether an evaluation has shown that the wrappers make the env another game."""
     warnings: list[str] = []
     normalization: dict[str, dict[str, Any]] = {}
     """The running statistics of a `VecNormalize`, which SB3 leaves out of its archive."""

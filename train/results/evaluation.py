@@ -12,7 +12,11 @@ from dicegym.arena.grades.regret import Solution, play_and_grade, regret_on_vari
 from dicegym.arena.matches.plan import MAX_GAMES, MatchPlan
 from dicegym.arena.matches.play import play_match
 from dicegym.arena.matches.results import MatchResult, share_tied_by_cut_off, warn_of_weak_intervals
-from dicegym.arena.matches.unchanged_game import GameChangedError, WatchForChangedGame
+from dicegym.arena.matches.unchanged_game import (
+    GameChangedError,
+    WatchForChangedGame,
+    WatchForChangedOpponents,
+)
 from dicegym.common import checks
 from dicegym.common.errors import InputError, NotConvergedError, located
 from dicegym.common.imports import import_object, is_import_path
@@ -56,7 +60,7 @@ class Evaluator:
         self._transfer = transfer or env.rules_vary
         self.opponent = self._settings.opponent if env.num_players > 1 else None
         self.game_changed = False
-        """Whether the wrappers were ever seen to change how a game starts, or to end it early."""
+        """Whether the wrappers were ever seen to change a game's start, end or opponents."""
         solver = env.game.spec.solver if env.game else None
         solved = solver and solver.num_players == env.num_players and not env.rules_vary
         if self._settings.exploitability:
@@ -148,11 +152,11 @@ class Evaluator:
         return match, {"regret": Figure(grade.regret, grade.regret_ci)}, grade.optimum
 
     def _play(self, agent: BoundAgent, plan: MatchPlan) -> MatchResult:
-        env, watch = self._env, WatchForChangedGame()
-        observers = [watch] if env.game and env.provenance["wrappers"] else []
+        env, watch, opponents = self._env, WatchForChangedGame(), WatchForChangedOpponents()
+        observers = [watch, opponents] if env.game and env.provenance["wrappers"] else []
         match = play_match(env, [agent, *self._opponents], plan, observers)
         warn_of_weak_intervals(match)
-        self.game_changed |= watch.change is not None
+        self.game_changed |= watch.change is not None or opponents.has_changed
         self._cut_off = share_tied_by_cut_off(match)
         return match
 

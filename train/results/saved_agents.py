@@ -38,17 +38,19 @@ class SavedAgents:
         evaluations are moved to a backup, but not until there is a new agent to write.
         """
         self._evaluated = kept
-        names = [MAIN, *(path.name for path in (self._run / _EXTRA_HISTORY).glob("*"))]
-        for name in names:
+        for name in self._names_so_far():
             self._to_replace += _Files(self._run, name).outdated(evaluated, kept)
 
     def write(self, agents: Mapping[str, AgentFile | None], steps: int) -> None:
         """Write the agents of the evaluation at `steps`, by their names."""
         _back_up(self._run, self._to_replace)
         self._to_replace = []
-        for name, agent in agents.items():
+        for name, agent in {**dict.fromkeys(self._names_so_far()), **agents}.items():
             _Files(self._run, name).write(agent, steps, self._evaluated)
         self._evaluated.add(steps)
+
+    def _names_so_far(self) -> list[str]:
+        return [MAIN, *(path.name for path in (self._run / _EXTRA_HISTORY).glob("*"))]
 
 
 class _Files:

@@ -187,17 +187,10 @@ class TaskEnvs:
     @property
     def chose_own_opponents(self) -> bool:
         """Whether the function has trained against other opponents than the task's."""
-        env, opponents, mix = self.task.env, self.task.config.opponents, self.task.self_play_mix()
-        if env.num_players == 1:
-            return False
+        task, mix = self.task, self.task.self_play_mix()
         is_pure_self_play = mix is not None and sum(map(bool, mix.values())) == 1
-        if self.played_every_seat and not is_pure_self_play:
+        if self.played_every_seat and task.env.num_players > 1 and not is_pure_self_play:
             return True
-        # Self-play replaces the opponents all the time, so a replacement counts only if the task
-        # has no self-play.
         return any(
-            (venv.opponents or env.default_opponent) != opponents
-            or (venv.opponents_replaced and mix is None)
-            for venv in self.counter.venvs
-            if venv.steps_taken
+            venv.steps_taken and task.has_other_opponents(venv) for venv in self.counter.venvs
         )

@@ -51,6 +51,11 @@ class CustomTrainer:
                 )
                 raise
         if not self._last_agents:
+            if (
+                folder.record().steps or 0
+            ) >= config.steps:  # It was stopped after its last report.
+                folder.set_status("finished", folder.record().warnings)
+                return
             raise InputError(f"{config.algorithm} returned without calling report(agent, steps)")
         if reporter.state.steps < config.steps:
             warn(f"its last report was at step {reporter.state.steps:,} of {config.steps:,}")
@@ -75,6 +80,10 @@ class CustomTrainer:
         self._check_count(steps)
         agents = reporter.with_extra_agents(agent, {} if extra_agents is None else extra_agents)
         if not self._last_agents and (record := self._folder.record()).status:
+            if steps == 0 and record.steps:
+                # The function may yet load a checkpoint, so the stored curve stays for now.
+                reporter.evaluate(agents, steps, envs.usage(steps), metrics)
+                return reporter.last_result.as_json()
             self._continue_curve(record, steps)
         reporter.state.own_opponents |= envs.chose_own_opponents
         figures = reporter.evaluate(agents, steps, self._usage(steps), metrics)
@@ -95,27 +104,32 @@ class CustomTrainer:
     def _continue_curve(self, record: RunRecord, first_step: int) -> None:
         """Keep the evaluations of a stopped run that lie before the first new report.
 
-        A function with checkpoints of its own continues where it stopped. Any other function
-        starts again from step 0, and so replaces the whole curve.
+        A function with checkpoints of its own continues where it stopped. Any other function starts
+        again, and then only the evaluation at step 0 is kept.
         """
-        rows = read_metrics(self._folder.path)
-        state = RunState(resumes=record.resumes)
-        if kept := [row for row in rows if row["steps"] < first_step]:
-            restored_at = first_step - self._envs.counter.steps
-            last = next((row for row in reversed(rows) if row["steps"] <= restored_at), kept[0])
-            state = RunState(
-                seconds=max(last["seconds"], kept[-1]["seconds"]),
-                resumes=record.resumes,
-                metrics=kept,
-                own_metrics=record.metrics,
-                own_opponents=record.own_opponents,
-                warnings=record.warnings,
+        counted = self._envs.counter.steps
+        # Without counted steps, a new report at step 0 is the only sign that it starts again.
+        restored_at = first_step - counted if counted or not self._reporter.state.metrics else 0
+        if restored_at <= _STEPS_TOLERANCE * first_step:
+            restored_at = 0
+            warn(
+                f"the resumed run counts from step 0 again. If {self.config.algorithm} continues "
+                "from a checkpoint of its own, it must add that checkpoint's steps to its count"
             )
+        rows, end = (
+            read_metrics(self._folder.path),
+            first_step if restored_at else min(first_step, 1),
+        )
+        state = RunState(resumes=record.resumes)
+        if kept := [row for row in rows if row["steps"] < end]:
+            last = next((row for row in reversed(rows) if row["steps"] <= restored_at), kept[0])
+            state.seconds = max(last["seconds"], kept[-1]["seconds"])
+            state.metrics, state.own_metrics = kept, record.metrics
             games = [row.get("games_played") for row in (last, kept[-1])]
             games_played = None if None in games else max(count or 0 for count in games)
             self._earlier_usage = Usage(last.get("env_seconds"), None, games_played)
-        else:
-            warn(f"{self.config.algorithm} has no checkpoints, so the resumed run started again")
+        if restored_at:
+            state.own_opponents, state.warnings = record.own_opponents, record.warnings
         self._reporter.resume(state)
 
     def _usage(self, steps: int) -> Usage:

@@ -31,6 +31,7 @@ from dicegym.train.export.agent_files import as_network
 from dicegym.train.results.checkpoints import RunState, Usage
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from dicegym.train.sb3.ippo import IPPO
+from dicegym.train.sb3.methods.method_state import unrestorable_attributes
 from .init_from import start_from
 from .reporter import Agents, Reporter, checked_metrics
 from .run_folder import RunFolder
@@ -168,6 +169,8 @@ class SB3Trainer(BaseCallback):
                 statistics.count = stored["count"]
             else:
                 lost = f"its VecNormalize's {name}, {lost}"
+        for name in unrestorable_attributes(self.model):
+            lost = f"the state of its attribute {name}, {lost}"
         warn(f"resumed at step {state.steps:,} without {lost}, so it differs from an unbroken run")
         return state
 
@@ -230,6 +233,7 @@ class SB3Trainer(BaseCallback):
         }
         venv, earlier = self._venv, self._earlier_games
         games = None if earlier is None else earlier + venv.games_played
+        reporter.state.own_opponents |= self._task.has_other_opponents(venv)
         usage = Usage(venv.env_seconds, venv.illegal_rate(), games)
         model.logger.dump(steps)  # This passes on what the last update logged.
         own_metrics = self._logged.take()

@@ -11,7 +11,7 @@ from dicegym.train.config.task_env import describe_env, with_variations
 from dicegym.train.export.agent_files import Probe
 from dicegym.train.sb3.self_play import SelfPlay
 from dicegym.train.sb3.shaping import Potential
-from dicegym.train.sb3.vec_env import SeatVecEnv, to_sb3
+from dicegym.train.sb3.vec_env import SeatVecEnv, opponent_names, to_sb3
 from .start_states import start_states_of
 
 # Evaluation and training use seeds far above those that people pass to a match, so that the games
@@ -76,6 +76,13 @@ class Task:
     def self_play_mix(self) -> dict[str, float] | None:
         """Return the opponents and their weights, if the learner plays against itself."""
         return self.config.self_play_weights if self.env.num_players > 1 else None
+
+    def has_other_opponents(self, venv: SeatVecEnv) -> bool:
+        """Tell whether an env was made with, or later given, other opponents than the task's."""
+        opponents = self.config.opponents
+        at_first = venv.opponents or self.env.default_opponent
+        are_the_tasks = at_first == opponents and venv.later_opponents <= opponent_names(opponents)
+        return self.env.num_players > 1 and not are_the_tasks
 
     def self_play(self) -> SelfPlay | None:
         mix = self.self_play_mix()

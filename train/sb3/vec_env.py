@@ -1,6 +1,7 @@
 """A PettingZoo env as a Stable-Baselines3 `VecEnv`. All training goes through it."""
 
 import itertools
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -97,7 +98,8 @@ def to_sb3(
     if backend.num_players == 1 and opponents not in (None, default, [], ()):
         raise InputError("solitaire has no opponents: leave them out, or set num_players")
     venv.set_opponents(default if opponents is None else opponents)
-    venv._opponents, venv.opponents_replaced = opponents, False
+    venv._opponents = opponents
+    venv.later_opponents.clear()
     if skips:
         count_as_one_learner(venv, opened.envs)
     if seed is not None:
@@ -140,8 +142,8 @@ class SeatVecEnv(EnvAccess):
         self._next_seed: int | None = None
         self._awaits_self = False
         self._opponents: AgentSource = None
-        self.opponents_replaced = False
-        """Whether `set_opponents` was called after `to_sb3` made this env."""
+        self.later_opponents: set[str] = set()
+        """The `opponent_names` of all that `set_opponents` has seated since `to_sb3` returned."""
         self._returns = np.zeros(count)
         self._lengths = np.zeros(count, np.int64)
         self._illegal = self._decisions = 0
@@ -173,7 +175,7 @@ class SeatVecEnv(EnvAccess):
         """
         seats = self.backend.num_players - 1
         self.view.set_opponents(for_each_seat(opponents, seats, self._bind))
-        self.opponents_replaced = True
+        self.later_opponents |= opponent_names(opponents)
         wants_self = any(for_each_seat(opponents, seats, has_self))
         self._awaits_self = wants_self and not self.all_seats_learn
 
@@ -357,3 +359,14 @@ def has_self(agent: AgentSource) -> bool:
     if isinstance(agent, Mixture):
         return any(map(has_self, itertools.compress(agent.members, agent.weights)))
     return is_self(agent)
+
+
+def opponent_names(opponents: object) -> set[str]:
+    """List the opponents that are given by a name or a path. Any live agent counts as `"self"`."""
+    if isinstance(opponents, str | os.PathLike):
+        return {str(opponents).lower()}
+    if isinstance(opponents, Mixture):
+        opponents = opponents.members
+    if isinstance(opponents, Mapping | list | tuple):
+        return {name for each in opponents for name in opponent_names(each)}
+    return {SELF}

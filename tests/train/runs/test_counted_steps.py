@@ -9,7 +9,8 @@ import pytest
 import dicegym
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(no agent file|last report was|started again)", "ignore:.*the same on every seed"
+    "ignore:.*(no agent file|last report was|counts from step 0 again)",
+    "ignore:.*the same on every seed",
 )
 TICTACTOE = "pettingzoo.classic.tictactoe.tictactoe:env"
 

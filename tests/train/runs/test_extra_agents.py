@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 import dicegym
 from tabletop import SMALL
@@ -112,3 +113,39 @@ def test_a_runs_model_knows_its_potential(tmp_path, algorithm):
     seen = []
     dicegym.train.run(TINY | {"algorithm": algorithm}, tmp_path, callback=Look())
     assert torch.cat(seen).abs().max() > 0
+
+
+class Tally:
+    pass
+
+
+class Ensemble(dicegym.train.IPPO):
+    def after_setup(self):
+        self.heads = {"all": [torch.nn.Linear(1, 1)]}
+        torch.nn.init.zeros_(self.heads["all"][0].bias)
+        self.statistics, self.updates, self.tally = RunningMeanStd(epsilon=0), 0, Tally()
+
+    def after_update(self):
+        self.updates += 1
+        self.heads["all"][0].bias.data += 1
+        self.statistics.update(np.ones(1))
+        assert self.heads["all"][0].bias.item() == self.statistics.count == self.updates
+
+
+def test_a_resume_keeps_modules_in_collections_and_names_what_it_cannot_keep(tmp_path):
+    config = TINY | {"algorithm": Ensemble}
+    dicegym.train.run(config, tmp_path)
+    result = dicegym.train.run(config | {"steps": 800}, tmp_path, resume=True)
+    assert "without the state of its attribute tally, its games" in " ".join(result["warnings"])
+    loaded = Ensemble.load(max(tmp_path.glob("checkpoints/*")))
+    assert loaded.heads["all"][0].bias.item() == loaded.statistics.count == loaded.updates > 4
+
+
+def test_an_extra_agent_that_is_no_longer_reported_keeps_only_its_history(own, tmp_path):
+    def train(task, seed, steps, report):
+        agent = dicegym.load_agent("ppo", "qwixx")
+        report(agent, 0, extra_agents={"early": agent})
+        report(agent, steps)
+
+    dicegym.train.run(own(train), tmp_path)
+    assert [path.name for path in tmp_path.glob("agents/**/*.npz")] == ["step-000000000000.npz"]

@@ -9,7 +9,7 @@ import pytest
 import dicegym
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*writes no agent file", "ignore:.*has no checkpoints"
+    "ignore:.*writes no agent file", "ignore:.*counts from step 0 again"
 )
 
 
@@ -126,3 +126,24 @@ def test_fine_tuning_takes_the_agent_file_of_a_run_whose_last_checkpoint_is_dama
         np.load(min(tmp_path.glob("second/history/*"))),
     )
     assert all(np.array_equal(last[key], start[key]) for key in last if key != "metadata")
+
+
+def test_a_function_may_report_step_0_before_it_loads_its_checkpoint(own, tmp_path):
+    def train(task, seed, steps, report):
+        report(shipped(), 0)
+        start, venv = int(saved.read_text()) if saved.exists() else 0, task.make_venv(10)
+        venv.reset()
+        while start + task.steps_taken() < steps:
+            venv.step(venv.action_masks().argmax(1))
+            report(shipped(), done := start + task.steps_taken())
+            saved.write_text(str(done))
+            if done in (20, steps):
+                raise KeyboardInterrupt
+
+    saved, config = tmp_path / "mine.txt", own(train) | {"steps": 40}
+    for resume in (False, True):
+        with pytest.raises(KeyboardInterrupt):
+            dicegym.train.run(config, tmp_path, resume=resume)
+    result = dicegym.train.run(config, tmp_path, resume=True)  # Nothing is left to report.
+    assert (result["status"], result["warnings"]) == ("finished", [])
+    assert (steps_in(tmp_path), [*tmp_path.glob("backup-*")]) == ([0, 10, 20, 30, 40], [])

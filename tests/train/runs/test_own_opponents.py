@@ -32,6 +32,11 @@ def against_replaced_opponents(task):
     step_venv(venv)
 
 
+def by_self_play(task):
+    task.self_play(venv := task.make_venv(2), dicegym.load_agent("ppo", "qwixx"), 0)
+    step_venv(venv)
+
+
 def against(opponents):
     return lambda task: step_venv(dicegym.to_sb3(task.make_env, 2, opponents))
 
@@ -45,6 +50,9 @@ def against(opponents):
         ("heuristic", on_its_venv, False),
         ("self", on_all_seats, False),
         ("heuristic", against_replaced_opponents, True),
+        ("self", against_replaced_opponents, True),
+        ("random", against_replaced_opponents, False),
+        ({"self": 1, "genetic": 1}, by_self_play, False),
         ("heuristic", against("random"), True),
         ("heuristic", against(None), False),
         ("self", against("heuristic"), True),
@@ -67,3 +75,15 @@ def test_such_a_function_is_not_ranked_against_one_that_met_the_tasks_opponents(
         dicegym.train.run(config | {"steps": 50, "labels": {"algorithm": name}}, tmp_path / name)
     with pytest.warns(dicegym.ResultWarning, match="alone is not ranked"):
         assert {row["algorithm"] for row in dicegym.report(tmp_path).overall} == {"fair", "also"}
+
+
+class ChangesOpponents(dicegym.train.IPPO):
+    def after_update(self):
+        self.env.set_opponents("genetic")
+
+
+@pytest.mark.parametrize("algorithm", ["ippo", ChangesOpponents])
+def test_a_subclass_that_changes_its_opponents_is_recorded_likewise(tmp_path, algorithm):
+    config = {"game": "qwixx", "algorithm": algorithm, "steps": 200, "num_envs": 4}
+    config |= {"opponents": {"self": 1, "random": 1}, "evaluation": {"games": 2, "times": 1}}
+    assert dicegym.train.run(config, tmp_path)["own_opponents"] is (algorithm != "ippo")

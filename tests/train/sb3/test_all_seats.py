@@ -189,6 +189,6 @@ def test_steps_taken_counts_only_the_learners_real_choices(engine):
         choices += ((masks := venv.action_masks()).sum(1) > 1).sum()
         venv.step(masks.argmax(1))
     assert venv.steps_taken == choices < 30 * 8
-    assert not venv.opponents_replaced
+    assert not venv.later_opponents
     venv.set_opponents("random")
-    assert venv.opponents_replaced
+    assert venv.later_opponents == {"random"}

@@ -8,6 +8,7 @@ extra, and `MaskablePPO` can load its files.
 
 import contextlib
 import io
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.save_util import load_from_zip_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -31,6 +33,16 @@ _KEY = "method_state"
 _FORMAT = 1
 _HasStateDict = nn.Module | Optimizer | LRScheduler
 _COLLECTIONS = list, tuple, set, deque, dict
+_ALWAYS_STATE = Tensor, np.ndarray, RunningMeanStd
+_KNOWN_PACKAGES = {
+    *sys.stdlib_module_names,
+    "dicegym",
+    "gymnasium",
+    "numpy",
+    "torch",
+    "sb3_contrib",
+    "stable_baselines3",
+}
 _SB3_ATTRIBUTES = {
     "_last_obs",
     "_last_original_obs",
@@ -102,15 +114,17 @@ class PPOWithMethodState(MaskablePPO):
                     weights.detach_()
 
     def _torch_attributes(self) -> dict[str, Tensor | _HasStateDict]:
-        """Find the attributes that are torch objects, and that are not saved in another way."""
+        """Find the torch objects that are not saved in another way, also within lists and dicts.
+
+        Each is listed under its attribute's name, or under a path such as `critics[0]`.
+        """
         saved_by_sb3 = [path.partition(".")[0] for path in self._get_torch_save_params()[0]]
-        skipped = {*saved_by_sb3, *self._excluded_save_params()}
+        skipped = {*saved_by_sb3, *self._excluded_save_params(), "policy_kwargs"}
         return {
-            name: value
-            for name, value in vars(self).items()
-            if isinstance(value, Tensor | _HasStateDict)
-            and name not in skipped
-            and all(value is not copy for copy in self._copies.values())
+            path: found
+            for name in sorted(vars(self).keys() - skipped)
+            for path, found in _torch_objects(name, vars(self)[name])
+            if all(found is not copy for copy in self._copies.values())
         }
 
     def _encoded(self, attributes: Iterable[str]) -> dict[str, Encoded]:
@@ -141,7 +155,8 @@ class PPOWithMethodState(MaskablePPO):
         # SB3 pickles each attribute alone. An optimizer would then come back with duplicates of
         # its parameters, and no longer train the real ones. So torch objects go into one pickle.
         exclude = {*(exclude or ())}
-        together = {k: v for k, v in self._torch_attributes().items() if k not in exclude}
+        names = {path.partition("[")[0] for path in self._torch_attributes()} - exclude
+        together = {name: vars(self)[name] for name in sorted(names)}
         self._pickled_together = together
         include = [*(include or ()), *(["_pickled_together"] if together else [])]
         try:
@@ -151,7 +166,7 @@ class PPOWithMethodState(MaskablePPO):
 
     def get_parameters(self) -> dict[str, dict[str, Any]]:
         """Return SB3's state dicts, and the state of the method if it has any."""
-        arrays = {k for k, value in vars(self).items() if isinstance(value, Tensor | np.ndarray)}
+        arrays = {k for k, value in vars(self).items() if isinstance(value, _ALWAYS_STATE)}
         kept = arrays | self._assigned
         if self._first_digests is not None:
             kept |= {name for name, _ in self._digests().items() - self._first_digests.items()}
@@ -201,14 +216,14 @@ class PPOWithMethodState(MaskablePPO):
             setattr(self, name, decode(encoded, self._copy, self.device))
             self._assigned.add(name)
         # Modules and trained tensors are restored in place, since optimizers refer to them.
-        missing = []
+        missing, own = [], self._torch_attributes()
         for name, state_dict in stored["state_dicts"].items():
-            if isinstance(owner := vars(self).get(name), _HasStateDict):
+            if isinstance(owner := own.get(name), _HasStateDict):
                 owner.load_state_dict(state_dict)
             else:
                 missing.append(name)
         for name, value in stored["parameters"].items():
-            if isinstance(parameter := vars(self).get(name), Tensor):
+            if isinstance(parameter := own.get(name), Tensor):
                 parameter.detach().copy_(value)
             else:
                 missing.append(name)
@@ -217,6 +232,30 @@ class PPOWithMethodState(MaskablePPO):
                 f"the stored {name} was not restored, since this {type(self).__name__} has no "
                 f"{name} yet: make modules, parameters and optimizers in after_setup"
             )
+
+
+def _torch_objects(path: str, value: object) -> Iterator[tuple[str, Tensor | _HasStateDict]]:
+    """Yield the value if it is a torch object, or else those within it, each with its path."""
+    if isinstance(value, Tensor | _HasStateDict):
+        yield path, value
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            # A tensor that is not trained is plain data, and is stored with its collection.
+            if not isinstance(item, Tensor) or is_trained(item):
+                yield from _torch_objects(f"{path}[{key!r}]", item)
+
+
+def unrestorable_attributes(model: BaseAlgorithm) -> list[str]:
+    """List a method's attributes that are objects of a user's class, which a resume resets."""
+    if not isinstance(model, PPOWithMethodState):
+        return []
+    return [
+        name
+        for name, value in vars(model).items()
+        if type(value).__module__.partition(".")[0] not in _KNOWN_PACKAGES
+        and not (callable(value) or isinstance(value, _HasStateDict))
+        and name not in model._excluded_save_params()
+    ]
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """Storing plain data in a form that `torch.load` reads without running any code.
 
-Plain data is a number, a string, `None`, a NumPy array, a tensor that is not trained, or a list,
-tuple, set, deque or dict of those. It is stored as a pair of its kind and its content.
+Plain data is a number, a string, `None`, a NumPy array, a tensor that is not trained, SB3's
+`RunningMeanStd`, or a list, tuple, set, deque or dict of those. It is stored as a pair of its kind
+and its content.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from torch import Tensor
 
 Encoded = tuple[str, Any]
@@ -38,6 +40,8 @@ def encode(value: object, names: Mapping[int, str]) -> Encoded:
         return "array", torch.from_numpy(value.copy())
     if isinstance(value, Tensor) and not is_trained(value):
         return "tensor", value.detach()
+    if type(value) is RunningMeanStd:
+        return "statistics", encode(vars(value), names)
     if type(value) is dict:
         return "dict", [encode(item, names) for item in value.items()]
     if type(value) is deque:
@@ -59,6 +63,10 @@ def decode(encoded: Encoded, by_name: Callable[[str], object], device: torch.dev
             return content.cpu().numpy().copy()
         case "tensor":
             return content.to(device, copy=True)
+        case "statistics":
+            statistics = RunningMeanStd()
+            vars(statistics).update(decode(content, by_name, device))
+            return statistics
         case "deque":
             return deque(*decode(content, by_name, device))
     items = (decode(item, by_name, device) for item in content)
