@@ -1,7 +1,7 @@
 """Which algorithms can be ranked against each other, and by which measure.
 
-Every table and figure of a report is made from a `Comparison`, so this is the only place that
-decides whether runs are comparable.
+Every table and figure of a report is made from a `ReportComparison`, so this is the only place
+that decides whether runs are comparable.
 """
 
 import itertools
@@ -89,7 +89,9 @@ class TaskComparison:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ReportComparison:
+    """All the algorithms and tasks of a report, with its overall ranking."""
+
     experiments: list[Seeds]
     """All experiments in display order, including those in which no seed has finished."""
     tasks: dict[str, TaskComparison]
@@ -111,7 +113,7 @@ class Comparison:
         return list(dict.fromkeys(n for run in runs for n, e in run.extra.items() if e.is_agent))
 
 
-def compare(experiments: list[Seeds], algorithms: list[str]) -> Comparison:
+def compare(experiments: list[Seeds], algorithms: list[str]) -> ReportComparison:
     """Decide what is ranked, and warn of everything that the ranking leaves out."""
     by_task: dict[str, dict[str, Seeds]] = {}
     for each in experiments:
@@ -134,7 +136,7 @@ def compare(experiments: list[Seeds], algorithms: list[str]) -> Comparison:
                 warn(f"{algorithm} is not ranked, as it has no run of {', '.join(lacking)}.")
             elif all(algorithm in tasks[name].ranked for name in scales):
                 scores[algorithm] = [tasks[name].scores(algorithm) for name in scales]
-    return Comparison(experiments, tasks, algorithms, scales if scores else {}, scores)
+    return ReportComparison(experiments, tasks, algorithms, scales if scores else {}, scores)
 
 
 def _runs_of(experiments: Collection[Seeds]) -> list[ReportedRun]:

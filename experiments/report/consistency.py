@@ -13,6 +13,10 @@ _STEPS_TOLERANCE = 0.05
 _OPTIMUM_TOLERANCE = 0.001  # People who write a run.json by hand round the optimum.
 
 
+def is_same_optimum(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_OPTIMUM_TOLERANCE)
+
+
 def differ_in_steps(one: ReportedRun, other: ReportedRun) -> bool:
     """Tell whether the numbers of steps that two runs really took differ by over the tolerance."""
     fewer, more = sorted(map(_length, (one, other)))
@@ -50,7 +54,7 @@ def _check_one_measure(task: str, runs: list[ReportedRun]) -> None:
     if len(measures := {run.measure for run in runs}) > 1:
         raise InputError(f"runs of {task} measure different things: {sorted(measures)}")
     low, high = (pick(runs, key=lambda run: run.optimum or 0) for pick in (min, max))
-    if not math.isclose(low.optimum or 0, high.optimum or 0, rel_tol=_OPTIMUM_TOLERANCE):
+    if not is_same_optimum(low.optimum or 0, high.optimum or 0):
         raise InputError(
             f"one label is one task, but on {task} the runs of {low.algorithm} and of "
             f"{high.algorithm} differ in optimum ({low.optimum} and {high.optimum}): leave out "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .comparison import Comparison
+    from .comparison import ReportComparison
 
 Row = dict[str, Any]
 """One row of a table. Its values are names and numbers, and an unknown number is NaN."""
@@ -48,7 +48,7 @@ class ReportResult:
     curves: list[Row] = field(repr=False)
     table: list[list[str]] = field(repr=False)
     warnings: list[str]
-    _comparison: "Comparison" = field(repr=False, compare=False)
+    _comparison: "ReportComparison" = field(repr=False, compare=False)
 
     @property
     def page(self) -> Path:

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from dicegym.experiments.flat_rows import with_equal_keys
 from dicegym.experiments.report.reading.reported_run import ReportedRun
 from . import aggregates
 from .aggregates import Estimate
-from .comparison import Comparison, TaskComparison
+from .comparison import ReportComparison, TaskComparison
 from .finals import finals, value_text
 from .result import Row
 
 
-def task_rows(comparison: Comparison) -> list[Row]:
+def task_rows(comparison: ReportComparison) -> list[Row]:
     """Make a row for each task and algorithm."""
     rows = []
     for task, algorithm in _experiments(comparison):
@@ -27,10 +28,10 @@ def task_rows(comparison: Comparison) -> list[Row]:
         for final in others:
             row |= _columns(final.column, final.estimate, prefix=f"{final.column}_")
         rows.append(row | _swept(experiment.runs[0]))
-    return _with_equal_keys(rows)
+    return with_equal_keys(rows, math.nan)
 
 
-def seed_rows(comparison: Comparison) -> list[Row]:
+def seed_rows(comparison: ReportComparison) -> list[Row]:
     """Make a row for each run."""
     rows = []
     for task, algorithm in _experiments(comparison):
@@ -44,10 +45,10 @@ def seed_rows(comparison: Comparison) -> list[Row]:
             row |= {final.column: final.values.get(run.seed, math.nan) for final in others}
             row |= {f"metrics/{name}": each.last for name, each in run.metrics.items()}
             rows.append(row | _swept(run))
-    return _with_equal_keys(rows)
+    return with_equal_keys(rows, math.nan)
 
 
-def curve_rows(comparison: Comparison) -> list[Row]:
+def curve_rows(comparison: ReportComparison) -> list[Row]:
     """Make a row for each value that a run measured or logged."""
     rows = []
     for task, algorithm in _experiments(comparison):
@@ -78,7 +79,7 @@ def differences_on(task: TaskComparison, group: list[str]) -> dict[tuple[str, st
     }
 
 
-def difference_rows(comparison: Comparison) -> list[Row]:
+def difference_rows(comparison: ReportComparison) -> list[Row]:
     """Make a row for each pair of algorithms that are comparable on a task."""
     return [
         {"task": task.name, "algorithm": one, "against": other, **_columns("difference", estimate)}
@@ -94,7 +95,7 @@ def overall_rows(means: Mapping[str, Estimate]) -> list[Row]:
     ]
 
 
-def improvement_rows(comparison: Comparison, best_first: list[str]) -> list[Row]:
+def improvement_rows(comparison: ReportComparison, best_first: list[str]) -> list[Row]:
     rows = []
     for one, other in itertools.combinations(best_first, 2):
         scores = comparison.scores[one], comparison.scores[other]
@@ -107,7 +108,7 @@ def last_step(runs: list[ReportedRun]) -> int:
     return round(max(run.steps[-1] for run in runs))
 
 
-def _experiments(comparison: Comparison) -> Iterator[tuple[TaskComparison, str]]:
+def _experiments(comparison: ReportComparison) -> Iterator[tuple[TaskComparison, str]]:
     return ((task, name) for task in comparison.tasks.values() for name in task.experiments)
 
 
@@ -115,7 +116,7 @@ def _columns(name: str, estimate: Estimate, prefix: str = "") -> Row:
     return {name: estimate.value, f"{prefix}low": estimate.low, f"{prefix}high": estimate.high}
 
 
-def _scores(comparison: Comparison, task: TaskComparison, algorithm: str) -> list[float]:
+def _scores(comparison: ReportComparison, task: TaskComparison, algorithm: str) -> list[float]:
     """Return each seed's normalized score, or NaN if the overall ranking leaves the seeds out."""
     if task.name in comparison.scales and algorithm in comparison.scores:
         return [float(score) for score in task.scores(algorithm)]
@@ -129,9 +130,3 @@ def _swept(run: ReportedRun) -> Row:
         f"sweep/{key}": value if isinstance(value, int | float) else value_text(value)
         for key, value in run.sweep.values.items()
     }
-
-
-def _with_equal_keys(rows: list[Row]) -> list[Row]:
-    """Give all rows the same keys, with NaN where a row has no value."""
-    blank = dict.fromkeys((key for row in rows for key in row), math.nan)
-    return [blank | row for row in rows]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dicegym.common.errors import invalid_value
+from dicegym.experiments.flat_rows import with_equal_keys
 from dicegym.train.config.config import Config
 from dicegym.train.results.record import EvaluationResult, RunRecord
 from dicegym.train.runs.run_folder import RunFolder
@@ -42,10 +43,9 @@ def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row
         swept = as_cells(labels.sweep.values if labels.sweep else {})
         row |= {f"swept {key}" if key in row else key: value for key, value in swept.items()}
         rows.append(row | _figures(record.evaluation))
-    blank = dict.fromkeys(key for row in rows for key in row)
     return [
-        blank | row | {"folder": str(folder), "error": failed.get(str(folder))}
-        for folder, row in zip(runs, rows, strict=True)
+        row | {"folder": str(folder), "error": failed.get(str(folder))}
+        for folder, row in zip(runs, with_equal_keys(rows, None), strict=True)
     ]
 
 

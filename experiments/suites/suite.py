@@ -30,8 +30,8 @@ SuiteSource = str | os.PathLike[str] | Mapping[str, object]
 _Config = TypeVar("_Config", bound=Config)
 
 
-class Experiment(NamedTuple):
-    """One algorithm on one task. Its runs differ only in their seeds."""
+class PlannedExperiment(NamedTuple):
+    """One algorithm on one task, as a suite asks for it. Its runs differ only in their seeds."""
 
     config: Config
     """The config of seed 0."""
@@ -42,7 +42,7 @@ class Experiment(NamedTuple):
 class SuitePlan(NamedTuple):
     """What a suite asks for."""
 
-    experiments: dict[Path, Experiment]
+    experiments: dict[Path, PlannedExperiment]
     """Each experiment by its folder, which is `OUT/task/algorithm`."""
     seeds: int
 
@@ -123,7 +123,7 @@ def _experiment(
     layers: Sequence[Layer],
     task: str,
     arm: Arm,
-) -> Experiment:
+) -> PlannedExperiment:
     """Merge an experiment's config. The user's own settings override the inherited settings."""
     parts = [layer.part for layer in layers]
     own = keyed(merged({}, *parts))
@@ -136,11 +136,11 @@ def _experiment(
             f"one of {', '.join(ALGORITHM_SUMMARIES)}, or an import path"
         )
     config = validate(Config, data | {"seed": 0, "labels": {"task": task, **arm.labels()}})
-    return Experiment(config, tuned.keys() - own.keys())
+    return PlannedExperiment(config, tuned.keys() - own.keys())
 
 
 def _warn_of_changed_tasks(
-    experiments: Mapping[Path, Experiment], published: Mapping[str, BuiltInTask]
+    experiments: Mapping[Path, PlannedExperiment], published: Mapping[str, BuiltInTask]
 ) -> None:
     """Warn if an algorithm's settings change a task of a built-in suite.
 

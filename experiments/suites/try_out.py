@@ -17,7 +17,7 @@ from dicegym.train.config.unused_keys import unused_keys
 from dicegym.train.results.record import RECORD_FILE
 from dicegym.train.runs.runner import check_config
 from dicegym.train.sb3.global_rngs import keeping_rngs
-from .suite import Experiment
+from .suite import PlannedExperiment
 
 
 class _Built(NamedTuple):
@@ -27,7 +27,7 @@ class _Built(NamedTuple):
 
 
 def resolve_and_check(
-    experiments: Mapping[Path, Experiment], own: Collection[Path]
+    experiments: Mapping[Path, PlannedExperiment], own: Collection[Path]
 ) -> dict[Path, ResolvedConfig]:
     """Resolve each experiment's config, and raise the errors that its runs or its report would.
 
@@ -68,7 +68,7 @@ def _build(given: Config, with_model: bool) -> _Built:
 
 
 def _refuse_unused_settings(
-    experiments: Mapping[Path, Experiment], unused: Mapping[Path, Mapping[str, str]]
+    experiments: Mapping[Path, PlannedExperiment], unused: Mapping[Path, Mapping[str, str]]
 ) -> None:
     """Refuse a setting of the user's that has no effect in any of the experiments that have it."""
     for folder, (config, inherited) in experiments.items():

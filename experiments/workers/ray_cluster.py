@@ -17,6 +17,7 @@ from dicegym.common.files import write_bytes
 from dicegym.common.imports import require
 from dicegym.common.notices import warn
 from dicegym.train.config.resolved import ResolvedConfig
+from dicegym.train.results.record import RECORD_FILE
 from dicegym.train.runs.locks import locked
 from dicegym.train.runs.signals import stop_requests
 from .attempt import Failure, Outcomes, attempt, clear_failure
@@ -164,6 +165,6 @@ def _unpack(files: dict[str, bytes], folder: Path) -> None:
     resumed if this process is killed in between.
     """
     with locked(folder):
-        for name in sorted(files, key=lambda name: (name != "config.yaml", name == "run.json")):
+        for name in sorted(files, key=lambda name: (name != "config.yaml", name == RECORD_FILE)):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(folder / name, files[name])

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dicegym.common.compiled.jit import Array
+from dicegym.experiments.report.consistency import is_same_optimum
 from . import paper
 from .axes import use_clock_axis, use_linear_scale, use_log_scale
 from .mean_curve import MeanCurve, mean_curve
@@ -64,7 +65,7 @@ def draw_panel(axes: Axes, panel: Panel, clock: str) -> None:
         axes.set_ylim(0, 1.05 * axes.dataLim.ymax or 1)
     optima = [curve.optimum for curve in curves if curve.optimum is not None]
     # Extra evaluations under different rules have no common optimum to draw.
-    if optima and math.isclose(min(optima), max(optima), rel_tol=0.001):
+    if optima and is_same_optimum(min(optima), max(optima)):
         axes.axhline(optima[0], color="gray", linewidth=0.6)
         axes.text(0.02, optima[0], "optimum", va="top", transform=axes.get_yaxis_transform())
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from dicegym.experiments.report.comparison import Comparison, TaskComparison
+from dicegym.experiments.report.comparison import ReportComparison, TaskComparison
 from dicegym.experiments.report.series import Curve, Source
 from . import paper
 
@@ -32,7 +32,7 @@ class Panel(NamedTuple):
     lines: list[Line]
 
 
-def panel_of(comparison: Comparison, task: str, column: str, clock: str = "steps") -> Panel:
+def panel_of(comparison: ReportComparison, task: str, column: str, clock: str = "steps") -> Panel:
     """Make a panel with a line for each algorithm that has this column and this clock."""
     of_task, lines = comparison.tasks[task], []
     styles = [(name, "") for name in comparison.algorithms]
@@ -81,7 +81,7 @@ def learning_column(task: TaskComparison) -> str:
     return ranking if _has_a_curve(task, ranking) else task.runs[0].main_measure.name
 
 
-def panels_by_figure(comparison: Comparison) -> dict[str, tuple[str, list[Panel]]]:
+def panels_by_figure(comparison: ReportComparison) -> dict[str, tuple[str, list[Panel]]]:
     """Return each figure's x axis and panels, by the figure's file name. Empty ones are dropped."""
 
     def panels(columns: Callable[[TaskComparison], Iterable[str]], clock: str) -> list[Panel]:
@@ -131,7 +131,7 @@ def _extra_evaluations(task: TaskComparison) -> Iterable[str]:
     )
 
 
-def _panels_of_extra_agents(comparison: Comparison) -> list[Panel]:
+def _panels_of_extra_agents(comparison: ReportComparison) -> list[Panel]:
     """Make a panel for each measure, with the extra agents beside their runs' own agents."""
     panels = []
     for name, task in comparison.tasks.items():

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from dicegym.common import checks
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.experiments.report.aggregates import Estimate, profile
-from dicegym.experiments.report.comparison import Comparison
+from dicegym.experiments.report.comparison import ReportComparison
 from dicegym.experiments.report.finals import value_text
 from dicegym.experiments.report.reading.reported_run import ReportedRun
 from dicegym.experiments.report.series import CLOCKS
@@ -18,7 +18,7 @@ from .panels import learning_column, panel_of, panels_by_figure
 from .sweeps import draw_sweeps, sweep_panels
 
 
-def draw_all(comparison: Comparison, means: Mapping[str, Estimate]) -> dict[str, paper.Image]:
+def draw_all(comparison: ReportComparison, means: Mapping[str, Estimate]) -> dict[str, paper.Image]:
     """Draw the figures that have something to show, by the names of their files."""
     with paper.styled():
         figures = panels_by_figure(comparison).items()
@@ -30,7 +30,9 @@ def draw_all(comparison: Comparison, means: Mapping[str, Estimate]) -> dict[str,
     return images
 
 
-def plot(comparison: Comparison, task: str, measure: str | None, x: str, axes: Axes | None) -> Axes:
+def plot(
+    comparison: ReportComparison, task: str, measure: str | None, x: str, axes: Axes | None
+) -> Axes:
     """Draw one panel for the user. `ReportResult.plot` explains the arguments."""
     for name, value in {"task": task, "measure": "" if measure is None else measure}.items():
         if not isinstance(value, str):
@@ -69,7 +71,7 @@ def users_words(runs: Iterable[ReportedRun]) -> Iterator[str]:
             yield run.sweep.algorithm + value_text(run.sweep.values)
 
 
-def _draw_overall(comparison: Comparison, means: Mapping[str, Estimate]) -> paper.Image:
+def _draw_overall(comparison: ReportComparison, means: Mapping[str, Estimate]) -> paper.Image:
     """Draw the interquartile means, and below them the performance profiles."""
     ranked = sorted(means, key=lambda name: -means[name].value)
     labels = [paper.fitted(name, paper.WIDTH / 2) for name in ranked]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from dicegym.common.compiled.jit import Array
 from dicegym.experiments.report.aggregates import Estimate
-from dicegym.experiments.report.comparison import Comparison, TaskComparison
+from dicegym.experiments.report.comparison import ReportComparison, TaskComparison
 from dicegym.experiments.report.finals import finals, value_text
 from dicegym.train.config.config import SweepLabel
 from . import paper
@@ -28,7 +28,7 @@ class SweepPanel(NamedTuple):
     """For each line's label, the results by the text of the swept value."""
 
 
-def sweep_panels(comparison: Comparison) -> list[SweepPanel]:
+def sweep_panels(comparison: ReportComparison) -> list[SweepPanel]:
     """Make a panel for each task and swept key.
 
     If a sweep has several keys, the key with the most values is on the x axis.

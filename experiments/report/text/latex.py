@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from dicegym.experiments.report.comparison import Comparison
+from dicegym.experiments.report.comparison import ReportComparison
 from dicegym.experiments.report.finals import estimate_text
 from dicegym.experiments.report.reading.reported_run import ILLEGAL_RATE
 from .tables import EstimateTable
@@ -54,7 +54,7 @@ def _one_line(words: str) -> str:
 
 
 def tasks_by_algorithms(
-    comparison: Comparison, by_task: EstimateTable, warnings: Sequence[str]
+    comparison: ReportComparison, by_task: EstimateTable, warnings: Sequence[str]
 ) -> str:
     """Write a `tabular`, with a line of means and a line of intervals for each task and measure."""
     results = [(words, each) for words, each in by_task.rows if words[-1] != ILLEGAL_RATE.title]

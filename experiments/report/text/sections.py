@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from dicegym.experiments.report.aggregates import BOOTSTRAP_SEEDS, Estimate
-from dicegym.experiments.report.comparison import Comparison, TaskComparison
+from dicegym.experiments.report.comparison import ReportComparison, TaskComparison
 from dicegym.experiments.report.figures.panels import learning_column
 from dicegym.experiments.report.finals import estimate_text, finals, value_text
 from dicegym.experiments.report.rows import differences_on
@@ -28,7 +28,10 @@ _MOST_UNFOLDED_SETTINGS = 25
 
 
 def results(
-    comparison: Comparison, means: Mapping[str, Estimate], warnings: list[str], notes: list[str]
+    comparison: ReportComparison,
+    means: Mapping[str, Estimate],
+    warnings: list[str],
+    notes: list[str],
 ) -> Section:
     """Make the table of algorithms by tasks, with the best algorithm in the first row."""
     tasks = list(dict.fromkeys(each.task for each in comparison.experiments))
@@ -72,7 +75,7 @@ def _cell(estimate: Estimate, *details: str, is_bold: bool = False) -> Cell:
     return Cell(value or _NOTHING.text, [interval, *details], is_bold)
 
 
-def _results_on(comparison: Comparison, name: str) -> dict[tuple[str, str], Cell]:
+def _results_on(comparison: ReportComparison, name: str) -> dict[tuple[str, str], Cell]:
     """Make a task's cells, keyed by the algorithm's name and the extra agent's name.
 
     The algorithm's own agent has the empty string as its name.
@@ -98,7 +101,7 @@ def _results_on(comparison: Comparison, name: str) -> dict[tuple[str, str], Cell
     return cells
 
 
-def differences(comparison: Comparison) -> list[Section]:
+def differences(comparison: ReportComparison) -> list[Section]:
     """Make a triangular table for each task and each group of comparable algorithms."""
     tables = []
     for task in comparison.tasks.values():
@@ -123,7 +126,7 @@ def differences(comparison: Comparison) -> list[Section]:
     return [Section("Differences", tables, note)] if tables else []
 
 
-def settings(comparison: Comparison) -> list[Section]:
+def settings(comparison: ReportComparison) -> list[Section]:
     """Make a table for each task of the config keys in which its algorithms differ."""
     tasks_by_table: dict[tuple[tuple[str, ...], ...], list[str]] = {}
     for task in comparison.tasks.values():
@@ -155,7 +158,7 @@ def _settings_that_differ(task: TaskComparison) -> list[tuple[str, ...]]:
     return rows
 
 
-def curves(comparison: Comparison, pngs: Mapping[str, bytes]) -> list[Section]:
+def curves(comparison: ReportComparison, pngs: Mapping[str, bytes]) -> list[Section]:
     pictures = [Picture(text, pngs[name]) for name, text in FIGURE_CAPTIONS.items() if name in pngs]
     notes = [
         "A marker is the mean of the seeds at one evaluation. A band is the 95% interval of that "
@@ -177,7 +180,7 @@ def curves(comparison: Comparison, pngs: Mapping[str, bytes]) -> list[Section]:
     return [Section("Curves", pictures, " ".join(notes))] if pictures else []
 
 
-def details(comparison: Comparison, tables: Mapping[str, EstimateTable]) -> list[Section]:
+def details(comparison: ReportComparison, tables: Mapping[str, EstimateTable]) -> list[Section]:
     """Show the tables that are also CSV files, given by the names of those files."""
     tasks = ", ".join(f"{task} ({scale})" for task, scale in comparison.scales.items())
     intervals = f"Bootstrap intervals need {BOOTSTRAP_SEEDS} seeds a task, with results that vary."

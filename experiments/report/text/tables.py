@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from dicegym.experiments.report.aggregates import Estimate
-from dicegym.experiments.report.comparison import Comparison
+from dicegym.experiments.report.comparison import ReportComparison
 from dicegym.experiments.report.finals import estimate_text, finals
 from dicegym.experiments.report.reading.reported_run import ILLEGAL_RATE
 from dicegym.experiments.report.result import Row
@@ -38,7 +38,7 @@ class EstimateTable(NamedTuple):
         return str(safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
 
 
-def by_task(comparison: Comparison) -> EstimateTable:
+def by_task(comparison: ReportComparison) -> EstimateTable:
     """Make a row for each task, algorithm and measure."""
     rows = []
     for each in comparison.experiments:
