@@ -50,9 +50,8 @@ def benchmark(
     if as_json:
         printing.print_json(result.to_dict())
     else:
-        # Print the warnings again, since hours may have passed since they were first shown.
-        for warning in result.warnings:
-            printing.say(f"Warning: {warning}")
+        if result.warnings:  # Hours may have passed since the first of them was shown.
+            printing.say(f"Warnings: {len(result.warnings)}, shown above.")
         for folder, error in result.failed.items():
             printing.say(f"Failed: {folder}: {error}")
         if only is None:

@@ -216,9 +216,15 @@ def _train(runs: Mapping[Path, ResolvedConfig], script: bytes, options: _Options
     A run that has already begun is always resumed on this machine, where its checkpoints are.
     """
     remote = {k: config for k, config in runs.items() if options.ray and not holds_work(k)}
-    if remote:
-        yield from on_ray(remote, script)
-    yield from locally({k: runs[k] for k in runs if k not in remote}, script, options.jobs)
+    try:
+        if remote:
+            yield from on_ray(remote, script)
+        yield from locally({k: runs[k] for k in runs if k not in remote}, script, options.jobs)
+    except (KeyboardInterrupt, SystemExit):
+        logging.getLogger(__name__).warning(
+            "The benchmark was stopped. To finish it, run it again with the same folder."
+        )
+        raise
 
 
 def _record_outcome(states: SortedRuns, folder: Path, failure: Failure | None) -> None:

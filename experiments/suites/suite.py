@@ -144,7 +144,8 @@ def _warn_of_changed_tasks(
 ) -> None:
     """Warn if an algorithm's settings change a task of a built-in suite.
 
-    A different `steps` gives no warning, since short trial runs are common.
+    A run with different `steps` gives no warning, whatever else differs. Such short trial runs are
+    common, and are never ranked beside the published runs.
     """
     tasks = defaultdict(list)
     for folder, (config, _) in experiments.items():
@@ -152,10 +153,14 @@ def _warn_of_changed_tasks(
             found = differences(
                 settings_of(task.config()), settings_of(config), OF_A_PUBLISHED_TASK
             )
-            if keys := ", ".join(each.key for each in found if each.key != "steps"):
-                tasks[folder.name, keys, task.suite].append(task.name)
-    for (algorithm, keys, suite), names in tasks.items():
+            if (keys := [each.key for each in found]) and "steps" not in keys:
+                tasks[folder.name, ", ".join(keys), task.suite].append(task.name)
+    algorithms = defaultdict(list)  # Algorithms with the same change share one warning.
+    for (algorithm, change, suite), names in tasks.items():
+        algorithms[change, suite, ", ".join(names)].append(algorithm)
+    for (change, suite, where), names in algorithms.items():
+        verb = "runs" if len(names) == 1 else "run"
         warn(
-            f"{algorithm} runs with another {keys} than {suite} has on {', '.join(names)}: "
+            f"{', '.join(names)} {verb} with another {change} than {suite} has on {where}: "
             f"those runs are not comparable with the runs of {suite}"
         )

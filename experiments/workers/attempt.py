@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dicegym.common.errors import InputError
 from dicegym.common.files import LOCK
+from dicegym.common.notices import ResultWarning
 from dicegym.experiments.finding import ERROR_FILE
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.runs.locks import FolderInUseError, locked
@@ -53,6 +54,8 @@ def attempt(config: ResolvedConfig, folder: Path, script: bytes = b"") -> Failur
         with warnings.catch_warnings():
             # A run records its rate of illegal actions, so a warning about each adds nothing.
             warnings.filterwarnings("ignore", ".*is illegal")
+            # A run also records these warnings, and the caller shows them once the run has ended.
+            warnings.simplefilter("ignore", ResultWarning)
             run_config(config, folder, resume=True)
     except Exception as error:
         return Failure.of(error)

@@ -8,6 +8,7 @@ from typing import Any
 
 from dicegym.common.compiled.parallel import core_count, thread_count
 from dicegym.common.errors import InputError, located
+from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import Advance, progress_bar
 from dicegym.train.compiled.actor_critic import MOST_THREADS
 from dicegym.train.config.algorithms import find_algorithm, learns_all_seats
@@ -28,11 +29,12 @@ def run_side_by_side(
     """
     jobs = min(jobs or default_jobs(runs.values()), len(runs))
     runs = {out: _with_threads(config, core_count() // jobs) for out, config in runs.items()}
-    if len(runs) > 1:  # Check all before any starts.
-        for out, config in runs.items():
-            with located(out):
-                check_config(config)
-            RunFolder(out).check_free(config, resume)
+    with collecting() as shown:
+        if len(runs) > 1:  # Check all before any starts.
+            for out, config in runs.items():
+                with located(out):
+                    check_config(config)
+                RunFolder(out).check_free(config, resume)
     if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
     with (
@@ -41,6 +43,10 @@ def run_side_by_side(
         contextlib.closing(locally(runs, b"", jobs)) as outcomes,
     ):
         failures = {out: failure for out, failure in outcomes if failure}
+    for out in runs:
+        for message in [] if out in failures else RunFolder(out).record().warnings:
+            if message not in shown:
+                warn(f"{out}: {message}")
     if not all(failure.mistake for failure in failures.values()):
         raise RuntimeError("".join(f"\n{out}: {each.traceback}" for out, each in failures.items()))
     if failures:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import pytest
 
@@ -61,6 +62,34 @@ def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_
     assert f"delete {folder}" in result.failed[str(folder)]
     assert "too late" in (folder / "error.txt").read_text()
     assert result.finished == 1
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_stopped_benchmark_says_to_run_it_again(benchmark, monkeypatch, caplog, stop):
+    monkeypatch.setattr("dicegym.experiments.suites.benchmark.locally", mock.Mock(side_effect=stop))
+    with pytest.raises(stop):
+        benchmark(SUITE)
+    assert "run it again" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "runs"),
+    [(["benchmark", "suite.yaml"], 1), (["train", "a.yaml", "b.yaml", "--jobs", "2"], 2)],
+)
+def test_a_warning_from_a_worker_is_shown_once(tmp_path, arguments, runs):
+    (tmp_path / "fragile.py").write_text(
+        "def train(task, seed, steps, report): report('random', 9)"
+    )
+    (tmp_path / "suite.yaml").write_text(SUITE)
+    config = "{game: qwixx, algorithm: 'fragile:train', steps: 64, evaluation: {games: 4}}"
+    for name in "ab":
+        (tmp_path / f"{name}.yaml").write_text(config)
+    command = [sys.executable, "-m", "dicegym", *arguments]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    printed = ended.stdout + ended.stderr
+    assert printed.count("its last report was at step 9") == runs
+    assert "ResultWarning" not in printed
 
 
 def test_a_wrong_config_refuses_the_suite_before_any_run_starts(benchmark, tmp_path):

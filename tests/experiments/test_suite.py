@@ -94,6 +94,13 @@ def test_an_algorithm_that_changes_a_published_task_is_warned_of(read, part, key
     assert f"ippo runs with another {key} than standard-v0" in warning
 
 
+def test_a_change_to_a_published_task_is_warned_of_once_and_not_in_a_pilot(read):
+    suite = "tasks: standard-v1\nalgorithms: {ippo: {}, mmd: {}}\ncommon:\n  evaluation: {games: 9}"
+    (warning,) = read(suite)[1]
+    assert "ippo, mmd run with another evaluation.games" in warning
+    assert read(suite + "\n  steps: 1024")[1] == []
+
+
 def test_a_default_that_is_spelt_out_changes_no_published_task(read):
     assert read("tasks: standard-v0\nalgorithms: {ippo: {rules: {features: full}}}")[1] == []
 
