@@ -47,7 +47,14 @@ def report(
     if as_json:
         printing.print_json(result.to_dict())
     else:
+        from dicegym.experiments.report.text.tables import STEPS_NOTE, differences_as_text
+
         printing.print_table(result.table[0], result.table[1:])
+        printing.say(f"\n{STEPS_NOTE} The brackets hold 95% intervals over the seeds.")
+        if result.differences:
+            headings, *rows = differences_as_text(result)
+            printing.say()
+            printing.print_table(headings, rows)
         for warning in result.warnings:
             printing.say(f"\nWarning: {warning}")
         printing.say(f"\nWrote {result.page}")

@@ -136,6 +136,12 @@ def profile(scores: Scores, thresholds: Array) -> Array:
     return _bootstrap(scores, above)
 
 
+def pairs_won(scores: Scores, others: Scores) -> tuple[int, int]:
+    """Count the pairs of runs of one task that the run in `scores` wins, and all such pairs."""
+    wins = [np.greater.outer(one, other) for one, other in zip(scores, others, strict=True)]
+    return sum(int(task.sum()) for task in wins), sum(task.size for task in wins)
+
+
 def probability_of_improvement(scores: Scores, others: Scores) -> Estimate:
     """Estimate how often a run in `scores` beats a run in `others`. A tie counts half."""
 

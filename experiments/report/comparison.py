@@ -42,6 +42,11 @@ class TaskComparison:
     def runs(self) -> list[ReportedRun]:
         return _runs_of(self.experiments.values())
 
+    def comparable_with(self, algorithms: Collection[str]) -> set[str]:
+        """Return these algorithms, and all that are comparable with one of them."""
+        groups = (group for group in self.groups if any(name in algorithms for name in group))
+        return set(algorithms).union(*groups)
+
     @cached_property
     def curves(self) -> dict[str, list[dict[str, Curve]]]:
         """For each algorithm and each of its seeds, the curves by their columns."""
@@ -74,7 +79,7 @@ class TaskComparison:
         """
         first = self.runs[0]
         if self.measure.name in FURTHER_MEASURES:
-            return "1 less the " * self.measure.lower_is_better + self.measure.title
+            return "1 minus the " * self.measure.lower_is_better + self.measure.title
         if first.score is None:
             return None
         return first.measure if first.optimum is None else "share of the optimum"

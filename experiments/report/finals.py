@@ -18,6 +18,7 @@ class Final(NamedTuple):
     column: str
     title: str
     possible: tuple[float, float]
+    lower_is_better: bool
     values: dict[int, float]
     """Each seed's final value, for the seeds that have this measure."""
 
@@ -38,11 +39,13 @@ def finals(task: TaskComparison, algorithm: str) -> dict[str, Final]:
             is_shown = is_main or curve.measure.always_reported or curve.measure.name == "regret"
             is_last = curve.clocks["steps"][-1] == run.steps[-1] and np.isfinite(curve.values[-1])
             if is_shown and is_last and curve.source is not Source.METRIC:
-                final = found.setdefault(column, Final(column, _title(curve), curve.possible, {}))
-                final.values[run.seed] = float(curve.values[-1])
+                new = Final(
+                    column, _title(curve), curve.possible, curve.measure.lower_is_better, {}
+                )
+                found.setdefault(column, new).values[run.seed] = float(curve.values[-1])
     if rates := {run.seed: run.illegal_rate for run in runs if run.illegal_rate is not None}:
         rate = ILLEGAL_RATE
-        found[rate.name] = Final(rate.name, rate.title, rate.possible, rates)
+        found[rate.name] = Final(rate.name, rate.title, rate.possible, rate.lower_is_better, rates)
     return found
 
 

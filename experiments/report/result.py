@@ -1,7 +1,7 @@
 """What `dicegym.report` returns. It imports matplotlib only when it is asked for a plot."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,9 +22,10 @@ class ReportResult:
     Attributes:
         out: The folder with the report's files.
         runs: How many finished runs the report has.
-        rows: For each task and algorithm: `seeds` out of `planned_seeds`, `steps`, the `measure`
-            with its `mean` and its 95% interval from `low` to `high`, the mean normalized `score`
-            that the overall ranking uses, and the measure that the task is `ranked_by`.
+        rows: For each task and algorithm: `seeds` out of `planned_seeds`, the most `steps` that a
+            seed took, the `measure` with its `mean` and its 95% interval from `low` to `high`, the
+            mean normalized `score` that the overall ranking uses, and the measure that the task is
+            `ranked_by`.
         seed_rows: For each run: `seed`, `steps`, `seconds`, the `measure`'s `value`, and `score`.
         overall: For each ranked algorithm, the best first: `interquartile_mean`, `low`, `high`.
         improvement: The `probability` that a run of `algorithm` beats a run of `against`.
@@ -56,29 +57,38 @@ class ReportResult:
         return self.out / "report.html"
 
     def plot(
-        self, task: str, measure: str | None = None, x: str = "steps", ax: "Axes | None" = None
+        self,
+        task: str,
+        measure: str | None = None,
+        x: str = "steps",
+        ax: "Axes | None" = None,
+        *,
+        algorithms: str | Sequence[str] | None = None,
     ) -> "Axes":
         """Draw one task's curves, with a line and a band for each algorithm, and a legend.
 
         Unlike the report's own figures, this follows your matplotlib settings.
 
         Args:
-            task: The task's name.
+            task: The task's name. A published task may also be named as in a suite, such as
+                `"standard-v1/snowman-self-play"`.
             measure: One of the task's measures in `curves`, such as `"exploitability"`, a logged
                 metric, or an extra agent's `"anchor/exploitability"`. The default is the one in
                 the report's learning curves.
             x: `"steps"`, `"games"` or `"seconds"`.
             ax: The axes to draw on, which may hold earlier curves. The default is a new figure.
+            algorithms: Only these algorithms. Each keeps the color that it has in the report.
 
         Returns:
             The axes. Each line's label is its text in the legend.
 
         Raises:
-            InputError: The report has no such task or measure, or no run has recorded `x`.
+            InputError: The report has no such task, measure or algorithm, or no run has recorded
+                `x`.
         """
         from dicegym.experiments.report.figures.plots import plot
 
-        return plot(self._comparison, task, measure, x, ax)
+        return plot(self._comparison, task, measure, x, ax, algorithms)
 
     def to_dict(self) -> dict[str, object]:
         """Return what `dicegym report --json` prints. It has `None` in the place of NaN."""

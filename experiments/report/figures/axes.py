@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, Locator, MaxNLocator, NullLocator
 
 from dicegym.common.compiled.jit import Array
@@ -30,13 +31,16 @@ def use_linear_scale(axes: Axes) -> None:
     axes.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=4))
 
 
-def use_log_scale(axes: Axes, values: Array) -> None:
+def use_log_scale(axes: Axes, means: Array) -> None:
     """Make the y axis logarithmic, with plain numbers as its ticks.
+
+    The axis gets a tick at or below the lowest of the drawn `means`.
 
     If a value is zero or tiny, the axis turns linear near zero, so that the value is drawn where
     it belongs, and does not vanish or stretch the axis over many empty decades.
     """
-    values = values[np.isfinite(values)]
+    means = means[np.isfinite(means)]
+    values = np.append(means, axes.dataLim.ymin)  # An interval may reach below the means.
     linear_below = 0.0
     if (values < _SMALLEST_ON_A_LOG_SCALE).any():
         smallest = values[values >= _SMALLEST_ON_A_LOG_SCALE].min(initial=1)
@@ -44,7 +48,7 @@ def use_log_scale(axes: Axes, values: Array) -> None:
         axes.set_yscale("symlog", linthresh=linear_below, linscale=0.5)
     else:
         axes.set_yscale("log")
-    axes.yaxis.set_major_locator(_RoundTicks(linear_below))
+    axes.yaxis.set_major_locator(_RoundTicks(linear_below, max(means.min(initial=math.inf), 0)))
     axes.yaxis.set_major_formatter(short_number)
     axes.yaxis.set_minor_locator(NullLocator())
     axes.autoscale(axis="y")
@@ -56,12 +60,23 @@ class _RoundTicks(Locator):
     matplotlib's own locator labels only the powers of ten, of which a panel may hold just one.
     """
 
-    def __init__(self, linear_below: float) -> None:
-        self._linear_below = linear_below
+    def __init__(self, linear_below: float, lowest_mean: float) -> None:
+        self._linear_below, self._lowest_mean = linear_below, lowest_mean
 
     def __call__(self) -> Sequence[float]:
         assert self.axis
         return self.tick_values(*sorted(self.axis.get_view_interval()))
+
+    def view_limits(self, vmin: float, vmax: float) -> tuple[float, float]:
+        """Lower the end of the axis until it has a tick at or below the lowest mean."""
+        assert isinstance(self.axis, Axis)
+        scale = self.axis.get_transform()
+        bottom, top = scale.transform([vmin, vmax])
+        for lower in np.linspace(bottom, bottom - 2 * (top - bottom), 100):
+            limit = float(scale.inverted().transform([lower])[0])
+            if min(self.tick_values(limit, vmax), default=math.inf) <= self._lowest_mean:
+                return limit, vmax
+        return vmin, vmax
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         low = max(vmin, self._linear_below)

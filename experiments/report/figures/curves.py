@@ -24,8 +24,12 @@ def draw_figure(panels: Sequence[Panel], clock: str) -> paper.Image:
     down, width = math.ceil(len(panels) / across), paper.WIDTH / across
     height = _PANEL_HEIGHT * (1.35 if across == 1 else 1)
     figure, title_height = paper.new_figure(), 0.0
+    shared_title = ""
+    if len(panels) > 1 and len({panel.title for panel in panels}) == 1:
+        shared_title = paper.fitted(panels[0].title, paper.WIDTH - 0.5)
+        figure.suptitle(shared_title, size="medium")
     for place, panel in enumerate(panels, 1):
-        title = paper.fitted(panel.title, width - 0.5)
+        title = "" if shared_title else paper.fitted(panel.title, width - 0.5)
         y_label = _wrapped(panel.y_label, height - 0.3)
         axes = figure.add_subplot(down, across, place)
         draw_panel(axes, panel._replace(title=title, y_label=y_label), clock)
@@ -36,7 +40,8 @@ def draw_figure(panels: Sequence[Panel], clock: str) -> paper.Image:
         if place <= len(panels) - across:  # The panel below this one has the same x label.
             axes.set_xlabel("")
         title_height = max(title_height, paper.height_of(title))
-    return paper.finish(figure, down * (height + title_height), legend_of(panels))
+    height = down * (height + title_height) + paper.height_of(shared_title) * bool(shared_title)
+    return paper.finish(figure, height, legend_of(panels))
 
 
 def _wrapped(label: str, width: float) -> str:
@@ -50,15 +55,15 @@ def draw_panel(axes: Axes, panel: Panel, clock: str) -> None:
     """Draw a panel's lines with their labels, and set up its axes. It draws no legend."""
     for line in panel.lines:
         _draw_line(axes, line, clock)
-    axes.set_title(panel.title, parse_math=False)
-    axes.set_ylabel(panel.y_label, parse_math=False)
+    axes.set_title(paper.literal(panel.title))
+    axes.set_ylabel(paper.literal(panel.y_label))
     use_clock_axis(axes, clock)
 
     curves = [curve for line in panel.lines for curve in line.seeds]
     if curves[0].measure.logarithmic:
         # The axes may hold earlier curves, and the scale must show those too.
         drawn = [np.asarray(each.get_ydata(), float) for each in axes.lines]
-        use_log_scale(axes, np.concatenate([*drawn, [axes.dataLim.ymin]]))
+        use_log_scale(axes, np.concatenate(drawn))
     else:
         use_linear_scale(axes)
     if curves[0].measure.from_zero:
@@ -71,19 +76,22 @@ def draw_panel(axes: Axes, panel: Panel, clock: str) -> None:
 
 
 def _draw_line(axes: Axes, line: Line, clock: str) -> None:
-    look, label = line.look, with_remark(line.label, line.remark)
+    look, label = line.look, paper.literal(with_remark(line.label, line.remark))
     curve = mean_curve(line.seeds, clock)
     if not curve.measured.any():  # The seeds share no evaluation, so each one's points are shown.
         x = np.concatenate([seed.clocks[clock] for seed in line.seeds])
         y = np.concatenate([seed.values for seed in line.seeds])
         axes.plot(x, y, label=label, **paper.without_line(look))
         return
+    if line.has_early_gap and curve.x[0] == 0 and curve.measured[1:].any():
+        axes.plot(curve.x[:2], curve.mean[:2], markevery=[0], alpha=0.2, **look)
+        curve = MeanCurve(*(each[1:] for each in curve))
     color, known = look["color"], np.pad(np.isfinite(curve.mean), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]  # A point without neighbors has no line or band.
     axes.fill_between(curve.x, curve.low, curve.high, color=color, alpha=0.15, linewidth=0)
     if alone.any():
         axes.vlines(curve.x[alone], curve.low[alone], curve.high[alone], color, alpha=0.4)
-    marked = _marked(curve, line.style) | (alone & curve.measured)
+    marked = _marked(curve, sum(line.style)) | (alone & curve.measured)
     axes.plot(curve.x, curve.mean, markevery=marked.tolist(), label=label, **look)
 
 

@@ -7,22 +7,28 @@ from dicegym.experiments.report.comparison import ReportComparison, TaskComparis
 from dicegym.experiments.report.series import Curve, Source
 from . import paper
 
+_MUCH_LATER = 1.25  # Evaluations on one schedule differ by less, as each waits for its rollout.
+
 
 class Line(NamedTuple):
     """The seeds of one algorithm, or of one of its extra agents, in one panel."""
 
     algorithm: str
     label: str
-    style: int
-    """The index of the line's color and marker. All algorithms come first, and then extra agents.
-    """
+    style: tuple[int, int]
+    """The algorithm's index, and the extra agent's number. The algorithm's own agent is 0."""
     remark: str
     """Why the line cannot simply be compared with the others. It is empty for most lines."""
     seeds: list[Curve]
+    has_early_gap: bool
+    """Whether another algorithm was evaluated between this line's step 0 and its next point.
+
+    A straight line across that gap would make this algorithm seem to learn more slowly.
+    """
 
     @property
     def look(self) -> paper.Look:
-        return paper.look(self.style, hollow=self.seeds[0].source is Source.EXTRA_AGENT)
+        return paper.look(*self.style)
 
 
 class Panel(NamedTuple):
@@ -35,8 +41,6 @@ class Panel(NamedTuple):
 def panel_of(comparison: ReportComparison, task: str, column: str, clock: str = "steps") -> Panel:
     """Make a panel with a line for each algorithm that has this column and this clock."""
     of_task, lines = comparison.tasks[task], []
-    styles = [(name, "") for name in comparison.algorithms]
-    styles += [(name, agent) for name, _ in styles for agent in comparison.extra_agents(name)]
     for algorithm in of_task.experiments:
         curves = (each[column] for each in of_task.curves[algorithm] if column in each)
         if not (seeds := [curve for curve in curves if _has_clock(curve, clock)]):
@@ -44,7 +48,10 @@ def panel_of(comparison: ReportComparison, task: str, column: str, clock: str = 
         agent = seeds[0].extra if seeds[0].source is Source.EXTRA_AGENT else ""
         label = f"{algorithm}: {agent}" if agent else algorithm
         remark = of_task.remark(algorithm, len(seeds))
-        lines.append(Line(algorithm, label, styles.index((algorithm, agent)), remark, seeds))
+        agents = ["", *comparison.extra_agents(algorithm)]
+        style = comparison.algorithms.index(algorithm), agents.index(agent)
+        has_early_gap = _has_early_gap(of_task, algorithm, seeds[0])
+        lines.append(Line(algorithm, label, style, remark, seeds, has_early_gap))
     if not lines:
         return Panel(task, task, column, [])
 
@@ -58,6 +65,14 @@ def panel_of(comparison: ReportComparison, task: str, column: str, clock: str = 
         for line in lines
     ]
     return Panel(task, title, first.measure.title, remarked)
+
+
+def _has_early_gap(task: TaskComparison, algorithm: str, curve: Curve) -> bool:
+    steps = curve.clocks["steps"]
+    if len(steps) < 2 or steps[0] > 0:
+        return False
+    others = (step for run in task.runs if run.algorithm != algorithm for step in run.steps)
+    return any(0 < step < steps[1] / _MUCH_LATER for step in others)
 
 
 def _has_clock(curve: Curve, clock: str) -> bool:
@@ -132,17 +147,18 @@ def _extra_evaluations(task: TaskComparison) -> Iterable[str]:
 
 
 def _panels_of_extra_agents(comparison: ReportComparison) -> list[Panel]:
-    """Make a panel for each measure, with the extra agents beside their runs' own agents."""
+    """Make a panel for each measure, with the extra agents beside the comparable algorithms."""
     panels = []
     for name, task in comparison.tasks.items():
         extras = _columns(task, Source.EXTRA_AGENT).values()
         # The expected score gets no panel, since its curve is the regret's curve upside down.
         measures = {curve.measure.name: curve.measure for curve in extras if curve.optimum is None}
+        measures.pop("win_rate", None)  # It differs from the win share only in how ties count.
         for measure in sorted(measures.values(), key=lambda each: -each.priority):
             columns = [curve.column for curve in extras if curve.measure == measure]
             of_extras = [panel_of(comparison, name, column) for column in columns]
             lines = [line for panel in of_extras for line in panel.lines]
-            algorithms = {line.algorithm for line in lines}
+            algorithms = task.comparable_with({line.algorithm for line in lines})
             own = panel_of(comparison, name, measure.name).lines
             lines = [line for line in own if line.algorithm in algorithms] + lines
             panels.append(of_extras[0]._replace(lines=lines))
@@ -154,8 +170,9 @@ def legend_of(panels: Iterable[Panel]) -> dict[str, paper.Look]:
 
     If a line's remark applies to only some of the panels, the label names those panels.
     """
-    lines: dict[int, Line] = {}
-    titles: dict[int, dict[str, dict[str, None]]] = {}  # By a line's style, and then by remark.
+    lines: dict[tuple[int, int], Line] = {}
+    # The panels' titles, by a line's style, and then by its remark.
+    titles: dict[tuple[int, int], dict[str, dict[str, None]]] = {}
     for panel in panels:
         for line in panel.lines:
             lines[line.style] = line

@@ -24,6 +24,8 @@ FORMATS = ("png", "pdf", "svg")
 WIDTH = 3.3
 """In inches, like all lengths in this module."""
 LINE_HEIGHT = 0.125
+HANDLE_LENGTH = 3.2
+"""The length of a legend's sample lines, in font sizes. A shorter line would hide its dashes."""
 
 _FONT, _POINTS = "DejaVu Sans", 7  # This font comes with matplotlib.
 _STYLE: Any = {
@@ -73,13 +75,17 @@ class Look(TypedDict):
     markerfacecolor: str
 
 
-def look(index: int, hollow: bool = False) -> Look:
+def look(index: int, agent: int = 0) -> Look:
+    """Return the look of an algorithm, or of its extra agent with the number `agent`, from 1.
+
+    An extra agent has its algorithm's color, another kind of line, and another, hollow marker.
+    """
     color = _COLORS[index % len(_COLORS)]
     return {
         "color": color,
-        "linestyle": _LINES[index % len(_LINES)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markerfacecolor": "white" if hollow else color,
+        "linestyle": _LINES[(index + agent) % len(_LINES)],
+        "marker": _MARKERS[(index + agent) % len(_MARKERS)],
+        "markerfacecolor": "white" if agent else color,
     }
 
 
@@ -108,6 +114,11 @@ def warn_of_missing_glyphs(words: Iterable[str]) -> None:
             f"The plots' font lacks {' '.join(missing)}, so the PNG and PDF files show boxes "
             "instead. The SVG files keep these characters as text."
         )
+
+
+def literal(text: str) -> str:
+    """Escape a name's dollar signs if matplotlib's current settings would read them as math."""
+    return text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
 
 
 def text_width(text: str) -> float:
@@ -161,7 +172,7 @@ def _add_legend(figure: Figure, entries: Mapping[str, Look]) -> float:
         loc="outside lower center",
         ncols=math.ceil(len(labels) / down),
         frameon=False,
-        handlelength=3.2,
+        handlelength=HANDLE_LENGTH,
         handletextpad=0.5,
         columnspacing=1,
         labelspacing=0.25,
@@ -174,4 +185,4 @@ def _add_legend(figure: Figure, entries: Mapping[str, Look]) -> float:
 def set_labels(legend: Legend, labels: Iterable[str]) -> None:
     """Write names into a finished legend, since matplotlib drops a label that starts with `_`."""
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)
+        text.set_text(label)

@@ -11,6 +11,7 @@ from dicegym.experiments.report.aggregates import Estimate, profile
 from dicegym.experiments.report.comparison import ReportComparison
 from dicegym.experiments.report.finals import value_text
 from dicegym.experiments.report.reading.reported_run import ReportedRun
+from dicegym.experiments.report.reading.selection import Selection
 from dicegym.experiments.report.series import CLOCKS
 from . import paper
 from .curves import draw_figure, draw_panel
@@ -31,7 +32,12 @@ def draw_all(comparison: ReportComparison, means: Mapping[str, Estimate]) -> dic
 
 
 def plot(
-    comparison: ReportComparison, task: str, measure: str | None, x: str, axes: Axes | None
+    comparison: ReportComparison,
+    task: str,
+    measure: str | None,
+    x: str,
+    axes: Axes | None,
+    algorithms: object,
 ) -> Axes:
     """Draw one panel for the user. `ReportResult.plot` explains the arguments."""
     for name, value in {"task": task, "measure": "" if measure is None else measure}.items():
@@ -39,6 +45,7 @@ def plot(
             raise invalid_value(name, value, "a name")
     if not (axes is None or isinstance(axes, Axes)):
         raise invalid_value("ax", axes, "a matplotlib Axes")
+    task = _without_suite(comparison, task)
     checks.known_keys("task", [task], comparison.tasks)
     clock, of_task = checks.choice("x", x, CLOCKS), comparison.tasks[task]
     columns = dict.fromkeys(curve.column for curve in of_task.all_curves())
@@ -47,19 +54,34 @@ def plot(
     if column not in columns:
         column = column.removeprefix("metrics/")
     checks.known_keys(f"measure of {task}", [column], columns)
-    if not (panel := panel_of(comparison, task, column, clock)).lines:
-        raise InputError(f"no run of {task} has recorded its {clock} along with {column}")
+    selection = Selection(algorithms=algorithms)
+    for algorithm in of_task.experiments:
+        selection.meet(task, algorithm)
+    selection.check_known()
+    panel = panel_of(comparison, task, column, clock)
+    if not (lines := [line for line in panel.lines if selection.wants(task, line.algorithm)]):
+        picked = "" if algorithms is None else "picked "
+        raise InputError(f"no {picked}run of {task} has recorded its {clock} along with {column}")
 
     if axes is None:
         from matplotlib import pyplot
 
         _, axes = pyplot.subplots(layout="constrained")
-    draw_panel(axes, panel, clock)
+    draw_panel(axes, panel._replace(lines=lines), clock)
     # matplotlib labels a line "_child0" and so on if it was given no label.
     labelled = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
-    legend = axes.legend(labelled, ["-"] * len(labelled), frameon=False)
+    legend = axes.legend(labelled, ["-"] * len(labelled), handlelength=paper.HANDLE_LENGTH)
     paper.set_labels(legend, [str(line.get_label()) for line in labelled])
     return axes
+
+
+def _without_suite(comparison: ReportComparison, task: str) -> str:
+    """Read `SUITE/TASK` as the task's name, unless the report has another suite's runs of it."""
+    suite, _, name = task.partition("/")
+    if task in comparison.tasks or name not in comparison.tasks:
+        return task
+    is_of_suite = all(run.published in (None, suite) for run in comparison.tasks[name].runs)
+    return name if is_of_suite else task
 
 
 def users_words(runs: Iterable[ReportedRun]) -> Iterator[str]:

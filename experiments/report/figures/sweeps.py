@@ -26,6 +26,8 @@ class SweepPanel(NamedTuple):
     """The swept key's values, by their text."""
     lines: dict[str, dict[str, Estimate]]
     """For each line's label, the results by the text of the swept value."""
+    baselines: dict[str, Estimate]
+    """The result of each comparable algorithm that was not swept, by its label."""
 
 
 def sweep_panels(comparison: ReportComparison) -> list[SweepPanel]:
@@ -49,13 +51,13 @@ def sweep_panels(comparison: ReportComparison) -> list[SweepPanel]:
 
 
 def _panel(task: TaskComparison, key: str, arms: dict[str, SweepLabel]) -> SweepPanel:
-    panel = SweepPanel(task, key, {}, {})
+    panel = SweepPanel(task, key, {}, {}, {})
     for name, sweep in arms.items():
         if not (final := finals(task, name).get(task.measure.name)):
             continue
         text = value_text(sweep.values[key])
         others = [
-            f"{other.removeprefix('hyperparameters.')}={value_text(value)}"
+            f"{_short(other)}={value_text(value)}"
             for other, value in sweep.values.items()
             if other != key
         ]
@@ -67,7 +69,16 @@ def _panel(task: TaskComparison, key: str, arms: dict[str, SweepLabel]) -> Sweep
         label = with_remark(label, task.remark(name, len(final.values)))
         panel.values[text] = sweep.values[key]
         panel.lines.setdefault(label, {})[text] = final.estimate
+    for name, experiment in task.experiments.items():
+        is_baseline = name in task.comparable_with(arms) and not experiment.runs[0].sweep
+        if is_baseline and (final := finals(task, name).get(task.measure.name)):
+            remarks = filter(None, ["not swept", task.remark(name, len(final.values))])
+            panel.baselines[with_remark(name, ", ".join(remarks))] = final.estimate
     return panel
+
+
+def _short(key: str) -> str:
+    return key.removeprefix("hyperparameters.")
 
 
 def _as_numbers(values: Sequence[object]) -> list[float]:
@@ -94,8 +105,10 @@ def _widest_gap(places: Array) -> float:
 
 
 def draw_sweeps(panels: Sequence[SweepPanel]) -> paper.Image:
-    labels = dict.fromkeys(label for panel in panels for label in panel.lines)
+    baselines = dict.fromkeys(label for panel in panels for label in panel.baselines)
+    labels = baselines | dict.fromkeys(label for panel in panels for label in panel.lines)
     legend = {label: paper.look(index) for index, label in enumerate(labels)}
+    legend |= {label: paper.without_marker(legend[label]) for label in baselines}
     figure, height = paper.new_figure(), 0.0
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(len(panels), 1, place)
@@ -104,11 +117,20 @@ def draw_sweeps(panels: Sequence[SweepPanel]) -> paper.Image:
             _draw_categories(axes, panel, legend)
         else:
             _draw_numbers(axes, panel, legend, scale)
+        for label, (mean, low, high) in panel.baselines.items():
+            axes.axhline(mean, zorder=1.5, **legend[label])
+            if low < high:  # This is false if there is no interval.
+                axes.axhspan(low, high, color=legend[label]["color"], alpha=0.15, linewidth=0)
         if panel.task.measure.logarithmic:
-            use_log_scale(axes, np.array([*axes.dataLim.intervaly]))
+            results = (
+                each for line in [panel.baselines, *panel.lines.values()] for each in line.values()
+            )
+            use_log_scale(axes, np.array([result.value for result in results]))
         else:
             use_linear_scale(axes)
-        title, key = (paper.fitted(text, _AXIS_WIDTH) for text in (panel.task.name, panel.key))
+        title, key = (
+            paper.fitted(text, _AXIS_WIDTH) for text in (panel.task.name, _short(panel.key))
+        )
         axes.set(title=title, xlabel=key, ylabel=paper.fitted(panel.task.title, _PANEL_HEIGHT))
         ticks = max(paper.height_of(tick.get_text()) for tick in axes.get_xticklabels())
         height += _PANEL_HEIGHT + paper.height_of(title) + paper.height_of(key) + ticks

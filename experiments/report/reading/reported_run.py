@@ -18,7 +18,7 @@ from dicegym.train.results.record import Sentences, StoredConfig, StoredResult
 FORMAT = 1
 EXPECTED_SCORE = Measure("expected_score", "expected score", always_reported=False)
 """The optimal score minus the regret. `runs.json` stores this instead of the regret."""
-ILLEGAL_RATE = Measure("illegal_rate", "illegal rate", (0.0, 1.0))
+ILLEGAL_RATE = Measure("illegal_rate", "illegal rate", (0.0, 1.0), lower_is_better=True)
 """The share of illegal moves. It is counted in training, and not in an evaluation."""
 FURTHER_MEASURES = {name: each for name, each in MEASURES.items() if each.always_reported}
 """A report shows these beside a task's main measure, for the runs that have them."""

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Sequence
 
 from dicegym.experiments.report.comparison import ReportComparison
-from dicegym.experiments.report.finals import estimate_text
+from dicegym.experiments.report.finals import estimate_text, finals
 from dicegym.experiments.report.reading.reported_run import ILLEGAL_RATE
 from .tables import EstimateTable
 
 _DAGGER = r"^\dagger"
+_DOWN = r"$\downarrow$"
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
     "varsigma sigma tau upsilon varphi chi psi omega"
@@ -70,16 +71,31 @@ def tasks_by_algorithms(
         line = cells.setdefault((task, measure or main_titles.get(task, "")), {})
         line[algorithm] = mean, _small(" ".join(below))
 
+    lower_is_better = {
+        final.title
+        for task in comparison.tasks.values()
+        for algorithm in task.experiments
+        for final in finals(task, algorithm).values()
+        if final.lower_is_better
+    }
+    # Within each task, the measure that ranks it comes first.
+    tasks = [task for task, _ in cells]
+    ranking = {(name, task.title) for name, task in comparison.tasks.items()}
+    order = sorted(cells, key=lambda key: (tasks.index(key[0]), key not in ranking))
+
     algorithms = comparison.algorithms
     body: list[str] = []
-    for (task, measure), line in cells.items():
+    for task, measure in order:
+        line, arrow = cells[task, measure], f" {_DOWN}" * (measure in lower_is_better)
         means, intervals = zip(*(line.get(name, ("--", "")) for name in algorithms), strict=True)
         body.append(r"\addlinespace " * bool(body) + _row(latex_text(task), *means))
-        body.append(_row(_small(latex_text(measure)), *intervals))
+        body.append(_row(_small(latex_text(measure) + arrow), *intervals))
     seeds = f"{min(counts)} seed{'s' * (counts != {'1'})}" if has_one_count else "$n$ seeds"
     notes = [rf"Means of {seeds}, with 95\% intervals where seeds differ."]
+    if any(measure in lower_is_better for _, measure in cells):
+        notes.append(f"{_DOWN} Lower is better.")
     if any(task.not_ranked for task in comparison.tasks.values()):
-        notes.append(f"${_DAGGER}$Not ranked: it lacks seeds, or was trained on other terms.")
+        notes.append(f"${_DAGGER}$Not ranked: it lacks seeds, or its budget or setup differs.")
     lines = [
         r"% Needs \usepackage{booktabs}.",
         *(f"% Warning: {_one_line(warning)}" for warning in warnings),

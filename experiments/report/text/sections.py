@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 
-from dicegym.experiments.report.aggregates import BOOTSTRAP_SEEDS, Estimate
+from dicegym.experiments.pooling import SEEDS_AGREE
+from dicegym.experiments.report.aggregates import BOOTSTRAP_SEEDS, Estimate, pairs_won
 from dicegym.experiments.report.comparison import ReportComparison, TaskComparison
 from dicegym.experiments.report.figures.panels import learning_column
 from dicegym.experiments.report.finals import estimate_text, finals, value_text
 from dicegym.experiments.report.rows import differences_on
 from .page import Cell, Picture, Section, Table
-from .tables import EstimateTable
+from .tables import STEPS_NOTE, EstimateTable
 
 FIGURE_CAPTIONS = {
     "steps": "By steps",
@@ -39,15 +40,15 @@ def results(
     headings = [Cell("algorithm"), *(_heading(name, comparison.tasks.get(name)) for name in tasks)]
     note = (
         "Each figure is the mean of the seeds' last evaluations, with Student's 95% interval "
-        "unless the seeds all agree. The best ranked mean of each task is bold."
+        "unless the seeds all agree. Each task's best ranked mean is bold, as is any that ties."
     )
     order = [name for task in comparison.tasks.values() for name in _best_first(task)]
     if len(comparison.scales) > 1:
         order = [*means, *order]
         headings.append(Cell("overall", ["interquartile mean of the scores"]))
         overall = {(name, ""): Cell("not ranked") for name in comparison.algorithms}
-        for place, (name, mean) in enumerate(means.items()):
-            overall[name, ""] = _cell(mean, is_bold=place == 0 and len(means) > 1)
+        for name, mean in means.items():
+            overall[name, ""] = _cell(mean, is_bold=name in _winners(means))
         columns.append(overall)
     rows = [headings]
     for algorithm in dict.fromkeys([*order, *comparison.algorithms]):
@@ -57,9 +58,22 @@ def results(
     return Section("Results", [Table(rows)], " ".join([note, *notes]), warnings)
 
 
-def _best_first(task: TaskComparison) -> list[str]:
-    means = {name: finals(task, name)[task.measure.name].estimate.value for name in task.ranked}
-    return sorted(means, key=lambda name: -task.measure.merit(means[name]))
+def _best_first(task: TaskComparison) -> dict[str, Estimate]:
+    means = {name: finals(task, name)[task.measure.name].estimate for name in task.ranked}
+    return dict(sorted(means.items(), key=lambda item: -task.measure.merit(item[1].value)))
+
+
+def _winners(best_first: Mapping[str, Estimate]) -> list[str]:
+    """List the best of several algorithms, and all whose means are equal to it or print alike."""
+    if len(best_first) < 2:
+        return []
+    best = next(iter(best_first.values()))
+    return [
+        name
+        for name, mean in best_first.items()
+        if abs(mean.value - best.value) <= SEEDS_AGREE
+        or estimate_text(mean)[0] == estimate_text(best)[0]
+    ]
 
 
 def _measure_text(task: TaskComparison) -> list[str]:
@@ -82,7 +96,7 @@ def _results_on(comparison: ReportComparison, name: str) -> dict[tuple[str, str]
     """
     cells = {}
     task = comparison.tasks.get(name)
-    best = _best_first(task)[0] if task and len(task.ranked) > 1 else None
+    winners = _winners(_best_first(task)) if task else []
     for each in (each for each in comparison.experiments if each.task == name):
         algorithm, unit = each.algorithm, "seed" if each.planned == 1 else "seeds"
         if not (task and each.runs):
@@ -92,7 +106,7 @@ def _results_on(comparison: ReportComparison, name: str) -> dict[tuple[str, str]
         for agent in ["", *comparison.extra_agents(algorithm)]:
             if final := found.get(f"{agent}/{task.measure.name}" if agent else task.measure.name):
                 seeds = f"{each.seeds_text(len(final.values))} {unit}"
-                is_best = algorithm == best and not agent
+                is_best = algorithm in winners and not agent
                 cells[algorithm, agent] = _cell(final.estimate, seeds, remark, is_bold=is_best)
             elif not agent:
                 cells[algorithm, ""] = _cell(
@@ -119,9 +133,9 @@ def differences(comparison: ReportComparison) -> list[Section]:
             apart = " (only among these algorithms)" * (group[0] in task.not_ranked)
             tables.append(Table(rows, caption + apart))
     note = (
-        "Each figure is the row's mean less the column's mean, with a 95% interval over the seeds. "
-        "It is bold if the interval excludes zero. That happens by chance for one pair of equal "
-        "algorithms in twenty. An interval needs two seeds of both algorithms."
+        "Each figure is the row's mean minus the column's mean, with a 95% interval over the "
+        "seeds. It is bold if the interval excludes zero. That happens by chance for one pair of "
+        "equal algorithms in twenty. An interval needs two seeds of both algorithms."
     )
     return [Section("Differences", tables, note)] if tables else []
 
@@ -162,7 +176,9 @@ def curves(comparison: ReportComparison, pngs: Mapping[str, bytes]) -> list[Sect
     pictures = [Picture(text, pngs[name]) for name, text in FIGURE_CAPTIONS.items() if name in pngs]
     notes = [
         "A marker is the mean of the seeds at one evaluation. A band is the 95% interval of that "
-        "mean, cut to the range of the seeds, so with up to four seeds it is their range."
+        "mean, cut to the range of the seeds, so with up to four seeds it is their range. Any "
+        "faint line leads from step 0 to a late first evaluation, and does not show how fast the "
+        "algorithm learned."
     ]
     notes += [
         f"On {name}, the {task.measure.title} was graded only at the end, so it has no curve."
@@ -192,16 +208,31 @@ def details(comparison: ReportComparison, tables: Mapping[str, EstimateTable]) -
         "improvement": (
             "Probability of improvement",
             "This is the chance that a run of one algorithm beats a run of the other, on a task "
-            f"that is drawn at random. {intervals}",
+            f"that is drawn at random. {intervals} Without an interval, the table only counts the "
+            "pairs of runs, which says little if the seeds are few.",
         ),
         "tasks": (
             "All measures",
             "The intervals are over the seeds. The seeds share their evaluation games, so the "
-            "intervals leave out the luck of those games.",
+            f"intervals leave out the luck of those games. {STEPS_NOTE}",
         ),
     }
+    shown = {name: table.as_text() for name, table in tables.items() if table.rows}
+    if "improvement" in shown:
+        shown["improvement"][1:] = [
+            _improvement_row(comparison, pair, chance)
+            for pair, chance in tables["improvement"].rows
+        ]
     return [
-        Section(title, [Table([[*map(Cell, row)] for row in tables[name].as_text()])], note)
+        Section(title, [Table([[*map(Cell, row)] for row in shown[name]])], note)
         for name, (title, note) in texts.items()
-        if name in tables and tables[name].rows
+        if name in shown
     ]
+
+
+def _improvement_row(comparison: ReportComparison, pair: list[str], chance: Estimate) -> list[str]:
+    """Show a probability only with its interval. A bare 1.000 would read as a certainty."""
+    if not math.isnan(chance.low):
+        return [*pair, " ".join(estimate_text(chance))]
+    won, pairs = pairs_won(*(comparison.scores[name] for name in pair))
+    return [*pair, f"not estimated (better in {won} of {pairs} pair{'s' * (pairs > 1)})"]

@@ -10,8 +10,11 @@ from dicegym.experiments.report.aggregates import Estimate
 from dicegym.experiments.report.comparison import ReportComparison
 from dicegym.experiments.report.finals import estimate_text, finals
 from dicegym.experiments.report.reading.reported_run import ILLEGAL_RATE
-from dicegym.experiments.report.result import Row
+from dicegym.experiments.report.result import ReportResult, Row
 from dicegym.experiments.report.rows import last_step
+from dicegym.train.results.measures import MEASURES
+
+STEPS_NOTE = "The steps are the most that any of the seeds took."
 
 
 class EstimateTable(NamedTuple):
@@ -36,6 +39,16 @@ class EstimateTable(NamedTuple):
         # A spreadsheet would run a name such as `=1+1` as a formula, unless a quote precedes it.
         safe = frame.replace(r"^(?=\s*[=+@-]|[\t\r])", "'", regex=True)
         return str(safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def differences_as_text(result: ReportResult) -> list[list[str]]:
+    """List the headings and the rows of the differences, each with the measure that it is in."""
+    measures = {row["task"]: MEASURES[row["ranked_by"]].title for row in result.rows}
+    rows = [
+        {"task": row["task"], "measure": measures[row["task"]]} | row for row in result.differences
+    ]
+    headings = ["task", "measure", "algorithm", "minus", "difference"]
+    return EstimateTable.of_rows(headings, rows).as_text()
 
 
 def by_task(comparison: ReportComparison) -> EstimateTable:

@@ -81,7 +81,7 @@ def test_solitaire_is_drawn_as_regret_on_a_log_scale(write_run, drawn):
     (axes,) = figures["steps"].axes
     assert (axes.get_ylabel(), axes.get_yscale()) == ("regret", "log")
     assert markers(axes.lines[0]).tolist() == [[0, 110], [500, 20], [1000, 4]]
-    assert y_labels(axes) == ["5", "10", "20", "50", "100"]
+    assert y_labels(axes) == ["2", "5", "10", "20", "50", "100"]
     assert (result.rows[0]["mean"], result.rows[0]["regret"]) == (111, 4)
     assert markers(plotted(result, "expected_score").lines[0])[-1].tolist() == [1000, 111]
 
@@ -97,7 +97,11 @@ def test_the_exploitability_leads_and_the_win_share_has_a_figure_of_its_own(writ
 
 
 @pytest.mark.parametrize(
-    "values", [[1, 0.01, 0], [1, 1e-3, 1e-9], [1, 0.1, -1e-5], [0, 0, 0], [0.7, 0.65, 0.6]]
+    "values",
+    [
+        *([1, 0.01, 0], [1, 1e-3, 1e-9], [1, 0.1, -1e-5], [0, 0, 0], [0.7, 0.65, 0.6]),
+        *([1, 0.3, 0.14], [1, 0.01, 0.0009], [0.147, 0.144, 0.1413], [0.3, 0.3, 0.3]),
+    ],
 )
 def test_a_log_scale_shows_every_value_between_readable_ticks(write, result, values):
     write(exploitability=values)
@@ -106,6 +110,7 @@ def test_a_log_scale_shows_every_value_between_readable_ticks(write, result, val
     assert markers(axes.lines[0])[:, 1].tolist() == values
     assert low < min(values) and max(values) < high
     assert 3 <= len(labels := y_labels(axes)) == len(set(labels)) <= 7
+    assert low <= min(axes.get_yticks()) <= max(min(values), 0)
     assert not any("e" in label or "$" in label for label in labels)
 
 
@@ -164,6 +169,7 @@ def test_extra_agents_and_logged_values_reach_the_report(write, drawn, tmp_path)
     measures = ["exploitability", "win share against heuristic", "mean score"]
     assert [" ".join(axes.get_ylabel().split()) for axes in figures["agents"].axes] == measures
     assert [markers(line)[-1, 1] for line in figures["agents"].axes[0].lines] == [0.1, 0.05]
+    assert [text.get_text() for text in figures["agents"].findobj(Text)].count("x") == 1
     assert result.rows[0]["anchor/exploitability"] == 0.05
     assert "| a: anchor extra agent | 0.050" in (result.out / "report.md").read_text()
 
@@ -182,7 +188,57 @@ def test_a_plot_makes_its_own_figure_in_the_users_style(write, result):
     axes.figure.draw_without_rendering()
     pyplot.close(axes.figure)
     assert axes.lines[0].get_linewidth() == 5
-    assert axes.get_legend().texts[0].get_text() == "_mine $x^$"
+    assert axes.get_legend().texts[0].get_text() == r"_mine \$x^\$"  # Drawn without backslashes.
+
+
+def test_the_users_own_labels_may_hold_math(write, result):
+    write()
+    axes = plotted(result())
+    for text in (axes.title, axes.yaxis.label, *axes.get_legend().texts):
+        text.set_text(r"$\log\pi$")
+        as_math = max(text.get_window_extent().size)
+        text.set_parse_math(False)
+        assert as_math < 0.7 * max(text.get_window_extent().size)
+
+
+def test_a_plot_picks_algorithms_that_keep_their_colors(write, result):
+    for algorithm in "abc":
+        write(algorithm)
+    every = plotted(report := result()).lines
+    picked = plotted(report, algorithms=["c", "b"]).lines
+    assert [(line.get_label(), line.get_color()) for line in picked] == [
+        (line.get_label(), line.get_color()) for line in every[1:]
+    ]
+
+
+def test_a_plot_takes_a_published_task_as_a_suite_names_it(no_plots, tmp_path):
+    report, axes = dicegym.report("standard-v1", tmp_path, tasks="qwixx-4p"), Figure().add_subplot()
+    assert report.plot("standard-v1/qwixx-4p", ax=axes).get_title() == "qwixx-4p"
+    with pytest.raises(InputError, match="unknown task: 'standard-v0/qwixx-4p'"):
+        report.plot("standard-v0/qwixx-4p", ax=axes)
+
+
+def test_the_line_to_a_late_first_evaluation_is_faint_beside_a_pilot(write, result):
+    write("long")
+    write("pilot", steps=[0, 100, 200])
+    for algorithms in (None, "long"):
+        gap, rest, *_ = plotted(result(), algorithms=algorithms).lines
+        assert (gap.get_xdata().tolist(), rest.get_xdata().tolist()) == ([0, 500], [500, 1000])
+        assert gap.get_alpha() < 0.3 and rest.get_alpha() is None
+    (pilot,) = plotted(result(), algorithms="pilot").lines
+    assert pilot.get_xdata().tolist() == [0, 100, 200]
+
+
+def test_an_extra_agent_has_its_algorithms_color_and_stands_beside_the_baseline(write, drawn):
+    write("baseline")
+    write("longer", steps=[0, 500, 5000])
+    write("mine", 0, ["anchor"], anchor__win_share=[0, 0.1, 0.6], anchor__win_rate=[0, 0.1, 0.5])
+    (axes,) = drawn()[1]["agents"].axes
+    assert [line.get_label() for line in axes.lines] == ["baseline", "mine", "mine: anchor"]
+    baseline, mine, anchor = axes.lines
+    assert baseline.get_color() != mine.get_color() == anchor.get_color()
+    assert mine.get_linestyle() != anchor.get_linestyle()
+    assert mine.get_marker() != anchor.get_marker()
 
 
 @pytest.mark.parametrize(
@@ -193,6 +249,7 @@ def test_a_plot_makes_its_own_figure_in_the_users_style(write, result):
         ({"measure": "win share"}, "did you mean 'win_share'"),
         ({"x": "time"}, "one of 'steps', 'games', 'seconds'"),
         ({"x": "games"}, "no run of x has recorded its games"),
+        ({"algorithms": ["b"]}, "unknown algorithm: 'b'. Allowed: a"),
         ({"ax": "left"}, "ax must be a matplotlib Axes"),
     ],
 )

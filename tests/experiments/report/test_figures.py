@@ -65,7 +65,7 @@ def coin_tosses(tmp_path_factory):
         ("self-play", [0.75, 0.7, 0.65]),
     ],
 )
-def test_a_score_is_a_share_of_the_optimum_or_of_wins_or_1_less_the_exploitability(
+def test_a_score_is_a_share_of_the_optimum_or_of_wins_or_1_minus_the_exploitability(
     three_tasks, task, scores
 ):
     exported = json.loads((three_tasks / "scores.json").read_text())
@@ -73,7 +73,7 @@ def test_a_score_is_a_share_of_the_optimum_or_of_wins_or_1_less_the_exploitabili
     assert [seed[column] for seed in exported["scores"]["mine"]] == pytest.approx(scores)
 
 
-def test_the_expected_score_is_the_optimum_less_the_regret(three_tasks):
+def test_the_expected_score_is_the_optimum_minus_the_regret(three_tasks):
     runs = json.loads((three_tasks / "runs.json").read_text())["runs"]
     curves = [run["curve"] for run in runs if run["task"] == "solitaire"]
     assert curves == [[10, 72, 56], [10, 72, 60], [10, 72, 64]]

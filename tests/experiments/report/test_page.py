@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 from scipy import stats
+from typer.testing import CliRunner
 
 import dicegym
+from dicegym.cli.main import app
 from dicegym.experiments.report import aggregates
 
 MINE, BASELINE = [0.02, 0.03, 0.05], [0.1, 0.16, 0.12]
@@ -72,3 +74,32 @@ def test_the_interval_of_a_difference_covers_what_it_says_with_few_seeds(seeds, 
         )
         covered += estimate.low <= 1 <= estimate.high
     assert 0.93 <= covered / 2000 <= 0.99
+
+
+def test_a_probability_without_an_interval_is_shown_as_a_count(two_algorithms, no_plots, tmp_path):
+    result = dicegym.report(tmp_path / "runs")
+    for text in (result.page.read_text("utf-8"), (result.out / "report.md").read_text("utf-8")):
+        assert "better in 9 of 9 pairs" in text and "1.000" not in text
+        assert "The steps are the most that any of the seeds took." in text
+    assert result.improvement[0]["probability"] == 1
+
+
+def test_all_that_tie_for_the_best_are_bold(write_run, no_plots, tmp_path):
+    for task in "xy":
+        for name, share in {"a": 0.5, "b": 0.50001, "c": 0.499}.items():
+            write_run(task, name, 0, share)
+    lines = (dicegym.report(tmp_path / "runs").out / "report.md").read_text("utf-8").splitlines()
+    assert {line[2]: line.count("**0.") for line in lines[4:7]} == {"a": 3, "b": 3, "c": 0}
+
+
+def test_the_command_prints_the_differences(two_algorithms, no_plots, tmp_path):
+    printed = CliRunner().invoke(app, ["report", str(tmp_path / "runs")]).stdout
+    assert "x exploitability mine baseline -0.093 [-0.157, -0.030]" in " ".join(printed.split())
+    assert "The steps are the most" in printed
+
+
+def test_the_latex_table_leads_with_the_measure_that_ranks(two_algorithms, no_plots, tmp_path):
+    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text()
+    measures = re.findall(r"^{\\scriptsize (.*?)}", table, re.MULTILINE)
+    assert measures == [r"exploitability $\downarrow$", "win share against heuristic"]
+    assert "Lower is better." in table

@@ -172,6 +172,21 @@ def test_a_sweep_has_each_arms_mean_and_interval_at_its_value(write_arm, drawn):
     assert sorted(row["sweep/rate"] for row in result.rows) == [1e-4, 0.001, 0.01]
 
 
+@pytest.mark.filterwarnings("ignore:longer is not ranked")
+def test_a_comparable_algorithm_that_was_not_swept_is_a_level_line(write_arm, write_run, drawn):
+    for rate in (1, 2):
+        write_arm(0.5, **{"hyperparameters.rate": rate})
+    for seed, share in enumerate([0.2, 0.22]):
+        write_run("x", "plain", seed, share)
+        write_run("x", "longer", seed, share, steps=5000)
+    figure = drawn()[1]["sweeps"]
+    (axes,) = figure.axes
+    assert [text.get_text() for text in figure.legends[0].texts] == ["plain (not swept)", "ppo"]
+    assert axes.lines[-1].get_ydata() == pytest.approx([0.21, 0.21])
+    assert (axes.get_xlabel(), len(axes.patches)) == ("rate", 1)
+    assert axes.get_ylim()[0] < 0.21 - 0.127
+
+
 def test_a_sweep_of_two_keys_has_lines_for_the_one_with_fewer_values(write_arm, drawn):
     for masks in (False, True):
         for widths in ([64], [64, 64], None):
