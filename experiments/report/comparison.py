@@ -15,6 +15,7 @@ from dicegym.common.compiled.jit import Array
 from dicegym.common.notices import warn
 from dicegym.experiments.report.reading.reported_run import FURTHER_MEASURES, ReportedRun, Seeds
 from dicegym.train.config.roles import OF_A_PUBLISHED_TASK, OF_RANKED_RUNS
+from dicegym.train.results.labels import original_task
 from dicegym.train.results.measures import Measure, ranking_measure
 from .consistency import check_consistent, differ_in_steps
 from .series import Curve, curves_of
@@ -133,6 +134,10 @@ def compare(experiments: list[Seeds], algorithms: list[str]) -> ReportComparison
     scales = {name: scale for name in sorted(tasks) if (scale := tasks[name].scale)}
     if unscaled := [name for name in tasks if name not in scales]:
         warn(f"Tasks left out of the ranking, as a mean score has no scale: {', '.join(unscaled)}.")
+    # Otherwise one wrapped algorithm would unrank all the others, which have no run of its task.
+    if changed := [name for name in scales if original_task(name) in tasks]:
+        warn(f"Tasks left out of the ranking, as wrappers change their game: {', '.join(changed)}.")
+        scales = {name: scale for name, scale in scales.items() if name not in changed}
     planned = {(each.task, each.algorithm) for each in experiments}
     scores = {}
     if scales:

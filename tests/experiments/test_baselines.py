@@ -82,7 +82,7 @@ def test_a_wrong_reference_is_refused(part, why):
         one_config(part)
 
 
-@pytest.mark.filterwarnings("ignore:.*runs with another", "ignore:.*writes no agent file")
+@pytest.mark.filterwarnings("ignore:.*writes no agent file")
 def test_an_empty_subclass_trains_the_baselines_weights_in_a_pilot(tmp_path, runs_in_this_process):
     common = {"steps": 256, "num_envs": 8, "network": {"widths": [4]}, "evaluation": {"games": 4}}
     algorithms = {"baseline": {"algorithm": "standard-v1/ippo"}}

@@ -8,6 +8,8 @@ from dicegym.envs.core.variations import variations_label
 from dicegym.train.config.config import Config, NameAndArguments
 from .record import RunLabels
 
+_CHANGED_BY = " changed by "
+
 
 def labels_of(config: Config, env: EnvDescription, game_changed: bool = False) -> RunLabels:
     """Name a run's task and algorithm as a report calls them.
@@ -22,8 +24,13 @@ def labels_of(config: Config, env: EnvDescription, game_changed: bool = False) -
     parts = [config.game, f"{env.num_players}p", *(f"{k}={v}" for k, v in rules.items())]
     task = config.labels.task or " ".join(parts)
     if game_changed and config.wrappers:
-        task += f" changed by {' and '.join(map(_name_of_wrapper, config.wrappers))}"
+        task += _CHANGED_BY + " and ".join(map(_name_of_wrapper, config.wrappers))
     return RunLabels(task=task, algorithm=config.labels.algorithm or config.algorithm)
+
+
+def original_task(task: str) -> str | None:
+    """Name the task that wrappers changed into this one, or return `None` if none changed it."""
+    return task.rpartition(_CHANGED_BY)[0] or None
 
 
 def _name_of_wrapper(wrapper: NameAndArguments) -> str:

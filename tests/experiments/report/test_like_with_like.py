@@ -326,3 +326,16 @@ def test_a_function_of_variations_is_another_task_in_another_number_of_games(wri
         write_run("duel", algorithm, 0, 0.5, {"rule_variations": "own:sheets", "num_envs": games})
     with pytest.raises(InputError, match="own:sheets in 64 games and own:sheets in 8 games"):
         reported()
+
+
+def test_a_wrapper_that_changes_the_game_unranks_only_its_own_algorithm(write_run, reported):
+    write_run("t changed by Late", "wrapped", 0, 0.9)
+    assert list(reported()["scores"]) == ["wrapped"]
+    write_run("t", "a", 0, 0.2)
+    write_run("t", "b", 0, 0.4)
+    result = reported()
+    assert (result["tasks"], list(result["scores"])) == (["t"], ["a", "b"])
+    assert result["warnings"] == [
+        "Tasks left out of the ranking, as wrappers change their game: t changed by Late.",
+        "wrapped is not ranked, as it has no run of t.",
+    ]

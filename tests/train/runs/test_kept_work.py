@@ -370,14 +370,14 @@ def test_a_run_whose_wrapper_changes_the_game_is_a_task_of_its_own(tmp_path, own
         labels = {"task": "duel", "algorithm": name}
         wrappers = [f"{__name__ if name == 'LateStart' else 'wrappers_for_tests'}:{name}"]
         dicegym.train.run(config | {"wrappers": wrappers, "labels": labels}, tmp_path / name)
-    with pytest.warns(dicegym.ResultWarning, match="not ranked|cut off"):
+    with pytest.warns(dicegym.ResultWarning, match="not ranked|left out of the ranking|cut off"):
         result = dicegym.report(tmp_path)
     assert {row["algorithm"]: row["task"] for row in result.rows} == {
         "Passing": "duel",
         "LateStart": "duel changed by LateStart",
         "OneStep": "duel changed by OneStep",
     }
-    assert result.overall == result.differences == []
+    assert ([row["algorithm"] for row in result.overall], result.differences) == (["Passing"], [])
 
 
 class LateStart(BaseParallelWrapper):
