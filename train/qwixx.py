@@ -10,7 +10,7 @@ from torch import nn
 
 import dicegym
 from dicegym.envs import qwixx_v0
-from . import SelfPlay
+from dicegym.train import SelfPlay
 
 
 def main(steps: int = 500_000) -> None:

@@ -69,7 +69,9 @@ def run(tmp_path, monkeypatch):
             with mock.patch("builtins.input", side_effect=["hint", "1", "quit"]):
                 assert not app(arguments, standalone_mode=False)
 
-    return run
+    yield run
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class _Reader:
         if path.resolve() in self._seen:
             return
         self._seen.add(path.resolve())
-        if path.name != RECORD_FILE and "runs" in (data := read_json(path, FORMAT)):
+        if path.exists() and "runs" in (data := read_json(path, FORMAT)):
             with located(path):
                 self._found += _entries_of(validate(RunsFile, data), path)
         else:
