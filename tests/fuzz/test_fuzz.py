@@ -140,6 +140,7 @@ def test_suites(tmp_path):
     fuzz(accepts, yaml.safe_load((STORED / "suite.yaml").read_text()))
 
 
+@pytest.mark.filterwarnings("ignore::dicegym.ResultWarning")  # Damage may deserve a notice.
 @pytest.mark.parametrize("stored", ["runs.json", "run/run.json"])
 def test_results(tmp_path, stored):
     shutil.copy(STORED / "run" / "metrics.csv", tmp_path)
