@@ -3,5 +3,6 @@
 `transitions` and `states` describe one player's states and moves, and everything else builds on
 them. The equilibrium is computed by `shapley` with the help of `sweeps`, stored by `strategy`, and
 queried through `solution` and `against_equilibrium`. A best response is computed by `best_response`
-with the help of `response_round`, `tiles` and `response_sweep`.
+with the help of `response_round`, `tiles`, `response_sweep`, `shuffles`, `slow_pairs` and
+`linear_system`.
 """

@@ -8,6 +8,10 @@ lower bound that the returned strategy earns.
 From a higher start, a loop of states that the responder can stay in would keep a value that no
 strategy earns. So iterating from above gives an upper bound, which is tight only if the agent
 allows no such loop.
+
+Two shortcuts speed up the rise. Most sweeps try only a *shortlist* of the responder's options, and
+`slow_pairs` solves the few long loops directly. Both add only gains that the stored actions
+earn. Extrapolating the values would be unsafe, because a loop would keep any overshoot.
 """
 
 from collections.abc import Callable
@@ -26,6 +30,7 @@ from .states import PlayerStates, count_states
 from .strategy import StrategyBuilder
 
 MAX_SWEEPS = 3000
+_FULL_SWEEP_EVERY = 4  # The sweeps in between try only the shortlist.
 _BYTES_PER_STATE_PAIR = 64  # Two thirds of this is for the policy of an agent that mixes.
 
 
@@ -38,35 +43,52 @@ def _remaining_change(values: list[float]) -> float:
     return last * last / (before - last) if last < before else last * MAX_SWEEPS
 
 
-def _iterate(
-    game_round: ResponseRound,
-    mode: int,
-    tolerance: float,
-    share: float,
-    report: Callable[[float], None],
-) -> float:
-    """Sweep until the values have converged, and return the last sweep's largest change.
+def _has_converged(change: float, values: list[float], tolerance: float, share: float) -> bool:
+    """Tell whether a sweep with this largest `change` may be the last.
 
-    Convergence needs two things. No value may change by `tolerance` or more, and the value at the
-    start of the round must be within an estimated `share * tolerance` of its limit. The first test
-    alone would stop far too early if the responder's way to win is slow.
-
-    Falling values are upper bounds whenever they stop. So only rising values raise an error if they
-    do not converge.
+    No value may change by `tolerance` or more. And the value at the start of the round, whose
+    history is `values`, must be within an estimated `share * tolerance` of its limit. The first
+    test alone would stop far too early if the responder's way to win is slow.
     """
+    return change < tolerance and _remaining_change(values) < share * tolerance
+
+
+def _fall(
+    game_round: ResponseRound, tolerance: float, share: float, report: Callable[[float], None]
+) -> None:
+    """Lower the values until they converge, or for `MAX_SWEEPS`. They stay upper bounds."""
     values = [game_round.value] * 2
     for _ in range(MAX_SWEEPS):
-        report(change := game_round.sweep(mode))
+        report(change := game_round.sweep(FALL))
         values.append(game_round.value)
-        if change < tolerance and _remaining_change(values) < share * tolerance:
-            return change
-    if mode == RISE:
-        raise NotConvergedError(
-            f"the best response did not converge to a tolerance of {tolerance:g} in "
-            f"{MAX_SWEEPS:,} sweeps. That can happen if only long waiting beats the agent: "
-            "grade it with a larger tolerance"
-        )
-    return change
+        if _has_converged(change, values, tolerance, share):
+            return
+
+
+def _rise(
+    game_round: ResponseRound, tolerance: float, share: float, report: Callable[[float], None]
+) -> float:
+    """Raise the values until they converge, and return the largest change in the last sweep.
+
+    That sweep is a full one. Tiny changes can add up to much in a long loop, so the slow pairs must
+    not gain `tolerance` after it either.
+    """
+    values, converged = [game_round.value] * 2, False
+    for done in range(MAX_SWEEPS):
+        is_full = converged or done % _FULL_SWEEP_EVERY == 0
+        report(change := game_round.sweep(RISE, shortlist=not is_full))
+        values.append(game_round.value)
+        converged = _has_converged(change, values, tolerance, share)
+        if is_full:
+            game_round.update_shortlist()
+            if game_round.raise_slow_pairs() < tolerance and converged:
+                return change
+            values, converged = [game_round.value] * 2, False  # The earlier steps are outdated.
+    raise NotConvergedError(
+        f"the best response did not converge to a tolerance of {tolerance:g} in "
+        f"{MAX_SWEEPS:,} sweeps. That can happen if only long waiting beats the agent: "
+        "grade it with a larger tolerance"
+    )
 
 
 def check_size(game: Game) -> None:
@@ -107,9 +129,9 @@ def solve_best_response(
             game_round.read_policy(request, score, threads if request.thread_safe else 1)
             if request.upper_bound:
                 game_round.start_from_above(score, upper)
-                _iterate(game_round, FALL, request.tolerance, share, report)
+                _fall(game_round, request.tolerance, share, report)
                 upper[score] = game_round.value
             game_round.start_from_below(score, lower)
-            residual = max(residual, _iterate(game_round, RISE, request.tolerance, share, report))
+            residual = max(residual, _rise(game_round, request.tolerance, share, report))
             lower[score], reply.choices[score] = game_round.value, game_round.actions()
     return BestResponse(lower[0, 0], residual, (states, reply.arrays()), upper.get((0, 0)))

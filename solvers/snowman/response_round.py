@@ -12,12 +12,22 @@ import numpy as np
 
 from dicegym.common.compiled.jit import Array
 from dicegym.common.compiled.parallel import ParallelMap, run_together
-from dicegym.common.compiled.vectors import SIMD_WIDTH
+from dicegym.common.compiled.vectors import SIMD_WIDTH, aligned_zeros
 from dicegym.solvers.grading import Request
-from . import sweeps, transitions
+from . import slow_pairs, sweeps, transitions
 from .response_sweep import STALL, Scratch, update_tiles
 from .states import PlayerStates
-from .tiles import TiledPolicy, append_state, in_sweep_order, make_tiles, sum_by_option
+from .tiles import (
+    TiledPolicy,
+    Tiles,
+    afterstates_of,
+    append_state,
+    arrange_in_tiles,
+    in_sweep_order,
+    make_tiles,
+    mark_played,
+    sum_by_option,
+)
 from .transitions import Player
 
 _STATES_PER_TASK = 32
@@ -47,11 +57,21 @@ class ResponseRound:
     def __init__(self, states: PlayerStates, parallel_map: ParallelMap) -> None:
         self._states, self._parallel_map = states, parallel_map
         moves, groups = states.moves, in_sweep_order(states)
-        self._tiles, self._groups = make_tiles(moves, groups)
+        lanes, self._groups = arrange_in_tiles(moves, groups)
+        self._tiles = make_tiles(moves, lanes)
         self._policy = TiledPolicy.empty(moves, self._tiles, np.concatenate(groups))
         self.values = np.zeros((states.count + 2, states.count + 2), np.float32)
         self._halfway = np.zeros((len(moves.starts) - 1, states.count + 2), np.float32)
-        self._actions = np.zeros((len(self._tiles.states), states.count * SIMD_WIDTH), np.float32)
+        self._actions = aligned_zeros(len(lanes), states.count, SIMD_WIDTH)
+        self._before = np.zeros_like(self.values)  # The values before the last `raise_slow_pairs`.
+        self._all_options = self._shortlist = self._plan(self._tiles)
+        # The options that the responder takes in this round so far, and that it took in the last.
+        self._played = self._played_before = np.zeros(moves.options.shape, bool)
+        self._idle_scratch: list[Scratch] = []
+
+    def _plan(self, tiles: Tiles) -> tuple[Tiles, list[Array]]:
+        """Return the tiles, and the afterstates that each group of them needs."""
+        return tiles, [afterstates_of(tiles, group) for group in self._groups]
 
     def read_policy(self, request: Request, score: sweeps.Score, threads: int) -> None:
         """Query the agent's policy in every pair of states at this score, and store it.
@@ -97,18 +117,56 @@ class ResponseRound:
         for place, probs in enumerate(_map_on_threads(probs_in, self._policy.order, threads)):
             append_state(self._policy, states.moves, place, probs)
 
-    def sweep(self, mode: int) -> float:
-        """Update every value once, and return the largest change."""
+    def sweep(self, mode: int, *, shortlist: bool = False) -> float:
+        """Update every value once, and return the largest change.
+
+        With `shortlist`, try only the options that `update_shortlist` has picked.
+        """
         moves, change = self._states.moves, 0.0
-        shared = moves, self._tiles, self._policy, self._halfway, self.values, self._actions, mode
+        tiles, afterstates = self._shortlist if shortlist else self._all_options
+        shared = moves, tiles, self._policy, self._halfway, self.values, self._actions, mode
 
-        def update(tiles: Array) -> float:
-            return update_tiles(tiles, *shared, Scratch.empty(moves))
+        def update(numbers: Array) -> float:
+            try:
+                work = self._idle_scratch.pop()
+            except IndexError:
+                work = Scratch.empty(moves)
+            largest = update_tiles(numbers, *shared, work)
+            self._idle_scratch.append(work)
+            return largest
 
-        for tiles, afterstates in self._groups:
-            self._parallel_map(sweeps.average_rows, afterstates, moves, self.values, self._halfway)
-            change = max(change, *self._parallel_map(update, tiles))
+        for group, needed in zip(self._groups, afterstates, strict=True):
+            self._parallel_map(sweeps.average_rows, needed, moves, self.values, self._halfway)
+            change = max(change, *self._parallel_map(update, group))
         return change
+
+    def update_shortlist(self) -> None:
+        """Shortlist the options that the responder takes against any state of the agent.
+
+        Those of the previous round stay on the list, because the actions of a round's first sweeps
+        are poor guesses.
+        """
+        states, lanes = self._states, self._tiles.states
+        self._played = np.zeros_like(self._played)
+        mark_played(lanes, self._actions, states.option_of, self._played)
+        allowed = self._played | self._played_before
+        self._shortlist = self._plan(make_tiles(states.moves, lanes, allowed))
+
+    def raise_slow_pairs(self) -> float:
+        """Look far ahead where the values have risen most, and return the largest gain.
+
+        The rises count from the start of the previous call, so they include that call's gains.
+        """
+        states, lanes = self._states, self._tiles.states.ravel()
+        rises = np.subtract(self.values, self._before, out=self._before)
+        mine, theirs = slow_pairs.fastest_rising(rises)
+        self._before[:] = self.values
+        tile, lane = np.divmod(np.unique(lanes, return_index=True)[1][mine], SIMD_WIDTH)
+        option = states.option_of[mine, self._actions[tile, theirs, lane].astype(int)]
+        place = np.argsort(self._policy.order)[theirs]
+        pairs = np.rec.fromarrays([mine, theirs, tile, lane, place, option], slow_pairs.PAIR)
+        in_order = np.asarray(pairs)[np.lexsort((option, mine))]
+        return slow_pairs.raise_values(in_order, states.moves, self._policy, self.values)
 
     @property
     def value(self) -> float:
@@ -122,7 +180,7 @@ class ResponseRound:
         do so. Elsewhere it is the worst result of the round, or 0 if all results are positive.
         `later` has the values of new rounds at later scores.
         """
-        count = self._states.count
+        count, self._played_before = self._states.count, self._played
         # First find the states from which the round may have to end, by spreading -1 backwards from
         # the arrivals at the Pole.
         self.values.fill(-1)
@@ -132,6 +190,7 @@ class ResponseRound:
         sweeps.fill_arrivals(self.values, score, self._states.game.rules["points_to_win"], later)
         worst = min(self.values[count:].min(), self.values[:, count:].min(), 0)
         self.values[:count, :count] *= -worst
+        self._before[:] = self.values
 
     def start_from_above(self, score: sweeps.Score, later: Mapping[sweeps.Score, float]) -> None:
         """Set the values to an upper bound: the best result of the round, or 0 if that is more."""
@@ -142,7 +201,7 @@ class ResponseRound:
     def actions(self) -> Array:
         """Return the responder's action for each of its states and each state of the agent."""
         count = self._states.count
-        by_lane = self._actions.astype(np.uint8).reshape(-1, count, SIMD_WIDTH).transpose(0, 2, 1)
+        by_lane = self._actions.astype(np.uint8).transpose(0, 2, 1)
         actions = np.empty((count, count), np.uint8)
         actions[self._tiles.states] = by_lane
         return actions

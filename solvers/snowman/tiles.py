@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicegym.common.compiled.bitsets import has
 from dicegym.common.compiled.jit import Array, kernel
-from dicegym.common.compiled.vectors import SIMD_WIDTH
+from dicegym.common.compiled.vectors import SIMD_WIDTH, aligned_zeros
 from dicegym.envs.snowman import rules as r
-from .states import MAX_OPTIONS, OPTION, Moves, PlayerStates
+from .states import MAX_OPTIONS, Moves, PlayerStates
 
-FLICK, PLAIN = 0, 1
-"""Indices of a tile's slots. Slot 0 is flicking, and the last slot is waiting. The slots from
-`PLAIN` up to the last hold all other options."""
+WAIT, FLICK, PLAIN = range(3)
+"""Indices of a tile's slots. The slots from `PLAIN` on hold all other options."""
 NEGLIGIBLE = 1e-9
 """Action probabilities below this count as 0."""
 _BARRED = -4  # Added to the value of an option that a state lacks, so that it is never the best.
@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
     hit_prob: Array
     action: Array
     barred: Array
-    """0 if the lane's state has the slot's option, and otherwise `_BARRED`."""
+    """0 if the lane's state may take the slot's option, and otherwise `_BARRED`."""
 
 
 def in_sweep_order(states: PlayerStates) -> list[Array]:
@@ -55,11 +55,8 @@ def in_sweep_order(states: PlayerStates) -> list[Array]:
     return [group for group in groups if len(group)]
 
 
-def make_tiles(moves: Moves, groups: list[Array]) -> tuple[Tiles, list[tuple[Array, Array]]]:
-    """Arrange each group of states in tiles.
-
-    Return the tiles, and for each group the indices of its tiles and the afterstates that they use.
-    """
+def arrange_in_tiles(moves: Moves, groups: list[Array]) -> tuple[Array, list[Array]]:
+    """Return the state in each tile and lane, and the indices of each group's tiles."""
     lanes: list[Array] = []
     numbers = []
     for group in groups:
@@ -68,25 +65,56 @@ def make_tiles(moves: Moves, groups: list[Array]) -> tuple[Tiles, list[tuple[Arr
         rows = np.pad(alike, (0, -len(alike) % SIMD_WIDTH), "edge").reshape(-1, SIMD_WIDTH)
         numbers.append(np.arange(len(lanes), len(lanes) + len(rows)))
         lanes += list(rows)
-    states = np.array(lanes)
-    options = np.zeros((len(states), MAX_OPTIONS + 2, SIMD_WIDTH), OPTION)
-    barred, slots = np.zeros(options.shape, np.float32), []
+    return np.array(lanes), numbers
+
+
+def make_tiles(moves: Moves, states: Array, allowed: Array | bool = True) -> Tiles:
+    """Line up the options of each tile's `states` in slots.
+
+    `allowed[state, option]` leaves options out. Every state keeps at least one plain option.
+    """
+    is_legal = np.arange(MAX_OPTIONS) < moves.counts[:, 1:]
+    waits, flicks = moves.options["waits"], moves.options["flicks"]
+    is_plain, is_allowed = is_legal & ~waits & ~flicks, is_legal & allowed
+    counts = np.maximum((is_plain & is_allowed).sum(1), 1)
+    allowed_first = np.lexsort((~is_allowed, ~is_plain), axis=1)
+    # A state with fewer plain options than the tile has slots repeats its last one.
+    repeated = np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+    plain = np.take_along_axis(allowed_first, repeated, 1)
+    picks = np.column_stack([waits.argmax(1), flicks.argmax(1), plain])
+    barred = np.zeros(picks.shape, np.float32)
+    barred[~(waits & is_allowed).any(1), WAIT] = _BARRED
+    barred[~(flicks & is_allowed).any(1), FLICK] = _BARRED
+
+    def by_lane(table: Array) -> Array:
+        return np.ascontiguousarray(table[states].transpose(0, 2, 1))
+
+    after, after_hit, hit_prob, action = (
+        by_lane(np.take_along_axis(moves.options[field], picks, 1))
+        for field in ("after", "after_hit", "hit_prob", "action")
+    )
+    slots = PLAIN + counts[states].max(1)
+    return Tiles(states, slots, after, after_hit, hit_prob, action.astype("f4"), by_lane(barred))
+
+
+def afterstates_of(tiles: Tiles, numbers: Array) -> Array:
+    """Return the responder's afterstates whose values a backup of some tiles needs."""
+    return np.union1d(tiles.after[numbers, FLICK:], tiles.after_hit[numbers, FLICK : PLAIN + 1])
+
+
+@kernel
+def mark_played(states: Array, actions: Array, option_of: Array, is_played: Array) -> None:
+    """Mark the options that each of the responder's states takes against any state of the agent.
+
+    `states` is `Tiles.states`, and `actions[tile, agent's state, lane]` is the responder's action.
+    """
     for tile, own in enumerate(states):
-        waits, (without_flick, with_flick) = moves.options["waits"][own, 0], moves.counts[own].T
-        # A state with fewer plain options than the tile has slots repeats its last one.
-        plain = np.minimum(
-            np.arange((without_flick - waits).max())[:, None] + waits, without_flick - 1
-        )
-        picks = np.vstack([with_flick - 1, plain, np.zeros_like(with_flick)])
-        options[tile, : len(picks)] = moves.options[own, picks]
-        barred[tile, [FLICK, len(picks) - 1]] = np.where(
-            [with_flick > without_flick, waits], 0, _BARRED
-        )
-        slots.append(len(picks))
-    after, after_hit, hit_prob, action = (options[name].copy() for name in OPTION.names[:4])  # type: ignore[index]
-    tiles = Tiles(states, np.array(slots), after, after_hit, hit_prob, action.astype("f4"), barred)
-    moving = np.where(options["waits"], after_hit, after)
-    return tiles, [(each, np.union1d(moving[each], after_hit[each])) for each in numbers]
+        for lane, state in enumerate(own):
+            bits = 0
+            for action in actions[tile, :, lane]:
+                bits |= 1 << np.int64(action)
+            for action, option in enumerate(option_of[state]):
+                is_played[state, option] |= has(bits, action)
 
 
 class TiledPolicy(NamedTuple):
@@ -119,7 +147,7 @@ class TiledPolicy(NamedTuple):
         return cls(
             order,
             np.empty((count, options), np.uint8),
-            np.empty((count, options * SIMD_WIDTH), np.float32),
+            aligned_zeros(count, options * SIMD_WIDTH),
             np.zeros((count, len(order) + 1), np.uint32),
             np.empty((count, len(moves.starts)), np.uint32),
             np.zeros((count, len(order) + 1), np.uint32),
