@@ -74,6 +74,5 @@ class Equilibrium(TabularPolicy):
 
 def best_response(game: Game, request: Request) -> BestResponse[TabularPolicy]:
     """Compute the best response to a policy, with a playable agent as the result's `strategy`."""
-    response = solve_best_response(game, request)
-    agent = TabularPolicy(*response.strategy)
-    return BestResponse(response.value, response.residual, agent, response.upper_bound)
+    value, residual, strategy, upper_bound, explanation = solve_best_response(game, request)
+    return BestResponse(value, residual, TabularPolicy(*strategy), upper_bound, explanation)

@@ -20,9 +20,10 @@ from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import keeps_warnings
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
+from dicegym.solvers.grading import MAX_TOLERANCE, TOLERANCE, Sample
 from dicegym.solvers.solve import refuse_time_limit, solved_game, solver_of
 from .estimate import ESTIMATED_GAMES, EstimatedGrade, judge_of, play_and_estimate
-from .exploitability import TOLERANCE, ExploitabilityGrade, grade_exploitability
+from .exploitability import ExploitabilityGrade, grade_exploitability
 from .regret import RegretGrade, play_and_grade, solution_of
 
 
@@ -32,6 +33,7 @@ class _Options(RulesAndOptions, total=False):
     progress: bool
     tolerance: float | None
     upper_bound: bool
+    explain: bool
 
 
 @overload
@@ -45,6 +47,7 @@ def grade(  # type: ignore[overload-overlap] # Without `num_players`, solitaire 
     features: str = ...,
     transfer: bool = ...,
     progress: bool = ...,
+    explain: bool = ...,
     **options: Unpack[MatchOptions],
 ) -> EstimatedGrade: ...
 @overload
@@ -83,6 +86,7 @@ def grade(
     progress: bool = False,
     tolerance: float | None = None,
     upper_bound: bool = False,
+    explain: bool = False,
     **rules: object,
 ) -> RegretGrade | EstimatedGrade | ExploitabilityGrade:
     """Measure how far an agent is from perfect play.
@@ -95,7 +99,8 @@ def grade(
         game: `"qwixx"` or `"snowman"`.
         agent: In any form that `load_agent` takes. For Snowman it needs `probabilities`.
         games: How many games of Qwixx to play: by default 10,000 in solitaire and otherwise 1,000.
-            A `TextAgent` has no default. Snowman's grade is computed, not sampled.
+            A `TextAgent` has no default. Snowman's grade is computed, not sampled, and only its
+            explanation plays games: by default 10,000.
         seed: Decides those games' dice. The default is 0.
         features: What an agent of your own is shown.
         transfer: Accept an agent that was trained with other rules.
@@ -103,6 +108,9 @@ def grade(
         tolerance: About how far an exploitability may fall short, from 0.00001, the default,
             to 0.1.
         upper_bound: Also bound the exploitability from above, which takes longer.
+        explain: Split an exploitability by the kind of mistake, and show typical ones. That needs
+            the game's solution, which is computed if it is not in the cache. Qwixx's grades always
+            come with their explanation.
         **rules: The game's rules. If none are given, a run, a file or a model is graded under
             the rules of its training, with the same number of players. A sampled grade also takes
             the options of `match`, such as `illegal`.
@@ -118,19 +126,26 @@ def grade(
     graded = graded_game(game, rules_in(rules), agent, transfer)
     refuse_time_limit(graded)
     checks.flag("upper_bound", upper_bound)
+    checks.flag("explain", explain)
     options = {key: rules[key] for key in MATCH_OPTIONS if key in rules}
     env = describe_own_game(game, graded.rules | options | {"features": features})
     judge = judge_of(graded) if is_estimated(graded) else None
     bound = bind(agent, env, transfer=transfer)
     if graded.num_players > 1 and not judge:
-        if games is not None or seed is not None or options:
+        if options or (not explain and (games is not None or seed is not None)):
             unused = " and ".join(options or ["games", "seed"])
             raise InputError(f"exploitability is computed, not sampled: leave out {unused}")
         tolerance = TOLERANCE if tolerance is None else tolerance
-        if not (isinstance(tolerance, Real) and TOLERANCE <= tolerance <= 0.1):
+        if not (isinstance(tolerance, Real) and TOLERANCE <= tolerance <= MAX_TOLERANCE):
             raise invalid_value("tolerance", tolerance, "a number from 0.00001 to 0.1")
+        plan = MatchPlan.of([], games, 0 if seed is None else seed, progress, {})
         return grade_exploitability(
-            env, bound, tolerance=float(tolerance), upper_bound=upper_bound, progress=progress
+            env,
+            bound,
+            tolerance=float(tolerance),
+            upper_bound=upper_bound,
+            explain=Sample(plan.games, plan.seed) if explain else None,
+            progress=progress,
         )
     if tolerance is not None or upper_bound:
         raise InputError("this grade is sampled, not computed: leave out tolerance and upper_bound")

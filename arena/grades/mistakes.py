@@ -9,8 +9,7 @@ import numpy as np
 from dicegym.common.compiled.jit import Array
 from dicegym.envs.core.game import Game
 from dicegym.envs.stepping.engine import Engine
-
-BLUNDERS_KEPT = 5
+from dicegym.solvers.grading import BLUNDERS_KEPT
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,11 @@ from dicegym.cli.printing import number, percent, print_json, print_table, say
 
 if TYPE_CHECKING:
     from dicegym.arena.grades.estimate import EstimatedGrade
+    from dicegym.arena.grades.exploitability import ExploitabilityGrade
+    from dicegym.arena.grades.mistakes import Blunder
     from dicegym.arena.grades.regret import RegretGrade
     from dicegym.envs.core.game import Game
+    from dicegym.solvers.grading import ExploitedMove
 
 
 def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
@@ -43,7 +46,7 @@ def grade(
     game: GameName,
     agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
     games: Annotated[
-        int | None, Option(help="How many. Default: 10,000 in solitaire, and otherwise 1,000.")
+        int | None, Option(help="How many. Default: 10,000, but 1,000 for an estimated grade.")
     ] = None,
     seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
     rule: Rules = None,
@@ -56,13 +59,17 @@ def grade(
     upper_bound: Annotated[
         bool, Option("--upper-bound", help="Also bound an exploitability from above.")
     ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Split an exploitability by the kind of mistake.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure the distance from perfect play. A run is graded under its own rules by default."""
     from dicegym.arena.grades.estimate import EstimatedGrade
-    from dicegym.arena.grades.exploitability import TOLERANCE, ExploitabilityGrade
+    from dicegym.arena.grades.exploitability import ExploitabilityGrade
     from dicegym.arena.grades.grade import graded_game
     from dicegym.arena.matches.plan import rules_in
+    from dicegym.solvers.grading import TOLERANCE
 
     for_wrappers = ("mask_in", "reward") if wrapper else ()
     given = read_match_rules(game, rule, *for_wrappers)
@@ -74,7 +81,7 @@ def grade(
     if wrappers := read_wrappers([agent], wrapper).get(agent):
         keywords, rules = graded.rules | options, rules | graded.rules
         player = dicegym.load_agent(agent, game, transfer=transfer, wrappers=wrappers, **keywords)
-    rules |= {"tolerance": tolerance, "upper_bound": upper_bound}
+    rules |= {"tolerance": tolerance, "upper_bound": upper_bound, "explain": explain}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
     changed = "".join(f", {key}={value}" for key, value in graded.changed_rules().items())
     players = f"a game of {result.num_players}" if result.num_players > 1 else "solitaire"
@@ -89,6 +96,7 @@ def grade(
             rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
             say(f"No strategy earns more than {rounded_up:z.{digits}f}.")
         say(f"Largest change in the last sweep: {result.residual:.1e}")
+        _print_explanation(result, graded)
     elif isinstance(result, EstimatedGrade):
         lost = percent(result.share_lost, result.share_lost_ci)
         say(f"Win share that {agent} gives away{in_game}: {lost}")
@@ -109,14 +117,42 @@ def _print_mistakes(
     unit: str,
     format_cost: Callable[[float], str],
 ) -> None:
-    from dicegym.envs.stepping.engine import Engine
-
     say(f"{result.games:,} games. Intervals are at 95%.\n")
-    kinds = sorted(result.by_kind.items(), key=lambda kind: -kind[1])
-    print_table(["mistake", f"{unit} a game"], [(kind, format_cost(cost)) for kind, cost in kinds])
+    _print_kinds(result.by_kind, f"{unit} a game", format_cost)
     for blunder in result.blunders:
         cost = format_cost(blunder.cost)
         say(f"\nIt lost {cost} {unit} by {blunder.played}. Best was {blunder.best}:")
-        names = [f"seat {seat}" for seat in range(game.num_players)]
-        names[blunder.seat] = result.agent
-        say(game.text(Engine.at(game, blunder.position).states[0], names))
+        _print_position(blunder, result.agent, game)
+
+
+def _print_explanation(result: "ExploitabilityGrade", game: "Game") -> None:
+    if result.by_kind is None or result.explained_ci is None or result.blunders is None:
+        return
+    format_cost = "{:z.4f}".format
+    total, low, high = map(format_cost, (sum(result.by_kind.values()), *result.explained_ci))
+    say(f"\nIn {result.games:,} games against that response, its moves cost {total} a game.")
+    say(f"The 95% interval is [{low}, {high}].\n")
+    _print_kinds(result.by_kind, "cost a game", format_cost)
+    for move in result.blunders:
+        say(f"\nIn positions like this it {move.kind}, for {move.situation_cost:.4f} a game.")
+        say(
+            f"It plays {move.played} {move.probability:.1%} of the time, and the equilibrium "
+            f"{move.equilibrium_probability:.1%}."
+        )
+        say(f"Against {move.reply}, that costs {move.cost:.4f}. Better is {move.best}:")
+        _print_position(move, result.agent, game)
+
+
+def _print_kinds(
+    by_kind: dict[str, float], heading: str, format_cost: Callable[[float], str]
+) -> None:
+    kinds = sorted(by_kind.items(), key=lambda kind: -kind[1])
+    print_table(["mistake", heading], [(kind, format_cost(cost)) for kind, cost in kinds])
+
+
+def _print_position(blunder: "Blunder | ExploitedMove", agent: str, game: "Game") -> None:
+    from dicegym.envs.stepping.engine import Engine
+
+    names = [f"seat {seat}" for seat in range(game.num_players)]
+    names[blunder.seat] = agent
+    say(game.text(Engine.at(game, blunder.position).states[0], names))

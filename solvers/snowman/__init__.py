@@ -4,5 +4,5 @@
 them. The equilibrium is computed by `shapley` with the help of `sweeps`, stored by `strategy`, and
 queried through `solution` and `against_equilibrium`. A best response is computed by `best_response`
 with the help of `response_round`, `tiles`, `response_sweep`, `shuffles`, `slow_pairs` and
-`linear_system`.
+`linear_system`. `explanation` splits its value by kind, with the help of `mistakes` and `ledger`.
 """

@@ -1,7 +1,8 @@
 """Computes the value of each action in two-player Snowman against the equilibrium strategy.
 
-This is the work behind `q_values`. The solution stores only the values of states, so an action's
-value is a one-step expectation over the opponent's actions and both players' next states.
+This is the work behind `q_values`, and behind the explanation of an exploitability. The solution
+stores only the values of states, so an action's value is a one-step expectation over the opponent's
+actions and both players' next states.
 """
 
 import numpy as np
@@ -60,11 +61,14 @@ def _add_payoffs(
             out[reply.row, option] += reply.prob * payoff
 
 
-def _replies(states: PlayerStates, strategy: Arrays, places: Array, theirs: Array) -> Array:
-    """List the opponent's options in every row as `_REPLY` records.
+def played_options(
+    states: PlayerStates, strategy: Arrays, score: tuple[int, int], own: Array, other: Array
+) -> Array:
+    """List the options that a strategy plays in every row, as `_REPLY` records.
 
-    `places` has each row's flat index into the strategy's `choices`.
+    Its player has the states `own`, and the first number of `score`.
     """
+    places = np.ravel_multi_index((*score, own, other), strategy["choices"].shape)
     choices = strategy["choices"].reshape(-1)[places]
     actions = np.repeat(choices[:, None], strategy["actions"].shape[1], axis=1)
     probs = np.zeros(actions.shape)
@@ -77,11 +81,30 @@ def _replies(states: PlayerStates, strategy: Arrays, places: Array, theirs: Arra
     rows = np.nonzero(played := probs > 0)[0]
     replies = np.empty(len(rows), _REPLY)
     replies["row"], replies["prob"] = rows, probs[played]
-    replies["option"] = states.option_of[theirs[rows], actions[played]]
+    replies["option"] = states.option_of[own[rows], actions[played]]
+    return replies
+
+
+def sure_options(options: Array) -> Array:
+    """Return the `_REPLY` records of a player who is sure to play one option in each row."""
+    replies = np.empty(len(options), _REPLY)
+    replies["row"], replies["option"], replies["prob"] = np.arange(len(options)), options, 1
+    return replies
+
+
+def option_values(
+    states: PlayerStates, values: Array, mine: Array, theirs: Array, replies: Array
+) -> Array:
+    """Return the value of each of the first player's options against the opponent's `replies`."""
     # Most of the work is the mean over the opponent's afterstate. Sorting by that afterstate lets
     # consecutive replies reuse the memo.
-    afterstates = states.moves.options["after"][theirs[rows], replies["option"]]
-    return replies.take(np.argsort(afterstates))
+    afterstates = states.moves.options["after"][theirs[replies["row"]], replies["option"]]
+    replies = replies.take(np.argsort(afterstates))
+    memo = np.zeros(len(values), _MEMO)
+    memo["after"] = -1
+    by_option = np.zeros((len(mine), MAX_OPTIONS))
+    _add_payoffs(replies, mine, theirs, states.moves, values, memo, by_option)
+    return by_option
 
 
 def action_values(
@@ -97,10 +120,6 @@ def action_values(
     `mine` and `theirs` are the numbers of the two players' states, and `values` has the state
     values.
     """
-    places = np.ravel_multi_index((*score[::-1], theirs, mine), strategy["choices"].shape)
-    replies = _replies(states, strategy, places, theirs)
-    memo = np.zeros(len(values), _MEMO)
-    memo["after"] = -1
-    by_option = np.zeros((len(mine), MAX_OPTIONS))
-    _add_payoffs(replies, mine, theirs, states.moves, values, memo, by_option)
+    replies = played_options(states, strategy, score[::-1], theirs, mine)
+    by_option = option_values(states, values, mine, theirs, replies)
     return np.take_along_axis(by_option, states.option_of[mine], axis=1)

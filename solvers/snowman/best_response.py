@@ -16,6 +16,9 @@ earn. Extrapolating the values would be unsafe, because a loop would keep any ov
 
 from collections.abc import Callable
 
+import numpy as np
+
+from dicegym.common.compiled.jit import Array
 from dicegym.common.compiled.parallel import all_cores, thread_count
 from dicegym.common.errors import NotConvergedError
 from dicegym.common.progress import progress_bar
@@ -23,9 +26,10 @@ from dicegym.envs.core.game import Game
 from dicegym.solvers import cache
 from dicegym.solvers.grading import BestResponse, Request
 from . import sweeps
+from .explanation import Response, explain
 from .response_round import ResponseRound
 from .response_sweep import FALL, RISE
-from .solution import check_solvable
+from .solution import SnowmanSolution, check_solvable
 from .states import PlayerStates, count_states
 from .strategy import StrategyBuilder
 
@@ -98,17 +102,14 @@ def check_size(game: Game) -> None:
     cache.refuse_if_large(game, (_BYTES_PER_STATE_PAIR + points**2) * count**2)
 
 
-def solve_best_response(
-    game: Game, request: Request
-) -> BestResponse[tuple[PlayerStates, cache.Arrays]]:
-    """Compute the best response to the requested policy, from the last score backwards.
+def _solve_rounds(
+    states: PlayerStates, request: Request, actions: Array, values: Array | None
+) -> tuple[float, float, float | None]:
+    """Solve the rounds from the last score backwards. Return the value, residual and upper bound.
 
-    The result's `strategy` is the numbered states, and the arrays that the module `strategy`
-    describes.
+    The responder's `actions` at each score are filled in, and so are its `values`, if given.
     """
-    check_size(game)
-    states, points = PlayerStates(game), game.rules["points_to_win"]
-    reply = StrategyBuilder(points, states.count)
+    points = states.game.rules["points_to_win"]
     lower: dict[sweeps.Score, float] = {}
     upper: dict[sweeps.Score, float] = {}
     residual, threads = 0.0, request.threads or thread_count()
@@ -133,5 +134,28 @@ def solve_best_response(
                 upper[score] = game_round.value
             game_round.start_from_below(score, lower)
             residual = max(residual, _rise(game_round, request.tolerance, share, report))
-            lower[score], reply.choices[score] = game_round.value, game_round.actions()
-    return BestResponse(lower[0, 0], residual, (states, reply.arrays()), upper.get((0, 0)))
+            lower[score], actions[score] = game_round.value, game_round.actions()
+            if values is not None:
+                values[score] = game_round.values[: states.count, : states.count]
+    return lower[0, 0], residual, upper.get((0, 0))
+
+
+def solve_best_response(
+    game: Game, request: Request
+) -> BestResponse[tuple[PlayerStates, cache.Arrays]]:
+    """Compute the best response to the requested policy, and explain it if that is requested.
+
+    The result's `strategy` is the numbered states, and the arrays that the module `strategy`
+    describes.
+    """
+    check_size(game)
+    states = PlayerStates(game)
+    reply, explanation = StrategyBuilder(game.rules["points_to_win"], states.count), None
+    if request.explain:
+        solution = SnowmanSolution(game, progress=True)  # If this is refused, no work is lost.
+        response = Response(reply.choices, np.zeros(reply.choices.shape, np.float16))
+        value, residual, bound = _solve_rounds(states, request, *response)
+        explanation = explain(solution, request, response, request.explain)
+    else:
+        value, residual, bound = _solve_rounds(states, request, reply.choices, None)
+    return BestResponse(value, residual, (states, reply.arrays()), bound, explanation)

@@ -138,10 +138,10 @@ class SnowmanSolution(Solution):
 
     def _values(self, score: Score) -> Array:
         """Return seat 0's values at a score, indexed by the two players' states."""
-        sign, values = self._signed_values(score)
+        sign, values = self.signed_values(score)
         return values if sign > 0 else -values
 
-    def _signed_values(self, score: Score) -> tuple[int, Array]:
+    def signed_values(self, score: Score) -> tuple[int, Array]:
         """Return a sign and an array view whose product is seat 0's values at a score.
 
         Only the leading player's values are stored, and negating the whole array would copy it.
@@ -155,15 +155,15 @@ class SnowmanSolution(Solution):
 
     def _state_values(self, decoded: Decoded) -> Array:
         out = self._results(decoded.states)
-        for rows, score, mine, theirs in self._games_by_score(decoded.states):
-            sign, values = self._signed_values(score)
+        for rows, score, mine, theirs in self.games_by_score(decoded.states):
+            sign, values = self.signed_values(score)
             out[rows] = sign * values[mine, theirs]
         return out
 
     def _q_values(self, decoded: Decoded) -> Array:
         out = np.repeat(self._results(decoded.states)[:, None], self._game.num_actions, axis=1)
-        for rows, score, mine, theirs in self._games_by_score(decoded.states):
-            sign, values = self._signed_values(score)
+        for rows, score, mine, theirs in self.games_by_score(decoded.states):
+            sign, values = self.signed_values(score)
             out[rows] = sign * against_equilibrium.action_values(
                 self.states, self.arrays, score, values, mine, theirs
             )
@@ -175,7 +175,7 @@ class SnowmanSolution(Solution):
         results: Array = won[:, 0] - won[:, 1]
         return results
 
-    def _games_by_score(self, states: Array) -> Iterator[tuple[Array, Score, Array, Array]]:
+    def games_by_score(self, states: Array) -> Iterator[tuple[Array, Score, Array, Array]]:
         """Group the unfinished games by score.
 
         Yield each group's row indices, its score, and the numbers of the two players' states.

@@ -112,7 +112,7 @@ def mark_played(states: Array, actions: Array, option_of: Array, is_played: Arra
         for lane, state in enumerate(own):
             bits = 0
             for action in actions[tile, :, lane]:
-                bits |= 1 << np.int64(action)
+                bits |= 1 << int(action)
             for action, option in enumerate(option_of[state]):
                 is_played[state, option] |= has(bits, action)
 

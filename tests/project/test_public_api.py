@@ -37,7 +37,8 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "TextAgent": "model, game, *, retries=2, max_workers=1, **",
         "afterstates": "position, seat=None, **",
         "grade": "game, agent, games=None, seed=None, *, "
-        "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, **",
+        "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, "
+        "explain=False, **",
         "load_agent": "agent, game, *, seed=None, greedy=None, transfer=False, wrappers=(), **",
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, "
         "start_states=None, threads=1, **",
