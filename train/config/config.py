@@ -28,6 +28,7 @@ from dicegym.common.schema import (
 from dicegym.common.text import interpret, leaves
 from dicegym.envs.core.config import OPTIONS
 from dicegym.envs.core.positions import read_position
+from dicegym.solvers.grading import MAX_TOLERANCE, TOLERANCE
 from .roles import Role, Trait
 from .settings import merged
 from .upgrade import upgrade_config
@@ -99,7 +100,8 @@ def _read_start_states(given: object) -> object:
         raise invalid_value("start_states", given, "a list of positions, or the file of a record")
     positions = []
     for index, each in enumerate([given] if isinstance(given, Mapping) else given):
-        with located(f"start_states[{index}]"):  # The contents of a position's file are stored.
+        # If an entry is a file's path, keep the position in it, so that the config needs no file.
+        with located(f"start_states[{index}]"):
             positions.append(read_position(each))
     return positions
 
@@ -124,6 +126,7 @@ def _path_as_text(given: object) -> object:
 Variations = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_variations)]
 StartPositions = Annotated[list[dict[str, Any]] | str | None, BeforeValidator(_read_start_states)]
 WhenToGrade = Annotated[bool | Literal["every"], BeforeValidator(_read_when_to_grade)]
+Tolerance = Annotated[float, Field(ge=TOLERANCE, le=MAX_TOLERANCE), Number]
 Schedule = Annotated[Literal["linear", "constant"] | None, Lowercase]
 FilePath = Annotated[str | None, BeforeValidator(_path_as_text)]
 EXTRA_NAME = r"^\w[\w .+=-]{0,80}$"
@@ -157,6 +160,7 @@ class EvaluationSettings(Section):
     times: Annotated[Count, Field(le=10**5), Role.LOGGING] = 10
     regret: Annotated[Flag, Role.LOGGING] = True
     exploitability: Annotated[WhenToGrade, Role.LOGGING] = False
+    tolerance: Annotated[Tolerance, Role.TASK] = 1e-4  # Reports show three decimals.
     grade: Annotated[Flag, Role.LOGGING] = False
     dice: Annotated[Seed, Role.SETUP] = 0
     rule_variations: Annotated[Variations, Role.TASK] = None
@@ -164,7 +168,7 @@ class EvaluationSettings(Section):
 
 
 class SweepLabel(Section):
-    """For one arm of a suite's `sweep`: the algorithm that was swept, and the arm's values."""
+    """Marks a run of a suite's `sweep`: the algorithm that was swept, and this run's values."""
 
     algorithm: str
     values: Annotated[Untyped, Field(min_length=1)]
@@ -233,7 +237,8 @@ class Config(Section):
                 to_jsonable_python(value)
             except ValueError:
                 kind = type(value).__name__
-                raise InputError(f"{key} holds a {kind}, which a config file cannot") from None
+                message = f"{key} holds a {kind}, which a config file cannot store"
+                raise InputError(message) from None
         return self
 
     @classmethod

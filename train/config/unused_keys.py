@@ -61,6 +61,8 @@ def _without_effect(given: Config, config: ResolvedConfig, env: EnvDescription) 
             reasons["self_play"] = "its past_share is 0"
         if not config.self_play_weights or env.num_players == 1:
             reasons["self_play"] = 'the learner has no opponent "self"'
+    if not config.evaluation.exploitability:
+        reasons["evaluation.tolerance"] = "evaluation.exploitability is false"
     if env.num_players == 1:
         reasons |= dict.fromkeys(("opponents", "evaluation.opponent"), "solitaire has no opponent")
     return reasons

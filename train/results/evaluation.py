@@ -35,9 +35,10 @@ from .measures import MEASURES, Figure
 from .record import EvaluationResult
 
 _MOST_SOLVED_UNASKED = 16
-"""More sets of rules are solved only on request, since each may take minutes."""
-_TOLERANCE = 1e-4
-"""Runs and reports show three decimals of an exploitability."""
+"""How many sets of rules an evaluation solves for its regret, unless `needs_regret` asks for more.
+
+Each set may take minutes to solve.
+"""
 
 
 class Evaluator:
@@ -91,7 +92,7 @@ class Evaluator:
                 check_solvable(each)
             if count > _MOST_SOLVED_UNASKED and not self._needs_regret:
                 raise InputError(
-                    f"it would take solving {count:,} sets of rules. To have that, add an "
+                    f"it would take solving {count:,} sets of rules. To solve them anyway, add an "
                     "evaluation with `regret: true` to evaluation.extra"
                 )
         except InputError as error:
@@ -107,11 +108,15 @@ class Evaluator:
         return bind(agent, self._env, transfer=self._transfer)
 
     def _plan(self, agent: BoundAgent) -> MatchPlan:
-        """Make the plan. Its options come from the config's `evaluation`, or else its `rules`."""
+        """Decide the number of games, the seed and the options of the evaluation's match.
+
+        The options come from the config's `evaluation` section, or else from its `rules`.
+        """
         settings, game = self._settings, self._env.game
-        for each in () if settings.games_given else (agent, *self._opponents):
-            if each.expense:
-                raise InputError(f"give evaluation.games, since {each.name} {each.expense}")
+        if not settings.games_given:
+            for each in (agent, *self._opponents):
+                if each.expense:
+                    raise InputError(f"give evaluation.games, since {each.name} {each.expense}")
         games = settings.games
         if game and game.variations:  # Play every variation equally often.
             games += -games % (len(game.variations) * game.num_players)
@@ -119,7 +124,7 @@ class Evaluator:
         return MatchPlan.of([agent], games, EVALUATION_SEED + settings.dice, False, options)
 
     def __call__(self, agent: AgentSource) -> EvaluationResult:
-        """Measure all that a match shows, and the regret if the game has one."""
+        """Play a match, and return its measures, such as the win share or the regret."""
         bound = self._bind(agent)
         plan = self._plan(bound)
         if self._settings.exploitability:  # Refuse an unsuitable agent now, not after training.
@@ -137,7 +142,11 @@ class Evaluator:
     def _grade(
         self, agent: BoundAgent, plan: MatchPlan
     ) -> tuple[MatchResult | None, dict[str, Figure], float | None]:
-        """Return the match if one held all games, the figures of regret, and the optimum."""
+        """Measure the regret. Return the match that was played, the figures, and the optimum.
+
+        Under rule variations each set of rules has a match of its own, so no match is returned. If
+        the wrappers turn out to change the game, there are no figures and no optimum either.
+        """
         if self._solution is None:
             optimum, means = regret_on_variations(self._env, agent, plan)
             return None, {name: Figure(*mean) for name, mean in means.items()}, optimum
@@ -172,7 +181,10 @@ class Evaluator:
             warn(f"{self._cut_off:.1%} of the evaluation's games were cut off{fate}")
 
     def share_lost(self, agent: AgentSource) -> dict[str, Figure]:
-        """Grade the agent in a separate match against the judge."""
+        """Estimate the win share that the agent gives away, in a match of its own.
+
+        The rivals are the game's strongest agent, whose action values also judge the moves.
+        """
         assert self._judge
         bound = self._bind(agent)
         grade = play_and_estimate(self._env, self._judge, bound, self._plan(bound))
@@ -180,9 +192,9 @@ class Evaluator:
 
     def exploitability(self, agent: AgentSource, threads: int | None = None) -> dict[str, Figure]:
         """Grade the agent. A figure that has not converged is too low, and is left out."""
-        bound = self._bind(agent)
+        bound, tolerance = self._bind(agent), self._settings.tolerance
         try:
-            grade = grade_exploitability(self._env, bound, tolerance=_TOLERANCE, threads=threads)
+            grade = grade_exploitability(self._env, bound, tolerance=tolerance, threads=threads)
         except NotConvergedError as error:
             warn(f"an evaluation has no exploitability, as {error}")
             return {}
@@ -219,7 +231,8 @@ def evaluator_under(
 ) -> Evaluator:
     """Make a run's evaluation against another opponent, or with some rules changed.
 
-    Without `rule_variations` it keeps the run's variations, and `rules` then hold in all of them.
+    Without `rule_variations`, the evaluation plays the run's own variations. A rule that is given
+    in `rules` then overrides that rule in every variation.
     """
     game, changed_rules = env.game, rules
     if game and not is_import_path(config.game):

@@ -42,6 +42,9 @@ BASES = {
     | {"hyperparameters": {"learning_starts": 16, "batch_size": 8, "target_update_interval": 32}},
     "solitaire": {k: v for k, v in PPO.items() if k not in ("opponents", "self_play")}
     | {"rules": {"num_players": 1, **SHORT}},
+    "graded": PPO
+    | {"game": "snowman", "rules": {"distance": 1, "points_to_win": 1, "max_cycles": 20}}
+    | {"evaluation": {"games": 8, "times": 1, "exploitability": "every"}},
 }
 CHANGES = {
     "game": "snowman",
@@ -76,6 +79,7 @@ CHANGES = {
     "evaluation.games": 12,
     "evaluation.times": 1,
     "evaluation.regret": ("solitaire", False),
+    "evaluation.tolerance": ("graded", 0.1),
     "evaluation.dice": 1,
     "evaluation.rule_variations": [{"marks_to_lock": 0, "penalty_points": 1}],
     "evaluation.extra": {"easy": {"opponent": "random"}},

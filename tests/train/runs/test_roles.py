@@ -17,6 +17,7 @@ OTHER_VALUES = {
     "rules": {"sheet": "mixx-a"},
     "rule_variations": [{}, {"sheet": "mixx-a"}],
     "evaluation.opponent": "random",
+    "evaluation.tolerance": 0.01,
     "evaluation.rule_variations": [{"sheet": "mixx-a"}],
     "init_from": "ppo",
     "steps": 1001,
