@@ -28,3 +28,10 @@ def suite_and_warnings(source):
         warnings.simplefilter("always", dicegym.ResultWarning)
         runs = load_suite(source)
     return runs, [str(each.message) for each in caught]
+
+
+def restricted(config, stored):
+    """`config` without the keys that were added after `stored` was written."""
+    if not (isinstance(config, dict) and isinstance(stored, dict)):
+        return config
+    return {key: restricted(config[key], stored[key]) for key in stored if key in config}

@@ -72,7 +72,7 @@ def test_two_agents_that_never_win_have_no_share_against_each_other():
     json.dumps(result.to_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize(("count", "cause"), [(2, "cannot fill"), (20, "1,140 tables")])
+@pytest.mark.parametrize(("count", "cause"), [(2, "cannot fill"), (20, "1,140 line-ups")])
 def test_too_few_agents_and_too_many_tables_are_refused(count, cause):
     with pytest.raises(dicegym.InputError, match=cause):
         dicegym.tournament("qwixx", ["random"] * count, 3, num_players=3)

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import dicegym
+from harness import restricted
 from tabletop import DATA
 
 
@@ -29,6 +30,6 @@ def test_a_stored_method_trains_further_with_its_copy_and_its_state(tmp_path, mo
     updates, anchor = stored()
     config = yaml.safe_load((run / "config.yaml").read_text())
     result = dicegym.train.run(config | {"steps": 400}, run, resume=True)
-    assert result["config"] == config | {"steps": 400}
+    assert restricted(result["config"], config) == config | {"steps": 400}
     assert stored()[0] > updates and np.array_equal(stored()[1], anchor)
     assert not [*run.glob("backup-*")]

@@ -11,7 +11,7 @@ import yaml
 import dicegym
 from dicegym import tune
 from dicegym.train.config.config import ALGORITHM_SUMMARIES
-from harness import completed, load, load_suite, presets
+from harness import completed, load, load_suite, presets, restricted
 from tabletop import DATA, MODULES, PLAYER_COUNTS, digest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*merely the first", "ignore:.*resumed at step")
@@ -83,13 +83,6 @@ def test_a_stored_study_carries_on(tmp_path):
     )
 
 
-def restricted(config, stored):
-    """`config` without the keys that were added after `stored` was written."""
-    if not (isinstance(config, dict) and isinstance(stored, dict)):
-        return config
-    return {key: restricted(config[key], stored[key]) for key in stored if key in config}
-
-
 def test_no_default_changes_under_the_standard_suite():
     stored = json.loads((STORED / "standard-v0-configs.json").read_text())
     complete = {
@@ -112,7 +105,8 @@ def test_presets_suites_and_configs_of_format_1_keep_every_effective_setting():
         configs[f"format 1/{name}"] = load({"format": 1, "game": "snowman", "algorithm": name})
     for name, settings in stored.items():
         complete = completed(configs[name]).model_dump(mode="json", exclude={"format", "labels"})
-        later_keys = {"critic_warmup": 0, "evaluation": settings["evaluation"] | {"grade": False}}
+        evaluation = settings["evaluation"] | {"grade": False, "tolerance": 1e-4}
+        later_keys = {"critic_warmup": 0, "evaluation": evaluation}
         later_keys |= {"inherit_defaults": True, "start_states": None}
         assert complete == settings | later_keys, name
 
