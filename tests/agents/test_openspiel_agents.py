@@ -125,6 +125,7 @@ def test_the_nfsp_example_trains_and_hands_its_agent_to_the_grader(monkeypatch, 
             0,
             None,
             None,
+            None,
         )
 
     match = dicegym.match
