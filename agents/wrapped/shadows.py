@@ -19,14 +19,13 @@ from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.envs.adapters.description import EnvDescription, Wrapper, name_of_function, wrap
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
-from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env, unwrapped_config
-from dicegym.envs.backends.open_envs import backend_of
-from dicegym.envs.backends.pettingzoo_backend import (
-    AgentId,
-    PettingZooBackend,
+from dicegym.envs.adapters.pettingzoo_inspect import (
     PettingZooEnv,
-    first_actions,
+    provenance_of_env,
+    unwrapped_config,
 )
+from dicegym.envs.backends.open_envs import backend_of
+from dicegym.envs.backends.pettingzoo_backend import AgentId, PettingZooBackend, first_actions
 from dicegym.envs.core.provenance import WrapperEffect, wrapper_effect
 from dicegym.envs.stepping.backend import BatchBackend
 from dicegym.envs.stepping.engine import Engine

@@ -11,7 +11,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import import_object, is_import_path
-from dicegym.envs.backends.pettingzoo_backend import PettingZooEnv
+from dicegym.envs.adapters.pettingzoo_inspect import PettingZooEnv
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import Provenance

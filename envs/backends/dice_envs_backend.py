@@ -6,12 +6,12 @@ from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.pettingzoo_envs import DiceParallelEnv
-from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env
+from dicegym.envs.adapters.pettingzoo_inspect import PettingZooEnv, provenance_of_env
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.provenance import WrapperEffect, set_wrapper_effect, wrapper_effect
 from dicegym.envs.stepping.engine import Engine
 from dicegym.envs.stepping.numbering import NUMBERING_OPTIONS
-from .pettingzoo_backend import PettingZooBackend, PettingZooEnv
+from .pettingzoo_backend import PettingZooBackend
 
 
 def _differ(one: Array, other: Array) -> bool:

@@ -13,6 +13,7 @@ from pettingzoo import ParallelEnv
 
 from dicegym.common.errors import InputError
 from dicegym.envs.adapters.pettingzoo_inspect import (
+    PettingZooEnv,
     engine_of,
     flat_spaces,
     layers_of,
@@ -29,7 +30,7 @@ from dicegym.envs.seating.single_agent import SingleAgentView
 from dicegym.envs.stepping.engine import Engine
 from .dice_envs_backend import DiceEnvsBackend
 from .match_games import GamesInAnEngine, GamesInEnvs, MatchGames
-from .pettingzoo_backend import PettingZooBackend, PettingZooEnv
+from .pettingzoo_backend import PettingZooBackend
 from .pettingzoo_view import PettingZooAllSeatsView, PettingZooView
 
 Backend = Engine | PettingZooBackend

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import AECEnv
 
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
-from dicegym.envs.adapters.pettingzoo_inspect import flat_spaces, split_mask
+from dicegym.envs.adapters.pettingzoo_inspect import PettingZooEnv, flat_spaces, split_mask
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.kernels import EPISODE
 from dicegym.envs.core.provenance import Provenance, labelled
@@ -22,7 +22,6 @@ from dicegym.envs.stepping.engine import Engine
 from dicegym.envs.stepping.numbering import number_episodes
 from dicegym.envs.stepping.outputs import Step
 
-PettingZooEnv: TypeAlias = AECEnv | ParallelEnv
 AgentId: TypeAlias = Hashable
 Info: TypeAlias = dict[str, object]
 

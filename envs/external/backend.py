@@ -4,8 +4,8 @@ import numpy as np
 
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
-from dicegym.envs.adapters.pettingzoo_inspect import provenance_of_env
-from dicegym.envs.backends.pettingzoo_backend import PettingZooBackend, PettingZooEnv
+from dicegym.envs.adapters.pettingzoo_inspect import PettingZooEnv, provenance_of_env
+from dicegym.envs.backends.pettingzoo_backend import PettingZooBackend
 
 
 class ExternalBackend(PettingZooBackend):

@@ -10,9 +10,14 @@ import numpy as np
 from dicegym.common import checks
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
-from dicegym.envs.adapters.pettingzoo_inspect import engine_of, layers_of, unwrapped_config
+from dicegym.envs.adapters.pettingzoo_inspect import (
+    PettingZooEnv,
+    engine_of,
+    layers_of,
+    unwrapped_config,
+)
 from dicegym.envs.backends.open_envs import OpenEnvs, backend_of, identity_of, remade
-from dicegym.envs.backends.pettingzoo_backend import PettingZooBackend, PettingZooEnv
+from dicegym.envs.backends.pettingzoo_backend import PettingZooBackend
 from dicegym.envs.core.provenance import labelled
 from dicegym.envs.kwargs import RENDER_MODES, RuleVariations
 from dicegym.envs.stepping.engine import Engine
