@@ -23,6 +23,7 @@ from dicegym.agents.neural.compiled.tracing import Program, Tracer
 from dicegym.common.compiled.jit import Array
 from dicegym.common.compiled.parallel import run_together
 from dicegym.common.compiled.vectors import aligned_zeros
+from .backward import STRIP
 from .softmax_head import ENTROPY, LOG_PROB, VALUE, Scratch, differentiate, evaluate
 
 MOST_THREADS = 8
@@ -100,7 +101,7 @@ class TracedActorCritic:
             values, grads = (aligned_zeros(self._registers, TILE) for _ in range(2))
             actions = self.sizes[1]
             legal, probs = np.zeros(actions + 1, np.int64), np.zeros(actions)
-            kept["scratch"] = Scratch(values, grads, legal, probs)
+            kept["scratch"] = Scratch(values, grads, aligned_zeros(2, STRIP, TILE), legal, probs)
         return kept["scratch"]
 
 
@@ -184,9 +185,10 @@ class CompiledActorCritic:
             else log_prob_grads,
         )
         rows = [*self._as_arrays(inputs), *(grads.contiguous().numpy() for grads in output_grads)]
-        sums = np.zeros((math.ceil(count / _SHARD), len(weights)), np.float32)
+        sums = np.zeros((math.ceil(count / _SHARD), len(weights) + STRIP), np.float32)
         self._traced.run(differentiate, weights, rows, sums)
-        parts = torch.from_numpy(sums.sum(0)).split([p.numel() for p in self._parameters])  # type: ignore[no-untyped-call]
+        grads = torch.from_numpy(sums.sum(0)[: len(weights)])
+        parts = grads.split([p.numel() for p in self._parameters])  # type: ignore[no-untyped-call]
         return [part.view_as(p) for part, p in zip(parts, self._parameters, strict=True)]
 
 

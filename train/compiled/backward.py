@@ -1,16 +1,31 @@
 """The backward pass of a `Program`, on a tile of observations that `forward` has just run.
 
 `grads` has the same layout as the registers in `values`, and holds their gradients. `sums` has the
-same layout as the parameters, and collects their gradients.
+same layout as the parameters, and collects their gradients. It needs `STRIP` spare entries at its
+end.
 """
 
 import numpy as np
 
 from dicegym.agents.neural.compiled.forward import bias_at, four_indices, weight_at
-from dicegym.agents.neural.compiled.registers import broadcast, load, store, totals
+from dicegym.agents.neural.compiled.registers import (
+    NATIVE,
+    TILE,
+    broadcast,
+    interleaved,
+    load,
+    store,
+    totals,
+)
 from dicegym.agents.neural.compiled.tracing import DENSE, SUM, Program
+from dicegym.common.compiled import vectors
 from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
 from dicegym.common.compiled.vectors import where_below
+
+STRIP = 2 * NATIVE
+"""The number of a unit's weights whose gradients are computed together."""
+_STRIP_BITS = STRIP.bit_length() - 1
+_load_strip, _broadcast_strip = vectors.constructors(STRIP)
 
 
 @jit_inline
@@ -44,41 +59,81 @@ def _dense_to_inputs(op: Record, inputs: Array, parameters: Array, grads: Array)
 
 
 @jit_function
-def _dense_to_weights(op: Record, inputs: Array, values: Array, grads: Array, sums: Array) -> None:
-    """Add to the gradients of a dense layer's biases and weights."""
-    for unit in range(op.width):
-        bias = broadcast(0)
-        for row in range(op.rows):
-            bias = bias + load(grads, op.out + row * op.width + unit)
-        sums[bias_at(op, unit)] += totals(bias, bias, bias, bias)[0]
-    # The loop over the inputs is outermost, so that the registers of the four current inputs stay
-    # in the L1 cache.
-    for first in range(0, op.count, 4):
-        i, j, k, m = four_indices(first, op.count)
-        for unit in range(op.width):
-            own = sums[weight_at(op, unit, 0) :]
-            a = b = c = d = broadcast(0)
-            for row in range(op.rows):
-                g, at = load(grads, op.out + row * op.width + unit), np.uint32(row * op.count)
-                a = a + load(values, inputs[at + i]) * g
-                b = b + load(values, inputs[at + j]) * g
-                c = c + load(values, inputs[at + k]) * g
-                d = d + load(values, inputs[at + m]) * g
-            p, q, r, s = totals(a, b, c, d)
-            own[i], own[j], own[k], own[m] = own[i] + p, own[j] + q, own[k] + r, own[m] + s
+def _dense_to_biases(op: Record, grads: Array, sums: Array) -> None:
+    """Add to the gradients of a dense layer's biases, four units at a time."""
+    for row in range(op.rows):
+        own = grads[op.out + row * op.width :]
+        for first in range(0, op.width, 4):
+            i, j, k, m = four_indices(first, op.width)
+            four = totals(load(own, i), load(own, j), load(own, k), load(own, m))
+            for n in range(min(4, op.width - first)):
+                sums[bias_at(op, first + n)] += four[n]
 
 
 @jit_function
-def backward(program: Program, parameters: Array, values: Array, grads: Array, sums: Array) -> None:
+def _transpose(inputs: Array, values: Array, strips: Array) -> None:
+    """Write the first `STRIP` registers of `inputs` into `strips`, observation by observation.
+
+    Entry `column * STRIP + n` of the flattened `strips` gets that column of register `inputs[n]`.
+    If there are fewer registers, zeros take the place of the rest.
+    """
+    source, target = strips[_STRIP_BITS % 2], strips[1 - _STRIP_BITS % 2]
+    for n in range(STRIP):
+        store(source, n, load(values, inputs[n]) if n < len(inputs) else broadcast(0))
+    # Interleaving the upper half of a matrix with its lower half moves the highest bit of each
+    # entry's flat index to the lowest place. Doing so for each bit of the row's number transposes.
+    for _ in range(_STRIP_BITS):
+        for n in range(STRIP // 2):
+            low, high = interleaved(load(source, n), load(source, n + STRIP // 2))
+            store(target, 2 * n, low)
+            store(target, 2 * n + 1, high)
+        source, target = target, source
+
+
+@jit_function
+def _dense_to_weights(
+    op: Record, inputs: Array, values: Array, grads: Array, strips: Array, sums: Array
+) -> None:
+    """Add to the gradients of a dense layer's weights, for four units and `STRIP` inputs at a time.
+
+    A weight's gradient is a sum over the observations. So the inputs are transposed first, which
+    puts a weight in each SIMD lane, and no sum has to cross the lanes.
+    """
+    for row in range(op.rows):
+        own, out = inputs[row * op.count : (row + 1) * op.count], grads[op.out + row * op.width :]
+        for first in range(0, op.count, STRIP):
+            _transpose(own[first:], values, strips)
+            for unit in range(0, op.width, 4):
+                i, j, k, m = four_indices(unit, op.width)
+                a = b = c = d = _broadcast_strip(0)
+                for column in range(TILE):
+                    x = _load_strip(strips, column * STRIP)
+                    a = a + _broadcast_strip(out[i, column]) * x
+                    b = b + _broadcast_strip(out[j, column]) * x
+                    c = c + _broadcast_strip(out[k, column]) * x
+                    d = d + _broadcast_strip(out[m, column]) * x
+                # The last strip of a unit adds zeros to the entries that follow its weights.
+                four = a, b, c, d
+                for n in range(min(4, op.width - unit)):
+                    at = np.int64(weight_at(op, unit + n, first))
+                    vectors.store(sums, at, _load_strip(sums, at) + four[n])
+
+
+@jit_function
+def backward(
+    program: Program, parameters: Array, values: Array, grads: Array, strips: Array, sums: Array
+) -> None:
     """Add the parameters' gradients to `sums`.
 
     At the start, `grads` must hold the gradients of the outputs, and 0 for every other register.
+    `strips` is scratch memory of the shape (2, `STRIP`, `TILE`).
     """
     operands = program.operands
     for index in range(len(program.instructions) - 1, -1, -1):
         op = program.instructions[index]
         if op.kind == DENSE:
-            _dense_to_weights(op, operands[op.first :], values, grads, sums)
+            _dense_to_biases(op, grads, sums)
+            _dense_to_weights(op, operands[op.first :], values, grads, strips, sums)
         if not op.inputs_need_grad:
             continue
         y, g = load(values, op.out), load(grads, op.out)

@@ -27,6 +27,8 @@ class Scratch(NamedTuple):
     """The registers of one tile."""
     grads: Array
     """The gradient of each of those registers."""
+    strips: Array
+    """Room for `backward` to transpose registers in."""
     legal: Array
     """The legal actions of one observation. Its length is the number of actions plus one."""
     probs: Array
@@ -78,7 +80,7 @@ def evaluate(
     numbers and written into `actions`. If `noise` is empty, the given `actions` are used. If
     `all_log_probs` is empty, it is not written.
     """
-    values, _, legal, probs = scratch
+    values, _, _, legal, probs = scratch
     outputs = program.outputs
     for start in range(0, len(observations), TILE):
         forward(program, parameters, observations[start : start + TILE], values)
@@ -119,7 +121,7 @@ def differentiate(
     An empty `log_prob_grads` counts as zero. Each tile is run forward again, which is faster than
     storing its registers and fetching them from memory.
     """
-    values, grads, legal, probs = scratch
+    values, grads, strips, legal, probs = scratch
     outputs = program.outputs
     for start in range(0, len(observations), TILE):
         forward(program, parameters, observations[start : start + TILE], values)
@@ -144,4 +146,4 @@ def differentiate(
                 grads[register, column] += probs[n] * factor
             grads[outputs[actions[i]], column] += result_grads[i, LOG_PROB]
             grads[outputs[-1], column] += result_grads[i, VALUE]
-        backward(program, parameters, values, grads, parameter_grads)
+        backward(program, parameters, values, grads, strips, parameter_grads)
