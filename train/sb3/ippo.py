@@ -299,7 +299,8 @@ class IPPO(PPOWithMethodState):
     def _store_rewards(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         """Credit one step's rewards. A truncated game also earns the value of its last state."""
         ended = np.flatnonzero(dones).tolist()
-        self._update_info_buffer([infos[slot] for slot in ended], dones[ended])
+        logged = ended[-self._stats_window_size :]  # SB3 keeps only that many episodes.
+        self._update_info_buffer([infos[slot] for slot in logged], dones[logged])
         rewards = rewards.astype(np.float64)
         if truncated := [slot for slot in ended if infos[slot].get("TimeLimit.truncated")]:
             last = np.stack([infos[slot]["terminal_observation"] for slot in truncated])
