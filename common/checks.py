@@ -4,6 +4,7 @@ Compiled code does not check array bounds, so every input is checked here first.
 """
 
 import reprlib
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeGuard
@@ -30,6 +31,12 @@ def probability(name: str, value: object) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and not value < 0 and value <= 1:
         return float(value)
     raise invalid_value(name, value, "a probability from 0 to 1")
+
+
+def non_negative(name: str, value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf:
+        return float(value)
+    raise invalid_value(name, value, "a number of 0 or more")
 
 
 def flag(name: str, value: object) -> bool:

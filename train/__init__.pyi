@@ -1,4 +1,5 @@
 from .runs.runner import run as run
+from .sb3.ema_magnet import EMAMagnet as EMAMagnet
 from .sb3.ippo import IPPO as IPPO
 from .sb3.methods.minibatch import Minibatch as Minibatch
 from .sb3.methods.policy_copy import PolicyCopy as PolicyCopy

@@ -52,6 +52,12 @@ _IPPO: Space = {
 SPACES: dict[str, Space] = {
     "ippo": _IPPO,
     "mmd": {**_IPPO, "hyperparameters.kl_coef": {"low": 0.01, "high": 1.0, "log": True}},
+    "ema-magnet": {
+        **_IPPO,
+        "hyperparameters.kl_coef": {"low": 0.03, "high": 0.5, "log": True},
+        "hyperparameters.magnet_rate": {"low": 0.03, "high": 0.5, "log": True},
+        "hyperparameters.barrier_coef": {"low": 0.003, "high": 0.05, "log": True},
+    },
     "maskable-ppo": _PPO,
     "ppo": _PPO,
     # A2C updates once for each rollout and does not clip, so it needs more entropy to explore.

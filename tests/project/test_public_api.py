@@ -72,6 +72,8 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "max_grad_norm=0.5, target_kl=None, stats_window_size=100, tensorboard_log=None, "
         "policy_kwargs=None, verbose=0, seed=None, device='auto', _init_setup_model=True",
         "MMD": "policy, env, *, kl_coef=0.05, ent_coef=0.03, final_ent_share=0.05, **",
+        "EMAMagnet": "policy, env, *, kl_coef=0.1, magnet_rate=0.1, barrier_coef=0.02, "
+        "ent_coef=0.01, final_ent_share=0.1, **",
         "SelfPlay": "refresh_every=16384, snapshot_every=250000, pool_size=10, past_share=0.25, "
         "opponents=None",
         "NetworkPolicy": "observation_space, action_space, lr_schedule, *, architecture, layout, "

@@ -23,6 +23,7 @@ from dicegym.common.errors import InputError, invalid_value, located
 from dicegym.common.imports import as_objects, import_object, is_import_path
 from dicegym.envs.core.game import Game
 from dicegym.train.export.sb3_weights import ACTIVATIONS
+from dicegym.train.sb3.ema_magnet import EMAMagnet
 from dicegym.train.sb3.ippo import IPPO
 from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
@@ -89,6 +90,7 @@ _DQN_FINE_TUNING: dict[str, object] = {"learning_rate": 3e-5, "exploration_initi
 _TABLE = [
     BuiltIn("ippo", IPPO, _IPPO, {"learning_rate": 3e-4}),
     BuiltIn("mmd", MMD, _IPPO, {"learning_rate": 3e-4}, past_share=0.0),
+    BuiltIn("ema-magnet", EMAMagnet, _IPPO, {"learning_rate": 3e-4}, past_share=0.0),
     BuiltIn("maskable-ppo", MaskablePPO, _PPO, {"learning_rate": 1e-4}),
     BuiltIn("maskable-a2c", MaskableA2C, _A2C, {"learning_rate": 5e-5}, learns_slowly=True),
     BuiltIn("maskable-dqn", MaskableDQN, _DQN, _DQN_FINE_TUNING, learns_slowly=True),

@@ -41,6 +41,7 @@ DEFAULT_ALGORITHM = "maskable-ppo"
 ALGORITHM_SUMMARIES = {
     "ippo": "masked PPO in which every seat learns",
     "mmd": "magnetic mirror descent: ippo that approaches an equilibrium",
+    "ema-magnet": "ippo with a moving magnet, which gets closest to an equilibrium",
     "maskable-ppo": "sb3-contrib's MaskablePPO",
     "maskable-a2c": "A2C with masks",
     "maskable-dqn": "DQN with masks",

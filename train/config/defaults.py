@@ -139,7 +139,7 @@ def _architecture(config: Config, env: EnvDescription, masked_actor: bool) -> st
     if name not in ("mlp", *fitting):
         raise InputError(
             f"network.architecture {name} needs the full observation of its own game, "
-            "and ippo, mmd, maskable-ppo or maskable-a2c: use mlp"
+            "and ippo, mmd, ema-magnet, maskable-ppo or maskable-a2c: use mlp"
         )
     return name
 

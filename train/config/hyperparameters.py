@@ -71,6 +71,8 @@ class Hyperparameters(Section):
     ent_coef: Amount = 0
     final_ent_share: Fraction = 0
     kl_coef: Amount = 0
+    magnet_rate: Fraction = 0
+    barrier_coef: Amount = 0
     vf_coef: Amount = 0
     max_grad_norm: Amount = 0
     target_kl: Amount | None = None

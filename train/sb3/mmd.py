@@ -1,14 +1,12 @@
 """Magnetic mirror descent (Sokota et al.), written as a variant of PPO, as by Rudolph et al."""
 
-import math
-from numbers import Real
 from typing import Any
 
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from torch import Tensor
 
-from dicegym.common.errors import invalid_value
+from dicegym.common import checks
 from dicegym.train.sb3.methods.minibatch import Minibatch
 from .ippo import IPPO
 
@@ -43,9 +41,7 @@ class MMD(IPPO):
         final_ent_share: float = 0.05,
         **kwargs: Any,
     ) -> None:
-        if not (isinstance(kl_coef, Real) and 0 <= kl_coef < math.inf):
-            raise invalid_value("kl_coef", kl_coef, "a number of 0 or more")
-        self.kl_coef: float = kl_coef
+        self.kl_coef = checks.non_negative("kl_coef", kl_coef)
         super().__init__(policy, env, ent_coef=ent_coef, final_ent_share=final_ent_share, **kwargs)
 
     def extra_loss(self, batch: Minibatch) -> Tensor:

@@ -36,6 +36,7 @@ BASES = {
     "ppo": PPO,
     "ippo": PPO | {"algorithm": "ippo", "network": {"widths": [4, 4]}},
     "mmd": PPO | {"algorithm": "mmd", "network": {"widths": [4, 4]}},
+    "ema-magnet": PPO | {"algorithm": "ema-magnet", "network": {"widths": [4, 4]}},
     "any network": PPO | {"network": {}},
     "dqn": PPO
     | {"algorithm": "maskable-dqn"}
@@ -100,6 +101,8 @@ CHANGES = {
     "hyperparameters.ent_coef": 0.5,
     "hyperparameters.final_ent_share": ("ippo", 0.9),
     "hyperparameters.kl_coef": ("mmd", 5),
+    "hyperparameters.magnet_rate": ("ema-magnet", 0.9),
+    "hyperparameters.barrier_coef": ("ema-magnet", 5),
     "hyperparameters.vf_coef": 5,
     "hyperparameters.max_grad_norm": 0.001,
     "hyperparameters.target_kl": 1e-9,

@@ -61,6 +61,7 @@ def trained(folder, **config):
         ("ippo", SameIPPO),
         ("ippo", "dicegym.train:IPPO"),
         ("mmd", SameMMD),
+        ("ema-magnet", "dicegym.train:EMAMagnet"),
         ("maskable-ppo", SamePPO),
         ("maskable-dqn", Values),
         ("ppo", PPO),
