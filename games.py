@@ -59,6 +59,7 @@ SNOWMAN_V0 = GameSpec(
         "dicegym.solvers.snowman.best_response:check_size",
     ),
     potential={"height": 0.05, "progress": 0.3, "points": 1.2},
+    scatter="dicegym.envs.snowman.scattered:scatter",
 )
 
 register(QWIXX_V0, SNOWMAN_V0)

@@ -3,8 +3,8 @@
 Compiled code does not check array bounds, so every input is checked here first.
 """
 
-import reprlib
 import math
+import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeGuard

@@ -71,6 +71,11 @@ class GameSpec:
     """
     shaping_suffices: bool = True
     """Whether shaping gives enough signal to an agent that still loses every game."""
+    scatter: str = ""
+    """The import path of the function behind `start_states: scattered`, if the game has one.
+
+    `scatter` in `envs/snowman/scattered.py` is an example.
+    """
 
     @property
     def env_name(self) -> str:

@@ -37,6 +37,8 @@ Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Paths = BeforeValidator(as_paths)
 Width = Annotated[Count, Field(le=4096)]
 DEFAULT_ALGORITHM = "maskable-ppo"
+SCATTERED = "scattered"
+"""The value of `start_states` that asks for the game's own random states."""
 # These are not in algorithms.py, because `dicegym list` shows them without importing torch.
 ALGORITHM_SUMMARIES = {
     "ippo": "masked PPO in which every seat learns",
@@ -95,10 +97,15 @@ def _read_variations(given: object) -> object:
 
 
 def _read_start_states(given: object) -> object:
+    if isinstance(given, str) and given.strip().lower() == SCATTERED:
+        return SCATTERED
+    if isinstance(given, os.PathLike) and os.fspath(given).lower() == SCATTERED:
+        return f".{os.sep}{given}"  # A path is always a file, also once it is stored as text.
     if given is None or isinstance(given, str | os.PathLike):
         return None if interpret(given) is None else str(given)
     if not (isinstance(given, Mapping) or checks.is_list(given)):
-        raise invalid_value("start_states", given, "a list of positions, or the file of a record")
+        wanted = f"a list of positions, the file of a record, or {SCATTERED}"
+        raise invalid_value("start_states", given, wanted)
     positions = []
     for index, each in enumerate([given] if isinstance(given, Mapping) else given):
         # If an entry is a file's path, keep the position in it, so that the config needs no file.

@@ -37,7 +37,7 @@ class Task:
         """Describes the env that `make_env` returns, which has no rule variations."""
         self.env = with_variations(self.single_env, config)
         """Describes all the games in training, with their rule variations."""
-        self.start_states = start_states_of(config)
+        self.start_states = start_states_of(config, self.env.game)
         """Where training episodes start, or `None` for the opening. No evaluation uses them."""
         assert self.env.make_env
         self.make_env = self.env.make_env

@@ -58,6 +58,7 @@ def test_a_run_with_start_states_resumes_from_its_own_config(tmp_path):
         ({"start_states": [LATE, {"sheets": [{}]}]}, r"start_states\[1\]"),
         ({"start_states": "games.jsonl", "rules": {"sheet": "mixx-a"}}, "other rules"),
         ({"start_states": 3.5}, "a list of positions"),
+        ({"start_states": "scattered"}, "works only in snowman"),
     ],
 )
 def test_start_states_that_do_not_fit_are_refused_at_once(tmp_path, monkeypatch, settings, cause):
@@ -66,3 +67,37 @@ def test_start_states_that_do_not_fit_are_refused_at_once(tmp_path, monkeypatch,
     with pytest.raises(dicegym.InputError, match=cause):
         dicegym.train.run(TINY | settings, "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rules": {"distance": 2, "points_to_win": 1}},
+        {"rules": {"num_players": 4}},
+        {"rule_variations": [{"distance": 1}, {"distance": 9, "points_to_win": 5}]},
+    ],
+)
+def test_scattered_states_are_valid_positions_and_include_the_opening(own, tmp_path, settings):
+    seen = []
+
+    def train(task, seed, steps, report):
+        batch = task.make_batch(400)
+        seen.extend(batch.position(i) for i in range(400))
+        report("heuristic", steps)
+
+    config = own(train) | {"game": "snowman", "start_states": " Scattered"} | settings
+    dicegym.train.run(config, tmp_path / "run")
+    assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["start_states"] == "scattered"
+    variations = settings.get("rule_variations") or [settings["rules"]]
+    for first, rules in enumerate(variations):
+        simulator, own_positions = (
+            dicegym.make_simulator("snowman", **rules),
+            seen[first :: len(variations)],
+        )
+        simulator.from_positions(own_positions)  # This refuses an invalid position.
+        players = [player for position in own_positions for player in position["players"]]
+        assert {len(player["stack"]) for player in players} == {0, 1, 2, 3}
+        assert {player["progress"] for player in players} == {*range(rules.get("distance", 6))}
+        assert {player["points"] for player in players} == {*range(rules.get("points_to_win", 3))}
+    openings = sum(position["players"][0]["loose"] == ["spent"] * 5 for position in seen)
+    assert 70 < openings < 130
