@@ -46,6 +46,10 @@ SNOWMAN_V0 = GameSpec(
         "heuristic": BuiltInAgent("dicegym.agents.snowman.heuristic:Heuristic", _SCRIPTED),
         "ppo": BuiltInAgent("agents/snowman/weights/ppo-{num_players}.npz", _TRAINED),
         "ippo": BuiltInAgent("agents/snowman/weights/ippo-{num_players}.npz", _SELF_PLAY),
+        "magnet": BuiltInAgent(
+            "agents/snowman/weights/magnet-{num_players}.npz",
+            "trained by ema-magnet: the strongest network, and the least exploitable",
+        ),
         "equilibrium": BuiltInAgent(
             "dicegym.agents.snowman.tabular:Equilibrium", "perfect for two"
         ),

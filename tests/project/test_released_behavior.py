@@ -32,6 +32,7 @@ STORED = DATA / "format-1"
 PINNED = json.loads((STORED / "pinned.json").read_text())
 GOLDEN = [f"ppo-{game}-{num_players}" for game, num_players in PLAYER_COUNTS]
 GOLDEN += ["expert-qwixx-2-corrected", "optimal-qwixx-1", "equilibrium-snowman-2"]
+GOLDEN += [f"magnet-snowman-{num_players}" for num_players in (2, 3, 4)]
 CHECKPOINTS = {
     "maskable-ppo-qwixx-rows": (MaskablePPO, "qwixx"),
     "maskable-ppo-snowman-dice": (MaskablePPO, "snowman"),
@@ -44,7 +45,8 @@ CHECKPOINTS = {
 
 @pytest.mark.parametrize("name", GOLDEN)
 def test_the_trained_and_solved_agents_still_play_the_golden_games(tmp_path, name):
-    golden = list(dicegym.read_record(STORED / "golden" / f"{name}.jsonl"))
+    (path,) = DATA.glob(f"format-*/golden/{name}.jsonl")
+    golden = list(dicegym.read_record(path))
     first, record = golden[0], tmp_path / "new.jsonl"
     dicegym.match(first.game, first.players, len(golden), first.seed, record=record, **first.rules)
     # Where one agent has every seat, a golden record holds each game several times.

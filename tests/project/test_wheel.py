@@ -37,6 +37,7 @@ def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(install
     rungs = [(game, ["ppo", *["heuristic"] * (players - 1)]) for game, players in PLAYER_COUNTS]
     rungs += [
         ("qwixx", ["expert", "ppo"]),
+        ("snowman", ["magnet", "ippo", "ippo"]),
         ("qwixx", ["heuristic", "genetic"]),
         ("qwixx", ["heuristic"]),
     ]
@@ -72,9 +73,11 @@ def test_help_and_a_star_import_work_without_the_extras(installed):
     assert 'pip install ".[train]"' in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("name", ["ppo", "ippo"])
+@pytest.mark.parametrize("name", ["ppo", "ippo", "magnet"])
 def test_each_shipped_agent_is_under_a_megabyte_and_names_its_preset(name):
     for game, players in PLAYER_COUNTS:
+        if (name, game) == ("magnet", "qwixx"):
+            continue
         path = ROOT / "agents" / game / "weights" / f"{name}-{players}.npz"
         assert path.stat().st_size < 10**6
         trained = dicegym.load_agent(path, game, num_players=players).metadata.training["config"]
