@@ -1,26 +1,29 @@
-"""The searches that gave `standard-v1` its settings: one budget for every algorithm.
+"""The searches that gave the published suites their settings: one budget for every algorithm.
 
-    python benchmarks/tune_standard.py [TASK/ALGORITHM ...]
+    python benchmarks/tune_suite.py SUITE [TASK/ALGORITHM ...]
 
-It keeps its studies in runs/tune-standard-v1, and goes on where it was stopped. It prints each
-winner in the form of the suite's file. With arguments such as `snowman-3p/ippo`, it runs only those
-studies.
+SUITE is `standard-v1` or `equilibrium-v0`. The script keeps its studies in runs/tune-SUITE, and
+goes on where it was stopped. It prints each winner in the form of the suite's file. With arguments
+such as `snowman-3p/ippo`, it runs only those studies.
 """
 
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import dicegym
 from dicegym.common import checks
 from dicegym.common.compiled.parallel import core_count
 from dicegym.experiments.suites.suite import load_suite
 
-TRIALS, STEPS = 24, 500_000
-# Each task with its number of evaluations in a trial. Computing the exploitability takes a third of
-# a trial's time, so snowman-self-play is evaluated only once.
-TASKS = {"snowman-self-play": 1, "qwixx-solitaire": 5, "qwixx-self-play": 5, "snowman-3p": 5}
+
+class Search(NamedTuple):
+    trials: int
+    settings: dict
+    """The config keys in which a trial differs from a run of the suite."""
+    hyperparameters: dict
 
 
 def log_range(low, high):
@@ -53,25 +56,71 @@ DISCOUNTS = {"qwixx": [1.0], "snowman": [0.98, 0.995, 1.0]}  # Only Snowman can 
 OWN_DISCOUNTS = {("snowman-self-play", "maskable-dqn"): [0.9, 0.95, 0.98]}
 
 
-def tune(task, algorithm):
-    config = load_suite("standard-v1")[Path(task, algorithm, "seed-0")]
-    settings = {"steps": STEPS, "evaluation.times": TASKS[task], "evaluation.games": 2000}
-    discounts = OWN_DISCOUNTS.get((task, algorithm), DISCOUNTS[config.game])
-    search = {"gamma": discounts, **SEARCHES[algorithm]}
+def standard_searches():
+    # Each task has its number of evaluations in a trial. Computing the exploitability takes a third
+    # of a trial's time, so snowman-self-play is evaluated only once.
+    tasks = {"snowman-self-play": 1, "qwixx-solitaire": 5, "qwixx-self-play": 5, "snowman-3p": 5}
+    for task, times in tasks.items():
+        settings = {"steps": 500_000, "evaluation.times": times, "evaluation.games": 2000}
+        for algorithm, search in SEARCHES.items():
+            discounts = OWN_DISCOUNTS.get((task, algorithm), DISCOUNTS[task.partition("-")[0]])
+            yield f"{task}/{algorithm}", Search(24, settings, {"gamma": discounts, **search})
+
+
+def equilibrium_searches():
+    shared = {
+        "gamma": [0.995, 0.999],
+        "learning_rate": log_range(7e-3, 2e-2),
+        "gae_lambda": {"low": 0.3, "high": 0.7},
+        "vf_coef": log_range(1.0, 8.0),
+        "final_ent_share": log_range(0.05, 0.3),
+    }
+    # ema-magnet needs less entropy than the others, since its barrier explores too.
+    own = {
+        "ippo": {"ent_coef": log_range(0.01, 0.08)},
+        "mmd": {"ent_coef": log_range(0.01, 0.08), "kl_coef": log_range(0.01, 1.0)},
+        "ema-magnet": {
+            "ent_coef": log_range(0.004, 0.03),
+            "kl_coef": log_range(0.05, 0.4),
+            "magnet_rate": log_range(0.05, 0.3),
+            "barrier_coef": log_range(0.005, 0.05),
+        },
+    }
+    small = {"steps": 5_000_000, "evaluation.times": 1, "evaluation.games": 200}
+    # A grade of the full game takes as long as a trial, so its trials are scored by a match.
+    full = {
+        "steps": 12_500_000,
+        "evaluation.times": 1,
+        "evaluation.exploitability": False,
+        "evaluation.tolerance": 1e-4,  # The default, since an unused key must not be changed.
+        "evaluation.opponent": "equilibrium",
+        "evaluation.games": 50_000,
+    }
+    for task, trials, settings in (("snowman-small", 8, small), ("snowman-full", 5, full)):
+        for algorithm, search in own.items():
+            yield f"{task}/{algorithm}", Search(trials, settings, shared | search)
+
+
+SUITES = {"standard-v1": standard_searches, "equilibrium-v0": equilibrium_searches}
+
+
+def tune(suite, name, search):
+    config = load_suite(suite)[Path(name, "seed-0")]
     result = dicegym.tune(
-        config.with_settings(settings),
-        Path("runs", "tune-standard-v1", task, algorithm),
-        trials=TRIALS,
-        search={f"hyperparameters.{key}": values for key, values in search.items()},
+        config.with_settings(search.settings),
+        Path("runs", f"tune-{suite}", name),
+        trials=search.trials,
+        search={f"hyperparameters.{key}": values for key, values in search.hyperparameters.items()},
     )
-    best = {key: result.best_settings[f"hyperparameters.{key}"] for key in search}
+    best = {key: result.best_settings[f"hyperparameters.{key}"] for key in search.hyperparameters}
     listed = ", ".join(f"{key}: {float(f'{value:.3g}'):g}" for key, value in best.items())
-    print(f"{algorithm} on {task}, {result.best_value:.3f}: {{{listed}}}", flush=True)
+    print(f"{name}, {result.best_value:.3f}: {{{listed}}}", flush=True)
 
 
 if __name__ == "__main__":
-    known = [f"{task}/{algorithm}" for task in TASKS for algorithm in SEARCHES]
-    names = [checks.choice("a study", name, known) for name in sys.argv[1:] or known]
+    suite = checks.choice("the suite", sys.argv[1] if sys.argv[1:] else None, SUITES)
+    searches = dict(SUITES[suite]())
+    names = [checks.choice("a study", name, searches) for name in sys.argv[2:] or searches]
     with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
-        for study in [pool.submit(tune, *name.split("/")) for name in names]:
+        for study in [pool.submit(tune, suite, name, searches[name]) for name in names]:
             study.result()
