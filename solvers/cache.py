@@ -5,8 +5,9 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import TypeVar, cast
 
 import platformdirs
 
@@ -19,6 +20,9 @@ FORMAT = 1
 MAX_BYTES = 2 * 2**30
 """The most memory that a solver may use, and the largest solution that the cache reads."""
 Arrays = dict[str, Array]
+_Ready = TypeVar("_Ready")
+_in_memory: dict[tuple[Path, int | None], object] = {}
+"""The last solution, by the `_identity` of its file."""
 
 
 def cache_folder() -> Path:
@@ -51,10 +55,11 @@ def refuse_if_large(game: Game, size: int) -> None:
         )
 
 
-def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
-    """Return the game's solution from the cache.
+def cached(game: Game, solve: Callable[[], Arrays], unpack: Callable[[Arrays], _Ready]) -> _Ready:
+    """Return the game's solution, from memory, from the cache on disk, or else from `solve`.
 
-    If the cached file is missing or damaged, log that, call `solve`, and store the result.
+    `unpack` turns the stored arrays into the form that is returned. Only the solution that was
+    asked for last stays in memory, so that a series of grades reads it once.
     """
     game = as_solved(game)
     # Rules with default values are left out of the key, so that adding a rule keyword to the game
@@ -63,6 +68,22 @@ def cached(game: Game, solve: Callable[[], Arrays]) -> Arrays:
     key = {"format": FORMAT, "game": game.spec.env_name, "rules": rules}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
     path = cache_folder() / f"{game.name}-{digest}.npz"
+    if (solution := _in_memory.get(_identity(path))) is None:
+        _in_memory.clear()  # This comes first, so that two solutions do not take memory at once.
+        solution = unpack(_read_or_solve(game, path, key, solve))
+        _in_memory[_identity(path)] = solution
+    return cast(_Ready, solution)
+
+
+def _identity(path: Path) -> tuple[Path, int | None]:
+    """Return a value that changes when the file is replaced or deleted."""
+    return path, path.stat().st_mtime_ns if os.access(path, os.F_OK) else None
+
+
+def _read_or_solve(
+    game: Game, path: Path, key: Mapping[str, object], solve: Callable[[], Arrays]
+) -> Arrays:
+    """Read a solution's file. If it is missing or damaged, log that, solve, and write the file."""
     try:
         return read_arrays(path, MAX_BYTES)[1]
     except (InputError, OSError):

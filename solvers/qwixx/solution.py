@@ -90,7 +90,7 @@ class QwixxSolution(Solution):
             return {"values": pack(alone, backward_induction.solve(alone, progress))}
 
         super().__init__(alone)
-        self._value_table = unpack(alone, cache.cached(alone, solve)["values"])
+        self._value_table = cache.cached(alone, solve, lambda read: unpack(alone, read["values"]))
         self.rules = alone.rules
         self.value = self.position_value({"sheets": [{}]})
 

@@ -67,7 +67,7 @@ class SnowmanSolution(Solution):
     def __init__(self, game: Game, progress: bool = False) -> None:
         self.check(game)
         super().__init__(game)
-        self.arrays = cache.cached(game, lambda: shapley.solve(game, progress))
+        self.arrays = cache.cached(game, lambda: shapley.solve(game, progress), dict)
         self.states = PlayerStates(game)
         self.rules = game.rules
         self.residual = float(self.arrays["residual"])

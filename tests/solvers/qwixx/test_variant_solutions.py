@@ -120,7 +120,7 @@ def test_optimal_plays_the_action_with_the_best_afterstate(variant, solve_from):
 def test_each_variant_has_its_own_cache_entry_which_observe_rules_shares(tmp_path, monkeypatch):
     def entry(number, **rules):
         game = make_game("qwixx", num_players=1, **rules)
-        return cache.cached(game, lambda: {"values": np.array(number)})["values"]
+        return cache.cached(game, lambda: {"values": np.array(number)}, dict)["values"]
 
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
     for number, variant in enumerate(["classic", *SOLVED]):
