@@ -12,9 +12,11 @@ from dicegym.common import checks
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import invalid_value
 from dicegym.envs.core.config import EnvConfig
+from dicegym.envs.core.rng import seed_bits
 from dicegym.envs.seating.bound_agent import BoundAgent
 from dicegym.envs.seating.single_agent import SingleAgentView
 from dicegym.envs.stepping.engine import MAX_GAMES, Engine
+from dicegym.envs.stepping.numbering import checked_index
 from .base import BatchAdapter, Keyword
 
 
@@ -145,13 +147,25 @@ class DiceVectorEnv(BatchAdapter, VectorEnv[Array, Array, Array]):
     def _reset_each(
         self, given: Sequence[object], options: dict[str, object], env_ids: Array | None
     ) -> None:
-        """Reset the envs one by one, each with a seed of its own."""
-        seeds = [None if seed is None else checks.integer("seed", seed, 0) for seed in given]
-        if env_ids is None and not self._view.started:
-            self._view.reset(options=options)
-        for i in range(self.num_envs) if env_ids is None else env_ids.tolist():
-            own = options if seeds[i] is None else {"slot": 0, **options}
-            self._view.reset(seeds[i], own, np.array([i]))
+        """Reset each env with its own seed. An env whose seed is `None` plays its next episode."""
+        engine, view = self._engine, self._view
+        seeds = {i: seed_bits(seed) for i, seed in enumerate(given) if seed is not None}
+        # Every env gets the same slot here, whereas `Engine.reset` would count up from this option.
+        slot = checked_index("slot", options.get("slot", 0))
+        other_options = {key: value for key, value in options.items() if key != "slot"}
+        if env_ids is None and not view.started:
+            view.reset(options=options)
+        env_ids = engine.all_env_ids if env_ids is None else env_ids
+        has_a_seed = np.isin(env_ids, list(seeds))
+        with engine.lock:
+            if len(seeded := env_ids[has_a_seed]):
+                bits = np.array([seeds[i] for i in seeded.tolist()], np.uint64)
+                engine.reset(None, other_options, seeded, np.full(len(seeded), slot), seeds=bits)
+                view.after_reset(int(bits[-1]), options, seeded)
+            if len(unseeded := env_ids[~has_a_seed]):
+                slots = np.full(len(unseeded), slot) if "slot" in options else None
+                engine.reset(None, other_options, unseeded, slots)
+                view.after_reset(None, options, unseeded)
 
     def _restart(self, where: Array) -> None:
         if where.any():

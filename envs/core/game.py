@@ -293,6 +293,13 @@ class Game(ABC):
             self._read_position(state, body)
         return ()
 
+    def fields_left_open_by(self, position: Mapping[str, object]) -> tuple[str, ...]:
+        """Name the random fields of a new game's state that this valid position does not set.
+
+        When a batch is reset at the position, each game keeps its own values of these fields.
+        """
+        return ()
+
     def apply_scripted_rolls(self, state: Record, script: Script) -> None:  # noqa: B027
         """Replace the roll that the last step drew by the scripted roll."""
 

@@ -213,6 +213,11 @@ class Qwixx(Game):
         self.apply_scripted_rolls(state, tuple(script))
         return tuple(script)
 
+    def fields_left_open_by(self, position: Mapping[str, object]) -> tuple[str, ...]:
+        dice = () if "dice" in position else ("dice",)
+        keeps_its_sheet = "numbers" in self.state_dtype.fields and position.get("sheet") is None
+        return (*dice, "numbers", "cells_of_number", "ways_left") if keeps_its_sheet else dice
+
     def apply_scripted_rolls(self, state: Record, script: Script) -> None:
         if state["turn"] < len(script):
             state["dice"] = script[state["turn"]]

@@ -130,14 +130,21 @@ class LearnerView(ABC):
     ) -> None:
         with self.backend.lock:
             self.backend.reset(seed, options, env_ids)
-            self.started = True
-            env_ids = self.backend.all_env_ids if env_ids is None else env_ids
-            self._take_seats(env_ids, from_a_position=(options or {}).get("position") is not None)
-            if seed is not None:
-                self._seed = int(seed)
-                self.dispatcher.seed(self._seed)
-            self.dispatcher.restart(env_ids)
-            self._begin(env_ids)
+            self.after_reset(
+                seed, options, self.backend.all_env_ids if env_ids is None else env_ids
+            )
+
+    def after_reset(
+        self, seed: int | None, options: Mapping[str, object] | None, env_ids: Array
+    ) -> None:
+        """Seat everybody in games that the backend has just reset, and seed the opponents."""
+        self.started = True
+        self._take_seats(env_ids, from_a_position=(options or {}).get("position") is not None)
+        if seed is not None:
+            self._seed = int(seed)
+            self.dispatcher.seed(self._seed)
+        self.dispatcher.restart(env_ids)
+        self._begin(env_ids)
 
     def restart(self, env_ids: Array) -> None:
         """Move these games on to their next episode."""
@@ -151,8 +158,13 @@ class LearnerView(ABC):
         if self._draws_its_seat:
             uniforms = self.backend.lots(env_ids)[:, 0]
             self.seats[env_ids] = 0 if from_a_position else uniforms * self.backend.num_players
-        if self._draws_its_seat or self.dispatcher.table.draws_agents:
+        if self._seats_anew:
             self._seat_opponents(env_ids)
+
+    @property
+    def _seats_anew(self) -> bool:
+        """Whether the seating can change from one episode to the next."""
+        return self._draws_its_seat or self.dispatcher.table.draws_agents
 
     def _seat_opponents(self, env_ids: Array) -> None:
         self.dispatcher.reseat(env_ids, self._seating_of(env_ids), self.seats[env_ids])

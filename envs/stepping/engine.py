@@ -166,11 +166,13 @@ class Engine:
         env_ids: Array | None = None,
         slots: Array | None = None,
         episodes: Array | None = None,
+        seeds: Array | None = None,
     ) -> None:
         """Start the next episode in `env_ids`, or episode 0 if a `seed` is given.
 
-        `number_episodes` explains `slots` and `episodes`. A position in `options` takes the place
-        of the start states. If an option is wrong, no game changes.
+        `number_episodes` explains `slots` and `episodes`. `seeds` has a result of `seed_bits` for
+        each game, and takes the place of `seed`. A position in `options` takes the place of the
+        start states. If an option is wrong, no game changes.
         """
         options = checked_options(self.game, options)
         draws_a_seed = not self.started
@@ -182,19 +184,21 @@ class Engine:
                 self._warn_of_copied_dice()
         elif not self.started:
             raise RuntimeError("reset all games before resetting some")
-        new_seed = seed_bits(seed) if seed is not None or draws_a_seed else None
+        new_seed: int | Array | None = seeds
+        if seeds is None and (seed is not None or draws_a_seed):
+            new_seed = seed_bits(seed)
         with self.lock:
             states = self.states.take(env_ids)
             number_episodes(states, env_ids, new_seed, options, slots, episodes)
             pool = self.start_pool if options.get("position") is None else None
             self.game.kernels.reset(states, self.rules_array, env_ids, pool)
-            script = apply_options(self.game, states, env_ids, options) if options else ()
+            script = apply_options(self.game, states, env_ids, options)
             if script and self.num_games > 1:
                 raise InputError("rolls can be scripted for a single env only, not for a batch")
             self.states.put(env_ids, states)
             self.script = script
             self.started, self._steps_when_unpickled = True, None
-            self._seeded |= seed is not None
+            self._seeded |= seed is not None or seeds is not None
             self.sync_outputs(env_ids)
 
     def renew_seed(self) -> None:

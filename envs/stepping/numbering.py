@@ -16,10 +16,15 @@ NUMBERING_OPTIONS = ("slot", "episode")
 _MAX_INDEX = 2**62
 
 
+def checked_index(name: str, value: object) -> int:
+    """Check a user's slot or episode number."""
+    return checks.integer(name, value, 0, _MAX_INDEX)
+
+
 def number_episodes(
     records: Array,
     env_ids: Array,
-    seed: int | None,
+    seed: int | Array | None,
     options: Mapping[str, object],
     slots: Array | None = None,
     episodes: Array | None = None,
@@ -32,8 +37,9 @@ def number_episodes(
         records: The games' records, with the fields of `kernels.EPISODE`. They are changed in
             place. Pass a copy, since a wrong option raises after some fields have been written.
         env_ids: Each record's index in its batch.
-        seed: A result of `seed_bits`. Env i then starts episode 0 of slot i of that seed. With
-            `None`, each game keeps its seed and its slot, and moves on to the next episode.
+        seed: A result of `seed_bits`, or one for each record. Env i then starts episode 0 of slot i
+            of its seed. With `None`, each game keeps its seed and its slot, and moves on to the
+            next episode.
         options: The user's options of `reset`. `slot` is the first record's slot, and the other
             records count up from it. `episode` applies to all records. Other keys are ignored.
         slots: A slot for each record, unless `options` has `slot`.
@@ -46,7 +52,7 @@ def number_episodes(
     if episodes is not None:
         records["episode"] = episodes - 1
     if "slot" in options:
-        first = checks.integer("slot", options["slot"], 0, _MAX_INDEX)
+        first = checked_index("slot", options["slot"])
         records["slot"] = first + np.arange(len(records), dtype=np.int64)
     if "episode" in options:
-        records["episode"] = checks.integer("episode", options["episode"], 0, _MAX_INDEX) - 1
+        records["episode"] = checked_index("episode", options["episode"]) - 1
