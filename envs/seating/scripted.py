@@ -6,8 +6,9 @@ action. `allowed` is a bit set of the legal actions, and `scratch` holds `SCRATC
 which the agent may try moves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 
@@ -33,6 +34,8 @@ from dicegym.envs.stepping.engine import Engine
 
 Choice = Callable[[Record, Record, int, int, Array], int]
 SCRATCH = 4
+_MOST_CHOICES = 3
+"""The most kinds of scripted opponent that one kernel plays."""
 PLAY_ON, RESTART = -1, -2
 """Special values of the learner's action.
 
@@ -63,7 +66,9 @@ def first_forbidden(
 
 
 @cache
-def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
+def _advance_kernel(game: GameKernels, choices: tuple[Choice, ...]) -> Callable[..., None]:
+    kinds = len(choices)  # It is a constant in the kernel, so unused branches are not compiled.
+    first, second, third = (choices * _MOST_CHOICES)[:_MOST_CHOICES]
     start, roll_if_due, legal_actions = game.start, game.roll_if_due, game.legal_actions
     play, observe, num_actions = game.play, game.observe, game.num_actions
 
@@ -73,6 +78,7 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
         rules_array: Array,
         env_ids: Array,
         seats: Array,
+        kind_in_seat: Array,
         actions: Array,
         reward_kind: int,
         skip_forced: bool,
@@ -112,10 +118,14 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
                         played[seat] = own if has(legal, own) else rules.idle_action
                         continue
                     allowed = legal_actions(state, rules, seat)
-                    if without_lowest(allowed):
-                        played[seat] = choose(state, rules, seat, allowed, scratch)
-                    else:
+                    if not without_lowest(allowed):
                         played[seat] = lowest(allowed)
+                    elif kinds == 1 or kind_in_seat[i, seat] == 0:
+                        played[seat] = first(state, rules, seat, allowed, scratch)
+                    elif kinds == 2 or kind_in_seat[i, seat] == 1:
+                        played[seat] = second(state, rules, seat, allowed, scratch)
+                    else:
+                        played[seat] = third(state, rules, seat, allowed, scratch)
                 play(state, rules, played)
                 count_step(state, rules)
                 if state.status != PLAYING or reward_kind != WIN:
@@ -133,16 +143,34 @@ def _advance_kernel(game: GameKernels, choose: Choice) -> Callable[..., None]:
     return advance
 
 
+def fit_one_kernel(choices: Sequence[Choice | None]) -> TypeGuard[Sequence[Choice]]:
+    """Tell whether agents with these compiled functions can all play on the fast path."""
+    return None not in choices and len(set(choices)) <= _MOST_CHOICES
+
+
 class ScriptedOpponents:
     """Advances an engine's games on the fast path.
 
+    `choices` has each agent's compiled function. Call `seat` to say where those agents play.
     In the engine's outputs, only the entries for the learner's seat are kept up to date.
     """
 
     def __init__(
-        self, engine: Engine, choice: Choice, skip_forced: bool, seats: Array, earned: Array
+        self,
+        engine: Engine,
+        choices: Sequence[Choice],
+        skip_forced: bool,
+        seats: Array,
+        earned: Array,
     ) -> None:
-        self._engine, self._choice, self._seats, self._earned = engine, choice, seats, earned
+        self._engine, self._seats, self._earned = engine, seats, earned
+        # In a fixed order, the same bots always use the same kernel. Solitaire has no opponents,
+        # but its kernel needs some function.
+        distinct = set(choices) or {choose_at_random}
+        self._choices = tuple(sorted(distinct, key=lambda choice: choice.__module__))
+        # The last entry is for the learner's seat, whose agent has the index -1.
+        self._kind_of_agent = np.array([*map(self._choices.index, choices), 0], np.int8)
+        self._kind_in_seat = np.zeros((engine.num_games, engine.num_players), np.int8)
         self._skip_forced = skip_forced
         self._scratch = [np.zeros(SCRATCH, engine.states.dtype) for _ in range(engine.threads)]
         self.actions = np.zeros(engine.num_games, np.int64)
@@ -153,9 +181,13 @@ class ScriptedOpponents:
         """Whether the fast path can be used. Scripted rolls and watchers need every single step."""
         return not (self._engine.script or self._engine.watcher)
 
+    def seat(self, env_ids: Array, seating: Array) -> None:
+        """Say who plays in these games. `seating` has an index into `choices` for each seat."""
+        self._kind_in_seat[env_ids] = self._kind_of_agent[seating]
+
     def advance(self, env_ids: Array) -> None:
         engine = self._engine
-        engine.run(_advance_kernel(engine.game.kernels, self._choice), self._arguments, env_ids)
+        engine.run(_advance_kernel(engine.game.kernels, self._choices), self._arguments, env_ids)
 
     def _arguments(self, thread: int, env_ids: Array) -> tuple[object, ...]:
         engine = self._engine
@@ -165,6 +197,7 @@ class ScriptedOpponents:
             engine.rules_array,
             env_ids,
             self._seats,
+            self._kind_in_seat,
             self.actions,
             engine.reward_kind,
             self._skip_forced,

@@ -15,7 +15,7 @@ from dicegym.envs.stepping.engine import Engine
 from .bound_agent import BoundAgent
 from .dispatch import count_options
 from .learner_view import LearnerView, Outcome
-from .scripted import PLAY_ON, RESTART, Choice, ScriptedOpponents, choose_at_random, first_forbidden
+from .scripted import PLAY_ON, RESTART, ScriptedOpponents, first_forbidden, fit_one_kernel
 
 
 @kernel
@@ -50,19 +50,11 @@ def _find_forced_moves(
     return count
 
 
-def _shared_choice(opponents: Sequence[BoundAgent | None]) -> Choice | None:
-    """Return the compiled function that all opponents play by, if there is such a function."""
-    choices = {agent.compiled_choice if agent else None for agent in opponents}
-    if not choices:
-        return choose_at_random  # Solitaire has no opponents, so it is never called.
-    return choices.pop() if len(choices) == 1 else None
-
-
 class SingleAgentView(LearnerView):
     """Plays each game on to the learner's next decision, and sums its rewards on the way.
 
-    If every opponent is the same scripted bot, one kernel plays all their moves. Otherwise the
-    dispatcher asks the opponents at each step.
+    If all opponents are scripted bots, or mixtures of them, one kernel plays all their moves.
+    Otherwise the dispatcher asks the opponents at each step.
     """
 
     rows_per_game = 1
@@ -91,9 +83,17 @@ class SingleAgentView(LearnerView):
         if self._scripted and self.started:  # The kernel wrote only the learner's observations.
             engine.write_observations(engine.all_env_ids)
         self._scripted = None
-        if choice := _shared_choice(agents):
+        table = self.dispatcher.table
+        choices = [agent.compiled_choice for agent in table.agents]
+        if fit_one_kernel(choices):
             arrays = self.seats, self._earned
-            self._scripted = ScriptedOpponents(engine, choice, self.skip_forced, *arrays)
+            self._scripted = ScriptedOpponents(engine, choices, self.skip_forced, *arrays)
+            self._scripted.seat(engine.all_env_ids, table.seating)
+
+    def _seat_opponents(self, env_ids: Array) -> None:
+        super()._seat_opponents(env_ids)
+        if self._scripted:
+            self._scripted.seat(env_ids, self.dispatcher.table.seating[env_ids])
 
     def _in_a_kernel(self) -> ScriptedOpponents | None:
         """Return the kernel that plays the opponents, or `None` if the dispatcher must ask them."""
@@ -104,7 +104,7 @@ class SingleAgentView(LearnerView):
         self._play_on(env_ids)
 
     def restart(self, env_ids: Array) -> None:
-        if not (scripted := self._in_a_kernel()) or self._draws_its_seat:
+        if not (scripted := self._in_a_kernel()) or self._seats_anew:
             return super().restart(env_ids)
         with self.backend.lock:
             scripted.actions[env_ids] = RESTART

@@ -55,6 +55,57 @@ def test_a_bot_inside_the_kernel_plays_as_it_does_from_observations(game, bot, r
     assert digests[0] == digests[1]
 
 
+@pytest.mark.filterwarnings("ignore:.*is illegal")
+@pytest.mark.parametrize(
+    ("game", "bots", "rules"),
+    [
+        ("qwixx", ["heuristic", "genetic", "random"], {"num_players": 4}),
+        ("snowman", ["random", "heuristic"], {"num_players": 3, "max_cycles": 20}),
+    ],
+)
+def test_several_bots_inside_the_kernel_play_as_they_do_from_observations(game, bots, rules):
+    asked = [asked_one_by_one(bot, game, rules) for bot in bots]
+    for seat in (list, lambda each: dicegym.Mixture(dict.fromkeys(each, 1))):
+        digests = [vector_digest(game, opponents=seat(each), **rules) for each in (bots, asked)]
+        assert digests[0] == digests[1]
+
+
+@pytest.mark.parametrize(
+    ("rules", "position"),
+    [
+        ({}, {"sheets": [{"rows": [[2, 3], [], [12], []]}, {"penalties": 1}]}),
+        ({}, {"sheets": [{}, {}], "dice": [1, 2, 3, 4, 5, 6], "active": 1}),
+        ({"variant": "shuffled"}, {"sheets": [{"penalties": 2}, {}]}),
+        ({"variant": "shuffled"}, {"sheets": [{}, {}], "sheet": list(dicegym.random_sheet(1))}),
+        ({"variant": "bonus-a"}, {"sheets": [{"rows": [[2], [], [], []]}, {}]}),
+    ],
+)
+def test_a_batch_at_a_position_holds_the_games_of_single_envs_there(rules, position):
+    variations = [rules | {"penalty_points": points} for points in (5, 7)]
+    batch = dicegym.make_batch("qwixx", 6, rule_variations=variations)
+    first = batch.reset(seed=4, options={"position": position})
+    second = batch.step(first.masks.argmax(-1))
+    for i in range(6):
+        one = dicegym.make_batch("qwixx", 1, **variations[i % 2])
+        own = one.reset(seed=4, options={"position": position, "slot": i})
+        assert np.array_equal(own.observations[0], first.observations[i])
+        assert np.array_equal(own.masks[0], first.masks[i])
+        later = one.step(own.masks.argmax(-1))
+        assert np.array_equal(later.observations[0], second.observations[i])
+        assert one.position(0) == batch.position(i)
+
+
+@pytest.mark.parametrize("options", [{}, {"slot": 5, "episode": 2}])
+@pytest.mark.parametrize("game", MODULES)
+def test_a_list_of_seeds_gives_the_games_of_single_envs_with_those_seeds(game, options):
+    seeds, bots = [7, 2**70, 7, 0], {"heuristic": 1, "random": 1}
+    envs = gymnasium.make_vec(GYMNASIUM[game], num_envs=4, opponents=bots)
+    observations, _ = envs.reset(seed=seeds, options=options)
+    for seed, seen in zip(seeds, observations, strict=True):
+        single = gymnasium.make(GYMNASIUM[game], opponents=bots)
+        assert np.array_equal(single.reset(seed=seed, options=options)[0], seen)
+
+
 @pytest.mark.parametrize("game", MODULES)
 def test_a_single_env_and_its_copies_play_the_same_episodes_on_either_path(game):
     def episodes(env, remake):
