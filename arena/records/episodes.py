@@ -13,7 +13,8 @@ from dicegym.common.notices import warn
 from dicegym.common.progress import progress_bar
 from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import FEATURES, make_game
-from .record_file import RecordedGame, count_games, mark_repeats, read_record
+from .record_file import count_games, mark_repeats, read_record
+from .replaying import RecordedGame
 
 
 class Episode(NamedTuple):

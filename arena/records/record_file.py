@@ -5,10 +5,9 @@ import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,9 +20,15 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.core.game import Game, make_game
 from dicegym.envs.core.registry import find_spec
 from dicegym.envs.stepping.engine import Engine
+from dicegym.envs.stepping.numbering import checked_index
+from .replaying import ListedGame, RecordedGame, replay
 
 FORMAT = 1
 MAX_LINE = 64 * 2**20
+_STEPS_IN_A_BATCH = 8192
+"""Games are replayed together until they have this many steps, which bounds the memory."""
+_READ_APART = ("players", "actions")
+"""The keys of a line whose values `_parse` leaves as they are written."""
 
 
 class Recorder(Observer):
@@ -79,45 +84,6 @@ class Recorder(Observer):
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
 
 
-@dataclass(frozen=True)
-class RecordedGame:
-    """A recorded game, replayed from its seed and actions. Arrays are shaped (steps, players, ...).
-
-    Attributes:
-        game: The game's name.
-        rules: The rules that it was played by.
-        seed: The seed. Together with `slot` and `episode`, it determines the dice rolls.
-        slot: Which of the seed's independent streams of games this game belongs to.
-        episode: How many games that slot had before it.
-        players: The name in each seat.
-        terminated: Whether the game ended by its rules.
-        truncated: Whether it was cut off.
-        scores: Each seat's last score.
-        observations: Row t is what was seen before `actions[t]`.
-        masks: The legal actions at each step.
-        actions: The actions as they were chosen, illegal ones too.
-        rewards: The rewards of each step.
-        final_observations: What was seen after the last step, shaped (players, features).
-        final_masks: The masks after the last step.
-    """
-
-    game: str
-    rules: dict[str, Any]
-    seed: int
-    slot: int
-    episode: int
-    players: list[str]
-    terminated: bool
-    truncated: bool
-    scores: list[int]
-    observations: Array = field(repr=False)
-    masks: Array = field(repr=False)
-    actions: Array = field(repr=False)
-    rewards: Array = field(repr=False)
-    final_observations: Array = field(repr=False)
-    final_masks: Array = field(repr=False)
-
-
 def read_record(
     path: str | os.PathLike[str], *, reward: str | None = None, features: str = "full"
 ) -> Iterator[RecordedGame]:
@@ -134,18 +100,18 @@ def read_record(
     Raises:
         InputError: A line is damaged, or its actions lead to other scores than it states.
     """
-    engine = None
-    for number, text in _lines(Path(path).expanduser()):
-        with located(f"{path}, line {number}"):
-            line = _parse(text)
-            if engine is None:
-                options = {"features": features} | ({} if reward is None else {"reward": reward})
-                engine = Engine(EnvConfig.of(_read_header(line), **options), 1)
-                continue
-            recorded = _replay(engine, line)
-        yield recorded
-    if engine is None:
-        raise InputError(f"{path} is empty, and a record starts with a header line")
+    game, lines = _open_record(path)
+    options = {"features": features} | ({} if reward is None else {"reward": reward})
+    config = EnvConfig.of(game, **options)
+    for batch in _in_batches(_read_game(game, *line) for line in lines):
+        yield from replay(config, batch)
+
+
+def read_one_game(path: str | os.PathLike[str], index: int) -> RecordedGame | None:
+    """Play the game with this index again, and skip the others. Return `None` if there is none."""
+    game, lines = _open_record(path)
+    line = next(itertools.islice(lines, index, None), None)
+    return None if line is None else next(replay(EnvConfig.of(game), [_read_game(game, *line)]))
 
 
 def count_games(path: str | os.PathLike[str]) -> int:
@@ -166,6 +132,34 @@ def mark_repeats(games: Iterable[RecordedGame]) -> Iterator[tuple[RecordedGame, 
             key = tuple(game.players), game.actions.tobytes()
             yield game, key in seen
             seen.add(key)
+
+
+def _open_record(path: str | os.PathLike[str]) -> tuple[Game, Iterator[tuple[str, str]]]:
+    """Return the game that a record's header names, and the other lines, each after its place."""
+    lines = ((f"{path}, line {number}", text) for number, text in _lines(Path(path).expanduser()))
+    if (header := next(lines, None)) is None:
+        raise InputError(f"{path} is empty, and a record starts with a header line")
+    with located(header[0]):
+        return _read_header(_parse(header[1])), lines
+
+
+def _in_batches(games: Iterator[ListedGame]) -> Iterator[list[ListedGame]]:
+    """Group the games. If a line is damaged, the games before it are yielded before the error."""
+    batch: list[ListedGame] = []
+    steps = 0
+    try:
+        for game in games:
+            batch.append(game)
+            steps += len(game.actions) + 1
+            if steps >= _STEPS_IN_A_BATCH:
+                yield batch
+                batch, steps = [], 0
+    except InputError:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -189,7 +183,7 @@ def _parse(text: str) -> dict[str, object]:
         raise InputError("it nests too deeply") from None
     if not isinstance(line, dict):
         raise invalid_value("a line", line, "a JSON object")
-    return {key: value if key == "players" else normalize(value) for key, value in line.items()}
+    return {key: value if key in _READ_APART else normalize(value) for key, value in line.items()}
 
 
 def _read_header(line: dict[str, object]) -> Game:
@@ -203,44 +197,28 @@ def _read_header(line: dict[str, object]) -> Game:
     return make_game(spec.id, **checks.mapping("rules", header["rules"]))
 
 
-def _replay(engine: Engine, line: dict[str, object]) -> RecordedGame:
-    """Play a line's actions from its seed, and check that they lead to its scores."""
-    game, out = engine.game, engine.out
+def _read_game(game: Game, where: str, text: str) -> ListedGame:
     seats = [f"player_{seat}" for seat in range(game.num_players)]
-    defaults = {"slot": 0, "episode": 0, "players": seats}
-    entry = checks.fields(
-        "a game", line, {"seed": None, **defaults, "scores": None, "actions": None}
-    )
-    steps = checks.items("actions", entry["actions"])
+    defaults = {"slot": 0, "episode": 0, "players": seats, "scores": None, "actions": None}
+    with located(where):
+        line = checks.fields("a game", _parse(text), {"seed": None, **defaults})
+        actions = _read_actions(game, checks.items("actions", line["actions"]))
+        return ListedGame(
+            where,
+            players=[str(name) for name in checks.items("players", line["players"], len(seats))],
+            seed=checks.integer("seed", line["seed"], 0),
+            slot=checked_index("slot", line["slot"]),
+            episode=checked_index("episode", line["episode"]),
+            scores=line["scores"],
+            actions=actions,
+        )
+
+
+def _read_actions(game: Game, steps: list[object]) -> Array:
     shape = len(steps), game.num_players
-    actions = checks.action_array("actions", steps or np.zeros(shape, int), shape, game.num_actions)
-    names = [str(name) for name in checks.items("players", entry["players"], game.num_players)]
-    options = {key: entry[key] for key in ("slot", "episode")}
-    engine.reset(checks.integer("seed", entry["seed"], 0), options)
-    observations, masks, rewards = [], [], []
-    for step in range(len(actions)):
-        if out.terminated[0] or out.truncated[0]:
-            raise InputError(f"the game is over after {step} steps, but {len(actions)} are listed")
-        observations.append(out.observations.copy())
-        masks.append(out.masks.copy())
-        engine.step(actions[step : step + 1], engine.all_env_ids)
-        rewards.append(out.rewards.copy())
-    scores = out.scores[0].tolist()
-    if entry["scores"] not in (None, scores):
-        raise InputError(f"its actions lead to the scores {scores}, not {entry['scores']}")
-    return RecordedGame(
-        game=game.spec.id,
-        rules=game.rules,
-        seed=entry["seed"],
-        **options,
-        players=names,
-        terminated=bool(out.terminated[0]),
-        truncated=bool(out.truncated[0]),
-        scores=scores,
-        observations=np.concatenate([out.observations[:0], *observations]),
-        masks=np.concatenate([out.masks[:0], *masks]),
-        actions=actions,
-        rewards=np.concatenate([out.rewards[:0], *rewards]),
-        final_observations=out.observations[0].copy(),
-        final_masks=out.masks[0].copy(),
-    )
+    try:
+        return checks.action_array(
+            "actions", steps or np.zeros(shape, int), shape, game.num_actions
+        )
+    except InputError:  # Reading spellings such as "2" and 2.0 is slow, so it is tried second.
+        return checks.action_array("actions", normalize(steps), shape, game.num_actions)

@@ -11,7 +11,8 @@ from dicegym.envs.core.config import EnvConfig
 from dicegym.envs.seating.bound_agent import BoundAgent
 from dicegym.envs.seating.dispatch import NOBODY, PolicyDispatcher
 from dicegym.envs.stepping.engine import Engine
-from .record_file import RecordedGame, Recorder
+from .record_file import Recorder
+from .replaying import RecordedGame
 
 
 class GameSession:

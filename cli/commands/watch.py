@@ -60,10 +60,10 @@ def replay(
     fps: Fps = None,
 ) -> None:
     """Step through a recorded game by pressing Enter, or automatically with --fps."""
-    from dicegym.arena.records.record_file import read_record
+    from dicegym.arena.records.record_file import read_one_game
     from dicegym.arena.records.session import GameSession
 
-    recorded = next(itertools.islice(read_record(file), game - 1, None), None)
+    recorded = read_one_game(file, game - 1)
     if recorded is None:
         raise InputError(f"{file} holds fewer than {game} games")
     session = GameSession.of(recorded)

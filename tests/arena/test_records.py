@@ -127,3 +127,20 @@ def test_a_record_may_have_lines_of_comment(tmp_path):
     dicegym.match("qwixx", ["random"], 2, record=(path := tmp_path / "games"))
     path.write_text("// my games\n" + path.read_text() + "  // the end\n")
     assert len(list(dicegym.read_record(path))) == 2
+
+
+def test_a_long_record_yields_every_game_before_a_damaged_line(tmp_path):
+    path = tmp_path / "long.jsonl"
+    result = dicegym.match("qwixx", ["heuristic", "random"], 700, record=path)
+    header, *lines = path.read_text().splitlines()
+    path.write_text("\n".join([header, *lines, lines[0][:50]]))
+    games = []
+    with pytest.raises(dicegym.InputError, match="line 702: not JSON"):
+        games.extend(dicegym.read_record(path))
+    assert sum(len(game.actions) for game in games) > 10_000  # They do not fit into one batch.
+    assert sorted(sorted(game.scores) for game in games) == sorted(np.sort(result.scores).tolist())
+
+    path.write_text("\n".join([header, lines[-1]]))
+    (alone,) = dicegym.read_record(path)
+    for name in ("observations", "masks", "rewards", "final_observations"):
+        assert np.array_equal(getattr(alone, name), getattr(games[-1], name))
