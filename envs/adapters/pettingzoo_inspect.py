@@ -17,6 +17,7 @@ PettingZooEnv: TypeAlias = AECEnv | ParallelEnv
 
 _IGNORED = ("render_mode", "agent_selection", "_has_reset", "_has_updated", "_terminated")
 """Attributes of a wrapper that say nothing about how it changes the game."""
+_USUAL_KEYS = {"observation", "action_mask"}
 
 
 def engine_of(env: object) -> Engine | None:
@@ -71,6 +72,8 @@ def provenance_of_env(env: PettingZooEnv) -> Provenance:
 
 def split_mask(observation: Any) -> tuple[Any, Any]:
     """Split an observation, or an observation space, into its content and its mask or `None`."""
+    if type(observation) is dict and observation.keys() == _USUAL_KEYS:  # This is the quick case.
+        return observation["observation"], observation["action_mask"]
     if isinstance(observation, Mapping) and "action_mask" in observation.keys():  # noqa: SIM118
         mask = observation["action_mask"]
         rest = {key: part for key, part in observation.items() if key != "action_mask"}

@@ -48,8 +48,14 @@ class DiceEnvsBackend(PettingZooBackend):
         self.rules_array = np.concatenate([engine.rules_array for engine in self.engines])
 
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
-        places = zip(env_ids, seats, strict=True)
-        return np.stack([self.engines[i].observe(features)[0, seat] for i, seat in places])
+        size = self.game.size(features)
+        observations = np.empty((len(env_ids), size), np.float32)
+        for row, (i, seat) in enumerate(zip(env_ids.tolist(), seats.tolist(), strict=True)):
+            at_hand = self.engines[i].out.observations
+            if at_hand.shape[2] < size:  # The env computes only the raw features.
+                at_hand = self.engines[i].observe(features)
+            observations[row] = at_hand[0, seat, :size]
+        return observations
 
     def _start_episode(self, i: int, options: dict[str, object]) -> None:
         self._start(i, options)
@@ -98,13 +104,13 @@ class DiceEnvsBackend(PettingZooBackend):
             self._note_changed_mask_or_action()
 
     def _after_observing(self, i: int, seat: int) -> None:
-        engine = self.engines[i]
+        own = self.engines[i].out
         if self._awaits_observation:
             self._awaits_observation = False
             set_wrapper_effect(self.provenance, WrapperEffect.UNCHANGED)
-        if _differ(self.out.observations[i, seat], engine.observations[0, seat]):
+        if _differ(self.out.observations[i, seat], own.observations[0, seat]):
             set_wrapper_effect(self.provenance, WrapperEffect.CHANGED)
-        elif _differ(self.out.masks[i, seat], engine.out.masks[0, seat]):
+        elif _differ(self.out.masks[i, seat], own.masks[0, seat]):
             self._note_changed_mask_or_action()
 
     def _note_changed_mask_or_action(self) -> None:

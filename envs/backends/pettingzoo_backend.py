@@ -170,10 +170,11 @@ class PettingZooBackend(ABC):
         out.illegal[env_ids] = ~allowed & out.masks[env_ids].any(2)
         out.rewards[env_ids] = 0
         self._episodes["steps"][env_ids] += 1
-        for i in env_ids.tolist():
+        given = actions[env_ids]
+        columns = env_ids, given, given + self._first_actions[env_ids]
+        for i, indices, numbers in zip(*(column.tolist() for column in columns), strict=True):
             env = self.envs[i]
-            self.history[i].extend(actions[i].tolist())
-            numbers = (actions[i] + self._first_actions[i]).tolist()
+            self.history[i].extend(indices)
             chosen = dict(zip(self._seats[i], numbers, strict=True))
             if isinstance(env, AECEnv):
                 env.step(chosen[env.agent_selection])
@@ -205,7 +206,9 @@ class PettingZooBackend(ABC):
         """Inspect a Parallel env that was just given these actions."""
 
     def _add_rewards(self, i: int, rewards: Mapping[AgentId, float]) -> None:
-        self.out.rewards[i] += [rewards.get(agent, 0) for agent in self._seats[i]]
+        for agent, seat in self._seats[i].items():
+            if reward := rewards.get(agent, 0):  # Most rewards are 0.
+                self.out.rewards[i, seat] += reward
 
     def _finish_step(self, i: int, goes_on: bool) -> None:
         self._update_scores(i)
@@ -291,7 +294,7 @@ class PettingZooBackend(ABC):
         self.out.observations[i, seat] = spaces.flatten(self._spaces[i][seat], vector)
         self._last_masks[i, seat] = mask
         if playing:
-            self.out.masks[i, seat] = self._last_masks[i, seat]
+            self.out.masks[i, seat] = mask
             self._after_observing(i, seat)
 
     @abstractmethod
@@ -304,6 +307,7 @@ class PettingZooBackend(ABC):
     def _copied_info(self, info: Info) -> Info:
         """Copy an info deeply where that is possible, since an env may go on changing it."""
         own = {key: info[key] for key in info if key not in self._keys_in_arrays}
-        with contextlib.suppress(TypeError):  # It may hold a lock or a file.
-            own = copy.deepcopy(own) if own else own
+        if own:
+            with contextlib.suppress(TypeError):  # It may hold a lock or a file.
+                own = copy.deepcopy(own)
         return own

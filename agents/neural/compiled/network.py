@@ -3,6 +3,7 @@
 Up to rounding, the action scores are the same as those of the network's NumPy implementation.
 """
 
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -28,6 +29,12 @@ def _traced(
     network = find_architecture(architecture)(dict(layout), widths, sizes[1])
     program = tracer.program(network(tracer, tracer.observations)[0])
     return program, tracer.layers, tracer.registers
+
+
+@lru_cache(maxsize=32)
+def _scratch(thread: int, registers: int) -> Array:
+    """Return a thread's own registers. Making them takes a third as long as running one tile."""
+    return aligned_zeros(registers, TILE)
 
 
 class CompiledNetwork:
@@ -56,6 +63,6 @@ class CompiledNetwork:
         observations = np.require(observations, np.float32, ["C", "A", "W"])
         observations = observations.reshape(len(observations), self._sizes[0])
         scores = np.empty((len(observations), len(self._program.outputs)), np.float32)
-        values = aligned_zeros(self._registers, TILE)
+        values = _scratch(threading.get_ident(), self._registers)
         run_program(self._program, self._parameters, observations, values, scores)
         return scores
