@@ -3,7 +3,7 @@
 import lazy_loader
 
 from . import games  # noqa: F401 (Importing this module registers the games.)
-from .common.imports import TRAIN_MODULES, can_train, require
+from .common.imports import TRAIN_MODULES, can_train, require_installed
 
 __version__ = "0.4.0"
 
@@ -16,7 +16,7 @@ if not can_train():  # `help` and `import *` load every name that is listed.
 
 def __getattr__(name: str) -> object:
     if name in _NEED_TORCH:
-        require("train", *TRAIN_MODULES)
+        require_installed("train", *TRAIN_MODULES)
     return _load(name)
 
 

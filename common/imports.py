@@ -29,14 +29,29 @@ def require(extra: str, *modules: str) -> ModuleType:
     try:
         return [importlib.import_module(module) for module in modules][-1]
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f'{error.name} is not installed: in your clone of dicegym, run pip install ".[{extra}]"'
-        ) from None
+        raise _missing(str(error.name), extra) from None
+
+
+def require_installed(extra: str, *modules: str) -> None:
+    """Like `require`, but only look for the modules. Importing torch takes seconds."""
+    for name in modules:
+        if not _is_installed(name):
+            raise _missing(name, extra)
+
+
+def _missing(module: str, extra: str) -> MissingExtraError:
+    return MissingExtraError(
+        f'{module} is not installed: in your clone of dicegym, run pip install ".[{extra}]"'
+    )
+
+
+def _is_installed(module: str) -> bool:
+    return bool(sys.modules.get(module) or importlib.util.find_spec(module))
 
 
 def can_train() -> bool:
     """Tell whether the extra `train` is installed, without importing it."""
-    return all(sys.modules.get(name) or importlib.util.find_spec(name) for name in TRAIN_MODULES)
+    return all(map(_is_installed, TRAIN_MODULES))
 
 
 def is_import_path(value: object) -> TypeGuard[str]:

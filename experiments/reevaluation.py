@@ -12,14 +12,12 @@ from dicegym.arena.intervals import Interval
 from dicegym.common.errors import InputError, located
 from dicegym.common.notices import collecting, warn
 from dicegym.common.progress import progress_bar
-from dicegym.train.config.defaults import resolve
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.config.task_env import describe_env, with_variations
 from dicegym.train.results.evaluation import evaluator_under
 from dicegym.train.results.labels import labels_of
 from dicegym.train.results.measures import MEASURES, ranking_measure
 from dicegym.train.results.record import EvaluationResult, RunRecord
-from dicegym.train.runs.run_folder import RunFolder
 from .finding import find_runs, planned_runs
 from .known_settings import KnownSettings
 from .pooling import Experiment, RunName, interval_over_seeds, pool
@@ -153,7 +151,7 @@ def _read_runs(
             raise InputError(f"there is no run in or below {source}")
         folders = folders | {folder.resolve(): folder for folder in found.folders}
         listed.update(found.listed)
-    records = {folder: RunFolder(folder).record() for folder in folders.values()}
+    records = {folder: RunRecord.in_folder(folder) for folder in folders.values()}
     runs = []
     for folder, record in records.items():
         if not record.is_finished:
@@ -172,9 +170,11 @@ def _read_run(folder: Path, record: RunRecord, settings: Mapping[str, object]) -
     if record.config is None:
         raise InputError("the run has no config, so its task is not known")
     stored, labels = record.config, record.labels
-    # Resolve the config only if it is incomplete, because resolving imports the algorithm.
-    config = stored if isinstance(stored, ResolvedConfig) else resolve(stored)
-    config = config.with_settings(settings)
+    if not isinstance(stored, ResolvedConfig):
+        from dicegym.train.config.defaults import resolve  # It imports torch and the algorithm.
+
+        stored = resolve(stored)
+    config = stored.with_settings(settings)
     if not labels.task:
         labels = labels_of(config, with_variations(describe_env(config), config))
     name = RunName(str(labels.task), str(labels.algorithm), config.seed)

@@ -11,7 +11,7 @@ import dicegym
 from dicegym.cli import printing
 from dicegym.cli.options import Json, Out
 from dicegym.common.errors import InputError
-from dicegym.common.imports import TRAIN_MODULES, require
+from dicegym.common.imports import TRAIN_MODULES, require_installed
 
 AcceptChanges = Annotated[
     bool, Option("--accept-changes", help="Keep earlier results although your code has changed.")
@@ -39,11 +39,15 @@ def benchmark(
     as_json: Json = False,
 ) -> None:
     """Train algorithms x tasks x seeds. Run it again to finish what is left."""
+    require_installed("train", *TRAIN_MODULES)
+    from dicegym.cli.early_checks import check_suite
+
     if numbered:
         if jobs or ray or only is not None or accept_changes:
             raise InputError("--list trains nothing: give it only --out and --json")
         _list_runs(suite, out, as_json)
         return
+    check_suite(suite, out)
     result = dicegym.benchmark(
         suite, out, jobs=jobs, ray=ray, progress=True, only=only, accept_changes=accept_changes
     )
@@ -78,9 +82,8 @@ def _say_what_is_unranked(rows: list[dict[str, object]]) -> None:
 
 
 def _list_runs(suite: str, out: Path | None, as_json: bool) -> None:
-    require("train", *TRAIN_MODULES)
     from dicegym.experiments.suites.results import results_folder
-    from dicegym.experiments.suites.run_states import run_status
+    from dicegym.experiments.suites.run_status import run_status
     from dicegym.experiments.suites.suite import plan_suite
 
     runs = plan_suite(suite, results_folder(out, suite, "", "benchmark")).runs()

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dicegym.cli.options import Json
 from dicegym.cli.printing import number, percent, print_json, print_table, say
-from dicegym.common.imports import TRAIN_MODULES, require
+from dicegym.common.imports import TRAIN_MODULES, require_installed
 from dicegym.common.text import interpret
 from dicegym.common.yaml import read_setting
 from .report import AcceptChanges
@@ -39,7 +39,7 @@ def evaluate(
     accept_changes: AcceptChanges = False,
 ) -> None:
     """Score finished runs again on other rules or opponents, with intervals over their seeds."""
-    require("train", *TRAIN_MODULES)
+    require_installed("train", *TRAIN_MODULES)
     from dicegym.experiments.pooling import seeds_text
     from dicegym.experiments.reevaluation import conditions_of, evaluate
 

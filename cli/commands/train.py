@@ -12,7 +12,7 @@ from typer import Argument, Option
 from dicegym.cli import printing
 from dicegym.cli.options import Json, Rules, Settings
 from dicegym.common.errors import InputError
-from dicegym.common.imports import TRAIN_MODULES, require
+from dicegym.common.imports import TRAIN_MODULES, require_installed
 
 
 def train(
@@ -37,15 +37,20 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent with Stable-Baselines3. Several configs are trained side by side."""
-    require("train", *TRAIN_MODULES)
-    from dicegym.experiments.workers.side_by_side import run_side_by_side
-    from dicegym.train.config.resolved import ResolvedConfig
-    from dicegym.train.runs.runner import set_up_run
+    require_installed("train", *TRAIN_MODULES)
+    from dicegym.cli.early_checks import check_config
 
     if len(configs) > 1 and (out or as_json):
         raise InputError("--out and --json take one config at a time")
     overrides = [*(settings or ()), *(f"rules.{setting}" for setting in rule or ())]
     overrides += [] if seed is None else [f"seed={seed}"]
+    for source in configs:
+        check_config(source, overrides)
+
+    from dicegym.experiments.workers.side_by_side import run_side_by_side
+    from dicegym.train.config.resolved import ResolvedConfig
+    from dicegym.train.runs.runner import set_up_run
+
     runs: dict[Path, ResolvedConfig] = {}
     for source in configs:
         folder, config = set_up_run(source, overrides, out, resume, runs)

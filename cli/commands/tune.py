@@ -9,7 +9,7 @@ import dicegym
 from dicegym.cli import printing
 from dicegym.cli.options import Json, Out, Settings
 from dicegym.common.errors import located
-from dicegym.common.imports import require
+from dicegym.common.imports import require_installed
 from dicegym.common.text import lower_keys
 from .benchmark import AcceptChanges
 
@@ -29,13 +29,18 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search hyperparameters with Optuna. Run it again to continue."""
-    require("train,tune", "torch", "sb3_contrib", "optuna")
+    require_installed("train,tune", "torch", "sb3_contrib", "optuna")
+    from dicegym.cli.early_checks import check_config
     from dicegym.common.yaml import read_setting
-    from dicegym.experiments.tuning.tuning import WithSettings
+    from dicegym.experiments.suites.results import results_folder
 
     searches = [read_setting(text, "--search") for text in search or ()]
     with located("--search"):
         lower_keys(searches)  # This refuses a key that is given twice.
+    check_config(config, settings or (), results_folder(out, config, "tune-", "tune"))
+
+    from dicegym.experiments.tuning.tuning import WithSettings
+
     source = WithSettings(config, settings or ())
     result = dicegym.tune(
         source,

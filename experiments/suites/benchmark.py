@@ -25,7 +25,8 @@ from dicegym.train.runs.locks import locked
 from dicegym.train.runs.run_folder import RunFolder
 from .code_changes import digest_updates, store_digests
 from .results import Row, results_folder, run_rows
-from .run_states import SortedRuns, is_in_progress, sort_runs
+from .run_states import SortedRuns, sort_runs
+from .run_status import is_in_progress
 from .suite import SuitePlan, SuiteSource, plan_suite, with_seeds
 from .try_out import resolve_and_check
 

@@ -11,7 +11,7 @@ from dicegym.train.digests.code_digest import Digests, RunDigests, can_be_accept
 from dicegym.train.results.record import FORMAT, RECORD_FILE, RunRecord
 from dicegym.train.runs.locks import FolderInUseError, locked
 from dicegym.train.runs.run_folder import RunFolder
-from .run_states import run_status
+from .run_status import run_status
 
 
 def check_changes(

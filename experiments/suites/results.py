@@ -10,8 +10,7 @@ from dicegym.common.errors import invalid_value
 from dicegym.experiments.flat_rows import with_equal_keys
 from dicegym.train.config.config import Config
 from dicegym.train.results.record import EvaluationResult, RunRecord
-from dicegym.train.runs.run_folder import RunFolder
-from .run_states import run_status
+from .run_status import run_status
 
 Row = dict[str, object]
 
@@ -37,7 +36,7 @@ def run_rows(runs: Mapping[Path, Config], failed: Mapping[str, str]) -> list[Row
     rows = []
     for folder, config in runs.items():
         labels, status = config.labels, "failed" if str(folder) in failed else run_status(folder)
-        record = RunFolder(folder).record() if status == "finished" else RunRecord()
+        record = RunRecord.in_folder(folder) if status == "finished" else RunRecord()
         row: Row = {"task": labels.task, "algorithm": labels.algorithm, "seed": config.seed}
         row |= {"status": status, "steps": record.steps, "seconds": record.seconds}
         swept = as_cells(labels.sweep.values if labels.sweep else {})

@@ -1,44 +1,15 @@
-"""The status of each run of a benchmark, as read from the run's folder."""
+"""Sorting a benchmark's runs into those that are finished, pending, in progress or failed."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
-from dicegym.experiments.finding import ERROR_FILE
 from dicegym.experiments.workers.attempt import holds_work
 from dicegym.train.config.resolved import ResolvedConfig
-from dicegym.train.runs.locks import is_locked
 from dicegym.train.runs.run_folder import RunFolder
-
-
-def run_status(folder: Path) -> str:
-    """Return `finished`, `running`, `failed`, `interrupted`, `killed` or `not started`.
-
-    A killed process cannot update run.json, so only the folder's lock shows that a run is alive.
-    """
-    record = RunFolder(folder).record()
-    if record.is_finished:
-        return record.status
-    try:
-        if is_locked(folder):
-            return "running"
-    except PermissionError:  # Testing a lock needs write access, and this is another user's folder.
-        return record.status or "unknown"
-    if (folder / ERROR_FILE).exists():
-        return "failed"
-    if record.status in ("failed", "interrupted"):
-        return record.status
-    return "killed" if (folder / "config.yaml").exists() else "not started"
-
-
-def is_in_progress(folder: Path) -> bool:
-    """Tell whether another process is training this run now."""
-    with contextlib.suppress(InputError):  # `sort_runs` reports a record that cannot be read.
-        return run_status(folder) == "running"
-    return False
+from .run_status import run_status
 
 
 @dataclass

@@ -29,7 +29,7 @@ from dicegym.train.sb3.masked_a2c import MaskableA2C
 from dicegym.train.sb3.masked_dqn import MaskableDQN
 from dicegym.train.sb3.mmd import MMD
 from dicegym.train.sb3.policies import MaskedMlpPolicy, NetworkPolicy
-from .config import Config
+from .config import Config, built_in_name
 from .resolved import DEFAULT_PAST_SHARE, ResolvedConfig
 
 _PPO: dict[str, object] = {
@@ -118,8 +118,7 @@ class ScaledRewards(VecEnvWrapper):
 def find_algorithm(name: str) -> Algorithm:
     """Return the SB3 class or the user's function that a config names."""
     if not is_import_path(name):
-        known = checks.choice("algorithm (unless it is an import path)", name, ALGORITHMS)
-        return ALGORITHMS[known].kind
+        return ALGORITHMS[built_in_name(name)].kind
     with located("algorithm"):
         if not callable(algorithm := import_object(name)):
             raise invalid_value(name, algorithm, "an SB3 class or a function")

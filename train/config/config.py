@@ -264,6 +264,11 @@ class Config(Section):
         return validate(Config, merged(self.model_dump(), settings))
 
 
+def built_in_name(algorithm: str) -> str:
+    """Check the name of an algorithm that is not an import path, and return it in lower case."""
+    return checks.choice("algorithm (unless it is an import path)", algorithm, ALGORITHM_SUMMARIES)
+
+
 def config_fields(
     model: type[Section] = Config, prefix: str = ""
 ) -> Iterator[tuple[str, FieldInfo]]:

@@ -30,10 +30,11 @@ from dicegym.envs.seating.bound_agent import BoundAgent
 from dicegym.solvers.solve import check_solvable
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.config.task_env import describe_env, with_variations
-from dicegym.train.runs.task import EVALUATION_SEED
 from .measures import MEASURES, Figure
 from .record import EvaluationResult
 
+EVALUATION_SEED = 2**61
+"""Added to `evaluation.dice`. It is far above the seeds that people pass to a match."""
 _MOST_SOLVED_UNASKED = 16
 """How many sets of rules an evaluation solves for its regret, unless `needs_regret` asks for more.
 

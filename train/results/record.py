@@ -154,5 +154,11 @@ class RunRecord(StoredResult):
         with located(path):
             return validate(cls, upgrade_record(data, path.parent))
 
+    @classmethod
+    def in_folder(cls, folder: Path) -> "RunRecord":
+        """Read a run's run.json. A run that has not been evaluated yet has an empty record."""
+        path = folder / RECORD_FILE
+        return cls.read(path) if path.exists() else cls()
+
     def write(self, path: Path) -> None:
         write_json(path, self.model_dump())

@@ -60,9 +60,7 @@ class RunFolder:
         self.checkpoints = Checkpoints(self.path / "checkpoints")
 
     def record(self) -> RunRecord:
-        """Read run.json. A run that has not been evaluated yet has an empty record."""
-        path = self.path / RECORD_FILE
-        return RunRecord.read(path) if path.exists() else RunRecord()
+        return RunRecord.in_folder(self.path)
 
     def result(self) -> dict[str, Any]:
         """Return the contents of run.json, with the folder under `"out"`."""

@@ -14,9 +14,8 @@ from dicegym.train.sb3.shaping import Potential
 from dicegym.train.sb3.vec_env import SeatVecEnv, opponent_names, to_sb3
 from .start_states import start_states_of
 
-# Evaluation and training use seeds far above those that people pass to a match, so that the games
-# of all three never overlap.
-EVALUATION_SEED = 2**61
+# Training uses seeds far above those of evaluations and of users' matches, so that their games
+# never overlap.
 _FIRST_TRAINING_SEED = 2**62
 
 
