@@ -32,6 +32,7 @@ stress: .venv/has-dev
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/speed.py
 	.venvs/bench/bin/python benchmarks/paths.py
+	.venvs/bench/bin/python benchmarks/side_paths.py
 	.venvs/bench/bin/python benchmarks/search.py
 	.venvs/bench/bin/python benchmarks/jax_speed.py
 	.venvs/bench/bin/python benchmarks/expert.py speed

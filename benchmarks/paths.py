@@ -33,9 +33,9 @@ def random_actions(masks):
     return (rng.random(masks.shape, np.float32) + masks).argmax(-1)
 
 
-def single(env_id, steps=10_000):
+def single(env_id, steps=10_000, **keywords):
     """Time the steps of one env, including resets. A first run computes the actions."""
-    env, actions = gymnasium.make(env_id), []
+    env, actions = gymnasium.make(env_id, **keywords), []
     _, info = env.reset(seed=0)
     for _ in range(steps):
         actions.append(random_actions(info.get("action_mask", np.ones(2))))
@@ -158,13 +158,13 @@ def measure(game):
     r = medians(rates)
     return {
         "`gymnasium.make`, steps a second": f"{r['single']:,.0f}",
-        "times `CartPole-v1` (target 0.5)": f"{r['single'] / r['cartpole']:.2f}",
+        "times `CartPole-v1`": f"{r['single'] / r['cartpole']:.2f}",
         "`gymnasium.make_vec`, million steps a second": f"{r['vector'] / 1e6:.2f}",
         "times `CartPole-v1`'s NumPy vector env": f"{r['vector'] / r['cartpoles']:.2f}",
         "`to_sb3`, million steps a second": f"{r['sb3'] / 1e6:.2f}",
         "`make_batch`, million game steps a second": f"{r['batch'] / 1e6:.2f}",
         **{
-            f"`threads=2` at {size:,} games, and its share of two batches' rate (target 90%)": (
+            f"`threads=2` at {size:,} games, and its share of two batches' rate": (
                 f"{r[size] / 1e6:.2f}, {r[size] / r[-size]:.0%}"
             )
             for size in (2 * BATCH, 16 * BATCH)
