@@ -30,7 +30,7 @@ def one_config(part, task="qwixx-4p", **rest):
     return config
 
 
-@pytest.mark.parametrize("suite", ["standard-v0", "standard-v1"])
+@pytest.mark.parametrize("suite", ["standard-v0", "standard-v1", "equilibrium-v0"])
 def test_each_published_algorithm_comes_with_its_settings_for_each_task(suite):
     published = load_suite(suite)
     algorithms = {f.parent.name: {"algorithm": f"{suite}/{f.parent.name}"} for f in published}

@@ -17,7 +17,7 @@ def read(tmp_path):
     return configs_and_warnings
 
 
-@pytest.mark.parametrize("name", ["quick", "standard-v0", "standard-v1"])
+@pytest.mark.parametrize("name", ["quick", "standard-v0", "standard-v1", "equilibrium-v0"])
 def test_the_built_in_suites_give_no_warning(name):
     assert suite_and_warnings(name)[1] == []
 
