@@ -215,7 +215,7 @@ class Qwixx(Game):
 
     def fields_left_open_by(self, position: Mapping[str, object]) -> tuple[str, ...]:
         dice = () if "dice" in position else ("dice",)
-        keeps_its_sheet = "numbers" in self.state_dtype.fields and position.get("sheet") is None
+        keeps_its_sheet = self.rules_record["shuffled"] and position.get("sheet") is None
         return (*dice, "numbers", "cells_of_number", "ways_left") if keeps_its_sheet else dice
 
     def apply_scripted_rolls(self, state: Record, script: Script) -> None:

@@ -25,7 +25,7 @@ _load_tile, broadcast = vectors.constructors(TILE)
 
 
 @jit_inline
-def load(registers: Array, number: int) -> Any:
+def load(registers: Array, number: int | np.uint32) -> Any:
     """Read row `number` of an array with `TILE` columns."""
     return _load_tile(registers, np.int64(number) * TILE)
 
