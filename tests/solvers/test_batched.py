@@ -69,11 +69,9 @@ def seen_in(env, seat=0):
 def with_made_up_values(monkeypatch, **rules):
     """Solving a variant takes minutes, and looking its values up works on any numbers."""
 
-    def made_up(game, solve):
-        empty = table.empty_table(game)
-        return {
-            "values": np.resize(np.arange(9973, dtype="f4") / 99, table.pack(game, empty).shape)
-        }
+    def made_up(game, solve, unpack):
+        shape = table.pack(game, table.empty_table(game)).shape
+        return unpack({"values": np.resize(np.arange(9973, dtype="f4") / 99, shape)})
 
     monkeypatch.setattr(cache, "cached", made_up)
     return dicegym.solve("qwixx", **rules)
@@ -169,7 +167,7 @@ def test_snowman_is_looked_up_at_its_score_for_the_leader_and_the_trailer(monkey
     arrays["choices"] = np.repeat(choices[..., None], states.count, axis=3)
     arrays |= {"mixed": np.zeros(0, int), "residual": np.array(0.0)}
     arrays |= {"actions": np.zeros((0, 4), "u1"), "odds": np.zeros((0, 4), "f4")}
-    monkeypatch.setattr(cache, "cached", lambda game, solve: arrays)
+    monkeypatch.setattr(cache, "cached", lambda game, solve, unpack: arrays)
 
     hands = (WHOLE, ["arrow", "snowball"]), (["wild", "middle", "head"], ["snowball"])
     envs = [

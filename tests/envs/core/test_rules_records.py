@@ -89,7 +89,9 @@ def test_a_new_rule_leaves_stored_agents_and_runs_usable_at_its_default_only(tmp
 
 def test_a_new_rule_leaves_cached_solutions_usable_at_its_default_only(tmp_path, monkeypatch):
     def solved(number, **rules):
-        return cached(make_game("qwixx", **rules), lambda: {"values": np.array(number)})["values"]
+        return cached(make_game("qwixx", **rules), lambda: {"values": np.array(number)}, dict)[
+            "values"
+        ]
 
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
     assert solved(1, num_players=1) == 1

@@ -113,7 +113,7 @@ def test_an_unwritable_cache_only_warns(tmp_path, monkeypatch):
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path / "file" / "cache"))
     game = dicegym.make_batch("qwixx", 1)._engine.game
     with pytest.warns(UserWarning, match="DICEGYM_CACHE"):
-        assert cached(game, lambda: {"values": np.ones(1)})["values"] == 1
+        assert cached(game, lambda: {"values": np.ones(1)}, dict)["values"] == 1
 
 
 @pytest.mark.parametrize(

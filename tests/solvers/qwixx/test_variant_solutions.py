@@ -31,7 +31,7 @@ def solve_from(monkeypatch):
         used = [used.min()] * 4 if len(symmetries_of(game)) > 1 else used
         monkeypatch.setattr(backward_induction, "solve", partial(solve, used=used))
 
-    monkeypatch.setattr(cache, "cached", lambda game, solve: solve())
+    monkeypatch.setattr(cache, "cached", lambda game, solve, unpack: unpack(solve()))
     return narrow
 
 
