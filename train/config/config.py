@@ -42,8 +42,8 @@ SCATTERED = "scattered"
 # These are not in algorithms.py, because `dicegym list` shows them without importing torch.
 ALGORITHM_SUMMARIES = {
     "ippo": "masked PPO in which every seat learns",
-    "mmd": "magnetic mirror descent: ippo that approaches an equilibrium",
-    "ema-magnet": "ippo with a moving magnet, which gets closest to an equilibrium",
+    "mmd": "magnetic mirror descent: ippo with short steps and falling entropy",
+    "ema-magnet": "ippo with a moving magnet and a log barrier, for low exploitability",
     "maskable-ppo": "sb3-contrib's MaskablePPO",
     "maskable-a2c": "A2C with masks",
     "maskable-dqn": "DQN with masks",
