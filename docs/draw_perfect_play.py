@@ -1,4 +1,4 @@
-"""Draws the plots of solving.md from games that the perfect agents play."""
+"""Draws the plots of the page on perfect play from games that the perfect agents play."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Qwixx as a PettingZoo env. See docs/qwixx.md and docs/interfaces.md."""
+"""Qwixx as a PettingZoo env. See docs/games/qwixx.md and docs/guides/envs.md."""
 
 from typing import Unpack
 

@@ -1,4 +1,4 @@
-"""Snowman Dice as a PettingZoo env. See docs/snowman.md and docs/interfaces.md."""
+"""Snowman Dice as a PettingZoo env. See docs/games/snowman.md and docs/guides/envs.md."""
 
 from typing import Unpack
 

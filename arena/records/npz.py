@@ -1,4 +1,4 @@
-"""Episodes as one `.npz` file with a row for each step, as in docs/offline.md."""
+"""Episodes as one `.npz` file with a row for each step, as in docs/guides/offline.md."""
 
 import contextlib
 import json

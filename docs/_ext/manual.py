@@ -19,9 +19,8 @@ from sphinx.util import logging
 from sphinx.util.typing import stringify_annotation
 
 _log = logging.getLogger(__name__)
-_OUTSIDE_LINK = re.compile(r"\]\(\.\./([^)]+)\)")
 _AUTODOC = re.compile(r"(?ms)^<!-- (auto\w+:: .*?)\s*-->$")
-_LISTED_PAGE = re.compile(r"(?m)^\| \[([^]]+)\]\(([\w-]+)\.md\)")
+_LISTED_PAGE = re.compile(r"(?m)^\| \[([^]]+)\]\(([\w/-]+)\.md\)")
 _LOADED = re.compile(r'<(?:\w+ [^>]*\bsrc|link [^>]*\bhref)="([^"?#]+)')
 _LANGUAGES = {".py": "python", ".yaml": "yaml", ".toml": "toml", ".md": "markdown"}
 
@@ -36,11 +35,16 @@ def _navigation(home: str) -> str:
     return trees
 
 
+def _outside_link(page: str) -> re.Pattern[str]:
+    """Matches a link that leaves docs/. The groups are the way up to docs/, and the file's path."""
+    return re.compile(rf"\]\(((?:\.\./){{{page.count('/')}}})\.\./([^)]+)\)")
+
+
 def _adapt_page(app: Sphinx, page: str, source: list[str]) -> None:
     for module in map(importlib.import_module, re.findall(r"automodule:: (\S+)", source[0])):
         # autodoc would skip in silence the names that are loaded on first use.
         vars(module).update({name: getattr(module, name) for name in module.__all__})
-    text = _OUTSIDE_LINK.sub(r"](source/\1.html){.external}", source[0])
+    text = _outside_link(page).sub(r"](\1source/\2.html){.external}", source[0])
     text = _AUTODOC.sub(r"```{eval-rst}\n.. \1\n```", text)
     source[0] = text + _navigation(text) if page == app.config.root_doc else text
 
@@ -63,9 +67,9 @@ def _shorten_types(app: Sphinx, *rest: Any) -> tuple[str | None, ...]:
 
 def _source_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, Any], str]]:
     for page in sorted(app.env.found_docs):
-        for name in _OUTSIDE_LINK.findall(app.env.doc2path(page).read_text("utf-8")):
+        for _, name in _outside_link(page).findall(app.env.doc2path(page).read_text("utf-8")):
             if not (file := app.srcdir.parent / name).is_file():
-                _log.warning("the link to ../%s leads to no file", name, location=page)
+                _log.warning("the link to %s leads to no file", name, location=page)
                 continue
             language = _LANGUAGES.get(file.suffix, "none")
             code = app.builder.highlighter.highlight_block(file.read_text("utf-8"), language)

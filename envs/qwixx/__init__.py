@@ -1,6 +1,6 @@
 """Qwixx: its rules, observation, positions and pictures.
 
-docs/qwixx.md gives the rules in full. These are the terms that the code uses:
+docs/games/qwixx.md gives the rules in full. These are the terms that the code uses:
 
 - A *cross* marks a cell of a player's score sheet. Each row is crossed from left to right.
 - The *roller*, or active player, is the player who rolled the dice in this turn.

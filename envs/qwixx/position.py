@@ -1,6 +1,6 @@
 """Converts between a Qwixx state and its *position*, which is plain JSON data.
 
-docs/qwixx.md describes the format. Positions come from users, so `read` validates every part.
+docs/games/qwixx.md describes the format. Positions come from users, so `read` validates them.
 """
 
 import functools

@@ -1,6 +1,6 @@
 """Converts between a Snowman Dice state and its *position*, which is plain JSON data.
 
-docs/snowman.md describes the format. Positions come from users, so `read` validates every part.
+docs/games/snowman.md describes the format. Positions come from users, so `read` validates them.
 """
 
 from typing import Any

@@ -20,7 +20,7 @@ from tabletop import MODULES, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file")
 
-PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 TINY = ["steps=1024", "num_envs=32", "evaluation.games=20", "evaluation.times=1"]
 NEEDS_ITS_COMMANDS = {"offline"}
 SMALLER = {
@@ -134,7 +134,7 @@ def test_a_games_page_has_its_spaces_and_a_position_that_opens(game):
 
 
 def test_every_example_is_listed():
-    listed = re.findall(r"\(\.\./examples/(\w+\.py)\)", PAGES["examples"].read_text("utf-8"))
+    listed = re.findall(r"\(\.\./\.\./examples/(\w+\.py)\)", PAGES["examples"].read_text("utf-8"))
     assert sorted(listed) == sorted(path.name for path in ROOT.glob("examples/*.py"))
 
 

@@ -109,7 +109,7 @@ assert not {"torch", "pygame"} & set(sys.modules)
 
 @pytest.mark.parametrize("name", MODULES)
 def test_a_games_page_has_its_layout_and_rules(name):
-    page, game = (ROOT / "docs" / f"{name}.md").read_text("utf-8"), make_game(name)
+    page, game = (ROOT / f"docs/games/{name}.md").read_text("utf-8"), make_game(name)
     for field, place in zip(game.fields, game.layout("full").values(), strict=True):
         kind = " (derived)" if field.derived else ""
         assert f"| `{field.name}`{kind} | {place.start}:{place.stop} | {field.meaning} |" in page
@@ -117,7 +117,7 @@ def test_a_games_page_has_its_layout_and_rules(name):
 
 
 def test_the_config_page_has_every_key():
-    page = (ROOT / "docs" / "config.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/config.md").read_text("utf-8")
     names = [
         key.rpartition(".")[2] for key, _ in config_fields() if not key.startswith("self_play.")
     ]
@@ -125,12 +125,12 @@ def test_the_config_page_has_every_key():
 
 
 def test_the_config_page_has_every_measure():
-    page = (ROOT / "docs" / "config.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/config.md").read_text("utf-8")
     assert [name for name in MEASURES if f"`{name}`" not in page] == []
 
 
 def test_the_docs_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
 

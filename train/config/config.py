@@ -1,4 +1,4 @@
-"""A training run's config as the user writes it. docs/config.md explains each key."""
+"""A training run's config as the user writes it. docs/reference/config.md explains each key."""
 
 import os
 from collections.abc import Iterator, Mapping

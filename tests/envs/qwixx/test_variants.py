@@ -359,7 +359,7 @@ def test_text_and_pictures_show_the_special_cells_and_their_tally(variant, rows,
 
 
 def test_the_page_of_the_variants_has_each_with_its_fields():
-    page, classic = (ROOT / "docs" / "variants.md").read_text("utf-8"), make_game("qwixx")
+    page, classic = (ROOT / "docs/games/variants.md").read_text("utf-8"), make_game("qwixx")
     assert sorted(classic.variants) == sorted([*SHORTHAND, *WITH_NEW_RULES])
     for variant in classic.variants:
         assert f"`{variant}`" in page
