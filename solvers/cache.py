@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import warnings
 from collections.abc import Callable, Collection, Mapping
@@ -14,6 +13,7 @@ import platformdirs
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.files import read_arrays, write_arrays
+from dicegym.common.waiting import WaitNotice
 from dicegym.envs.core.game import Game
 
 FORMAT = 1
@@ -83,15 +83,17 @@ def _identity(path: Path) -> tuple[Path, int | None]:
 def _read_or_solve(
     game: Game, path: Path, key: Mapping[str, object], solve: Callable[[], Arrays]
 ) -> Arrays:
-    """Read a solution's file. If it is missing or damaged, log that, solve, and write the file."""
+    """Read a solution's file. If it is missing or damaged, solve the game and write the file."""
     try:
         return read_arrays(path, MAX_BYTES)[1]
     except (InputError, OSError):
-        reason = "its solution is damaged" if os.access(path, os.F_OK) else "not solved yet"
-    logging.getLogger(__name__).warning(
-        "Solving %s (%s), to be cached in %s", game.name, reason, path
+        again = " again, since its stored solution is damaged" if os.access(path, os.F_OK) else ""
+    notice = WaitNotice(
+        f"dicegym is solving {game.name}{again}, which can take minutes. "
+        f"Later runs load the solution from {path}"
     )
-    arrays = solve()
+    with notice.timing():
+        arrays = solve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, key, arrays)

@@ -30,6 +30,7 @@ from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 from dicegym.common.errors import InputError
+from dicegym.common.waiting import COMPILING
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
@@ -106,7 +107,8 @@ def kernel(function: Function, **options: object) -> Function:
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     facts = numba.config.BOUNDSCHECK, *map(_identity, (function, *captured))
     function.__qualname__ += "_" + _short_digest(facts)
-    dispatcher = numba.njit(**{"nogil": True, **OPTIONS, **options})(function)
+    defaults = {"nogil": True, "pipeline_class": _KernelCompiler, **OPTIONS}
+    dispatcher = numba.njit(**defaults | options)(function)
     with contextlib.suppress(RuntimeError):  # Numba raises this if no cache folder is writable.
         dispatcher._cache = _SharedCache(function)  # `cache=True` would set this attribute too.
     return cast(Function, dispatcher)
@@ -120,7 +122,15 @@ def unaliased_kernel(function: Function) -> Function:
     return kernel(function, pipeline_class=_UnaliasedCompiler)
 
 
-class _UnaliasedCompiler(Compiler):  # type: ignore[misc]
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    """Numba's compiler, which also tells the user when compiling takes long."""
+
+    def compile_extra(self, function: FunctionType) -> CompileResult:
+        with COMPILING.timing():
+            return super().compile_extra(function)
+
+
+class _UnaliasedCompiler(_KernelCompiler):
     def define_pipelines(self) -> list[PassManager]:
         self.state.flags.noalias = True
         pipelines: list[PassManager] = super().define_pipelines()

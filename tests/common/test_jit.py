@@ -9,6 +9,7 @@ from unittest import mock
 import numba
 import pytest
 
+from dicegym.common import waiting
 from dicegym.common.compiled import jit
 from tabletop import ROOT, run_python
 
@@ -91,6 +92,17 @@ def test_an_unwritable_cache_file_only_costs_time(tmp_path, compiled_and_cache_h
     (file := next(tmp_path.rglob(pattern))).unlink()
     file.mkdir()  # Unlike permissions, this stops root too.
     assert compiled_and_cache_hits() == (42, 0)
+
+
+def test_compiling_is_announced_and_loading_from_the_cache_is_not(
+    compiled_and_cache_hits, monkeypatch, caplog
+):
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0)
+    for expected in (["compiling"], []):
+        caplog.clear()
+        monkeypatch.setattr(jit, "COMPILING", waiting.WaitNotice("compiling"))
+        compiled_and_cache_hits()
+        assert caplog.messages == expected
 
 
 def test_each_processor_and_each_signature_has_cache_files_of_its_own(tmp_path):

@@ -93,12 +93,13 @@ def test_fuzzing_with_bounds_checks_on():
 
 @pytest.mark.slow
 def test_two_processes_share_one_cache(tmp_path):
-    code = f"import dicegym; print(dicegym.solve('qwixx', **{SHORT}).value)"
+    code = "import dicegym.common.waiting; dicegym.common.waiting.QUIET_SECONDS = 0; "
+    code += f"print(dicegym.solve('qwixx', **{SHORT}).value)"
     shared = os.environ | {"DICEGYM_CACHE": str(tmp_path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     both = [subprocess.Popen([sys.executable, "-c", code], env=shared, **pipes) for _ in range(2)]
     values, notices = map(set, zip(*(process.communicate() for process in both), strict=True))
-    assert any("Solving qwixx (not solved yet)" in notice for notice in notices)
+    assert any("is solving qwixx" in notice for notice in notices)
     third = run_python("-c", code, env=shared)
     assert (values, third.stderr) == ({third.stdout}, "")
     assert [path.suffix for path in tmp_path.iterdir()] == [".npz"]

@@ -86,7 +86,8 @@ threading.Thread(target=work).start()
 
 def test_a_batch_steps_on_a_thread_that_outlives_the_main_one():
     result = run_python("-c", OUTLIVES)
-    assert (result.stdout.split(), result.stderr) == (["2048", "2048"], "")
+    errors = [line for line in result.stderr.splitlines() if "is compiling" not in line]
+    assert (result.stdout.split(), errors) == (["2048", "2048"], [])
 
 
 def read_only_copy(value):

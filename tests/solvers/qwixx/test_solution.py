@@ -95,8 +95,10 @@ def test_a_late_game_of_a_variant_has_the_value_of_a_naive_recursion(rules):
 @pytest.mark.slow
 def test_solutions_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("DICEGYM_CACHE", str(tmp_path))
+    monkeypatch.setattr("dicegym.common.waiting.QUIET_SECONDS", 0)
     value = dicegym.solve("qwixx", **SHORT).value
-    assert "not solved yet" in caplog.records.pop().message
+    assert caplog.text.count("is solving qwixx, which") == 1
+    caplog.clear()
     assert dicegym.solve("qwixx", **SHORT).value == value
     assert caplog.records == []
     (table,) = tmp_path.iterdir()
@@ -104,7 +106,7 @@ def test_solutions_are_cached_announced_and_rebuilt_when_damaged(tmp_path, monke
     damaged[len(damaged) // 2] ^= 1
     table.write_bytes(damaged)
     assert dicegym.solve("qwixx", **SHORT).value == value
-    assert "damaged" in caplog.records.pop().message
+    assert "stored solution is damaged" in caplog.text
     assert table.read_bytes() != damaged
 
 
