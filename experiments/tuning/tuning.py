@@ -156,7 +156,7 @@ def _search(study: "Study", trials: int, progress: bool) -> TuneResult:
             run_trial(study)
             if study.complete():
                 write_best()
-                advance(len(study.counted()), f"best {study.best().value:z.3f}")
+                advance(len(study.counted()), f"best objective so far {study.best().value:z.3f}")
     if not (complete := study.complete()):
         raise InputError(f"every trial has failed: the tracebacks are in {study.out}")
     write_best()

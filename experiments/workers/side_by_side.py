@@ -38,7 +38,7 @@ def run_side_by_side(
     if jobs == 1:
         return [run_config(config, out, resume, progress=True) for out, config in runs.items()]
     with (
-        progress_bar(f"{len(runs)} runs", len(runs)) as advance,
+        progress_bar(f"train {len(runs)} runs", len(runs)) as advance,
         _showing_progress(runs, advance),
         contextlib.closing(locally(runs, b"", jobs)) as outcomes,
     ):
@@ -73,7 +73,8 @@ def _showing_progress(runs: dict[Path, ResolvedConfig], advance: Advance) -> Ite
                     out.name: min((RunFolder(out).record().steps or 0) / config.steps, 1)
                     for out, config in runs.items()
                 }
-                advance(sum(done.values()), ", ".join(f"{n} {s:.0%}" for n, s in done.items()))
+                note = ", ".join(f"{name} {share:.0%} done" for name, share in done.items())
+                advance(sum(done.values()), note)
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()

@@ -112,6 +112,10 @@ class Reporter:
     def show_progress(self, steps: int) -> None:
         self._advance(steps, self._progress_note)
 
+    def _show_grading(self, steps: int) -> None:
+        """Say why the run's progress stands still. An exploitability can take a minute."""
+        self._advance(steps, "computing the exploitability")
+
     @property
     def last_result(self) -> EvaluationResult:
         """The last evaluation. Its `extra` has the extra evaluations and the extra agents."""
@@ -148,13 +152,13 @@ class Reporter:
         """
         state, own = self.state, checked_metrics(own_metrics)
         state.own_metrics = [*dict.fromkeys([*state.own_metrics, *own])]
-        self._results = {MAIN: self._measure(agents[MAIN], skip_grades)}
+        self._results = {MAIN: self._measure(agents[MAIN], steps, skip_grades)}
         # Evaluating extra agents does not count as training time, so that such a run does not seem
         # to learn more slowly.
         with self._clock_stopped():
             for name in _extra_names(agents):
                 with located(f"the extra agent {name}"):
-                    self._results[name] = self._measure(agents[name], skip_grades)
+                    self._results[name] = self._measure(agents[name], steps, skip_grades)
         figures = self.last_result.columns() | own
         state.game_changed |= self._evaluator.game_changed
 
@@ -167,10 +171,11 @@ class Reporter:
         state.metrics = [*(earlier for earlier in state.metrics if earlier["steps"] < steps), row]
         return figures
 
-    def _measure(self, agent: object, skip_grades: bool) -> EvaluationResult:
+    def _measure(self, agent: object, steps: int, skip_grades: bool) -> EvaluationResult:
         config, evaluator = self._task.config, self._evaluator
         result = self._play(evaluator, agent)
         if config.evaluation.exploitability == "every" and not skip_grades:
+            self._show_grading(steps)
             with self._clock_stopped():
                 # Use only the run's own threads. More would slow down other runs on this machine,
                 # and distort their measured times.
@@ -190,6 +195,7 @@ class Reporter:
         is_asked = self._task.config.evaluation.exploitability
         for name, result in self._results.items():
             if is_asked and "exploitability" not in result.figures:
+                self._show_grading(self.state.steps)
                 with self._clock_stopped():
                     grade = self._evaluator.exploitability(agents[name])
                 self._results[name] = result.with_figures(grade)
@@ -244,12 +250,19 @@ class Reporter:
             versions={name: metadata.version(name) for name in _PACKAGES},
         )
         record.write(self._folder.path / RECORD_FILE)
-        measure = ranking_measure(result.figures)
-        self._progress_note = f"{measure.title} {result.figures[measure.name].value:z.3f}"
-        self._progress_note += f" against {result.opponent}" if measure.needs_opponent else ""
+        self._progress_note = _progress_note(state.steps, result)
         self.show_progress(state.steps)
         if self._watch and watch and status == "running":
             self._watch(state.steps, result)
+
+
+def _progress_note(steps: int, result: EvaluationResult) -> str:
+    """Describe the latest evaluation, unless it was that of the untrained agent."""
+    if not steps:
+        return ""
+    measure = ranking_measure(result.figures)
+    opponent = f" against {result.opponent}" if measure.needs_opponent else ""
+    return f"at step {steps:,}: {measure.title} {result.figures[measure.name].value:z.3f}{opponent}"
 
 
 def _extra_names(by_agent: Mapping[str, object]) -> list[str]:

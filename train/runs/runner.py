@@ -115,7 +115,7 @@ def run_config(
         trainer = _prepare(Task(config), watch, warnings, callback, continues)
         with folder.claimed(trainer.config, resume):
             if not folder.record().is_finished:
-                with progress_bar(folder.path.name, config.steps, progress) as advance:
+                with progress_bar(f"train {folder.path.name}", config.steps, progress) as advance:
                     trainer.train(folder, advance)
     return folder.result()
 
