@@ -20,9 +20,11 @@ QWIXX_V0 = GameSpec(
         "ppo": BuiltInAgent("agents/qwixx/weights/ppo-{num_players}.npz", _TRAINED),
         "ippo": BuiltInAgent("agents/qwixx/weights/ippo-{num_players}.npz", _SELF_PLAY),
         "expert": BuiltInAgent(
-            f"{_EXPERT}.table_agent:shipped_expert", "strongest for two to five"
+            f"{_EXPERT}.table_agent:shipped_expert", "the strongest agent for two to five players"
         ),
-        "optimal": BuiltInAgent("dicegym.agents.qwixx.optimal:Optimal", "perfect in solitaire"),
+        "optimal": BuiltInAgent(
+            "dicegym.agents.qwixx.optimal:Optimal", "perfect play in solitaire"
+        ),
     },
     architectures={"qwixx-rows": "dicegym.agents.qwixx.policy_network:SharedRowNetwork"},
     agent_kinds={
@@ -51,7 +53,7 @@ SNOWMAN_V0 = GameSpec(
             "trained by ema-magnet: the strongest network, and the least exploitable",
         ),
         "equilibrium": BuiltInAgent(
-            "dicegym.agents.snowman.tabular:Equilibrium", "perfect for two"
+            "dicegym.agents.snowman.tabular:Equilibrium", "perfect play for two players"
         ),
     },
     architectures={"snowman-dice": "dicegym.agents.snowman.policy_network:DiceFaceNetwork"},

@@ -1,6 +1,7 @@
 """The `dicegym` command."""
 
 import inspect
+import io
 import os
 import sys
 import warnings
@@ -33,6 +34,7 @@ USER_ERROR = 2
 
 app = typer.Typer(
     help=dicegym.__doc__,
+    epilog="`dicegym COMMAND --help` describes a command, and gives an example.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -40,25 +42,27 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    list_all,
     train,
+    grade,
     match,
     tournament,
-    solve,
-    grade,
     compare,
     exploit,
-    advise,
+    evaluate,
     benchmark,
     report,
-    evaluate,
     tune,
     play,
     watch,
     replay,
     export,
+    solve,
+    advise,
 ):
-    app.command(short_help=command.__doc__)(command)  # Typer would shorten the help.
-app.command("list", short_help=list_all.__doc__)(list_all)
+    # Typer would cut a long summary short.
+    summary = str(command.__doc__).partition("\n")[0]
+    app.command("list" if command is list_all else None, short_help=summary)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -78,6 +82,9 @@ def _own_options(
 
 
 def main() -> None:
+    # On Windows, a pipe or a file gets a legacy encoding, which lacks most characters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = partial(_show_warning, warnings.showwarning)

@@ -14,6 +14,7 @@ from dicegym.common.imports import IMPORT_PATH, import_object
 from dicegym.common.text import interpret, lower_keys
 from dicegym.common.yaml import read_setting
 from dicegym.envs.core.registry import GAMES, find_spec
+from .numbers import integer_option
 
 if TYPE_CHECKING:
     from dicegym.envs.adapters.description import Wrapper
@@ -23,40 +24,58 @@ AnyGame = Annotated[
     str,
     Argument(
         metavar="GAME",
-        help=f"{', '.join(GAMES)}, or package.module:function that makes a PettingZoo env.",
+        help=f"{', '.join(GAMES)}, or a module:function that makes a PettingZoo env.",
         show_default=False,
     ),
 ]
-AGENT_HELP = "A name from `dicegym list`, a run folder, an agent file, or package.module:factory."
+AGENT_HELP = (
+    "An agent is a name from `dicegym list`, a run's folder, an agent file, or your own agent as "
+    "module:name."
+)
 Agents = Annotated[list[str], Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)]
 Rules = Annotated[
-    list[str] | None, Option("--rule", metavar="KEY=VALUE", help="Set a rule. Repeatable.")
+    list[str] | None,
+    Option(
+        "--rule", metavar="KEY=VALUE", help="Set a rule of the game. Repeat it for several rules."
+    ),
 ]
 Wrappers = Annotated[
     list[str] | None,
     Option(
         "--wrapper",
         metavar="AGENT=WRAPPER",
-        help="Put that agent behind package.module:name, or 'package.module:name(key=value)'. "
-        "Repeatable, from the innermost out.",
+        help="Let this agent see the game through a PettingZoo wrapper, written as module:name or "
+        'as "module:name(key=value)". Repeat it for several wrappers, the innermost first.',
     ),
 ]
 Settings = Annotated[
-    list[str] | None, Option("--set", metavar="A.B=VALUE", help="Override a key. Repeatable.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a key of the config, as in steps=1e6 or hyperparameters.gamma=0.99. "
+        "Repeat it for several keys.",
+    ),
 ]
 Games = Annotated[
     int | None,
-    Option(
-        help="The number of games, rounded up to whole rotations of the seats. Default: 10,000."
+    integer_option(
+        help="The number of games. It is rounded up, so that each agent plays each seat equally "
+        "often.  [default: 10000]"
     ),
 ]
-Seed = Annotated[int, Option(help="Decides the dice.")]
-FreshSeed = Annotated[int | None, Option("--seed", help="Decides the dice. The default is random.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object instead.")]
+Seed = Annotated[int, integer_option(help="The random seed of the games.")]
+FreshSeed = Annotated[
+    int | None, integer_option("--seed", help="The random seed of the game.  [default: a new one]")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Transfer = Annotated[
     bool, Option("--transfer", help="Accept agents that were trained with other rules.")
 ]
-Record = Annotated[Path | None, Option(metavar="FILE", help="Write the games to a new file.")]
+Record = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Record the games in a new file, for `replay` and `export`."),
+]
 
 
 def read_rules(game: str, settings: list[str] | None, *also: str) -> dict[str, Any]:
@@ -115,6 +134,3 @@ def _read_arguments(text: str) -> dict[str, object]:
     except (SyntaxError, ValueError, TypeError, RecursionError):
         pass
     raise invalid_value("a wrapper's arguments", text, "literals by name, as in (size=4, mode='a')")
-
-
-Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")]

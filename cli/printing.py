@@ -1,6 +1,9 @@
 """Results as text for people."""
 
 import json
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
@@ -18,6 +21,12 @@ def plain(text: str) -> str:
 
 def say(text: str = "") -> None:
     print(plain(text), flush=True)
+
+
+def command_line(*words: object) -> str:
+    """Quote a command so that the user can paste it into this system's shell."""
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join([str(word) for word in words])
 
 
 def print_json(data: Mapping[str, object]) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import time
 import tokenize
 import zipfile
 import zlib
@@ -39,7 +40,7 @@ def atomically(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("r+b") as written:
             os.fsync(written.fileno())
-        temporary.replace(path)
+        _replace(temporary, path)
     except OSError as error:
         # A "disk full" error names no file, and other errors name the temporary file, which the
         # user does not know. So name the target file instead.
@@ -49,6 +50,19 @@ def atomically(path: Path) -> Iterator[Path]:
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file over another, and try again for about a second if that is not permitted.
+
+    Windows refuses while any process has either file open, such as a reader or a virus scanner.
+    """
+    for pause in (0.01, 0.03, 0.1, 0.3, 0.6):
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
 
 
 def is_unused(folder: Path) -> bool:

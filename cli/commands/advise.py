@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from dicegym.cli.numbers import integer_option
 from dicegym.cli.options import GameName, Json, Rules, read_rules
 from dicegym.cli.printing import print_json, print_table, say
 
@@ -15,16 +16,27 @@ def advise(
     game: GameName,
     file: Annotated[
         Path,
-        Argument(metavar="POSITION_FILE", help="A position, as JSON or YAML.", show_default=False),
+        Argument(
+            metavar="POSITION_FILE",
+            help="A position as JSON or YAML, such as `env.position()` returns.",
+            show_default=False,
+        ),
     ],
     seat: Annotated[
         int | None,
-        Option(help="The seat to advise, from 0. The default is the active player, or else 0."),
+        integer_option(
+            help="The seat to advise, counted from 0.  [default: the active player, or else 0]"
+        ),
     ] = None,
     rule: Rules = None,
     as_json: Json = False,
 ) -> None:
-    """List a position's legal moves, best first, with exact values or estimates."""
+    """Rank the legal moves of a position.
+
+    The values are exact in a solved game, and are estimates otherwise.
+
+    Example: dicegym advise qwixx position.json
+    """
     from dicegym.arena.grades import advice
 
     engine = advice.open_position(game, str(file), read_rules(game, rule))

@@ -1,7 +1,7 @@
 """The `benchmark` command."""
 
-import shlex
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option
 
 import dicegym
 from dicegym.cli import printing
-from dicegym.cli.options import Json, Out
+from dicegym.cli.numbers import integer_option, read_integers
+from dicegym.cli.options import Json
 from dicegym.common.errors import InputError
 from dicegym.common.imports import TRAIN_MODULES, require_installed
 
@@ -19,35 +20,45 @@ AcceptChanges = Annotated[
 
 
 def benchmark(
-    suite: Annotated[str, Argument(metavar="SUITE", help="A suite's name or a YAML file.")],
-    out: Out = None,
+    suite: Annotated[
+        str, Argument(metavar="SUITE", help="A suite from `dicegym list`, or a YAML file.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder for the runs.  [default: runs/SUITE]")
+    ] = None,
     jobs: Annotated[
         int | None,
-        Option(metavar="N", help="How many runs train at once. The default uses all cores."),
+        integer_option(help="How many runs train at once.  [default: one for each core]"),
     ] = None,
-    ray: Annotated[bool, Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS.")] = False,
+    ray: Annotated[bool, Option("--ray", help="Train on the Ray cluster at RAY_ADDRESS.")] = False,
     numbered: Annotated[
-        bool, Option("--list", help="List the runs with their status, and train none.")
+        bool, Option("--list", help="List each run's index and status, and train nothing.")
     ] = False,
     only: Annotated[
-        int | None,
+        Sequence[int] | None,
         Option(
-            metavar="INDEX", help="Train only the run with this index in --list. For job arrays."
+            parser=read_integers,
+            metavar="INDICES",
+            help="Train only the runs with these indices in --list, as in 2, 0-3 or 0-3,7. "
+            "The jobs of a cluster's job array can share one folder this way.",
         ),
     ] = None,
     accept_changes: AcceptChanges = False,
     as_json: Json = False,
 ) -> None:
-    """Train algorithms x tasks x seeds. Run it again to finish what is left."""
-    require_installed("train", *TRAIN_MODULES)
-    from dicegym.cli.early_checks import check_suite
+    """Train several algorithms on several tasks, with several seeds each.
 
+    A suite lists the algorithms, the tasks and the number of seeds. If the command is stopped, run
+    it again to finish the runs that are left. `dicegym report` then compares the algorithms.
+
+    Example: dicegym benchmark quick
+    """
+    require_installed("train", *TRAIN_MODULES)
     if numbered:
         if jobs or ray or only is not None or accept_changes:
             raise InputError("--list trains nothing: give it only --out and --json")
         _list_runs(suite, out, as_json)
         return
-    check_suite(suite, out)
     result = dicegym.benchmark(
         suite, out, jobs=jobs, ray=ray, progress=True, only=only, accept_changes=accept_changes
     )
@@ -61,10 +72,12 @@ def benchmark(
         if only is None:
             _say_what_is_unranked(result.rows)
             printing.say(f"Finished runs: {result.finished} of {len(result.rows)}. Try next:")
-            printing.say(f"  dicegym report {shlex.quote(str(result.out))}")
-        elif result.finished:
+            printing.say("  " + printing.command_line("dicegym", "report", result.out))
+        else:
             when = "is finished" if result.ran else "was finished already"
-            printing.say(f"Run {only} {when}: {result.rows[0]['folder']}")
+            for index, row in zip(sorted(set(only)), result.rows, strict=True):
+                if row["status"] == "finished":
+                    printing.say(f"Run {index} {when}: {row['folder']}")
     if result.finished < len(result.rows):
         raise Exit(1)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dicegym
+from dicegym.cli.numbers import integer_option
 from dicegym.cli.options import (
     AGENT_HELP,
     GameName,
@@ -32,8 +33,8 @@ def compare(
         list[str] | None,
         Option(
             metavar="AGENT",
-            help="The rival in all other seats, or repeat this to give one for each other seat. "
-            "Default: heuristic.",
+            help="The opponent in all other seats. Repeat it to give one opponent for each seat.  "
+            "[default: heuristic]",
         ),
     ] = None,
     games: Games = None,
@@ -43,13 +44,19 @@ def compare(
     gain: Annotated[
         float | None,
         Option(
-            help="Also report how many games it takes to detect a gain of this size. "
-            "Default: 0.01, or 1 in solitaire."
+            help="Also say how many games it takes to detect a true difference of this size.  "
+            "[default: a win share of 0.01, or 1 point in solitaire]"
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Tell whether one agent is better than another, with the same seeds and the same rivals."""
+    """Test whether one agent is better than another.
+
+    Both agents play against the same opponents, with common random numbers. This paired test needs
+    fewer games than two separate matches.
+
+    Example: dicegym compare qwixx ippo ppo --against genetic
+    """
     rules = read_match_rules(game, rule)
     rivals = against[0] if against and len(against) == 1 else against
     result = dicegym.compare(
@@ -67,20 +74,23 @@ def compare(
     low, high = (scale * bound for bound in result.difference_ci)
     say(f"Difference: {scale * result.difference:z.2f}{unit} [{low:z.2f}, {high:z.2f}]")
     better = result.agents[high < 0]
-    say(f"{better} is better, beyond chance." if low * high > 0 else "That may be chance.")
+    is_clear = low * high > 0
+    say(f"{better} is significantly better." if is_clear else "The difference is not significant.")
     say(f"\n{result.games:,} games each. The interval is at 95%.")
-    wanted = f"A true gain of {scale * gain:g}{unit}"
-    return say(f"{wanted} is detected with 80% power by {needed:,} games each.")
+    wanted = f"a true difference of {scale * gain:g}{unit}"
+    return say(f"Detecting {wanted} with 80% power takes {needed:,} games each.")
 
 
 def exploit(
     game: GameName,
     agent: Agent,
     steps: Annotated[
-        int | None, Option(help="The responder's training steps. Default: 24,000,000.")
+        int | None, integer_option(help="The responder's training steps.  [default: 24e6]")
     ] = None,
-    games: Annotated[int | None, Option(help="Games in each match. Default: 30,000.")] = None,
-    seed: Annotated[int, Option(help="Decides the training and the dice.")] = 0,
+    games: Annotated[
+        int | None, integer_option(help="The number of games in each match.  [default: 30000]")
+    ] = None,
+    seed: Annotated[int, integer_option(help="The random seed of the training and the games.")] = 0,
     rule: Rules = None,
     transfer: Transfer = False,
     save: Annotated[
@@ -88,7 +98,13 @@ def exploit(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find what a responder can gain against an agent: a lower bound on its exploitability."""
+    """Train a best response to an agent, to bound its exploitability from below.
+
+    The responder plays one seat, and the agent plays all the others. The shipped agents are tried
+    as responders too, and the best responder is measured on held-out seeds.
+
+    Example: dicegym exploit qwixx heuristic --steps 4e6
+    """
     rules, file = read_match_rules(game, rule), save and save.expanduser()
     if file and file.exists():
         raise InputError(f"{file} exists already: give --save a new name")
@@ -104,10 +120,12 @@ def exploit(
         dicegym.save_agent(found.trained, file, game, **found.rules, **features)
     if as_json:
         return print_json(found.to_dict())
-    say(f"Gain against {agent}: {number(found.gain, found.gain_ci, 3)}, by {found.responder_name}")
-    say("An even share gains 0, and winning every game 1. A better responder may gain more.")
+    gain = number(found.gain, found.gain_ci, 3)
+    say(f"Gain against {agent}: {gain}, by the responder `{found.responder_name}`")
+    say("The gain is 0 for an equal share of the wins, and 1 for winning every game.")
+    say("A better responder may gain more.")
     tried = ", ".join(f"{name} {gain:z.3f}" for name, gain in found.candidates.items())
-    say(f"\nOn other seeds, the candidates gained: {tried}.")
+    say(f"\nIn the games that chose this responder, the candidates gained: {tried}.")
     if file:
         rank = "" if found.responder is found.trained else ", which was not the best"
         say(f"{file} holds the trained responder{rank}.")

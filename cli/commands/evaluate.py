@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from dicegym.cli.numbers import integer_option
 from dicegym.cli.options import Json
 from dicegym.cli.printing import number, percent, print_json, print_table, say
 from dicegym.common.imports import TRAIN_MODULES, require_installed
@@ -20,25 +21,36 @@ def evaluate(
     runs: Annotated[list[Path], Argument(metavar="RUN", help="Folders of finished runs.")],
     rule: Annotated[
         list[str] | None,
-        Option(metavar="KEY=VALUE", help="Change a rule. Each value of a key gets a column."),
+        Option(
+            metavar="KEY=VALUE",
+            help="Evaluate with this rule changed. Repeat a key with other values to get a column "
+            "for each value.",
+        ),
     ] = None,
     opponent: Annotated[
         list[str] | None,
         Option(
-            metavar="AGENT", help="An opponent to evaluate against. Each opponent gets a column."
+            metavar="AGENT",
+            help="Evaluate against this opponent. Repeat it to get a column for each opponent.",
         ),
     ] = None,
     games: Annotated[
         int | None,
-        Option(help="Evaluation games for each run. The default is in the run's config."),
+        integer_option(help="The number of games for each run.  [default: as in the run's config]"),
     ] = None,
     seed: Annotated[
-        int | None, Option(help="The seed of those games. The default is in the run's config.")
+        int | None,
+        integer_option(help="The random seed of the games.  [default: as in the run's config]"),
     ] = None,
     as_json: Json = False,
     accept_changes: AcceptChanges = False,
 ) -> None:
-    """Score finished runs again on other rules or opponents, with intervals over their seeds."""
+    """Evaluate finished runs against other opponents, or under other rules.
+
+    Runs that differ only in their seed share a row of the table.
+
+    Example: dicegym evaluate runs/qwixx-seed0 --opponent expert
+    """
     require_installed("train", *TRAIN_MODULES)
     from dicegym.experiments.pooling import seeds_text
     from dicegym.experiments.reevaluation import conditions_of, evaluate
@@ -58,7 +70,10 @@ def evaluate(
         rows.setdefault((cell["task"], cell["algorithm"], seeds), []).append(_shown(cell))
     tests = dict.fromkeys(cell["test"] for cell in result["cells"])
     print_table(["trained on", "algorithm", "seeds", *tests], [[*k, *v] for k, v in rows.items()])
-    return say("\nWin shares, or mean scores in solitaire, with 95% intervals where seeds differ.")
+    return say(
+        "\nEach cell is a win share, or a mean score in solitaire. "
+        "If a row has several seeds, the brackets hold 95% intervals over them."
+    )
 
 
 def _shown(cell: "Cell") -> str:

@@ -45,7 +45,13 @@ def match(
     wrapper: Wrappers = None,
     as_json: Json = False,
 ) -> None:
-    """Play agents against each other, one for each seat."""
+    """Play agents against each other, and print their win rates and scores.
+
+    Give one agent for each player. The agents take turns in the seats. Outright wins are games that
+    an agent wins alone, and the win share also counts 1/k of a win that k players share.
+
+    Example: dicegym match qwixx ippo heuristic --games 1e4
+    """
     rules, wrappers = _read(game, agents, rule, wrapper)
     result = dicegym.match(
         game,
@@ -86,7 +92,13 @@ def tournament(
     wrapper: Wrappers = None,
     as_json: Json = False,
 ) -> None:
-    """Play a round robin and rate the agents. A run's history folder stands for all its agents."""
+    """Play a round-robin tournament, and give each agent an Elo rating.
+
+    To rate the snapshots of one run, give the run's history folder as an agent. --games counts the
+    games of each pairing.
+
+    Example: dicegym tournament qwixx ippo ppo heuristic genetic
+    """
     rules, wrappers = _read(game, agents, rule, wrapper)
     result = dicegym.tournament(
         game, agents, games, seed, transfer=transfer, progress=True, wrappers=wrappers, **rules
@@ -103,16 +115,18 @@ def tournament(
     ]
     print_table(["agent", "Elo", *(f"vs {agent.name}" for _, agent in ranked)], rows)
     if result.num_players == 2:
-        say(f"\nWin shares over {result.games:,} games for each pair. Intervals are at 95%.")
+        say(f"\nA cell is the row's win share against the column, over {result.games:,} games.")
+        say("Intervals are at 95%.")
     else:
-        tables = f"{result.games:,} games for each line-up of {result.num_players}"
-        say(f"\nEach row's share of the pair's wins, over {tables}. Intervals are at 95%.")
+        lineups = f"{result.games:,} games for each line-up of {result.num_players}"
+        say("\nA cell is the row's share of the wins that went to the row or to the column.")
+        say(f"There were {lineups} agents. Intervals are at 95%.")
     for a, b, c in result.cycles:
         say(f"A cycle: {a} beats {b}, which beats {c}, which beats {a}.")
     for later, earlier in result.regressions or ():
         say(f"{later} loses to the earlier {earlier}.")
     if result.regressions is not None and not result.cycles:
-        say("No cycle shows beyond chance.")
+        say("There is no significant cycle, in which A beats B, B beats C, and C beats A.")
     if result.regressions == []:
-        say("No agent loses to an earlier one beyond chance.")
+        say("No snapshot loses significantly to an earlier one.")
     return None

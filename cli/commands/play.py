@@ -36,12 +36,21 @@ def play(
     rule: Rules = None,
     hint: Annotated[
         str | None,
-        Option(metavar="AGENT", help="Who gives hints: optimal or expert, or else heuristic."),
+        Option(
+            metavar="AGENT",
+            help="The agent that gives hints.  [default: optimal or expert, else heuristic]",
+        ),
     ] = None,
     record: Record = None,
     transfer: Transfer = False,
 ) -> None:
-    """Play in the terminal. With no opponents: solitaire, or against heuristic."""
+    """Play a game yourself, in the terminal.
+
+    If you name no opponents, you play Qwixx alone, or Snowman against the agent heuristic. A game
+    of Qwixx ends with a review of your moves.
+
+    Example: dicegym play qwixx expert
+    """
     from dicegym.agents.binding import bind
     from dicegym.arena.grades.review import Review
     from dicegym.arena.matches.entrants import env_with_seats
@@ -70,7 +79,7 @@ def play(
                 for line in session.step(person.choose()):
                     say(line)
     except (EOFError, KeyboardInterrupt):
-        say("\nGame left." + (f" It is recorded in {record} as far as it came." if record else ""))
+        say("\nYou left the game." + (f" The moves so far are in {record}." if record else ""))
         return
     say(f"\n{session.text()}\n")
     if not agents:
@@ -95,8 +104,8 @@ def _print_estimates(review: "Review", judge: str, players: int) -> None:
     rows = [(*move.clock.values(), move.played, move.best, f"{move.cost:.1%}") for move in costly]
     if rows:
         print_table([*costly[0].clock, "you played", "best", "win share lost"], rows)
-    say(f"\nBy the estimates of {judge}, you went from an even share of {1 / players:.0%}")
-    say(f"to {review.result:.0%} of the win like this:")
+    say(f"\nYour win share began at {1 / players:.0%}, and ended at {review.result:.0%}.")
+    say(f"By the estimates of {judge}, the change came from:")
     say(f"  your moves         {-review.lost:+z7.1%}")
     say(f"  the others' moves  {review.gifts:+z7.1%}")
     say(f"  luck               {review.luck:+z7.1%}")

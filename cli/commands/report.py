@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import dicegym
 from dicegym.cli import printing
-from dicegym.cli.options import Json, Out
+from dicegym.cli.options import Json
 from dicegym.common.notices import ResultWarning
 
 AcceptChanges = Annotated[
@@ -19,21 +19,39 @@ AcceptChanges = Annotated[
 def report(
     sources: Annotated[
         list[Path],
-        Argument(metavar="DIR", help="Folders of runs, a report's runs.json, or a suite's name."),
+        Argument(
+            metavar="SOURCE",
+            help="A folder of runs, an earlier report's runs.json, or the name of a suite with "
+            "published runs.",
+        ),
     ],
-    out: Out = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The report's folder.  [default: report/ in the first source]"),
+    ] = None,
     as_json: Json = False,
     tasks: Annotated[
         list[str] | None,
-        Option("--task", metavar="NAME", help="Only this task. Repeatable, in the order to show."),
+        Option(
+            "--task",
+            metavar="NAME",
+            help="Show only this task. Repeat it for several tasks, in the order that you want.",
+        ),
     ] = None,
     algorithms: Annotated[
         list[str] | None,
-        Option("--algorithm", metavar="NAME", help="Only this algorithm. Repeatable."),
+        Option(
+            "--algorithm", metavar="NAME", help="Show only this algorithm. Repeat it for several."
+        ),
     ] = None,
     accept_changes: AcceptChanges = False,
 ) -> None:
-    """Write a page of plots and tables from runs, by default into the first folder's report/."""
+    """Compare finished runs in a page of plots and tables.
+
+    The figures are means over the seeds of each algorithm and task, with 95% intervals.
+
+    Example: dicegym report runs/quick
+    """
     with warnings.catch_warnings():
         if not as_json:  # Warnings are printed below the table, so that a saved table keeps them.
             warnings.simplefilter("ignore", ResultWarning)

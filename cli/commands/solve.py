@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import dicegym
+from dicegym.cli.numbers import integer_option
 from dicegym.cli.options import (
     AGENT_HELP,
     GameName,
@@ -30,7 +31,13 @@ if TYPE_CHECKING:
 
 
 def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
-    """Solve a game exactly, and keep the result in the cache."""
+    """Solve a game exactly, and print its value.
+
+    Solitaire Qwixx takes seconds, and two-player Snowman takes minutes. The solution is cached for
+    later commands, in the folder that DICEGYM_CACHE names or else in your user's cache folder.
+
+    Example: dicegym solve qwixx
+    """
     solution = dicegym.solve(game, progress=True, **read_rules(game, rule))
     if as_json:
         print_json(solution.to_dict())
@@ -39,32 +46,46 @@ def solve(game: GameName, rule: Rules = None, as_json: Json = False) -> None:
     else:
         values = [(score, f"{value:+z.4f}") for score, value in solution.round_values.items()]
         print_table(["score", "value at the start of a round"], values)
-        say(f"\nLargest change in the last sweep: {solution.residual:.1e}")
+        say("\nA value is the first player's expected reward, at +1 for a win and -1 for a loss.")
+        say(f"Residual of the value iteration: {solution.residual:.1e}")
 
 
 def grade(
     game: GameName,
     agent: Annotated[str, Argument(metavar="AGENT", help=AGENT_HELP, show_default=False)],
     games: Annotated[
-        int | None, Option(help="How many. Default: 10,000, but 1,000 for an estimated grade.")
+        int | None,
+        integer_option(help="The number of games.  [default: 10000, or 1000 for an estimate]"),
     ] = None,
-    seed: Annotated[int | None, Option(help="Decides the dice. Default: 0.")] = None,
+    seed: Annotated[
+        int | None, integer_option(help="The random seed of the games.  [default: 0]")
+    ] = None,
     rule: Rules = None,
     transfer: Transfer = False,
     wrapper: Wrappers = None,
     tolerance: Annotated[
         float | None,
-        Option(help="About how far an exploitability may fall short. Default: 0.00001."),
+        Option(
+            help="The accuracy of an exploitability. A larger value is faster.  [default: 1e-5]"
+        ),
     ] = None,
     upper_bound: Annotated[
-        bool, Option("--upper-bound", help="Also bound an exploitability from above.")
+        bool, Option("--upper-bound", help="Also compute an upper bound on the exploitability.")
     ] = False,
     explain: Annotated[
-        bool, Option("--explain", help="Split an exploitability by the kind of mistake.")
+        bool, Option("--explain", help="Break the exploitability down by the kind of mistake.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the distance from perfect play. A run is graded under its own rules by default."""
+    """Measure how far an agent is from perfect play.
+
+    In solitaire Qwixx, the grade is the regret: the expected points that the agent's moves lose in
+    a game. In two-player Snowman, it is the exact exploitability. In multiplayer Qwixx, it is an
+    estimate of the win share that the agent's moves lose. A run is graded under the rules that it
+    was trained with, unless you give --rule.
+
+    Example: dicegym grade qwixx heuristic
+    """
     from dicegym.arena.grades.estimate import EstimatedGrade
     from dicegym.arena.grades.exploitability import ExploitabilityGrade
     from dicegym.arena.grades.grade import graded_game
@@ -84,25 +105,25 @@ def grade(
     rules |= {"tolerance": tolerance, "upper_bound": upper_bound, "explain": explain}
     result = dicegym.grade(game, player, games, seed, transfer=transfer, progress=True, **rules)
     changed = "".join(f", {key}={value}" for key, value in graded.changed_rules().items())
-    players = f"a game of {result.num_players}" if result.num_players > 1 else "solitaire"
+    players = f"a {result.num_players}-player game" if result.num_players > 1 else "solitaire"
     in_game = f" in {players}{changed}"
     if as_json:
         print_json(result.to_dict())
     elif isinstance(result, ExploitabilityGrade):
         digits = max(math.floor(-math.log10(2 * (tolerance or TOLERANCE))), 1)
         say(f"Exploitability of {agent}{in_game}: {result.exploitability:z.{digits}f}")
-        say("That is what a best response earns, at +1 for a win and -1 for a loss.")
+        say("That is the expected reward of a best response, at +1 for a win and -1 for a loss.")
         if result.upper_bound is not None:
             rounded_up = math.ceil(result.upper_bound * 10**digits) / 10**digits
             say(f"No strategy earns more than {rounded_up:z.{digits}f}.")
-        say(f"Largest change in the last sweep: {result.residual:.1e}")
+        say(f"Residual of the value iteration: {result.residual:.1e}")
         _print_explanation(result, graded)
     elif isinstance(result, EstimatedGrade):
         lost = percent(result.share_lost, result.share_lost_ci)
         say(f"Win share that {agent} gives away{in_game}: {lost}")
-        say(f"That is an estimate, by the values of {result.estimated_by}, against whom it played.")
+        say(f"That is an estimate from the action values of its opponent, {result.estimated_by}.")
         won = percent(result.win_share, result.win_share_ci)
-        say(f"An even share is {1 / result.num_players:.1%}, and in these games it won {won}.")
+        say(f"Its win share was {won}, and an equal share is {1 / result.num_players:.1%}.")
         _print_mistakes(result, graded, "win share", lambda cost: f"{cost:z.2%}")
     else:
         say(f"Regret of {agent}{in_game}: {number(result.regret, result.regret_ci)} points a game")

@@ -1,13 +1,14 @@
 """The `tune` command."""
 
-import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import dicegym
 from dicegym.cli import printing
-from dicegym.cli.options import Json, Out, Settings
+from dicegym.cli.numbers import integer_option
+from dicegym.cli.options import Json, Settings
 from dicegym.common.errors import located
 from dicegym.common.imports import require_installed
 from dicegym.common.text import lower_keys
@@ -15,32 +16,42 @@ from .benchmark import AcceptChanges
 
 
 def tune(
-    config: Annotated[str, Argument(metavar="CONFIG", help="A preset's name or a YAML file.")],
+    config: Annotated[
+        str, Argument(metavar="CONFIG", help="A preset from `dicegym list`, or a YAML file.")
+    ],
     trials: Annotated[
-        int, Option(min=1, help="How many trials the study should have in the end.")
+        int, integer_option(least=1, help="The number of trials, including those of earlier calls.")
     ] = 20,
     search: Annotated[
         list[str] | None,
-        Option(metavar="A.B=VALUES", help="[a, b, c] or {low: a, high: b, log: true}. Repeatable."),
+        Option(
+            metavar="KEY=VALUES",
+            help='A key to search, with its choices or its range: "num_envs=[256, 512]" or '
+            '"hyperparameters.learning_rate={low: 1e-4, high: 1e-2, log: true}". Repeat it for '
+            "several keys.  [default: the algorithm's main hyperparameters]",
+        ),
     ] = None,
     settings: Settings = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The study's folder.  [default: runs/tune-CONFIG]")
+    ] = None,
     accept_changes: AcceptChanges = False,
     as_json: Json = False,
 ) -> None:
-    """Search hyperparameters with Optuna. Run it again to continue."""
+    """Search for good hyperparameters with Optuna.
+
+    The best trial's config is written to best.yaml in the study's folder. Run the command again to
+    continue a study.
+
+    Example: dicegym tune qwixx-solo --set steps=2e5 --trials 20
+    """
     require_installed("train,tune", "torch", "sb3_contrib", "optuna")
-    from dicegym.cli.early_checks import check_config
     from dicegym.common.yaml import read_setting
-    from dicegym.experiments.suites.results import results_folder
+    from dicegym.experiments.tuning.tuning import WithSettings
 
     searches = [read_setting(text, "--search") for text in search or ()]
     with located("--search"):
         lower_keys(searches)  # This refuses a key that is given twice.
-    check_config(config, settings or (), results_folder(out, config, "tune-", "tune"))
-
-    from dicegym.experiments.tuning.tuning import WithSettings
-
     source = WithSettings(config, settings or ())
     result = dicegym.tune(
         source,
@@ -53,7 +64,7 @@ def tune(
     if as_json:
         printing.print_json(result.to_dict())
     else:
-        printing.print_table(["setting", "best"], result.best_settings.items())
+        printing.print_table(["setting", "value in the best trial"], result.best_settings.items())
         failed = f", {len(result.failed)} failed" if result.failed else ""
         printing.say(f"\n{result.trials} trials, {result.pruned} pruned{failed}. Try next:")
-        printing.say(f"  dicegym train {shlex.quote(str(result.config))}")
+        printing.say("  " + printing.command_line("dicegym", "train", result.config))

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from rich.console import Console
 from typer import Argument, Option
 
+from dicegym.cli.numbers import integer_option
 from dicegym.cli.options import Agents, FreshSeed, GameName, Record, Rules, Transfer, read_rules
 from dicegym.cli.printing import say
 from dicegym.common.errors import InputError
@@ -17,9 +19,17 @@ from dicegym.common.errors import InputError
 if TYPE_CHECKING:
     from dicegym.arena.records.session import GameSession
 
-Gif = Annotated[Path | None, Option(metavar="FILE", help="Write an animated GIF instead.")]
-InWindow = Annotated[bool, Option("--window", help="Show it in a window, not in the terminal.")]
-Fps = Annotated[float | None, Option(min=0.01, max=100, help="Steps a second.")]
+Gif = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Write the game to an animated GIF, and do not show it."),
+]
+InWindow = Annotated[
+    bool, Option("--window", help="Show the game in a window, not in the terminal.")
+]
+Fps = Annotated[
+    float | None,
+    Option(min=0.01, max=100, metavar="RATE", help="How many steps to show in a second."),
+]
 MAX_GIF_FRAMES = 1001
 
 
@@ -38,7 +48,12 @@ def watch(
     record: Record = None,
     transfer: Transfer = False,
 ) -> None:
-    """Watch agents play one game, one agent for each seat."""
+    """Watch agents play one game.
+
+    Give one agent for each player.
+
+    Example: dicegym watch snowman ippo heuristic
+    """
     from dicegym.agents.binding import bind
     from dicegym.arena.matches.entrants import env_with_seats
     from dicegym.arena.records.session import GameSession
@@ -53,13 +68,22 @@ def watch(
 
 
 def replay(
-    file: Annotated[Path, Argument(metavar="FILE", help="From --record.", show_default=False)],
-    game: Annotated[int, Option(min=1, help="Which of the file's games, counted from 1.")] = 1,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A file that --record has written.", show_default=False)
+    ],
+    game: Annotated[
+        int, integer_option(least=1, help="Which of the file's games, counted from 1.")
+    ] = 1,
     window: InWindow = False,
     gif: Gif = None,
     fps: Fps = None,
 ) -> None:
-    """Step through a recorded game by pressing Enter, or automatically with --fps."""
+    """Show a recorded game, step by step.
+
+    Press Enter for each step, or give --fps to let the game run.
+
+    Example: dicegym replay games.jsonl --game 3
+    """
     from dicegym.arena.records.record_file import read_one_game
     from dicegym.arena.records.session import GameSession
 
@@ -110,7 +134,7 @@ def _show_as_text(session: "GameSession", steps: Iterator[list[str]], fps: float
     live = sys.stdout.isatty()
     for done in steps:
         if live:
-            print("\033[H\033[J", end="")
+            Console().clear()
         say("\n".join([*done, "", session.text(), ""]))
         if not live or session.over:
             continue

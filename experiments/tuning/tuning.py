@@ -14,13 +14,11 @@ from dicegym.common.outputs import replace_outputs
 from dicegym.common.progress import progress_bar
 from dicegym.common.yaml import as_yaml, read_setting
 from dicegym.experiments.suites.results import Row, results_folder
-from dicegym.train.config.defaults import resolve
+from dicegym.train.config.early_checks import check_early, naming
 from dicegym.train.config.loading import ConfigSource, load
 from dicegym.train.config.settings import flattened
 from dicegym.train.digests.code_digest import current_digests, script_digests
 from dicegym.train.runs.locks import locked
-from dicegym.train.sb3.global_rngs import keeping_rngs
-from .search_space import samples, search_space
 
 if TYPE_CHECKING:
     from .study import Study
@@ -103,14 +101,19 @@ def tune(
     """
     require("tune", "optuna")
     require("train", "tensorboard")  # Without it, every trial would fail.
-    from .study import Study, stored_space  # It imports Optuna, which is optional.
-
     trials, progress = checks.integer("trials", trials, 1), checks.flag("progress", progress)
     accept_changes = checks.flag("accept_changes", accept_changes)
     source, settings = config if isinstance(config, WithSettings) else (config, ())
     out = results_folder(out, source, "tune-", "tune")
     base, given = load(source, settings, out), _as_stored(search)
     held = flattened(dict(read_setting(text, "--set") for text in settings))
+    with naming(source):
+        check_early(base)
+    # These modules import torch and Optuna, so the usual mistakes are found before this point.
+    from dicegym.train.sb3.global_rngs import keeping_rngs
+    from .search_space import samples, search_space
+    from .study import Study, stored_space
+
     # Digest the calling script first. Checking the search runs the script's code, which can change
     # the script's variables.
     of_script = script_digests([base])
@@ -145,6 +148,7 @@ def _as_stored(search: Mapping[str, object] | None) -> dict[str, object]:
 
 def _search(study: "Study", trials: int, progress: bool) -> TuneResult:
     """Add trials until the study has enough, and keep `best.yaml` up to date."""
+    from dicegym.train.config.defaults import resolve
     from .trial import run_trial, trial_row
 
     def write_best() -> None:

@@ -53,8 +53,9 @@ def locally(runs: Mapping[Path, ResolvedConfig], script: bytes, jobs: int | None
         stop_requests(lambda _: ask_to_stop(supervisor)),
     ):
         assert supervisor.stdin and supervisor.stdout
-        # If the supervisor has ended already, its exit code will tell why.
-        with contextlib.suppress(BrokenPipeError), supervisor.stdin:
+        # If the supervisor has ended already, its exit code will tell why. The error is a
+        # `BrokenPipeError`, except on Windows.
+        with contextlib.suppress(OSError), supervisor.stdin:
             pickle.dump(orders, supervisor.stdin)
         for ended in _messages(supervisor.stdout):
             failure = _failure_of(ended)

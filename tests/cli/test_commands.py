@@ -1,15 +1,21 @@
+import io
 import json
 import re
+import shlex
 import shutil
 import sys
 import traceback
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import typer
 from PIL import Image
 
 import dicegym
-from dicegym.cli.printing import number
+from dicegym.cli.main import app
+from dicegym.cli.printing import command_line, number
+from dicegym.common.text import read_text
 from dicegym.envs import qwixx_v0
 from dicegym.train.config.algorithms import ALGORITHMS
 from tabletop import SHORT
@@ -121,7 +127,7 @@ def test_the_list_has_every_algorithm(command):
 def test_the_version_and_whole_summaries_are_shown(command):
     assert command("--version")[:2] == (0, f"dicegym {dicegym.__version__}\n")
     summaries = command("-h")[1].partition("Commands:")[2]
-    assert "exploitability." in summaries and "..." not in summaries
+    assert "from below." in summaries and "..." not in summaries
 
 
 @pytest.mark.parametrize(
@@ -167,7 +173,7 @@ def test_a_game_with_company_ends_with_a_review_that_tells_luck_from_skill(comma
 
 def test_the_end_of_input_leaves_a_game_cleanly_and_keeps_its_record(command):
     code, out, _ = command("play snowman --seed 1 --record game.jsonl", "r31\n")
-    assert (code, "Game left" in out) == (0, True)
+    assert (code, "You left the game" in out) == (0, True)
     recorded = next(dicegym.read_record("game.jsonl"))
     assert recorded.actions[:2, 0].tolist() == [31, 0b101]
     assert not recorded.terminated
@@ -253,3 +259,56 @@ def test_the_classic_variant_replaces_the_sheets_that_a_run_varied(command):
 def test_an_option_of_the_other_games_grade_is_refused(command, line):
     code, _, err = command(f"grade {line}")
     assert (code, "leave out" in err) == (2, True)
+
+
+def test_the_list_begins_with_the_starter_presets_and_keeps_the_others_behind_a_flag(command):
+    short, whole = command("list")[1], command("list --all")[1]
+    assert short.index("qwixx-solo") < short.index("heuristic ") and "--all" in short
+    every = json.loads(command("list --json")[1])["presets"]
+    assert all(f"\n{name} " in whole for name in every)
+    hidden = [name for name in every if f"\n{name} " not in short]
+    assert {name.split("-")[0] for name in hidden} == {"ippo", "ppo", "magnet", "tuned"}
+
+
+def test_the_examples_in_the_commands_help_parse():
+    commands = typer.main.get_command(app).commands
+    helps = "\n".join(each.help for each in commands.values())
+    examples = re.findall(r"Example: dicegym (\w+) (.*)", helps)
+    assert len(examples) >= 16
+    for name, arguments in examples:
+        commands[name].make_context(name, shlex.split(arguments))
+
+
+def test_output_that_the_pipes_encoding_lacks_is_escaped(command, monkeypatch):
+    command("watch qwixx random --record game.jsonl")
+    file = Path("game.jsonl")
+    file.write_bytes(file.read_bytes().replace(b"random", "\N{SNOWMAN}".encode()))
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert command("replay game.jsonl")[0] == 0
+    assert b"\\u2603" in pipe.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("platform", "quoted"),
+    [("linux", r"dicegym report 'my runs\a'"), ("win32", r'dicegym report "my runs\a"')],
+)
+def test_a_suggested_command_is_quoted_for_the_systems_shell(monkeypatch, platform, quoted):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.platform", platform)
+        assert command_line("dicegym", "report", r"my runs\a") == quoted
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("train {}", "{game: qwixx, steps: 512, num_envs: 32, evaluation: {games: 2, times: 1}}"),
+        ("tune {} --set algorithm=ipo", "game: qwixx"),
+        ("benchmark {} --only 9", "{tasks: {a: {game: qwixx}}, algorithms: {ppo: {}}}"),
+    ],
+)
+def test_a_config_is_read_once_so_that_it_can_come_from_a_pipe(command, monkeypatch, line, text):
+    Path("mine.yaml").write_text(text)
+    monkeypatch.setattr("dicegym.common.yaml.read_text", spy := mock.Mock(wraps=read_text))
+    command(line.format("mine.yaml"))
+    assert [call.args[0].name for call in spy.call_args_list].count("mine.yaml") == 1

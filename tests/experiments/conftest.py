@@ -1,6 +1,6 @@
 import pytest
 
-from dicegym.experiments.suites import benchmark
+from dicegym.experiments.suites import training
 from dicegym.experiments.workers.attempt import attempt
 
 
@@ -11,4 +11,4 @@ def runs_in_this_process(monkeypatch):
     def locally(runs, script, jobs):
         return ((folder, attempt(config, folder)) for folder, config in runs.items())
 
-    monkeypatch.setattr(benchmark, "locally", locally)
+    monkeypatch.setattr(training, "locally", locally)

@@ -66,7 +66,7 @@ def test_a_failed_run_with_results_is_kept_and_says_how_to_go_on(benchmark, tmp_
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
 def test_a_stopped_benchmark_says_to_run_it_again(benchmark, monkeypatch, caplog, stop):
-    monkeypatch.setattr("dicegym.experiments.suites.benchmark.locally", mock.Mock(side_effect=stop))
+    monkeypatch.setattr("dicegym.experiments.suites.training.locally", mock.Mock(side_effect=stop))
     with pytest.raises(stop):
         benchmark(SUITE)
     assert "run it again" in caplog.text

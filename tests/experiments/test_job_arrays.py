@@ -38,6 +38,17 @@ def test_the_list_numbers_the_runs_and_writes_nothing(tmp_path):
         dicegym.benchmark(file, out, only=4)
 
 
+def test_a_job_can_take_a_range_of_runs(tmp_path, runs_in_this_process):
+    file, out = written(tmp_path, SUITE), tmp_path / "out"
+    assert cli_json("benchmark", file, "--out", out, "--only", "1-2", "--jobs", 1)["ran"] == 2
+    runs = cli_json("benchmark", file, "--out", out, "--list")["runs"]
+    assert [run["index"] for run in runs if run["status"] == "finished"] == [1, 2]
+    again = dicegym.benchmark(file, out, only=[2, 1, 2])
+    assert (again.ran, [row["seed"] for row in again.rows]) == (0, [0, 1])
+    with pytest.raises(dicegym.InputError, match="only is empty"):
+        dicegym.benchmark(file, out, only=[])
+
+
 @pytest.mark.slow
 def test_jobs_at_once_give_the_report_of_one_command(tmp_path):
     file, array = written(tmp_path, SUITE), tmp_path / "array"

@@ -63,8 +63,8 @@ def test_each_shipped_agent_loads_without_torch_and_beats_the_rung_below(install
 def test_a_missing_extra_gets_one_line_with_the_install_command(installed, arguments, extra):
     result = installed(f"sys.argv[1:] = {arguments}; from dicegym.cli.main import main; main()")
     assert result.returncode == 2
-    assert result.stderr.count("\n") == 1
-    assert f'pip install ".[{extra}]"' in result.stderr
+    (line,) = (line for line in result.stderr.splitlines() if "is compiling" not in line)
+    assert f'pip install ".[{extra}]"' in line
 
 
 def test_help_and_a_star_import_work_without_the_extras(installed):

@@ -100,7 +100,7 @@ def _read_start_states(given: object) -> object:
     if isinstance(given, str) and given.strip().lower() == SCATTERED:
         return SCATTERED
     if isinstance(given, os.PathLike) and os.fspath(given).lower() == SCATTERED:
-        return f".{os.sep}{given}"  # A path is always a file, also once it is stored as text.
+        return f"./{given}"  # A path is always a file, also once it is stored as text.
     if given is None or isinstance(given, str | os.PathLike):
         return None if interpret(given) is None else str(given)
     if not (isinstance(given, Mapping) or checks.is_list(given)):

@@ -22,17 +22,23 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, object] | Config
 """A preset's name, a file, a run's folder, or a mapping with a config's keys."""
 
 
+def starter_presets() -> dict[str, Path]:
+    """List the presets that a new user starts from."""
+    return dict(sorted(packaged("configs/*.yaml").items()))
+
+
 def presets() -> dict[str, Path]:
-    starters = packaged("configs/*.yaml")
-    return starters | packaged("configs/pretrained/*.yaml") | packaged("configs/tuned/*.yaml")
+    """List the starter presets, the configs of the shipped agents, and the tuned baselines."""
+    others = packaged("configs/pretrained/*.yaml") | packaged("configs/tuned/*.yaml")
+    return starter_presets() | others
 
 
-def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None) -> Path:
+def find(source: str | os.PathLike[str], suites: Mapping[str, Path] | None = None) -> Path:
     """Find the config file for a path, a run's folder or a name.
 
-    `known` maps the valid names to their files. By default, these are the presets.
+    The name is a preset's, unless `suites` maps the names of the built-in suites to their files.
     """
-    path, known = Path(source).expanduser(), known or presets()
+    path, known = Path(source).expanduser(), suites or presets()
     name, has_config = os.fspath(source).lower(), (path / "config.yaml").is_file()
     if name in known and not path.is_file() and (isinstance(source, str) or not has_config):
         if has_config:
@@ -44,9 +50,11 @@ def find(source: str | os.PathLike[str], known: Mapping[str, Path] | None = None
     if has_config:
         return path / "config.yaml"
     if not path.exists() or path.is_dir():
+        kind, listed = ("suites", suites) if suites else ("presets", starter_presets())
+        rest = "" if suites else ", and the others in `dicegym list --all`"
         raise InputError(
-            f"{source} is neither a file nor one of the presets{suggestion(source, known)}: "
-            f"{', '.join(known)}"
+            f"{source} is neither a file nor one of the {kind}{suggestion(source, known)}: "
+            f"{', '.join(listed)}{rest}"
         )
     return path
 

@@ -1,57 +1,26 @@
-"""A run's folder: choosing it, and checking that a run may start or resume in it."""
+"""A run's folder: checking that a run may start or resume in it."""
 
 import contextlib
-import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dicegym.agents.sources import AGENT_FILE, AGENT_FILES
+from dicegym.agents.sources import AGENT_FILE
 from dicegym.common.errors import InputError
-from dicegym.common.files import LOCK, is_unused, write_text
+from dicegym.common.files import is_unused, write_text
 from dicegym.common.notices import warn
 from dicegym.common.yaml import as_yaml
 from dicegym.train.config.algorithms import find_algorithm, is_sb3
-from dicegym.train.config.config import Config
 from dicegym.train.config.defaults import resolve
-from dicegym.train.config.loading import ConfigSource, find, load
+from dicegym.train.config.loading import load
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.config.roles import OF_A_RUN
 from dicegym.train.digests.code_digest import check_resumed_code
 from dicegym.train.results.checkpoints import Checkpoints
 from dicegym.train.results.record import RECORD_FILE, RunRecord
 from .locks import locked
-
-
-def default_path(
-    source: ConfigSource, config: Config, resume: bool, taken: Collection[Path] = ()
-) -> Path:
-    """Choose the folder `runs/NAME-seedN`, with a number appended if it exists or is `taken`.
-
-    To resume, choose the last such folder that exists.
-    """
-    name = config.game.split(":")[0].split(".")[-1].lower()
-    if isinstance(source, str | os.PathLike):
-        file = find(source)
-        of_a_run = (
-            file.with_name(name) for name in ("checkpoints", "run.json", LOCK, *AGENT_FILES)
-        )
-        if resume and file.name == "config.yaml" and any(map(Path.exists, of_a_run)):
-            return file.parent
-        name = name if file.stem == "config" else file.stem
-    stem = f"{name}-seed{config.seed}"
-    last = Path("runs", stem)
-    for number in itertools.count(2):
-        if not (last.exists() or last in taken):
-            break
-        following = Path("runs", f"{stem}-{number}")
-        if resume and not following.exists():
-            break
-        last = following
-    if resume and not last.exists():
-        raise InputError(f"there is no run in {last} to resume: name its folder with --out")
-    return last
+from .planning import refuse_used_folder
 
 
 class RunFolder:
@@ -86,12 +55,10 @@ class RunFolder:
 
     def check_free(self, config: ResolvedConfig, resume: bool) -> None:
         """Refuse the folder unless it is empty, or holds this same run and `resume` is set."""
+        if not resume:
+            refuse_used_folder(self.path)
         if is_unused(self.path):
             return
-        if not resume:
-            raise InputError(
-                f"{self.path} is not empty: choose another folder, or resume the run in it"
-            )
         has_checkpoints = is_sb3(find_algorithm(config.algorithm))
         self.check_same(config, further=has_checkpoints)
         record = self.record()

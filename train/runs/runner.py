@@ -3,8 +3,7 @@
 import contextlib
 import gc
 import os
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,19 +11,21 @@ from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 from torch.distributions import Distribution
 
-from dicegym.common.errors import InputError, located
+from dicegym.common.errors import InputError
 from dicegym.common.imports import require
 from dicegym.common.notices import collecting
 from dicegym.common.progress import progress_bar
 from dicegym.train.config.algorithms import find_algorithm, is_sb3
 from dicegym.train.config.config import Labels
 from dicegym.train.config.defaults import resolve
-from dicegym.train.config.loading import ConfigSource, find, load
+from dicegym.train.config.early_checks import naming
+from dicegym.train.config.loading import ConfigSource, find
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.config.unused_keys import refuse_unused_keys
 from .custom_trainer import CustomTrainer
+from .planning import PlannedRun, plan_run
 from .reporter import Reporter, Watch
-from .run_folder import RunFolder, default_path
+from .run_folder import RunFolder
 from .sb3_trainer import Callbacks, SB3Trainer
 from .task import Task
 
@@ -44,7 +45,8 @@ def run(
         out: The run's folder, which must be new or empty. The default is a new one in `runs/`.
         resume: Continue from the last checkpoint in `out`. A finished run is trained further if
             the config has more `steps`.
-        progress: Show a progress bar on stderr.
+        progress: Show the progress and the latest evaluation on stderr: as a bar in a terminal,
+            and as a line every few seconds in a notebook or a log file.
         callback: SB3 callbacks, called after those of the config.
 
     Returns:
@@ -56,29 +58,17 @@ def run(
         KeyboardInterrupt: After Ctrl-C, once a checkpoint is saved.
         SystemExit: After SIGTERM, likewise.
     """
-    folder, resolved = set_up_run(config, (), out, resume)
-    return run_config(resolved, folder, resume, progress, callback=callback)
+    planned = plan_run(config, (), out, resume)
+    return run_config(resolve_run(planned), planned.folder, resume, progress, callback=callback)
 
 
-def set_up_run(
-    source: ConfigSource,
-    settings: Sequence[str],
-    out: str | os.PathLike[str] | None,
-    resume: bool,
-    taken: Collection[Path] = (),
-) -> tuple[Path, ResolvedConfig]:
-    """Choose a run's folder, and resolve its config. The folders in `taken` count as in use.
-
-    A run that is resumed keeps the defaults that it started with.
-    """
-    config = load(source, settings)
-    folder = RunFolder(out or default_path(source, config, resume, taken))
-    if resume and folder.record().status:
-        return folder.path, resolve(load(source, settings, folder.path))
-    is_named = isinstance(source, str | os.PathLike)
-    with located(str(source)) if is_named else contextlib.nullcontext():
-        refuse_unused_keys(config)
-        return folder.path, _without_stale_labels(resolve(config), source)
+def resolve_run(planned: PlannedRun) -> ResolvedConfig:
+    """Fill in the defaults of a run's config, and refuse the keys that could have no effect."""
+    if planned.has_begun:
+        return resolve(planned.config)
+    with naming(planned.source):
+        refuse_unused_keys(planned.config)
+        return _without_stale_labels(resolve(planned.config), planned.source)
 
 
 def _without_stale_labels(config: ResolvedConfig, source: ConfigSource) -> ResolvedConfig:
