@@ -118,7 +118,7 @@ def _refuse_a_run_of_that_name(name: str) -> None:
 
 
 def _unknown_agent(text: str, game: Game | None) -> InputError:
-    if Path(text).suffix or os.sep in text:
+    if Path(text).suffix or Path(text).name != text:
         return InputError(
             f"there is no run folder or agent file {text!r}, and it is not written as "
             "package.module:factory"

@@ -33,6 +33,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_ray.py")
 
 
+@pytest.fixture(scope="session")
+def needs_symlinks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("links")
+    try:
+        (folder / "link").symlink_to(folder / "nowhere")
+    except OSError:
+        pytest.skip("On Windows, making a symbolic link takes a privilege.")
+
+
 @pytest.fixture
 def own(monkeypatch):
     """Makes a function the algorithm `own:train`, and gives a config with it."""

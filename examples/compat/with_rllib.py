@@ -10,7 +10,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system: keeps Ra
 # Unless it finds this file, Ray asks the cloud providers' metadata addresses where it runs.
 home = tempfile.TemporaryDirectory()
 Path(home.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-os.environ["HOME"] = home.name
+os.environ["HOME"] = os.environ["USERPROFILE"] = home.name
 
 import ray
 import torch

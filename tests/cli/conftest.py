@@ -12,7 +12,10 @@ def command(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(line, typed=""):
-        monkeypatch.setattr("sys.argv", ["dicegym", *shlex.split(line)])
+        words = shlex.shlex(line, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        words.escape = ""  # A path on Windows has backslashes.
+        monkeypatch.setattr("sys.argv", ["dicegym", *words])
         monkeypatch.setattr("sys.stdin", io.StringIO(typed))
         with pytest.raises(SystemExit) as exit:
             main()

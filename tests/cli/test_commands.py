@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import shlex
 import shutil
@@ -72,7 +73,7 @@ def test_grade_prints_what_the_function_returns(command):
         ("match qwixx random --rule shet=mixx-a", "did you mean 'sheet'"),
         ("match qwixx random --rule seed=1", "unknown qwixx rule"),
         ("match qwixx random --rule sheet", "key=value"),
-        ("match qwixx random --record no/such/folder.jsonl", "no/such/folder.jsonl"),
+        ("match qwixx random --record no/such/folder.jsonl", str(Path("no/such/folder.jsonl"))),
         ("match qwixx random --bogus", "--bogus"),
         ("solve qwixx --rule num_players=2", "num_players=1 only"),
         ("train missing.yaml", "presets"),
@@ -88,17 +89,17 @@ def test_a_users_mistake_gets_one_message_and_exit_code_2(command, tmp_path, lin
 
 
 def test_training_twice_takes_a_new_folder_and_the_suggested_command_runs(command):
-    for folder in ("runs/qwixx-seed0 ", "runs/qwixx-seed0-2 "):
+    for folder in (Path("runs/qwixx-seed0"), Path("runs/qwixx-seed0-2")):
         _, out, _ = command(
             f"train qwixx {TINY} --rule sheet=mixx-b --set evaluation.opponent=random"
         )
-        assert folder in out
+        assert f"{folder} " in out
     code, out, _ = command(out.splitlines()[-1].split(maxsplit=1)[1])
     assert (code, "Game over" in out) == (0, True)
 
 
 def test_the_suggested_command_names_a_folder_that_has_an_agents_name_as_a_folder(command):
-    assert " watch qwixx ./ppo " in command(f"train qwixx {TINY} --out ppo")[1]
+    assert f" watch qwixx .{os.sep}ppo " in command(f"train qwixx {TINY} --out ppo")[1]
     assert (
         "dicegym: ppo is both a built-in agent and a run"
         in command("match qwixx ppo random --games 2")[2]
@@ -224,7 +225,7 @@ def test_a_bug_in_a_users_own_code_keeps_its_traceback(command, tmp_path, monkey
 
 
 def test_a_run_whose_checkpoints_are_gone_is_not_resumed_elsewhere(command, tmp_path):
-    assert "no run in runs/qwixx-seed0 to resume" in command("train qwixx --resume")[2]
+    assert f"no run in runs{os.sep}qwixx-seed0 to resume" in command("train qwixx --resume")[2]
     command(f"train qwixx {TINY} --out mine")
     shutil.rmtree(tmp_path / "mine/checkpoints")
     before = (tmp_path / "mine/config.yaml").read_text()

@@ -163,7 +163,7 @@ def test_a_damaged_record_leaves_no_half_dataset(command, tmp_path, target):
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(command, tmp_path, options, why):
-    code, _, err = command(f"export {STORED / 'qwixx-1.jsonl'} {options}")
+    code, _, err = command(f"export '{STORED}/qwixx-1.jsonl' {options}")
     assert (code, why in err, files_in(tmp_path)) == (2, True, {})
 
 
@@ -182,7 +182,7 @@ def test_score_rewards_add_up_to_the_score_where_a_game_does_not_start_at_0(comm
 
 
 def test_the_copies_in_a_stored_record_are_exported_once(command):
-    _, out, err = command(f"export {STORED}/golden/ppo-qwixx-3.jsonl --npz steps.npz")
+    _, out, err = command(f"export '{STORED}/golden/ppo-qwixx-3.jsonl' --npz steps.npz")
     assert "Wrote 3 episodes" in out and "only repeat an earlier one have no episodes: 2" in err
 
 

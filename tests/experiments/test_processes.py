@@ -14,10 +14,10 @@ import pytest
 import dicegym
 from tabletop import cli_json
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform == "win32", reason="it has neither flock nor these signals"),
-    pytest.mark.filterwarnings("ignore:.*writes no agent file", "ignore:.*resumed"),
-]
+if sys.platform == "win32":  # A mark would not do, since the parameters below name these things.
+    pytest.skip("Windows has no flock, process groups or SIGKILL.", allow_module_level=True)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*writes no agent file", "ignore:.*resumed")
 
 COMMON = {"steps": 64, "num_envs": 8, "evaluation": {"games": 4, "times": 1}}
 TASKS = {"duel": {"game": "qwixx"}}
@@ -68,7 +68,8 @@ def started(*arguments):
         try:
             yield process
         finally:
-            with contextlib.suppress(ProcessLookupError):
+            # macOS raises PermissionError if the group's processes have ended, but are not reaped.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
 
 

@@ -12,6 +12,8 @@ import dicegym
 from harness import load_suite
 from ray_settings import ENVIRONMENT, HOME_FILE, HOME_FILE_TEXT
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray has no clusters there.")
+
 SUITE = """
 seeds: 1
 common: {steps: 12_000, num_envs: 64, evaluation: {games: 20, times: 10}}

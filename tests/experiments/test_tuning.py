@@ -173,7 +173,7 @@ def test_a_study_in_which_every_trial_failed_says_so_and_can_be_tried_again(tmp_
     assert len(tried) == 4
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="symlinks need a privilege there")
+@pytest.mark.usefixtures("needs_symlinks")
 def test_a_study_carries_on_after_a_kill_that_left_a_trial_and_optunas_lock(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(trial, "run_config", lambda *_, **__: sys.exit(143))

@@ -15,6 +15,7 @@ ALLOWED = {
     requirement.name: requirement.specifier
     for listed in (PROJECT["dependencies"], *EXTRAS)
     for requirement in map(Requirement, listed)
+    if not requirement.marker  # A marker only raises a lower bound on another system.
 }
 
 

@@ -85,7 +85,9 @@ def test_the_tests_mirror_the_sources_folders():
 
 
 def test_every_package_is_listed_for_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"][
+        "packages"
+    ]
     found = {
         ".".join(["dicegym", *path.parent.relative_to(ROOT).parts])
         for path in [*SOURCES, *ROOT.glob("configs/**/*.yaml"), *ROOT.glob("agents/**/*.npz")]

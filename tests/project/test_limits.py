@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import zipfile
@@ -25,7 +24,12 @@ for line in json.loads(sys.argv[1]):
 """
 
 
+needs_a_memory_cap = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces it.")
+
+
 def cap_memory():
+    import resource  # Windows lacks this module.
+
     resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
 
 
@@ -51,6 +55,7 @@ def write_too_much(folder):
     np.savez(folder / "pickle.npz", metadata=np.array([{}], object))
 
 
+@needs_a_memory_cap
 @pytest.mark.slow
 def test_what_is_past_a_limit_is_refused_within_two_gigabytes(tmp_path):
     write_too_much(tmp_path)
@@ -78,6 +83,7 @@ def test_what_is_past_a_limit_is_refused_within_two_gigabytes(tmp_path):
         assert (code, why in said) == (2, True), said
 
 
+@needs_a_memory_cap
 def test_a_batch_that_does_not_fit_in_memory_raises():
     code = "import dicegym; dicegym.make_batch('qwixx', 10**7)"
     result = run_python("-c", code, preexec_fn=cap_memory)

@@ -388,6 +388,7 @@ def test_a_torchscript_module_is_saved(tmp_path):
         ("agents/anchor/history/step-0.npz", "agents/anchor/history/step-0.npz"),
     ],
 )
+@pytest.mark.usefixtures("needs_symlinks")
 def test_no_agent_of_a_finished_run_is_replaced(tmp_path, stored, target):
     run, layers = tmp_path / "run", [(np.ones((SIZE, ACTIONS)), np.ones(ACTIONS))]
     for folder in (run / "history", (run / stored).parent):

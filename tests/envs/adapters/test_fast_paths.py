@@ -3,8 +3,8 @@
 import copy
 import gc
 import multiprocessing
-import os
 import pickle
+import sys
 
 import gymnasium
 import numpy as np
@@ -154,7 +154,7 @@ def test_any_number_of_threads_gives_the_same_games(game):
     assert vector_digest(game, 20, 1700) == vector_digest(game, 20, 1700, threads=3)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="Forking is safe only on Linux.")
 def test_a_forked_process_starts_threads_of_its_own():
     expected = batch_digest("qwixx", 2)
     with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 
 import gymnasium
 import numpy as np
@@ -206,7 +207,7 @@ def test_vector_wrappers_work(wrapper):
     assert ends > 0
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", ["fork", "spawn"] if sys.platform == "linux" else ["spawn"])
 def test_subprocess_workers_play_the_same_games(context):
     name = "dicegym:dicegym/Qwixx-v0"
     workers = gymnasium.make_vec(name, 2, "async", {"context": context})

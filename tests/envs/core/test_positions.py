@@ -36,6 +36,7 @@ def test_capitals_quoted_numbers_and_whole_floats_give_the_same_position(game):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_opens_as_its_data_does(game, encoding, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))  # Windows reads this one.
     clean = json.loads(stored(game))
     texts = {"my é.json": respelt(json.dumps(clean, indent="\t")), "my é.yml": yaml.dump(clean)}
     for name, text in (texts | {"é.txt": json.dumps(clean, indent=2)}).items():

@@ -24,7 +24,7 @@ def write_run(tmp_path):
             stored["config"] = duel | {"seed": seed, "labels": labels} | dict(config)
         (folder / "run.json").write_text(json.dumps(stored | summary))
         rows = metrics or f"steps,seconds,win_share\n0,0,0\n{steps},9,{share}\n"
-        (folder / "metrics.csv").write_text(rows, "utf-8")
+        (folder / "metrics.csv").write_bytes(rows.encode())
         return folder
 
     return write

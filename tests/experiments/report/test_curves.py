@@ -171,7 +171,7 @@ def test_extra_agents_and_logged_values_reach_the_report(write, drawn, tmp_path)
     assert [markers(line)[-1, 1] for line in figures["agents"].axes[0].lines] == [0.1, 0.05]
     assert [text.get_text() for text in figures["agents"].findobj(Text)].count("x") == 1
     assert result.rows[0]["anchor/exploitability"] == 0.05
-    assert "| a: anchor extra agent | 0.050" in (result.out / "report.md").read_text()
+    assert "| a: anchor extra agent | 0.050" in (result.out / "report.md").read_text("utf-8")
 
     for each in (result, dicegym.report(result.out / "runs.json", tmp_path / "again")):
         values = pandas.DataFrame(each.curves).groupby("measure")["value"].agg(list)

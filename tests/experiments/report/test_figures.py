@@ -24,7 +24,7 @@ def write_run(root, task, algorithm, seed, evaluation, **column):
 
 def estimates(path):
     """A table's rows: from the words in front to the value, its low and its high."""
-    _, *rows = csv.reader(path.read_text().splitlines())
+    _, *rows = csv.reader(path.read_text("utf-8").splitlines())
     return {tuple(row[:-3]): [float(cell or "nan") for cell in row[-3:]] for row in rows}
 
 

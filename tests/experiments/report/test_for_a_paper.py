@@ -63,7 +63,7 @@ def test_the_table_has_tasks_by_algorithms_in_the_given_order(write_run, no_plot
     write_run("y", "b", 0, 0.5)
     write_run("y", "b", 1, 0.52)
     result = dicegym.report(tmp_path / "runs", tasks=["y", "x"], algorithms=["b", "a"])
-    table = (result.out / "tasks.tex").read_text()
+    table = (result.out / "tasks.tex").read_text("utf-8")
     rows = [
         line
         for line in table.replace("\\addlinespace ", "").splitlines()
@@ -75,7 +75,7 @@ def test_the_table_has_tasks_by_algorithms_in_the_given_order(write_run, no_plot
 
 
 def test_latex_takes_no_name_for_a_command(write_names, no_plots, tmp_path):
-    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text()
+    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text("utf-8")
     heading = next(line for line in table.splitlines() if line.startswith("task &"))
     assert heading.removesuffix(r" \\").split(" & ")[1:] == [
         r"\_mine",

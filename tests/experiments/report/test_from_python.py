@@ -92,7 +92,7 @@ def test_picking_a_task_ranks_an_algorithm_that_ran_no_other(two_by_two, write_r
     list_in_suite(two_by_two / "y", "a/seed-0", "a/seed-1", "b/seed-0", "b/seed-1", "b/seed-2")
     result = dicegym.report(two_by_two, tasks=["x"])
     assert (result.overall[0]["algorithm"], result.warnings) == ("mine", [])
-    assert "other tasks were not asked for: y." in result.page.read_text()
+    assert "other tasks were not asked for: y." in result.page.read_text("utf-8")
 
 
 def test_a_picked_tasks_missing_runs_are_still_named(write_run, tmp_path):

@@ -24,7 +24,7 @@ def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path
     result = reported()
     command([tmp_path / "runs"], tmp_path / "report")
     files = ("report.html", "report.md", "scores.json")
-    outputs = [(tmp_path / "report" / name).read_text() for name in files]
+    outputs = [(tmp_path / "report" / name).read_text("utf-8") for name in files]
     for output in [*outputs, " ".join(result["warnings"]), capsys.readouterr().out]:
         assert "partial is not ranked, as it has no run of y" in output
         assert "seed-0: It never made an update." in output
@@ -69,6 +69,7 @@ def test_with_no_finished_run_the_status_is_named(write_run, reported):
         reported()
 
 
+@pytest.mark.usefixtures("needs_symlinks")
 def test_links_are_followed_once_and_a_broken_one_is_named(write_run, reported, tmp_path):
     near, far = write_run("x", "a", 0, 0.5), write_run("x", "a", 1, 0.7)
     far.symlink_to(shutil.move(far, tmp_path / "elsewhere"))

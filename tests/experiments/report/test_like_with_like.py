@@ -317,7 +317,7 @@ def test_every_task_weighs_the_same_however_many_seeds_it_has(write_run, reporte
         for seed in range(seeds):
             write_run(task, algorithm, seed, share)
     assert "scores.json has only the first 2" in reported()["warnings"][0]
-    ranking = (tmp_path / "report" / "overall.csv").read_text().splitlines()
+    ranking = (tmp_path / "report" / "overall.csv").read_text("utf-8").splitlines()
     assert ranking[1:] == ["b,0.55,,", "a,0.5,,"]
 
 

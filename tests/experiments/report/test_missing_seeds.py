@@ -59,7 +59,7 @@ def test_two_surviving_seeds_of_five_are_shown_and_not_ranked(erratic, reported,
         assert (result["rows"][0]["seeds"], result["rows"][0]["planned_seeds"]) == (2, 5)
         assert "erratic is not ranked: on duel, only 2 of 5 seeds finished." in result["warnings"]
         for name in ("report.html", "report.md", "tasks.csv", "tasks.tex"):
-            lines = (tmp_path / "report" / name).read_text().splitlines()
+            lines = (tmp_path / "report" / name).read_text("utf-8").splitlines()
             assert any("2 of 5" in line and "not ranked:" not in line for line in lines)
 
 

@@ -99,7 +99,7 @@ def test_the_command_prints_the_differences(two_algorithms, no_plots, tmp_path):
 
 
 def test_the_latex_table_leads_with_the_measure_that_ranks(two_algorithms, no_plots, tmp_path):
-    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text()
+    table = (dicegym.report(tmp_path / "runs").out / "tasks.tex").read_text("utf-8")
     measures = re.findall(r"^{\\scriptsize (.*?)}", table, re.MULTILINE)
     assert measures == [r"exploitability $\downarrow$", "win share against heuristic"]
     assert "Lower is better." in table

@@ -81,12 +81,12 @@ def test_a_report_keeps_names_as_text_and_exports_runs_by_tasks(tmp_path):
     write_run(tmp_path, "a", "partial", 0, 0.9)
     write_run(tmp_path, "a", "partial", 3, 1.0, status="running")
     report([tmp_path], out := tmp_path / "report")
-    page = (out / "report.html").read_text()
+    page = (out / "report.html").read_text("utf-8")
     assert "<script" not in page
     assert "partial is not ranked" in page
     assert "left out" in page
-    assert "\\<script\\>" in (out / "report.md").read_text()
-    _, best, _ = csv.reader((out / "overall.csv").read_text().splitlines())
+    assert "\\<script\\>" in (out / "report.md").read_text("utf-8")
+    _, best, _ = csv.reader((out / "overall.csv").read_text("utf-8").splitlines())
     assert best[:2] == [f"'{HOSTILE}", "0.605"]
     exported = json.loads((out / "scores.json").read_text())["scores"][HOSTILE]
     assert np.allclose(exported, [[0.5, 0.51], [0.6, 0.61], [0.7, 0.71]])
@@ -101,9 +101,11 @@ def test_a_new_report_keeps_what_the_user_has_edited_or_added(tmp_path, no_plots
     (out / "metrics.png").write_text("my plot")
     report([tmp_path], algorithms="x")
     report([tmp_path])
-    assert [path.read_text() for path in out.glob("backup-*/*")] == ["my caption"]
-    assert "backup-1: tasks.tex" in caplog.text and "tabular" in (out / "tasks.tex").read_text()
-    assert (out / "metrics.png").read_text() == "my plot"
+    assert [path.read_text("utf-8") for path in out.glob("backup-*/*")] == ["my caption"]
+    assert "backup-1: tasks.tex" in caplog.text and "tabular" in (out / "tasks.tex").read_text(
+        "utf-8"
+    )
+    assert (out / "metrics.png").read_text("utf-8") == "my plot"
 
 
 def test_one_seed_is_not_counted_twice(tmp_path):

@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 
 import gymnasium
@@ -95,7 +96,8 @@ def test_masks_survive_sb3s_wrappers_and_subprocesses():
     model = MaskablePPO("MlpPolicy", venv, n_steps=16, batch_size=32, n_epochs=1)
     model.learn(200, callback=SelfPlay(refresh_every=1))
     assert dicegym.match("qwixx", [model, "random"], 10, illegal="raise").games == 10
-    workers = SubprocVecEnv([partial(gymnasium.make, "dicegym:dicegym/Qwixx-v0")], "fork")
+    start_method = "fork" if sys.platform == "linux" else "spawn"
+    workers = SubprocVecEnv([partial(gymnasium.make, "dicegym:dicegym/Qwixx-v0")], start_method)
     workers.reset()
     assert get_action_masks(workers).shape == (1, 45)
     workers.close()
