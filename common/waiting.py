@@ -41,6 +41,10 @@ class WaitNotice:
         if self._seconds_spent >= QUIET_SECONDS:  # The timer's thread may not have had its turn.
             self._say()
 
+    def mute(self) -> None:
+        """Never log the message in this process."""
+        self._unsaid.acquire(blocking=False)
+
     def _say(self) -> None:
         if self._unsaid.acquire(blocking=False):
             logger.warning(self._message)

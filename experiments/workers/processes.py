@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from dicegym.common.compiled.parallel import core_count
+from dicegym.common.waiting import COMPILING
 from dicegym.train.config.resolved import ResolvedConfig
 from dicegym.train.runs.signals import STOP_SIGNALS, exception_for, stop_requests
 from .attempt import Failure, Outcomes, attempt
@@ -100,6 +101,7 @@ def _failure_of(ended: Ended) -> Failure | None:
 
 def _job(config: ResolvedConfig, folder: Path, script: bytes) -> Failure | None:
     """Attempt a run in a worker. If the user's code calls `sys.exit`, the run has failed."""
+    COMPILING.mute()  # Otherwise every worker would repeat the message.
     try:
         return attempt(config, folder, script)
     except (KeyboardInterrupt, SystemExit) as error:

@@ -33,6 +33,13 @@ def test_short_waits_add_up_and_are_mentioned_once(clock, caplog):
     assert counts == [0, 0, 1, 1, 1]
 
 
+def test_a_muted_notice_says_nothing(clock, caplog):
+    (notice := waiting.WaitNotice("busy")).mute()
+    with notice.timing():
+        clock[0] += 10_000
+    assert caplog.messages == []
+
+
 def test_the_message_comes_while_the_work_is_still_going_on(monkeypatch):
     said = threading.Event()
     monkeypatch.setattr(waiting, "QUIET_SECONDS", 0.01)
