@@ -24,18 +24,20 @@ def progress_bar(title: str, total: float, show: bool = True) -> Iterator[Advanc
         return
     from rich import progress
     from rich.console import Console
+    from rich.table import Column
 
     console = Console(stderr=True)
     if not console.is_interactive:
         with _progress_lines(title, total) as advance:
             yield advance
         return
+    # In a narrow terminal, the note wraps and the other columns keep their width.
     columns = (
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=20),
+        progress.BarColumn(bar_width=10, table_column=Column(no_wrap=True)),
         progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("{task.fields[note]}", markup=False),
+        progress.TimeRemainingColumn(table_column=Column(no_wrap=True)),
+        progress.TextColumn("{task.fields[note]}", markup=False, table_column=Column()),
     )
     with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, note="")

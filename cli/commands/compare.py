@@ -72,12 +72,14 @@ def compare(
     for name, value in zip(result.agents, result.values, strict=True):
         say(f"{name}: {scale * value:.2f}{unit} {what}")
     low, high = (scale * bound for bound in result.difference_ci)
-    say(f"Difference: {scale * result.difference:z.2f}{unit} [{low:z.2f}, {high:z.2f}]")
+    points = "percentage points" if result.against else "points"
+    say(f"Difference: {scale * result.difference:z.2f} [{low:z.2f}, {high:z.2f}] {points}")
     better = result.agents[high < 0]
     is_clear = low * high > 0
     say(f"{better} is significantly better." if is_clear else "The difference is not significant.")
     say(f"\n{result.games:,} games each. The interval is at 95%.")
-    wanted = f"a true difference of {scale * gain:g}{unit}"
+    size = scale * gain
+    wanted = f"a true difference of {size:g} {points.removesuffix('s') if size == 1 else points}"
     return say(f"Detecting {wanted} with 80% power takes {needed:,} games each.")
 
 
