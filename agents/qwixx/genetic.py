@@ -1,7 +1,7 @@
 """The `genetic` agent, a scripted baseline for Qwixx.
 
 It plays the same moves as the genetic bot of ly0va/qwixxer, and uses that bot's four weights. The
-code was written from a description of the bot, which docs/agents.md gives.
+code was written from a description of the bot, which docs/reference/agents.md gives.
 
 The bot sorts its options into tiers by fixed rules about locking a row and ending the game. If no
 such rule applies, it picks the option with the highest *worth*, a linear score of its sheet.

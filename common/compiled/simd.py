@@ -7,16 +7,19 @@ argument `count` must be a compile-time constant.
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
 from .jit import Array, Lowering, Values
 
 CACHE_LINE = 64
+_BITS_OF_BYTES = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
 
 def vector_at(
@@ -47,13 +50,18 @@ def _write_bits(
     count: types.IntegerLiteral,
 ) -> Lowering:
     def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> None:
-        length = count.literal_value
-        target = vector_at(context, builder, out, values[0], values[1], length)
-        whole = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 64))
-        lanes = ir.Constant(ir.VectorType(ir.IntType(32), length), list(range(length)))
-        widen = builder.uitofp if isinstance(out.dtype, types.Float) else builder.zext
-        flags = widen(builder.shuffle_vector(whole, whole, lanes), target.type.pointee)
-        builder.store(flags, target, align=1)
+        # Up to eight bits at a time select a row of a table. LLVM can also widen the bits directly,
+        # but without AVX-512 it then unpacks them one by one.
+        total, number = count.literal_value, values[2].type
+        width = min(total, 8)
+        rows = _BITS_OF_BYTES.astype(as_dtype(out.dtype))
+        table = context.make_constant_array(builder, out.copy(ndim=1, layout="C"), rows.ravel())
+        for first in (*range(0, total - width, width), total - width):  # The last one may overlap.
+            row = builder.and_(builder.lshr(values[2], number(first)), number(2**width - 1))
+            source = vector_at(context, builder, out, table, builder.mul(row, number(8)), width)
+            at = builder.add(values[1], number(first))
+            target = vector_at(context, builder, out, values[0], at, width)
+            builder.store(builder.load(source, align=1), target, align=1)
 
     return types.none(out, types.int64, types.int64, count), generate
 
@@ -75,6 +83,24 @@ def _write_scaled(
         builder.store(builder.fdiv(numbers, floats(float(scale.literal_value))), target, align=1)
 
     return types.none(out, types.int64, counts, scale, count), generate
+
+
+def _read_bytes(typing_context: Context, array: types.Array) -> Lowering:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values
+    ) -> ir.Value:
+        source = vector_at(context, builder, array, values[0], cgutils.intp_t(0), 8)
+        return builder.bitcast(builder.load(source, align=1), ir.IntType(64))
+
+    return types.int64(array), generate
+
+
+def _write_bytes(typing_context: Context, array: types.Array, number: types.Integer) -> Lowering:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> None:
+        target = vector_at(context, builder, array, values[0], cgutils.intp_t(0), 8)
+        builder.store(builder.bitcast(values[1], target.type.pointee), target, align=1)
+
+    return types.none(array, types.int64), generate
 
 
 def _prefetch(typing_context: Context, array: types.Array, row: types.Integer) -> Lowering:
@@ -110,7 +136,14 @@ if TYPE_CHECKING:
     def write_scaled(out: Array, start: int, counts: Array, scale: int, count: int) -> None:
         """Set `out[start + i] = counts[i] / scale`, for i below `count`. `scale` is a constant."""
 
+    def read_bytes(array: Array) -> int:
+        """Read an array of eight bytes as one integer, whose lowest byte is `array[0]`."""
+
+    def write_bytes(array: Array, number: int) -> None:
+        """Write an integer into an array of eight bytes, as `read_bytes` reads it."""
+
 else:
     prefetch = intrinsic(_prefetch)
+    read_bytes, write_bytes = intrinsic(_read_bytes), intrinsic(_write_bytes)
     write_bits = intrinsic(prefer_literal=True)(_write_bits)
     write_scaled = intrinsic(prefer_literal=True)(_write_scaled)

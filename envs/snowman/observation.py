@@ -70,7 +70,8 @@ def observe(state: Record, rules: Record, seat: int, out: Array) -> None:
     at = rules.at
     faces, one_hot = loose_faces(state, seat), 0
     for place in range(DICE):
-        one_hot |= ((1 << face_at(faces, place)) & ((1 << NUM_FACES) - 1)) << (NUM_FACES * place)
+        one_hot |= 1 << (NUM_FACES * place + face_at(faces, place))
+    one_hot &= (1 << (NUM_FACES * (DICE - state.height[seat]))) - 1  # Stacked dice are left out.
     write_bits(out, at.own_dice, one_hot, OWN_DICE)
     per_progress, per_point = 1 / rules.distance, 1 / (rules.points_to_win + 1)
     for offset in range(rules.num_players):

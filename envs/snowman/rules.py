@@ -1,7 +1,7 @@
 """The rules of Snowman Dice, as small compiled functions of a state and a rules record.
 
 The real game has no turns. Here time passes in *ticks*, and every player takes one action in each
-tick. docs/snowman.md gives the rules in full. These are the terms that the code uses:
+tick. docs/games/snowman.md gives the rules in full. These are the terms that the code uses:
 
 - A player's five dice are either *stacked* or *loose*. A stack of `WHOLE` dice is a snowman.
 - A *spent* die shows no face until it is thrown again.
@@ -15,7 +15,8 @@ The state's `score` holds each player's points.
 import numpy as np
 
 from dicegym.common.compiled.bitsets import has
-from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline
+from dicegym.common.compiled.jit import Array, Record, assume, jit_function, jit_inline
+from dicegym.common.compiled.simd import read_bytes, write_bytes
 from dicegym.envs.core.encoding import seat_after
 from dicegym.envs.core.kernels import TERMINATED, header
 from .draws import OFF_TABLE, SUCCESS, happens, throw
@@ -91,12 +92,13 @@ def ruin(state: Record, seat: int) -> None:
 @jit_inline
 def loose_faces(state: Record, seat: int) -> int:
     """Return a player's loose faces in sorted order, packed into four bits each for `face_at`."""
-    faces = passed = 0
+    # The product adds to each byte all bytes below it. So a face's byte of `passed` is four times
+    # the number of dice that show this face or an earlier face.
+    passed = read_bytes(state.loose[seat]) * 0x0404040404040404
+    faces = 0
     for face in range(NUM_FACES):
-        # `passed` counts the dice that show this face or an earlier face. Each remaining die shows
-        # a later face, so add 1 to its four-bit digit.
-        passed += state.loose[seat, face]
-        faces += 0x11111 << (4 * passed)
+        # Each remaining die shows a later face, so add 1 to its four-bit digit.
+        faces += 0x11111 << ((passed >> (8 * face)) & 63)
     return faces
 
 
@@ -114,6 +116,7 @@ def legal_actions(state: Record, rules: Record, seat: int) -> int:
     if state.loose[seat, SPENT] == DICE:
         return 1 << REROLL_ALL
     height = state.height[seat]
+    assume(height >= 0)  # This lets the compiler drop its check for a negative index.
     legal = (1 << (1 << (DICE - height))) - 1  # Waiting, and rerolling any of the loose dice.
     legal |= ((height < WHOLE) & (state.loose[seat, height] > 0)) << BUILD
     legal |= ((height < WHOLE) & (state.loose[seat, WILD] > 0)) << BUILD_WILD
@@ -162,8 +165,7 @@ def _reroll(state: Record, rules: Record, draws: Record | Array, seat: int, pick
         thrown = SPENT if has(dropped, place) else int(np.int64(digits % np.uint32(6)))
         digits //= np.uint32(6)
         counts += 1 << (8 * (thrown if has(picked, place) else face_at(faces, place)))
-    for face in range(NUM_FACES):
-        state.loose[seat, face] = counts >> (8 * face)
+    write_bytes(state.loose[seat], counts & ((1 << (8 * NUM_FACES)) - 1))
 
 
 @jit_inline
@@ -260,12 +262,13 @@ def play_with(state: Record, rules: Record, actions: Array, draws: Record | Arra
     Flicks are resolved first, then the other actions of the players who were not hit, then scoring.
     """
     for seat in range(rules.num_players):
-        state.last_action[seat] = actions[seat]
         state.events[seat] = 0
     for seat in range(rules.num_players):
         if is_flick(actions[seat]):
             _flick(state, rules, draws, seat, actions)
     for seat in range(rules.num_players):
+        # In the first loop, this copy would be vectorized, and stall on the caller's writes.
+        state.last_action[seat] = actions[seat]
         if state.events[seat] & WAS_HIT:
             ruin(state, seat)
         else:

@@ -1,7 +1,7 @@
 """The names of the Qwixx variants, and the special cells that are printed on their sheets.
 
 Most variants are shorthand for another rule keyword. Three have rules of their own, which
-docs/variants.md gives in full:
+docs/games/variants.md gives in full:
 
 - `connected` has *steps*: marked cells that also score in a fifth row.
 - `bonus-a` has *boxed cells*. Crossing one uses up the next field of the player's *track*, and
