@@ -4,6 +4,9 @@
 constants. A policy under training would then go on playing with its first weights. Here the policy
 is traced at every call, which finds the current arrays. They become arguments of a compiled
 program, and that program is reused for as long as the traced operations stay the same.
+
+A trace takes about a millisecond. A policy that only passes its weights to a function that the user
+has jitted needs none, so it is called as it is.
 """
 
 import copy
@@ -30,17 +33,17 @@ class TracedPolicy:
     ) -> None:
         self._policy, self._features, self._actions = policy, features, actions
         self._frozen_traces: dict[int, ClosedJaxpr] = {}
+        self._is_compiled: bool | None = None
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         observations = np.asarray(observations, np.float32)
         parts = [np.empty((0, self._actions), np.float32)]
         size = next((size for size in _BATCH_SIZES if size >= len(masks)), _BATCH_SIZES[-1])
-        trace = self._trace(size)
-        compiled = _compile(_Program(_structure_of(trace.jaxpr), trace.jaxpr))
+        compiled = self._compiled_for(size)
         for start in range(0, len(masks), size):
             count = min(len(masks) - start, size)
             rows = start + np.arange(size).clip(max=count - 1)  # Pad with the last row.
-            (logits,) = compiled(trace.consts, observations[rows], masks[rows])
+            logits = compiled(observations[rows], masks[rows])
             parts.append(np.asarray(logits, np.float32)[:count])
         return np.concatenate(parts)
 
@@ -53,6 +56,17 @@ class TracedPolicy:
                 trace.jaxpr, copy.deepcopy(trace.consts, memo)
             )
         return frozen
+
+    def _compiled_for(self, size: int) -> Callable[[Array, Array], object]:
+        """Return the policy with its current weights, as a fast function of `size` rows."""
+        if not self._frozen_traces:
+            if self._is_compiled is None:
+                self._is_compiled = _call_one_jitted_function(self._trace(size), self._trace(size))
+            if self._is_compiled:
+                return lambda *inputs: self._policy(*map(jax.device_put, inputs))
+        trace = self._trace(size)
+        compiled = _compile(_Program(_structure_of(trace.jaxpr), trace.jaxpr))
+        return lambda *inputs: compiled(trace.consts, *inputs)[0]
 
     def _trace(self, size: int) -> ClosedJaxpr:
         """Record the policy's operations and its current arrays, for a batch of `size` rows."""
@@ -68,6 +82,17 @@ class TracedPolicy:
         if logits.shape != masks.shape:
             raise invalid_value("the shape of the policy's logits", logits.shape, str(masks.shape))
         return trace
+
+
+def _call_one_jitted_function(first: ClosedJaxpr, second: ClosedJaxpr) -> bool:
+    """Tell whether two traces of a policy each hold nothing but a call to the same compiled code.
+
+    A function that is jitted anew inside the policy gives another jaxpr in each trace.
+    """
+    if len(first.eqns) != 1 or len(second.eqns) != 1:
+        return False
+    called = first.eqns[0].params.get("jaxpr")
+    return called is not None and called is second.eqns[0].params.get("jaxpr")
 
 
 @dataclass(frozen=True)

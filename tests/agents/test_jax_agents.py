@@ -75,6 +75,7 @@ def in_a_loop(weights, x):
         lambda weights, x: jax.nn.relu(x @ weights),
         jax.jit(lambda weights, x: x @ weights),
         in_a_loop,
+        lambda weights, x: jax.jit(lambda weights, x: x @ weights)(weights, x),
     ],
 )
 def test_an_agent_plays_the_current_weights_without_compiling_again(forward, compilations):
@@ -88,6 +89,7 @@ def test_an_agent_plays_the_current_weights_without_compiling_again(forward, com
 
     agent = dicegym.JaxAgent(policy, "qwixx")
     assert agent.logits(observations, masks) == pytest.approx(expected[0], abs=1e-4)
+    copy.deepcopy(agent).logits(observations, masks)  # All snapshots share one program.
     snapshot, compiled = copy.deepcopy(agent), len(compilations)
     weights[:] = second
     assert agent.logits(observations, masks) == pytest.approx(expected[1], abs=1e-4)
@@ -98,6 +100,22 @@ def test_an_agent_plays_the_current_weights_without_compiling_again(forward, com
         assert each.logits(observations, masks) == pytest.approx(expected[1], abs=1e-4)
     assert snapshot.logits(observations, masks) == pytest.approx(expected[0], abs=1e-4)
     assert len(compilations) == compiled > 0
+
+
+def test_a_policy_that_calls_a_jitted_function_is_not_traced_again():
+    apply, traced = jax.jit(lambda weights, x: x @ weights), []
+    weights, one = np.eye(58, 45, dtype=np.float32), [x[0, 0] for x in seen_in_play("qwixx")]
+
+    def policy(observations, masks):
+        traced.append(isinstance(observations, jax.core.Tracer))
+        return apply(weights, observations)
+
+    agent = dicegym.JaxAgent(policy, "qwixx")
+    agent.act(*one)
+    traced.clear()
+    weights = -weights
+    assert agent.logits(*one) == pytest.approx(-one[0][:45])
+    assert traced == [False]
 
 
 def test_matches_and_envs_meet_the_current_policy():
