@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicegym.common import checks
-from dicegym.common.compiled.jit import Array, kernel
+from dicegym.common.compiled.jit import Array, jit_inline, kernel
 from dicegym.common.errors import InputError
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.envs.seating.bound_agent import BoundAgent, ExactPolicy
+from dicegym.envs.seating.dispatch import count_options
 from dicegym.envs.seating.population import mixed_with_seed
 from dicegym.envs.seating.scripted import Choice
 from dicegym.envs.stepping.backend import Places
@@ -23,6 +24,7 @@ from .other_rules import check_observation
 
 SELF = "self"
 """Among a learner's opponents, stands for the learner's own policy."""
+DIVERGED = "the agent's network gives NaN or infinity: its training has diverged"
 Observation = ArrayLike | Mapping[str, ArrayLike]
 """A vector, a batch of vectors, or PettingZoo's dict that has the vector as `"observation"`."""
 
@@ -36,22 +38,39 @@ def one_hot(actions: Array, masks: Array) -> Array:
 def finite(scores: Array) -> Array:
     """Refuse NaN and infinity, with which a diverged network would play action 0 for ever."""
     if not np.isfinite(scores).all():
-        raise InputError("the agent's network gives NaN or infinity: its training has diverged")
+        raise InputError(DIVERGED)
     return scores
+
+
+@jit_inline
+def sample_action(weights: Array, noise: float) -> int:
+    """Draw an action in proportion to its weight, with a uniform number in [0, 1)."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    left, chosen = noise * total, 0
+    for action in range(len(weights)):
+        if weights[action] > 0 and left >= 0:
+            chosen = action
+            left -= weights[action]
+    return chosen
 
 
 @kernel
 def _sample(weights: Array, noise: Array, actions: Array) -> None:
     for i in range(len(weights)):
-        total = 0.0
-        for weight in weights[i]:
-            total += weight
-        left = noise[i] * total
-        actions[i] = 0
-        for action in range(weights.shape[1]):
-            if weights[i, action] > 0 and left >= 0:
-                actions[i] = action
-                left -= weights[i, action]
+        actions[i] = sample_action(weights[i], noise[i])
+
+
+@kernel
+def _are_usable(observations: Array, masks: Array) -> tuple[bool, bool]:
+    """Tell whether all observations are finite, and whether every mask allows an action."""
+    are_finite = have_actions = True
+    for i in range(len(masks)):
+        for number in observations[i]:
+            are_finite &= abs(number) < np.inf
+        have_actions &= count_options(masks[i])[0] > 0
+    return are_finite, have_actions
 
 
 class Bindable(ABC):
@@ -236,11 +255,12 @@ class Agent(Bindable):
             raise InputError(
                 f"observations of shape {observations.shape} do not go with {len(masks)} masks"
             )
-        if not np.isfinite(observations).all():
-            raise InputError("an observation holds NaN or infinity")
-        if not masks.any(1).all():
-            raise InputError("a mask allows no action")
         observations, masks = np.ascontiguousarray(observations), np.ascontiguousarray(masks)
+        are_finite, have_actions = _are_usable(observations, masks)
+        if not are_finite:
+            raise InputError("an observation holds NaN or infinity")
+        if not have_actions:
+            raise InputError("a mask allows no action")
         # Check one row at each call. That costs little, and soon notices an env whose rules the
         # user forgot to give to `load_agent`.
         if self.needs.observed_game and len(masks):

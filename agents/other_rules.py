@@ -4,6 +4,8 @@ Envs and matches can compare the rules directly. When users call an agent in the
 agent gets only observations, so the rules must be checked from those.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from dicegym.common.compiled.jit import Array
@@ -13,15 +15,17 @@ from dicegym.envs.core.words import narrator_of
 
 _DEPEND_ON_THE_RULES = {"scores", "legal", "skips", "progress", "points", "threats", "rules"}
 """The fields of an observation in which one position may look different under other rules."""
+_kept_narrator = lru_cache(maxsize=16)(narrator_of)
 
 
 def _differing_fields(game: Game, observation: Array) -> list[str]:
     """Decode an observation, encode it again, and name the fields that come out differently."""
     if len(observation) not in (game.size("full"), game.size("raw")) or not game.narrator:
         return []
-    encoded, _ = game.observe(narrator_of(game).decode(observation), len(observation))
-    if not (differs := np.abs(encoded[0] - observation) > 1e-5).any():
+    encoded, _ = game.observe(_kept_narrator(game).decode(observation), len(observation))
+    if encoded.tobytes() == observation.tobytes():  # The usual case is quicker to test.
         return []
+    differs = np.abs(encoded[0] - observation) > 1e-5
     return [name for name, place in game.layout("full").items() if differs[place].any()]
 
 
@@ -36,7 +40,7 @@ def check_observation(game: Game, observation: Array, mask: Array) -> None:
     An observation that is not valid under any rules, such as one with added noise, is accepted,
     because the user probably changed it on purpose.
     """
-    fields = _differing_fields(game, observation) if mask.sum() > 1 else []
+    fields = _differing_fields(game, observation) if np.count_nonzero(mask) > 1 else []
     if fields and _DEPEND_ON_THE_RULES.issuperset(fields):
         raise InputError(
             f"this observation has the wrong `{fields[0]}` for its position by the agent's rules: "

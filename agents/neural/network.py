@@ -1,6 +1,6 @@
 """Trained agents: a network in an `.npz` file, played without torch."""
 
-import math
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +8,9 @@ from typing import BinaryIO, Literal
 
 import numpy as np
 
-from dicegym.agents.base import Agent, finite
+from dicegym.agents.base import DIVERGED, Agent, BoundOwnAgent
 from dicegym.agents.fit import check_fit
-from dicegym.common.compiled.bitsets import lowest, mask_bits, without_lowest
-from dicegym.common.compiled.jit import Array, kernel
+from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.files import MAX_AGENT_BYTES, read_arrays, write_arrays
 from dicegym.common.imports import import_object, require
@@ -19,7 +18,11 @@ from dicegym.common.schema import validate
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game
 from dicegym.envs.core.registry import GAMES
+from dicegym.envs.seating.bound_agent import BoundAgent, Player, Table
+from dicegym.envs.stepping.engine import Engine
 from .architectures import NumpyOps, find_architecture, one_thread
+from .compiled.choosing import CLOSE_CALL, MOST_ACTIONS, exponentiate, mark_best, play_in_place
+from .compiled.forward import FEW
 from .compiled.network import CompiledNetwork
 from .compiled.tracing import MOST_PARAMETERS
 from .jax_agent import JaxPolicy, as_jax_policy
@@ -28,12 +31,8 @@ from .trained import LogitAgent
 
 _CHUNK = 512
 """The rows in one NumPy forward pass. With so few, the layers' outputs stay in the CPU cache."""
-_CLOSE_CALL = 1e-3
-"""Logits this close are compared again in float64. Rounding in float32 moves them by far less."""
 _TIE = 1e-9
 """Logits this close in float64 count as equal."""
-_MOST_ACTIONS = 63
-"""The kernels hold a mask as the bits of one integer."""
 
 
 class Metadata(AgentMetadata):
@@ -41,43 +40,6 @@ class Metadata(AgentMetadata):
     architecture: str = "mlp"
     widths: list[Size]
     activation: Literal["relu", "tanh"]
-
-
-@kernel
-def _exponentiate(logits: Array, masks: Array, weights: Array) -> float:
-    """Write the unnormalized softmax over the legal actions into `weights`.
-
-    Return the sum of all legal logits, in which the caller can detect NaN or infinity.
-    """
-    total = 0.0
-    for i in range(len(logits)):
-        legal, top = mask_bits(masks[i]), np.float32(-np.inf)
-        left = legal
-        while left:
-            logit, left = logits[i, lowest(left)], without_lowest(left)
-            top, total = max(top, logit), total + logit
-        while legal:
-            action, legal = lowest(legal), without_lowest(legal)
-            weights[i, action] = math.exp(logits[i, action] - top)
-    return total
-
-
-@kernel
-def _mark_best(logits: Array, masks: Array, is_best: Array, is_close: Array) -> float:
-    """Mark each row's best legal action, and the rows in which the second best nearly ties.
-
-    Return the sum of all legal logits, in which the caller can detect NaN or infinity.
-    """
-    total = 0.0
-    for i in range(len(logits)):
-        legal, best, top, second = mask_bits(masks[i]), 0, -np.inf, -np.inf
-        while legal:
-            action, legal = lowest(legal), without_lowest(legal)
-            logit = float(logits[i, action])
-            best = action if logit > top else best
-            top, second, total = max(top, logit), max(second, min(top, logit)), total + logit
-        is_best[i, best], is_close[i] = True, second >= top - _CLOSE_CALL
-    return total
 
 
 class Network(LogitAgent):
@@ -151,8 +113,7 @@ class Network(LogitAgent):
         return CompiledNetwork(m.architecture, m.observation_layout, m.widths, sizes, self.weights)
 
     def _numpy_scores(self, observations: Array) -> Array:
-        m = self.metadata
-        scores = np.empty((len(observations), m.num_actions), observations.dtype)
+        scores = np.empty((len(observations), self.metadata.num_actions), observations.dtype)
         with one_thread():
             for start in range(0, len(scores), _CHUNK):
                 rows = slice(start, start + _CHUNK)
@@ -163,31 +124,94 @@ class Network(LogitAgent):
         return self.scores(observations)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        if not self.masked or masks.shape[1] > _MOST_ACTIONS:
+        if not self.masked or masks.shape[1] > MOST_ACTIONS:
             return super()._weights(observations, masks)
+        logits, close_calls = self.scores(observations), 0
         if self.greedy:
-            is_best, is_close = np.zeros(masks.shape, bool), np.empty(len(masks), bool)
-            finite(np.array(_mark_best(self.scores(observations), masks, is_best, is_close)))
-            if is_close.any():
-                is_best[is_close] = super()._weights(observations[is_close], masks[is_close])
-            return is_best
-        weights = np.zeros(masks.shape, np.float32)
-        finite(np.array(_exponentiate(self.scores(observations), masks, weights)))
+            weights, close = np.zeros(masks.shape, bool), np.empty(len(masks), np.int64)
+            close_calls, are_finite = mark_best(logits, masks, weights, close)
+        else:
+            weights = np.zeros(masks.shape, np.float32)
+            are_finite = exponentiate(logits, masks, weights)
+        if not are_finite:
+            raise InputError(DIVERGED)
+        if close_calls:
+            rows = close[:close_calls]
+            weights[rows] = False
+            weights[rows, self._best_in_float64(observations[rows], masks[rows])] = True
         return weights
 
     def _best_actions(self, observations: Array, logits: Array) -> Array:
-        """Return each row's best action, with the same result on every processor.
-
-        Nearly equal logits are computed again in float64, and a tie goes to the lowest action.
-        """
         best: Array = logits.argmax(1)
         top = logits[np.arange(len(best)), best, None]
-        close = np.flatnonzero(np.count_nonzero(logits >= top - _CLOSE_CALL, axis=1) > 1)
+        close = np.flatnonzero(np.count_nonzero(logits >= top - CLOSE_CALL, axis=1) > 1)
         if len(close):
-            precise = self._numpy_scores(observations[close].astype(np.float64))
-            precise[np.isneginf(logits[close])] = -np.inf
-            best[close] = (precise >= precise.max(1, keepdims=True) - _TIE).argmax(1)
+            best[close] = self._best_in_float64(observations[close], ~np.isneginf(logits[close]))
         return best
+
+    def _best_in_float64(self, observations: Array, allowed: Array) -> Array:
+        """Decide between nearly equal logits, with the same result on every processor.
+
+        A tie goes to the lowest action.
+        """
+        precise = np.where(allowed, self._numpy_scores(observations.astype(np.float64)), -np.inf)
+        best: Array = (precise >= precise.max(1, keepdims=True) - _TIE).argmax(1)
+        return best
+
+    def _bind(self, name: str, env: EnvDescription, transfer: bool) -> BoundAgent:
+        return _BoundNetwork(name, self, env, transfer)
+
+
+class _BoundNetwork(BoundOwnAgent):
+    _agent: Network
+
+    def join(self, table: Table, index: int) -> Player:
+        engine, network = table.backend, self._agent
+        if isinstance(engine, Engine) and network.masked and network._compiled:
+            size = engine.game.size(self.features or engine.config.features)
+            if size == network.metadata.observation_size <= engine.out.observations.shape[2]:
+                return _NetworkPlayer(table, index, network, network._compiled)
+        return super().join(table, index)
+
+
+class _NetworkPlayer(Player):
+    """Plays a compiled network in an engine's games.
+
+    For a few seats, gathering their arrays and checking the answers would take longer than the
+    network itself. So one kernel chooses those seats' actions in place.
+    """
+
+    backend: Engine
+
+    def __init__(
+        self, table: Table, index: int, network: Network, compiled: CompiledNetwork
+    ) -> None:
+        super().__init__(table, index)
+        self._network, self._compiled = network, compiled
+        self._size = network.metadata.observation_size
+        self._rows = np.zeros((2, network.metadata.num_actions), np.float32)
+
+    def choose(self, actions: Array, env_ids: Array, choices: Array) -> None:
+        network, compiled, engine = self._network, self._compiled, self.backend
+        if choices.shape[1] <= FEW and network._own_seed is None:
+            started = time.perf_counter()
+            has_chosen = play_in_place(
+                compiled.program,
+                compiled.by_input,
+                compiled.registers_for_one(),
+                self._rows,
+                self._size,
+                network.greedy,
+                engine.states,
+                engine.out.observations,
+                engine.out.masks,
+                choices,
+                actions,
+            )
+            self.table.network_seconds += time.perf_counter() - started
+            if has_chosen:
+                return
+        super().choose(actions, env_ids, choices)
 
 
 def read_agent(path: Path | BinaryIO, game: Game | None = None) -> Agent:

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dicegym.common import checks
-from dicegym.common.compiled.jit import Array
+from dicegym.common.compiled.jit import Array, kernel
 from dicegym.common.errors import InputError
 from dicegym.envs.core.game import Game
 from dicegym.envs.stepping.backend import BatchBackend, Places
@@ -159,6 +159,19 @@ class Table:
     """The time that agents other than the compiled bots have taken to choose."""
 
 
+@kernel
+def _first_illegal(actions: Array, masks: Array) -> int:
+    """Return the first row that has a choice and an illegal action, or -1 if there is none."""
+    for row, mask in enumerate(masks):
+        if not mask[actions[row]]:
+            options = 0
+            for is_legal in mask:
+                options += is_legal
+            if options > 1:
+                return row
+    return -1
+
+
 class Player:
     """Connects one agent to a batch of games: it passes observations, and checks the actions.
 
@@ -180,7 +193,7 @@ class Player:
 
         `choices` has two rows, the env ids and the seats where the agent has several legal actions.
         """
-        envs, seats = choices
+        envs, seats = choices[0], choices[1]
         actions[envs, seats] = self._ask(envs, seats, self.backend.out.masks[envs, seats])
 
     def before_step(self, actions: Array, env_ids: Array) -> None:
@@ -205,10 +218,7 @@ class Player:
 
     def _check_legal(self, actions: Array, masks: Array) -> None:
         """Refuse an illegal action, except in a row without a choice, whose answer is unused."""
-        if not self.agent.masked:
-            return
-        forbidden = np.flatnonzero(~masks[np.arange(len(masks)), actions])
-        for row in forbidden[masks[forbidden].sum(1) > 1]:
+        if self.agent.masked and (row := _first_illegal(actions, masks)) >= 0:
             raise InputError(
                 f"{self.agent.name} chose action {actions[row]}, which is illegal: the mask "
                 f"allows {np.flatnonzero(masks[row]).tolist()}. If the agent ignores masks by "

@@ -73,6 +73,8 @@ class PolicyDispatcher:
         )
         table.players = [agent.join(table, index) for index, agent in enumerate(table.agents)]
         self._followers = [player for player in table.players if player.follows_every_step]
+        self.has_draws = any(len(each) > 1 for each in members)
+        """Whether a mixture with several members is seated, so that a draw can matter."""
         self._drawn = np.zeros(seating.shape if self._mixtures else 0, np.int64)
         self.reseat(backend.all_env_ids, seating, first_seats)
         self._counts = np.zeros(len(distinct), np.int64)
@@ -86,7 +88,7 @@ class PolicyDispatcher:
         the learner's, wherever the learner sits.
         """
         drawn = np.zeros_like(seating)
-        if self._mixtures:
+        if self.has_draws:
             uniforms = self._backend.lots(env_ids)
             if first_seats is not None:
                 offsets = (np.arange(seating.shape[1]) - first_seats[:, None]) % seating.shape[1]

@@ -113,6 +113,8 @@ class LearnerView(ABC):
         if not self.dispatcher.table.draws_agents:
             return None
         players = self.backend.num_players
+        if not self.dispatcher.has_draws:
+            return np.zeros((len(env_ids), players - 1), np.int64)
         seats = (self.seats[env_ids, None] + np.arange(1, players)) % players
         return np.take_along_axis(self.dispatcher.drawn_members(env_ids), seats, axis=1)
 
@@ -164,7 +166,7 @@ class LearnerView(ABC):
     @property
     def _seats_anew(self) -> bool:
         """Whether the seating can change from one episode to the next."""
-        return self._draws_its_seat or self.dispatcher.table.draws_agents
+        return self._draws_its_seat or self.dispatcher.has_draws
 
     def _seat_opponents(self, env_ids: Array) -> None:
         self.dispatcher.reseat(env_ids, self._seating_of(env_ids), self.seats[env_ids])

@@ -19,31 +19,30 @@ from .scripted import PLAY_ON, RESTART, ScriptedOpponents, first_forbidden, fit_
 
 
 @kernel
-def _add_rewards(env_ids: Array, seats: Array, rewards: Array, earned: Array) -> None:
-    for i in env_ids:
-        earned[i] += rewards[i, seats[i]]
-
-
-@kernel
 def _find_forced_moves(
     env_ids: Array,
     seats: Array,
     masks: Array,
+    rewards: Array,
     terminated: Array,
     truncated: Array,
-    most_options: int,
+    have_stepped: bool,
+    skip_forced: bool,
+    earned: Array,
     actions: Array,
     found: Array,
 ) -> int:
-    """Find the unfinished games where the learner has at most `most_options` legal actions.
+    """Find the unfinished games where the learner has no move, or a forced move to be skipped.
 
     Write the learner's forced action into `actions` and the env ids into `found`. Return the number
-    of such games.
+    of such games. If the games `have_stepped`, also add the learner's rewards to `earned`.
     """
     count = 0
     for i in env_ids:
+        if have_stepped:
+            earned[i] += rewards[i, seats[i]]
         options, last = count_options(masks[i, seats[i]])
-        if options <= most_options and not (terminated[i] or truncated[i]):
+        if options <= skip_forced and not (terminated[i] or truncated[i]):
             actions[i, seats[i]] = last
             found[count] = i
             count += 1
@@ -65,6 +64,7 @@ class SingleAgentView(LearnerView):
         self.skip_forced = checks.flag("skip_forced", skip_forced)
         self._actions = np.zeros((backend.num_games, backend.num_players), np.int64)
         self._earned = np.zeros(backend.num_games)
+        self._forced = np.zeros(backend.num_games, np.int64)
         self._scripted: ScriptedOpponents | None = None
         self._memory = Recycler()
 
@@ -140,7 +140,6 @@ class SingleAgentView(LearnerView):
             else:
                 self._actions[everywhere, self.seats] = checked
                 self._play(live)
-                self._play_on(live)
             rewards[env_ids], self._earned[env_ids] = self._earned[env_ids], 0
             return Outcome(
                 rewards, backend.out.terminated.copy(), backend.out.truncated.copy(), illegal
@@ -148,17 +147,19 @@ class SingleAgentView(LearnerView):
 
     def step_only_game(self, action: int) -> tuple[float, bool, bool, bool]:
         """Do what `step` does for a single game and a checked action, without making arrays."""
-        backend, scripted = self.backend, self._in_a_kernel()
-        if not (scripted and self.started):
-            reward, terminated, truncated, illegal = self.step(np.array([action]))
-            return reward.item(), terminated.item(), truncated.item(), illegal.item()
-        out = backend.out
+        backend, out = self.backend, self.backend.out
+        self._check_started("step()")
         with backend.lock:
-            is_illegal = not out.masks.item(0, self.seats.item(), action)
-            if is_illegal := is_illegal and not self.ended().item():
-                self._report_illegal(0, action)
-            scripted.actions[0] = action
-            scripted.advance(backend.all_env_ids)
+            seat, is_live = self.seats.item(), not (out.terminated.item() or out.truncated.item())
+            is_illegal = is_live and not out.masks.item(0, seat, action)
+            if scripted := self._in_a_kernel():
+                if is_illegal:
+                    self._report_illegal(0, action)
+                scripted.actions[0] = action
+                scripted.advance(backend.all_env_ids)
+            elif is_live:
+                self._actions[0, seat] = action
+                self._play(backend.all_env_ids)
             earned, self._earned[0] = self._earned.item(), 0
             return earned, out.terminated.item(), out.truncated.item(), is_illegal
 
@@ -207,11 +208,15 @@ class SingleAgentView(LearnerView):
         self._play_on(self.backend.all_env_ids)
 
     def _play(self, env_ids: Array) -> None:
-        """Play one step of these games. The learner's actions are in `_actions` already."""
-        self.dispatcher.compute_actions(self._actions, env_ids)
-        self.backend.check_legal(self._actions, env_ids)
-        self.backend.step(self._actions, env_ids)
-        _add_rewards(env_ids, self.seats, self.backend.out.rewards, self._earned)
+        """Play the learner's moves in `_actions`, and go on to its next decision in these games."""
+        backend, actions = self.backend, self._actions
+        while True:
+            self.dispatcher.compute_actions(actions, env_ids)
+            backend.check_legal(actions, env_ids)
+            backend.step(actions, env_ids)
+            if not (count := self._find_forced(env_ids, True)):
+                return
+            env_ids = self._forced[:count]
 
     def _play_on(self, env_ids: Array) -> None:
         """Play these games until the learner has a decision to make, or they end."""
@@ -219,18 +224,22 @@ class SingleAgentView(LearnerView):
             scripted.actions[env_ids] = PLAY_ON
             with self.backend.lock:
                 scripted.advance(env_ids)
-            return
+        elif count := self._find_forced(env_ids, False):
+            self._play(self._forced[:count])
+
+    def _find_forced(self, env_ids: Array, have_stepped: bool) -> int:
+        """List in `_forced` the games that go on without the learner, and return their number."""
         out = self.backend.out
-        found = np.empty_like(env_ids)
-        while count := _find_forced_moves(
+        return _find_forced_moves(
             env_ids,
             self.seats,
             out.masks,
+            out.rewards,
             out.terminated,
             out.truncated,
-            int(self.skip_forced),
+            have_stepped,
+            self.skip_forced,
+            self._earned,
             self._actions,
-            found,
-        ):
-            env_ids = found[:count]
-            self._play(env_ids)
+            self._forced,
+        )

@@ -1,9 +1,11 @@
-"""The backward pass of a `Program`, on a tile of observations that `forward` has just run.
+"""The backward pass of a `Program`, on a tile of observations whose registers are in `values`.
 
 `grads` has the same layout as the registers in `values`, and holds their gradients. `sums` has the
 same layout as the parameters, and collects their gradients. It needs `STRIP` spare entries at its
 end.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +14,10 @@ from dicegym.agents.neural.compiled.registers import (
     NATIVE,
     TILE,
     broadcast,
-    interleaved,
     load,
     store,
     totals,
+    transpose,
 )
 from dicegym.agents.neural.compiled.tracing import DENSE, SUM, Program
 from dicegym.common.compiled import vectors
@@ -24,12 +26,18 @@ from dicegym.common.compiled.vectors import where_below
 
 STRIP = 2 * NATIVE
 """The number of a unit's weights whose gradients are computed together."""
-_STRIP_BITS = STRIP.bit_length() - 1
-_load_strip, _broadcast_strip = vectors.constructors(STRIP)
+load_strip, broadcast_strip = vectors.constructors(STRIP)
+
+
+class Strip(NamedTuple):
+    """Scratch memory for `STRIP` inputs of a dense layer, before and after they are transposed."""
+
+    by_input: Array
+    by_observation: Array
 
 
 @jit_inline
-def _add_to(registers: Array, number: int, vector: Record) -> None:
+def add_to(registers: Array, number: int, vector: Record) -> None:
     store(registers, number, load(registers, number) + vector)
 
 
@@ -70,29 +78,45 @@ def _dense_to_biases(op: Record, grads: Array, sums: Array) -> None:
                 sums[bias_at(op, first + n)] += four[n]
 
 
-@jit_function
-def _transpose(inputs: Array, values: Array, strips: Array) -> None:
-    """Write the first `STRIP` registers of `inputs` into `strips`, observation by observation.
+@jit_inline
+def four_rows_times_strip(
+    left: Array, row: int, rows: int, right: Array, column: int, count: int
+) -> tuple[Record, Record, Record, Record]:
+    """Return a block of a matrix product: `STRIP` columns from `column`, of four rows from `row`.
 
-    Entry `column * STRIP + n` of the flattened `strips` gets that column of register `inputs[n]`.
+    The product is `left[:rows, :count] @ right[:count]`. Its last row stands in for later rows.
+    """
+    i, j, k, m = four_indices(row, rows)
+    a = b = c = d = broadcast_strip(0)
+    for n in range(count):
+        x = load_strip(right, n * right.shape[1] + column)
+        a = a + broadcast_strip(left[i, n]) * x
+        b = b + broadcast_strip(left[j, n]) * x
+        c = c + broadcast_strip(left[k, n]) * x
+        d = d + broadcast_strip(left[m, n]) * x
+    return a, b, c, d
+
+
+@jit_function
+def _transpose_inputs(inputs: Array, values: Array, strip: Strip) -> None:
+    """Write the first `STRIP` registers of `inputs` into `strip.by_observation`.
+
     If there are fewer registers, zeros take the place of the rest.
     """
-    source, target = strips[_STRIP_BITS % 2], strips[1 - _STRIP_BITS % 2]
+    in_order = 0
+    for n in range(min(STRIP, len(inputs))):
+        in_order += inputs[n] == inputs[0] + n
+    if in_order == STRIP:  # The registers form a matrix already.
+        transpose(values[inputs[0] : inputs[0] + STRIP], strip.by_observation)
+        return
     for n in range(STRIP):
-        store(source, n, load(values, inputs[n]) if n < len(inputs) else broadcast(0))
-    # Interleaving the upper half of a matrix with its lower half moves the highest bit of each
-    # entry's flat index to the lowest place. Doing so for each bit of the row's number transposes.
-    for _ in range(_STRIP_BITS):
-        for n in range(STRIP // 2):
-            low, high = interleaved(load(source, n), load(source, n + STRIP // 2))
-            store(target, 2 * n, low)
-            store(target, 2 * n + 1, high)
-        source, target = target, source
+        store(strip.by_input, n, load(values, inputs[n]) if n < len(inputs) else broadcast(0))
+    transpose(strip.by_input, strip.by_observation)
 
 
 @jit_function
 def _dense_to_weights(
-    op: Record, inputs: Array, values: Array, grads: Array, strips: Array, sums: Array
+    op: Record, inputs: Array, values: Array, grads: Array, strip: Strip, sums: Array
 ) -> None:
     """Add to the gradients of a dense layer's weights, for four units and `STRIP` inputs at a time.
 
@@ -102,49 +126,44 @@ def _dense_to_weights(
     for row in range(op.rows):
         own, out = inputs[row * op.count : (row + 1) * op.count], grads[op.out + row * op.width :]
         for first in range(0, op.count, STRIP):
-            _transpose(own[first:], values, strips)
+            _transpose_inputs(own[first:], values, strip)
             for unit in range(0, op.width, 4):
-                i, j, k, m = four_indices(unit, op.width)
-                a = b = c = d = _broadcast_strip(0)
-                for column in range(TILE):
-                    x = _load_strip(strips, column * STRIP)
-                    a = a + _broadcast_strip(out[i, column]) * x
-                    b = b + _broadcast_strip(out[j, column]) * x
-                    c = c + _broadcast_strip(out[k, column]) * x
-                    d = d + _broadcast_strip(out[m, column]) * x
+                four = four_rows_times_strip(out, unit, op.width, strip.by_observation, 0, TILE)
                 # The last strip of a unit adds zeros to the entries that follow its weights.
-                four = a, b, c, d
                 for n in range(min(4, op.width - unit)):
                     at = np.int64(weight_at(op, unit + n, first))
-                    vectors.store(sums, at, _load_strip(sums, at) + four[n])
+                    vectors.store(sums, at, load_strip(sums, at) + four[n])
 
 
 @jit_function
 def backward(
-    program: Program, parameters: Array, values: Array, grads: Array, strips: Array, sums: Array
+    program: Program, parameters: Array, values: Array, grads: Array, strip: Strip, sums: Array
 ) -> None:
     """Add the parameters' gradients to `sums`.
 
-    At the start, `grads` must hold the gradients of the outputs, and 0 for every other register.
-    `strips` is scratch memory of the shape (2, `STRIP`, `TILE`).
+    At the start, `grads` must hold the gradients of the outputs, and 0 for every other register
+    that depends on a parameter. Each of those gradients is set to 0 once it has been used, while it
+    is still in the cache. That prepares `grads` for the next tile.
     """
     operands = program.operands
     for index in range(len(program.instructions) - 1, -1, -1):
         op = program.instructions[index]
         if op.kind == DENSE:
             _dense_to_biases(op, grads, sums)
-            _dense_to_weights(op, operands[op.first :], values, grads, strips, sums)
-        if not op.inputs_need_grad:
-            continue
-        y, g = load(values, op.out), load(grads, op.out)
-        if op.kind == SUM:
-            # No gradient passes where the sum was clipped.
-            g = where_below(broadcast(op.low), y, where_below(y, broadcast(op.high), g))
-            for n in range(op.first, op.first + op.count):
-                _add_to(grads, operands[n], broadcast(program.factors[n]) * g)
-        elif op.kind == DENSE:
-            _dense_to_inputs(op, operands[op.first :], parameters, grads)
-        else:
-            left, right = operands[op.first], operands[op.first + 1]
-            _add_to(grads, left, g * load(values, right))
-            _add_to(grads, right, g * load(values, left))
+            _dense_to_weights(op, operands[op.first :], values, grads, strip, sums)
+            if op.inputs_need_grad:
+                _dense_to_inputs(op, operands[op.first :], parameters, grads)
+            for register in range(op.out, op.out + op.rows * op.width):
+                store(grads, register, broadcast(0))
+        elif op.inputs_need_grad:
+            y, g = load(values, op.out), load(grads, op.out)
+            store(grads, op.out, broadcast(0))
+            if op.kind == SUM:
+                # No gradient passes where the sum was clipped.
+                g = where_below(broadcast(op.low), y, where_below(y, broadcast(op.high), g))
+                for n in range(op.first, op.first + op.count):
+                    add_to(grads, operands[n], broadcast(program.factors[n]) * g)
+            else:
+                left, right = operands[op.first], operands[op.first + 1]
+                add_to(grads, left, g * load(values, right))
+                add_to(grads, right, g * load(values, left))

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from dicegym.agents.neural.architectures import find_architecture
 from dicegym.agents.neural.compiled.tracing import MOST_PARAMETERS, Tracer
+from dicegym.common.compiled.jit import Array
 from dicegym.train.sb3.policies import FastMaskedCategorical, NetworkPolicy
 from .actor_critic import CompiledActorCritic, Evaluation, TracedActorCritic
+from .ppo_loss import LossSettings
 from .softmax_head import ILLEGAL_LOG_PROB
 
 
@@ -36,6 +38,16 @@ class TorchActorCritic:
         if entropies is None:  # SB3 lets a policy return no entropy, and then uses this estimate.
             entropies = -log_probs
         return Evaluation(values.flatten(), log_probs.flatten(), entropies.flatten())
+
+    def ppo_loss(
+        self,
+        settings: LossSettings,
+        observations: Tensor,
+        masks: Tensor,
+        actions: Tensor,
+        targets: Tensor,
+    ) -> tuple[Tensor, Array]:
+        return self.evaluate(observations, masks, actions, False).ppo_loss(settings, targets)
 
     def all_log_probs(self, observations: Tensor, masks: Tensor) -> Tensor:
         masked = self._policy.get_distribution(observations, masks)  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ and learning from that rollout.
 """
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 from types import MethodType
 from typing import Any, ClassVar, Self
@@ -26,6 +27,7 @@ from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.train.compiled.actor_critic import using_torchs_threads
 from dicegym.train.compiled.compiling import ActorCritic, compile_policy, fastest_network
+from dicegym.train.compiled.ppo_loss import STATISTICS, LossSettings
 from dicegym.train.sb3.methods.method_state import PPOWithMethodState
 from dicegym.train.sb3.methods.minibatch import Minibatch
 from dicegym.train.sb3.methods.policy_copy import PolicyCopy
@@ -288,11 +290,12 @@ class IPPO(PPOWithMethodState):
         if len(slots):
             rows = torch.as_tensor(slots, device=self.device)
             seen = observations.index_select(0, rows)
-            legal = torch.as_tensor(masks[slots], device=self.device)
+            legal = torch.as_tensor(masks.take(slots, 0), device=self.device)
             chosen, values, log_probs = network.sample(seen, legal)
             self.rollout_buffer.add(slots, Decisions(seen, legal, chosen, log_probs, values))
             actions[slots] = chosen.cpu().numpy()
-            all_values[rows, 0], all_log_probs[rows] = values, log_probs
+            all_values.index_copy_(0, rows, values[:, None])
+            all_log_probs.index_copy_(0, rows, log_probs)
             self.num_timesteps += len(slots)
         return actions, all_values, all_log_probs
 
@@ -330,12 +333,14 @@ class IPPO(PPOWithMethodState):
         if self.normalize_advantage and len(rows) > 1:
             std, mean = torch.std_mean(advantages[rows])
             advantages = (advantages - mean) / (std + 1e-8)
+        targets = torch.stack([decisions.log_probs, decisions.values, advantages, returns], 1)
+        columns = decisions.observations, decisions.masks, decisions.actions, targets
 
         history = []
         with self._running_hooks():
             for chosen in self._minibatches(rows):
-                old = decisions.take(chosen)
-                loss, statistics = self._loss(network, old, advantages[chosen], returns[chosen])
+                minibatch = (column.index_select(0, chosen) for column in columns)
+                loss, statistics = self._loss(network, *minibatch)
                 history.append(statistics)
                 if self.target_kl is not None and statistics["approx_kl"] > 1.5 * self.target_kl:
                     break
@@ -350,75 +355,63 @@ class IPPO(PPOWithMethodState):
         """For each epoch, shuffle the rows and split them into minibatches of equal size."""
         count = max(round(len(rows) / (self.batch_size or len(rows))), 1)
         for _ in range(self.n_epochs):
-            yield from rows[torch.randperm(len(rows), device=rows.device)].tensor_split(count)
+            yield from rows.take(torch.randperm(len(rows), device=rows.device)).tensor_split(count)
 
     def _loss(
-        self, network: ActorCritic, old: Decisions, advantages: Tensor, returns: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return the loss of one minibatch, and its statistics for the log."""
-        has_extra_loss = self.extra_loss != MethodType(IPPO.extra_loss, self)
-        new = network.evaluate(old.observations, old.masks, old.actions, all_actions=has_extra_loss)
+        self,
+        network: ActorCritic,
+        observations: Tensor,
+        masks: Tensor,
+        actions: Tensor,
+        targets: Tensor,
+    ) -> tuple[Tensor, dict[str, float]]:
+        """Return the loss of one minibatch, and its statistics for the log.
 
-        # The clipped policy loss.
-        log_ratios = new.log_probs - old.log_probs
-        ratios = log_ratios.exp()
-        clip = self.clip_range(self.progress_remaining)
-        unclipped = advantages * ratios
-        policy_loss = -torch.min(unclipped, advantages * ratios.clamp(1 - clip, 1 + clip)).mean()
-
-        # The value loss.
-        values = new.values
-        if self.clip_range_vf is not None:
-            value_clip = self.clip_range_vf(self.progress_remaining)
-            values = old.values + (values - old.values).clamp(-value_clip, value_clip)
-        value_loss = torch.nn.functional.mse_loss(values, returns)
-
-        # The entropy bonus, whose weight falls during training.
-        entropy = new.entropies.mean()
-        share = self.final_ent_share + (1 - self.final_ent_share) * self.progress_remaining
-        loss = policy_loss + self.vf_coef * value_loss - share * self.ent_coef * entropy
-
-        # A subclass's own term.
-        if has_extra_loss:
+        PPO's own terms are written out in `train/compiled/ppo_loss.py`.
+        """
+        settings = self._loss_settings()
+        if self.extra_loss == MethodType(IPPO.extra_loss, self):
+            loss, statistics = network.ppo_loss(settings, observations, masks, actions, targets)
+        else:
+            new = network.evaluate(observations, masks, actions, all_actions=True)
+            loss, statistics = new.ppo_loss(settings, targets)
 
             def all_log_probs() -> Tensor:
                 if new.all_log_probs is not None:
                     return new.all_log_probs
                 with torch.enable_grad():
-                    return network.all_log_probs(old.observations, old.masks)
+                    return network.all_log_probs(observations, masks)
 
+            old_log_probs, _, advantages, returns = (each.clone() for each in targets.unbind(1))
+            log_ratios = new.log_probs - old_log_probs
             batch = Minibatch(
-                observations=old.observations,
-                masks=old.masks,
-                actions=old.actions,
+                observations=observations,
+                masks=masks,
+                actions=actions,
                 advantages=advantages,
                 returns=returns,
-                old_log_probs=old.log_probs,
+                old_log_probs=old_log_probs,
                 values=new.values,
-                ratios=ratios,
+                ratios=log_ratios.exp(),
                 log_ratios=log_ratios,
                 _compute_log_probs=all_log_probs,
             )
             loss = loss + checked_extra_loss(self.extra_loss(batch), self.policy)
+        return loss, dict(zip(STATISTICS, statistics.tolist(), strict=True), loss=loss.item())
 
-        with torch.no_grad():
-            statistics = {
-                "policy_gradient_loss": policy_loss.detach(),
-                "value_loss": value_loss.detach(),
-                "entropy_loss": -entropy,
-                "approx_kl": (ratios - 1 - log_ratios).mean(),
-                "clip_fraction": ((ratios - 1).abs() > clip).float().mean(),
-                "loss": loss.detach(),
-            }
-        return loss, statistics
+    def _loss_settings(self) -> LossSettings:
+        """Return the clip ranges and the loss's weights, as the schedules have them now."""
+        left = self.progress_remaining
+        value_clip = math.inf if self.clip_range_vf is None else self.clip_range_vf(left)
+        share = self.final_ent_share + (1 - self.final_ent_share) * left
+        settings = self.clip_range(left), value_clip, self.vf_coef, share * self.ent_coef
+        return LossSettings(*map(float, settings))
 
-    def _log_update(
-        self, history: list[dict[str, Tensor]], values: Tensor, returns: Tensor
-    ) -> None:
+    def _log_update(self, history: list[dict[str, float]], values: Tensor, returns: Tensor) -> None:
         """Log the means over all minibatches, under the names that `MaskablePPO` uses."""
         record = self.logger.record
-        for name in history[0]:
-            record(f"train/{name}", torch.stack([each[name] for each in history]).mean().item())
+        for name in STATISTICS:
+            record(f"train/{name}", sum(each[name] for each in history) / len(history))
         explained = explained_variance(values.cpu().numpy(), returns.cpu().numpy())
         record("train/explained_variance", explained)
         record("train/clip_range", self.clip_range(self.progress_remaining))

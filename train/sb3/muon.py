@@ -11,7 +11,10 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import StateDict
 
+from dicegym.train.compiled.newton_schulz import MOST_ENTRIES, newton_schulz
+
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan's coefficients.
+_LEAST_NORM = 1e-7
 _ADAM_UPDATE_RMS = 0.2
 """The usual root mean square of Adam's update. Muon's update is scaled to the same size, so that
 both can use one learning rate."""
@@ -21,8 +24,10 @@ def orthogonalized(matrix: Tensor, steps: int) -> Tensor:
     """Bring a matrix's singular values close to 1, by `steps` Newton-Schulz iterations."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalized(matrix.T, steps).T
+    if matrix.is_cpu and matrix.dtype == torch.float32 and matrix.numel() <= MOST_ENTRIES:
+        return torch.from_numpy(newton_schulz(matrix.numpy(), steps, _NEWTON_SCHULZ, _LEAST_NORM))
     a, b, c = _NEWTON_SCHULZ
-    x: Tensor = matrix / matrix.norm().clamp_(min=1e-7)
+    x: Tensor = matrix / matrix.norm().clamp_(min=_LEAST_NORM)
     for _ in range(steps):
         gram = x @ x.T
         x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)

@@ -1,19 +1,30 @@
-"""Running a `Program` on one tile of observations.
+"""Running a `Program`, on a tile of observations or on a single observation.
 
 A tile is a group of `TILE` observations that are computed together, one in each SIMD lane. A
 register is a row of `values`, with a column for each observation of the tile. So all intermediate
-results of a tile stay in the processor's cache.
+results of a tile stay in the processor's cache. A dense layer computes four units at a time, so
+that each input is loaded once for all four. If fewer than four units are left, the last unit is
+computed more than once.
 
-A dense layer computes four units at a time, so that each input is loaded once for all four. If
-fewer than four units are left, the last unit is computed more than once.
+For a single observation, a register is one number, and the lanes hold a dense layer's units. Each
+result comes from the same operations in the same order as in a tile, so it has the same bits.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
+from dicegym.common.compiled import vectors
 from dicegym.common.compiled.jit import Array, Record, jit_function, jit_inline, kernel
 from dicegym.common.compiled.vectors import clip
-from .registers import TILE, broadcast, load, store
+from .registers import TILE, broadcast, load, store, transpose
 from .tracing import DENSE, SUM, Program
+
+FEW = TILE // 8
+"""Up to this many observations take less time one by one than as a tile."""
+UNITS = 64
+"""The number of a dense layer's units that are computed together for a single observation."""
+_load_units, _broadcast_units = vectors.constructors(UNITS)
 
 Index = int | np.uint32
 
@@ -65,37 +76,98 @@ def _dense(op: Record, inputs: Array, parameters: Array, values: Array) -> None:
 
 
 @jit_function
+def _dense_by_units(op: Record, inputs: Array, by_input: Array, values: Array) -> None:
+    """Compute a dense layer for a single observation.
+
+    The lanes beyond the layer's last unit read other parameters, and write into later registers.
+    That does no harm, since those registers get their own values before they are read.
+    """
+    for row in range(op.rows):
+        own, out = inputs[row * op.count :], op.out + row * op.width
+        for unit in range(0, op.width, UNITS):
+            start = op.weights + unit
+            total = _load_units(by_input, start + op.count * op.width)
+            for n in range(op.count):
+                weights = _load_units(by_input, start + n * op.width)
+                total = total + weights * _broadcast_units(values[own[n]])
+            vectors.store(values, out + unit, total)
+
+
+def _interpreter(
+    lanes: int, dense: Callable[[Record, Array, Array, Array], None]
+) -> Callable[[Program, Array, Array], None]:
+    """Make a function that runs a program's instructions on registers of `lanes` numbers."""
+    load_lanes, in_lanes = vectors.constructors(lanes)
+
+    @jit_function
+    def interpret(program: Program, parameters: Array, values: Array) -> None:
+        operands, factors = program.operands, program.factors
+        for op in program.instructions:
+            first = np.uint64(op.first)
+            if op.kind == SUM:
+                x = in_lanes(op.constant)
+                for n in range(first, first + np.uint64(op.count)):
+                    x = x + in_lanes(factors[n]) * load_lanes(values, operands[n] * lanes)
+                vectors.store(values, op.out * lanes, clip(x, in_lanes(op.low), in_lanes(op.high)))
+            elif op.kind == DENSE:
+                dense(op, operands[op.first :], parameters, values)
+            else:
+                left, right = operands[op.first] * lanes, operands[op.first + 1] * lanes
+                x = load_lanes(values, left) * load_lanes(values, right)
+                vectors.store(values, op.out * lanes, x)
+
+    return interpret
+
+
+_interpret_tile, _interpret_one = _interpreter(TILE, _dense), _interpreter(1, _dense_by_units)
+
+
+@jit_function
 def forward(program: Program, parameters: Array, observations: Array, values: Array) -> None:
     """Run the program on one tile of observations, and write every register into `values`.
 
     If there are fewer than `TILE` observations, the last observation is repeated to fill the tile.
     """
-    for column in range(TILE):
-        observation = observations[min(column, len(observations) - 1)]
-        for feature in range(len(observation)):
-            values[feature, column] = observation[feature]
-    operands = program.operands
-    for op in program.instructions:
-        if op.kind == SUM:
-            x = broadcast(op.constant)
-            for n in range(op.first, op.first + op.count):
-                x = x + broadcast(program.factors[n]) * load(values, operands[n])
-            store(values, op.out, clip(x, broadcast(op.low), broadcast(op.high)))
-        elif op.kind == DENSE:
-            _dense(op, operands[op.first :], parameters, values)
-        else:
-            left, right = operands[op.first], operands[op.first + 1]
-            store(values, op.out, load(values, left) * load(values, right))
+    transpose(observations, values)
+    for feature in range(observations.shape[1]):
+        for column in range(len(observations), TILE):
+            values[feature, column] = observations[-1, feature]
+    _interpret_tile(program, parameters, values)
+
+
+@jit_function
+def forward_one(
+    program: Program, by_input: Array, observation: Array, values: Array, outputs: Array
+) -> None:
+    """Write the program's outputs for a single observation.
+
+    `by_input` holds the parameters, with each layer's weights transposed. Both `by_input` and the
+    registers in `values` need `UNITS` spare entries at their end.
+    """
+    for feature in range(len(observation)):
+        values[feature] = observation[feature]
+    _interpret_one(program, by_input, values)
+    for index, register in enumerate(program.outputs):
+        outputs[index] = values[register]
 
 
 @kernel
-def run_program(
+def run_tiles(
     program: Program, parameters: Array, observations: Array, values: Array, outputs: Array
 ) -> None:
-    """Write the program's outputs for any number of observations."""
+    """Write the program's outputs for any number of observations, a tile at a time."""
     for start in range(0, len(observations), TILE):
         forward(program, parameters, observations[start : start + TILE], values)
         for row in range(min(TILE, len(observations) - start)):
             own = outputs[start + row]
             for index, register in enumerate(program.outputs):
                 own[index] = values[register, row]
+
+
+@kernel
+def run_one_by_one(
+    program: Program, by_input: Array, observations: Array, values: Array, outputs: Array
+) -> None:
+    """Write the same outputs as `run_tiles`, an observation at a time."""
+    for row in range(len(observations)):
+        forward_one(program, by_input, observations[row], values, outputs[row])

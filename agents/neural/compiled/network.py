@@ -3,7 +3,6 @@
 Up to rounding, the action scores are the same as those of the network's NumPy implementation.
 """
 
-import threading
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -12,9 +11,11 @@ import numpy as np
 from dicegym.agents.neural.architectures import Layout, find_architecture
 from dicegym.common.compiled.jit import Array
 from dicegym.common.compiled.vectors import aligned_zeros
-from .forward import run_program
-from .registers import TILE
+from .forward import FEW, UNITS, run_one_by_one, run_tiles
+from .registers import TILE, PerThread
 from .tracing import Program, Tracer
+
+_registers = PerThread(aligned_zeros)
 
 
 @lru_cache(maxsize=16)
@@ -29,12 +30,6 @@ def _traced(
     network = find_architecture(architecture)(dict(layout), widths, sizes[1])
     program = tracer.program(network(tracer, tracer.observations)[0])
     return program, tracer.layers, tracer.registers
-
-
-@lru_cache(maxsize=32)
-def _scratch(thread: int, registers: int) -> Array:
-    """Return a thread's own registers. Making them takes a third as long as running one tile."""
-    return aligned_zeros(registers, TILE)
 
 
 class CompiledNetwork:
@@ -52,17 +47,34 @@ class CompiledNetwork:
         weights: Mapping[str, Array],
     ) -> None:
         fields = tuple((name, tuple(place)) for name, place in layout.items())
-        self._program, layers, self._registers = _traced(architecture, fields, tuple(widths), sizes)
-        self._sizes, parts = sizes, []
+        self.program, layers, self._register_count = _traced(
+            architecture, fields, tuple(widths), sizes
+        )
+        self._sizes, by_unit, by_input = sizes, [], []
         for name, shape in layers.items():  # The kernel does not check the shapes itself.
-            parts.append(weights[f"{name}.weight"].reshape(shape))
-            parts.append(np.broadcast_to(weights[f"{name}.bias"], shape[0]))
-        self._parameters = np.concatenate(parts, None, dtype=np.float32)
+            weight = weights[f"{name}.weight"].reshape(shape)
+            bias = np.broadcast_to(weights[f"{name}.bias"], shape[0])
+            by_unit += [weight, bias]
+            by_input += [weight.T, bias]
+        self._parameters = np.concatenate(by_unit, None, dtype=np.float32)
+        self.by_input = aligned_zeros(len(self._parameters) + UNITS)
+        """The parameters as `forward_one` takes them."""
+        self.by_input[:-UNITS] = np.concatenate(by_input, None)
+
+    def registers_for_one(self) -> Array:
+        """Return the calling thread's scratch memory for `forward_one`."""
+        return _registers.get(self._register_count + UNITS)
 
     def __call__(self, observations: Array) -> Array:
-        observations = np.require(observations, np.float32, ["C", "A", "W"])
-        observations = observations.reshape(len(observations), self._sizes[0])
-        scores = np.empty((len(observations), len(self._program.outputs)), np.float32)
-        values = _scratch(threading.get_ident(), self._registers)
-        run_program(self._program, self._parameters, observations, values, scores)
+        count = len(observations)
+        observations = np.asarray(observations, np.float32).reshape(count, self._sizes[0])
+        if not observations.flags.carray:  # Other kinds of array would each need a compilation.
+            observations = observations.copy()
+        scores = np.empty((count, len(self.program.outputs)), np.float32)
+        if count <= FEW:
+            values = self.registers_for_one()
+            run_one_by_one(self.program, self.by_input, observations, values, scores)
+        else:
+            values = _registers.get(self._register_count, TILE)
+            run_tiles(self.program, self._parameters, observations, values, scores)
         return scores

@@ -174,7 +174,8 @@ class ValueNetwork:
     def log_odds(self, inputs: Array) -> Array:
         """Return the log-odds that the next roller wins, for each row of `inputs`."""
         inputs, result = np.ascontiguousarray(inputs), np.empty(len(inputs), np.float32)
-        outputs = [np.empty((_CHUNK, width), np.float32) for width in (FEATURES, *HEAD.values())]
+        rows = min(len(inputs), _CHUNK)
+        outputs = [np.empty((rows, width), np.float32) for width in (FEATURES, *HEAD.values())]
         for start in range(0, len(inputs), _CHUNK):
             chunk = inputs[start : start + _CHUNK]
             x = outputs[0][: len(chunk)]
@@ -192,8 +193,8 @@ class ValueNetwork:
         Outcomes that end the game get their real result. A win ranks above every estimate, a loss
         ranks below every estimate, and a tie gets log-odds of 0.
         """
-        results = outcomes["result"]
-        unsettled = -self.log_odds(outcomes["inputs"]).clip(1 - _CERTAIN, _CERTAIN - 1)
+        results, log_odds = outcomes["result"], self.log_odds(outcomes["inputs"])
+        unsettled = -np.minimum(np.maximum(log_odds, 1 - _CERTAIN), _CERTAIN - 1)  # `clip` is slow.
         return np.where(np.isnan(results), unsettled, (2 * results - 1) * _CERTAIN)
 
 

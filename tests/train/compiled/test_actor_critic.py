@@ -10,6 +10,8 @@ from torch import nn
 import dicegym
 from dicegym.train import NetworkPolicy
 from dicegym.train.compiled.compiling import TorchActorCritic, compile_policy
+from dicegym.train.compiled.ppo_loss import LossSettings
+from dicegym.train.sb3.muon import Muon
 from tabletop import MODULES, random_actions
 
 ARCHITECTURES = {"qwixx": "qwixx-rows", "snowman": "snowman-dice"}
@@ -129,3 +131,64 @@ def test_a_policy_that_was_changed_is_left_to_torch(change):
     policy = policy_and_inputs()[0]
     change(policy)
     assert compile_policy(policy) is None
+
+
+def loss_as_in_sb3(settings, values, log_probs, entropies, targets):
+    old_log_probs, old_values, advantages, returns = targets.T
+    clip, value_clip, vf_coef, ent_coef = settings
+    ratios = (log_probs - old_log_probs).exp()
+    policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(1 - clip, 1 + clip))
+    values = old_values + (values.flatten() - old_values).clamp(-value_clip, value_clip)
+    value_loss = (values - returns) ** 2
+    loss = policy_loss + vf_coef * value_loss - ent_coef * entropies
+    divergence, is_clipped = ratios - 1 - ratios.log(), (ratios - 1).abs() > clip
+    return torch.stack([loss, policy_loss, value_loss, -entropies, divergence, is_clipped]).mean(1)
+
+
+@pytest.mark.parametrize(("game", "value_clip"), [("qwixx", np.inf), ("snowman", 0.3)])
+def test_every_way_to_ppos_loss_gives_the_textbook_loss_and_gradients(game, value_clip):
+    policy, seen, masks = policy_and_inputs(game, (33, 8), games=290)  # More than one shard.
+    compiled, settings = compile_policy(policy), LossSettings(0.2, value_clip, 0.7, 0.1)
+    actions, values, log_probs = compiled.sample(seen, masks)
+    noise = torch.randn(4, len(seen))
+    targets = torch.stack([log_probs + noise[0] / 4, values + noise[1] / 2, *noise[2:]], 1)
+    expected = loss_as_in_sb3(settings, *policy.evaluate_actions(seen, actions, masks), targets)
+    expected_grads = torch.autograd.grad(3 * expected[0], [*policy.parameters()])
+    assert 0.2 < expected[-1] < 0.8
+    for loss, statistics in (
+        compiled.ppo_loss(settings, seen, masks, actions, targets),
+        compiled.evaluate(seen, masks, actions, False).ppo_loss(settings, targets),
+        TorchActorCritic(policy).ppo_loss(settings, seen, masks, actions, targets),
+    ):
+        assert [*statistics, loss.item()] == pytest.approx(expected[[*range(6), 0]].tolist(), 1e-4)
+        grads = torch.autograd.grad(3 * loss, [*policy.parameters()])
+        torch.testing.assert_close(grads, expected_grads, rtol=1e-3, atol=1e-4)
+
+
+def test_the_softmax_is_precise_for_logits_that_are_far_apart():
+    policy, seen, masks = policy_and_inputs("snowman")
+    policy.mlp_extractor.ops.layers["out"].bias.data += torch.linspace(-150, 150, 42)
+    compiled = compile_policy(policy).all_log_probs(seen, masks)
+    expected = TorchActorCritic(policy).all_log_probs(seen, masks)
+    torch.testing.assert_close(compiled, expected, rtol=1e-5, atol=1e-4)
+
+
+def test_it_follows_parameters_whose_memory_is_replaced():
+    policy, seen, masks = policy_and_inputs()
+    compiled = compile_policy(policy)
+    before = compiled.sample(seen, masks)[1]
+    policy.value_net.bias.data = policy.value_net.bias.data + 1
+    torch.testing.assert_close(compiled.sample(seen, masks)[1], before + 1)
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (11, 32), (96, 66), (33, 65), (128, 128)])
+def test_muon_takes_the_same_step_compiled_and_in_torch(shape):
+    torch.manual_seed(0)
+    grad, steps = torch.randn(shape), []
+    for dtype, scale in ((torch.float32, torch.nan), (torch.float32, 1), (torch.float64, 1)):
+        weights = nn.Parameter(torch.zeros(shape, dtype=dtype))  # Only float32 is compiled.
+        weights.grad = scale * grad.to(dtype)
+        Muon([weights], lr=1.0).step()
+        steps.append(weights.detach().float())
+    assert steps[0].isnan().all()  # That leaves nothing behind for the next step.
+    torch.testing.assert_close(steps[1], steps[2], rtol=0, atol=1e-4)
