@@ -27,12 +27,27 @@ def load_agent(
 ) -> Agent | Any:
     """Load an agent for a game.
 
+    If you pass an env, the agent is checked against that env's rules and wrappers. If you name a
+    game, the agent can check only the observations that it gets, and it raises an error for one
+    that belongs to other rules.
+
+    An agent that was trained on plain observations also gets plain observations in a wrapped env.
+    Wrappers are recognized by their class and their numeric and text attributes, or by their class
+    alone if those attributes differ in every new env.
+
+    An SB3 model under a `VecEnv` wrapper other than `VecNormalize` or `VecFrameStack` is rejected
+    if that wrapper changed its last training observation. Otherwise it plays with a warning,
+    because a change to its actions cannot be detected. A bare policy, or a model that was loaded
+    with another env, also plays with a warning, because it may have been trained under
+    `VecNormalize`.
+
     Args:
         agent: A built-in agent's name, a run folder, an `.npz` or `.onnx` file, an SB3
             model, a torch module, `"package.module:factory"`, or any object with `act`.
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its import
             path; or the env or batch that the agent will play in, whose rules it then takes.
-        seed: Seeds the agent's own choices.
+        seed: Seeds the agent's own choices. In a match or an env, they depend on both this seed and
+            each game's seed.
         greedy: Whether a trained agent plays its best action or samples. The default is stored in
             its file: the best action in Qwixx, and a sample in Snowman. For a bare torch module in
             Snowman, this argument is required: `True` for action values, `False` for logits.

@@ -31,6 +31,9 @@ class Mixture(Bindable, Population[Any]):
     Envs and matches draw the member from each game's own seed. In a loop of your own, get the
     mixture from `load_agent`, keep each game in its row, and call `reset` when games start.
 
+    A weight that is negative only by a rounding error, as the output of alpha-Rank can be, counts
+    as 0. A `TextAgent` cannot be a member.
+
     Args:
         members: Agents in any form that `load_agent` takes, each with its weight.
 

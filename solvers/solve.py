@@ -57,6 +57,9 @@ def solve(game: str, *, progress: bool = False, **rules: Any) -> Any:
     The cache is the folder that the environment variable `DICEGYM_CACHE` names. If that variable is
     not set, the user's cache folder is used.
 
+    The solution that was used last also stays in memory, so a series of grades reads it only once.
+    `observe_rules` changes no value, and needs no solution of its own.
+
     Args:
         game: `"qwixx"` or `"snowman"`.
         progress: Show a progress bar on stderr.

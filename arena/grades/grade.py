@@ -95,6 +95,9 @@ def grade(
     with `num_players` from 2 to 5, it is the win share that the agent gives away against `expert`,
     as `expert` estimates it.
 
+    An exploitability is computed on all cores, but an agent of your own is called only from the
+    calling thread.
+
     Args:
         game: `"qwixx"` or `"snowman"`.
         agent: In any form that `load_agent` takes. For Snowman it needs `probabilities`.

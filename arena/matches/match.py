@@ -33,6 +33,11 @@ def match(
     episode 0 of slot `i // n`. A record must not hold a game twice, so with `record`, a rotation
     that seats the same agents as an earlier rotation plays the slot's next episode.
 
+    If `game` is a function that makes identical, unwrapped envs of one of our games, they are
+    played as one batch, with the same results. An AEC env is still stepped one game at a time for
+    an agent of your own. If the function's rules differ from call to call, every agent is checked
+    against every set of rules.
+
     Args:
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
             import path.

@@ -1,7 +1,7 @@
 """`MatchPlan`: how a match is played, apart from the env and the agents.
 
 `match`, `tournament`, `compare`, `payoff_table`, `grade`, `exploit`, their commands and a run's
-evaluation all get their plan from `MatchPlan.of`. docs/reference/architecture.md says how to add
+evaluation all get their plan from `MatchPlan.of`. docs/reference/extending.md says how to add
 an option.
 """
 

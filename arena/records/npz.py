@@ -1,4 +1,4 @@
-"""Episodes as one `.npz` file with a row for each step, as in docs/guides/offline.md."""
+"""Episodes as one `.npz` file with a row for each step, as in docs/reference/files.md."""
 
 import contextlib
 import json

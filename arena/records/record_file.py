@@ -1,4 +1,4 @@
-"""Recorded games: JSON Lines with each game's seed and actions, as in docs/guides/playing.md."""
+"""Recorded games: JSON Lines with each game's seed and actions, as in docs/reference/files.md."""
 
 import io
 import itertools

@@ -69,6 +69,9 @@ class ReportResult:
 
         Unlike the report's own figures, this follows your matplotlib settings.
 
+        Dollar signs in the runs' names are drawn as they are, but labels that you set on the axes
+        may contain math.
+
         Args:
             task: The task's name. A published task may also be named as in a suite, such as
                 `"standard-v1/snowman-self-play"`.

@@ -18,6 +18,9 @@ from .suite import SuiteSource, plan_suite
 class BenchmarkResult:
     """What a benchmark's folder holds now. Pass `out` to `report`.
 
+    In `rows`, lists and mappings are JSON text. If `steps` or `algorithm` was swept, its values are
+    in the column `swept steps` or `swept algorithm`.
+
     Attributes:
         out: The benchmark's folder.
         finished: How many of the suite's runs are finished, by this call or by earlier ones.
@@ -55,6 +58,14 @@ def benchmark(
 
     Finished runs in `out` are kept, and unfinished ones are resumed. A run that another process is
     training is left alone. A run that fails is listed in the result, and the others go on.
+
+    The runs' processes are forked or spawned, as `multiprocessing` is set to do. They get the
+    caller's `sys.path` and environment variables, import their modules again, and print to stderr.
+    A function from the calling script is stored in the config as `__main__:NAME`, so only that
+    script can resume its runs.
+
+    Outside the main thread, this call stops only for a Ctrl-C that also reaches the runs'
+    processes, as one from a terminal does.
 
     Args:
         suite: A built-in suite's name, a YAML file, or a mapping with the same keys. A mapping

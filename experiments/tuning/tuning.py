@@ -79,6 +79,13 @@ def tune(
 ) -> TuneResult:
     """Search hyperparameters with Optuna, one trial after another in this process.
 
+    The first 10 trials that do not fail are random. For pruning, trials are compared at equal
+    fractions of their steps, and `evaluation.times` sets how many such points there are. Settings
+    that failed in any trial rank below those that never failed. If every trial of a study has
+    failed, the next call runs all its trials again.
+
+    A range has the type of its key, so `gae_lambda` gets real numbers and `n_steps` gets integers.
+
     Args:
         config: A preset's name, a YAML file, or a mapping with the same keys.
         out: The study's folder. A study that is there is continued. The default is

@@ -25,7 +25,7 @@ TINY = ["steps=1024", "num_envs=32", "evaluation.games=20", "evaluation.times=1"
 NEEDS_ITS_COMMANDS = {"offline"}
 SMALLER = {
     r"\.learn\([\d_]+": ".learn(1000",
-    r'"steps": 600_000': '"steps": 8000, "evaluation": {"games": 20, "times": 1}',
+    r'"steps": (600|300|2_000)_000': '"steps": 8000, "evaluation": {"games": 20, "times": 1}',
     r'"seeds": 3': '"seeds": 2',
     r"trials=\d+": "trials=1",
     r'tune\(("[\w-]+")': r"tune(tiny(\1)",
@@ -35,9 +35,13 @@ SMALLER = {
 }
 
 
+def read(page):
+    return PAGES[page].read_text("utf-8")
+
+
 def blocks(page, *languages):
     """Each block's language and text, in the page's order."""
-    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", PAGES[page].read_text("utf-8"))
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", read(page))
     return [(language, text) for language, text in found if language in languages]
 
 
@@ -50,6 +54,17 @@ def smaller(code):
 def commands(text):
     lines = text.replace("\\\n", " ").splitlines()
     return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def outputs_of_python(page):
+    """The text blocks that directly follow a block of Python."""
+    return re.findall(r"(?ms)^```python\n(?:(?!^```).)*^```\n\n```text\n(.*?)^```$", read(page))
+
+
+def form_of(output):
+    """An output without its figures and progress lines, which change with a run's size."""
+    output = re.sub(r"(?m)^\[in progress\].*\n", "", output)
+    return " ".join(re.sub(r"-?\d[\d.,]*", "N", output).split())
 
 
 @pytest.fixture
@@ -74,15 +89,14 @@ def run(tmp_path, monkeypatch):
         pyplot.close("all")
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") and p not in ("tutorial", "reports")]
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") and p != "tutorial"])
 @pytest.mark.slow
-def test_a_pages_python_runs(page, run):
+def test_a_pages_python_runs_and_prints_what_it_shows(page, run, capsys):
     languages = ("sh", "python") if page in NEEDS_ITS_COMMANDS else ("python",)
-    sequel = blocks("reports", "python") if page == "benchmarking" else []  # It reads those runs.
-    for block in blocks(page, *languages) + sequel:
+    for block in blocks(page, *languages):
         run(*block)
+    printed = form_of(capsys.readouterr().out)
+    assert [shown for shown in outputs_of_python(page) if form_of(shown) not in printed] == []
 
 
 def test_the_tutorial_leads_to_a_graded_agent_and_prints_what_it_shows(run, capsys):
@@ -95,10 +109,10 @@ def test_the_tutorial_leads_to_a_graded_agent_and_prints_what_it_shows(run, caps
     for block in steps:
         run(*block)
     printed = capsys.readouterr().out
-    (_, careful), (_, trained) = blocks("tutorial", "text")
-    assert careful in printed
-    figures = re.compile(r"-?\d[\d.,]*")  # The agent here has trained for less.
-    assert figures.sub("N", trained.split("\n\n")[0]) in figures.sub("N", printed)
+    random, careful, trained, compared = (text for _, text in blocks("tutorial", "text"))
+    assert random in printed and careful in printed
+    for shown in (trained.split("\n\n")[0], compared):  # The agent here has trained for less.
+        assert form_of(shown) in form_of(printed)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "yaml")])
@@ -120,7 +134,7 @@ def test_a_pages_commands_parse_and_its_yaml_loads(page, tmp_path):
 
 @pytest.mark.parametrize("game", MODULES)
 def test_a_games_page_has_its_spaces_and_a_position_that_opens(game):
-    page, env = PAGES[game].read_text("utf-8"), MODULES[game].parallel_env()
+    page, env = read(game), MODULES[game].parallel_env()
     box = env.observation_space("player_0")["observation"]
     assert f"| Action space | `{env.action_space('player_0')}`" in page
     assert f"| Observation shape | `{box.shape}`" in page
@@ -134,13 +148,18 @@ def test_a_games_page_has_its_spaces_and_a_position_that_opens(game):
 
 
 def test_every_example_is_listed():
-    listed = re.findall(r"\(\.\./\.\./examples/(\w+\.py)\)", PAGES["examples"].read_text("utf-8"))
+    listed = re.findall(r"\(\.\./\.\./examples/(\w+\.py)\)", read("examples"))
     assert sorted(listed) == sorted(path.name for path in ROOT.glob("examples/*.py"))
 
 
 def test_the_citation_is_of_this_version():
     citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
     assert citation["version"] == dicegym.__version__
+
+
+def test_no_two_pages_have_the_same_name():
+    """The tests above find a page by its name, and would skip one of the two."""
+    assert len(PAGES) == 1 + len([*ROOT.glob("docs/**/*.md")])
 
 
 def test_no_page_has_the_name_of_one_that_sphinx_writes_over_it():

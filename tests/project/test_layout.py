@@ -126,8 +126,8 @@ def test_the_config_page_has_every_key():
     assert [name for name in names if f"`{name}" not in page] == []
 
 
-def test_the_config_page_has_every_measure():
-    page = (ROOT / "docs/reference/config.md").read_text("utf-8")
+def test_the_page_of_the_run_folder_has_every_measure():
+    page = (ROOT / "docs/reference/run-folder.md").read_text("utf-8")
     assert [name for name in MEASURES if f"`{name}`" not in page] == []
 
 

@@ -42,6 +42,11 @@ def save_agent(
 ) -> None:
     """Write a network as an agent file, which plays without torch and without pickle.
 
+    Before the file is written, its logits are compared with the network's on 663 observations from
+    whole games. They must agree to within 0.0001 of their scale. A module's Python code must not
+    branch on its input, as in `if (x > 0).any():`, because tracing cannot follow that. If the
+    module has a method `act`, that method must choose the highest logit.
+
     Args:
         network: One of four things, of which only the first two need torch: (1) an SB3 model or its
             policy; (2) a torch module, scripted or not, that maps observations and optionally masks

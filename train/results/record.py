@@ -109,7 +109,7 @@ class RunLabels(StoredResult):
 
 
 class RunRecord(StoredResult):
-    """A run's status, last evaluation and config. docs/reference/config.md explains each key."""
+    """A run's status, last evaluation and config. See docs/reference/run-folder.md."""
 
     format: int = FORMAT
     status: Annotated[str, BeforeValidator(lambda status: str(status).lower())] = ""

@@ -56,6 +56,9 @@ class CustomTask:
 
         With `learners="all"`, every seat is one env of the `VecEnv`, as in `to_sb3`. The training
         function then plays all the seats that the task gives to the opponent `"self"`.
+
+        If you or an SB3 model seed the env with a number below 2**32, that seed is moved into the
+        range of the training seeds, so that training never repeats an evaluation's games.
         """
         return self._envs.make_venv(num_envs, learners)
 
@@ -90,7 +93,15 @@ class CustomTask:
         return self._envs.task.potential(observations)
 
     def steps_taken(self) -> int:
-        """Count the learner's decisions so far, on all envs that this task has made."""
+        """Count the learner's decisions so far, on all envs that this task has made.
+
+        Copies of those envs in the same process count too. In `make_env` and `make_batch`, all
+        seats count if the task is self-play, and otherwise only the seat with the fewest decisions.
+        In a third-party game, `make_env` also counts forced moves.
+
+        A run fails if its function reports fewer steps than this count, by more than 5% plus one
+        step of all the envs.
+        """
         return self._envs.counter.steps
 
 

@@ -51,6 +51,16 @@ def to_sb3(
 ) -> "SeatVecEnv":
     """Make an SB3 `VecEnv` in which each row is one seat of a PettingZoo game.
 
+    Our envs run as one batch if `make_env` returns the same unwrapped env every time, adds or
+    patches no attribute, keeps no reference to the envs, and does not ask for
+    `render_mode="human"`. To check that, it is called once for each game, unless it is one of our
+    own functions or a `partial` of one. A batch lacks what only single envs have, such as
+    `unwrapped`, `agent_selection` and scripted rolls. Pass `engine="pettingzoo"` if you need those.
+
+    Behind wrappers, built-in opponents see the game's own observations, and trained agents see what
+    they saw in training. Snapshots of the learner, and your own objects with `act`, see the wrapped
+    observations.
+
     Args:
         make_env: Makes a PettingZoo env with discrete actions, AEC or Parallel, wrapped as you
             like. Observations are flattened to float32 vectors. Masks are optional.
@@ -108,7 +118,18 @@ def to_sb3(
 
 
 class SeatVecEnv(EnvAccess):
-    """The `VecEnv` that `to_sb3` makes."""
+    """The `VecEnv` that `to_sb3` makes.
+
+    `infos` and `reset_infos` have the env's keys for the learner, as of its next decision. In our
+    games, a step's mask comes only from `action_masks`. If the learner leaves a game early, its
+    last observation, its info and `TimeLimit.truncated` are from that moment. The row of an
+    opponent or of an absent agent repeats a learner's `episode`, so that SB3's averages are those
+    of the learner.
+
+    `get_attr`, `has_attr`, `env_method` and `set_attr` reach the outermost wrapper that has the
+    name, or else the env. They cannot call a single env's `reset`, `step` or `restore`. `render`
+    gives one tiled image under `rgb_array`, and each row's text under `ansi`.
+    """
 
     def __init__(
         self, opened: OpenEnvs, make_env: MakeEnv | None, skip_forced: bool, all_seats: bool
