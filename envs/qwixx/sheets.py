@@ -5,6 +5,7 @@ A row is written as a string of eleven cells, such as "R2 R3 ... R12".
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from dicegym.common import checks
@@ -85,7 +86,11 @@ class Sheet(list[list[Cell]]):
 
     def find(self, name: str) -> int:
         """Return the action that crosses the cell with this name, such as "R7"."""
-        return [str(cell) for row in self for cell in row].index(name)
+        return self._cell_names.index(name)
+
+    @cached_property
+    def _cell_names(self) -> list[str]:
+        return [str(cell) for row in self for cell in row]
 
     def cell_name(self, action: int) -> str:
         row, column = divmod(action, COLUMNS)

@@ -100,6 +100,8 @@ def _cross(state: Record, rules: Record, seat: int, cell: int) -> None:
 
 def bonus_notes(sheet: Sheet, rules: Record, state: Record, seat: int, cell: int) -> list[str]:
     """Describe the bonuses that a legal cross would earn, by trying it on a copy of the state."""
+    if not (rules["special_cells"].item(state["step_sheet"][seat]) >> int(cell)) & 1:
+        return []
     after = np.frombuffer(bytearray(state.tobytes()), state.dtype)[0]
     _cross(after, rules, seat, cell)
     notes = ["a step"] * int(after["steps_crossed"][seat] > state["steps_crossed"][seat])
