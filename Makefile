@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: train test lint docs stress bench compat compat-slow
+.PHONY: train test lint docs stress bench bench-avx2 compat compat-slow
 
 train: .venv/has-train
 	$(BIN)/dicegym train qwixx snowman
@@ -39,7 +39,13 @@ bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/variants.py
 	.venvs/bench/bin/python benchmarks/variations.py
 	.venvs/bench/bin/python benchmarks/exact_values.py
+	.venvs/bench/bin/python benchmarks/text_rows.py
 	.venvs/bench/bin/python benchmarks/race.py
+
+# The same with Numba, XLA, BLAS and torch held to AVX2, on a processor that has AVX-512.
+bench-avx2:
+	NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES= XLA_FLAGS=--xla_cpu_max_isa=AVX2 OPENBLAS_CORETYPE=Haswell \
+		MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 $(MAKE) bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -61,6 +67,7 @@ NEEDS_supersuit := -e ".[train]" $(TORCH) supersuit==3.11.0
 NEEDS_sbx := -e ".[train,jax]" $(TORCH) sbx-rl==0.28.0
 NEEDS_pgx := -e ".[jax]" pgx==2.6.0 flax
 NEEDS_jaxmarl := -e ".[jax]" jaxmarl==0.2.0
+NEEDS_trl := -e . $(TORCH) trl==1.21.0
 NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" pytest hypothesis \
 	$(shell $(PYTHON) examples/compat/lower_bounds.py)
 
@@ -70,7 +77,7 @@ NEEDS_oldest = -e ".[train,report,render,tune,ray,onnx,jax,minari,openspiel]" py
 	touch $@
 
 compat: compat-slow compat-oldest compat-supersuit compat-torchrl compat-tianshou compat-rllib \
-	compat-agilerl compat-sbx compat-pgx compat-jaxmarl
+	compat-agilerl compat-sbx compat-pgx compat-jaxmarl compat-trl
 
 compat-slow: .venv/has-dev
 	$(PYTEST) -m slow
@@ -82,6 +89,9 @@ OLDEST_TESTS := tests/envs tests/agents tests/solvers tests/common tests/arena t
 compat-oldest: .venvs/oldest/ready
 	NUMBA_CACHE_DIR="$(CURDIR)/.venvs/oldest/numba" .venvs/oldest/bin/python -m pytest $(OLDEST_TESTS) -m "" \
 		-k "not (stored_checkpoint_loads_with_sb3 or loaded_sb3_model_a_live_model)"
+
+compat-trl: .venvs/trl/ready
+	.venvs/trl/bin/python examples/compat/with_trl.py
 
 compat-%: .venvs/%/ready
 	.venvs/$*/bin/python examples/compat/with_$*.py qwixx

@@ -10,6 +10,7 @@ from .arena.matches.match import match as match
 from .arena.matches.payoffs import payoff_table as payoff_table
 from .arena.matches.tournament import tournament as tournament
 from .arena.records.record_file import read_record as read_record
+from .arena.text.game import make_text_game as make_text_game
 from .common.errors import InputError as InputError
 from .common.notices import ResultWarning as ResultWarning
 from .envs.adapters.batch import make_batch as make_batch

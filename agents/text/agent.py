@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
-from typing import ClassVar, Self, Unpack
+from typing import ClassVar, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -18,14 +17,12 @@ from dicegym.common.errors import invalid_value
 from dicegym.common.notices import warn
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.game import Game, make_game
-from dicegym.envs.core.words import narrator_of
 from dicegym.envs.kwargs import AnyRules
 from dicegym.envs.seating.bound_agent import BoundAgent, ExactPolicy
 from dicegym.envs.stepping.backend import Places
-from .counts import QUOTED, Exchange, Problem, ReplyCounts, no_score
-from .replies import named_actions
+from .counts import Exchange, ReplyCounts, no_score
+from .decision import Decision, Prompter
 
-_REQUEST = 'Choose one of the legal moves. End your reply with "Move:" and the name of that move.'
 _TRIAL_DECISIONS = 20
 """A model makes at least this many decisions before its failures can stop a match."""
 
@@ -34,18 +31,56 @@ class _MostlyFailingError(Exception):
     """Raised in one game of a batch, so that the model is not asked about the other games."""
 
 
+class _Origin(NamedTuple):
+    """The game that an observation is from."""
+
+    game: Game
+    number: int | None = None
+    seat: int | None = None
+
+
+class _Dialogue:
+    """The exchanges about one decision, and the next prompt."""
+
+    def __init__(self, observation: Array, mask: Array, origin: _Origin) -> None:
+        prompter = Prompter(origin.game)
+        state = prompter.narrator.decode(observation)[0]
+        self._decision = Decision(prompter, state, np.flatnonzero(mask).tolist())
+        self._observation, self._mask, self._origin = observation, mask, origin
+        self.prompt, self.exchanges = self._decision.prompt(), list[Exchange]()
+        self.action = int(mask.argmin())
+        """Until a reply names a legal move, this is illegal, so that results count the failure."""
+
+    def add(self, reply: str) -> None:
+        answer = reply.removeprefix(self.prompt)  # Some generators repeat the prompt.
+        found, attempt = self._decision.read(answer), len(self.exchanges)
+        if isinstance(found, int):
+            exchange = Exchange(self.prompt, reply, attempt, self._decision.name_of(found), None)
+            self.action = found
+        else:
+            exchange = Exchange(self.prompt, reply, attempt, None, found)
+            self.prompt = self._decision.retry_prompt(answer, found)
+        exchange.observation = self._observation.tolist()
+        exchange.mask = self._mask.astype(int).tolist()
+        _, exchange.game, exchange.seat = self._origin
+        self.exchanges.append(exchange)
+
+
 class TextAgent(Agent):
     """Plays by asking a language model, or any other function from a prompt to a reply.
 
     Each prompt stands alone. It has the rules of the game that is being played, the position and
-    the legal moves. `transcript` lists every prompt with its reply.
+    the legal moves. `transcript` lists every prompt with its reply, as an `Exchange`.
 
     Args:
-        model: A function from a prompt to a reply, both `str`.
+        model: A function from a prompt to a reply, both `str`. With `batch_size`, a function from a
+            list of prompts to a list of replies.
         game: `"qwixx"` or `"snowman"`.
         retries: How often to ask again after an unreadable or illegal reply. After that the agent
             plays an illegal action, which counts as passing or waiting.
-        max_workers: How many games of a batch to ask about at once, each on a thread.
+        max_workers: How many calls of `model` may run at once, each on a thread.
+        batch_size: The most prompts in one call of `model`. They come from different games or
+            seats, so a call may get fewer.
         **rules: `num_players` and the game's rules.
 
     Raises:
@@ -60,18 +95,22 @@ class TextAgent(Agent):
 
     def __init__(
         self,
-        model: Callable[[str], str],
+        model: Callable[[str], str] | Callable[[list[str]], Sequence[str]],
         game: str,
         *,
         retries: int = 2,
         max_workers: int = 1,
+        batch_size: int | None = None,
         **rules: Unpack[AnyRules],
     ) -> None:
         if not callable(model):
             raise invalid_value("model", model, "a function from a prompt to a reply")
-        self._model = model
+        self._model: Callable[..., object] = model
         self._retries = checks.integer("retries", retries, 0)
         self._max_workers = checks.integer("max_workers", max_workers, 1)
+        self._batch_size = (
+            None if batch_size is None else checks.integer("batch_size", batch_size, 1)
+        )
         self._fit(make_game(game, **rules))
         self.transcript: list[Exchange] = []
         self._in_match: list[Exchange] | None = None
@@ -94,63 +133,69 @@ class TextAgent(Agent):
         return _BoundTextAgent(name, self._adapted_to(env.game), env, transfer)
 
     def act_in_games(self, observations: Array, masks: Array, places: Places) -> Array:
-        return self._ask_the_model(observations, masks, places.games())
-
-    def _ask_the_model(self, observations: Array, masks: Array, games: Sequence[Game]) -> Array:
-        self._check_sizes(observations, masks)
-        logs: list[list[Exchange]] = [[] for _ in masks]
-        rows = games, observations, masks, logs
-        try:
-            if self._max_workers == 1:
-                return np.array([*map(self._decide, *rows)], np.int64)
-            with ThreadPoolExecutor(self._max_workers) as pool:
-                return np.array([*pool.map(self._decide, *rows)], np.int64)
-        except _MostlyFailingError:
-            so_far = self.transcript if self._in_match is None else self._in_match
-            raise no_score([*so_far, *(exchange for log in logs for exchange in log)]) from None
-        finally:  # Replies cost time and money, so keep them all even if one game raises.
-            exchanges = [exchange for log in logs for exchange in log]
-            self.transcript += exchanges
-            if self._in_match is not None:
-                self._in_match += exchanges
+        backend, env_ids, seats = places
+        if self._in_match is None:
+            numbers = backend.episodes[env_ids] * backend.num_games + env_ids
+        else:  # A match plays each slot once in every rotation of the seats.
+            numbers = backend.slots[env_ids] * backend.num_players + env_ids % backend.num_players
+        origins = [*map(_Origin, places.games(), numbers.tolist(), seats.tolist())]
+        return self._ask_the_model(observations, masks, origins)
 
     def _weights(self, observations: Array, masks: Array) -> Array:
-        games = [self._game] * len(masks)
-        return one_hot(self._ask_the_model(observations, masks, games), masks)
+        origins = [_Origin(self._game)] * len(masks)
+        return one_hot(self._ask_the_model(observations, masks, origins), masks)
 
-    def _decide(self, game: Game, observation: Array, mask: Array, log: list[Exchange]) -> int:
-        legal: list[int] = np.flatnonzero(mask).tolist()
-        if len(legal) == 1:
-            return legal[0]
-        narrator = narrator_of(game)
-        state = narrator.decode(observation)[0]
-        listed = {game.describe_action(state, 0, action): action for action in legal}
-        moves = "\n".join(f"- {line}" for line in listed)
-        situation = f"{narrator.rules()}\n\n{narrator.position(state)}\n\nLegal moves:\n{moves}"
-        prompt = f"{situation}\n\n{_REQUEST}"
-        for attempt in range(1 + self._retries):
-            reply = self._model(prompt)
-            if not isinstance(reply, str):
-                raise invalid_value("what the model returns", reply, "a str")
-            answer = reply.removeprefix(prompt)  # Some generators repeat the prompt.
-            named = named_actions(answer, listed, partial(narrator.mentions, state))
-            if len(fitting := named.intersection(legal)) == 1:
-                (action,) = fitting
-                move = game.action_names_in(state)[action]
-                log.append(Exchange(prompt, reply, attempt, move, None))
-                self._decisions["played"] += 1
-                return action
-            is_illegal = named and not fitting
-            problem: Problem = "illegal" if is_illegal else "unreadable"
-            log.append(Exchange(prompt, reply, attempt, None, problem))
-            fault = "That move is not legal." if is_illegal else "It names no single move."
-            quote = " ".join(answer.split())[-QUOTED:]
-            prompt = f'{situation}\n\nYour last reply ended with "{quote}". {fault}\n{_REQUEST}'
-        self._decisions["failed"] += 1
+    def _ask_the_model(self, observations: Array, masks: Array, origins: list[_Origin]) -> Array:
+        self._check_sizes(observations, masks)
+        actions, rows = masks.argmax(1), np.flatnonzero(masks.sum(1) > 1).tolist()
+        dialogues = [_Dialogue(observations[i], masks[i], origins[i]) for i in rows]
+        size = self._batch_size or 1
+        batches = [dialogues[start : start + size] for start in range(0, len(dialogues), size)]
+        so_far = self.transcript if self._in_match is None else self._in_match
+        try:
+            if self._max_workers == 1:
+                for batch in batches:
+                    self._decide(batch)
+            else:
+                with ThreadPoolExecutor(self._max_workers) as pool:
+                    list(pool.map(self._decide, batches))
+        except _MostlyFailingError:
+            raise no_score([*so_far, *_exchanges_of(dialogues)]) from None
+        finally:  # Replies cost time and money, so keep them all even if one game raises.
+            self.transcript += _exchanges_of(dialogues)
+            if self._in_match is not None:
+                self._in_match += _exchanges_of(dialogues)
+        actions[rows] = [dialogue.action for dialogue in dialogues]
+        return actions
+
+    def _decide(self, batch: list[_Dialogue]) -> None:
+        """Ask about a batch of decisions, and again about those that got no legal move."""
+        unsolved = batch
+        for _ in range(1 + self._retries):
+            replies = self._replies_to([dialogue.prompt for dialogue in unsolved])
+            for dialogue, reply in zip(unsolved, replies, strict=True):
+                dialogue.add(reply)
+            if not (unsolved := [each for each in unsolved if each.exchanges[-1].problem]):
+                break
         counts = self._decisions
-        if counts.total() >= _TRIAL_DECISIONS and counts["failed"] > counts["played"]:
+        counts["played"] += len(batch) - len(unsolved)
+        counts["failed"] += len(unsolved)
+        if unsolved and counts.total() >= _TRIAL_DECISIONS and counts["failed"] > counts["played"]:
             raise _MostlyFailingError
-        return int(mask.argmin())  # An illegal action, so that envs and results count it as one.
+
+    def _replies_to(self, prompts: list[str]) -> list[str]:
+        if self._batch_size is None:
+            if not isinstance(reply := self._model(prompts[0]), str):
+                raise invalid_value("what the model returns", reply, "a str")
+            return [reply]
+        count, replies = len(prompts), self._model(prompts)
+        if checks.is_list(replies) and [isinstance(r, str) for r in replies] == [True] * count:
+            return list(replies)
+        raise invalid_value("what the model returns", replies, f"a list of {count} str")
+
+
+def _exchanges_of(dialogues: list[_Dialogue]) -> list[Exchange]:
+    return [exchange for dialogue in dialogues for exchange in dialogue.exchanges]
 
 
 class _BoundTextAgent(BoundOwnAgent):

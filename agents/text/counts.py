@@ -13,9 +13,7 @@ QUOTED = 200
 Problem = Literal["unreadable", "illegal"]
 
 
-class Exchange(NamedTuple):
-    """One prompt and its reply."""
-
+class _Words(NamedTuple):
     prompt: str
     reply: str
     attempt: int
@@ -23,6 +21,26 @@ class Exchange(NamedTuple):
     move: str | None
     """The legal move that the reply named, if any."""
     problem: Problem | None
+
+
+class Exchange(_Words):
+    """One prompt and its reply, as the named tuple `(prompt, reply, attempt, move, problem)`.
+
+    The attributes below say where it took place. They are no part of the tuple, and `vars` gives
+    them as a dict.
+
+    Attributes:
+        observation: The position as numbers. In an env or a match, these are the raw features.
+        mask: 1 for each legal action, and otherwise 0.
+        game: The number of the game. In a match, it is the game's row of `scores`. In an env, it is
+            `episode * num_envs + env_index`. It is `None` if you called `act` yourself.
+        seat: The agent's seat in that game, or `None` if you called `act` yourself.
+    """
+
+    observation: list[float]
+    mask: list[int]
+    game: int | None
+    seat: int | None
 
 
 @dataclass(frozen=True)

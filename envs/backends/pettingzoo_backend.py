@@ -93,6 +93,10 @@ class PettingZooBackend(ABC):
     def episodes(self) -> Array:
         return self._episodes["episode"]
 
+    @property
+    def slots(self) -> Array:
+        return self._episodes["slot"]
+
     @abstractmethod
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array: ...
 

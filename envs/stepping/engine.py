@@ -131,6 +131,10 @@ class Engine:
     def episodes(self) -> Array:
         return self.states["episode"]
 
+    @property
+    def slots(self) -> Array:
+        return self.states["slot"]
+
     def native_observations(self, features: str, env_ids: Array, seats: Array) -> Array:
         """Return some seats' observations with the given `features`, whatever the config says."""
         return self.out.observations[env_ids, seats, : self.game.size(features)]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import re
 import runpy
 import sys
@@ -18,6 +19,7 @@ from dicegym import InputError, TextAgent
 from dicegym.agents.text.counts import ReplyCounts
 from dicegym.envs import qwixx_v0
 from dicegym.envs.qwixx.variants.catalog import VARIANTS
+from dicegym.envs.seating.bound_agent import BoundAgent
 from tabletop import ROOT, SHORT, SMALL, WHOLE, player, qwixx_at, sheet, snowman_at
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(replies were|is illegal for|lost every game)")
@@ -253,6 +255,78 @@ def test_a_batchs_games_are_asked_at_once_and_keep_their_order():
     assert threaded.transcript == serial.transcript
 
 
+def hesitant(prompt):
+    """Needs a second prompt whenever it has an odd number of moves."""
+    return "Hmm." if len(moves(prompt)) % 2 and "last reply" not in prompt else middle_move(prompt)
+
+
+@pytest.mark.parametrize("max_workers", [1, 3])
+@pytest.mark.parametrize(("game", "rules"), [("qwixx", {}), ("snowman", {"max_cycles": 20})])
+def test_a_model_that_takes_lists_has_the_same_dialogues_in_fewer_calls(game, rules, max_workers):
+    model = mock.Mock(side_effect=lambda prompts: [hesitant(prompt) for prompt in prompts])
+    single = TextAgent(hesitant, game)
+    batched = TextAgent(model, game, batch_size=4, max_workers=max_workers)
+    results = [dicegym.match(game, [each, "heuristic"], 10, **rules) for each in (single, batched)]
+    assert np.array_equal(results[0].scores, results[1].scores)
+    assert results[0].agents[0].replies == results[1].agents[0].replies
+    assert [(e, vars(e)) for e in batched.transcript] == [(e, vars(e)) for e in single.transcript]
+    sizes = [len(call.args[0]) for call in model.call_args_list]
+    assert set(sizes) == {1, 2, 3, 4} and sum(sizes) == len(single.transcript)
+
+
+def test_a_failing_model_that_takes_lists_is_stopped_before_it_is_asked_about_every_game():
+    agent = TextAgent(lambda prompts: [""] * len(prompts), "qwixx", num_players=1, batch_size=16)
+    with pytest.raises(InputError, match="gets no score"):
+        dicegym.match("qwixx", [agent], 1000)
+    assert len(agent.transcript) == 2 * 16 * 3
+
+
+def quitting(prompt):
+    """Passes to the end once it has 5 points or a penalty, so its last prompt gives its score."""
+    return first_move(prompt) if re.search(r"You: score [0-4], 0 pen", prompt) else "pass"
+
+
+@pytest.mark.parametrize("env", ["qwixx", qwixx_v0.env])
+def test_the_transcript_says_which_game_of_a_match_each_exchange_is_from(env, monkeypatch):
+    monkeypatch.setattr(BoundAgent, "most_games_at_once", 4)  # The match takes three batches.
+    agent, text = TextAgent(quitting, "qwixx"), dicegym.make_text_game("qwixx")
+    result, name_of = dicegym.match(env, [agent, "heuristic"], 10), qwixx_v0.env().action_name
+    for exchange in agent.transcript:
+        seen = exchange.observation, exchange.mask
+        assert text.prompt(*seen) == exchange.prompt
+        assert name_of(text.read(exchange.reply, *seen)) == exchange.move
+    assert {(each.game, each.seat) for each in agent.transcript} == {(g, g % 2) for g in range(10)}
+    last_prompts = {each.game: each.prompt for each in agent.transcript}
+    for game, final_scores in enumerate(result.scores):
+        score, penalties = re.search(r"You: score (-?\d+), (\d)", last_prompts[game]).groups()
+        assert final_scores[0] == int(score) - 5 * (4 - int(penalties))
+
+
+def test_the_transcript_numbers_the_games_of_an_env():
+    agent = TextAgent(first_move, "qwixx")
+    envs = gymnasium.make_vec("dicegym/Qwixx-v0", 2, opponents=agent)
+    envs.reset(seed=0)
+    envs.step(np.array([44, 44]))
+    envs.reset()
+    envs.step(np.array([44, 44]))
+    assert [*dict.fromkeys(each.game for each in agent.transcript)] == [0, 1, 2, 3]
+
+
+def test_an_exchange_is_a_tuple_of_five_whose_attributes_can_be_stored():
+    agent = TextAgent(first_move, "qwixx", num_players=1)
+    seen = qwixx_at([sheet()], [3, 4, 1, 2, 5, 6]).observe("player_0")
+    agent.act(seen, seen["action_mask"])
+    (exchange,) = pickle.loads(pickle.dumps(agent.transcript))
+    _, _, attempt, move, problem = exchange
+    assert (attempt, move, problem) == (0, "red 7", None)
+    assert json.loads(json.dumps(vars(exchange))) == {
+        "observation": seen["observation"].tolist(),
+        "mask": seen["action_mask"].tolist(),
+        "game": None,
+        "seat": None,
+    }
+
+
 def test_an_error_of_the_model_is_passed_on_and_loses_no_reply():
     model = mock.Mock(side_effect=["pass", "pass", TimeoutError])
     agent = TextAgent(model, "qwixx", num_players=1)
@@ -270,6 +344,9 @@ def test_an_error_of_the_model_is_passed_on_and_loses_no_reply():
         (first_move, {"retry": 1}, "unknown qwixx rule"),
         (first_move, {"num_players": 3}, "made for num_players=3, not 2"),
         (lambda prompt: None, {}, "what the model returns must be a str, not None"),
+        (first_move, {"batch_size": 0}, "batch_size"),
+        (lambda prompts: ["pass"], {"batch_size": 8}, "must be a list of 2 str"),
+        (lambda prompts: "ab", {"batch_size": 8}, "must be a list of 2 str"),
     ],
 )
 def test_mistakes_are_named(model, keywords, cause):

@@ -139,11 +139,14 @@ def test_the_docs_links_lead_somewhere():
 
 def test_the_main_path_has_one_way_into_each_side_feature():
     """Third-party envs, agents behind their own wrappers, and language models are leaves."""
-    imported = {"envs/external": set(), "agents/wrapped": set(), "agents/text": set()}
+    leaves = "envs/external", "agents/wrapped", "agents/text", "arena/text"
+    imported = {leaf: set() for leaf in leaves}
     for path in SOURCES:
         for name in imports_of(path):
             leaf = "/".join(name[1:3])
-            if leaf in imported and not path.is_relative_to(ROOT / leaf):
+            # arena/text is the upper half of the leaf agents/text, and nothing may import it.
+            own = [leaf, "arena/text"] if leaf == "agents/text" else [leaf]
+            if leaf in imported and not any(path.is_relative_to(ROOT / each) for each in own):
                 imported[leaf].add(name[-1])
     assert imported == {
         "envs/external": {
@@ -154,6 +157,7 @@ def test_the_main_path_has_one_way_into_each_side_feature():
         },
         "agents/wrapped": {"behind_wrappers"},
         "agents/text": {"ReplyCounts"},  # It is the type of a field in the results.
+        "arena/text": set(),
     }
 
 

@@ -34,7 +34,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
     match += "wrappers=None, **"
     options = "reward='win', illegal='warn', mask_in='both', features='full', render_mode=None"
     assert {f.__name__: arguments_of(f) for f in FUNCTIONS if "_v0" not in f.__module__} == {
-        "TextAgent": "model, game, *, retries=2, max_workers=1, **",
+        "TextAgent": "model, game, *, retries=2, max_workers=1, batch_size=None, **",
         "afterstates": "position, seat=None, **",
         "grade": "game, agent, games=None, seed=None, *, "
         "features='full', transfer=False, progress=False, tolerance=None, upper_bound=False, "
@@ -43,6 +43,7 @@ def test_the_public_names_keep_their_arguments_and_defaults():
         "make_batch": "game, num_games, *, copy=True, autoreset=True, rule_variations=None, "
         "start_states=None, threads=1, **",
         "make_simulator": "game, **",
+        "make_text_game": "game, **",
         "make_jax": "game, *, api=None, **",
         "JaxAgent": "policy, game, *, greedy=None, features='full', **",
         "Mixture": "members",
@@ -130,6 +131,7 @@ def documented_methods():
     names = dict.fromkeys(envs, "restore action_name action_from_name")
     names[dicegym.make_batch("qwixx", 1)] = "reset step position restore rules_of action_name"
     names[dicegym.load_agent("random", "qwixx")] = "act probabilities"
+    names[dicegym.make_text_game("qwixx")] = "prompt read dataset reward"
     return [getattr(owner, name) for owner, each in names.items() for name in each.split()]
 
 
@@ -148,7 +150,7 @@ def test_the_env_modules_are_there_after_importing_the_package():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, needs_symlinks):
     """A folder with the source under the package's name, as an install has it."""
     package = tmp_path_factory.mktemp("site") / "dicegym"
     package.mkdir()

@@ -1,0 +1,1 @@
+"""A game as text, with a reward for each move, for training language models."""
