@@ -41,6 +41,10 @@ def load_agent(
     with another env, also plays with a warning, because it may have been trained under
     `VecNormalize`.
 
+    An agent's wrappers receive the opponents' real actions, or their own first legal action if
+    their mask forbids the real one. So a wrapper that shows opponents' actions to its agent is
+    correct only if no player's wrappers renumber or forbid actions.
+
     Args:
         agent: A built-in agent's name, a run folder, an `.npz` or `.onnx` file, an SB3
             model, a torch module, `"package.module:factory"`, or any object with `act`.

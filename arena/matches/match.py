@@ -38,6 +38,13 @@ def match(
     an agent of your own. If the function's rules differ from call to call, every agent is checked
     against every set of rules.
 
+    In a third-party game, a game in which an agent never appears is left out of that agent's
+    figures. If an agent's score never varies there, its interval assumes that no score lies outside
+    those seen in the match. Both cases give a warning.
+
+    A third-party game is cut off after 10,000 cycles. Once that has happened, a game that a player
+    has left is cut off after 100 more cycles.
+
     Args:
         game: `"qwixx"` or `"snowman"`; or a function that makes a PettingZoo env, or its
             import path.

@@ -19,6 +19,15 @@ Row = dict[str, Any]
 class ReportResult:
     """A report's results. `pandas.DataFrame` takes each list of rows. Unknown numbers are NaN.
 
+    In `rows` and `seed_rows`, `measure` is the win share, the expected score or the mean score. If
+    a task is ranked by `regret` or `exploitability`, those values are in a column of that name.
+    `score` is NaN for runs that are not ranked.
+
+    Where the runs have them, these two lists also have `illegal_rate`, and columns such as
+    `NAME/win_share` for extra agents and evaluations. In `rows`, those come with `_low` and
+    `_high`. An arm of a sweep has `sweep`, the algorithm that it came from, and `sweep/KEY`.
+    `seed_rows` has each logged metric's last value as `metrics/NAME`.
+
     Attributes:
         out: The folder with the report's files.
         runs: How many finished runs the report has.

@@ -59,7 +59,8 @@ def benchmark(
     Finished runs in `out` are kept, and unfinished ones are resumed. A run that another process is
     training is left alone. A run that fails is listed in the result, and the others go on.
 
-    The runs' processes are forked or spawned, as `multiprocessing` is set to do. They get the
+    The runs' processes are forked or spawned, as `multiprocessing` does by default on this platform
+    or as its `set_start_method` has chosen. Both ways are tested only on Linux. The runs get the
     caller's `sys.path` and environment variables, import their modules again, and print to stderr.
     A function from the calling script is stored in the config as `__main__:NAME`, so only that
     script can resume its runs.

@@ -61,6 +61,12 @@ def to_sb3(
     they saw in training. Snapshots of the learner, and your own objects with `act`, see the wrapped
     observations.
 
+    In a third-party game, the learner waits if its agent joins late. If that agent never appears,
+    the same seed is played again with the learner as one of the starting agents. If the learner
+    leaves early, the others finish the game within its last step, and that step also gets any
+    rewards that arrive later. A game is cut off after 10,000 cycles without a move for the learner.
+    Once that has happened, a game that the learner has left is cut off after 100 cycles.
+
     Args:
         make_env: Makes a PettingZoo env with discrete actions, AEC or Parallel, wrapped as you
             like. Observations are flattened to float32 vectors. Masks are optional.
