@@ -16,7 +16,7 @@ from pettingzoo.utils import BaseParallelWrapper
 import dicegym
 from paths import BATCH, GAMES, medians, print_table, replayed, single, timed
 
-RECORDED_GAMES = 2000
+RECORDED_GAMES = 10_000
 
 
 def behind_a_wrapper(game, envs=64):

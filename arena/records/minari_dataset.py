@@ -1,8 +1,8 @@
 """Episodes as a Minari dataset."""
 
-import itertools
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,9 +19,8 @@ from dicegym.common.imports import require
 from dicegym.envs.adapters.description import EnvDescription
 from dicegym.envs.core.config import EnvConfig
 from dicegym.solvers.solve import check_solvable, solve, solved_game
-from .episodes import Episode, Episodes
+from .episodes import Episode, Episodes, Part, Transitions
 
-_EPISODES_AT_A_TIME = 128
 _REFERENCE_GAMES = 100_000
 
 
@@ -58,12 +57,12 @@ def _store(minari: ModuleType, episodes: Episodes, dataset_id: str, folder: Path
     storage = minari.dataset.minari_storage.MinariStorage.new(
         folder, env_spec=_env_spec(episodes.config), data_format="hdf5"
     )
-    stream, players = iter(episodes), set[str]()
-    while part := list(itertools.islice(stream, _EPISODES_AT_A_TIME)):
-        ids = range(storage.total_episodes, storage.total_episodes + len(part))
-        storage.update_episodes([minari.data_collector.EpisodeBuffer(**_buffer(e)) for e in part])
-        storage.update_episode_metadata([_facts(episode) for episode in part], ids)
-        players.update(episode.player for episode in part)
+    players = set[str]()
+    for part in episodes:
+        ids = range(storage.total_episodes, storage.total_episodes + len(part.episodes))
+        storage.update_episodes([minari.data_collector.EpisodeBuffer(**b) for b in _buffers(part)])
+        storage.update_episode_metadata([_facts(episode) for episode in part.episodes], ids)
+        players.update(episode.player for episode in part.episodes)
     storage.update_metadata(
         {
             "dataset_id": dataset_id,
@@ -109,18 +108,23 @@ def _env_spec(config: EnvConfig) -> gymnasium.envs.registration.EnvSpec | None:
     return gymnasium.make(ids[-1], constant_info_keys=True, **kwargs).spec
 
 
-def _buffer(episode: Episode) -> dict[str, object]:
-    game = episode.game
-    return {
-        "seed": game.seed if game.seed < 2**64 else str(game.seed),  # Minari reads both forms.
-        "options": {"slot": game.slot, "episode": game.episode},
-        "observations": episode.observations,
-        "actions": episode.actions,
-        "rewards": episode.rewards,
-        "terminations": episode.terminated,
-        "truncations": episode.truncated,
-        "infos": {"action_mask": episode.masks.astype(np.int8)},
-    }
+def _buffers(part: Part) -> Iterator[dict[str, object]]:
+    """Yield each episode as Minari takes it, with one more observation and mask than steps."""
+    for episode, length, end in zip(
+        part.episodes, part.lengths, part.lengths.cumsum(), strict=True
+    ):
+        game = episode.game
+        own = Transitions(*(column[end - length : end] for column in part.transitions))
+        yield {
+            "seed": game.seed if game.seed < 2**64 else str(game.seed),  # Minari reads both forms.
+            "options": {"slot": game.slot, "episode": game.episode},
+            "observations": np.vstack([own.observations, own.next_observations[-1]]),
+            "actions": own.actions,
+            "rewards": own.rewards,
+            "terminations": own.terminated,
+            "truncations": own.truncated,
+            "infos": {"action_mask": np.vstack([own.masks, own.next_masks[-1]]).astype(np.int8)},
+        }
 
 
 def _facts(episode: Episode) -> dict[str, object]:

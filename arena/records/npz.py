@@ -15,7 +15,7 @@ import numpy as np
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.files import atomically
-from .episodes import Episode, Episodes
+from .episodes import Episodes, Part
 
 FORMAT = 1
 KIND = "transitions"
@@ -29,13 +29,12 @@ def write_npz(episodes: Episodes, path: Path) -> Path:
         raise InputError(f"{path}: there is no folder {path.parent}")
     players: dict[str, int] = {}
     with atomically(path) as temporary, contextlib.ExitStack() as stack:
-        parts: dict[str, IO[bytes]] = defaultdict(
+        files: dict[str, IO[bytes]] = defaultdict(
             lambda: stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         )
-        for episode in episodes:
-            player = players.setdefault(episode.player, len(players))
-            for name, rows in (columns := _columns(episode, player)).items():
-                parts[name].write(rows.tobytes())
+        for part in episodes:
+            for name, rows in (columns := _columns(part, players)).items():
+                files[name].write(rows.data)
 
         with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             with archive.open("metadata.npy", "w") as member:
@@ -45,8 +44,8 @@ def write_npz(episodes: Episodes, path: Path) -> Path:
                 header["shape"] = episodes.steps, *rows.shape[1:]
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array_header_1_0(member, header)
-                    parts[name].seek(0)
-                    shutil.copyfileobj(parts[name], member)
+                    files[name].seek(0)
+                    shutil.copyfileobj(files[name], member)
         _refuse_to_overwrite(path)  # It may have been made in the meantime.
     return path
 
@@ -56,20 +55,16 @@ def _refuse_to_overwrite(path: Path) -> None:
         raise InputError(f"{path} exists already: export to a new file")
 
 
-def _columns(episode: Episode, player: int) -> dict[str, Array]:
-    steps = len(episode.actions)
-    return {
-        "observations": episode.observations[:-1],
-        "masks": episode.masks[:-1],
-        "actions": episode.actions,
-        "rewards": episode.rewards,
-        "next_observations": episode.observations[1:],
-        "next_masks": episode.masks[1:],
-        "terminated": episode.terminated,
-        "truncated": episode.truncated,
-        "games": np.full(steps, episode.number, np.int64),
-        "seats": np.full(steps, episode.seat, np.int64),
-        "players": np.full(steps, player, np.int64),
+def _columns(part: Part, players: dict[str, int]) -> dict[str, Array]:
+    """Return the file's arrays for these episodes. A new player gets a number in `players`."""
+    of_episodes = {
+        "games": [episode.number for episode in part.episodes],
+        "seats": [episode.seat for episode in part.episodes],
+        "players": [players.setdefault(episode.player, len(players)) for episode in part.episodes],
+    }
+    return part.transitions._asdict() | {
+        name: np.array(values, np.int64).repeat(part.lengths)
+        for name, values in of_episodes.items()
     }
 
 

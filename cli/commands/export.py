@@ -10,21 +10,38 @@ from dicegym.common.errors import InputError
 
 
 def export(
-    record: Annotated[Path, Argument(metavar="RECORD", help="From --record.", show_default=False)],
+    record: Annotated[
+        Path,
+        Argument(metavar="RECORD", help="A file that --record has written.", show_default=False),
+    ],
     minari: Annotated[
         str | None,
-        Option(metavar="DATASET_ID", help="Make a new Minari dataset, such as mine/games-v0."),
+        Option(
+            metavar="DATASET_ID",
+            help="Write a new Minari dataset with this id, such as mine/games-v0.",
+        ),
     ] = None,
     npz: Annotated[
         Path | None, Option(metavar="FILE", help="Write NumPy arrays to a new file.")
     ] = None,
     reward: Annotated[
         str | None,
-        Option(metavar="KIND", help="win, score or margin. Default: win, or score in solitaire."),
+        Option(
+            metavar="KIND",
+            help="The rewards in the dataset: win, score or margin.  "
+            "[default: win, or score in solitaire]",
+        ),
     ] = None,
-    features: Annotated[str, Option(metavar="KIND", help="full or raw.")] = "full",
+    features: Annotated[
+        str, Option(metavar="KIND", help="The observations in the dataset: full or raw.")
+    ] = "full",
 ) -> None:
-    """Turn a record into a dataset for offline RL, with an episode for each game and seat."""
+    """Turn recorded games into a dataset for offline RL.
+
+    The dataset has one episode for each player of each game. Give either --npz or --minari.
+
+    Example: dicegym export games.jsonl --npz games.npz
+    """
     from dicegym.arena.records.episodes import Episodes
     from dicegym.arena.records.minari_dataset import write_minari
     from dicegym.arena.records.npz import write_npz
