@@ -123,14 +123,14 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
         self, seed: int | None = None, options: Mapping[str, object] | None = None
     ) -> tuple[dict[str, Any], Infos]:
         self._engine.reset(seed, options)
-        return self._resume()
+        return self._resume(any(self._ending()))
 
     def step(
         self, actions: Mapping[str, SupportsIndex]
     ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         engine = self._engine
         engine.require_started("step")
-        if not isinstance(actions, Mapping):
+        if not isinstance(actions, (dict, Mapping)):  # Checking for `dict` is much faster.
             raise invalid_value("actions", actions, "a mapping from agents to actions")
         if not self.agents:
             if actions:
@@ -143,7 +143,7 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
         illegal = [agent for agent in self._seats if self._choose(agent, actions[agent])]
         engine.step(self._actions, engine.all_env_ids)
         terminated, truncated = self._ending()
-        observations, infos = self._resume()
+        observations, infos = self._resume(terminated or truncated)
         for agent in illegal:
             infos[agent]["illegal"] = True
         return (
@@ -169,10 +169,9 @@ class DiceParallelEnv(PettingZooAdapter, ParallelEnv):  # type: ignore[misc]
             The observations and infos, as from `reset`.
         """
         self._engine.restore(snapshot, seed)
-        return self._resume()
+        return self._resume(any(self._ending()))
 
-    def _resume(self) -> tuple[dict[str, Any], Infos]:
-        ended = any(self._ending())
+    def _resume(self, ended: bool) -> tuple[dict[str, Any], Infos]:
         self.agents = [] if ended else self.possible_agents.copy()
         self._show_if_human()
         return {agent: self.observe(agent) for agent in self._seats}, self._infos(ended)

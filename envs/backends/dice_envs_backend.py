@@ -1,5 +1,7 @@
 """dicegym's own PettingZoo envs, stepped one by one, as they must be behind wrappers."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dicegym.common.compiled.jit import Array
@@ -14,22 +16,13 @@ from dicegym.envs.stepping.numbering import NUMBERING_OPTIONS
 from .pettingzoo_backend import PettingZooBackend
 
 
-def _differ(one: Array, other: Array) -> bool:
-    """Tell whether two arrays differ.
-
-    The bytes are compared first, which is much faster, and nearly always shows that the arrays are
-    equal.
-    """
-    return one.tobytes() != other.tobytes() and not np.array_equal(one, other)
-
-
 class DiceEnvsBackend(PettingZooBackend):
     """Takes the scores from each env's engine, and notes whether wrappers change what is seen."""
 
     game: Game
     _every_seat_plays = True
     _numbering_options = NUMBERING_OPTIONS
-    _keys_in_arrays = ("action_mask", "illegal", "score", "win_share")
+    _keys_in_arrays = frozenset({"action_mask", "illegal", "score", "win_share"})
 
     def __init__(self, envs: list[PettingZooEnv], engines: list[Engine]) -> None:
         self.engines = engines
@@ -41,7 +34,10 @@ class DiceEnvsBackend(PettingZooBackend):
         if self._awaits_observation:  # Only an observation can show what the wrappers do.
             set_wrapper_effect(provenance, WrapperEffect.UNKNOWN)
         super().__init__(envs, provenance)
-        self._drops_options = False
+        self._drops_options = self._changes_observations = False
+        self._parallel = [
+            e if type(e := env.unwrapped) is DiceParallelEnv else None for env in envs
+        ]
         self.read_rules()
 
     def read_rules(self) -> None:
@@ -83,10 +79,18 @@ class DiceEnvsBackend(PettingZooBackend):
         state, wanted = self.engines[i].states[0], self._episodes[i]
         return bool(state["slot"] == wanted["slot"] and state["episode"] == wanted["episode"])
 
+    def noise(self, env_ids: Array, seats: Array) -> Array:
+        """Draw by each game's own count of steps, which an AEC env does not raise at each move."""
+        engines = self.engines
+        self._episodes["steps"][env_ids] = [engines[i].states["steps"][0] for i in env_ids.tolist()]
+        return super().noise(env_ids, seats)
+
     def _update_scores(self, i: int) -> None:
-        engine, out = self.engines[i], self.out
-        out.scores[i], out.win_shares[i] = engine.out.scores[0], engine.out.win_shares[0]
-        self._episodes["steps"][i] = engine.states["steps"][0]
+        self.out.scores[i] = self.engines[i].out.scores
+
+    def _end_game(self, i: int) -> None:
+        self.out.win_shares[i] = self.engines[i].out.win_shares
+        super()._end_game(i)
 
     def _default_mask(self, i: int, seat: int) -> Array:
         """Return the game's own mask, for a wrapper that has dropped it."""
@@ -99,19 +103,32 @@ class DiceEnvsBackend(PettingZooBackend):
         return mask
 
     def _after_parallel_step(self, i: int, actions: list[int]) -> None:
-        inner = self.envs[i].unwrapped
-        if type(inner) is DiceParallelEnv and inner._actions[0].tolist() != actions:
+        inner = self._parallel[i]
+        if inner is not None and inner._actions.tolist() != [actions]:
             self._note_changed_mask_or_action()
 
-    def _after_observing(self, i: int, seat: int) -> None:
-        own = self.engines[i].out
+    def _after_observing(self, i: int) -> None:
+        if self._changes_observations:
+            return
         if self._awaits_observation:
             self._awaits_observation = False
             set_wrapper_effect(self.provenance, WrapperEffect.UNCHANGED)
-        if _differ(self.out.observations[i, seat], own.observations[0, seat]):
-            set_wrapper_effect(self.provenance, WrapperEffect.CHANGED)
-        elif _differ(self.out.masks[i, seat], own.masks[0, seat]):
-            self._note_changed_mask_or_action()
+        seats, unwrapped = self._seats[i], self._unwrapped_rows[i]
+        for agent in self._to_move[i]:
+            seat = seats[agent]
+            seen, (observation, mask) = seat.observation, unwrapped[seat.number]
+            # Comparing bytes is much faster, and nearly always shows that the arrays are equal.
+            if seen.tobytes() != observation.tobytes() and not np.array_equal(seen, observation):
+                self._changes_observations = True
+                set_wrapper_effect(self.provenance, WrapperEffect.CHANGED)
+            elif seat.mask.tobytes() != mask.tobytes():
+                self._note_changed_mask_or_action()
+
+    @cached_property
+    def _unwrapped_rows(self) -> list[list[tuple[Array, Array]]]:
+        """For each game and seat, views of the observation and the mask in the env's engine."""
+        outputs = [engine.out for engine in self.engines]
+        return [[*zip(out.observations[0], out.masks[0], strict=True)] for out in outputs]
 
     def _note_changed_mask_or_action(self) -> None:
         """Record that an agent which trains here may come to rely on the wrappers."""

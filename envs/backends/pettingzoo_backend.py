@@ -5,7 +5,8 @@ import copy
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias, cast
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -31,6 +32,25 @@ def first_actions(env: PettingZooEnv) -> list[int]:
     return [int(cast(spaces.Discrete, env.action_space(a)).start) for a in env.possible_agents]
 
 
+def _is_vector(space: spaces.Space[Any], shape: tuple[int, ...]) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype == np.float32 and space.shape == shape
+
+
+class Seat(NamedTuple):
+    """One seat of one game, with views of its rows in the backend's arrays.
+
+    Writing into a view that is at hand takes half as long as indexing the whole array.
+    """
+
+    number: int
+    space: spaces.Space[Any]
+    is_flat: bool
+    """Whether the env's observations are float32 vectors already."""
+    observation: Array
+    mask: Array
+    last_mask: Array
+
+
 class PettingZooBackend(ABC):
     """Plays whole games. A game is over when its last agent is done, even if others left earlier.
 
@@ -50,7 +70,7 @@ class PettingZooBackend(ABC):
 
     The backend reads these itself.
     """
-    _keys_in_arrays: ClassVar[tuple[str, ...]] = ()
+    _keys_in_arrays: ClassVar[frozenset[str]] = frozenset()
     """The info keys whose values are in `out`, and are left out of `infos`."""
 
     def __init__(self, envs: list[PettingZooEnv], provenance: Provenance) -> None:
@@ -60,9 +80,8 @@ class PettingZooBackend(ABC):
         self.num_games, self.num_players = len(envs), len(envs[0].possible_agents)
         self.all_env_ids = np.arange(self.num_games)
         self.rules_array = np.empty(0)
-        self._seats = [{a: seat for seat, a in enumerate(env.possible_agents)} for env in envs]
         self._spaces = [
-            [split_mask(env.observation_space(agent))[0] for agent in env.possible_agents]
+            {agent: split_mask(env.observation_space(agent))[0] for agent in env.possible_agents}
             for env in envs
         ]
         self._first_actions = np.array([first_actions(env) for env in envs])
@@ -76,6 +95,12 @@ class PettingZooBackend(ABC):
         self.out = Step.empty(*shape, self.space.shape[0], self.num_actions)
         self.out.observations.fill(0)
         self._last_masks = np.ones_like(self.out.masks)
+        self._listed: list[list[AgentId]] = [[] for _ in envs]
+        """For each game, a copy of the env's `agents`, which is slow to read through wrappers."""
+        self._playing: list[list[AgentId]] = [[] for _ in envs]
+        """For each game, the listed agents that are not done."""
+        self._to_move: list[list[AgentId]] = [[] for _ in envs]
+        """For each game, the agents whose masks are in `out`."""
         self.infos: list[list[Info]] = [[] for _ in envs]
         """For each game and seat, the env's own info."""
         self.joined = np.zeros(shape, bool)
@@ -84,6 +109,24 @@ class PettingZooBackend(ABC):
         """Whether a seat's agent is done."""
         self.truncated = np.zeros(shape, bool)
         """Whether a seat's agent is done without having terminated."""
+
+    @cached_property
+    def _seats(self) -> list[dict[AgentId, Seat]]:
+        flat, arrays = self.space.shape, (self.out.observations, self.out.masks, self._last_masks)
+        return [
+            {
+                agent: Seat(seat, space, _is_vector(space, flat), *(a[i, seat] for a in arrays))
+                for seat, (agent, space) in enumerate(by_agent.items())
+            }
+            for i, by_agent in enumerate(self._spaces)
+        ]
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the cached views, since a copy needs views of its own arrays."""
+        cached = {
+            k for k in vars(self) if isinstance(getattr(type(self), k, None), cached_property)
+        }
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @property
     def observations(self) -> Array:
@@ -157,7 +200,8 @@ class PettingZooBackend(ABC):
         out.terminated[i] = out.truncated[i] = out.scores[i] = out.win_shares[i] = 0
         out.observations[i] = out.rewards[i] = out.illegal[i] = self._episodes["steps"][i] = 0
         self.joined[i] = self.left[i] = self.truncated[i] = False
-        self._last_masks[i] = True
+        out.masks[i], self._last_masks[i] = False, True
+        self._playing[i], self._to_move[i] = [], []
         del self.history[i][:]
         result = env.reset(**copy.deepcopy(self.reset_arguments[i]))
         infos = env.infos if isinstance(env, AECEnv) else result[1]
@@ -170,41 +214,46 @@ class PettingZooBackend(ABC):
 
     def step(self, actions: Array, env_ids: Array) -> None:
         out = self.out
-        allowed = np.take_along_axis(out.masks[env_ids], actions[env_ids, :, None], 2)[..., 0]
-        out.illegal[env_ids] = ~allowed & out.masks[env_ids].any(2)
-        out.rewards[env_ids] = 0
+        out.illegal[env_ids] = out.rewards[env_ids] = 0
         self._episodes["steps"][env_ids] += 1
-        given = actions[env_ids]
-        columns = env_ids, given, given + self._first_actions[env_ids]
-        for i, indices, numbers in zip(*(column.tolist() for column in columns), strict=True):
-            env = self.envs[i]
+        given = actions.take(env_ids, 0)
+        numbered = given + self._first_actions.take(env_ids, 0)
+        for i, indices, numbers in zip(
+            env_ids.tolist(), given.tolist(), numbered.tolist(), strict=True
+        ):
+            env, seats = self.envs[i], self._seats[i]
             self.history[i].extend(indices)
-            chosen = dict(zip(self._seats[i], numbers, strict=True))
+            for agent in self._to_move[i]:
+                seat = seats[agent]
+                if not seat.mask.item(indices[seat.number]) and seat.mask.any():
+                    out.illegal[i, seat.number] = True
             if isinstance(env, AECEnv):
-                env.step(chosen[env.agent_selection])
+                env.step(numbers[seats[env.agent_selection].number])
                 self._add_rewards(i, env.rewards)
                 goes_on = self._read_turn(i)
             else:
-                seen, rewards, *rest = env.step({agent: chosen[agent] for agent in env.agents})
+                chosen = {agent: numbers[seats[agent].number] for agent in self._listed[i]}
+                seen, rewards, terminations, truncations, infos = env.step(chosen)
                 self._after_parallel_step(i, numbers)
                 self._add_rewards(i, rewards)
-                goes_on = self._read_all(i, seen, *rest)
+                goes_on = self._read_all(i, seen, terminations, truncations, infos)
             self._finish_step(i, goes_on)
 
     def cut_off(self, i: int) -> None:
         """End game `i` as a time limit would."""
         env, playing = self.envs[i], self.joined[i] & ~self.left[i]
+        self._set_to_move(i, [])
         for agent, seat in self._seats[i].items():
-            if playing[seat] and isinstance(env, AECEnv):
-                self._read_seat(i, seat, env.observe(agent), env.infos[agent])
+            if playing[seat.number] and isinstance(env, AECEnv):
+                self._read_seat(i, agent, env.observe(agent), env.infos[agent])
         self.truncated[i] |= playing
         self.left[i] |= playing
         self._end_game(i)
 
     def flatten(self, i: int, seat: int, observation: object) -> Array:
         """Turn one of the env's observations into the vector that `out` would hold."""
-        vector = spaces.flatten(self._spaces[i][seat], split_mask(observation)[0])
-        return np.asarray(vector, np.float32)
+        space = [*self._spaces[i].values()][seat]
+        return np.asarray(spaces.flatten(space, split_mask(observation)[0]), np.float32)
 
     def _after_parallel_step(self, i: int, actions: list[int]) -> None:  # noqa: B027
         """Inspect a Parallel env that was just given these actions."""
@@ -212,11 +261,13 @@ class PettingZooBackend(ABC):
     def _add_rewards(self, i: int, rewards: Mapping[AgentId, float]) -> None:
         for agent, seat in self._seats[i].items():
             if reward := rewards.get(agent, 0):  # Most rewards are 0.
-                self.out.rewards[i, seat] += reward
+                self.out.rewards[i, seat.number] += reward
 
     def _finish_step(self, i: int, goes_on: bool) -> None:
         self._update_scores(i)
-        if not goes_on:
+        if goes_on:
+            self._after_observing(i)
+        else:
             self._end_game(i)
 
     @abstractmethod
@@ -233,11 +284,15 @@ class PettingZooBackend(ABC):
         self, i: int, terminations: Mapping[AgentId, bool], truncations: Mapping[AgentId, bool]
     ) -> tuple[list[AgentId], list[AgentId]]:
         """Note who has joined or left. Return the agents in play, and those that have just left."""
-        present, seats = set(self.envs[i].agents), self._seats[i]
+        self._listed[i] = listed = [*self.envs[i].agents]
+        some_are_done = any(terminations.values()) or any(truncations.values())
+        if listed and listed == self._playing[i] and not some_are_done:
+            return self._playing[i], []
+        present, seats = set(listed), self._seats[i]
         if unknown := present - seats.keys():
             raise InputError(f"the env's agent {unknown.pop()} is not among its possible_agents")
         playing, leaving = [], []
-        for agent, seat in seats.items():
+        for seat, agent in enumerate(seats):
             terminated = terminations.get(agent, self.left[i, seat])
             truncated = truncations.get(agent, False)
             if agent in present and not (terminated or truncated):
@@ -247,7 +302,16 @@ class PettingZooBackend(ABC):
             elif not self.left[i, seat] and (self.joined[i, seat] or self._every_seat_plays):
                 self.left[i, seat], self.truncated[i, seat] = True, truncated and not terminated
                 leaving.append(agent)
+        self._playing[i] = playing
         return playing, leaving
+
+    def _set_to_move(self, i: int, agents: list[AgentId]) -> None:
+        """Give the move to `agents`. The seats that lose it keep their masks as their last."""
+        for agent in self._to_move[i]:
+            if agent not in agents:
+                seat = self._seats[i][agent]
+                seat.last_mask[...], seat.mask[...] = seat.mask, False
+        self._to_move[i] = agents
 
     def _read_all(
         self,
@@ -259,10 +323,10 @@ class PettingZooBackend(ABC):
     ) -> bool:
         """Read what a Parallel env has returned, and tell whether any agent is still in play."""
         playing, leaving = self._update_presence(i, terminations, truncations)
-        self.out.masks[i] = False
+        if playing is not self._to_move[i]:
+            self._set_to_move(i, playing)
         for agent in playing + leaving:
-            seat = self._seats[i][agent]
-            self._read_seat(i, seat, observations.get(agent), infos.get(agent, {}))
+            self._read_seat(i, agent, observations.get(agent), infos.get(agent, {}))
         return bool(playing)
 
     def _read_turn(self, i: int) -> bool:
@@ -270,48 +334,49 @@ class PettingZooBackend(ABC):
 
         Finished agents are removed on the way, with `step(None)`.
         """
-        env, seats = self.envs[i], self._seats[i]
-        self.out.masks[i] = False
+        env = self.envs[i]
         while True:
             playing, _ = self._update_presence(i, env.terminations, env.truncations)
-            for agent in [env.agent_selection] if playing else env.agents:
-                self._read_seat(i, seats[agent], env.observe(agent), env.infos[agent])
-            if not playing or (agent := env.agent_selection) in playing:
-                return bool(playing)
+            selected = [env.agent_selection] if playing else env.agents
+            has_a_move = bool(playing) and selected[0] in playing
+            self._set_to_move(i, selected if has_a_move else [])
+            for agent in selected:
+                self._read_seat(i, agent, env.observe(agent), env.infos[agent])
+            if has_a_move or not playing:
+                return has_a_move
             env.step(None)
             if agent in env.agents:
                 raise InputError(f"{agent} is done, but stays among the agents after step(None)")
             self._add_rewards(i, env.rewards)
 
-    def _read_seat(self, i: int, seat: int, observation: object, info: Info) -> None:
-        self.infos[i][seat] = self._copied_info(info)
-        playing = self.joined[i, seat] and not self.left[i, seat]
+    def _read_seat(self, i: int, agent: AgentId, observation: object, info: Info) -> None:
+        number, space, is_flat, own_observation, own_mask, last_mask = self._seats[i][agent]
+        self.infos[i][number] = self._copied_info(info)
+        has_a_move = agent in self._to_move[i]
         if observation is None:
-            if playing:
-                raise InputError(f"the env gives {[*self._seats[i]][seat]} no observation")
+            if has_a_move:
+                raise InputError(f"the env gives {agent} no observation")
             return
-        vector, mask = split_mask(observation)
+        content, mask = split_mask(observation)
         given = info.get("action_mask") if mask is None else mask
-        mask = self._default_mask(i, seat) if given is None else np.asarray(given)
+        mask = self._default_mask(i, number) if given is None else np.asarray(given)
         if mask.size != self.num_actions:
             raise invalid_value("the action_mask", given, f"{self.num_actions} flags")
-        self.out.observations[i, seat] = spaces.flatten(self._spaces[i][seat], vector)
-        self._last_masks[i, seat] = mask
-        if playing:
-            self.out.masks[i, seat] = mask
-            self._after_observing(i, seat)
+        own_observation[...] = content if is_flat else spaces.flatten(space, content)
+        (own_mask if has_a_move else last_mask)[...] = mask
 
     @abstractmethod
     def _default_mask(self, i: int, seat: int) -> Array:
         """Return the mask of a seat for which the env gives none."""
 
-    def _after_observing(self, i: int, seat: int) -> None:  # noqa: B027
-        """Inspect the observation and the mask that `out` now holds for a seat in play."""
+    def _after_observing(self, i: int) -> None:  # noqa: B027
+        """Inspect the observations and masks that `out` now holds for the seats with a move."""
 
     def _copied_info(self, info: Info) -> Info:
         """Copy an info deeply where that is possible, since an env may go on changing it."""
+        if self._keys_in_arrays.issuperset(info):
+            return {}
         own = {key: info[key] for key in info if key not in self._keys_in_arrays}
-        if own:
-            with contextlib.suppress(TypeError):  # It may hold a lock or a file.
-                own = copy.deepcopy(own)
+        with contextlib.suppress(TypeError):  # It may hold a lock or a file.
+            own = copy.deepcopy(own)
         return own
