@@ -19,7 +19,7 @@ from .plan import MatchPlan
 from .results import MatchResult, Outcomes, summarize
 
 _MOST_ENVS = 256
-"""The largest batch size of a match whose envs come from a user's env function."""
+"""The most envs that a match asks a user's env function for."""
 
 
 def play_match(
@@ -69,12 +69,17 @@ def seat_assignments(episodes: int, players: int) -> Array:
 def _open_games(env: EnvDescription, agents: Sequence[BoundAgent], episodes: int) -> MatchGames:
     """Make a batch of games whose size is a multiple of the number of seat rotations."""
     seats, most = len(agents), min(agent.most_games_at_once for agent in agents)
-    most = min(most, _MOST_ENVS) if env.make_env else most
-    size = min(episodes, max(most // seats, 1)) * seats
+
+    def size_within(limit: int) -> int:
+        return min(episodes, max(limit // seats, 1)) * seats
+
     if not env.make_env:
-        return match_games(Engine(env.own_config, size, all_features=True))
+        return match_games(Engine(env.own_config, size_within(most), all_features=True))
     follows: Follows = "turns" if any(a.depends_on_call_order for a in agents) else "choices"
-    games = match_games(open_envs(env.make_env, size, follows).backend)
+    backend = open_envs(env.make_env, size_within(min(most, _MOST_ENVS)), follows).backend
+    if isinstance(backend, Engine) and follows == "choices":  # No agent can tell the batch's size.
+        backend = Engine(backend.config, size_within(most), all_features=True)
+    games = match_games(backend)
     if games.game:  # These envs may have other rules than the one that the agents were bound to.
         for agent in agents:
             agent.check_rules(games.game)

@@ -40,12 +40,22 @@ class PettingZooAdapter(SingleGameAdapter):
         }
         self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
         self.agents: list[str] = []
-        self.state_space = game.space("raw")
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._mask_in_observation = config.mask_in == "both"
-        self.action_spaces = {agent: spaces.Discrete(game.num_actions) for agent in self._seats}
-        self.observation_spaces = {agent: self._new_space() for agent in self._seats}
         self._actions = np.zeros((1, game.num_players), np.int64)
+
+    # The spaces are made on first use, since they take longer than all the rest of an env.
+    @cached_property
+    def state_space(self) -> spaces.Box:
+        return self._engine.game.space("raw")
+
+    @cached_property
+    def action_spaces(self) -> dict[str, spaces.Discrete[np.int64]]:
+        return {agent: spaces.Discrete(self._engine.game.num_actions) for agent in self._seats}
+
+    @cached_property
+    def observation_spaces(self) -> dict[str, spaces.Space[Any]]:
+        return {agent: self._new_space() for agent in self._seats}
 
     def _new_space(self) -> spaces.Space[Any]:
         game = self._engine.game

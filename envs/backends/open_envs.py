@@ -6,12 +6,13 @@ for third-party envs.
 
 import weakref
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from pettingzoo import ParallelEnv
 
 from dicegym.common.errors import InputError
+from dicegym.envs.adapters.pettingzoo_envs import PettingZooAdapter
 from dicegym.envs.adapters.pettingzoo_inspect import (
     PettingZooEnv,
     engine_of,
@@ -115,7 +116,13 @@ def identity_of(env: PettingZooEnv) -> tuple[object, ...] | None:
 
 
 def _attribute_names(env: PettingZooEnv) -> set[str]:
-    return {name for layer in layers_of(env) for name in vars(layer)}
+    """Return the names of an env's attributes, except for those that it makes on first use."""
+    return {
+        name
+        for layer in layers_of(env)
+        for name in vars(layer)
+        if not isinstance(vars(PettingZooAdapter).get(name), cached_property)
+    }
 
 
 def backend_of(envs: list[PettingZooEnv]) -> PettingZooBackend:
