@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from dicegym.common.compiled.jit import Array
 from .window import load_pygame
 
 if TYPE_CHECKING:
-    from pygame.font import Font
+    from pygame import Surface
 
 Color = tuple[int, int, int]
 Point = tuple[float, float]
@@ -33,16 +34,28 @@ def _scaled(values: Sequence[float]) -> list[int]:
     return [round(value * _SUPERSAMPLING) for value in values]
 
 
+@lru_cache(maxsize=1024)
+def _lettering(words: str, size: int, color: Color, room: float) -> "Surface":
+    """Render one line of text. Most lines are the same in every frame, so they are cached."""
+    pygame = load_pygame()
+    pygame.font.init()
+    font = pygame.font.Font(None, size * _SUPERSAMPLING)
+    whole = shown = " ".join(words.replace("\0", "").split())
+    kept = min(len(shown), 200) // 2
+    while kept and font.size(shown)[0] > room * _SUPERSAMPLING:
+        shown, kept = f"{whole[:kept]}…{whole[-kept:]}", kept - 1
+    image: Surface = font.render(shown, True, color)
+    return image
+
+
 class Canvas:
     """An image to draw on. Coordinates are pixels of the final image, from its top left."""
 
     def __init__(self, width: int, height: int) -> None:
         self._pygame = load_pygame()
-        self._pygame.font.init()
         self._size = width, height
         self._surface = self._pygame.Surface(_scaled(self._size), depth=32)
         self._surface.fill(PAPER)
-        self._fonts: dict[int, Font] = {}
 
     def box(
         self,
@@ -112,13 +125,7 @@ class Canvas:
         `anchor` says which point of the text is placed at `at`: "center", "midleft" or "midright".
         Text that is wider than `room` pixels is shortened by replacing its middle with an ellipsis.
         """
-        if size not in self._fonts:
-            self._fonts[size] = self._pygame.font.Font(None, size * _SUPERSAMPLING)
-        font, shown = self._fonts[size], " ".join(str(words).replace("\0", "").split())
-        whole, kept = shown, min(len(shown), 200) // 2
-        while kept and font.size(shown)[0] > room * _SUPERSAMPLING:
-            shown, kept = f"{whole[:kept]}…{whole[-kept:]}", kept - 1
-        image = font.render(shown, True, color)
+        image = _lettering(str(words), size, color, room)
         self._surface.blit(image, image.get_rect(**{anchor: _scaled(at)}))
 
     def image(self) -> Array:

@@ -3,6 +3,7 @@
 docs/games/snowman.md describes the format. Positions come from users, so `read` validates them.
 """
 
+from functools import cache
 from typing import Any
 
 from dicegym.common import checks
@@ -14,27 +15,31 @@ from .rules import DICE, FACES, SPENT, WHOLE, WILD
 
 def stack_of(state: Record, seat: int) -> list[str]:
     """Return the names of a player's stacked faces, from the bottom up."""
-    wilds = state["wilds"][seat]
-    return [
-        FACES[WILD if (wilds >> level) & 1 else level] for level in range(state["height"][seat])
-    ]
+    wilds, height = state["wilds"].item(seat), state["height"].item(seat)
+    return [FACES[WILD if (wilds >> level) & 1 else level] for level in range(height)]
 
 
 def loose_of(state: Record, seat: int) -> list[str]:
     """Return the names of a player's loose faces, in the order in which rerolls number them."""
-    return [name for face, name in enumerate(FACES) for _ in range(state["loose"][seat, face])]
+    return [*_sorted_faces(state["loose"][seat].tobytes())]
+
+
+@cache
+def _sorted_faces(counts: bytes) -> tuple[str, ...]:
+    return tuple(name for name, count in zip(FACES, counts, strict=False) for _ in range(count))
 
 
 def write(state: Record, players: int) -> dict[str, Any]:
     """Return the position of a state."""
+    progress, points, fetching = state["progress"], state["score"], state["fetching"]
     return {
         "players": [
             {
                 "stack": stack_of(state, seat),
                 "loose": loose_of(state, seat),
-                "progress": int(state["progress"][seat]),
-                "points": int(state["score"][seat]),
-                "fetching": bool(state["fetching"][seat]),
+                "progress": progress.item(seat),
+                "points": points.item(seat),
+                "fetching": bool(fetching.item(seat)),
             }
             for seat in range(players)
         ],
