@@ -44,14 +44,14 @@ def measure(game):
     singles = np.array([r[name] for name in ("step", "observe", "of one") if name in r])
     rows = {
         "select, step and observe 4,096 states, million a second": f"{r['expand'] / 1e6:.2f}",
-        "its time over that of a batch's step (target 2)": f"{r['batch'] / r['expand']:.2f}",
-        "µs for one state: `step`, `observe`, `afterstates` (target 50)": ", ".join(
+        "its time over that of a batch's step": f"{r['batch'] / r['expand']:.2f}",
+        "µs for one state: `step`, `observe`, `afterstates`": ", ".join(
             f"{time:.0f}" for time in 1e6 / singles
         ),
     }
     if game == "qwixx":
         rows["afterstates with observations, million a second"] = f"{r['afterstates'] / 1e6:.2f}"
-        rows["their share of a batch's rate (target 25%)"] = f"{r['afterstates'] / r['batch']:.0%}"
+        rows["their share of a batch's rate"] = f"{r['afterstates'] / r['batch']:.0%}"
         rows["`dicegym.afterstates`, calls a second"] = f"{r['positions']:,.0f}"
     return rows
 

@@ -149,19 +149,19 @@ def measure(game, module):
         "tictactoe_v3, AEC steps a second": f"{r['tictactoe']:,.0f}",
         "pgx connect_four, million steps a second": f"{r['pgx'] / 1e6:.2f}",
         "AEC steps a second": f"{r['aec']:,.0f}",
-        "times tictactoe_v3 (target 6)": f"{r['aec'] / r['tictactoe']:.1f}",
-        "`make_batch`, times pgx (target 2.5)": f"{r['default'] / r['pgx']:.2f}",
+        "times tictactoe_v3": f"{r['aec'] / r['tictactoe']:.1f}",
+        "`make_batch`, times pgx": f"{r['default'] / r['pgx']:.2f}",
         "with `copy=False`, million game steps a second": f"{r['batch'] / 1e6:.2f}",
-        "times tictactoe_v3 (target 200)": f"{r['batch'] / r['tictactoe']:.0f}",
-        "times pgx (target 1.5)": f"{r['batch'] / r['pgx']:.2f}",
+        "times tictactoe_v3": f"{r['batch'] / r['tictactoe']:.0f}",
+        "times pgx": f"{r['batch'] / r['pgx']:.2f}",
         "its time over that of only filling its outputs": f"{r['fill'] / r['batch']:.1f}",
-        "time a game, 409,600 over 4,096 games (target 2)": f"{r['batch'] / r['large']:.2f}",
+        "time a game, 409,600 over 4,096 games": f"{r['batch'] / r['large']:.2f}",
         "bytes a game, at 4,096 and 409,600 games": " and ".join(
             f"{bytes_per_game(game, size):,.0f}" for size in (BATCH, LARGE_BATCH)
         ),
-        "seconds to the first step, warm (target 1.5)": f"{warm:.2f}",
-        "seconds to the first step, first compile (target 20)": f"{cold:.1f}",
-        "env's share of the preset's time (target 15%)": f"{env_share(game):.1%}",
+        "seconds to the first step, warm": f"{warm:.2f}",
+        "seconds to the first step, first compile": f"{cold:.1f}",
+        "env's share of the preset's time": f"{env_share(game):.1%}",
     }
 
 
