@@ -150,10 +150,10 @@ def measure(game, module):
         "pgx connect_four, million steps a second": f"{r['pgx'] / 1e6:.2f}",
         "AEC steps a second": f"{r['aec']:,.0f}",
         "times tictactoe_v3": f"{r['aec'] / r['tictactoe']:.1f}",
+        "`make_batch`, million game steps a second": f"{r['default'] / 1e6:.2f}",
         "`make_batch`, times pgx": f"{r['default'] / r['pgx']:.2f}",
         "with `copy=False`, million game steps a second": f"{r['batch'] / 1e6:.2f}",
-        "times tictactoe_v3": f"{r['batch'] / r['tictactoe']:.0f}",
-        "times pgx": f"{r['batch'] / r['pgx']:.2f}",
+        "with `copy=False`, times pgx": f"{r['batch'] / r['pgx']:.2f}",
         "its time over that of only filling its outputs": f"{r['fill'] / r['batch']:.1f}",
         "time a game, 409,600 over 4,096 games": f"{r['batch'] / r['large']:.2f}",
         "bytes a game, at 4,096 and 409,600 games": " and ".join(

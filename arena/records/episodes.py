@@ -16,7 +16,6 @@ from dicegym.envs.core.game import FEATURES, make_game
 from .record_file import count_games, mark_repeats, read_record
 from .replaying import RecordedGame
 
-
 _STEPS_AT_A_TIME = 8192
 """Games are converted together until they have this many steps, which bounds the memory."""
 
