@@ -77,7 +77,7 @@ class Episodes:
             for games in self._games_with_steps():
                 part = _part(games, rewards_are_points=self.config.reward == "score")
                 rows = part.transitions
-                illegal += np.count_nonzero(~rows.masks[np.arange(len(rows.masks)), rows.actions])
+                illegal += int((~rows.masks[np.arange(len(rows.masks)), rows.actions]).sum())
                 self.count += len(part.episodes)
                 self.steps += len(rows.actions)
                 yield part

@@ -9,6 +9,7 @@ from dicegym.common import checks
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError
 from dicegym.common.notices import warn
+from dicegym.common.unpickling import WritesItsArrays
 from dicegym.envs.core.game import Game
 from dicegym.envs.kwargs import RENDER_MODES, AnyKwargs
 from dicegym.envs.rendering.window import Window
@@ -50,10 +51,11 @@ def with_fixed_keywords(kind: _Class) -> _Class:
 
 
 @with_fixed_keywords
-class Adapter:
+class Adapter(WritesItsArrays):
     """The base class of every env and batch. It exposes the game's rules and action names."""
 
     _engine: Engine
+    _never_copied = ("_engine",)
     _render_modes: tuple[str, ...] = ()
 
     @property

@@ -89,7 +89,7 @@ class PettingZooAdapter(SingleGameAdapter):
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the views, since a copy needs views of its own engine's arrays."""
-        return {name: value for name, value in vars(self).items() if name != "_views"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
 
     def _infos(self, ended: bool) -> Infos:
         out = self._engine.out

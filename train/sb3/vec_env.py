@@ -19,6 +19,7 @@ from dicegym.common import checks
 from dicegym.common.compiled.jit import Array
 from dicegym.common.errors import InputError, invalid_value
 from dicegym.common.notices import warn
+from dicegym.common.unpickling import WritesItsArrays
 from dicegym.envs.adapters.description import EnvDescription, MakeEnv
 from dicegym.envs.backends.open_envs import Follows, OpenEnvs, learner_view, open_envs
 from dicegym.envs.backends.pettingzoo_backend import Info
@@ -123,7 +124,7 @@ def to_sb3(
     return venv
 
 
-class SeatVecEnv(EnvAccess):
+class SeatVecEnv(WritesItsArrays, EnvAccess):
     """The `VecEnv` that `to_sb3` makes.
 
     `infos` and `reset_infos` have the env's keys for the learner, as of its next decision. In our

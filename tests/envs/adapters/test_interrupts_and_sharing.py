@@ -8,6 +8,8 @@ from types import MappingProxyType
 import gymnasium
 import numpy as np
 import pytest
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
 import dicegym
 from dicegym.envs import qwixx_v0
@@ -133,6 +135,49 @@ def test_a_batch_that_was_unpickled_into_read_only_memory_plays_on():
     for _ in range(2):
         assert np.array_equal(batch.step(actions).observations, expected)
         batch.restore(snapshot)
+    assert memory == before
+
+
+def play_first_actions(env):
+    """Reset any kind of env, take the first legal action several times, and return the last results."""
+    if isinstance(env, ParallelEnv):
+        infos = env.reset(seed=0)[1]
+        for _ in range(5):
+            *_, infos = env.step({a: infos[a]["action_mask"].argmax() for a in env.agents})
+        return env.position()
+    if isinstance(env, gymnasium.Env):
+        info = env.reset(seed=0)[1]
+        for _ in range(3):
+            *results, info = env.step(info["action_mask"].argmax())
+        return results
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        env.reset(seed=0)
+    else:
+        env.seed(0)
+        env.reset()
+    return [env.step(env.action_masks().argmax(1))[:2] for _ in range(30)]
+
+
+def wrapped_qwixx():
+    return BaseParallelWrapper(qwixx_v0.parallel_env())
+
+
+@pytest.mark.parametrize(
+    "make_env",
+    [
+        qwixx_v0.parallel_env,
+        lambda: gymnasium.make("dicegym/Qwixx-v0"),
+        lambda: gymnasium.make("dicegym/Qwixx-v0", opponents="ppo"),
+        lambda: gymnasium.make_vec("dicegym/Qwixx-v0", 4),
+        lambda: dicegym.to_sb3(qwixx_v0.parallel_env, 4),
+        lambda: dicegym.to_sb3(wrapped_qwixx, 2),
+    ],
+)
+def test_an_env_that_was_unpickled_into_read_only_memory_plays_on(make_env):
+    expected = play_first_actions(original := make_env())
+    env, memory = read_only_copy(original)
+    before = list(map(bytes, memory))
+    np.testing.assert_equal(play_first_actions(env), expected)
     assert memory == before
 
 
