@@ -40,6 +40,7 @@ bench: .venvs/bench/ready
 	.venvs/bench/bin/python benchmarks/variations.py
 	.venvs/bench/bin/python benchmarks/exact_values.py
 	.venvs/bench/bin/python benchmarks/text_rows.py
+	.venvs/bench/bin/python benchmarks/training_rate.py
 	.venvs/bench/bin/python benchmarks/race.py
 
 # The same with Numba, XLA, BLAS and torch held to AVX2, on a processor that has AVX-512.
@@ -57,7 +58,7 @@ $(BIN)/python:
 
 # These libraries' pins conflict, so each gets an environment of its own.
 TORCH := $(shell grep '^torch==' constraints.txt)
-NEEDS_bench := -c constraints.txt -e ".[train,render,report]" pgx==2.6.0 jax==0.10.2
+NEEDS_bench := -c constraints.txt -e ".[train,render,report]" pgx==2.6.0 jax==0.10.2 optax
 NEEDS_torchrl := -e . $(TORCH) torchrl==0.15.0
 NEEDS_tianshou := -e . $(TORCH) tianshou==2.1.0
 NEEDS_rllib := -e . $(TORCH) "ray[rllib]==2.61.0"
