@@ -75,7 +75,7 @@ def evaluate(name, replies, text, test):
     return regrets
 
 
-def main(steps=140, test_positions=500):
+def main(steps=75, test_positions=500):
     text = dicegym.make_text_game("qwixx", num_players=1)
     train = Dataset.from_list(text.dataset(10_000, seed=0)).filter(is_kept).map(as_chat)
     # A game has about 40 decisions. Keeping every 60th makes the test rows nearly independent.
@@ -99,7 +99,9 @@ def main(steps=140, test_positions=500):
         max_completion_length=LONGEST_REPLY,
         learning_rate=5e-5,
         scale_rewards="none",
-        entropy_coef=1.0,  # In points, like the rewards. It keeps the model trying other moves.
+        # This bonus keeps the model trying other moves. It is in points, like the rewards, so a
+        # much larger one would make random tokens pay better than a legal move.
+        entropy_coef=0.2,
         bf16=True,
         activation_checkpointing=False,
         use_cpu=not torch.cuda.is_available(),
