@@ -15,7 +15,7 @@ import dicegym
 
 GAMES = {
     "solitaire": {"num_players": 1},
-    # This variant's prompts take the most work. With one penalty, it is solved four times as fast.
+    # This variant's prompts have more to say. With one penalty, it is solved much sooner.
     "bonus-b": {"num_players": 1, "variant": "bonus-b", "penalties_to_end": 1},
     "two-players": {"num_players": 2},
     "five-players": {"num_players": 5},

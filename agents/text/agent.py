@@ -147,7 +147,8 @@ class TextAgent(Agent):
 
     def _ask_the_model(self, observations: Array, masks: Array, origins: list[_Origin]) -> Array:
         self._check_sizes(observations, masks)
-        actions, rows = masks.argmax(1), np.flatnonzero(masks.sum(1) > 1).tolist()
+        actions: Array = masks.argmax(1)  # This is already right for the forced moves.
+        rows = np.flatnonzero(masks.sum(1) > 1).tolist()
         dialogues = [_Dialogue(observations[i], masks[i], origins[i]) for i in rows]
         size = self._batch_size or 1
         batches = [dialogues[start : start + size] for start in range(0, len(dialogues), size)]

@@ -17,17 +17,16 @@ class _Words(NamedTuple):
     prompt: str
     reply: str
     attempt: int
-    """0 for the first prompt of a decision."""
     move: str | None
-    """The legal move that the reply named, if any."""
     problem: Problem | None
 
 
 class Exchange(_Words):
     """One prompt and its reply, as the named tuple `(prompt, reply, attempt, move, problem)`.
 
-    The attributes below say where it took place. They are no part of the tuple, and `vars` gives
-    them as a dict.
+    `attempt` is 0 for the first prompt of a decision, and `move` is the legal move that the reply
+    named, if any. The attributes below say where the exchange took place. They are no part of the
+    tuple, and `vars` gives them as a dict.
 
     Attributes:
         observation: The position as numbers. In an env or a match, these are the raw features.

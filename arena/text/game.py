@@ -1,6 +1,6 @@
 """The public `make_text_game`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Unpack
 
@@ -20,7 +20,7 @@ from .rewards import MoveRewards, refuse_mixed_play
 from .rows import Row, make_rows, score_replies
 
 Message = Mapping[str, object]
-Reply = str | Message | Iterable[Message]
+Reply = str | Message | Sequence[Message]
 
 
 class TextGame:
@@ -34,7 +34,7 @@ class TextGame:
         self._game, self._prompter = game, Prompter(game)
 
     def __reduce__(self) -> tuple[type["TextGame"], tuple[Game]]:
-        """Leave the solution out of a pickle. It is large, and `reward` does not need it."""
+        """Keep an unpickled copy from loading the solution, which `reward` does not need."""
         return TextGame, (self._game,)
 
     def prompt(self, observation: Observation, mask: ArrayLike) -> str:

@@ -33,12 +33,17 @@ class MoveRewards:
 
     def __init__(self, game: Game) -> None:
         refuse_mixed_play(game)
+        self._game = game
         self._values: Callable[[Array, Array], Array]
         with located("there are no rewards under these rules"):
             if game.num_players == 1:
                 self._values = partial(solution_of(game).evaluate, game)
             else:
                 self._values = Judge(game).estimator.action_values
+
+    def __reduce__(self) -> tuple[type["MoveRewards"], tuple[Game]]:
+        """Let a copy of an env take the solution from the cache, since it has hundreds of MB."""
+        return MoveRewards, (self._game,)
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         """Return each action's reward, or NaN if the action is illegal."""

@@ -107,7 +107,7 @@ def _decisions(engine: Engine, dispatcher: PolicyDispatcher, live: Array) -> lis
     """Play new games to their end. Return each choice's env id, observation and mask, by game."""
     out, steps = engine.out, []
     actions = np.zeros((engine.num_games, engine.num_players), np.int64)
-    dispatcher.reseat(live, actions[live])
+    dispatcher.reseat(live, np.zeros_like(actions[live]))  # A mixture draws its members anew.
     dispatcher.restart(engine.all_env_ids)
     while len(live):
         games, seats = np.nonzero(out.masks[live].sum(2) > 1)

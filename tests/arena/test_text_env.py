@@ -1,5 +1,6 @@
 """Whole games as text. Neither a step nor a whole game may pay for quitting or for nonsense."""
 
+import pickle
 import re
 from functools import partial
 
@@ -96,7 +97,13 @@ def test_in_every_variant_the_return_is_the_expected_score_less_the_optimum(vari
     # Whole solutions take minutes, so solve only the positions with two cells left in each row.
     late = partial(backward_induction.solve, used=[9] * 4)
     monkeypatch.setattr(backward_induction, "solve", late)
-    monkeypatch.setattr(cache, "cached", lambda game, solve, unpack: unpack(solve()))
+    tables = []
+
+    def solved_once(game, solve, unpack):
+        tables[:] = tables or [unpack(solve())]
+        return tables[0]
+
+    monkeypatch.setattr(cache, "cached", solved_once)
     rules = {"num_players": 1, "variant": variant, "marks_to_lock": 1, "penalty_points": 2}
     rows = [
         [row[9 if i > 1 else 8][1]]
@@ -134,6 +141,14 @@ def test_a_model_that_often_replies_with_nonsense_still_gains_by_playing_well():
     returns = [mean_return(perfect, share) for share in (0, 0.1, 0.4, 1)]
     assert returns[0] == 0 and returns == sorted(returns, reverse=True)
     assert returns[2] > mean_return(passing, 0.4) > returns[3]
+
+
+def test_a_copy_of_an_env_is_small_and_plays_on_in_the_same_way():
+    env = make_text_game("qwixx", **SOLITAIRE).make_env()
+    env.reset(seed=0)
+    stored = pickle.dumps(env)
+    assert len(stored) < 100_000
+    assert pickle.loads(stored).step("pass")[:4] == env.step("pass")[:4]
 
 
 def test_misuse_is_named_and_changes_nothing():

@@ -155,7 +155,8 @@ def test_the_rows_are_the_decisions_of_the_agents_games(text):
 def test_reward_is_called_as_trl_calls_it_and_needs_no_solver(text, monkeypatch):
     rows = text.dataset(40)
     monkeypatch.setattr("dicegym.solvers.cache.cached", None)
-    assert len(stored := pickle.dumps(text.reward)) < 20_000
+    stored = pickle.dumps(text.reward)
+    assert len(stored) < 20_000
     reward, columns = pickle.loads(stored), columns_of(rows)
     rewards = reward(
         prompts=[[{"role": "user", "content": prompt}] for prompt in columns.pop("prompt")],
