@@ -54,11 +54,13 @@ class PettingZooView(SingleAgentView):
         for i in env_ids.tolist():
             self._first_infos[i] = self.backend.infos[i][self.seats[i]]
 
-    def _play(self, env_ids: Array) -> None:
-        super()._play(env_ids)
+    def _play_one_step(self, env_ids: Array) -> None:
+        super()._play_one_step(env_ids)
         backend = self.backend
         self._waited[env_ids] += 1
         may_be_overdue = self._waited[env_ids] >= MOST_CYCLES_ONCE_OUT * backend.num_players
+        if not np.count_nonzero(may_be_overdue):
+            return
         for i in env_ids[may_be_overdue & ~self.ended()[env_ids]].tolist():
             seat, waited = self.seats[i], int(self._waited[i])
             is_in_play = backend.joined[i, seat] and not backend.left[i, seat]

@@ -209,14 +209,14 @@ class SingleAgentView(LearnerView):
 
     def _play(self, env_ids: Array) -> None:
         """Play the learner's moves in `_actions`, and go on to its next decision in these games."""
-        backend, actions = self.backend, self._actions
-        while True:
-            self.dispatcher.compute_actions(actions, env_ids)
-            backend.check_legal(actions, env_ids)
-            backend.step(actions, env_ids)
-            if not (count := self._find_forced(env_ids, True)):
-                return
-            env_ids = self._forced[:count]
+        while len(env_ids):
+            self._play_one_step(env_ids)
+            env_ids = self._forced[: self._find_forced(env_ids, True)]
+
+    def _play_one_step(self, env_ids: Array) -> None:
+        self.dispatcher.compute_actions(self._actions, env_ids)
+        self.backend.check_legal(self._actions, env_ids)
+        self.backend.step(self._actions, env_ids)
 
     def _play_on(self, env_ids: Array) -> None:
         """Play these games until the learner has a decision to make, or they end."""

@@ -113,7 +113,7 @@ def command(monkeypatch, capsys):
 def test_the_command_rates_a_history(command, history):
     said = command("tournament", "qwixx", history, "--games", 40)
     assert "step-128 loses to the earlier step-64" in said
-    assert "No cycle" in said
+    assert "no significant cycle" in said
 
 
 def test_the_commands_take_any_game_and_wrappers(command, history):

@@ -139,7 +139,7 @@ def test_a_batch_that_was_unpickled_into_read_only_memory_plays_on():
 
 
 def play_first_actions(env):
-    """Reset any kind of env, take the first legal action several times, and return the last results."""
+    """Reset any kind of env, take the first legal action a few times, and return the results."""
     if isinstance(env, ParallelEnv):
         infos = env.reset(seed=0)[1]
         for _ in range(5):
