@@ -50,9 +50,11 @@ def sample_action(weights: Array, noise: float) -> int:
         total += weight
     left, chosen = noise * total, 0
     for action in range(len(weights)):
-        if weights[action] > 0 and left >= 0:
+        if weights[action] > 0:
             chosen = action
             left -= weights[action]
+            if left < 0:  # Leaving the loop here is several times as fast as finishing it.
+                break
     return chosen
 
 
