@@ -21,6 +21,7 @@ from dicegym.agents.neural.compiled.registers import PerThread
 from dicegym.agents.neural.compiled.tracing import Program, Tracer
 from dicegym.common.compiled.jit import Array
 from dicegym.common.compiled.parallel import run_together
+from dicegym.train.sb3.torch_threads import torch_threads
 from .backward import STRIP
 from .ppo_loss import ENTROPY, LOG_PROB, STATISTICS, VALUE, LossSettings, ppo_loss
 from .softmax_head import differentiate, differentiate_ppo_loss, evaluate, new_scratch
@@ -43,13 +44,11 @@ def using_torchs_threads() -> Iterator[None]:
 
     torch's idle threads would otherwise spin, and take the processor from the compiled code.
     """
-    count = torch.get_num_threads()
-    token = _threads.set(min(count, MOST_THREADS))
+    token = _threads.set(min(torch.get_num_threads(), MOST_THREADS))
     try:
-        torch.set_num_threads(1)
-        yield
+        with torch_threads(1):
+            yield
     finally:
-        torch.set_num_threads(count)
         _threads.reset(token)
 
 

@@ -1,6 +1,5 @@
 """Training a best response to a frozen agent."""
 
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from dicegym.agents.neural.network import Network
@@ -14,6 +13,7 @@ from dicegym.train.config.defaults import resolve
 from dicegym.train.export.agent_files import as_network
 from dicegym.train.sb3.critic_warmup import CriticWarmup
 from dicegym.train.sb3.global_rngs import keeping_rngs
+from dicegym.train.sb3.torch_threads import torch_threads
 from .init_from import start_from
 from .task import Task, training_seed
 
@@ -78,23 +78,23 @@ def train_responder(
     task = Task(resolve(config))
     venv = task.make_venv(games, "random")
     venv.set_opponents([agent] * (env.game.num_players - 1))
-    threads = torch.get_num_threads()
-    try:
-        torch.set_num_threads(min(thread_count(), 2))
-        with keeping_rngs(), progress_bar("responder", steps, progress) as advance:
-            model = build_model(task.config, task.env.game, venv)
-            task.shape_rewards(venv, model.gamma)
-            venv.seed(training_seed(seed))
-            counter = _Progress(advance)
-            if is_warm:
-                start_from(model, _START, task.env, task.probe)
-                model.learn(steps, [CriticWarmup(task.config.critic_warmup), counter])
-            else:
-                model.learn(steps - steps // 3, counter)
-                model.ent_coef = _LATE_ENTROPY
-                model.learn(steps // 3, counter)
-    finally:
-        torch.set_num_threads(threads)
+    threads = min(thread_count(), 2)
+    with (
+        torch_threads(threads),
+        keeping_rngs(),
+        progress_bar("responder", steps, progress) as advance,
+    ):
+        model = build_model(task.config, task.env.game, venv)
+        task.shape_rewards(venv, model.gamma)
+        venv.seed(training_seed(seed))
+        counter = _Progress(advance)
+        if is_warm:
+            start_from(model, _START, task.env, task.probe)
+            model.learn(steps, [CriticWarmup(task.config.critic_warmup), counter])
+        else:
+            model.learn(steps - steps // 3, counter)
+            model.ent_coef = _LATE_ENTROPY
+            model.learn(steps // 3, counter)
     training = {"steps": counter.steps, "config": task.config.model_dump(mode="json")}
     network = as_network(model, task.agent_facts(venv) | {"greedy": True, "training": training})
     assert network

@@ -21,6 +21,7 @@ from dicegym.common.compiled.jit import Array
 from dicegym.common.notices import warn
 from dicegym.train.export.overrides import computes_like
 from .muon import ignore_state_of_other_optimizer
+from .torch_threads import torch_threads
 
 _MASKED_LOGIT = -1e8
 """The logit of an illegal action, as in sb3-contrib."""
@@ -43,7 +44,9 @@ class TorchOps(nn.Module):
             layer = self.layers[name] = nn.Linear(x.shape[-1], width)
             if self._ortho_init:
                 # As in SB3, small output weights make a new policy close to uniform.
-                nn.init.orthogonal_(layer.weight, 0.01 if name.startswith("out") else 1.0)
+                gain = 0.01 if name.startswith("out") else 1.0
+                with torch_threads(1):  # The QR decomposition rounds differently on more threads.
+                    nn.init.orthogonal_(layer.weight, gain)
                 nn.init.zeros_(layer.bias)
         y: Tensor = self.layers[name](x)
         return y

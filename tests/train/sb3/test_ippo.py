@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNorma
 import dicegym
 from dicegym.envs import qwixx_v0, snowman_v0
 from dicegym.train import IPPO, NetworkPolicy, SelfPlay
+from dicegym.train.config.loading import load
 from dicegym.train.sb3.muon import Muon
 from tabletop import SHORT
 from toy_games.scripted import InTurn, Together
@@ -177,6 +178,20 @@ def test_the_number_of_threads_does_not_change_a_compiled_policys_weights(monkey
     finally:
         torch.set_num_threads(before)
     assert np.array_equal(*weights)
+
+
+@pytest.mark.parametrize("preset", ["qwixx-solo", "snowman"])
+def test_the_number_of_threads_does_not_change_a_presets_weights(preset, tmp_path):
+    weights = []
+    for threads in (1, 2):
+        settings = [f"threads={threads}", "steps=1", "evaluation.times=1", "evaluation.games=2"]
+        config = load(
+            preset, [*settings, "evaluation.regret=false"] if "solo" in preset else settings
+        )
+        dicegym.train.run(config, tmp_path / str(threads))
+        with np.load(tmp_path / str(threads) / "agent.npz") as saved:
+            weights.append([saved[key].tobytes() for key in saved if saved[key].dtype.kind == "f"])
+    assert weights[0] and weights[0] == weights[1]
 
 
 def test_past_selves_and_fixed_opponents_take_their_share_of_the_seats():
