@@ -6,6 +6,7 @@ from types import ModuleType
 
 from dicegym.common.compiled.jit import Array
 from dicegym.common.imports import require
+from dicegym.common.notices import warn
 
 
 def load_pygame() -> ModuleType:
@@ -41,6 +42,8 @@ class Window:
             pygame.display.init()
             pygame.display.set_caption("dicegym")
             screen = pygame.display.set_mode(size)
+            if pygame.display.get_driver() == "offscreen":  # SDL falls back to this driver.
+                warn("no screen was found, so the game's window cannot be shown")
         if _has_real_display(pygame):
             time.sleep(min(max(self._due - time.monotonic(), 0), self._pause))
         self._due = time.monotonic() + self._pause

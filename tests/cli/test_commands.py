@@ -193,6 +193,14 @@ def test_a_game_is_written_as_a_gif_or_shown_in_a_window(command):
         assert gif.n_frames == 7
 
 
+@pytest.mark.filterwarnings("default:no screen was found")
+def test_a_window_without_a_screen_says_so(command, monkeypatch):
+    monkeypatch.setattr("pygame.display.get_driver", lambda: "offscreen")
+    status, _, err = command("watch snowman heuristic heuristic --rule max_cycles=6 --window")
+    assert status == 0
+    assert err.count("no screen was found") == 1
+
+
 def test_names_from_a_record_cannot_steer_the_terminal(command, tmp_path):
     command("watch qwixx random --record game.jsonl")
     path = tmp_path / "game.jsonl"
