@@ -203,7 +203,10 @@ class Genetic(Scripted):
 
     def __init__(self, game: Game) -> None:
         if changed := game.with_rules(observe_rules=False).changed_rules():
-            raise InputError(f"genetic plays the default rules only, not {changed}")
+            raise InputError(
+                f"genetic plays the default rules only, not {changed}: "
+                "choose an agent that plays any rules, such as heuristic"
+            )
         super().__init__(game)
         # `observe_rules` only appends fields to the observation. Ignoring them avoids compiling the
         # bot a second time, for the larger state.

@@ -142,7 +142,7 @@ def _print_mistakes(
     _print_kinds(result.by_kind, f"{unit} a game", format_cost)
     for blunder in result.blunders:
         cost = format_cost(blunder.cost)
-        say(f"\nIt lost {cost} {unit} by {blunder.played}. Best was {blunder.best}:")
+        say(f"\nIt played {blunder.played} instead of {blunder.best}, and lost {cost} {unit}:")
         _print_position(blunder, result.agent, game)
 
 
