@@ -65,6 +65,22 @@ def wait_for_a_write(folder, process):
         time.sleep(0.002)
 
 
+def wait_for_progress(out, steps, seconds):
+    """Waits until the runs have `steps` in all, so that a fast machine leaves work for later."""
+
+    def reached():
+        runs = [list(folder.glob("step-*.zip")) for folder in out.rglob("checkpoints")]
+        return sum(max(map(step_of, checkpoints), default=0) for checkpoints in runs)
+
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and reached() < steps:
+        time.sleep(0.01)
+
+
+def step_of(checkpoint):
+    return int(checkpoint.stem.removeprefix("step-"))
+
+
 def kill(process):
     assert process.poll() is None, process.stderr.read()
     process.kill()
@@ -105,7 +121,7 @@ def steps_kept(folder):
         rows = list(csv.DictReader((folder / "metrics.csv").read_text().splitlines()))
         assert json.loads((folder / "run.json").read_text())["steps"] <= int(rows[-1]["steps"])
         dicegym.load_agent(folder, "qwixx")
-    return int(checkpoints[-1].stem.removeprefix("step-")) if checkpoints else 0
+    return step_of(checkpoints[-1]) if checkpoints else 0
 
 
 def finished_runs(out):
@@ -124,10 +140,12 @@ def test_runs_survive_kills_and_a_full_disk(command, tmp_path, small_disk):
     (tmp_path / "job.json").write_text(json.dumps(job))
     line = [command, tmp_path / "job.json", "--out", out, *flags]
     progress, kept = {}, {}
-    for mishap in rng.sample(["kill"] * KILLS + ["fill"] * FILLS, KILLS + FILLS):
+    mishaps = rng.sample(["kill"] * KILLS + ["fill"] * FILLS, KILLS + FILLS)
+    for number, mishap in enumerate(mishaps, 1):
         with started(*line) as process:
             wait_for_a_write(out, process)
-            time.sleep(rng.uniform(0, 1.5))
+            wait_for_progress(out, 0.7 * steps * runs * number / len(mishaps), rng.uniform(0, 1.5))
+            time.sleep(rng.uniform(0, 0.05))
             if mishap == "kill":
                 kill(process)
             else:

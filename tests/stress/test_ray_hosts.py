@@ -175,7 +175,8 @@ def test_no_run_is_lost_or_counted_twice_when_the_link_is_cut(hosts, tmp_path):
             steps = [int(row["steps"]) for row in csv.DictReader(file)]
         assert steps == sorted({*steps}) and steps[-1] >= config.steps
         assert len([*(out / folder).glob("tensorboard/**/events.*")]) == 1
-    report = dicegym.report([out], tmp_path / "report")
+    with pytest.warns(dicegym.ResultWarning, match="the trained agent chose illegal actions"):
+        report = dicegym.report([out], tmp_path / "report")  # The suite's `ppo` has no masks.
     assert sorted(map(NAME.format_map, report.seed_rows)) == sorted(names)
 
     for name in {briefly_cut, cut_in_training, cut_in_sending}:

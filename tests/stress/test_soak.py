@@ -82,7 +82,7 @@ def test_a_long_training_run_keeps_its_memory_flat(tmp_path):
     settings += ["network={architecture: mlp, widths: [32]}", "evaluation.games=200"]
     memory = []
     run_config(
-        completed(load("qwixx", settings)), tmp_path, watch=lambda _: memory.append(megabytes())
+        completed(load("qwixx", settings)), tmp_path, watch=lambda *_: memory.append(megabytes())
     )
     second, *_, last = (max(memory[start : start + 10]) for start in (10, 20, 30))
     print(f"\ntraining: at most {second:.0f} MiB in its second quarter, and {last:.0f} in its last")
