@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from dicegym.agents.binding import bind
+from dicegym.agents.neural.network import Network
 from dicegym.agents.opponents import bind_opponents
 from dicegym.agents.sources import AgentSource
 from dicegym.arena.grades.estimate import Judge, judge_of, play_and_estimate
@@ -106,7 +107,8 @@ class Evaluator:
             self._solution = solution_of(game)
 
     def _bind(self, agent: AgentSource) -> BoundAgent:
-        return bind(agent, self._env, transfer=self._transfer)
+        name = "the trained agent" if isinstance(agent, Network) else None
+        return bind(agent, self._env, transfer=self._transfer, name=name)
 
     def _plan(self, agent: BoundAgent) -> MatchPlan:
         """Decide the number of games, the seed and the options of the evaluation's match.

@@ -44,6 +44,7 @@ def test_a_masked_algorithm_beats_random_with_legal_moves_only(tmp_path, algorit
 def test_an_unmasked_algorithm_reports_its_illegal_rate_and_plays_as_trained(tmp_path, algorithm):
     result = dicegym.train.run(SOLO | {"algorithm": algorithm, "steps": 4096}, tmp_path)
     assert result["illegal_rate"] > 0.5
+    assert any("the trained agent chose illegal" in each for each in result["warnings"])
     assert dicegym.match("qwixx", [tmp_path], 100).agents[0].illegal > 0
 
 
