@@ -143,7 +143,8 @@ def compare(experiments: list[Seeds], algorithms: list[str]) -> ReportComparison
     if scales:
         for algorithm in sorted(algorithms):
             if lacking := [name for name in scales if (name, algorithm) not in planned]:
-                warn(f"{algorithm} is not ranked, as it has no run of {', '.join(lacking)}.")
+                names = ", ".join(lacking)
+                warn(f"{algorithm} is not ranked overall, as it has no run of {names}.")
             elif all(algorithm in tasks[name].ranked for name in scales):
                 scores[algorithm] = [tasks[name].scores(algorithm) for name in scales]
     return ReportComparison(experiments, tasks, algorithms, scales if scores else {}, scores)

@@ -278,7 +278,8 @@ class SeatVecEnv(WritesItsArrays, EnvAccess):
     def step_wait(self) -> VecEnvStepReturn:
         if self._awaits_self:
             raise InputError(
-                'opponents has "self", but no policy was seated: pass '
+                'opponents has "self", but no policy was seated. In a training function, call '
+                "task.self_play(venv, agent, steps). With SB3, pass "
                 "callback=dicegym.train.SelfPlay() to learn(), or call set_opponents"
             )
         view = self.view

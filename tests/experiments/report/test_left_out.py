@@ -26,7 +26,7 @@ def test_what_is_left_out_is_named_in_every_output(write_run, reported, tmp_path
     files = ("report.html", "report.md", "scores.json")
     outputs = [(tmp_path / "report" / name).read_text("utf-8") for name in files]
     for output in [*outputs, " ".join(result["warnings"]), capsys.readouterr().out]:
-        assert "partial is not ranked, as it has no run of y" in output
+        assert "partial is not ranked overall, as it has no run of y" in output
         assert "seed-0: It never made an update." in output
         assert "seed-1: left out, as the status in run.json is" in output
         assert "seed-2: left out, as the status in run.json is" in output

@@ -337,5 +337,5 @@ def test_a_wrapper_that_changes_the_game_unranks_only_its_own_algorithm(write_ru
     assert (result["tasks"], list(result["scores"])) == (["t"], ["a", "b"])
     assert result["warnings"] == [
         "Tasks left out of the ranking, as wrappers change their game: t changed by Late.",
-        "wrapped is not ranked, as it has no run of t.",
+        "wrapped is not ranked overall, as it has no run of t.",
     ]

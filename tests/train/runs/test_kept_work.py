@@ -209,7 +209,7 @@ def test_a_function_that_seats_no_policy_does_not_pass_for_self_play(tmp_path, o
         (venv := task.make_venv(2)).reset()
         venv.step(venv.action_masks().argmax(1))
 
-    with pytest.raises(dicegym.InputError, match="no policy was seated"):
+    with pytest.raises(dicegym.InputError, match=r"no policy was seated.*task\.self_play"):
         dicegym.train.run(own(train) | {"opponents": "self"}, tmp_path)
 
 
