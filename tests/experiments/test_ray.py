@@ -45,11 +45,17 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
             return cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
 
     (suite := tmp_path / "suite.yaml").write_text(SUITE)
-    doomed = add_worker(tmp_path / "first")
     command = ["-m", "dicegym", "benchmark", suite, "--ray", "--json", "--out", tmp_path / "out"]
-    driver = subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE)
+    with (log := tmp_path / "stderr.txt").open("w") as stderr:
+        driver = subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, stderr=stderr)
     try:
         deadline = time.monotonic() + 200
+        # All nodes share one address, so a driver that found the worker could attach to it and
+        # die with it. The worker therefore joins after the driver.
+        while "wait until one joins" not in log.read_text():
+            assert driver.poll() is None and time.monotonic() < deadline
+            time.sleep(0.05)
+        doomed = add_worker(tmp_path / "first")
         while not (begun := list(tmp_path.glob("first/*/run.json"))):
             assert driver.poll() is None and time.monotonic() < deadline
             time.sleep(0.02)
