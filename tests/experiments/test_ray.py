@@ -36,6 +36,14 @@ def cluster(tmp_path, monkeypatch):
     cluster.shutdown()
 
 
+def wait_until(condition, driver, deadline):
+    """Return the first true result of `condition`. The driver must stay alive until then."""
+    while not (result := condition()):
+        assert driver.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
 @pytest.mark.slow
 def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_path, monkeypatch):
     def add_worker(disk):
@@ -52,13 +60,9 @@ def test_a_run_whose_worker_is_killed_comes_back_as_a_local_one(cluster, tmp_pat
         deadline = time.monotonic() + 200
         # All nodes share one address, so a driver that found the worker could attach to it and
         # die with it. The worker therefore joins after the driver.
-        while "wait until one joins" not in log.read_text():
-            assert driver.poll() is None and time.monotonic() < deadline
-            time.sleep(0.05)
+        wait_until(lambda: "wait until one joins" in log.read_text(), driver, deadline)
         doomed = add_worker(tmp_path / "first")
-        while not (begun := list(tmp_path.glob("first/*/run.json"))):
-            assert driver.poll() is None and time.monotonic() < deadline
-            time.sleep(0.02)
+        begun = wait_until(lambda: list(tmp_path.glob("first/*/run.json")), driver, deadline)
         cluster.remove_node(doomed, allow_graceful=False)
         add_worker(tmp_path / "second")
         result = json.loads(driver.communicate(timeout=200)[0])
@@ -92,10 +96,7 @@ def test_one_cpu_takes_one_run_which_comes_back_when_stopped(cluster, tmp_path, 
     command = [sys.executable, "-m", "dicegym", "benchmark", suite, "--ray", "--out", out]
     with subprocess.Popen(command) as driver:
         try:
-            deadline = time.monotonic() + 200
-            while not any(disk.glob("*/run.json")):
-                assert driver.poll() is None and time.monotonic() < deadline
-                time.sleep(0.05)
+            wait_until(lambda: any(disk.glob("*/run.json")), driver, time.monotonic() + 200)
             time.sleep(5)  # Any run that Ray has started beside it gets time to show.
             driver.terminate()
             assert driver.wait(100) == 143
